@@ -1,0 +1,53 @@
+cmake_minimum_required(VERSION 3.22)
+
+file(READ manifest.json manifest)
+string(JSON version GET "${manifest}" version)
+project(cubby VERSION ${version} LANGUAGES C)
+
+set(CUBBY_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+option(CUBBY_TESTS "Build the tests and benchmarks" OFF)
+option(CUBBY_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_FLAGS_RELEASE "-O2 -D_FORTIFY_SOURCE=2")
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+add_compile_definitions(_GNU_SOURCE CUBBY_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wno-missing-field-initializers
+                    -fstack-protector-strong -ffunction-sections -fdata-sections
+                    $<$<BOOL:${CUBBY_WERROR}>:-Werror>)
+add_link_options(LINKER:--as-needed,--gc-sections,-z,relro,-z,noexecstack)
+
+# Every target links this but the box's init, which is static and so cannot be sanitized.
+add_library(cubby_sanitize INTERFACE)
+if(CUBBY_SANITIZE)
+    target_compile_options(cubby_sanitize INTERFACE -fsanitize=${CUBBY_SANITIZE}
+                           -fno-sanitize-recover=all -fno-omit-frame-pointer -U_FORTIFY_SOURCE)
+    target_link_options(cubby_sanitize INTERFACE -fsanitize=${CUBBY_SANITIZE})
+endif()
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+
+# Sets `variable` to the C files in and under the given folders.
+function(cubby_sources variable)
+    list(TRANSFORM ARGN APPEND "/*.c" OUTPUT_VARIABLE patterns)
+    file(GLOB_RECURSE found CONFIGURE_DEPENDS ${patterns})
+    set(${variable} ${found} PARENT_SCOPE)
+endfunction()
+
+add_subdirectory(sdk)
+add_subdirectory(plugin)
+add_subdirectory(box)
+add_subdirectory(tools)
+if(CUBBY_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

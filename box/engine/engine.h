@@ -1,0 +1,111 @@
+/* The box engine: boxes on disk, and the bubblewrap process that each has while it is warm. It
+ * knows no protocol. Every function may be called from any thread; those with a wait block. */
+#ifndef BOX_ENGINE_ENGINE_H
+#define BOX_ENGINE_ENGINE_H
+
+#include "box/engine/settings.h"
+
+#include <cubby/value.h>
+#include <cubby/wait.h>
+
+typedef struct engine engine;
+typedef struct box box;
+
+/* Takes the state folder, making it if need be. CUBBY_BUSY if another process owns it. */
+int engine_open(const engine_settings *settings, engine **opened, cubby_error *error);
+
+/* Stops every box. Release all boxes and processes first. */
+void engine_close(engine *engine);
+
+/* The state folder, owned by the engine. */
+int engine_state_fd(const engine *engine);
+
+/* 0 if a box can be isolated here; else CUBBY_UNAVAILABLE with the cause and the fix. Cached. */
+int engine_check(engine *engine, cubby_wait wait, cubby_error *error);
+
+/* {boxes, warm, max_warm, processes, limits: {memory: "hard" | "soft", ...}, counters: {...}} */
+cubby_value *engine_status(engine *engine);
+
+typedef struct box_key {
+    const char *door; /* Such as "chat", "langbot", "mcp", "langsmith" or "openenv". */
+    const char *tenant;
+    const char *name;
+} box_key;
+
+/* A box's spec is an object, stored with it. Every key is optional; the engine's settings give
+ * the defaults and are the ceilings.
+ *   memory_bytes, max_processes, cpu_percent, disk_bytes
+ *   idle_stop_ms, retention_ms   0 is never; retention counts from the stop
+ *   ephemeral                    true: deleted when the engine closes or next opens
+ *   env                          {NAME: text} for every process
+ *   network                      a policy, as box/proxy/proxy.h describes it; absent is off
+ *   notes                        the door's own, which the engine only keeps */
+
+typedef enum box_open_mode {
+    BOX_FIND,           /* CUBBY_NOT_FOUND if it is missing. */
+    BOX_CREATE,         /* CUBBY_EXISTS if it is there. */
+    BOX_FIND_OR_CREATE, /* `spec` applies only to a new box. */
+} box_open_mode;
+
+/* Gives a reference. Starts no process, and a reference alone does not keep a box warm. */
+int box_open(engine *engine, const box_key *key, box_open_mode mode, const cubby_value *spec,
+             box **opened, cubby_error *error);
+int box_open_id(engine *engine, const char *id, box **opened, cubby_error *error);
+box *box_ref(box *box);
+void box_release(box *box);
+#define AUTO_BOX CUBBY_CLEANUP(box_clear)
+void box_clear(box **box);
+
+const char *box_id(const box *box);
+engine *box_engine(const box *box);
+
+/* {id, door, tenant, name, state: "stopped" | "warm" | "busy", spec, limits (as applied),
+ * created_at_ms, used_at_ms, stopped_at_ms, size_bytes, last_error, starts}. The spec may hold
+ * secrets, so a door picks what it shows. `starts` rises each time the box is warmed. */
+cubby_value *box_describe(box *box);
+
+/* An array of the same. A NULL `door` or `tenant` matches all. */
+int engine_list(engine *engine, const char *door, const char *tenant, cubby_value **boxes,
+                cubby_error *error);
+
+/* Replaces the spec's keys that `changes` has; null removes one. The network policy and the
+ * lifetimes apply at once, the limits from the next start. */
+int box_update(box *box, const cubby_value *changes, cubby_error *error);
+int box_rename(box *box, const char *name, cubby_error *error);
+
+/* Warms the box; starting a process does so too. At the cap, the longest-idle box is stopped to
+ * make room, and if all are busy this is CUBBY_BUSY. */
+int box_start(box *box, cubby_wait wait, cubby_error *error);
+
+/* Ends every process and keeps the files. */
+int box_stop(box *box, cubby_wait wait, cubby_error *error);
+
+/* Stops the box and removes it with its files. References stay valid, and their calls fail. */
+int box_delete(box *box, cubby_wait wait, cubby_error *error);
+
+/* A host folder inside a box. `fd` is borrowed, and what it refers to is what is bound. */
+typedef struct box_mount {
+    int fd; /* -1 hides `path` under an empty read-only folder. */
+    const char *path;
+    bool writable;
+} box_mount;
+
+/* Mounts for the box's starts while this engine is open; one at /workspace takes the private
+ * workspace's place. They are not stored. */
+int box_set_mounts(box *box, const box_mount *mounts, size_t count, cubby_error *error);
+
+/* Opens the workspace on the host. The box writes it: use it only through box/tree. */
+int box_workspace_open(box *box, int *fd, cubby_error *error);
+
+/* Who owns the boxes' files on the host. */
+void engine_box_user(const engine *engine, uid_t *uid, gid_t *gid);
+
+/* State that another module keeps with a box, made on first use and freed when the last
+ * reference to the stopped box goes. Modules are told apart by the address of their kind. */
+typedef struct box_part_kind {
+    void *(*make)(box *box); /* Must not block or keep a reference to the box. */
+    void (*free)(void *part);
+} box_part_kind;
+void *box_part(box *box, const box_part_kind *kind);
+
+#endif

@@ -1,0 +1,102 @@
+/* The engine's primitive: a process in a box, which may outlive its caller. The engine drains its
+ * output, and readers name an offset. Any thread; calls with a wait block. */
+#ifndef BOX_ENGINE_PROCESS_H
+#define BOX_ENGINE_PROCESS_H
+
+#include "box/engine/engine.h"
+
+typedef struct process process;
+
+typedef enum process_stream {
+    PROCESS_STDOUT, /* On a terminal, all output. */
+    PROCESS_STDERR,
+} process_stream;
+
+/* Set exactly one of `script`, `argv` and `file_service`. Zero is a sound default elsewhere. */
+typedef struct process_spec {
+    cubby_text script;       /* Shell text, of any length up to 16 MiB. */
+    const char *shell;       /* For `script`; NULL is /bin/sh. */
+    const char *const *argv; /* NULL-terminated, looked up on the box's PATH. */
+    bool file_service;       /* A child of the init that runs file_service_main(). */
+
+    const char *workdir; /* NULL is /workspace. */
+    bool make_workdir;
+    const cubby_value *env; /* {NAME: text}, over the box's. */
+
+    bool open_stdin; /* Else it reads end of input. */
+    bool terminal;
+    uint16_t rows, columns;
+
+    const int *fds; /* Borrowed; they become descriptors 3, 4 and so on. At most 4. */
+    size_t fd_count;
+
+    /* Mounts for this process alone, which gives it a short-lived bubblewrap of its own. */
+    const box_mount *mounts;
+    size_t mount_count;
+
+    int64_t timeout_ms; /* Then it and all its descendants are killed. 0 is none. */
+
+    /* Each stream keeps its first `head_bytes` and its last `tail_bytes` (0 is 1 MiB). With
+     * `lossless`, the process blocks instead, until process_acknowledge() makes room. */
+    size_t head_bytes;
+    size_t tail_bytes;
+    bool lossless;
+
+    bool background;   /* Running does not keep the box from stopping when idle. */
+    const char *label; /* Shown in the audit log in place of the command. */
+} process_spec;
+
+typedef enum process_end {
+    PROCESS_RUNNING,
+    PROCESS_EXITED, /* By itself or by a signal; `exit_code` is then 128 plus the signal. */
+    PROCESS_TIMED_OUT,
+    PROCESS_KILLED, /* By process_kill(). */
+    PROCESS_LOST,   /* Its box stopped or died. */
+} process_end;
+
+typedef struct process_status {
+    process_end end;
+    int exit_code;
+    int pid; /* Inside the box. */
+    int64_t duration_ms;
+    uint64_t written[2]; /* Bytes so far, by stream. */
+    const char *limit;   /* NULL, or the limit that was hit: "memory", "processes" or "disk". */
+    char notice[256];    /* For people: that limit and its setting, or why the box was lost. */
+} process_status;
+
+/* Warms the box if need be. Gives a reference; the process runs on when the last is released. */
+int process_start(box *box, const process_spec *spec, cubby_wait wait, process **started,
+                  cubby_error *error);
+process *process_ref(process *process);
+void process_release(process *process);
+#define AUTO_PROCESS CUBBY_CLEANUP(process_clear)
+void process_clear(process **process);
+
+int process_write(process *process, cubby_text bytes, cubby_wait wait, cubby_error *error);
+void process_close_stdin(process *process);
+int process_resize(process *process, uint16_t rows, uint16_t columns, cubby_error *error);
+
+/* Appends up to `max_bytes` from `*offset` without blocking, and moves the offset past them. If
+ * the bytes there were dropped, it starts at the next one kept and returns how many it skipped. */
+uint64_t process_read(process *process, process_stream stream, uint64_t *offset, size_t max_bytes,
+                      cubby_buffer *out);
+
+/* Frees a stream's bytes below `offset`. */
+void process_acknowledge(process *process, process_stream stream, uint64_t offset);
+
+/* Blocks until a stream has grown past its offset, or the process has ended. */
+int process_poll(process *process, const uint64_t offsets[2], cubby_wait wait, cubby_error *error);
+
+/* Blocks until it has ended, by when all that it wrote can be read. Children that it left behind
+ * run on until the box stops; their output is drained and dropped. */
+int process_wait(process *process, cubby_wait wait, cubby_error *error);
+
+process_status process_inspect(process *process);
+
+/* To its process group; on a terminal, to the foreground group. */
+int process_signal(process *process, int signal, cubby_error *error);
+
+/* Kills it and every descendant, those that called setsid too. Does not block. */
+void process_kill(process *process);
+
+#endif

@@ -1,0 +1,37 @@
+/* What an operator can set on the engine. Strings and values are borrowed while it is open. */
+#ifndef BOX_ENGINE_SETTINGS_H
+#define BOX_ENGINE_SETTINGS_H
+
+#include "box/proxy/proxy.h"
+
+#include <sys/types.h>
+
+typedef struct engine_settings {
+    const char *state_dir;
+    const char *box_user; /* For a root engine; NULL picks an unused uid. */
+
+    /* For each box: the defaults and the ceilings. */
+    int64_t memory_bytes;
+    int64_t max_processes;
+    int64_t cpu_percent; /* Of one core. */
+    int64_t disk_bytes;
+    int64_t idle_stop_ms;
+    int64_t retention_ms;
+
+    /* For all boxes together. */
+    int64_t max_boxes;
+    int64_t max_warm_boxes;
+    int64_t total_memory_bytes;
+    int64_t min_free_disk_bytes;
+
+    proxy_settings proxy;
+
+    /* Told of each process start and end, and each box made, stopped or deleted, as
+     * {event, box: {id, door, tenant, name}, ...}; never of a variable's value. May be NULL. */
+    void (*audit)(void *user, const cubby_value *record);
+    void *audit_user;
+} engine_settings;
+
+engine_settings engine_settings_default(void);
+
+#endif

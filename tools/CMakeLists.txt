@@ -1,0 +1,18 @@
+# The `cubby` command.
+pkg_check_modules(TOOLS_LIBRARIES REQUIRED IMPORTED_TARGET libcurl sqlite3 libzip)
+
+cubby_sources(sources cli host model harness package doctor env)
+list(FILTER sources EXCLUDE REGEX "/cli/main.c$")
+add_library(cubby_tools STATIC ${sources})
+target_link_libraries(cubby_tools PUBLIC cubby_box PkgConfig::TOOLS_LIBRARIES ${CMAKE_DL_LIBS})
+
+cubby_sources(commands commands)
+add_executable(cubby cli/main.c ${commands})
+target_link_libraries(cubby PRIVATE cubby_tools)
+install(TARGETS cubby RUNTIME DESTINATION bin)
+
+# A folder that needs more than compiling says so in a rules.cmake of its own.
+file(GLOB rules CONFIGURE_DEPENDS */rules.cmake)
+foreach(file ${rules})
+    include(${file})
+endforeach()
