@@ -1,0 +1,15 @@
+/* Packages installed for the local host: one folder each, named for the plugin, in
+ * $CUBBY_PLUGINS, else $XDG_DATA_HOME/cubby/plugins, else ~/.local/share/cubby/plugins. */
+#ifndef TOOLS_PACKAGE_INSTALLED_H
+#define TOOLS_PACKAGE_INSTALLED_H
+
+#include <cubby/buffer.h>
+
+/* Appends the folder that holds the installed packages. It need not exist. */
+int installed_folder(cubby_buffer *path, cubby_error *error);
+
+/* Appends the path of the .so of the installed plugin `name`, ready for dlopen(). Without one,
+ * fails with CUBBY_NOT_FOUND and a message that says how to install it. */
+int installed_find(const char *name, cubby_buffer *path, cubby_error *error);
+
+#endif
