@@ -24,6 +24,9 @@ typedef struct engine_settings {
     int64_t total_memory_bytes;
     int64_t min_free_disk_bytes;
 
+    bool soft_limits;    /* Use no cgroups, even where they can be had. */
+    int64_t clock_speed; /* For tests: idle and retention times pass this many times faster. */
+
     proxy_settings proxy;
 
     /* Told of each process start and end, and each box made, stopped or deleted, as

@@ -1,0 +1,42 @@
+/* An engine on a temporary folder, for cmocka tests. A helper that fails, fails the test.
+ *
+ *   cmocka_run_group_tests(tests, engine_fixture_setup, engine_fixture_teardown)
+ *   static void test(void **state) { AUTO_BOX box *box = engine_fixture_box(*state, NULL); } */
+#ifndef TESTS_UNIT_SUPPORT_ENGINE_FIXTURE_H
+#define TESTS_UNIT_SUPPORT_ENGINE_FIXTURE_H
+
+#include "box/engine/process.h"
+
+typedef struct engine_fixture {
+    char folder[64];    /* Mode 0700, removed at the end; for the test's own files too. */
+    char state_dir[80]; /* Inside it. */
+    engine_settings settings;
+    engine *engine;
+    int box_count;
+} engine_fixture;
+
+/* `*state` becomes an engine_fixture with its engine open. */
+int engine_fixture_setup(void **state);
+int engine_fixture_teardown(void **state);
+
+/* Closes the engine and opens it again, with `settings` as they now are. */
+void engine_fixture_reopen(engine_fixture *fixture);
+
+/* A new box of the door "test", named 1, 2 and so on. `spec` may be NULL. */
+box *engine_fixture_box(engine_fixture *fixture, const cubby_value *spec);
+
+typedef struct run_result {
+    process_status status;
+    char out[8192]; /* The start of each stream, NUL-terminated. */
+    char err[8192];
+} run_result;
+
+/* These wait for the end, for at most a minute. */
+run_result fixture_finish(process *process);
+run_result fixture_run_spec(box *box, const process_spec *spec);
+run_result fixture_run(box *box, const char *script);
+
+/* Runs `script`, which must exit with 0 and print exactly `expected`. */
+void fixture_expect(box *box, const char *script, const char *expected);
+
+#endif
