@@ -7,3 +7,6 @@ add_library(cubby_sdk STATIC ${sources})
 target_include_directories(cubby_sdk PUBLIC include PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(cubby_sdk PUBLIC cubby_sanitize Threads::Threads
                       PRIVATE PkgConfig::SDK_LIBRARIES m)
+add_library(Cubby::sdk ALIAS cubby_sdk)
+
+include(cmake/CubbyPlugin.cmake)
