@@ -1,0 +1,26 @@
+/* What an operator can set on the service and its doors. Borrowed while the service is open. */
+#ifndef BOX_SERVICE_SETTINGS_H
+#define BOX_SERVICE_SETTINGS_H
+
+#include "box/engine/settings.h"
+
+typedef struct service_settings {
+    engine_settings engine;
+
+    const char *listen;  /* HOST:PORT or unix:PATH. */
+    const char *network; /* The most that a client's box may reach, for proxy_policy_parse(). */
+
+    int64_t max_connections;   /* That have shown a token. */
+    int64_t max_calls;         /* In flight on one connection. */
+    int64_t client_timeout_ms; /* For a request's head, and for each stall in HTTP after it. */
+    int64_t drain_ms;
+    int64_t audit_bytes; /* On disk. 0 keeps no audit log. */
+
+    /* For LangBot's door. */
+    cubby_value *mount_roots; /* An array of paths, or NULL. */
+    bool shared_workspace;
+} service_settings;
+
+service_settings service_settings_default(void);
+
+#endif
