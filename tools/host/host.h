@@ -32,7 +32,8 @@ typedef struct host_model {
  *   "reply"     {action, data, reply} or {action, data, error}, when that call ends
  *   "message"   {text}, when the chat is given a finished message
  *   "delivery"  {id, chat, run_id, name, type, size, sha256, recovered} and `path`, where the file
- *               landed, or `error`, why it still waits */
+ *               landed, or `error`, why it still waits
+ *   "outcome"   what host_turn_wait() is about to give */
 typedef void host_observer(void *user, host_turn *turn, const char *kind,
                            const cubby_value *record);
 
@@ -80,7 +81,11 @@ const char *host_address(const host *host);
 /* Blocks until a plugin has registered, and gives its manifest.json, or null if it sent none. */
 int host_wait_plugin(host *host, cubby_wait wait, cubby_value **manifest, cubby_error *error);
 
-/* Delivers the chat's files that were accepted by a run that is over, or whose process died. */
+/* The client that the host's boxes come from, opened if need be. Owned by the host. */
+int host_boxes(host *host, cubby_wait wait, struct box_client **boxes, cubby_error *error);
+
+/* Delivers the chat's files that a run accepted and never sent, because it failed or its process
+ * died. A turn does not do this by itself. Fails if any file still waits. */
 int host_deliver_waiting(host *host, const char *chat, cubby_error *error);
 
 /* Adds a message, {role, content}, to the chat's history; sets a key of its conversation state. */
@@ -112,6 +117,10 @@ typedef struct host_message {
      * follows the result: `resources`, `context.available_apis` and `delivery.automatic_reply`. */
     const cubby_value *overlay;
 
+    /* If set, borrowed until the turn is freed: it answers under every model id, has vision, and
+     * all ids that the settings name are granted. Without host models the default id is "model". */
+    struct model *model;
+
     const char *box; /* If set, the only reuse key that the run may acquire. */
     void *user;
 } host_message;
@@ -127,7 +136,8 @@ int host_turn_start(host *host, const host_message *message, host_turn **turn, c
  *   error      null, or {code, message, retryable} */
 int host_turn_wait(host_turn *turn, cubby_wait wait, cubby_value **outcome, cubby_error *error);
 
-/* Asks the run to stop, as `run_get` then shows, and ends its commands. Does not block. */
+/* Asks the run to stop, as `run_get` then shows. It ends, and its commands with it, after its next
+ * event or 5 s. Does not block. */
 void host_turn_cancel(host_turn *turn);
 
 /* Queues input for `steering_pull`. CUBBY_NOT_FOUND once the run has ended. */
@@ -136,6 +146,10 @@ int host_turn_steer(host_turn *turn, cubby_text text, const cubby_value *attachm
 
 /* Takes back what was queued and never pulled, as [{text, attachments}], so it is not lost. */
 cubby_value *host_turn_unpulled(host_turn *turn);
+
+/* So far: {run_id, outbox, attachments: [{name, path}], box_id, reuse_key}, the last two null until
+ * a box is bound. It is also what a model gets as `facts`. */
+cubby_value *host_turn_facts(host_turn *turn);
 
 const char *host_turn_id(const host_turn *turn);
 void *host_turn_user(const host_turn *turn);
