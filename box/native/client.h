@@ -1,0 +1,91 @@
+/* The one interface to boxes for Cubby's own commands, whether the engine is in this process, in
+ * the one that owns the state folder, or in a service. Any thread; calls block.
+ *
+ * Actions, with their data and replies. `box` is an id, and a DESCRIPTION is box_describe()'s
+ * without the spec.
+ *
+ *   status {}                        engine_status(), with {available, reason?, version, instance}
+ *   list {door?, tenant?}            {boxes: [DESCRIPTION]}
+ *   open {door, tenant?, name, spec?}  DESCRIPTION. Makes a missing box, and starts no process.
+ *                                    The keys of `spec` replace those of a box that is there
+ *   find {name}                      DESCRIPTION and `instance`. `name` is an id, a name, DOOR/NAME,
+ *                                    a LangBot chat's reuse key, or 4 or more digits that start an id
+ *   stop {box}, delete {box}         {}
+ *
+ *   tools {}                         {tools: [{name, description, parameters, changes}]}
+ *   call {box, tool, arguments?}     {result}. Cancelling it kills what it started
+ *
+ *   import {box, folder, name, bytes}  {name, path, size}, as transfer_import()
+ *   export {box, paths}              Use client_export()
+ *   remove_exported {box, files}     {warning?}, as transfer_remove()
+ *
+ *   stat {box, path}                 {type: "file" | "folder" | "other", size, mode}
+ *   list_files {box, path}           as files_list()
+ *   make_folder {box, path}          {}
+ *   download {box, path, offset?}    items {bytes}, then {size, mode}
+ *   upload {box, id, path, mode?, offset, bytes, last}
+ *                                    {}. Chunks come in order under an id of the caller's. The file
+ *                                    shows with the last; a lost connection leaves nothing
+ *
+ * A process has an id that the caller chose, so after a lost connection each of these can be sent
+ * again, and the client does that by itself for 15 s. A process is killed and forgotten when no call
+ * has named it for 10 minutes.
+ *
+ *   process_start {box, id, script | argv, workdir?, env?, stdin?, terminal?, rows?, columns?,
+ *                  timeout_ms?, instance?}
+ *                                    {started}: false if the id is known, and nothing is run. With
+ *                                    `instance`, a service that has restarted since refuses
+ *   process_read {box, id, stdout_offset, stderr_offset}
+ *                                    {stdout, stderr, status?}. Frees what lies below the offsets and
+ *                                    waits up to 20 s for more. STATUS comes once all has been read
+ *   process_write {box, id, offset, bytes?, close?}  {}. Bytes that were taken before are skipped
+ *   process_resize {box, id, rows, columns}, process_signal {box, id, signal}   {}
+ *   process_kill {box, id}           {}. With every descendant
+ *   process_wait {box, id}           STATUS: {end: "exited" | "timed_out" | "killed" | "lost",
+ *                                    exit_code, duration_ms, limit?, notice?}
+ *   process_forget {box, id}         {}. Kills it if it runs, and frees the id */
+#ifndef BOX_NATIVE_CLIENT_H
+#define BOX_NATIVE_CLIENT_H
+
+#include "box/tools/transfer.h"
+
+/* A remote engine is told each call's deadline and acts on it. The client waits this much longer
+ * before it gives up by itself; the message of CUBBY_TIMED_OUT says which side acted. */
+#define CLIENT_GRACE_MS 3000
+
+typedef struct client client;
+
+/* All borrowed while the client is open. */
+typedef struct client_options {
+    const char *url;   /* Of `cubby serve`: http, https, ws or wss, or HOST:PORT. May be NULL. */
+    const char *token; /* For `url`. */
+
+    /* Without a URL: the state folder, and the engine's settings if this process gets to own it. */
+    const engine_settings *settings;
+} client_options;
+
+int client_open(const client_options *options, cubby_wait wait, client **opened,
+                cubby_error *error);
+
+/* Finish all calls first. An owner stays until the commands that joined it have finished. */
+void client_close(client *client);
+#define AUTO_CLIENT CUBBY_CLEANUP(client_clear)
+void client_clear(client **client);
+
+/* Errors keep their codes. `data` and `reply` may be NULL. After CUBBY_DISCONNECTED, the next call
+ * connects anew. */
+int client_call(client *client, const char *action, const cubby_value *data, cubby_wait wait,
+                cubby_value **reply, cubby_error *error);
+
+/* The same, for an action that sends items before its reply. If `sink` fails, so does the call. */
+typedef int client_sink(void *user, const cubby_value *item, cubby_error *error);
+int client_stream(client *client, const char *action, const cubby_value *data, client_sink *sink,
+                  void *user, cubby_wait wait, cubby_value **reply, cubby_error *error);
+
+/* transfer_export() into new files in the folder `spool_fd`, synced with it. Each of the result's
+ * `files` also has `spool`, its random name there. On failure none is left, and CUBBY_LIMIT may set
+ * `result` to the limit's details. Record the files, then pass them to remove_exported. */
+int client_export(client *client, const char *box_id, const cubby_value *paths, int spool_fd,
+                  cubby_wait wait, cubby_value **result, cubby_error *error);
+
+#endif

@@ -1,0 +1,27 @@
+/* Cubby's own door on an engine: the actions that box/native/client.h lists, as msgpack RPC. Whoever
+ * owns a state folder opens one, and so serves later `cubby` commands. Any thread. */
+#ifndef BOX_NATIVE_DOOR_H
+#define BOX_NATIVE_DOOR_H
+
+#include "box/engine/engine.h"
+#include "sdk/net/rpc.h"
+
+/* Where `cubby serve` mounts it, with the subprotocol RPC_SUBPROTOCOL. */
+#define NATIVE_DOOR_PATH "/cubby/ws"
+
+typedef struct native_door native_door;
+
+/* Starts to listen on a Unix socket in `state_dir`, the engine's, under a new token beside it. */
+int native_door_open(engine *engine, const char *state_dir, native_door **opened,
+                     cubby_error *error);
+
+/* Serves on until no client is left or the wait ends, then ends the connections and the processes
+ * that they started. Calls to native_door_serve_take() return; make no new one. */
+void native_door_close(native_door *door, cubby_wait wait);
+
+/* Serves an authorised websocket until it ends, or `stop` (which may be NULL) is set. `only_door`
+ * is the door whose boxes the token opens, or NULL for all. */
+void native_door_serve_take(native_door *door, websocket *socket, const char *only_door,
+                            cubby_cancel *stop);
+
+#endif
