@@ -1,0 +1,183 @@
+/* Values as msgpack, on msgpack-c. Its ready-made unpacker stops at a depth of 32 and allocates
+ * whatever count a header claims, so its parser template is instantiated here to build values. */
+#include "sdk/core/msgpack.h"
+
+#include "sdk/core/codec_limits.h"
+
+#include <assert.h>
+
+#define MSGPACK_EMBED_STACK_SIZE CUBBY_MAX_DEPTH
+#include <msgpack/pack.h>
+#include <msgpack/unpack.h>
+#include <msgpack/unpack_define.h>
+
+typedef struct reader {
+    cubby_value *made; /* Owns every value; the template's stack only borrows them. */
+    size_t count;      /* As in JSON, keys do not count. */
+    cubby_error *error;
+    int failure;
+} reader;
+
+static int keep(reader *from, cubby_value *value, cubby_value **out) {
+    cubby_array_push_take(from->made, value);
+    *out = value;
+    if (cubby_value_failed(from->made)) {
+        from->failure = cubby_fail_memory(from->error);
+    }
+    return from->failure;
+}
+
+static int keep_container(reader *from, cubby_value *value, unsigned count, cubby_value **out) {
+    from->count += count;
+    if (keep(from, value, out) == 0 && from->count >= CUBBY_MAX_VALUES) {
+        from->failure = codec_fail_count(from->error);
+    }
+    return from->failure;
+}
+
+#define READ_SCALAR(name, type, make)                                    \
+    static int on_##name(reader *from, type number, cubby_value **out) { \
+        return keep(from, make, out);                                    \
+    }
+READ_SCALAR(uint8, uint8_t, cubby_int(number))
+READ_SCALAR(uint16, uint16_t, cubby_int(number))
+READ_SCALAR(uint32, uint32_t, cubby_int(number))
+READ_SCALAR(uint64, uint64_t,
+            number > INT64_MAX ? cubby_float((double)number) : cubby_int((int64_t)number))
+READ_SCALAR(int8, int8_t, cubby_int(number))
+READ_SCALAR(int16, int16_t, cubby_int(number))
+READ_SCALAR(int32, int32_t, cubby_int(number))
+READ_SCALAR(int64, int64_t, cubby_int(number))
+READ_SCALAR(float, float, cubby_float(number))
+READ_SCALAR(double, double, cubby_float(number))
+
+static cubby_value *string_read(const char *data, size_t size) {
+    cubby_text text = {data, size};
+    if (cubby_text_is_utf8(text)) {
+        return cubby_string_text(text);
+    }
+    cubby_buffer clean = cubby_buffer_init(3 * size);
+    cubby_buffer_append_utf8(&clean, text);
+    return cubby_string_take(&clean);
+}
+
+static int refuse(reader *from, const char *why) {
+    return from->failure = cubby_fail(from->error, CUBBY_INVALID, "bad msgpack: %s", why);
+}
+
+static int add_item(cubby_value *array, const cubby_value *item) {
+    cubby_array_push_take(array, cubby_value_ref(item));
+    return 0;
+}
+
+static int add_member(reader *from, cubby_value *object, const cubby_value *key,
+                      const cubby_value *member) {
+    if (!cubby_value_is(key, CUBBY_STRING)) {
+        return refuse(from, "a map key is not a string");
+    }
+    cubby_object_set_text_take(object, cubby_as_text(key), cubby_value_ref(member));
+    return 0;
+}
+
+#define on_root(from) NULL
+#define on_nil(from, out) keep(from, cubby_null(), out)
+#define on_true(from, out) keep(from, cubby_bool(true), out)
+#define on_false(from, out) keep(from, cubby_bool(false), out)
+#define on_str(from, base, data, size, out) keep(from, string_read(data, size), out)
+#define on_bin(from, base, data, size, out) keep(from, cubby_bytes(data, size), out)
+#define on_ext(from, base, data, size, out) refuse(from, "extension types are not supported")
+#define on_array(from, count, out) keep_container(from, cubby_array(), count, out)
+#define on_map(from, count, out) keep_container(from, cubby_object(), count, out)
+#define on_array_item(from, array, item) add_item(*(array), item)
+#define on_map_item(from, object, key, member) add_member(from, *(object), key, member)
+
+#define msgpack_unpack_struct(name) struct unpack##name
+#define msgpack_unpack_func(result, name) __attribute__((unused)) static result unpack##name
+#define msgpack_unpack_callback(name) on##name
+#define msgpack_unpack_object cubby_value *
+#define msgpack_unpack_user reader
+#include <msgpack/unpack_template.h>
+
+int value_from_msgpack(cubby_text bytes, cubby_value **value, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *made = cubby_array();
+    struct unpack_context context = {.user = {.made = made, .error = error}};
+    unpack_init(&context);
+    size_t used = 0;
+    int result = bytes.size == 0 ? 0 : unpack_execute(&context, bytes.data, bytes.size, &used);
+    CUBBY_TRY(context.user.failure);
+    if (result == MSGPACK_UNPACK_NOMEM_ERROR) {
+        return codec_fail_depth(error);
+    }
+    if (result <= 0 || used != bytes.size) {
+        return cubby_fail(error, CUBBY_INVALID, "bad msgpack: %s at byte %zu",
+                          result < 0    ? "an unknown type"
+                          : result == 0 ? "it is cut off"
+                                        : "more follows the value",
+                          used);
+    }
+    if (cubby_value_failed(unpack_data(&context))) {
+        return cubby_fail_memory(error);
+    }
+    *value = cubby_value_ref(unpack_data(&context));
+    return 0;
+}
+
+static int write_bytes(void *out, const char *data, size_t size) {
+    return cubby_buffer_append(out, data, size);
+}
+
+static int write_string(msgpack_packer *packer, cubby_text text, cubby_error *error) {
+    CUBBY_AUTO_BUFFER cubby_buffer clean = cubby_buffer_init(3 * text.size);
+    if (!cubby_text_is_utf8(text)) {
+        cubby_buffer_append_utf8(&clean, text);
+        text = cubby_buffer_text(&clean);
+    }
+    msgpack_pack_str_with_body(packer, text.data, text.size);
+    return cubby_buffer_check(&clean, "a string", error);
+}
+
+static int write_value(msgpack_packer *packer, const cubby_value *value, int depth,
+                       cubby_error *error) {
+    CUBBY_TRY(codec_check(value, depth, error));
+    cubby_text text = cubby_as_text(value);
+    switch (cubby_value_type(value)) {
+    case CUBBY_NULL:
+        msgpack_pack_nil(packer);
+        break;
+    case CUBBY_BOOL:
+        (cubby_as_bool(value, false) ? msgpack_pack_true : msgpack_pack_false)(packer);
+        break;
+    case CUBBY_INT:
+        msgpack_pack_int64(packer, cubby_as_int(value, 0));
+        break;
+    case CUBBY_FLOAT:
+        msgpack_pack_double(packer, cubby_as_float(value, 0));
+        break;
+    case CUBBY_STRING:
+        return write_string(packer, text, error);
+    case CUBBY_BYTES:
+        msgpack_pack_bin_with_body(packer, text.data, text.size);
+        break;
+    case CUBBY_ARRAY:
+        msgpack_pack_array(packer, cubby_count(value));
+        break;
+    case CUBBY_OBJECT:
+        msgpack_pack_map(packer, cubby_count(value));
+        break;
+    }
+    for (size_t i = 0; i < cubby_count(value); i++) {
+        if (cubby_value_is(value, CUBBY_OBJECT)) {
+            cubby_text key = cubby_key_at(value, i);
+            msgpack_pack_str_with_body(packer, key.data, key.size);
+        }
+        CUBBY_TRY(write_value(packer, cubby_at(value, i), depth + 1, error));
+    }
+    return 0;
+}
+
+int value_to_msgpack(cubby_buffer *out, const cubby_value *value, cubby_error *error) {
+    msgpack_packer packer;
+    msgpack_packer_init(&packer, out, write_bytes);
+    CUBBY_TRY(write_value(&packer, value, 0, error));
+    return cubby_buffer_check(out, "the message", error);
+}
