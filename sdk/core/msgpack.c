@@ -65,6 +65,11 @@ static int refuse(reader *from, const char *why) {
     return from->failure = cubby_fail(from->error, CUBBY_INVALID, "bad msgpack: %s", why);
 }
 
+static int refuse_extension(reader *from, cubby_value **out) {
+    *out = NULL;
+    return refuse(from, "extension types are not supported");
+}
+
 static int add_item(cubby_value *array, const cubby_value *item) {
     cubby_array_push_take(array, cubby_value_ref(item));
     return 0;
@@ -85,7 +90,7 @@ static int add_member(reader *from, cubby_value *object, const cubby_value *key,
 #define on_false(from, out) keep(from, cubby_bool(false), out)
 #define on_str(from, base, data, size, out) keep(from, string_read(data, size), out)
 #define on_bin(from, base, data, size, out) keep(from, cubby_bytes(data, size), out)
-#define on_ext(from, base, data, size, out) refuse(from, "extension types are not supported")
+#define on_ext(from, base, data, size, out) refuse_extension(from, out)
 #define on_array(from, count, out) keep_container(from, cubby_array(), count, out)
 #define on_map(from, count, out) keep_container(from, cubby_object(), count, out)
 #define on_array_item(from, array, item) add_item(*(array), item)
