@@ -1,5 +1,6 @@
 /* Values, and the two encodings that carry them. */
 #include "sdk/core/msgpack.h"
+#include "tests/unit/support/expect.h"
 
 #include <cubby/encoding.h>
 #include <setjmp.h>
@@ -52,7 +53,7 @@ static void bad_json_is_refused_with_its_place(void **state) {
         cubby_value *value = NULL;
         cubby_error error;
         assert_int_equal(cubby_json_parse(rows[i].text, &value, &error), CUBBY_INVALID);
-        assert_non_null(strstr(error.message, rows[i].said));
+        expect_text_holds(error.message, rows[i].said);
     }
 }
 
@@ -74,7 +75,7 @@ static void bad_msgpack_is_refused(void **state) {
         cubby_value *value = NULL;
         cubby_error error;
         assert_true(value_from_msgpack(rows[i].bytes, &value, &error) < 0);
-        assert_non_null(strstr(error.message, rows[i].said));
+        expect_text_holds(error.message, rows[i].said);
     }
 }
 
