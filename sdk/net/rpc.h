@@ -22,10 +22,14 @@ typedef struct rpc_options {
     bool carry_codes;    /* Errors keep their cubby code across, instead of CUBBY_REMOTE. */
 } rpc_options;
 
+/* Takes the socket even if it fails. A handler may run before this returns. */
 int rpc_open_take(websocket *socket, const rpc_options *options, rpc **link, cubby_error *error);
 
 /* Set when the connection ends. Owned by the link. */
 cubby_cancel *rpc_ended(rpc *link);
+
+/* Once it has ended, fails with CUBBY_DISCONNECTED and the cause; until then gives 0. */
+int rpc_check(rpc *link, cubby_error *error);
 
 /* Ends the connection: pending calls fail and requests are cancelled. Does not block. */
 void rpc_close(rpc *link);

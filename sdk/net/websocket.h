@@ -36,10 +36,23 @@ const char *websocket_subprotocol(const websocket *socket);
 int websocket_send(websocket *socket, bool binary, cubby_text bytes, cubby_wait wait,
                    cubby_error *error);
 
+/* The same without a copy. `bytes` is left empty on success. */
+int websocket_send_take(websocket *socket, bool binary, cubby_buffer *bytes, cubby_wait wait,
+                        cubby_error *error);
+
+/* For small answers from a thread that must keep reading: never blocks, and may overfill the
+ * queue. CUBBY_BUSY once thousands wait. */
+int websocket_post_take(websocket *socket, bool binary, cubby_buffer *bytes, cubby_error *error);
+
 /* Blocks for one whole message: a string for text, bytes for binary. CUBBY_DISCONNECTED once
- * the connection has ended and all that came before has been given. */
+ * the connection has ended and all that came before has been given. A message over the limit is
+ * skipped as CUBBY_TOO_LARGE, and the connection goes on. */
 int websocket_receive(websocket *socket, cubby_wait wait, cubby_value **message,
                       cubby_error *error);
+
+/* The same, but with CUBBY_TOO_LARGE it also gives the first bytes of what was skipped. */
+int websocket_receive_or_head(websocket *socket, cubby_wait wait, cubby_value **message,
+                              cubby_error *error);
 
 /* Set when the connection ends. Owned by the websocket. */
 cubby_cancel *websocket_ended(websocket *socket);

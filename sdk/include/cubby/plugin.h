@@ -16,7 +16,9 @@ typedef struct cubby_plugin_options {
     const char *token;
 } cubby_plugin_options;
 
-#define CUBBY_PLUGIN_RECONNECT 1u /* Dial again, with back-off, until stopped. */
+/* Dial again, with back-off, until stopped. Only a bad address, or a token that the host has
+ * never taken, ends it. */
+#define CUBBY_PLUGIN_RECONNECT 1u
 #define CUBBY_PLUGIN_JSON_ONLY 2u /* Do not offer msgpack. */
 
 /* Append only. No call installs a signal handler or exits the process. */

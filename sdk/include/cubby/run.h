@@ -19,7 +19,8 @@ const cubby_value *cubby_run_manifest(const cubby_run *run);
 cubby_wait cubby_run_wait(const cubby_run *run);
 
 /* Sends the event {run_id, type, data, usage}; `usage` may be NULL. Blocks while the host is
- * behind. An event of CUBBY_MAX_EVENT_BYTES or more, as JSON, is CUBBY_TOO_LARGE. */
+ * behind. An event of CUBBY_MAX_EVENT_BYTES or more, as a host relays it (JSON with non-ASCII
+ * escaped, in an envelope), is CUBBY_TOO_LARGE. */
 #define CUBBY_MAX_EVENT_BYTES ((size_t)1 << 20)
 int cubby_run_emit(cubby_run *run, const char *type, const cubby_value *data,
                    const cubby_value *usage, cubby_error *error);

@@ -1,0 +1,94 @@
+/* Splits and resolves addresses. */
+#include "sdk/net/address.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+
+static bool port_valid(const char *port) {
+    size_t digits = strspn(port, "0123456789");
+    return digits > 0 && digits <= 5 && !port[digits] && strtol(port, NULL, 10) <= UINT16_MAX;
+}
+
+static bool authority_split(cubby_text text, const char *default_port, net_address *parsed) {
+    if (text.size >= sizeof parsed->authority || memchr(text.data, '@', text.size)) {
+        return false;
+    }
+    memcpy(parsed->authority, text.data, text.size);
+    bool bracketed = parsed->authority[0] == '[';
+    const char *host = parsed->authority + bracketed;
+    size_t size = strcspn(host, bracketed ? "]" : ":");
+    if (size == 0 || size >= sizeof parsed->host || (bracketed && !host[size])) {
+        return false;
+    }
+    const char *rest = host + size + bracketed;
+    const char *port = *rest ? rest + 1 : default_port;
+    if ((*rest && *rest != ':') || !port_valid(port)) {
+        return false;
+    }
+    memcpy(parsed->host, host, size);
+    snprintf(parsed->port, sizeof parsed->port, "%.5s", port);
+    return true;
+}
+
+static bool unix_split(const char *text, net_address *parsed) {
+    *parsed = (net_address){.target = "/"};
+    if (!cubby_text_starts_with(cubby_text_of(text), ADDRESS_UNIX_PREFIX)) {
+        return false;
+    }
+    parsed->unix_path = text + strlen(ADDRESS_UNIX_PREFIX);
+    strcpy(parsed->authority, "localhost");
+    return *parsed->unix_path != '\0';
+}
+
+int address_parse_listen(const char *text, net_address *parsed, cubby_error *error) {
+    if (unix_split(text, parsed) ||
+        (!parsed->unix_path && authority_split(cubby_text_of(text), "", parsed))) {
+        return 0;
+    }
+    return cubby_fail(error, CUBBY_INVALID, "cannot listen on '%s': write HOST:PORT or unix:PATH",
+                      text);
+}
+
+static bool url_split(const char *text, net_address *parsed) {
+    parsed->tls = strncasecmp(text, "wss://", 6) == 0;
+    if (!parsed->tls && strncasecmp(text, "ws://", 5) != 0) {
+        return false;
+    }
+    for (const char *at = text; *at; at++) {
+        if (!isgraph((unsigned char)*at)) {
+            return false;
+        }
+    }
+    const char *authority = text + (parsed->tls ? 6 : 5);
+    size_t size = strcspn(authority, "/");
+    if (authority[size]) {
+        parsed->target = authority + size;
+    }
+    return authority_split((cubby_text){authority, size}, parsed->tls ? "443" : "80", parsed);
+}
+
+int address_parse_url(const char *text, net_address *parsed, cubby_error *error) {
+    if (unix_split(text, parsed) || url_split(text, parsed)) {
+        return 0;
+    }
+    /* The text is not repeated, since a URL may hold a password. */
+    return cubby_fail(error, CUBBY_INVALID,
+                      "the address must be ws://HOST:PORT/PATH, wss://HOST:PORT/PATH or unix:PATH");
+}
+
+int address_resolve(const net_address *address, struct addrinfo **found, cubby_error *error) {
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
+    int status = getaddrinfo(address->host, address->port, &hints, found);
+    if (status != 0) {
+        return cubby_fail(error, CUBBY_UNAVAILABLE, "cannot resolve %s: %s", address->host,
+                          gai_strerror(status));
+    }
+    return 0;
+}
+
+void addresses_clear(struct addrinfo **found) {
+    if (*found) {
+        freeaddrinfo(CUBBY_MOVE(*found));
+    }
+}

@@ -1,0 +1,199 @@
+/* A link and its threads. They take turns at reading: the one that reads a request passes the
+ * reading on and serves the request itself, so no hand-over delays it. */
+#include "sdk/net/rpc_state.h"
+
+#include <cubby/encoding.h>
+#include <cubby/log.h>
+#include <string.h>
+
+static void *thread_main(void *argument);
+
+int link_check(const rpc *link, cubby_error *error) {
+    return link->ending.code ? cubby_fail(error, link->ending.code, "%s", link->ending.message) : 0;
+}
+
+int rpc_check(rpc *link, cubby_error *error) {
+    CUBBY_LOCK(&link->mutex);
+    return link_check(link, error);
+}
+
+void link_end(rpc *link, const cubby_error *cause) {
+    {
+        CUBBY_LOCK(&link->mutex);
+        if (link->ending.code == 0) {
+            cubby_fail(&link->ending, CUBBY_DISCONNECTED, "%s", cause->message);
+        }
+        calls_wake(link);
+        requests_wake(link);
+        pthread_cond_broadcast(&link->reader_wanted);
+    }
+    websocket_close(link->socket, 1000, "");
+    cubby_cancel_set(link->ended);
+}
+
+static void frame_reject(rpc *link, const cubby_value *frame, cubby_error *cause) {
+    bool is_response = false;
+    int64_t id = wire_identify(frame, &is_response);
+    cubby_error_prefix(cause, "cannot read the %s", is_response ? "reply" : "request");
+    if (is_response) {
+        calls_fail_one(link, id, cause);
+    } else {
+        cubby_log(CUBBY_LOG_WARNING, "%s", cause->message);
+        request_refuse_id(link, id, cause);
+    }
+}
+
+/* Deals with one frame, and sets `request` if it needs a handler. */
+static int frame_read(rpc *link, rpc_request **request, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *frame = NULL;
+    CUBBY_AUTO_VALUE cubby_value *message = NULL;
+    CUBBY_TRY(rpc_check(link, error));
+    int status = websocket_receive_or_head(link->socket, cubby_wait_forever(), &frame, error);
+    if (!frame) {
+        return status;
+    }
+    if (status < 0 || wire_decode(frame, &message, error) < 0) {
+        frame_reject(link, frame, error);
+    } else if (cubby_get(message, "code")) {
+        calls_deliver(link, message, cubby_as_text(frame).size);
+    } else {
+        *request = request_admit(link, message);
+    }
+    return 0;
+}
+
+/* A thread that is still sending its answer no longer counts as a request, so allow for both. */
+static size_t max_threads(const rpc *link) {
+    return 2 * link->options.max_requests + 1;
+}
+
+/* With the mutex held. */
+static int thread_add(rpc *link, cubby_error *error) {
+    if (link->thread_count == max_threads(link) ||
+        pthread_create(&link->threads[link->thread_count], NULL, thread_main, link) != 0) {
+        return cubby_fail(error, CUBBY_BUSY, "the connection is busy: no thread can be started");
+    }
+    link->thread_count++;
+    link->spare_threads++;
+    return 0;
+}
+
+static bool reading_take(rpc *link, bool spare) {
+    CUBBY_LOCK(&link->mutex);
+    link->spare_threads += !spare;
+    while (link->reading && link->ending.code == 0) {
+        pthread_cond_wait(&link->reader_wanted, &link->mutex);
+    }
+    link->spare_threads--;
+    link->reading = true;
+    return link->ending.code == 0;
+}
+
+static int reading_pass(rpc *link, cubby_error *error) {
+    {
+        CUBBY_LOCK(&link->mutex);
+        CUBBY_TRY(link_check(link, error));
+        if (link->spare_threads == 0) {
+            CUBBY_TRY(thread_add(link, error));
+        }
+        link->reading = false;
+    }
+    pthread_cond_signal(&link->reader_wanted);
+    return 0;
+}
+
+/* Reads until it has a request and another thread reads on. NULL once the link has ended. */
+static rpc_request *request_next(rpc *link) {
+    for (;;) {
+        cubby_error error;
+        rpc_request *request = NULL;
+        if (frame_read(link, &request, &error) < 0) {
+            link_end(link, &error);
+            return NULL;
+        }
+        if (request) {
+            if (reading_pass(link, &error) == 0) {
+                return request;
+            }
+            request_serve_take(request, &error);
+        }
+    }
+}
+
+static void *thread_main(void *argument) {
+    rpc *link = argument;
+    rpc_request *request;
+    for (bool spare = true; reading_take(link, spare) && (request = request_next(link));
+         spare = false) {
+        request_serve_take(request, NULL);
+    }
+    return NULL;
+}
+
+/* A random start keeps a reply that was meant for an earlier connection from matching a call. */
+static int64_t first_id(void) {
+    char digits[12];
+    cubby_random_hex(digits, sizeof digits);
+    return strtoll(digits, NULL, 16) + 1;
+}
+
+static int link_start(rpc *link, cubby_error *error) {
+    link->ended = cubby_cancel_new(NULL);
+    link->threads = calloc(max_threads(link), sizeof *link->threads);
+    if (!link->ended || !link->threads) {
+        return cubby_fail_memory(error);
+    }
+    CUBBY_LOCK(&link->mutex);
+    return thread_add(link, error);
+}
+
+static void link_destroy(rpc *link) {
+    websocket_free(link->socket);
+    cubby_cancel_free(link->ended);
+    pthread_cond_destroy(&link->reader_wanted);
+    pthread_cond_destroy(&link->room_made);
+    pthread_mutex_destroy(&link->mutex);
+    free(link->threads);
+    free(link);
+}
+
+int rpc_open_take(websocket *socket, const rpc_options *options, rpc **link, cubby_error *error) {
+    rpc *made = calloc(1, sizeof *made);
+    if (!made) {
+        websocket_free(socket);
+        return cubby_fail_memory(error);
+    }
+    made->socket = socket;
+    made->options = options ? *options : (rpc_options){0};
+    made->options.max_requests = made->options.max_requests ?: RPC_MAX_IN_FLIGHT;
+    made->binary = strcmp(websocket_subprotocol(socket), RPC_SUBPROTOCOL) == 0;
+    made->last_id = first_id();
+    pthread_mutex_init(&made->mutex, NULL);
+    pthread_cond_init(&made->room_made, NULL);
+    pthread_cond_init(&made->reader_wanted, NULL);
+    *link = made;
+    int status = link_start(made, error);
+    if (status < 0) {
+        link_destroy(CUBBY_MOVE(*link));
+    }
+    return status;
+}
+
+cubby_cancel *rpc_ended(rpc *link) {
+    return link->ended;
+}
+
+void rpc_close(rpc *link) {
+    link_end(link, &(cubby_error){CUBBY_DISCONNECTED, "the connection was closed"});
+}
+
+void rpc_free(rpc *link) {
+    if (!link) {
+        return;
+    }
+    rpc_close(link); /* No thread is added after this. */
+    for (size_t i = 0; i < link->thread_count; i++) {
+        pthread_join(link->threads[i], NULL);
+    }
+    link_destroy(link);
+}

@@ -1,0 +1,75 @@
+/* What the parts of the RPC share: the link (rpc.c), calls that this side makes (rpc_call.c),
+ * requests that it serves (rpc_request.c) and the two encodings (rpc_wire.c). */
+#ifndef SDK_NET_RPC_STATE_H
+#define SDK_NET_RPC_STATE_H
+
+#include "sdk/net/rpc.h"
+
+#include <sys/queue.h>
+
+#define RPC_PING "__ping"
+#define RPC_CANCEL "__cancel_action"
+#define RPC_STREAM_ACK "__stream_ack"
+#define RPC_CODE_KEY "cubby_code" /* In a refusal's data, with `carry_codes`. */
+#define RPC_MAX_IN_FLIGHT 128
+#define RPC_STREAM_WINDOW 8
+#define RPC_NO_ID (-1)
+
+struct rpc {
+    websocket *socket;
+    rpc_options options;
+    bool binary;
+    cubby_cancel *ended;
+
+    /* The mutex covers all below, and every call and request of the link. */
+    pthread_mutex_t mutex;
+    cubby_error ending; /* Its code is 0 while the link stands. */
+
+    LIST_HEAD(, cubby_call) calls;
+    int64_t last_id;
+    size_t calls_in_flight;
+    size_t cancel_retries;
+    pthread_cond_t room_made;
+
+    LIST_HEAD(, rpc_request) requests;
+    size_t request_count;
+
+    pthread_t *threads;
+    size_t thread_count;
+    size_t spare_threads; /* Neither reading nor serving. */
+    bool reading;
+    pthread_cond_t reader_wanted;
+};
+
+/* With the mutex held: 0, or why the link ended. */
+int link_check(const rpc *link, cubby_error *error);
+
+/* Closes the link, and gives `cause` to all that wait on it. */
+void link_end(rpc *link, const cubby_error *cause);
+
+int wire_decode(const cubby_value *frame, cubby_value **message, cubby_error *error);
+
+/* From the start of a frame that cannot be decoded: its seq_id or RPC_NO_ID, and its kind. */
+int64_t wire_identify(const cubby_value *frame, bool *is_response);
+
+int wire_send(rpc *link, const cubby_value *message, cubby_wait wait, cubby_error *error);
+
+/* Sends a small message without blocking. A peer that takes none of them loses the link. */
+void wire_post_take(rpc *link, cubby_value *message);
+
+/* These four are for the thread that reads. */
+void calls_deliver(rpc *link, const cubby_value *response, size_t wire_bytes);
+void calls_fail_one(rpc *link, int64_t id, const cubby_error *cause);
+void request_refuse_id(rpc *link, int64_t id, const cubby_error *cause);
+
+/* Gives a request for a handler, or NULL if it has been answered already. */
+rpc_request *request_admit(rpc *link, const cubby_value *message);
+
+/* Runs the handler, or with `refusal` does not; answers, and frees the request. */
+void request_serve_take(rpc_request *request, const cubby_error *refusal);
+
+/* With the mutex held, once the link has ended. */
+void calls_wake(rpc *link);
+void requests_wake(rpc *link);
+
+#endif

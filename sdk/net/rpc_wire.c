@@ -1,0 +1,76 @@
+/* Messages as frames: msgpack in binary ones, JSON in text. */
+#include "sdk/core/msgpack.h"
+#include "sdk/net/rpc_state.h"
+
+#include <cubby/encoding.h>
+#include <string.h>
+
+#define ENVELOPE_HEAD_BYTES 96
+#define MSGPACK_MAX_INTEGER_BYTES 9
+
+int wire_decode(const cubby_value *frame, cubby_value **message, cubby_error *error) {
+    CUBBY_TRY(cubby_value_is(frame, CUBBY_BYTES)
+                  ? value_from_msgpack(cubby_as_text(frame), message, error)
+                  : cubby_json_parse(cubby_as_text(frame), message, error));
+    if (!cubby_get(*message, "code") && !cubby_get(*message, "action")) {
+        return cubby_fail(error, CUBBY_INVALID,
+                          "a message must be an object with an 'action' or a 'code'");
+    }
+    return 0;
+}
+
+/* What follows `key` in `head`; empty if it is not there. */
+static cubby_text after_key(cubby_text head, const char *key) {
+    const char *found = memmem(head.data, head.size, key, strlen(key));
+    size_t skipped = found ? (size_t)(found - head.data) + strlen(key) : head.size;
+    return (cubby_text){head.data + skipped, head.size - skipped};
+}
+
+static int64_t msgpack_leading_integer(cubby_text bytes) {
+    for (size_t size = 1; size <= bytes.size && size <= MSGPACK_MAX_INTEGER_BYTES; size++) {
+        CUBBY_AUTO_VALUE cubby_value *number = NULL;
+        if (value_from_msgpack((cubby_text){bytes.data, size}, &number, NULL) == 0) {
+            return cubby_as_int(number, RPC_NO_ID);
+        }
+    }
+    return RPC_NO_ID;
+}
+
+static int64_t json_leading_integer(cubby_text text) {
+    char *end = NULL;
+    int64_t number = strtoll(text.data, &end, 10);
+    return text.size > 0 && end != text.data ? number : RPC_NO_ID;
+}
+
+/* Both LangBot and this SDK write the envelope's own keys before the data. */
+int64_t wire_identify(const cubby_value *frame, bool *is_response) {
+    cubby_text head = cubby_as_text(frame);
+    head.size = head.size < ENVELOPE_HEAD_BYTES ? head.size : ENVELOPE_HEAD_BYTES;
+    bool binary = cubby_value_is(frame, CUBBY_BYTES);
+    *is_response = after_key(head, binary ? "\244code" : "\"code\":").size >
+                   after_key(head, binary ? "\246action" : "\"action\":").size;
+    return binary ? msgpack_leading_integer(after_key(head, "\246seq_id"))
+                  : json_leading_integer(after_key(head, "\"seq_id\":"));
+}
+
+static int wire_encode(const rpc *link, const cubby_value *message, cubby_buffer *out,
+                       cubby_error *error) {
+    return link->binary ? value_to_msgpack(out, message, error)
+                        : cubby_json_write(out, message, error);
+}
+
+int wire_send(rpc *link, const cubby_value *message, cubby_wait wait, cubby_error *error) {
+    CUBBY_AUTO_BUFFER cubby_buffer bytes = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
+    CUBBY_TRY(wire_encode(link, message, &bytes, error));
+    return websocket_send_take(link->socket, link->binary, &bytes, wait, error);
+}
+
+void wire_post_take(rpc *link, cubby_value *message) {
+    CUBBY_AUTO_BUFFER cubby_buffer bytes = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
+    cubby_error error;
+    if (wire_encode(link, message, &bytes, &error) == 0 &&
+        websocket_post_take(link->socket, link->binary, &bytes, &error) == CUBBY_BUSY) {
+        link_end(link, &error);
+    }
+    cubby_value_free(message);
+}

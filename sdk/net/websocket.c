@@ -1,0 +1,363 @@
+/* The callers' side of a websocket: opening, two bounded queues, and closing. */
+#include "sdk/net/websocket_state.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/un.h>
+
+/* A queue is full at either mark, so it holds at most one message more than this. */
+#define QUEUE_FULL_BYTES ((size_t)4 << 20)
+#define QUEUE_FULL_COUNT 256
+#define MAX_POSTED_COUNT 8192
+#define DRAIN_TIMEOUT_MS 1000
+
+void message_free(queued_message *message) {
+    if (message) {
+        cubby_buffer_clear(&message->bytes);
+        free(message);
+    }
+}
+
+void queue_push_take(message_queue *queue, queued_message *message) {
+    STAILQ_INSERT_TAIL(&queue->messages, message, next);
+    queue->count++;
+    queue->bytes += message->bytes.size;
+}
+
+queued_message *queue_pop(message_queue *queue) {
+    queued_message *message = STAILQ_FIRST(&queue->messages);
+    if (message) {
+        STAILQ_REMOVE_HEAD(&queue->messages, next);
+        queue->count--;
+        queue->bytes -= message->bytes.size;
+    }
+    return message;
+}
+
+bool queue_full(const message_queue *queue) {
+    return queue->count >= QUEUE_FULL_COUNT || queue->bytes >= QUEUE_FULL_BYTES;
+}
+
+static void queue_init(message_queue *queue) {
+    STAILQ_INIT(&queue->messages);
+    pthread_cond_init(&queue->changed, NULL);
+}
+
+static void queue_clear(message_queue *queue) {
+    while (queue->count > 0) {
+        message_free(queue_pop(queue));
+    }
+    pthread_cond_destroy(&queue->changed);
+}
+
+void websocket_release(websocket *socket) {
+    if (atomic_fetch_sub(&socket->references, 1) != 1) {
+        return;
+    }
+    queue_clear(&socket->incoming);
+    queue_clear(&socket->outgoing);
+    message_free(socket->receiving);
+    cubby_value_free(socket->dial.plan);
+    cubby_value_free(socket->dial.headers);
+    cubby_cancel_free(socket->ended);
+    cubby_fd_clear(&socket->fd);
+    pthread_mutex_destroy(&socket->mutex);
+    free(socket);
+}
+
+static websocket *websocket_new(websocket_loop *loop, const websocket_options *options) {
+    websocket *socket = calloc(1, sizeof *socket);
+    cubby_cancel *ended = socket ? cubby_cancel_new(NULL) : NULL;
+    if (!ended) {
+        free(socket);
+        return NULL;
+    }
+    socket->loop = loop;
+    socket->ended = ended;
+    socket->fd = -1;
+    socket->max_receive_bytes = options->max_receive_bytes ?: CUBBY_MAX_MESSAGE_BYTES;
+    socket->max_send_bytes = options->max_send_bytes ?: CUBBY_MAX_MESSAGE_BYTES;
+    snprintf(socket->offered, sizeof socket->offered, "%s", options->subprotocol ?: "");
+    atomic_init(&socket->references, 1);
+    pthread_mutex_init(&socket->mutex, NULL);
+    queue_init(&socket->incoming);
+    queue_init(&socket->outgoing);
+    return socket;
+}
+
+static int ending_report(const websocket *socket, cubby_error *error) {
+    return cubby_fail(error, socket->ending.code, "%s", socket->ending.message);
+}
+
+static int handshake_wait(websocket *socket, cubby_wait wait, cubby_error *error) {
+    CUBBY_LOCK(&socket->mutex);
+    while (!socket->established) {
+        if (socket->finished) {
+            return ending_report(socket, error);
+        }
+        CUBBY_TRY(cubby_wait_cond(wait, &socket->outgoing.changed, &socket->mutex,
+                                  "the websocket handshake", error));
+    }
+    return 0;
+}
+
+static int websocket_open_take(websocket *made, cubby_wait wait, websocket **socket,
+                               cubby_error *error) {
+    websocket_loop_notify(made);
+    int status = handshake_wait(made, wait, error);
+    if (status < 0) {
+        websocket_free(made);
+        return status;
+    }
+    *socket = made;
+    return 0;
+}
+
+/* `where` is numeric, or "+" and a Unix path. `fd` stays open with the socket. */
+static int dial_take(websocket_loop *loop, const net_address *address, const char *where, int fd,
+                     const websocket_options *options, cubby_wait wait, websocket **socket,
+                     cubby_error *error) {
+    websocket *made = websocket_new(loop, options);
+    if (!made) {
+        cubby_fd_clear(&fd);
+        return cubby_fail_memory(error);
+    }
+    made->fd = fd;
+    made->dial.headers = cubby_value_ref(options->headers);
+    made->dial.plan = CUBBY_OBJECT_OF(
+        {"address", cubby_string(where)}, {"port", cubby_int(strtol(address->port, NULL, 10))},
+        {"authority", cubby_string(address->authority)}, {"target", cubby_string(address->target)},
+        {"tls", cubby_bool(address->tls)});
+    if (cubby_value_failed(made->dial.plan)) {
+        websocket_release(made);
+        return cubby_fail_memory(error);
+    }
+    return websocket_open_take(made, wait, socket, error);
+}
+
+static int dial_unix(websocket_loop *loop, const net_address *address,
+                     const websocket_options *options, cubby_wait wait, websocket **socket,
+                     cubby_error *error) {
+    CUBBY_AUTO_CLOSE int fd = open(address->unix_path, O_PATH | O_CLOEXEC);
+    if (fd < 0) {
+        return cubby_fail(error, CUBBY_UNAVAILABLE, "%m");
+    }
+    char where[sizeof(((struct sockaddr_un *)NULL)->sun_path)];
+    if (address->unix_path[0] == '/' && strlen(address->unix_path) + 1 < sizeof where) {
+        snprintf(where, sizeof where, "+%s", address->unix_path);
+        cubby_fd_clear(&fd);
+    } else {
+        snprintf(where, sizeof where, "+" ADDRESS_BY_DESCRIPTOR "%d", fd);
+    }
+    return dial_take(loop, address, where, cubby_fd_move(&fd), options, wait, socket, error);
+}
+
+/* Resolves here, since the I/O thread must not wait for a name server. */
+static int dial_tcp(websocket_loop *loop, const net_address *address,
+                    const websocket_options *options, cubby_wait wait, websocket **socket,
+                    cubby_error *error) {
+    AUTO_ADDRESSES struct addrinfo *found = NULL;
+    CUBBY_TRY(address_resolve(address, &found, error));
+    int status = CUBBY_UNAVAILABLE;
+    for (const struct addrinfo *at = found; at && status == CUBBY_UNAVAILABLE; at = at->ai_next) {
+        char where[NI_MAXHOST] = "";
+        getnameinfo(at->ai_addr, at->ai_addrlen, where, sizeof where, NULL, 0, NI_NUMERICHOST);
+        status = dial_take(loop, address, where, -1, options, wait, socket, error);
+    }
+    return status;
+}
+
+static int headers_check(const cubby_value *headers, cubby_error *error) {
+    for (size_t i = 0; i < cubby_count(headers); i++) {
+        const char *name = cubby_key_at(headers, i).data;
+        const char *content = cubby_as_string(cubby_at(headers, i), NULL);
+        if (!content || strpbrk(content, "\r\n") || strpbrk(name, ": \r\n")) {
+            return cubby_fail(error, CUBBY_INVALID, "the header %s must be one line of text", name);
+        }
+    }
+    return 0;
+}
+
+int websocket_connect(websocket_loop *loop, const char *address, const websocket_options *options,
+                      cubby_wait wait, websocket **socket, cubby_error *error) {
+    const websocket_options defaults = {0};
+    options = options ?: &defaults;
+    net_address parsed;
+    CUBBY_TRY(address_parse_url(address, &parsed, error));
+    CUBBY_TRY(headers_check(options->headers, error));
+    cubby_error cause;
+    int status =
+        (parsed.unix_path ? dial_unix : dial_tcp)(loop, &parsed, options, wait, socket, &cause);
+    if (status < 0) {
+        return cubby_fail(error, status, "cannot connect to %s: %s",
+                          parsed.unix_path ?: parsed.authority, cause.message);
+    }
+    return 0;
+}
+
+int websocket_adopt_take(websocket_loop *loop, int fd, const websocket_options *options,
+                         cubby_wait wait, websocket **socket, cubby_error *error) {
+    const websocket_options defaults = {0};
+    websocket *made = websocket_new(loop, options ?: &defaults);
+    if (!made) {
+        cubby_fd_clear(&fd);
+        return cubby_fail_memory(error);
+    }
+    made->fd = fd;
+    return websocket_open_take(made, wait, socket, error);
+}
+
+const char *websocket_subprotocol(const websocket *socket) {
+    return socket->agreed;
+}
+
+cubby_cancel *websocket_ended(websocket *socket) {
+    return socket->ended;
+}
+
+/* With no `wait` it never blocks. Gives 1 if the I/O thread has to be told. */
+static int outgoing_add(websocket *socket, bool binary, cubby_buffer *bytes, const cubby_wait *wait,
+                        cubby_error *error) {
+    CUBBY_LOCK(&socket->mutex);
+    while (wait && !socket->closing && !socket->finished && queue_full(&socket->outgoing)) {
+        CUBBY_TRY(cubby_wait_cond(*wait, &socket->outgoing.changed, &socket->mutex,
+                                  "the peer to read", error));
+    }
+    if (socket->closing || socket->finished) {
+        return ending_report(socket, error);
+    }
+    if (socket->outgoing.count >= MAX_POSTED_COUNT) {
+        return cubby_fail(error, CUBBY_BUSY, "the peer has left %d messages unread",
+                          MAX_POSTED_COUNT);
+    }
+    queued_message *message = malloc(sizeof *message);
+    if (!message) {
+        return cubby_fail_memory(error);
+    }
+    *message = (queued_message){.bytes = *bytes, .binary = binary};
+    *bytes = cubby_buffer_init(bytes->max_bytes);
+    queue_push_take(&socket->outgoing, message);
+    return socket->outgoing.count == 1;
+}
+
+static int message_send(websocket *socket, bool binary, cubby_buffer *bytes, const cubby_wait *wait,
+                        cubby_error *error) {
+    CUBBY_TRY(cubby_buffer_check(bytes, "the message", error));
+    if (bytes->size > socket->max_send_bytes) {
+        return cubby_fail(error, CUBBY_TOO_LARGE,
+                          "the message is %zu bytes, and the peer takes at most %zu", bytes->size,
+                          socket->max_send_bytes);
+    }
+    int first = outgoing_add(socket, binary, bytes, wait, error);
+    CUBBY_TRY(first);
+    if (first) {
+        websocket_loop_notify(socket);
+    }
+    return 0;
+}
+
+int websocket_send_take(websocket *socket, bool binary, cubby_buffer *bytes, cubby_wait wait,
+                        cubby_error *error) {
+    return message_send(socket, binary, bytes, &wait, error);
+}
+
+int websocket_post_take(websocket *socket, bool binary, cubby_buffer *bytes, cubby_error *error) {
+    return message_send(socket, binary, bytes, NULL, error);
+}
+
+int websocket_send(websocket *socket, bool binary, cubby_text bytes, cubby_wait wait,
+                   cubby_error *error) {
+    CUBBY_AUTO_BUFFER cubby_buffer copy = cubby_buffer_init(socket->max_send_bytes);
+    cubby_buffer_append_text(&copy, bytes);
+    return message_send(socket, binary, &copy, &wait, error);
+}
+
+/* Gives 1 if the I/O thread should read again. */
+static int incoming_take(websocket *socket, cubby_wait wait, queued_message **message,
+                         cubby_error *error) {
+    CUBBY_LOCK(&socket->mutex);
+    while (!(*message = queue_pop(&socket->incoming))) {
+        if (socket->closing || socket->finished) {
+            return ending_report(socket, error);
+        }
+        CUBBY_TRY(
+            cubby_wait_cond(wait, &socket->incoming.changed, &socket->mutex, "a message", error));
+    }
+    bool resume = socket->reading_paused && !queue_full(&socket->incoming);
+    socket->reading_paused &= !resume;
+    return resume;
+}
+
+int websocket_receive_or_head(websocket *socket, cubby_wait wait, cubby_value **message,
+                              cubby_error *error) {
+    queued_message *taken = NULL;
+    int resume = incoming_take(socket, wait, &taken, error);
+    if (!taken) {
+        return resume;
+    }
+    if (resume) {
+        websocket_loop_notify(socket);
+    }
+    bool cut = taken->cut;
+    CUBBY_AUTO_VALUE cubby_value *made =
+        taken->binary ? cubby_bytes_take(&taken->bytes) : cubby_string_take(&taken->bytes);
+    message_free(taken);
+    if (cubby_value_failed(made)) {
+        return cubby_fail_memory(error);
+    }
+    *message = CUBBY_MOVE(made);
+    return cut ? cubby_fail(error, CUBBY_TOO_LARGE, "a message is over the limit of %zu bytes",
+                            socket->max_receive_bytes)
+               : 0;
+}
+
+int websocket_receive(websocket *socket, cubby_wait wait, cubby_value **message,
+                      cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *received = NULL;
+    CUBBY_TRY(websocket_receive_or_head(socket, wait, &received, error));
+    *message = CUBBY_MOVE(received);
+    return 0;
+}
+
+void websocket_close(websocket *socket, int code, const char *reason) {
+    {
+        CUBBY_LOCK(&socket->mutex);
+        if (socket->closing || socket->finished) {
+            return;
+        }
+        cubby_text kept =
+            cubby_text_head_bytes(cubby_text_of(reason), sizeof socket->close_reason - 1);
+        snprintf(socket->close_reason, sizeof socket->close_reason, "%.*s", (int)kept.size,
+                 kept.data);
+        socket->close_code = code;
+        socket->closing = true;
+        socket->reading_paused = false;
+        if (socket->ending.code == 0) {
+            cubby_fail(&socket->ending, CUBBY_DISCONNECTED, "the connection was closed%s%s",
+                       kept.size ? ": " : "", socket->close_reason);
+        }
+        pthread_cond_broadcast(&socket->incoming.changed);
+        pthread_cond_broadcast(&socket->outgoing.changed);
+    }
+    cubby_cancel_set(socket->ended);
+    websocket_loop_notify(socket);
+}
+
+void websocket_free(websocket *socket) {
+    if (!socket) {
+        return;
+    }
+    websocket_close(socket, 1000, "");
+    {
+        CUBBY_LOCK(&socket->mutex);
+        cubby_wait wait = cubby_wait_for(DRAIN_TIMEOUT_MS);
+        while (socket->established && !socket->finished &&
+               cubby_wait_cond(wait, &socket->outgoing.changed, &socket->mutex, "a close", NULL) ==
+                   0) {
+        }
+        socket->abandoned = true;
+    }
+    websocket_loop_notify(socket);
+    websocket_release(socket);
+}

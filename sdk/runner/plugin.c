@@ -1,0 +1,138 @@
+/* A running instance of a plugin: one thread that keeps it connected. */
+#include "sdk/runner/manifest.h"
+#include "sdk/runner/session.h"
+
+#include <cubby/encoding.h>
+#include <cubby/log.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+
+#define FIRST_PAUSE_MS 100
+#define MAX_PAUSE_MS 15000
+#define STEADY_SESSION_MS 5000 /* One that lasted this long starts the back-off afresh. */
+
+struct cubby_plugin {
+    session_settings settings;
+    pthread_t thread;
+    cubby_error ending;
+    atomic_int references; /* One for `wait`, one for `stop`. */
+};
+
+/* Up to a quarter more, so that many plugins do not all come back at once. */
+static int64_t pause_spread(int64_t pause_ms) {
+    char digits[3];
+    cubby_random_hex(digits, sizeof digits);
+    return pause_ms + pause_ms * strtol(digits, NULL, 16) / 1024;
+}
+
+static void sessions_run(const session_settings *settings, websocket_loop *loop,
+                         cubby_error *error) {
+    bool ever_registered = false;
+    for (int64_t pause_ms = FIRST_PAUSE_MS;;) {
+        int64_t began_ms = cubby_now_ms();
+        bool registered = false;
+        int status = session_run(settings, loop, &registered, error);
+        ever_registered |= registered;
+
+        /* Trying again mends neither a bad address nor a token that was never right. */
+        if (!(settings->flags & CUBBY_PLUGIN_RECONNECT) || cubby_cancel_is_set(settings->stop) ||
+            status == CUBBY_INVALID || (status == CUBBY_DENIED && !ever_registered)) {
+            return;
+        }
+        if (registered && cubby_now_ms() - began_ms >= STEADY_SESSION_MS) {
+            pause_ms = FIRST_PAUSE_MS;
+        }
+        int64_t spread_ms = pause_spread(pause_ms);
+        cubby_log(CUBBY_LOG_WARNING, "%s; trying again in %.1f s", error->message,
+                  (double)spread_ms / 1000);
+        if (cubby_wait_sleep((cubby_wait){CUBBY_NEVER, settings->stop}, spread_ms, "the host",
+                             error) < 0) {
+            return;
+        }
+        pause_ms = pause_ms * 2 < MAX_PAUSE_MS ? pause_ms * 2 : MAX_PAUSE_MS;
+    }
+}
+
+static void *plugin_main(void *argument) {
+    cubby_plugin *plugin = argument;
+    websocket_loop *loop = NULL;
+    if (websocket_loop_new(&loop, &plugin->ending) == 0) {
+        sessions_run(&plugin->settings, loop, &plugin->ending);
+        websocket_loop_free(loop);
+    }
+    if (cubby_cancel_is_set(plugin->settings.stop)) {
+        plugin->ending = (cubby_error){0};
+    }
+    return NULL;
+}
+
+static void plugin_free(cubby_plugin *plugin) {
+    if (plugin) {
+        cubby_value_free(plugin->settings.manifest);
+        cubby_cancel_free(plugin->settings.stop);
+        free(plugin->settings.address);
+        free(plugin->settings.token);
+        free(plugin);
+    }
+}
+
+static void plugin_release(cubby_plugin *plugin) {
+    if (atomic_fetch_sub(&plugin->references, 1) == 1) {
+        plugin_free(plugin);
+    }
+}
+
+static int plugin_begin(cubby_plugin *plugin, const char *manifest, cubby_runner *runner,
+                        const cubby_plugin_options *options, cubby_error *error) {
+    if (!options || options->size < offsetof(cubby_plugin_options, token) + sizeof options->token ||
+        !options->address) {
+        return cubby_fail(error, CUBBY_INVALID, "the plugin's options need a size and an address");
+    }
+    session_settings *settings = &plugin->settings;
+    *settings = (session_settings){.runner = runner,
+                                   .address = strdup(options->address),
+                                   .token = strdup(options->token ?: ""),
+                                   .flags = options->flags,
+                                   .stop = cubby_cancel_new(NULL)};
+    if (!settings->address || !settings->token || !settings->stop) {
+        return cubby_fail_memory(error);
+    }
+    CUBBY_TRY(manifest_parse(cubby_text_of(manifest), &settings->manifest, error));
+    atomic_init(&plugin->references, 2);
+    errno = pthread_create(&plugin->thread, NULL, plugin_main, plugin);
+    return errno ? cubby_fail_errno(error, "cannot start the plugin's thread") : 0;
+}
+
+static void message_give(const cubby_error *error, char *message, size_t size) {
+    if (message && size > 0) {
+        cubby_text kept = cubby_text_head_bytes(cubby_text_of(error->message), size - 1);
+        snprintf(message, size, "%.*s", (int)kept.size, kept.data);
+    }
+}
+
+cubby_plugin *cubby_plugin_start(const char *manifest, cubby_runner *runner,
+                                 const cubby_plugin_options *options, char *message, size_t size) {
+    cubby_error error;
+    cubby_plugin *plugin = calloc(1, sizeof *plugin);
+    if ((plugin ? plugin_begin(plugin, manifest, runner, options, &error)
+                : cubby_fail_memory(&error)) < 0) {
+        message_give(&error, message, size);
+        plugin_free(plugin);
+        return NULL;
+    }
+    return plugin;
+}
+
+int cubby_plugin_wait(cubby_plugin *plugin, char *message, size_t size) {
+    pthread_join(plugin->thread, NULL);
+    int status = plugin->ending.code;
+    message_give(&plugin->ending, message, size);
+    plugin_release(plugin);
+    return status;
+}
+
+void cubby_plugin_stop(cubby_plugin *plugin) {
+    cubby_cancel_set(plugin->settings.stop);
+    plugin_release(plugin);
+}
