@@ -25,6 +25,7 @@ void link_end(rpc *link, const cubby_error *cause) {
         }
         calls_wake(link);
         requests_wake(link);
+        pthread_cond_broadcast(&link->all_answered);
         pthread_cond_broadcast(&link->reader_wanted);
     }
     websocket_close(link->socket, 1000, "");
@@ -152,6 +153,7 @@ static void link_destroy(rpc *link) {
     cubby_cancel_free(link->ended);
     pthread_cond_destroy(&link->reader_wanted);
     pthread_cond_destroy(&link->room_made);
+    pthread_cond_destroy(&link->all_answered);
     pthread_mutex_destroy(&link->mutex);
     free(link->threads);
     free(link);
@@ -170,6 +172,7 @@ int rpc_open_take(websocket *socket, const rpc_options *options, rpc **link, cub
     made->last_id = first_id();
     pthread_mutex_init(&made->mutex, NULL);
     pthread_cond_init(&made->room_made, NULL);
+    pthread_cond_init(&made->all_answered, NULL);
     pthread_cond_init(&made->reader_wanted, NULL);
     *link = made;
     int status = link_start(made, error);
@@ -181,6 +184,17 @@ int rpc_open_take(websocket *socket, const rpc_options *options, rpc **link, cub
 
 cubby_cancel *rpc_ended(rpc *link) {
     return link->ended;
+}
+
+int rpc_drain(rpc *link, cubby_wait wait, cubby_error *error) {
+    CUBBY_LOCK(&link->mutex);
+    link->draining = true;
+    while (link->unanswered_count > 0) {
+        CUBBY_TRY(link_check(link, error));
+        CUBBY_TRY(
+            cubby_wait_cond(wait, &link->all_answered, &link->mutex, "running requests", error));
+    }
+    return 0;
 }
 
 void rpc_close(rpc *link) {

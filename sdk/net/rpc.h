@@ -31,6 +31,10 @@ cubby_cancel *rpc_ended(rpc *link);
 /* Once it has ended, fails with CUBBY_DISCONNECTED and the cause; until then gives 0. */
 int rpc_check(rpc *link, cubby_error *error);
 
+/* Refuses new requests, and blocks until those being served have their answers queued. To close
+ * with a code of your own after it, call websocket_close() on the link's socket. */
+int rpc_drain(rpc *link, cubby_wait wait, cubby_error *error);
+
 /* Ends the connection: pending calls fail and requests are cancelled. Does not block. */
 void rpc_close(rpc *link);
 

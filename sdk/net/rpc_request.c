@@ -142,11 +142,22 @@ static int request_check(rpc *link, const cubby_value *message, cubby_error *err
     if (!link->options.handler) {
         return cubby_fail(error, CUBBY_NOT_FOUND, "the action %s is not served here", action);
     }
+    return 0;
+}
+
+static int request_enlist(rpc_request *request, cubby_error *error) {
+    rpc *link = request->link;
     CUBBY_LOCK(&link->mutex);
+    if (link->draining) {
+        return cubby_fail(error, CUBBY_UNAVAILABLE, "the peer is shutting down");
+    }
     if (link->request_count >= link->options.max_requests) {
         return cubby_fail(error, CUBBY_BUSY, "the connection is busy with %zu requests",
                           link->request_count);
     }
+    LIST_INSERT_HEAD(&link->requests, request, next);
+    link->request_count++;
+    link->unanswered_count++;
     return 0;
 }
 
@@ -164,9 +175,6 @@ static rpc_request *request_new(rpc *link, int64_t id, const cubby_value *messag
                              .windowed = cubby_get_int(message, "stream_flow_control", 0) == 1,
                              .references = 1};
     pthread_cond_init(&request->may_send, NULL);
-    CUBBY_LOCK(&link->mutex);
-    LIST_INSERT_HEAD(&link->requests, request, next);
-    link->request_count++;
     return request;
 }
 
@@ -182,10 +190,13 @@ rpc_request *request_admit(rpc *link, const cubby_value *message) {
     cubby_error error;
     if (request_check(link, message, &error) == 0) {
         rpc_request *request = request_new(link, id, message);
-        if (request) {
+        if (!request) {
+            cubby_fail_memory(&error);
+        } else if (request_enlist(request, &error) < 0) {
+            request_release(request);
+        } else {
             return request;
         }
-        cubby_fail_memory(&error);
     }
     request_refuse_id(link, id, &error);
     return NULL;
@@ -230,6 +241,11 @@ void request_serve_take(rpc_request *request, const cubby_error *refusal) {
         answer_send(request, answer);
     }
     request_release(request);
+
+    CUBBY_LOCK(&link->mutex);
+    if (--link->unanswered_count == 0) {
+        pthread_cond_broadcast(&link->all_answered);
+    }
 }
 
 rpc *rpc_request_link(const rpc_request *request) {

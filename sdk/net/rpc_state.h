@@ -33,6 +33,9 @@ struct rpc {
 
     LIST_HEAD(, rpc_request) requests;
     size_t request_count;
+    size_t unanswered_count; /* Those, and the ones whose answers are being queued. */
+    bool draining;
+    pthread_cond_t all_answered;
 
     pthread_t *threads;
     size_t thread_count;
