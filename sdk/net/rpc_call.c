@@ -36,8 +36,8 @@ struct cubby_call {
     pthread_cond_t *waiter;
     bool in_flight; /* It holds one of the link's places. */
     bool sent;
-    bool streaming; /* It is read with cubby_call_next(). */
-    bool complete;  /* The peer has sent its last word. */
+    bool streaming;     /* It is read with cubby_call_next(). */
+    bool complete;      /* The peer has sent its last word. */
     cubby_value *fault; /* {code, message} of what went wrong on this side. */
 };
 
@@ -298,7 +298,8 @@ static void ack_post(cubby_call *call, int64_t index) {
         }
         id = ++call->link->last_id;
     }
-    cubby_value *data = CUBBY_OBJECT_OF({"seq_id", cubby_int(call->id)}, {"index", cubby_int(index)});
+    cubby_value *data =
+        CUBBY_OBJECT_OF({"seq_id", cubby_int(call->id)}, {"index", cubby_int(index)});
     wire_post_take(call->link, request_new_take(id, RPC_STREAM_ACK, data, call->context));
 }
 

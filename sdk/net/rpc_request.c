@@ -182,7 +182,8 @@ rpc_request *request_admit(rpc *link, const cubby_value *message) {
     int64_t id = cubby_get_int(message, "seq_id", RPC_NO_ID);
     for (size_t i = 0; i < CUBBY_COUNT(built_in); i++) {
         if (cubby_text_equals(cubby_get_text(message, "action"), built_in[i].action)) {
-            CUBBY_AUTO_VALUE cubby_value *data = built_in[i].serve(link, cubby_get(message, "data"));
+            CUBBY_AUTO_VALUE cubby_value *data =
+                built_in[i].serve(link, cubby_get(message, "data"));
             wire_post_take(link, response_new(id, data, "continue", 0));
             return NULL;
         }

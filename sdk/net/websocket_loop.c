@@ -12,16 +12,6 @@
 #define HANDSHAKE_TIMEOUT_S 60
 #define PLAIN_PROTOCOL "cubby"
 
-/* libwebsockets fixes these three for each virtual host, so one is made for each mix in use. */
-typedef struct profile {
-    SLIST_ENTRY(profile) next;
-    char subprotocol[WEBSOCKET_SUBPROTOCOL_SIZE];
-    bool tls;
-    bool ipv6;
-    struct lws_protocols protocols[3];
-    struct lws_vhost *vhost;
-} profile;
-
 struct websocket_loop {
     struct lws_context *context;
     pthread_t thread;
@@ -31,7 +21,10 @@ struct websocket_loop {
     bool stopping;
 
     /* The I/O thread's own. */
-    SLIST_HEAD(, profile) profiles;
+    struct lws_vhost *server;
+    struct lws_vhost *clients[2][2]; /* By TLS and IPv6, each made on first use. */
+    struct lws_protocols protocols[3];
+    char subprotocol[WEBSOCKET_SUBPROTOCOL_SIZE]; /* The second one's name. */
     unsigned char frame[LWS_PRE + FRAGMENT_BYTES];
 };
 
@@ -69,9 +62,9 @@ static int on_headers(websocket *socket, unsigned char **at, size_t room) {
         char name[128];
         lws_snprintf(name, sizeof name, "%s:", cubby_key_at(socket->dial.headers, i).data);
         cubby_text text = cubby_as_text(cubby_at(socket->dial.headers, i));
-        if (text.size > room || lws_add_http_header_by_name(socket->connection, (uint8_t *)name,
-                                                            (const uint8_t *)text.data,
-                                                            (int)text.size, at, end)) {
+        if (text.size > room ||
+            lws_add_http_header_by_name(socket->connection, (uint8_t *)name,
+                                        (const uint8_t *)text.data, (int)text.size, at, end)) {
             ending_note(socket, CUBBY_TOO_LARGE, "the request's headers are too long");
             return -1;
         }
@@ -79,9 +72,24 @@ static int on_headers(websocket *socket, unsigned char **at, size_t room) {
     return 0;
 }
 
-static void on_established(websocket *socket, bool agreed) {
+/* Comes just before libwebsockets matches the client's offer against the protocols' names. It
+ * would drop a client that offers only others without a word. */
+static int on_upgrade(websocket *socket) {
+    memcpy(socket->loop->subprotocol, socket->offered, sizeof socket->offered);
+    char offer[128] = "";
+    if (lws_hdr_copy(socket->connection, offer, sizeof offer, WSI_TOKEN_PROTOCOL) == 0 ||
+        (*socket->offered && strstr(offer, socket->offered))) {
+        return 0;
+    }
+    const char *reason = "none of the offered websocket subprotocols is served; offer none";
+    ending_note(socket, CUBBY_INVALID, reason);
+    lws_return_http_status(socket->connection, HTTP_STATUS_BAD_REQUEST, reason);
+    return -1;
+}
+
+static void on_established(websocket *socket) {
     CUBBY_LOCK(&socket->mutex);
-    if (agreed) {
+    if (lws_hdr_total_length(socket->connection, WSI_TOKEN_PROTOCOL) > 0) {
         memcpy(socket->agreed, socket->offered, sizeof socket->agreed);
     }
     socket->established = true;
@@ -122,7 +130,8 @@ static void piece_append(queued_message *message, const void *data, size_t size)
     }
     cubby_text first = bytes->size ? cubby_buffer_text(bytes) : (cubby_text){data, size};
     cubby_buffer head = cubby_buffer_init(CUT_HEAD_BYTES);
-    cubby_buffer_append(&head, first.data, first.size < CUT_HEAD_BYTES ? first.size : CUT_HEAD_BYTES);
+    cubby_buffer_append(&head, first.data,
+                        first.size < CUT_HEAD_BYTES ? first.size : CUT_HEAD_BYTES);
     cubby_buffer_clear(bytes);
     *bytes = head;
     message->cut = true;
@@ -218,11 +227,11 @@ static int on_event(struct lws *connection, enum lws_callback_reasons reason, vo
     switch (reason) {
     case LWS_CALLBACK_CLIENT_APPEND_HANDSHAKE_HEADER:
         return on_headers(socket, data, size);
+    case LWS_CALLBACK_HTTP_CONFIRM_UPGRADE:
+        return on_upgrade(socket);
     case LWS_CALLBACK_CLIENT_ESTABLISHED:
-        on_established(socket, lws_hdr_total_length(connection, WSI_TOKEN_PROTOCOL) > 0);
-        return 0;
     case LWS_CALLBACK_ESTABLISHED:
-        on_established(socket, strcmp(lws_get_protocol(connection)->name, socket->offered) == 0);
+        on_established(socket);
         return 0;
     case LWS_CALLBACK_RECEIVE:
     case LWS_CALLBACK_CLIENT_RECEIVE:
@@ -246,41 +255,25 @@ static int on_event(struct lws *connection, enum lws_callback_reasons reason, vo
     }
 }
 
-static struct lws_vhost *vhost_find(websocket_loop *loop, const char *subprotocol, bool tls,
-                                    bool ipv6) {
-    profile *at;
-    SLIST_FOREACH(at, &loop->profiles, next) {
-        if (at->vhost && at->tls == tls && at->ipv6 == ipv6 &&
-            strcmp(at->subprotocol, subprotocol) == 0) {
-            return at->vhost;
-        }
-    }
-    at = calloc(1, sizeof *at);
-    if (!at) {
-        return NULL;
-    }
-    SLIST_INSERT_HEAD(&loop->profiles, at, next);
-    lws_strncpy(at->subprotocol, subprotocol, sizeof at->subprotocol);
-    at->tls = tls;
-    at->ipv6 = ipv6;
-    at->protocols[0] = (struct lws_protocols){.name = PLAIN_PROTOCOL,
-                                              .callback = on_event,
-                                              .rx_buffer_size = FRAGMENT_BYTES,
-                                              .tx_packet_size = FRAGMENT_BYTES};
-    if (*subprotocol) {
-        at->protocols[1] = at->protocols[0];
-        at->protocols[1].name = at->subprotocol;
-    }
+static struct lws_vhost *vhost_new(websocket_loop *loop, int port, uint64_t options) {
     struct lws_context_creation_info settings = {
-        .port = CONTEXT_PORT_NO_LISTEN_SERVER,
-        .protocols = at->protocols,
-        .options = (tls ? LWS_SERVER_OPTION_DO_SSL_GLOBAL_INIT : 0) |
-                   (ipv6 ? 0 : LWS_SERVER_OPTION_DISABLE_IPV6),
+        .port = port,
+        .protocols = loop->protocols,
+        .options = options,
         .http_proxy_address = "", /* NULL would read http_proxy from the environment. */
         .retry_and_idle_policy = &trusting,
     };
-    at->vhost = lws_create_vhost(loop->context, &settings);
-    return at->vhost;
+    return lws_create_vhost(loop->context, &settings);
+}
+
+static struct lws_vhost *client_vhost(websocket_loop *loop, bool tls, bool ipv6) {
+    struct lws_vhost **vhost = &loop->clients[tls][ipv6];
+    if (!*vhost) {
+        *vhost = vhost_new(loop, CONTEXT_PORT_NO_LISTEN,
+                           (tls ? LWS_SERVER_OPTION_DO_SSL_GLOBAL_INIT : 0) |
+                               (ipv6 ? 0 : LWS_SERVER_OPTION_DISABLE_IPV6));
+    }
+    return *vhost;
 }
 
 static void dial_start(websocket *socket) {
@@ -290,7 +283,7 @@ static void dial_start(websocket *socket) {
     bool tls = cubby_get_bool(plan, "tls", false);
     struct lws_client_connect_info settings = {
         .context = socket->loop->context,
-        .vhost = vhost_find(socket->loop, "", tls, !local && strchr(address, ':')),
+        .vhost = client_vhost(socket->loop, tls, !local && strchr(address, ':')),
         .address = address,
         .port = (int)cubby_get_int(plan, "port", 0),
         .host = cubby_get_string(plan, "authority", ""),
@@ -312,8 +305,7 @@ static void dial_start(websocket *socket) {
 }
 
 static void adopt_start(websocket *socket) {
-    struct lws_vhost *vhost = vhost_find(socket->loop, socket->offered, false, false);
-    socket->connection = vhost ? lws_adopt_socket_vhost(vhost, cubby_fd_move(&socket->fd)) : NULL;
+    socket->connection = lws_adopt_socket_vhost(socket->loop->server, cubby_fd_move(&socket->fd));
     if (socket->connection) {
         lws_set_opaque_user_data(socket->connection, socket);
     } else {
@@ -387,11 +379,6 @@ static void loop_destroy(websocket_loop *loop) {
     if (loop->context) {
         lws_context_destroy(loop->context);
     }
-    while (!SLIST_EMPTY(&loop->profiles)) {
-        profile *first = SLIST_FIRST(&loop->profiles);
-        SLIST_REMOVE_HEAD(&loop->profiles, next);
-        free(first);
-    }
     pthread_mutex_destroy(&loop->mutex);
     free(loop);
 }
@@ -434,10 +421,15 @@ int websocket_loop_new(websocket_loop **loop, cubby_error *error) {
     }
     pthread_mutex_init(&made->mutex, NULL);
     STAILQ_INIT(&made->changed);
+    made->protocols[0] = (struct lws_protocols){.name = PLAIN_PROTOCOL,
+                                                .callback = on_event,
+                                                .rx_buffer_size = FRAGMENT_BYTES,
+                                                .tx_packet_size = FRAGMENT_BYTES};
+    made->protocols[1] = made->protocols[0];
+    made->protocols[1].name = made->subprotocol;
     made->context = context_new();
-
-    /* Without a virtual host, lws_service() would not block. */
-    if (!made->context || !vhost_find(made, "", false, false) || !thread_start(made)) {
+    made->server = made->context ? vhost_new(made, CONTEXT_PORT_NO_LISTEN_SERVER, 0) : NULL;
+    if (!made->server || !thread_start(made)) {
         loop_destroy(made);
         return cubby_fail(error, CUBBY_SYSTEM,
                           "cannot start the websocket thread: it needs /dev/urandom, "

@@ -12,7 +12,7 @@
 #define TOP_KEYS "format author name version label description repository runner "
 #define RUNNER_KEYS "usages events capabilities permissions config "
 #define USAGES "agent event "
-#define CAPABILITIES                                                                       \
+#define CAPABILITIES                                                                         \
     "streaming tool_calling knowledge_retrieval multimodal_input skill_authoring interrupt " \
     "steering interactions "
 #define RESOURCES "models tools knowledge_bases history events storage interactions "
@@ -157,7 +157,8 @@ static int manifest_check(const cubby_value *manifest, cubby_error *error) {
     CUBBY_TRY(
         require(texts_valid(cubby_get(manifest, "description")), "description", TEXTS_RULE, error));
     const cubby_value *repository = cubby_get(manifest, "repository");
-    CUBBY_TRY(require(!repository || cubby_as_string(repository, NULL), "repository", "a URL", error));
+    CUBBY_TRY(
+        require(!repository || cubby_as_string(repository, NULL), "repository", "a URL", error));
     return runner_check(cubby_get(manifest, "runner"), error);
 }
 

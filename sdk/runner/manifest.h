@@ -18,7 +18,8 @@
 #define MANIFEST_RUNNER_CLASS "CubbyRunner"
 
 /* Whether `name` may be an author or a plugin's name, and so a part of a path or a URL. */
-#define MANIFEST_NAME_RULE "1 to 64 ASCII letters, digits, '-' or '_', starting with a letter or digit"
+#define MANIFEST_NAME_RULE \
+    "1 to 64 ASCII letters, digits, '-' or '_', starting with a letter or digit"
 bool manifest_name_valid(const char *name);
 
 /* CUBBY_INVALID names the field and what it should hold. Refuses a newer format. */

@@ -66,10 +66,10 @@ static int event_check(const cubby_value *event, const char *type, cubby_error *
 
 int cubby_run_emit(cubby_run *run, const char *type, const cubby_value *data,
                    const cubby_value *usage, cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *event = CUBBY_OBJECT_OF(
-        {"run_id", cubby_string(cubby_run_id(run))}, {"type", cubby_string(type)},
-        {"data", data ? cubby_value_ref(data) : cubby_object()},
-        {"usage", usage ? cubby_value_ref(usage) : NULL});
+    CUBBY_AUTO_VALUE cubby_value *event =
+        CUBBY_OBJECT_OF({"run_id", cubby_string(cubby_run_id(run))}, {"type", cubby_string(type)},
+                        {"data", data ? cubby_value_ref(data) : cubby_object()},
+                        {"usage", usage ? cubby_value_ref(usage) : NULL});
     CUBBY_TRY(event_check(event, type, error));
 
     cubby_wait wait = cubby_run_wait(run);

@@ -68,14 +68,10 @@ static const struct {
     const char *action;
     cubby_value *(*answer)(session *state, const cubby_value *data);
 } actions[] = {
-    {"initialize_plugin", initialize},
-    {"get_plugin_container", container_new},
-    {"emit_event", event_pass},
-    {"get_plugin_icon", no_file},
-    {"get_plugin_readme", no_file},
-    {"get_plugin_assets_file", no_file},
-    {"plugin_diagnostic", NULL},
-    {"shutdown", NULL},
+    {"initialize_plugin", initialize}, {"get_plugin_container", container_new},
+    {"emit_event", event_pass},        {"get_plugin_icon", no_file},
+    {"get_plugin_readme", no_file},    {"get_plugin_assets_file", no_file},
+    {"plugin_diagnostic", NULL},       {"shutdown", NULL},
 };
 
 static int request_handle(void *user, rpc_request *request, cubby_value **reply,
@@ -139,7 +135,8 @@ int session_run(const session_settings *settings, websocket_loop *loop, bool *re
     if (status == 0) {
         *registered = true;
         cubby_log(settings->flags & CUBBY_PLUGIN_RECONNECT ? CUBBY_LOG_INFO : CUBBY_LOG_DEBUG,
-                  "%s is registered with its host", cubby_get_string(settings->manifest, "name", ""));
+                  "%s is registered with its host",
+                  cubby_get_string(settings->manifest, "name", ""));
         status = end_wait(link, settings->stop, error);
     }
     rpc_free(link);
