@@ -3,7 +3,7 @@
 #ifndef TOOLS_PACKAGE_INSTALLED_H
 #define TOOLS_PACKAGE_INSTALLED_H
 
-#include <cubby/buffer.h>
+#include "tools/package/package.h"
 
 /* Appends the folder that holds the installed packages. It need not exist. */
 int installed_folder(cubby_buffer *path, cubby_error *error);
@@ -11,5 +11,9 @@ int installed_folder(cubby_buffer *path, cubby_error *error);
 /* Appends the path of the .so of the installed plugin `name`, ready for dlopen(). Without one,
  * fails with CUBBY_NOT_FOUND and a message that says how to install it. */
 int installed_find(const char *name, cubby_buffer *path, cubby_error *error);
+
+/* Installs a package that package_read() has passed, replacing the same author's plugin of that
+ * name in one step. After a failure, or a crash, the old one is whole. Blocks. */
+int installed_add(const package *opened, cubby_error *error);
 
 #endif

@@ -1,0 +1,15 @@
+/* Installs a package into a running LangBot, through its HTTP API. Blocks. */
+#ifndef TOOLS_PACKAGE_UPLOAD_H
+#define TOOLS_PACKAGE_UPLOAD_H
+
+#include "tools/package/package.h"
+
+#include <cubby/wait.h>
+
+#define UPLOAD_KEY_VARIABLE "LANGBOT_API_KEY"
+
+/* `url` is the address of LangBot's web page. Succeeds once the plugin has started there. */
+int upload_package(const char *url, const char *api_key, cubby_text zip, const package *opened,
+                   cubby_wait wait, cubby_error *error);
+
+#endif
