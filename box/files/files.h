@@ -81,7 +81,7 @@ typedef struct files_search {
 
 /* Both give {matches, total, truncated_by?: "matches" | "bytes" | "scan" | "line"} and enter no
  * linked folder. A glob match is {path, is_folder, size, modified_ms}. A grep match is
- * {path, line, text}; binary files are skipped. */
+ * {path, line, text}; files with a NUL are skipped, and counted in `binary_files`. */
 int files_glob(files *files, const files_search *search, cubby_wait wait, cubby_value **found,
                cubby_error *error);
 int files_grep(files *files, const files_search *search, cubby_wait wait, cubby_value **found,

@@ -1,0 +1,14 @@
+/* The connection to one file service. */
+#ifndef BOX_FILES_LINK_H
+#define BOX_FILES_LINK_H
+
+#include "box/files/files.h"
+
+/* Sends one request, with `path` if that is not NULL. `reply` may be NULL, and is unchecked. */
+int files_ask_take(files *files, const char *operation, const char *path, cubby_value *request,
+                   cubby_wait wait, cubby_value **reply, cubby_error *error);
+
+/* For a reply that no sound service gives. Ends the connection. */
+int files_distrust(files *files, cubby_error *error);
+
+#endif

@@ -1,0 +1,24 @@
+/* What the file service can do. box/files/files.h has each operation's contract. */
+#ifndef BOX_INIT_FILES_OPERATIONS_H
+#define BOX_INIT_FILES_OPERATIONS_H
+
+#include "box/init/files/upload.h"
+
+typedef struct file_session {
+    int selected_fd;
+    upload upload;
+} file_session;
+
+typedef struct file_request {
+    file_session *session;
+    const cubby_value *data;
+    const char *path;
+} file_request;
+
+/* `reply` is an empty object to fill. */
+typedef int file_operation(const file_request *request, cubby_value *reply, cubby_error *error);
+
+file_operation serve_stat, serve_list, serve_select, serve_read, serve_read_lines, serve_remove;
+file_operation serve_edit, serve_glob, serve_grep;
+
+#endif

@@ -1,0 +1,84 @@
+/* The file service's loop and its table of operations. */
+#include "box/init/files/service.h"
+
+#include "box/init/files/operations.h"
+#include "box/init/files/wire.h"
+
+#include <fcntl.h>
+#include <signal.h>
+
+static int serve_make_folder(const file_request *request, cubby_value *reply, cubby_error *error) {
+    (void)reply;
+    CUBBY_AUTO_CLOSE int fd = -1;
+    return folder_open_made(AT_FDCWD, request->path, 0755, &fd, error);
+}
+
+static int serve_upload_begin(const file_request *request, cubby_value *reply, cubby_error *error) {
+    (void)reply;
+    upload_target target = {request->path, cubby_get_bool(request->data, "append", false),
+                            cubby_get_bool(request->data, "no_links", false),
+                            (mode_t)cubby_get_int(request->data, "mode", 0) & 0777};
+    return upload_begin(&request->session->upload, &target, error);
+}
+
+static int serve_upload_write(const file_request *request, cubby_value *reply, cubby_error *error) {
+    (void)reply;
+    return upload_write(&request->session->upload, cubby_get_text(request->data, "bytes"), error);
+}
+
+static int serve_upload_finish(const file_request *request, cubby_value *reply,
+                               cubby_error *error) {
+    (void)reply;
+    return upload_finish(&request->session->upload, error);
+}
+
+static const struct {
+    const char *name;
+    file_operation *serve;
+} operations[] = {
+    {"stat", serve_stat},
+    {"list", serve_list},
+    {"make_folder", serve_make_folder},
+    {"select", serve_select},
+    {"read", serve_read},
+    {"read_lines", serve_read_lines},
+    {"remove", serve_remove},
+    {"upload_begin", serve_upload_begin},
+    {"upload_write", serve_upload_write},
+    {"upload_finish", serve_upload_finish},
+    {"edit", serve_edit},
+    {"glob", serve_glob},
+    {"grep", serve_grep},
+};
+
+static cubby_value *answer(file_session *session, const cubby_value *data) {
+    file_request request = {session, data, cubby_get_text(data, "path").data};
+    CUBBY_AUTO_VALUE cubby_value *reply = cubby_object();
+    cubby_error error = {CUBBY_INVALID, "unknown file operation"};
+    for (size_t i = 0; i < CUBBY_COUNT(operations); i++) {
+        if (cubby_text_equals(cubby_get_text(data, "operation"), operations[i].name) &&
+            operations[i].serve(&request, reply, &error) == 0) {
+            return CUBBY_MOVE(reply);
+        }
+    }
+    return CUBBY_OBJECT_OF({"failure", cubby_string(cubby_code_name(error.code))},
+                           {"message", cubby_string(error.message)});
+}
+
+int file_service_main(void) {
+    /* Past the file size limit, a write must fail with an error that can be reported. */
+    (void)signal(SIGXFSZ, SIG_IGN);
+    file_session session = {.selected_fd = -1, .upload = UPLOAD_NONE};
+    int result = 0;
+    while (result == 0) {
+        CUBBY_AUTO_VALUE cubby_value *request = NULL;
+        result = file_wire_receive(FILE_SERVICE_FD, cubby_wait_forever(), &request, NULL);
+        if (result == 0) {
+            CUBBY_AUTO_VALUE cubby_value *reply = answer(&session, request);
+            result = file_wire_send(FILE_SERVICE_FD, reply, cubby_wait_forever(), NULL);
+        }
+    }
+    cubby_fd_clear(&session.selected_fd);
+    upload_clear(&session.upload);
+    return result == CUBBY_DISCONNECTED ? 0 : 1;
+}

@@ -1,0 +1,136 @@
+/* Drafts, and how they become files. */
+#include "box/init/files/upload.h"
+
+#include "sdk/core/file.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+
+void upload_clear(upload *upload) {
+    place_clear(&upload->place);
+    cubby_fd_clear(&upload->draft_fd);
+    free(upload->path);
+    *upload = UPLOAD_NONE;
+}
+
+static int cannot_write(const upload *upload, cubby_error *error) {
+    return cubby_fail_errno(error, "cannot write %s", upload->path);
+}
+
+/* Finds the file's place, past a link if that is allowed. Gives 1 if the file is there. */
+static int find_target(upload *upload, bool no_links, struct stat *status, cubby_error *error) {
+    place *place = &upload->place;
+    if (cubby_text_ends_with(cubby_text_of(upload->path), "/")) {
+        return cubby_fail(error, CUBBY_INVALID, "%s is a directory's path: add the file's name",
+                          upload->path);
+    }
+    CUBBY_TRY(place_find(upload->path, PLACE_MAKE | (no_links ? PLACE_NO_LINKS : 0), place, error));
+    if (fstatat(place->folder_fd, place->name, status, AT_SYMLINK_NOFOLLOW) < 0) {
+        return errno == ENOENT ? 0 : cannot_write(upload, error);
+    }
+    if (S_ISLNK(status->st_mode) && !no_links) {
+        CUBBY_AUTO_FREE char *resolved = realpath(upload->path, NULL);
+        if (!resolved || stat(resolved, status) < 0) {
+            return place_fail(upload->path, error);
+        }
+        place_clear(place);
+        CUBBY_TRY(place_find(resolved, 0, place, error));
+    }
+    CUBBY_TRY(place_check_regular(upload->path, status, error));
+    return faccessat(place->folder_fd, place->name, W_OK, 0) < 0 ? cannot_write(upload, error) : 1;
+}
+
+static int open_draft(upload *upload, const upload_target *target, cubby_error *error) {
+    upload->path = strdup(target->path);
+    if (!upload->path) {
+        return cubby_fail_memory(error);
+    }
+    struct stat status = {0};
+    int exists = find_target(upload, target->no_links, &status, error);
+    CUBBY_TRY(exists);
+    upload->append = target->append;
+    upload->mode = target->mode ? target->mode : exists ? status.st_mode & 07777 : 0644;
+
+    /* A new inode would cut the file off from its other names, and from whoever appends to it. */
+    upload->in_place = exists && (target->append || status.st_nlink > 1);
+    upload->draft_fd = openat(upload->place.folder_fd, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    if (upload->draft_fd < 0 && (errno == EOPNOTSUPP || (exists && errno == EACCES))) {
+        upload->in_place = true;
+        upload->draft_fd = memfd_create("draft", MFD_CLOEXEC);
+    }
+    return upload->draft_fd < 0 ? cannot_write(upload, error) : 0;
+}
+
+static int clear_on_failure(upload *upload, int result) {
+    if (result < 0) {
+        upload_clear(upload);
+    }
+    return result;
+}
+
+int upload_begin(upload *upload, const upload_target *target, cubby_error *error) {
+    upload_clear(upload);
+    return clear_on_failure(upload, open_draft(upload, target, error));
+}
+
+static int check_begun(const upload *upload, cubby_error *error) {
+    return upload->path ? 0 : cubby_fail(error, CUBBY_INVALID, "no upload has begun");
+}
+
+int upload_write(upload *upload, cubby_text bytes, cubby_error *error) {
+    CUBBY_TRY(check_begun(upload, error));
+    return clear_on_failure(
+        upload, fd_write_all(upload->draft_fd, bytes, cubby_wait_forever(), upload->path, error));
+}
+
+static int rename_draft(const upload *upload, cubby_error *error) {
+    int folder_fd = upload->place.folder_fd;
+    char draft[32];
+    char passing[32];
+    (void)snprintf(draft, sizeof draft, "/proc/self/fd/%d", upload->draft_fd);
+    (void)snprintf(passing, sizeof passing, ".cubby-%08x%08x", arc4random(), arc4random());
+    if (fchmod(upload->draft_fd, upload->mode) < 0 || fsync(upload->draft_fd) < 0 ||
+        linkat(AT_FDCWD, draft, folder_fd, passing, AT_SYMLINK_FOLLOW) < 0) {
+        return cannot_write(upload, error);
+    }
+    if (renameat(folder_fd, passing, folder_fd, upload->place.name) < 0) {
+        int result = cannot_write(upload, error);
+        unlinkat(folder_fd, passing, 0);
+        return result;
+    }
+    return 0;
+}
+
+static int copy_draft(const upload *upload, cubby_error *error) {
+    CUBBY_AUTO_CLOSE int fd = openat(
+        upload->place.folder_fd, upload->place.name,
+        O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, upload->mode);
+    off_t size = lseek(upload->draft_fd, 0, SEEK_END);
+    off_t start = fd < 0 ? -1 : lseek(fd, 0, upload->append ? SEEK_END : SEEK_SET);
+
+    /* Taking the room first means that a full disk leaves the file as it was. */
+    if (start < 0 || (size > 0 && fallocate(fd, FALLOC_FL_KEEP_SIZE, start, size) < 0 &&
+                      errno != EOPNOTSUPP)) {
+        return cannot_write(upload, error);
+    }
+    for (off_t at = 0; at < size;) {
+        if (sendfile(fd, upload->draft_fd, &at, (size_t)(size - at)) <= 0) {
+            return cannot_write(upload, error);
+        }
+    }
+    if ((!upload->append && ftruncate(fd, size) < 0) || fchmod(fd, upload->mode) < 0 ||
+        fsync(fd) < 0) {
+        return cannot_write(upload, error);
+    }
+    return 0;
+}
+
+int upload_finish(upload *upload, cubby_error *error) {
+    CUBBY_TRY(check_begun(upload, error));
+    int result = upload->in_place ? copy_draft(upload, error) : rename_draft(upload, error);
+    upload_clear(upload);
+    return result;
+}
