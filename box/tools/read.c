@@ -1,0 +1,125 @@
+/* The `read` tool. `content` comes last in a result, so that a cut leaves the way to go on. */
+#include "box/tools/file_tool.h"
+
+#include <cubby/encoding.h>
+
+static int read_folder(files *files, const char *path, cubby_wait wait, cubby_value *result,
+                       cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *listing = NULL;
+    CUBBY_TRY(files_list(files, path, wait, &listing, error));
+    const cubby_value *entries = cubby_get(listing, "entries");
+    int64_t total = cubby_get_int(listing, "total", 0);
+    const char *cut = total > (int64_t)cubby_count(entries) ? "entries" : NULL;
+    CUBBY_AUTO_BUFFER cubby_buffer names = cubby_buffer_init(FILE_TOOL_MAX_BYTES);
+    for (size_t i = 0; i < cubby_count(entries); i++) {
+        cubby_text name = cubby_get_text(cubby_at(entries, i), "name");
+        if (names.size + 1 + name.size > names.max_bytes) {
+            cut = "bytes";
+            break;
+        }
+        cubby_buffer_append(&names, "\n", i > 0);
+        cubby_buffer_append_text(&names, name);
+    }
+    cubby_object_set_take(result, "is_directory", cubby_bool(true));
+    cubby_object_set_take(result, "total", cubby_int(total));
+    file_tool_set_truncation(result, cut);
+    cubby_object_set_take(result, "content", cubby_string_take(&names));
+    return 0;
+}
+
+static int read_base64(files *files, const cubby_value *arguments, cubby_wait wait,
+                       cubby_value *result, cubby_error *error) {
+    int64_t offset = cubby_get_int(arguments, "byte_offset", 0);
+    size_t max_bytes = (size_t)cubby_get_int(arguments, "max_bytes", 0);
+    files_source source = {cubby_get_string(arguments, "path", "")};
+    file_info info;
+    CUBBY_AUTO_BUFFER cubby_buffer bytes = cubby_buffer_init(max_bytes + 1);
+    CUBBY_TRY(files_select(files, &source, wait, &info, error));
+    CUBBY_TRY(files_read(files, offset, max_bytes + 1, &bytes, wait, error));
+    bool more = bytes.size > max_bytes;
+    int64_t length = (int64_t)(more ? max_bytes : bytes.size);
+    CUBBY_AUTO_BUFFER cubby_buffer content = cubby_buffer_init(2 * max_bytes + 8);
+    cubby_base64_encode(&content, (cubby_text){cubby_buffer_text(&bytes).data, (size_t)length});
+    CUBBY_AUTO_VALUE cubby_value *findings = CUBBY_OBJECT_OF(
+        {"encoding", cubby_string("base64")}, {"byte_offset", cubby_int(offset)},
+        {"length", cubby_int(length)}, {"size_bytes", cubby_int(info.size)},
+        {"has_more", cubby_bool(more)},
+        {"next_byte_offset", more ? cubby_int(offset + length) : cubby_null()},
+        {"max_bytes", cubby_int((int64_t)max_bytes)}, {"content", cubby_string_take(&content)});
+    cubby_object_merge(result, findings);
+    return 0;
+}
+
+static cubby_value *notice_of(cubby_text content, bool stuck) {
+    if (stuck) {
+        return cubby_string("The line at next_offset is longer than max_bytes. Skip it, or take a "
+                            "part of it with exec.");
+    }
+    if (!cubby_text_is_utf8(content)) {
+        return cubby_string("This is not UTF-8 text, and bad bytes show as U+FFFD. Convert it with "
+                            "iconv, or read it as base64.");
+    }
+    return NULL;
+}
+
+static int read_text(files *files, const cubby_value *arguments, cubby_wait wait,
+                     cubby_value *result, cubby_error *error) {
+    files_lines request = {
+        cubby_get_string(arguments, "path", ""), cubby_get_int(arguments, "offset", 1),
+        cubby_get_int(arguments, "limit", 0), cubby_get_int(arguments, "max_bytes", 0)};
+    CUBBY_AUTO_VALUE cubby_value *page = NULL;
+    CUBBY_TRY(files_read_lines(files, &request, wait, &page, error));
+    const char *cut = cubby_get_string(page, "truncated_by", NULL);
+    int64_t next = request.first_line + cubby_get_int(page, "lines", 0);
+    cubby_text content = cubby_get_text(page, "content");
+    CUBBY_AUTO_BUFFER cubby_buffer repaired = cubby_buffer_init(3 * FILE_TOOL_MAX_BYTES);
+    cubby_buffer_append_utf8(&repaired, content);
+    CUBBY_AUTO_VALUE cubby_value *findings = CUBBY_OBJECT_OF(
+        {"start_line", cubby_int(request.first_line)}, {"end_line", cubby_int(next - 1)},
+        {"next_offset", cut ? cubby_int(next) : cubby_null()},
+        {"max_lines", cubby_int(request.max_lines)}, {"max_bytes", cubby_int(request.max_bytes)},
+        {"notice", notice_of(content, cut && next == request.first_line)},
+        {"content", cubby_string_take(&repaired)});
+    file_tool_set_truncation(result, cut);
+    cubby_object_merge(result, findings);
+    return 0;
+}
+
+static int read_path(files *files, const cubby_value *arguments, cubby_wait wait,
+                     cubby_value *result, cubby_error *error) {
+    const char *path = cubby_get_string(arguments, "path", "");
+    file_info info;
+    CUBBY_TRY(files_stat(files, path, wait, &info, error));
+    if (info.is_folder) {
+        return read_folder(files, path, wait, result, error);
+    }
+    bool base64 = cubby_text_equals(cubby_get_text(arguments, "encoding"), "base64");
+    return (base64 ? read_base64 : read_text)(files, arguments, wait, result, error);
+}
+
+static int run_read(box *box, const cubby_value *arguments, cubby_wait wait, cubby_value **result,
+                    cubby_error *error) {
+    return file_tool_run(read_path, box, arguments, wait, result, error);
+}
+
+const tool read_tool = {
+    .name = "read",
+    .description = "Read a page of a file's lines, a range of its bytes as base64, or the names in "
+                   "a directory. If there is more, the result says where to go on.",
+    .parameters =
+        (const tool_parameter[]){
+            {"path", CUBBY_STRING, "A file or directory, such as /workspace/notes.txt.",
+             .required = true},
+            {"offset", CUBBY_INT, "The first line to give, counting from 1.", .default_number = 1,
+             .minimum = 1},
+            {"limit", CUBBY_INT, "The most lines to give.", .default_number = 2000, .minimum = 1,
+             .maximum = 10000},
+            {"max_bytes", CUBBY_INT, "The most bytes of the file to give.",
+             .default_number = FILE_TOOL_MAX_BYTES, .minimum = 1, .maximum = FILE_TOOL_MAX_BYTES},
+            {"encoding", CUBBY_STRING, "Use base64 for a binary file.",
+             .choices = (const char *const[]){"text", "base64", NULL}, .default_string = "text"},
+            {"byte_offset", CUBBY_INT, "With base64, the first byte to give, counting from 0."},
+            {0},
+        },
+    .run = run_read,
+};

@@ -1,0 +1,123 @@
+/* The `glob` and `grep` tools. */
+#include "box/tools/file_tool.h"
+
+#include <string.h>
+
+#define GLOB_MAX_MATCHES 100
+#define GREP_MAX_MATCHES 200
+#define GREP_MAX_LINE_CHARS 500
+
+static void set_findings(cubby_value *result, const cubby_value *found, cubby_value *matches) {
+    cubby_object_set_take(result, "total", cubby_value_ref(cubby_get(found, "total")));
+    file_tool_set_truncation(result, cubby_get_string(found, "truncated_by", NULL));
+    cubby_object_set_take(result, "matches", matches);
+}
+
+/* An absolute glob names its own folder: all that comes before the first part with a wildcard. */
+static void take_absolute_glob(files_search *search, cubby_buffer *folder) {
+    const char *slash = memrchr(search->glob, '/', strcspn(search->glob, "*?[{\\"));
+    cubby_buffer_append(folder, search->glob, (size_t)(slash - search->glob) + 1);
+    search->path = cubby_buffer_text(folder).data;
+    search->glob = slash + 1;
+    search->anchored = true;
+}
+
+static int find_names(files *files, const cubby_value *arguments, cubby_wait wait,
+                      cubby_value *result, cubby_error *error) {
+    files_search search = {.path = cubby_get_string(arguments, "path", ""),
+                           .glob = cubby_get_string(arguments, "pattern", ""),
+                           .skip_clutter = true,
+                           .max_matches = GLOB_MAX_MATCHES,
+                           .max_bytes = FILE_TOOL_MAX_BYTES,
+                           .newest_first = true};
+    CUBBY_AUTO_BUFFER cubby_buffer folder = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
+    if (*search.glob == '/') {
+        take_absolute_glob(&search, &folder);
+    }
+    CUBBY_AUTO_VALUE cubby_value *found = NULL;
+    CUBBY_TRY(files_glob(files, &search, wait, &found, error));
+    const cubby_value *matches = cubby_get(found, "matches");
+    cubby_value *paths = cubby_array();
+    CUBBY_AUTO_BUFFER cubby_buffer preview = cubby_buffer_init(3 * FILE_TOOL_MAX_BYTES);
+    for (size_t i = 0; i < cubby_count(matches); i++) {
+        const cubby_value *path = cubby_get(cubby_at(matches, i), "path");
+        cubby_array_push_take(paths, cubby_value_ref(path));
+        if (preview.size < TOOL_PREVIEW_CHARS) {
+            cubby_buffer_printf(&preview, "%s%s", i ? "\n" : "", cubby_as_text(path).data);
+        }
+    }
+    set_findings(result, found, paths);
+    cubby_object_set_take(result, "preview", cubby_string_take(&preview));
+    return 0;
+}
+
+static int run_glob(box *box, const cubby_value *arguments, cubby_wait wait, cubby_value **result,
+                    cubby_error *error) {
+    return file_tool_run(find_names, box, arguments, wait, result, error);
+}
+
+const tool glob_tool = {
+    .name = "glob",
+    .description = "Find files and directories by name, at any depth, newest first. Stays out of "
+                   ".git, node_modules, build and the like unless the pattern or path names them.",
+    .parameters =
+        (const tool_parameter[]){
+            {"pattern", CUBBY_STRING, "Such as *.csv, data/**/*.json or *.{png,jpg}.",
+             .required = true},
+            {"path", CUBBY_STRING, "The directory to look in.", .default_string = "/workspace"},
+            {0},
+        },
+    .run = run_glob,
+};
+
+static int find_lines(files *files, const cubby_value *arguments, cubby_wait wait,
+                      cubby_value *result, cubby_error *error) {
+    files_search search = {.path = cubby_get_string(arguments, "path", ""),
+                           .glob = cubby_get_string(arguments, "include", NULL),
+                           .skip_clutter = true,
+                           .max_matches = GREP_MAX_MATCHES,
+                           .max_bytes = FILE_TOOL_MAX_BYTES,
+                           .pattern = cubby_get_text(arguments, "pattern"),
+                           .max_line_chars = GREP_MAX_LINE_CHARS};
+    CUBBY_AUTO_VALUE cubby_value *found = NULL;
+    CUBBY_TRY(files_grep(files, &search, wait, &found, error));
+    const cubby_value *matches = cubby_get(found, "matches");
+    cubby_value *lines = cubby_array();
+    for (size_t i = 0; i < cubby_count(matches); i++) {
+        const cubby_value *match = cubby_at(matches, i);
+        cubby_array_push_take(
+            lines, CUBBY_OBJECT_OF({"file", cubby_value_ref(cubby_get(match, "path"))},
+                                   {"line", cubby_value_ref(cubby_get(match, "line"))},
+                                   {"content", cubby_value_ref(cubby_get(match, "text"))}));
+    }
+    int64_t skipped = cubby_get_int(found, "binary_files", 0);
+    if (skipped > 0) {
+        cubby_object_set_take(
+            result, "notice",
+            cubby_string_printf("Binary or UTF-16 files not searched: %lld.", (long long)skipped));
+    }
+    set_findings(result, found, lines);
+    return 0;
+}
+
+static int run_grep(box *box, const cubby_value *arguments, cubby_wait wait, cubby_value **result,
+                    cubby_error *error) {
+    return file_tool_run(find_lines, box, arguments, wait, result, error);
+}
+
+const tool grep_tool = {
+    .name = "grep",
+    .description = "Find the lines of text files that match a regular expression, with their "
+                   "paths and numbers. Stays out of .git, node_modules, build and the like unless "
+                   "the path names them.",
+    .parameters =
+        (const tool_parameter[]){
+            {"pattern", CUBBY_STRING, "A Perl-style expression. Start it with (?i) to ignore case.",
+             .required = true},
+            {"path", CUBBY_STRING, "The file or directory to search.",
+             .default_string = "/workspace"},
+            {"include", CUBBY_STRING, "Search only files that match this glob, such as *.log."},
+            {0},
+        },
+    .run = run_grep,
+};

@@ -1,0 +1,12 @@
+/* The tools that tools.c lists, and what their results share. */
+#ifndef BOX_TOOLS_TABLE_H
+#define BOX_TOOLS_TABLE_H
+
+#include "box/tools/tools.h"
+
+extern const tool exec_tool, read_tool, write_tool, edit_tool, glob_tool, grep_tool;
+
+/* LangBot's `preview` repeats a result's text, which a model pays for twice: ours is its start. */
+#define TOOL_PREVIEW_CHARS 200
+
+#endif

@@ -1,0 +1,61 @@
+/* The table of tools. */
+#include "box/tools/arguments.h"
+#include "box/tools/table.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+static const tool *const tools[] = {
+    &exec_tool, &read_tool, &write_tool, &edit_tool, &glob_tool, &grep_tool,
+};
+
+/* Boxes see the host's /usr. */
+static bool is_offered(const tool *tool) {
+    static const char *const folders[] = {"/usr/local/bin", "/usr/bin", "/bin"};
+    for (size_t i = 0; tool->program && i < CUBBY_COUNT(folders); i++) {
+        char path[PATH_MAX];
+        (void)snprintf(path, sizeof path, "%s/%s", folders[i], tool->program);
+        if (access(path, X_OK) == 0) {
+            return true;
+        }
+    }
+    return !tool->program;
+}
+
+cubby_value *tools_describe(void) {
+    cubby_value *list = cubby_array();
+    for (size_t i = 0; i < CUBBY_COUNT(tools); i++) {
+        const tool *tool = tools[i];
+        if (is_offered(tool)) {
+            cubby_array_push_take(
+                list, CUBBY_OBJECT_OF({"name", cubby_string(tool->name)},
+                                      {"description", cubby_string(tool->description)},
+                                      {"parameters", arguments_schema(tool->parameters)},
+                                      {"changes", cubby_bool(tool->changes)}));
+        }
+    }
+    return list;
+}
+
+int tools_call(box *box, const char *name, const cubby_value *arguments, cubby_wait wait,
+               cubby_value **result, cubby_error *error) {
+    for (size_t i = 0; i < CUBBY_COUNT(tools); i++) {
+        const tool *tool = tools[i];
+        if (strcmp(tool->name, name) != 0) {
+            continue;
+        }
+        if (!is_offered(tool)) {
+            return cubby_fail(error, CUBBY_NOT_FOUND, "the tool %s needs %s, which is not installed",
+                              name, tool->program);
+        }
+        CUBBY_AUTO_VALUE cubby_value *checked = NULL;
+        cubby_error mistake;
+        if (arguments_check(tool->parameters, arguments, &checked, &mistake) < 0) {
+            return cubby_fail(error, mistake.code, "%s: %s", name, mistake.message);
+        }
+        CUBBY_TRY(cubby_wait_check(wait, name, error));
+        return tool->run(box, checked, wait, result, error);
+    }
+    return cubby_fail(error, CUBBY_NOT_FOUND, "there is no tool named \"%s\"", name);
+}
