@@ -1,6 +1,6 @@
 # The SDK: a static library that each plugin links into its own .so.
-pkg_check_modules(SDK_LIBRARIES REQUIRED IMPORTED_TARGET
-                  json-c msgpack libwebsockets libpcre2-8 libcrypto)
+set(sdk_modules json-c msgpack libwebsockets libpcre2-8 libcrypto)
+pkg_check_modules(SDK_LIBRARIES REQUIRED IMPORTED_TARGET ${sdk_modules})
 
 cubby_sources(sources .)
 add_library(cubby_sdk STATIC ${sources})
@@ -10,3 +10,4 @@ target_link_libraries(cubby_sdk PUBLIC cubby_sanitize Threads::Threads
 add_library(Cubby::sdk ALIAS cubby_sdk)
 
 include(cmake/CubbyPlugin.cmake)
+include(cmake/Install.cmake)

@@ -386,8 +386,6 @@ static void loop_destroy(websocket_loop *loop) {
 static struct lws_context *context_new(void) {
     struct lws_context_creation_info settings = {
         .options = LWS_SERVER_OPTION_EXPLICIT_VHOSTS,
-        .gid = (gid_t)-1,
-        .uid = (uid_t)-1,
         .fd_limit_per_thread = MAX_CONNECTIONS,
         .pt_serv_buf_size = FRAGMENT_BYTES,
         .max_http_header_data2 = REQUEST_MAX_HEAD_BYTES,

@@ -1,7 +1,28 @@
 /* Finds and checks the one struct that a plugin exports. */
 #include "tools/host/plugin_load.h"
 
+#include "tools/cli/command.h"
+#include "tools/package/installed.h"
+
 #include <dlfcn.h>
+#include <string.h>
+
+#define OWN_PLUGIN "cubby-agent"
+
+int plugin_find(const char *name, cubby_buffer *path, cubby_error *error) {
+    if (name && (strchr(name, '/') || cubby_text_ends_with(cubby_text_of(name), ".so"))) {
+        cubby_buffer_append_string(path, name);
+        return cubby_buffer_check(path, "the plugin's path", error);
+    }
+    if (name) {
+        int status = installed_find(name, path, error);
+        if (status != CUBBY_NOT_FOUND || strcmp(name, OWN_PLUGIN) != 0) {
+            return status;
+        }
+        cubby_buffer_clear(path);
+    }
+    return command_own_path("lib/" OWN_PLUGIN ".so", path, error);
+}
 
 static int entry_check(const char *path, const cubby_plugin_abi *entry, cubby_error *error) {
     if (!entry) {

@@ -4,6 +4,10 @@
 
 #include <cubby/plugin.h>
 
+/* Appends the path of the plugin that a user names: a file, if `name` has a slash or ends in .so;
+ * else an installed package; else, for NULL or its name, the agent that comes with cubby. */
+int plugin_find(const char *name, cubby_buffer *path, cubby_error *error);
+
 /* Loads the file at `path`, which runs its code, and checks its ABI. A path with no slash is in
  * the current folder. The library stays loaded until the process ends, since those it brings
  * along leave exit handlers. manifest_parse() reads `(*entry)->manifest`. */

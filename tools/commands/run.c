@@ -1,0 +1,119 @@
+/* `cubby run`: keeps a plugin connected to a chat host until a signal stops it. */
+#include "sdk/net/address.h"
+#include "tools/cli/command.h"
+#include "tools/host/plugin_load.h"
+
+#include <limits.h>
+#include <signal.h>
+#include <string.h>
+
+#define TOKEN_VARIABLE "CUBBY_TOKEN"
+
+typedef struct run_options {
+    const char *host;
+    bool json;
+} run_options;
+
+static const flag run_flags[] = {
+    {"host", FLAG_STRING, offsetof(run_options, host), "URL",
+     "ws://HOST:PORT/PATH, wss://HOST:PORT/PATH or unix:PATH"},
+    {"json", FLAG_SWITCH, offsetof(run_options, json), NULL, "Do not offer msgpack"},
+    {0},
+};
+
+typedef struct instance {
+    const cubby_plugin_abi *entry;
+    cubby_plugin *plugin;
+    pthread_t main_thread;
+    cubby_error ending;
+} instance;
+
+static void *ending_wait(void *argument) {
+    instance *running = argument;
+    running->ending.code = running->entry->wait(running->plugin, running->ending.message,
+                                                sizeof running->ending.message);
+    pthread_kill(running->main_thread, SIGUSR1);
+    return NULL;
+}
+
+static int plugin_keep(const cubby_plugin_abi *entry, const cubby_plugin_options *options,
+                       cubby_error *error) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGUSR1);
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+
+    instance running = {entry, .main_thread = pthread_self()};
+    running.plugin = entry->start(options, error->message, sizeof error->message);
+    if (!running.plugin) {
+        return error->code = CUBBY_INVALID;
+    }
+    pthread_t waiter;
+    if (pthread_create(&waiter, NULL, ending_wait, &running) != 0) {
+        entry->stop(running.plugin);
+        entry->wait(running.plugin, error->message, sizeof error->message);
+        return cubby_fail(error, CUBBY_SYSTEM, "cannot start a thread");
+    }
+    int received;
+    sigwait(&signals, &received);
+    entry->stop(running.plugin);
+
+    /* A second signal ends a plugin whose runs do not stop. */
+    sigdelset(&signals, SIGUSR1);
+    pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
+    pthread_join(waiter, NULL);
+    *error = running.ending;
+    return error->code;
+}
+
+static int plugin_run(const char *plugin, const run_options *options, const char *token,
+                      cubby_error *error) {
+    CUBBY_AUTO_BUFFER cubby_buffer path = cubby_buffer_init(PATH_MAX);
+    const cubby_plugin_abi *entry = NULL;
+    CUBBY_TRY(plugin_find(plugin, &path, error));
+    CUBBY_TRY(plugin_load(path.data, &entry, error));
+    cubby_plugin_options connection = {
+        .size = sizeof connection,
+        .flags = CUBBY_PLUGIN_RECONNECT | (options->json ? CUBBY_PLUGIN_JSON_ONLY : 0),
+        .address = options->host,
+        .token = token,
+    };
+    int status = plugin_keep(entry, &connection, error);
+    if (status == CUBBY_DENIED) {
+        cubby_fail(error, status, "%s; check " TOKEN_VARIABLE, error->message);
+    }
+    return status;
+}
+
+static int run_run(int argc, char **argv) {
+    run_options options = {0};
+    CUBBY_CLEANUP(command_line_clear)
+    command_line line = {
+        .usage = "cubby run PLUGIN --host URL\n\n"
+                 "PLUGIN is a .so, or the name of an installed plugin. The host's token comes\n"
+                 "from " TOKEN_VARIABLE ". For LangBot that is its plugin debug key, and URL is\n"
+                 "ws://HOST:5401/plugin/debug/ws.",
+        .groups = &(flag_group){"Options", run_flags, &options},
+        .group_count = 1,
+        .min_arguments = 1,
+        .max_arguments = 1};
+    int status = command_line_parse(&line, argc, argv);
+    if (status >= 0) {
+        return status;
+    }
+    cubby_error error;
+    if (address_parse_url(options.host ?: "", &(net_address){0}, &error) < 0) {
+        return command_misuse("--host: %s", error.message);
+    }
+    cubby_text given = cubby_text_trim(cubby_text_of(getenv(TOKEN_VARIABLE)));
+    CUBBY_AUTO_FREE char *token = strndup(given.data, given.size);
+    if (given.size == 0) {
+        return command_misuse("set " TOKEN_VARIABLE " to the host's token");
+    }
+    return plugin_run(line.arguments[0], &options, token, &error) < 0 ? command_fail(&error)
+                                                                      : EXIT_DONE;
+}
+
+COMMAND("run", "Keep a plugin connected to a chat host", run_run);
