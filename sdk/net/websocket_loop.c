@@ -87,11 +87,15 @@ static int on_upgrade(websocket *socket) {
     return -1;
 }
 
-static void on_established(websocket *socket) {
-    CUBBY_LOCK(&socket->mutex);
+/* libwebsockets has refused any subprotocol but ours by now. */
+static void on_peer_headers(websocket *socket) {
     if (lws_hdr_total_length(socket->connection, WSI_TOKEN_PROTOCOL) > 0) {
         memcpy(socket->agreed, socket->offered, sizeof socket->agreed);
     }
+}
+
+static void on_established(websocket *socket) {
+    CUBBY_LOCK(&socket->mutex);
     socket->established = true;
     pthread_cond_broadcast(&socket->outgoing.changed);
 }
@@ -229,6 +233,16 @@ static int on_event(struct lws *connection, enum lws_callback_reasons reason, vo
         return on_headers(socket, data, size);
     case LWS_CALLBACK_HTTP_CONFIRM_UPGRADE:
         return on_upgrade(socket);
+    case LWS_CALLBACK_OPENSSL_PERFORM_SERVER_CERT_VERIFICATION:
+        if (size == 0) { /* OpenSSL's verdict. */
+            ending_note(socket, CUBBY_UNAVAILABLE,
+                        "its TLS certificate is untrusted, expired or for another name");
+        }
+        return size == 0;
+    case LWS_CALLBACK_CLIENT_FILTER_PRE_ESTABLISH:
+    case LWS_CALLBACK_FILTER_PROTOCOL_CONNECTION:
+        on_peer_headers(socket);
+        return 0;
     case LWS_CALLBACK_CLIENT_ESTABLISHED:
     case LWS_CALLBACK_ESTABLISHED:
         on_established(socket);

@@ -54,7 +54,7 @@ struct websocket {
     pthread_mutex_t mutex;
     message_queue incoming;
     message_queue outgoing;
-    char agreed[WEBSOCKET_SUBPROTOCOL_SIZE];
+    char agreed[WEBSOCKET_SUBPROTOCOL_SIZE]; /* Fixed once established. */
     bool established;
     bool reading_paused;
     bool closing;   /* By this side. */

@@ -206,7 +206,7 @@ def test_a_lost_connection_ends_its_runs_and_nothing_of_it_reaches_the_next(cubb
         first = accept().register()
         first.start(step("call", "exec"), step("call", "exec"))
         old = first.expect_call("exec")
-        first.websocket.close(1012, "restarting")
+        first.websocket.close(1001, "restarting")
 
         # The plugin dials again only once its runs have returned.
         second = accept().register()
@@ -218,7 +218,7 @@ def test_a_lost_connection_ends_its_runs_and_nothing_of_it_reaches_the_next(cubb
 
         second.websocket.socket.shutdown(socket.SHUT_RDWR)
         accept().register()
-    assert "1012 restarting" in process.log
+    assert "1001 restarting" in process.log
 
 
 def test_refusals_are_retried_with_longer_and_longer_pauses(cubby):
