@@ -15,7 +15,7 @@ typedef struct host host;
 typedef struct host_turn host_turn;
 typedef struct host_call host_call;
 struct model;      /* tools/model/model.h */
-struct box_client; /* box/native/client.h */
+struct client;     /* box/native/client.h */
 
 typedef struct host_model {
     const char *id; /* What the plugin's settings and calls name it by. */
@@ -55,7 +55,7 @@ typedef struct host_options {
 
     /* Boxes come from `boxes` if it is set; else from the service at `box_url`; else from an engine
      * with `engine`'s settings (NULL: the defaults) and `state_dir`. Opened on first use. */
-    struct box_client *boxes;
+    struct client *boxes;
     const char *box_url;
     const char *box_token;
     const engine_settings *engine;
@@ -82,7 +82,7 @@ const char *host_address(const host *host);
 int host_wait_plugin(host *host, cubby_wait wait, cubby_value **manifest, cubby_error *error);
 
 /* The client that the host's boxes come from, opened if need be. Owned by the host. */
-int host_boxes(host *host, cubby_wait wait, struct box_client **boxes, cubby_error *error);
+int host_boxes(host *host, cubby_wait wait, struct client **boxes, cubby_error *error);
 
 /* Delivers the chat's files that a run accepted and never sent, because it failed or its process
  * died. A turn does not do this by itself. Fails if any file still waits. */
@@ -121,7 +121,7 @@ typedef struct host_message {
      * all ids that the settings name are granted. Without host models the default id is "model". */
     struct model *model;
 
-    const char *box; /* If set, the only reuse key that the run may acquire. */
+    const char *box; /* If set, the only box that the run may use, as the client's `find` takes it. */
     void *user;
 } host_message;
 
@@ -139,6 +139,9 @@ int host_turn_wait(host_turn *turn, cubby_wait wait, cubby_value **outcome, cubb
 /* Asks the run to stop, as `run_get` then shows. It ends, and its commands with it, after its next
  * event or 5 s. Does not block. */
 void host_turn_cancel(host_turn *turn);
+
+/* Ends the run and its commands at once, without a word to the plugin. Does not block. */
+void host_turn_abandon(host_turn *turn);
 
 /* Queues input for `steering_pull`. CUBBY_NOT_FOUND once the run has ended. */
 int host_turn_steer(host_turn *turn, cubby_text text, const cubby_value *attachments,

@@ -1,0 +1,206 @@
+/* The calls that give a run its box, and bring its attachments there. */
+#include "tools/host/attachment.h"
+#include "tools/host/internal.h"
+
+#include <string.h>
+
+#define BOX_DOOR "chat"
+#define MAX_REUSE_KEY_CHARS 1024
+
+static int ask_boxes_take(host_call *call, const char *action, cubby_value *data,
+                          cubby_value **reply, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *request = data;
+    client *boxes = NULL;
+    CUBBY_TRY(host_boxes(call->host, call->wait, &boxes, error));
+    return client_call(boxes, action, request, call->wait, reply, error);
+}
+
+int turn_bound_box(host_turn *turn, client **boxes, const char **box_id, cubby_error *error) {
+    pthread_mutex_lock(&turn->host->lock);
+    *box_id = cubby_as_string(turn->box_id, NULL);
+    pthread_mutex_unlock(&turn->host->lock);
+    if (!*box_id) {
+        return cubby_fail(error, CUBBY_INVALID,
+                          "Runner must bind a Box before using sandbox tools or files");
+    }
+    return host_boxes(turn->host, cubby_wait_forever(), boxes, error);
+}
+
+int serve_box_status(host_call *call, cubby_value **reply, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *status = NULL;
+    bool answered = ask_boxes_take(call, "status", cubby_object(), &status, error) == 0;
+    int64_t limit = cubby_get_int(status, "max_warm", 0), used = cubby_get_int(status, "warm", 0);
+    const char *reason = answered ? cubby_get_string(status, "reason", NULL) : error->message;
+    *reply = CUBBY_OBJECT_OF({"enabled", cubby_bool(true)},
+                             {"available", cubby_bool(cubby_get_bool(status, "available", false))},
+                             {"limit", cubby_int(limit)}, {"used", cubby_int(used)},
+                             {"remaining", cubby_int(limit > used ? limit - used : 0)},
+                             {"required_reuse_key", cubby_string(call->turn->box)},
+                             {"reason", cubby_string(reason)});
+    return 0;
+}
+
+static int check_acquire(const host_call *call, const char *key, cubby_error *error) {
+    size_t length = cubby_text_count_chars(cubby_text_of(key));
+    if (length == 0 || length > MAX_REUSE_KEY_CHARS) {
+        return cubby_fail(error, CUBBY_INVALID, "reuse_key must be a string of 1 to %d characters",
+                          MAX_REUSE_KEY_CHARS);
+    }
+    for (size_t i = 0; i < cubby_count(call->data); i++) {
+        cubby_text name = cubby_key_at(call->data, i);
+        if (!cubby_text_equals(name, "reuse_key") && !cubby_text_equals(name, "options") &&
+            !cubby_text_equals(name, "run_id")) {
+            return cubby_fail(error, CUBBY_INVALID, "%.*s: Extra inputs are not permitted",
+                              (int)name.size, name.data);
+        }
+    }
+    if (cubby_count(cubby_get(call->data, "options")) > 0) {
+        return cubby_fail(error, CUBBY_INVALID,
+                          "No Box option can be specified; resource limits are Host-owned");
+    }
+    if (call->turn->box && strcmp(key, call->turn->box) != 0) {
+        return cubby_fail(error, CUBBY_DENIED, "This run requires the Box reuse key %s",
+                          call->turn->box);
+    }
+    return 0;
+}
+
+/* The policy is always sent, so a box that once had the network does not keep it. */
+static int open_box(host_call *call, const char *key, cubby_value **found, cubby_error *error) {
+    if (call->turn->box) {
+        return ask_boxes_take(call, "find", CUBBY_OBJECT_OF({"name", cubby_string(key)}), found, error);
+    }
+    const cubby_value *network = call->host->options.network;
+    cubby_value *policy =
+        network ? cubby_value_ref(network) : CUBBY_OBJECT_OF({"mode", cubby_string("off")});
+    return ask_boxes_take(call, "open",
+                          CUBBY_OBJECT_OF({"door", cubby_string(BOX_DOOR)},
+                                          {"name", cubby_string(key)},
+                                          {"spec", CUBBY_OBJECT_OF({"network", policy})}),
+                          found, error);
+}
+
+static int acquire_box(host_call *call, const char *key, cubby_value **found, cubby_error *error) {
+    CUBBY_TRY(open_box(call, key, found, error));
+    CUBBY_LOCK(&call->host->lock);
+    cubby_object_set_text_take(call->turn->acquired, cubby_get_text(*found, "id"), cubby_string(key));
+    return 0;
+}
+
+int serve_acquire_box(host_call *call, cubby_value **reply, cubby_error *error) {
+    const char *key = cubby_get_string(call->data, "reuse_key", "");
+    CUBBY_AUTO_VALUE cubby_value *found = NULL;
+    CUBBY_TRY(check_acquire(call, key, error));
+    CUBBY_TRY(acquire_box(call, key, &found, error));
+    bool busy = cubby_text_equals(cubby_get_text(found, "state"), "busy");
+    *reply = CUBBY_OBJECT_OF({"id", cubby_value_ref(cubby_get(found, "id"))},
+                             {"status", cubby_string(busy ? "running" : "idle")});
+    return 0;
+}
+
+static bool has_acquired(host_turn *turn, const char *box_id) {
+    CUBBY_LOCK(&turn->host->lock);
+    return cubby_get(turn->acquired, box_id) != NULL;
+}
+
+/* A plugin may remember an id from an earlier run, but only a chat's box is its to use. */
+static void acquire_by_id(host_call *call, const char *box_id) {
+    CUBBY_AUTO_VALUE cubby_value *found = NULL;
+    CUBBY_AUTO_VALUE cubby_value *opened = NULL;
+    cubby_error ignored;
+    if (ask_boxes_take(call, "find", CUBBY_OBJECT_OF({"name", cubby_string(box_id)}), &found,
+                       &ignored) == 0 &&
+        cubby_text_equals(cubby_get_text(found, "door"), BOX_DOOR)) {
+        acquire_box(call, cubby_get_string(found, "name", ""), &opened, &ignored);
+    }
+}
+
+int serve_bind_box(host_call *call, cubby_value **reply, cubby_error *error) {
+    host_turn *turn = call->turn;
+    const char *box_id = cubby_get_string(call->data, "box_id", "");
+    if (!turn->box && !has_acquired(turn, box_id)) {
+        acquire_by_id(call, box_id);
+    }
+    CUBBY_LOCK(&call->host->lock);
+    if (turn->box_id && !cubby_text_equals(cubby_as_text(turn->box_id), box_id)) {
+        return cubby_fail(error, CUBBY_INVALID, "A run cannot change its Box after binding");
+    }
+    if (!cubby_get(turn->acquired, box_id)) {
+        return cubby_fail(error, CUBBY_NOT_FOUND, "Box not found in the current Workspace");
+    }
+    if (!turn->box_id) {
+        turn->box_id = cubby_string(box_id);
+    }
+    *reply = CUBBY_OBJECT_OF({"box_id", cubby_string(box_id)},
+                             {"outbox", cubby_string_printf(OUTBOX_FORMAT, turn->id)});
+    return 0;
+}
+
+/* Gives {ref: attachment} for the refs that a request names, or for all. */
+static int select_attachments(const host_turn *turn, const cubby_value *refs, cubby_value **chosen,
+                              cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *all = cubby_object();
+    for (size_t i = 0; i < cubby_count(turn->attachments); i++) {
+        attachment_ref ref = attachment_ref_at(i);
+        cubby_object_set_take(all, ref.text, cubby_value_ref(cubby_at(turn->attachments, i)));
+    }
+    if (cubby_value_is(refs, CUBBY_NULL)) {
+        *chosen = CUBBY_MOVE(all);
+        return 0;
+    }
+    *chosen = cubby_object();
+    bool known = cubby_value_is(refs, CUBBY_ARRAY);
+    for (size_t i = 0; known && i < cubby_count(refs); i++) {
+        cubby_text ref = cubby_as_text(cubby_at(refs, i));
+        if (cubby_get_text_key(*chosen, ref)) {
+            return cubby_fail(error, CUBBY_INVALID, "Duplicate input attachment reference");
+        }
+        const cubby_value *attachment = cubby_get_text_key(all, ref);
+        known = attachment != NULL;
+        cubby_object_set_text_take(*chosen, ref, cubby_value_ref(attachment));
+    }
+    return known ? 0 : cubby_fail(error, CUBBY_INVALID, "Unknown input attachment reference");
+}
+
+static int import_one(host_call *call, const char *box_id, const char *ref,
+                      const cubby_value *attachment, cubby_error *error) {
+    cubby_value *bytes = NULL;
+    CUBBY_TRY(attachment_read(attachment, &bytes, error));
+    CUBBY_AUTO_VALUE cubby_value *stored = NULL;
+    CUBBY_TRY(ask_boxes_take(
+        call, "import",
+        CUBBY_OBJECT_OF({"box", cubby_string(box_id)},
+                        {"folder", cubby_string_printf("/workspace/inbox/%s-%s", call->turn->id, ref)},
+                        {"name", cubby_string(attachment_name(attachment))}, {"bytes", bytes}),
+        &stored, error));
+    const char *name = cubby_get_string(stored, "name", "");
+    cubby_value *item = CUBBY_OBJECT_OF({"id", cubby_string(ref)}, {"name", cubby_string(name)},
+                                        {"type", cubby_string(file_type_of(name))},
+                                        {"size", cubby_value_ref(cubby_get(stored, "size"))},
+                                        {"path", cubby_value_ref(cubby_get(stored, "path"))});
+    CUBBY_LOCK(&call->host->lock);
+    cubby_object_set_take(call->turn->imported, ref, item);
+    return 0;
+}
+
+/* `imported` changes under both locks, so either is enough to read it. */
+int serve_import(host_call *call, cubby_value **reply, cubby_error *error) {
+    host_turn *turn = call->turn;
+    client *boxes = NULL;
+    const char *box_id = NULL;
+    CUBBY_AUTO_VALUE cubby_value *chosen = NULL;
+    CUBBY_TRY(turn_bound_box(turn, &boxes, &box_id, error));
+    CUBBY_TRY(select_attachments(turn, cubby_get(call->data, "attachment_ids"), &chosen, error));
+    CUBBY_AUTO_VALUE cubby_value *items = cubby_array();
+    CUBBY_LOCK(&turn->files_lock);
+    for (size_t i = 0; i < cubby_count(chosen); i++) {
+        const char *ref = cubby_key_at(chosen, i).data;
+        if (!cubby_get(turn->imported, ref) &&
+            import_one(call, box_id, ref, cubby_at(chosen, i), error) < 0) {
+            return cubby_error_prefix(error, "Failed to import input attachment %s", ref);
+        }
+        cubby_array_push_take(items, cubby_value_ref(cubby_get(turn->imported, ref)));
+    }
+    *reply = CUBBY_OBJECT_OF({"items", CUBBY_MOVE(items)});
+    return 0;
+}

@@ -1,0 +1,196 @@
+/* The context of `run_runner`, key for key as LangBot builds it. */
+#include "tools/host/attachment.h"
+#include "tools/host/internal.h"
+
+#include <string.h>
+
+#define BOT_ID "cubby"
+#define WORKSPACE_ID "local"
+#define SENDER_NAME "User"
+#define DEFAULT_TIMEOUT_SECONDS 300
+
+static int64_t now_seconds(void) {
+    return cubby_epoch_ms() / 1000;
+}
+
+static cubby_value *make_event(const host_turn *turn) {
+    const char *type = strcmp(turn->launcher_type, "group") == 0 ? "GroupMessage" : "FriendMessage";
+    char id[33];
+    cubby_random_hex(id, sizeof id);
+    return CUBBY_OBJECT_OF({"event_id", cubby_string_printf("host:%s", id)},
+                           {"event_type", cubby_string("message.received")},
+                           {"event_time", cubby_int(now_seconds())},
+                           {"source", cubby_string("host_adapter")},
+                           {"source_event_type", cubby_string(type)}, {"raw_ref", cubby_null()},
+                           {"data", cubby_object()});
+}
+
+static cubby_value *make_conversation(const host_turn *turn) {
+    return CUBBY_OBJECT_OF({"conversation_id", cubby_string(turn->conversation)},
+                           {"thread_id", cubby_null()}, {"launcher_type", cubby_null()},
+                           {"launcher_id", cubby_null()}, {"sender_id", cubby_string(turn->sender)},
+                           {"bot_id", cubby_string(BOT_ID)},
+                           {"workspace_id", cubby_string(WORKSPACE_ID)},
+                           {"session_id", cubby_null()});
+}
+
+static cubby_value *make_actor(const host_turn *turn) {
+    return CUBBY_OBJECT_OF({"actor_type", cubby_string("user")},
+                           {"actor_id", cubby_string(turn->sender)},
+                           {"actor_name", cubby_string(SENDER_NAME)}, {"metadata", cubby_object()});
+}
+
+static cubby_value *make_launcher(const host_turn *turn) {
+    return CUBBY_OBJECT_OF({"launcher_type", cubby_string(turn->launcher_type)},
+                           {"launcher_id", cubby_string(turn->chat)},
+                           {"sender_id", cubby_string(turn->sender)});
+}
+
+/* The message's id is its run's. */
+static cubby_value *make_subject(const host_turn *turn) {
+    cubby_value *data = make_launcher(turn);
+    cubby_object_set_take(data, "bot_uuid", cubby_string(BOT_ID));
+    return CUBBY_OBJECT_OF({"subject_type", cubby_string("message")},
+                           {"subject_id", cubby_string(turn->id)}, {"data", data});
+}
+
+static cubby_value *make_delivery(const host_turn *turn) {
+    cubby_value *target = CUBBY_OBJECT_OF({"target_type", cubby_string(turn->launcher_type)},
+                                          {"target_id", cubby_string(turn->chat)},
+                                          {"message_id", cubby_string(turn->id)});
+    return CUBBY_OBJECT_OF(
+        {"automatic_reply", cubby_bool(turn->kind == HOST_PIPELINE_RUN)},
+        {"surface", cubby_string("platform")}, {"reply_target", target},
+        {"supports_streaming", cubby_bool(true)}, {"supports_edit", cubby_bool(false)},
+        {"supports_reaction", cubby_bool(false)}, {"max_message_size", cubby_null()},
+        {"interactions", cubby_null()}, {"platform_capabilities", grants_platform()});
+}
+
+static cubby_value *make_access(const host_turn *turn, int64_t latest) {
+    cubby_value *policy = CUBBY_OBJECT_OF(
+        {"mode", cubby_string("current_event")}, {"delivered_count", cubby_int(0)},
+        {"source_total_count", cubby_null()}, {"messages_complete", cubby_bool(false)},
+        {"reason", cubby_string("current_event_only")});
+    return CUBBY_OBJECT_OF(
+        {"conversation_id", cubby_string(turn->conversation)}, {"thread_id", cubby_null()},
+        {"latest_cursor", latest ? cubby_string_printf("%lld", (long long)latest) : cubby_null()},
+        {"event_seq", cubby_null()}, {"transcript_seq", latest ? cubby_int(latest) : cubby_null()},
+        {"has_history_before", cubby_bool(latest > 0)}, {"inline_policy", policy},
+        {"available_apis", grants_apis(turn)});
+}
+
+/* This is not LangBot, so it gives no version, and a plugin leaves out its workarounds. */
+static cubby_value *make_runtime(const host_turn *turn, const cubby_value *config) {
+    const cubby_value *timeout = cubby_get(config, "timeout");
+    double seconds = timeout ? cubby_as_float(timeout, 0) : DEFAULT_TIMEOUT_SECONDS;
+    cubby_value *deadline =
+        seconds > 0 ? cubby_float((double)cubby_epoch_ms() / 1000 + seconds) : cubby_null();
+    cubby_value *metadata = CUBBY_OBJECT_OF(
+        {"bot_id", cubby_string(BOT_ID)}, {"workspace_id", cubby_string(WORKSPACE_ID)},
+        {"streaming_supported", cubby_bool(true)}, {"model_context_window_tokens", cubby_null()});
+    return CUBBY_OBJECT_OF({"langbot_version", cubby_null()}, {"trace_id", cubby_string(turn->id)},
+                           {"deadline_at", deadline}, {"metadata", metadata});
+}
+
+static cubby_value *make_parameters(const host_turn *turn) {
+    cubby_value *parameters = make_launcher(turn);
+    CUBBY_AUTO_VALUE cubby_value *more = CUBBY_OBJECT_OF(
+        {"session_id", cubby_string(turn->conversation)},
+        {"msg_create_time", cubby_int(now_seconds())}, {"group_name", cubby_string("")},
+        {"sender_name", cubby_string(SENDER_NAME)},
+        {"user_message_text", cubby_value_ref(cubby_get(turn->strings, "text"))});
+    cubby_object_merge(parameters, more);
+    return parameters;
+}
+
+static cubby_value *make_variables(const host_turn *turn) {
+    cubby_value *variables = make_parameters(turn);
+    cubby_object_set_take(variables, "query_id", cubby_int(turn->query_id));
+    cubby_object_merge(variables, turn->variables);
+    return variables;
+}
+
+state_owner context_state_owner(const host_turn *turn, const char *scope) {
+    const char *subject = strcmp(scope, "conversation") == 0 ? turn->conversation
+                          : strcmp(scope, "actor") == 0      ? turn->sender
+                          : strcmp(scope, "subject") == 0    ? turn->id
+                          : strcmp(scope, "runner") == 0     ? ""
+                                                             : NULL;
+    return host_state_owner(turn->link.manifest, scope, subject);
+}
+
+static int read_state(const host_turn *turn, cubby_value *state, cubby_error *error) {
+    static const char *const scopes[] = {"conversation", "actor", "subject", "runner"};
+    for (size_t i = 0; i < CUBBY_COUNT(scopes); i++) {
+        cubby_value *values = NULL;
+        CUBBY_TRY(state_read(turn->host->store, context_state_owner(turn, scopes[i]), NULL, &values,
+                             error));
+        if (i == 0 && !cubby_get(values, "external.conversation_id")) {
+            cubby_object_set_take(values, "external.conversation_id",
+                                  cubby_string(turn->conversation));
+        }
+        cubby_object_set_take(state, scopes[i], values);
+    }
+    return 0;
+}
+
+static cubby_value *merge_deeply(const cubby_value *base, const cubby_value *overlay) {
+    if (!cubby_value_is(base, CUBBY_OBJECT) || !cubby_value_is(overlay, CUBBY_OBJECT)) {
+        return cubby_value_ref(overlay);
+    }
+    cubby_value *merged = cubby_value_copy(base);
+    for (size_t i = 0; i < cubby_count(overlay); i++) {
+        cubby_text key = cubby_key_at(overlay, i);
+        cubby_object_set_text_take(
+            merged, key, merge_deeply(cubby_get_text_key(base, key), cubby_at(overlay, i)));
+    }
+    return merged;
+}
+
+int context_build(host_turn *turn, cubby_wait wait, cubby_value **context, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *config = grants_config(turn);
+    CUBBY_AUTO_VALUE cubby_value *resources = NULL;
+    CUBBY_AUTO_VALUE cubby_value *state = cubby_object();
+    int64_t latest = 0;
+    CUBBY_TRY(grants_resources(turn, config, wait, &resources, error));
+    CUBBY_TRY(history_latest(turn->host->store, turn->conversation, &latest, error));
+    CUBBY_TRY(read_state(turn, state, error));
+
+    input_options input = {grants_vision(turn, resources), true, ATTACHMENT_INLINE_BYTES};
+    cubby_value *trigger = CUBBY_OBJECT_OF({"type", cubby_string("message.received")},
+                                           {"source", cubby_string("host_adapter")},
+                                           {"timestamp", cubby_int(now_seconds())});
+    cubby_value *extra = CUBBY_OBJECT_OF({"params", make_parameters(turn)});
+    CUBBY_AUTO_VALUE cubby_value *built = CUBBY_OBJECT_OF(
+        {"run_id", cubby_string(turn->id)}, {"trigger", trigger}, {"event", make_event(turn)},
+        {"conversation", make_conversation(turn)}, {"actor", make_actor(turn)},
+        {"subject", make_subject(turn)},
+        {"input", input_build(cubby_get_text(turn->strings, "text"), turn->attachments, &input)},
+        {"delivery", make_delivery(turn)}, {"resources", cubby_value_ref(resources)},
+        {"context", make_access(turn, latest)}, {"state", cubby_value_ref(state)},
+        {"runtime", make_runtime(turn, config)}, {"variables", make_variables(turn)},
+        {"config", cubby_value_ref(config)}, {"adapter", CUBBY_OBJECT_OF({"extra", extra})},
+        {"metadata", cubby_object()});
+    *context = cubby_value_is(turn->overlay, CUBBY_OBJECT) ? merge_deeply(built, turn->overlay)
+                                                           : cubby_value_ref(built);
+    return cubby_value_failed(*context) ? cubby_fail_memory(error) : 0;
+}
+
+cubby_value *context_steering_items(const host_turn *turn, const cubby_value *queued) {
+    input_options input = {grants_vision(turn, cubby_get(turn->context, "resources")), false,
+                           ATTACHMENT_INLINE_BYTES};
+    cubby_value *items = cubby_array();
+    for (size_t i = 0; i < cubby_count(queued); i++) {
+        const cubby_value *message = cubby_at(queued, i);
+        cubby_array_push_take(
+            items, CUBBY_OBJECT_OF({"claimed_run_id", cubby_string(turn->id)},
+                                   {"claimed_at", cubby_int(now_seconds())},
+                                   {"event", make_event(turn)},
+                                   {"conversation", make_conversation(turn)},
+                                   {"actor", make_actor(turn)}, {"subject", make_subject(turn)},
+                                   {"input", input_build(cubby_get_text(message, "text"),
+                                                         cubby_get(message, "attachments"), &input)},
+                                   {"metadata", cubby_object()}));
+    }
+    return items;
+}

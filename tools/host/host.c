@@ -1,0 +1,130 @@
+/* The host's own life: its folder, its boxes, and what it does outside any turn. */
+#include "sdk/core/file.h"
+#include "tools/host/internal.h"
+
+#include <fcntl.h>
+#include <limits.h>
+
+#define PLUGIN_TIMEOUT_MS 30000
+#define BOXES_TIMEOUT_MS 30000
+
+static int start_host(host *host, cubby_error *error) {
+    const host_options *options = &host->options;
+    CUBBY_AUTO_BUFFER cubby_buffer folder = cubby_buffer_init(PATH_MAX - sizeof "/chat.db");
+    cubby_buffer_printf(&folder, "%s/chat", options->state_dir);
+    CUBBY_TRY(cubby_buffer_check(&folder, "the state folder's path", error));
+    CUBBY_TRY(folder_open_made(AT_FDCWD, folder.data, 0700, &host->folder_fd, error));
+
+    /* The plugin connects while the database opens. */
+    CUBBY_TRY(port_open(options, host->folder_fd, call_dispatch, host, &host->port, error));
+    CUBBY_TRY(store_open(folder.data, host->folder_fd, &host->store, error));
+    return spool_init(&host->spool, host->store, host->folder_fd, options->out_dir, error);
+}
+
+int host_open(const host_options *options, host **opened, cubby_error *error) {
+    host *made = malloc(sizeof *made);
+    if (!made) {
+        return cubby_fail_memory(error);
+    }
+    *made = (host){.options = *options,
+                   .folder_fd = -1,
+                   .spool.files_fd = -1,
+                   .boxes_lock = PTHREAD_MUTEX_INITIALIZER,
+                   .engine = options->engine ? *options->engine : engine_settings_default(),
+                   .boxes = options->boxes,
+                   .lock = PTHREAD_MUTEX_INITIALIZER,
+                   .changed = PTHREAD_COND_INITIALIZER};
+    made->engine.state_dir = options->state_dir;
+    int code = start_host(made, error);
+    if (code < 0) {
+        host_close(made);
+        return code;
+    }
+    *opened = made;
+    return 0;
+}
+
+void host_close(host *host) {
+    if (!host) {
+        return;
+    }
+    port_close(host->port);
+    spool_clear(&host->spool);
+    store_close(host->store);
+    if (host->boxes && !host->options.boxes) {
+        client_close(host->boxes);
+    }
+    cubby_value_free(host->tools);
+    cubby_fd_clear(&host->folder_fd);
+    free(host);
+}
+
+const char *host_address(const host *host) {
+    return port_address(host->port);
+}
+
+int host_wait_plugin(host *host, cubby_wait wait, cubby_value **manifest, cubby_error *error) {
+    AUTO_LINK plugin_link link = {0};
+    CUBBY_TRY(port_acquire(host->port, wait, &link, error));
+    if (manifest) {
+        *manifest = cubby_value_ref(link.manifest);
+    }
+    return 0;
+}
+
+int host_boxes(host *host, cubby_wait wait, client **boxes, cubby_error *error) {
+    CUBBY_LOCK(&host->boxes_lock);
+    if (!host->boxes) {
+        client_options options = {host->options.box_url, host->options.box_token, &host->engine};
+        CUBBY_TRY(
+            client_open(&options, cubby_wait_within(wait, BOXES_TIMEOUT_MS), &host->boxes, error));
+    }
+    *boxes = host->boxes;
+    return 0;
+}
+
+int host_box_tools(host *host, cubby_wait wait, const cubby_value **tools, cubby_error *error) {
+    client *boxes = NULL;
+    CUBBY_TRY(host_boxes(host, wait, &boxes, error));
+    CUBBY_LOCK(&host->boxes_lock);
+    if (!host->tools) {
+        CUBBY_TRY(client_call(boxes, "tools", NULL, cubby_wait_within(wait, BOXES_TIMEOUT_MS),
+                              &host->tools, error));
+    }
+    *tools = cubby_get(host->tools, "tools");
+    return 0;
+}
+
+void host_observe_take(host *host, host_turn *turn, const char *kind, cubby_value *record) {
+    if (host->options.observe) {
+        host->options.observe(host->options.user, turn, kind, record);
+    }
+    cubby_value_free(record);
+}
+
+static void report_recovered(void *user, const cubby_value *record) {
+    host_observe_take(user, NULL, "delivery", cubby_value_ref(record));
+}
+
+int host_deliver_waiting(host *host, const char *chat, cubby_error *error) {
+    return spool_deliver_waiting(&host->spool, chat, (spool_reporter){report_recovered, host},
+                                 error);
+}
+
+state_owner host_state_owner(const cubby_value *manifest, const char *scope, const char *subject) {
+    return (state_owner){cubby_get_string(manifest, "name", ""), scope, subject};
+}
+
+int host_add_history(host *host, const char *chat, const cubby_value *message, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *conversation = cubby_string_printf("person_%s", chat);
+    return history_add(host->store, cubby_as_string(conversation, NULL), NULL, message, error);
+}
+
+int host_set_state(host *host, const char *chat, const char *key, const cubby_value *value,
+                   cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *manifest = NULL;
+    CUBBY_TRY(host_wait_plugin(host, cubby_wait_for(PLUGIN_TIMEOUT_MS), &manifest, error));
+    CUBBY_AUTO_VALUE cubby_value *conversation = cubby_string_printf("person_%s", chat);
+    state_owner owner = host_state_owner(manifest, "conversation", cubby_as_string(conversation, ""));
+    return state_write(host->store, owner, key, value, error);
+}

@@ -1,0 +1,146 @@
+/* The host, a turn and a call, as the host's own files see them. */
+#ifndef TOOLS_HOST_INTERNAL_H
+#define TOOLS_HOST_INTERNAL_H
+
+#include "box/native/client.h"
+#include "tools/host/host.h"
+#include "tools/host/memory.h"
+#include "tools/host/port.h"
+#include "tools/host/spool.h"
+
+#include <cubby/encoding.h>
+
+#define OUTBOX_FORMAT "/workspace/outbox/%s"
+#define RELAY_ERROR_NAME "ActionCallError"
+#define RELAY_TIMEOUT_NAME "ActionCallTimeoutError"
+
+struct host {
+    host_options options;
+    int folder_fd; /* STATE/chat */
+    store *store;
+    spool spool;
+    port *port;
+
+    pthread_mutex_t boxes_lock;
+    engine_settings engine;
+    client *boxes;
+    cubby_value *tools;
+
+    pthread_mutex_t lock; /* For the rest, and the marked parts of each turn. */
+    pthread_cond_t changed;
+    host_turn *live_turns;
+    int64_t queries;
+};
+
+struct host_turn {
+    host *host;
+    char id[CUBBY_UUID_SIZE];
+    int64_t query_id;
+    pthread_t thread;
+    cubby_cancel *abandoned; /* Nobody waits for the run any more. */
+    cubby_cancel *stopping;  /* That, or the user has cancelled it. */
+
+    /* The message. `chat` and the rest point into `strings`. */
+    cubby_value *strings, *attachments, *config, *variables, *overlay;
+    const char *chat, *sender, *launcher_type, *conversation, *box;
+    host_run_kind kind;
+    struct model *model;
+    void *user;
+
+    /* Set by the turn's thread before the run is live. */
+    plugin_link link;
+    cubby_value *context;
+
+    /* The turn's thread only. */
+    cubby_value *last_delta, *finish_reason, *usage, *failure;
+    bool answered;
+
+    /* Under the host's lock. */
+    host_turn *next_live;
+    host_call *calls;
+    bool ended;
+    int64_t cancel_requested_at;
+    cubby_value *steering;   /* [{text, attachments}] */
+    cubby_value *acquired;   /* {box id: reuse key} */
+    cubby_value *box_id;     /* Once bound. */
+    cubby_value *imported;   /* {ref: item} */
+    cubby_value *messages;   /* Texts that the chat was given. */
+    cubby_value *deliveries; /* Their records. */
+    cubby_value *outcome;
+
+    /* Held for the whole of an import, an export or a send. */
+    pthread_mutex_t files_lock;
+    cubby_value *exported; /* {id: the spool's file, with `path`} */
+    cubby_value *sent;     /* {id: true} */
+};
+
+struct host_call {
+    host *host;
+    host_turn *turn;
+    rpc_request *request;
+    const cubby_value *data;
+    cubby_cancel *cancel;
+    cubby_wait wait;        /* Within the action's own limit, while it is served. */
+    cubby_value *refusal;   /* {message, data}, if the failure is more than its error. */
+    host_call *next_of_turn;
+};
+
+/* host.c */
+void host_observe_take(host *host, host_turn *turn, const char *kind, cubby_value *record);
+int host_box_tools(host *host, cubby_wait wait, const cubby_value **tools, cubby_error *error);
+state_owner host_state_owner(const cubby_value *manifest, const char *scope, const char *subject);
+
+/* turn.c: puts the user's message of a context, or of a steering item, in the history. */
+int turn_record_input(host_turn *turn, const cubby_value *item, cubby_error *error);
+
+/* context.c */
+int context_build(host_turn *turn, cubby_wait wait, cubby_value **context, cubby_error *error);
+cubby_value *context_steering_items(const host_turn *turn, const cubby_value *queued);
+
+/* The owner of a scope's state in this run; its `subject` is NULL for an unknown scope. */
+state_owner context_state_owner(const host_turn *turn, const char *scope);
+
+/* grants.c: the run's settings, and what they and the manifest entitle it to. */
+cubby_value *grants_config(const host_turn *turn);
+int grants_resources(host_turn *turn, const cubby_value *config, cubby_wait wait,
+                     cubby_value **resources, cubby_error *error);
+cubby_value *grants_platform(void);
+cubby_value *grants_apis(const host_turn *turn);
+cubby_value *grants_prompt(const host_turn *turn);
+bool grants_vision(const host_turn *turn, const cubby_value *resources);
+struct model *grants_model(const host_turn *turn, const char *id);
+
+/* The granted resource of a `kind` ("model", "tool" or "knowledge_base"), or LangBot's refusal. */
+int grants_check(const host_turn *turn, const char *kind, const char *id, const char *operation,
+                 const cubby_value **resource, cubby_error *error);
+
+/* events.c. Gives 1 when the event ends the run. */
+int event_handle(host_turn *turn, const cubby_value *event, cubby_error *error);
+void event_stream_end(host_turn *turn);
+
+/* Gives the chat a finished message. */
+void turn_say(host_turn *turn, const cubby_value *text);
+bool turn_is_pipeline(const host_turn *turn);
+
+/* calls.c, and the handlers that its table names. */
+int call_dispatch(void *user, rpc_request *request, cubby_value **reply, cubby_error *error);
+
+typedef int call_handler(host_call *call, cubby_value **reply, cubby_error *error);
+call_handler serve_invoke_llm, serve_invoke_llm_stream, serve_count_tokens, serve_invoke_rerank,
+    serve_retrieve;
+call_handler serve_tool_detail, serve_call_tool, serve_platform_api;
+call_handler serve_prompt, serve_history_page, serve_state_get, serve_state_set, serve_run_get,
+    serve_steering_pull;
+call_handler serve_box_status, serve_acquire_box, serve_bind_box, serve_import, serve_export;
+
+/* Stores a key for the run, as `state_set` and the event `state.updated` do. */
+int turn_state_set(host_turn *turn, const cubby_value *data, cubby_error *error);
+
+/* box_calls.c: the client and the id of the run's box, which last as long as the turn. */
+int turn_bound_box(host_turn *turn, client **boxes, const char **box_id, cubby_error *error);
+
+/* export.c, with `files_lock` held: checks a list of exported files' ids, and delivers them. */
+int export_check_ids(host_turn *turn, const cubby_value *file_ids, cubby_error *error);
+int export_send(host_turn *turn, const cubby_value *file_ids, cubby_error *error);
+
+#endif

@@ -1,0 +1,76 @@
+/* A plugin falls back to a default for a value that it cannot use, so mistakes are caught here. */
+#include "tools/host/setting.h"
+
+#include <cubby/encoding.h>
+
+typedef struct setting_type {
+    const char *name;
+    cubby_type type;
+    const char *wanted;
+} setting_type;
+
+/* Any other type takes JSON, or else text. */
+static const setting_type types[] = {
+    {"string", CUBBY_STRING},
+    {"text", CUBBY_STRING},
+    {"select", CUBBY_STRING},
+    {"integer", CUBBY_INT, "a whole number"},
+    {"boolean", CUBBY_BOOL, "true or false"},
+    {"array[string]", CUBBY_ARRAY, "a JSON array, such as [\"a\", \"b\"]"},
+};
+
+static int read_value(const char *key, cubby_text type, cubby_text text, cubby_value **value,
+                      cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *parsed = NULL;
+    bool json = cubby_json_parse(text, &parsed, NULL) == 0;
+    for (size_t i = 0; i < CUBBY_COUNT(types); i++) {
+        bool fits = json && cubby_value_is(parsed, types[i].type);
+        if (cubby_text_equals(type, types[i].name) && !fits) {
+            if (types[i].wanted && !cubby_text_equals(text, "null")) {
+                return cubby_fail(error, CUBBY_INVALID, "%s takes %s, not \"%s\"", key,
+                                  types[i].wanted, text.data);
+            }
+            json = types[i].wanted != NULL;
+        }
+    }
+    if (cubby_text_equals(type, "prompt-editor") && !cubby_value_is(parsed, CUBBY_ARRAY)) {
+        *value = CUBBY_ARRAY_OF(
+            CUBBY_OBJECT_OF({"role", cubby_string("system")}, {"content", cubby_string_text(text)}));
+    } else {
+        *value = json ? CUBBY_MOVE(parsed) : cubby_string_text(text);
+    }
+    return 0;
+}
+
+static int fail_unknown(const cubby_value *types_by_name, const char *key, cubby_error *error) {
+    CUBBY_AUTO_BUFFER cubby_buffer known = cubby_buffer_init(sizeof error->message);
+    for (size_t i = 0; i < cubby_count(types_by_name); i++) {
+        cubby_buffer_printf(&known, "%s%s", i ? ", " : "", cubby_key_at(types_by_name, i).data);
+    }
+    return cubby_fail(error, CUBBY_INVALID, "the plugin has no setting \"%s\"; it has %s", key,
+                      cubby_buffer_text(&known).data);
+}
+
+int settings_from_text(const cubby_value *manifest, const cubby_value *typed, cubby_value **config,
+                       cubby_error *error) {
+    /* The host reads `timeout` itself, so every plugin has it. */
+    CUBBY_AUTO_VALUE cubby_value *known = CUBBY_OBJECT_OF({"timeout", cubby_string("integer")});
+    const cubby_value *fields = cubby_get_path(manifest, "runner.config");
+    for (size_t i = 0; i < cubby_count(fields); i++) {
+        cubby_object_set_text_take(known, cubby_get_text(cubby_at(fields, i), "name"),
+                                   cubby_value_ref(cubby_get(cubby_at(fields, i), "type")));
+    }
+    CUBBY_AUTO_VALUE cubby_value *read = cubby_object();
+    for (size_t i = 0; i < cubby_count(typed); i++) {
+        const char *key = cubby_key_at(typed, i).data;
+        if (!cubby_get(known, key)) {
+            return fail_unknown(known, key, error);
+        }
+        cubby_value *value = NULL;
+        CUBBY_TRY(read_value(key, cubby_get_text(known, key), cubby_as_text(cubby_at(typed, i)),
+                             &value, error));
+        cubby_object_set_take(read, key, value);
+    }
+    *config = CUBBY_MOVE(read);
+    return 0;
+}

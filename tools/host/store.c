@@ -1,0 +1,179 @@
+/* The database's format, and statements with values for parameters and rows. */
+#include "tools/host/store.h"
+
+#include <limits.h>
+#include <sqlite3.h>
+#include <stdio.h>
+#include <sys/file.h>
+
+#define STORE_FORMAT 1
+#define BUSY_TIMEOUT_MS 30000
+
+struct store {
+    pthread_mutex_t lock;
+    sqlite3 *database;
+    char path[PATH_MAX];
+};
+
+static const char schema[] =
+    "BEGIN IMMEDIATE;"
+    "CREATE TABLE history (conversation TEXT NOT NULL, seq INTEGER NOT NULL,"
+    " event_id TEXT NOT NULL, message TEXT NOT NULL, created_at INTEGER NOT NULL,"
+    " PRIMARY KEY (conversation, seq));"
+    "CREATE TABLE state (owner TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL,"
+    " PRIMARY KEY (owner, key));"
+    "CREATE TABLE deliveries (id TEXT PRIMARY KEY, chat TEXT NOT NULL, run_id TEXT NOT NULL,"
+    " name TEXT NOT NULL, type TEXT NOT NULL, size INTEGER NOT NULL, sha256 TEXT NOT NULL,"
+    " spool TEXT NOT NULL, folder TEXT NOT NULL, staged_as TEXT);"
+    "PRAGMA user_version = 1;"
+    "COMMIT;";
+
+static int fail_database(store *store, cubby_error *error) {
+    int cause = sqlite3_errcode(store->database);
+    int code = cause == SQLITE_FULL ? CUBBY_LIMIT : cause == SQLITE_BUSY ? CUBBY_BUSY : CUBBY_SYSTEM;
+    bool space = cause == SQLITE_FULL || cause == SQLITE_IOERR;
+    return cubby_fail(error, code, "%s: %s%s", store->path, sqlite3_errmsg(store->database),
+                      space ? "; check the disk's free space" : "");
+}
+
+static int execute(store *store, const char *sql, cubby_error *error) {
+    if (sqlite3_exec(store->database, sql, NULL, NULL, NULL) != SQLITE_OK) {
+        return fail_database(store, error);
+    }
+    return 0;
+}
+
+static void statement_clear(sqlite3_stmt **statement) {
+    sqlite3_finalize(*statement);
+}
+
+static int bind_parameter(sqlite3_stmt *statement, int index, const cubby_value *value) {
+    cubby_text text = cubby_as_text(value);
+    switch (cubby_value_type(value)) {
+    case CUBBY_INT:
+        return sqlite3_bind_int64(statement, index, cubby_as_int(value, 0));
+    case CUBBY_STRING:
+        return sqlite3_bind_text64(statement, index, text.data, text.size, SQLITE_STATIC,
+                                   SQLITE_UTF8);
+    default:
+        return sqlite3_bind_null(statement, index);
+    }
+}
+
+static cubby_value *read_row(sqlite3_stmt *statement) {
+    cubby_value *row = cubby_object();
+    for (int i = 0; i < sqlite3_column_count(statement); i++) {
+        cubby_value *cell = NULL;
+        int type = sqlite3_column_type(statement, i);
+        if (type == SQLITE_INTEGER) {
+            cell = cubby_int(sqlite3_column_int64(statement, i));
+        } else if (type != SQLITE_NULL) {
+            const char *data = (const char *)sqlite3_column_text(statement, i);
+            cell =
+                cubby_string_text((cubby_text){data, (size_t)sqlite3_column_bytes(statement, i)});
+        }
+        cubby_object_set_take(row, sqlite3_column_name(statement, i), cell);
+    }
+    return row;
+}
+
+static int run_statement(store *store, const char *sql, const cubby_value *parameters,
+                         cubby_value **rows, cubby_error *error) {
+    CUBBY_CLEANUP(statement_clear) sqlite3_stmt *statement = NULL;
+    if (cubby_value_failed(parameters)) {
+        return cubby_fail_memory(error);
+    }
+    if (sqlite3_prepare_v2(store->database, sql, -1, &statement, NULL) != SQLITE_OK) {
+        return fail_database(store, error);
+    }
+    for (size_t i = 0; i < cubby_count(parameters); i++) {
+        if (bind_parameter(statement, (int)i + 1, cubby_at(parameters, i)) != SQLITE_OK) {
+            return fail_database(store, error);
+        }
+    }
+    CUBBY_AUTO_VALUE cubby_value *found = cubby_array();
+    int step;
+    while ((step = sqlite3_step(statement)) == SQLITE_ROW) {
+        cubby_array_push_take(found, read_row(statement));
+    }
+    if (step != SQLITE_DONE) {
+        return fail_database(store, error);
+    }
+    if (cubby_value_failed(found)) {
+        return cubby_fail_memory(error);
+    }
+    if (rows) {
+        *rows = CUBBY_MOVE(found);
+    }
+    return 0;
+}
+
+static int connect_database(store *store, cubby_error *error) {
+    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
+    if (sqlite3_open_v2(store->path, &store->database, flags, NULL) != SQLITE_OK) {
+        return fail_database(store, error);
+    }
+    sqlite3_busy_timeout(store->database, BUSY_TIMEOUT_MS);
+
+    CUBBY_AUTO_VALUE cubby_value *rows = NULL;
+    CUBBY_TRY(run_statement(store, "PRAGMA user_version", cubby_null(), &rows, error));
+    int64_t format = cubby_get_int(cubby_at(rows, 0), "user_version", 0);
+    if (format > STORE_FORMAT) {
+        return cubby_fail(error, CUBBY_INVALID,
+                          "%s has format %lld, and this Cubby reads up to %d; upgrade Cubby",
+                          store->path, (long long)format, STORE_FORMAT);
+    }
+    CUBBY_TRY(execute(store, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL", error));
+    return format == 0 ? execute(store, schema, error) : 0;
+}
+
+int store_open(const char *folder, int folder_fd, store **opened, cubby_error *error) {
+    store *made = calloc(1, sizeof *made);
+    if (!made) {
+        return cubby_fail_memory(error);
+    }
+    pthread_mutex_init(&made->lock, NULL);
+    snprintf(made->path, sizeof made->path, "%s/chat.db", folder);
+
+    /* SQLite does not wait for its lock when it changes the journal mode, so openers take turns. */
+    int code = TEMP_FAILURE_RETRY(flock(folder_fd, LOCK_EX)) < 0
+                   ? cubby_fail_errno(error, "cannot lock %s", folder)
+                   : connect_database(made, error);
+    flock(folder_fd, LOCK_UN);
+    if (code < 0) {
+        store_close(made);
+        return code;
+    }
+    *opened = made;
+    return 0;
+}
+
+void store_close(store *store) {
+    if (store) {
+        sqlite3_close(store->database);
+        pthread_mutex_destroy(&store->lock);
+        free(store);
+    }
+}
+
+int store_run_take(store *store, const char *sql, cubby_value *parameters, cubby_value **rows,
+                   cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *owned = parameters;
+    CUBBY_LOCK(&store->lock);
+    return run_statement(store, sql, owned, rows, error);
+}
+
+int store_run_batch(store *store, const char *sql, const cubby_value *batch, cubby_error *error) {
+    CUBBY_LOCK(&store->lock);
+    int code = execute(store, "BEGIN IMMEDIATE", error);
+    for (size_t i = 0; code == 0 && i < cubby_count(batch); i++) {
+        code = run_statement(store, sql, cubby_at(batch, i), NULL, error);
+    }
+    if (code == 0) {
+        code = execute(store, "COMMIT", error);
+    }
+    if (code < 0) {
+        execute(store, "ROLLBACK", NULL);
+    }
+    return code;
+}
