@@ -1,0 +1,33 @@
+/* One connection from a box: one tunnel, or one request. */
+#ifndef BOX_PROXY_SESSION_H
+#define BOX_PROXY_SESSION_H
+
+#include "box/proxy/proxy.h"
+#include "box/proxy/tls.h"
+
+/* What a session needs of its gate. */
+typedef struct session_owner {
+    const proxy_settings *settings;
+    cubby_cancel *cancel;
+    void *user;
+
+    /* The policy of the moment, as a new reference. */
+    cubby_value *(*policy)(void *user);
+
+    /* Notes where the session went, so that a later policy can end it. Fails if one already has. */
+    int (*connected)(void *user, const endpoint *place, const ip_address *address,
+                     cubby_error *error);
+
+    /* Told of a refusal before the box is. */
+    void (*denied)(void *user, const cubby_error *reason);
+
+    int (*tls)(void *user, tls **shared, cubby_error *error);
+} session_owner;
+
+/* Serves a non-blocking socket to its end, on the calling thread. */
+void session_serve_take(int fd, const session_owner *owner);
+
+/* Answers on a socket that will not be served. Does not block. */
+void session_refuse(int fd, const cubby_error *reason);
+
+#endif
