@@ -20,9 +20,10 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 add_compile_definitions(_GNU_SOURCE CUBBY_VERSION="${PROJECT_VERSION}")
-add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wno-missing-field-initializers
+add_compile_options(-Wall -Wextra $<$<C_COMPILER_ID:Clang>:-Wshadow> -Wconversion -Wformat=2 -Wno-missing-field-initializers
                     -fstack-protector-strong -ffunction-sections -fdata-sections
                     $<$<BOOL:${CUBBY_WERROR}>:-Werror>)
+add_compile_options($<$<C_COMPILER_ID:GNU>:-Wshadow=local>)
 add_link_options(LINKER:--as-needed,--gc-sections,-z,relro,-z,noexecstack)
 
 # Every target links this but the box's init, which is static and so cannot be sanitized.
