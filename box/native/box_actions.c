@@ -1,0 +1,193 @@
+/* Actions that list, find, make and end boxes, and that call their tools. */
+#include "box/native/actions.h"
+#include "box/tools/tools.h"
+
+#include <cubby/encoding.h>
+#include <string.h>
+
+#define MIN_ID_PREFIX 4
+#define LANGBOT_DOOR "langbot"
+#define LANGBOT_CHAT_PREFIX "runner-"
+
+/* The spec may hold secrets. */
+static cubby_value *without_spec(const cubby_value *description) {
+    cubby_value *shown = cubby_value_copy(description);
+    cubby_object_remove(shown, "spec");
+    return shown;
+}
+
+static int check_door(const native_request *request, const char *door, cubby_error *error) {
+    const char *only = request->session->only_door;
+    if (only && door && strcmp(only, door) != 0) {
+        return cubby_fail(error, CUBBY_DENIED, "this token opens only the boxes of the door %s",
+                          only);
+    }
+    return 0;
+}
+
+int action_status(const native_request *request, cubby_value **reply, cubby_error *error) {
+    const native_service *service = request->session->service;
+    cubby_error reason;
+    int checked = engine_check(service->engine, request->wait, &reason);
+    if (checked == CUBBY_CANCELLED || checked == CUBBY_TIMED_OUT) {
+        return cubby_fail(error, checked, "%s", reason.message);
+    }
+    *reply = engine_status(service->engine);
+    CUBBY_AUTO_VALUE cubby_value *own = CUBBY_OBJECT_OF(
+        {"available", cubby_bool(checked == 0)},
+        {"reason", checked < 0 ? cubby_string(reason.message) : NULL},
+        {"version", cubby_string(CUBBY_VERSION)}, {"instance", cubby_string(service->instance)});
+    cubby_object_merge(*reply, own);
+    return 0;
+}
+
+int action_list(const native_request *request, cubby_value **reply, cubby_error *error) {
+    const native_session *session = request->session;
+    const char *door = cubby_get_string(request->data, "door", session->only_door);
+    CUBBY_TRY(check_door(request, door, error));
+    CUBBY_AUTO_VALUE cubby_value *all = NULL;
+    CUBBY_TRY(engine_list(session->service->engine, door,
+                          cubby_get_string(request->data, "tenant", NULL), &all, error));
+    cubby_value *boxes = cubby_array();
+    for (size_t i = 0; i < cubby_count(all); i++) {
+        cubby_array_push_take(boxes, without_spec(cubby_at(all, i)));
+    }
+    *reply = CUBBY_OBJECT_OF({"boxes", boxes});
+    return 0;
+}
+
+static bool changes_spec(const cubby_value *spec, const cubby_value *changes) {
+    for (size_t i = 0; i < cubby_count(changes); i++) {
+        if (!cubby_value_equals(cubby_get_text_key(spec, cubby_key_at(changes, i)),
+                                cubby_at(changes, i))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+int action_open(const native_request *request, cubby_value **reply, cubby_error *error) {
+    box_key key = {.tenant = cubby_get_string(request->data, "tenant", "")};
+    CUBBY_TRY(native_need_string(request, "door", &key.door, error));
+    CUBBY_TRY(native_need_string(request, "name", &key.name, error));
+    CUBBY_TRY(check_door(request, key.door, error));
+    const cubby_value *spec = cubby_get(request->data, "spec");
+    AUTO_BOX box *box = NULL;
+    CUBBY_TRY(
+        box_open(request->session->service->engine, &key, BOX_FIND_OR_CREATE, spec, &box, error));
+    CUBBY_AUTO_VALUE cubby_value *description = box_describe(box);
+    if (changes_spec(cubby_get(description, "spec"), spec)) {
+        CUBBY_TRY(box_update(box, spec, error));
+        cubby_value_free(description);
+        description = box_describe(box);
+    }
+    *reply = without_spec(description);
+    return 0;
+}
+
+/* A name as it was typed, and as LangBot's door would store it if it is a chat's reuse key. */
+typedef struct spelling {
+    const char *name;
+    char hashed[sizeof LANGBOT_CHAT_PREFIX + CUBBY_SHA256_HEX_SIZE];
+} spelling;
+
+static spelling spelling_of(const char *name) {
+    spelling made = {name, LANGBOT_CHAT_PREFIX};
+    cubby_sha256_hex(made.hashed + strlen(LANGBOT_CHAT_PREFIX), cubby_text_of(name));
+    return made;
+}
+
+static bool is_named(const cubby_value *box, const spelling *wanted) {
+    cubby_text name = cubby_get_text(box, "name");
+    return cubby_text_equals(name, wanted->name) ||
+           (cubby_text_equals(name, wanted->hashed) &&
+            cubby_text_equals(cubby_get_text(box, "door"), LANGBOT_DOOR));
+}
+
+/* How surely `whole` means this box, or 0. `after_door` is what follows its first slash. */
+static int rank_of(const cubby_value *box, const spelling *whole, const spelling *after_door) {
+    cubby_text id = cubby_get_text(box, "id");
+    cubby_text door = cubby_get_text(box, "door");
+    if (cubby_text_equals(id, whole->name)) {
+        return 4;
+    }
+    if (strcspn(whole->name, "/") == door.size && strncmp(whole->name, door.data, door.size) == 0 &&
+        is_named(box, after_door)) {
+        return 3;
+    }
+    if (is_named(box, whole)) {
+        return 2;
+    }
+    return strlen(whole->name) >= MIN_ID_PREFIX && cubby_text_starts_with(id, whole->name);
+}
+
+static int fail_ambiguous(const char *name, const cubby_value *boxes, cubby_error *error) {
+    CUBBY_AUTO_BUFFER cubby_buffer ids = cubby_buffer_init(sizeof error->message);
+    for (size_t i = 0; i < cubby_count(boxes); i++) {
+        const cubby_value *box = cubby_at(boxes, i);
+        cubby_buffer_printf(&ids, "%s%s (%s)", i ? ", " : "", cubby_get_text(box, "id").data,
+                            cubby_get_text(box, "door").data);
+    }
+    return cubby_fail(error, CUBBY_INVALID, "\"%s\" names %zu boxes; use DOOR/NAME or an id: %s",
+                      name, cubby_count(boxes), cubby_buffer_text(&ids).data);
+}
+
+int action_find(const native_request *request, cubby_value **reply, cubby_error *error) {
+    const native_session *session = request->session;
+    const char *name = NULL;
+    CUBBY_TRY(native_need_string(request, "name", &name, error));
+    CUBBY_AUTO_VALUE cubby_value *all = NULL;
+    CUBBY_TRY(engine_list(session->service->engine, session->only_door, NULL, &all, error));
+    const char *slash = strchr(name, '/');
+    spelling whole = spelling_of(name);
+    spelling after_door = spelling_of(slash ? slash + 1 : "");
+    CUBBY_AUTO_VALUE cubby_value *best = cubby_array();
+    int best_rank = 1;
+    for (size_t i = 0; i < cubby_count(all); i++) {
+        int rank = rank_of(cubby_at(all, i), &whole, &after_door);
+        if (rank > best_rank) {
+            cubby_array_remove(best, 0, cubby_count(best));
+            best_rank = rank;
+        }
+        if (rank == best_rank) {
+            cubby_array_push_take(best, cubby_value_ref(cubby_at(all, i)));
+        }
+    }
+    if (cubby_count(best) == 0) {
+        return cubby_fail(error, CUBBY_NOT_FOUND,
+                          "no box has the id, name or reuse key \"%s\": see `cubby box ls`", name);
+    }
+    if (cubby_count(best) > 1) {
+        return fail_ambiguous(name, best, error);
+    }
+    *reply = without_spec(cubby_at(best, 0));
+    cubby_object_set_take(*reply, "instance", cubby_string(session->service->instance));
+    return 0;
+}
+
+int action_stop(const native_request *request, cubby_value **reply, cubby_error *error) {
+    (void)reply;
+    return box_stop(request->box, request->wait, error);
+}
+
+int action_delete(const native_request *request, cubby_value **reply, cubby_error *error) {
+    (void)reply;
+    return box_delete(request->box, request->wait, error);
+}
+
+int action_tools(const native_request *request, cubby_value **reply, cubby_error *error) {
+    (void)request;
+    (void)error;
+    *reply = CUBBY_OBJECT_OF({"tools", tools_describe()});
+    return 0;
+}
+
+int action_call(const native_request *request, cubby_value **reply, cubby_error *error) {
+    const char *name = NULL;
+    CUBBY_TRY(native_need_string(request, "tool", &name, error));
+    CUBBY_AUTO_VALUE cubby_value *result = NULL;
+    CUBBY_TRY(tools_call(request->box, name, cubby_get(request->data, "arguments"), request->wait,
+                         &result, error));
+    *reply = CUBBY_OBJECT_OF({"result", CUBBY_MOVE(result)});
+    return 0;
+}

@@ -1,0 +1,294 @@
+/* The client: it runs actions in this process if it owns the state folder, else over RPC. */
+#include "box/native/owner.h"
+#include "sdk/core/file.h"
+
+#include <cubby/run.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#define CONNECT_MS 10000
+#define REATTACH_MS 15000
+#define FIRST_PAUSE_MS 5
+#define LONGEST_PAUSE_MS 500
+#define MAX_ADDRESS_BYTES ((size_t)2 * PATH_MAX)
+
+/* The way to the engine. A lost one lives on until the calls on it have noticed. */
+typedef struct route {
+    atomic_int references;
+    rpc *link; /* NULL where the engine is embedded. */
+    engine *engine;
+    native_door *door;
+    native_session session;
+} route;
+
+struct client {
+    client_options options;
+    pthread_mutex_t mutex;
+    websocket_loop *loop;
+    route *route;
+};
+
+typedef struct call {
+    const native_action *action;
+    const cubby_value *data;
+    client_sink *sink;
+    void *user;
+    cubby_wait wait;
+} call;
+
+static void route_clear(route **slot) {
+    route *route = CUBBY_MOVE(*slot);
+    if (!route || atomic_fetch_sub(&route->references, 1) > 1) {
+        return;
+    }
+    if (route->link) {
+        rpc_free(route->link);
+    }
+    upload_table_free(route->session.uploads);
+    native_door_close(route->door, cubby_wait_forever());
+    if (route->engine) {
+        engine_close(route->engine);
+    }
+    free(route);
+}
+
+static int dial(client *client, const char *address, const char *token, cubby_wait wait,
+                route *route, cubby_error *error) {
+    if (!client->loop) {
+        CUBBY_TRY(websocket_loop_new(&client->loop, error));
+    }
+    CUBBY_AUTO_VALUE cubby_value *headers =
+        CUBBY_OBJECT_OF({"Authorization", cubby_string_printf("Bearer %s", token)});
+    websocket_options options = {.subprotocol = RPC_SUBPROTOCOL, .headers = headers};
+    websocket *socket = NULL;
+    CUBBY_TRY(websocket_connect(client->loop, address, &options, wait, &socket, error));
+    return rpc_open_take(socket, &(rpc_options){.carry_codes = true}, &route->link, error);
+}
+
+static int dial_service(client *client, cubby_wait wait, route *route, cubby_error *error) {
+    cubby_text url = cubby_text_trim(cubby_text_of(client->options.url));
+    cubby_text token = cubby_text_trim(cubby_text_of(client->options.token));
+    if (token.size == 0) {
+        return cubby_fail(error, CUBBY_DENIED, "the box service wants a token: set CUBBY_TOKEN");
+    }
+    CUBBY_AUTO_BUFFER cubby_buffer address = cubby_buffer_init(MAX_ADDRESS_BYTES);
+    if (!strstr(url.data, "://")) {
+        cubby_buffer_append_string(&address, "ws://");
+    } else if (cubby_text_starts_with(url, "http")) {
+        cubby_buffer_append_string(&address, "ws");
+        url = (cubby_text){url.data + strlen("http"), url.size - strlen("http")};
+    }
+    url.size -= cubby_text_ends_with(url, "/");
+    cubby_buffer_append_text(&address, url);
+    if (!cubby_text_ends_with(url, NATIVE_DOOR_PATH)) {
+        cubby_buffer_append_string(&address, NATIVE_DOOR_PATH);
+    }
+    CUBBY_TRY(cubby_buffer_check(&address, "the box service's URL", error));
+    CUBBY_AUTO_VALUE cubby_value *trimmed = cubby_string_text(token);
+    int result = dial(client, address.data, cubby_as_text(trimmed).data, wait, route, error);
+    if (result == CUBBY_DENIED) {
+        return cubby_error_prefix(error, "the box service refused the token in CUBBY_TOKEN");
+    }
+    return result < 0 ? cubby_error_prefix(error, "cannot reach the box service") : 0;
+}
+
+static int dial_owner(client *client, cubby_wait wait, route *route, cubby_error *error) {
+    const char *state_dir = client->options.settings->state_dir;
+    CUBBY_AUTO_BUFFER cubby_buffer path = cubby_buffer_init(MAX_ADDRESS_BYTES);
+    CUBBY_AUTO_BUFFER cubby_buffer token = cubby_buffer_init(OWNER_TOKEN_SIZE);
+    cubby_buffer_printf(&path, "%s/" OWNER_TOKEN, state_dir);
+    CUBBY_TRY(file_read(AT_FDCWD, cubby_buffer_text(&path).data, &token, error));
+    cubby_buffer_clear(&path);
+    cubby_buffer_printf(&path, "unix:%s/" OWNER_SOCKET, state_dir);
+    return dial(client, cubby_buffer_text(&path).data, cubby_buffer_text(&token).data, wait, route,
+                error);
+}
+
+static int embed(const engine_settings *settings, route *route, cubby_error *error) {
+    CUBBY_TRY(engine_open(settings, &route->engine, error));
+    CUBBY_TRY(native_door_open(route->engine, settings->state_dir, &route->door, error));
+    route->session = (native_session){native_door_service(route->door), NULL, upload_table_new()};
+    return route->session.uploads ? 0 : cubby_fail_memory(error);
+}
+
+static int pause_longer(cubby_wait wait, int64_t *pause_ms) {
+    CUBBY_TRY(cubby_wait_sleep(wait, *pause_ms, "the boxes", NULL));
+    *pause_ms = *pause_ms * 2 < LONGEST_PAUSE_MS ? *pause_ms * 2 : LONGEST_PAUSE_MS;
+    return 0;
+}
+
+/* An owner that is just starting or ending holds the folder and does not answer. */
+static int own_or_join(client *client, cubby_wait wait, route *route, cubby_error *error) {
+    for (int64_t pause_ms = FIRST_PAUSE_MS;;) {
+        int result = embed(client->options.settings, route, error);
+        if (result != CUBBY_BUSY || route->engine) {
+            return result;
+        }
+        if (dial_owner(client, wait, route, error) == 0) {
+            return 0;
+        }
+        result = pause_longer(wait, &pause_ms);
+        if (result < 0) {
+            return cubby_fail(error, result, "the process that owns %s does not answer: %s",
+                              client->options.settings->state_dir, error->message);
+        }
+    }
+}
+
+/* Gives a reference to a route that stands, making one if need be. */
+static int route_get(client *client, cubby_wait wait, route **got, cubby_error *error) {
+    CUBBY_LOCK(&client->mutex);
+    if (client->route && client->route->link && rpc_check(client->route->link, NULL) < 0) {
+        route_clear(&client->route);
+    }
+    if (!client->route) {
+        CUBBY_CLEANUP(route_clear) route *made = calloc(1, sizeof *made);
+        if (!made) {
+            cubby_fail_memory(error);
+            return CUBBY_NO_MEMORY;
+        }
+        atomic_init(&made->references, 1);
+        wait = cubby_wait_within(wait, CONNECT_MS);
+        CUBBY_TRY((client->options.url ? dial_service : own_or_join)(client, wait, made, error));
+        client->route = CUBBY_MOVE(made);
+    }
+    atomic_fetch_add(&client->route->references, 1);
+    *got = client->route;
+    return 0;
+}
+
+int client_open(const client_options *options, cubby_wait wait, client **opened,
+                cubby_error *error) {
+    AUTO_CLIENT client *client = calloc(1, sizeof *client);
+    if (!client) {
+        return cubby_fail_memory(error);
+    }
+    client->options = *options;
+    pthread_mutex_init(&client->mutex, NULL);
+    cubby_error unwanted;
+    CUBBY_CLEANUP(route_clear) route *route = NULL;
+    CUBBY_TRY(route_get(client, wait, &route, error ? error : &unwanted));
+    *opened = CUBBY_MOVE(client);
+    return 0;
+}
+
+void client_close(client *client) {
+    if (!client) {
+        return;
+    }
+    route_clear(&client->route);
+    if (client->loop) {
+        websocket_loop_free(client->loop);
+    }
+    pthread_mutex_destroy(&client->mutex);
+    free(client);
+}
+
+void client_clear(client **client) {
+    client_close(CUBBY_MOVE(*client));
+}
+
+static cubby_wait with_grace(cubby_wait wait) {
+    if (wait.deadline_ms < CUBBY_NEVER - CLIENT_GRACE_MS) {
+        wait.deadline_ms += CLIENT_GRACE_MS;
+    }
+    return wait;
+}
+
+static int read_stream(rpc_call *started, const call *call, cubby_value **reply,
+                       cubby_error *error) {
+    for (;;) {
+        CUBBY_AUTO_VALUE cubby_value *next = NULL;
+        int more = cubby_call_next(started, with_grace(call->wait), &next, error);
+        CUBBY_TRY(more);
+        if (!more) {
+            return *reply ? 0 : cubby_fail(error, CUBBY_REMOTE, "a stream ended with no reply");
+        }
+        if (cubby_get(next, "item")) {
+            CUBBY_TRY(call->sink(call->user, cubby_get(next, "item"), error));
+        } else if (!*reply) {
+            *reply = cubby_value_ref(cubby_get(next, "reply"));
+        }
+    }
+}
+
+static int call_remotely(rpc *link, const call *call, cubby_value **reply, cubby_error *error) {
+    const char *name = call->action->name;
+    CUBBY_AUTO_VALUE cubby_value *context =
+        CUBBY_OBJECT_OF({"timeout_ms", cubby_int(cubby_wait_left_ms(call->wait))});
+    cubby_wait wait = with_grace(call->wait);
+    CUBBY_AUTO_CALL rpc_call *started = NULL;
+    int result = rpc_call_start(link, name, call->data, context, wait, &started, error);
+    if (result == 0) {
+        result = call->action->traits & ACTION_STREAMS
+                     ? read_stream(started, call, reply, error)
+                     : cubby_call_finish(started, wait, reply, error);
+    }
+    if (result != CUBBY_TIMED_OUT) {
+        return result;
+    }
+    if (cubby_call_failure(started)) {
+        return cubby_error_prefix(error, "the box service stopped the call at its deadline");
+    }
+    return cubby_fail(error, result,
+                      "the client gave up: the box service had not answered `%s` %d s after its "
+                      "deadline, and may still be at work",
+                      name, CLIENT_GRACE_MS / 1000);
+}
+
+/* Sets `lost` if what failed was the way to the engine. */
+static int call_once(client *client, const call *call, cubby_value **reply, bool *lost,
+                     cubby_error *error) {
+    CUBBY_CLEANUP(route_clear) route *route = NULL;
+    int result = route_get(client, with_grace(call->wait), &route, error);
+    if (result < 0) {
+        *lost = result != CUBBY_DENIED && result != CUBBY_INVALID;
+        return result;
+    }
+    if (!route->link) {
+        native_request request = {&route->session, call->data, call->wait, call->sink, call->user};
+        return native_run(call->action, request, reply, error);
+    }
+    result = call_remotely(route->link, call, reply, error);
+    *lost = result < 0 && rpc_check(route->link, NULL) < 0;
+    if (*lost && result == CUBBY_DISCONNECTED) {
+        return cubby_error_prefix(error, "lost the connection to the box service");
+    }
+    return result;
+}
+
+static int ignore_item(void *user, const cubby_value *item, cubby_error *error) {
+    (void)user;
+    (void)item;
+    (void)error;
+    return 0;
+}
+
+int client_stream(client *client, const char *action, const cubby_value *data, client_sink *sink,
+                  void *user, cubby_wait wait, cubby_value **reply, cubby_error *error) {
+    cubby_error unwanted;
+    error = error ? error : &unwanted;
+    call call = {NULL, data, sink ? sink : ignore_item, user, wait};
+    CUBBY_TRY(native_action_find(action, &call.action, error));
+    cubby_wait patience = with_grace(wait);
+    for (int64_t pause_ms = FIRST_PAUSE_MS;;) {
+        CUBBY_AUTO_VALUE cubby_value *answer = NULL;
+        bool lost = false;
+        int result = call_once(client, &call, &answer, &lost, error);
+        if (result == 0 && reply) {
+            *reply = CUBBY_MOVE(answer);
+        }
+        patience = cubby_wait_within(patience, REATTACH_MS);
+        if (!lost || !(call.action->traits & ACTION_REPEATABLE) ||
+            pause_longer(patience, &pause_ms) < 0) {
+            return result;
+        }
+    }
+}
+
+int client_call(client *client, const char *action, const cubby_value *data, cubby_wait wait,
+                cubby_value **reply, cubby_error *error) {
+    return client_stream(client, action, data, NULL, NULL, wait, reply, error);
+}

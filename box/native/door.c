@@ -1,0 +1,304 @@
+/* The native door: RPC connections, and the Unix socket through which later commands join. */
+#include "box/native/owner.h"
+#include "box/native/process_table.h"
+#include "sdk/core/file.h"
+#include "sdk/net/listener.h"
+
+#include <cubby/encoding.h>
+#include <cubby/log.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/queue.h>
+
+#define MAX_GUESTS 256
+#define HANDSHAKE_MS 10000
+#define SWEEP_MS 60000
+#define PROCESS_PATIENCE_MS 600000
+#define QUIET_LINGER_MS 1000
+
+/* A connection to the Unix socket. */
+typedef struct guest {
+    native_door *door;
+    int fd;
+    pthread_t thread;
+    bool finished; /* Under the door's mutex. */
+    LIST_ENTRY(guest) next;
+} guest;
+
+struct native_door {
+    native_service service;
+    char authorization[sizeof "Bearer " + OWNER_TOKEN_SIZE];
+    int listen_fd;
+    cubby_cancel *closed;
+
+    /* The accepting thread's own. */
+    pthread_t acceptor;
+    LIST_HEAD(, guest) guests;
+    size_t guest_count;
+    websocket_loop *loop; /* Made for the first guest: most owners never have one. */
+
+    pthread_mutex_t mutex;
+    pthread_cond_t left;
+    size_t clients;
+    bool closing;
+};
+
+const native_service *native_door_service(const native_door *door) {
+    return &door->service;
+}
+
+static bool client_enter(native_door *door) {
+    CUBBY_LOCK(&door->mutex);
+    door->clients += !door->closing;
+    return !door->closing;
+}
+
+static void client_leave(native_door *door) {
+    CUBBY_LOCK(&door->mutex);
+    door->clients--;
+    pthread_cond_broadcast(&door->left);
+}
+
+typedef struct answer {
+    rpc_request *request;
+    cubby_wait wait;
+} answer;
+
+static int send_item(void *user, const cubby_value *item, cubby_error *error) {
+    const answer *answer = user;
+    CUBBY_AUTO_VALUE cubby_value *wrapped = CUBBY_OBJECT_OF({"item", cubby_value_ref(item)});
+    return rpc_request_send(answer->request, wrapped, answer->wait, error);
+}
+
+static int serve_request(void *user, rpc_request *request, cubby_value **reply,
+                         cubby_error *error) {
+    const native_action *action = NULL;
+    CUBBY_TRY(native_action_find(rpc_request_action(request), &action, error));
+    int64_t timeout_ms = cubby_get_int(rpc_request_context(request), "timeout_ms", -1);
+    answer answer = {request, {CUBBY_NEVER, rpc_request_cancel(request)}};
+    if (timeout_ms >= 0 && timeout_ms < INT_MAX) {
+        answer.wait = cubby_wait_within(answer.wait, timeout_ms);
+    }
+    native_request asked = {user, rpc_request_data(request), answer.wait, send_item, &answer};
+    if (!(action->traits & ACTION_STREAMS)) {
+        return native_run(action, asked, reply, error);
+    }
+    rpc_request_stream(request);
+    CUBBY_AUTO_VALUE cubby_value *result = NULL;
+    CUBBY_TRY(native_run(action, asked, &result, error));
+    CUBBY_AUTO_VALUE cubby_value *last = CUBBY_OBJECT_OF({"reply", CUBBY_MOVE(result)});
+    return rpc_request_send(request, last, answer.wait, error);
+}
+
+static void await_any(cubby_cancel *first, cubby_cancel *second, cubby_cancel *third) {
+    struct pollfd fds[] = {{cubby_cancel_fd(first), POLLIN},
+                           {cubby_cancel_fd(second), POLLIN},
+                           {cubby_cancel_fd(third), POLLIN}};
+
+    /* The timeout is for a flag that could get no descriptor. */
+    while (!cubby_cancel_is_set(first) && !cubby_cancel_is_set(second) &&
+           !cubby_cancel_is_set(third)) {
+        (void)poll(fds, CUBBY_COUNT(fds), HANDSHAKE_MS);
+    }
+}
+
+static void serve_take(native_door *door, websocket *socket, const char *only_door,
+                       cubby_cancel *stop) {
+    native_session session = {&door->service, only_door, upload_table_new()};
+    rpc_options options = {.handler = serve_request, .user = &session, .carry_codes = true};
+    rpc *link = NULL;
+    if (!session.uploads) {
+        websocket_free(socket);
+    } else if (rpc_open_take(socket, &options, &link, NULL) == 0) {
+        await_any(rpc_ended(link), door->closed, stop);
+        rpc_free(link);
+    }
+    upload_table_free(session.uploads);
+}
+
+void native_door_serve_take(native_door *door, websocket *socket, const char *only_door,
+                            cubby_cancel *stop) {
+    if (!client_enter(door)) {
+        websocket_free(socket);
+        return;
+    }
+    serve_take(door, socket, only_door, stop);
+    client_leave(door);
+}
+
+static int admit_take(native_door *door, int taken_fd, websocket **socket) {
+    CUBBY_AUTO_CLOSE int fd = taken_fd;
+    cubby_wait wait = cubby_wait_within((cubby_wait){CUBBY_NEVER, door->closed}, HANDSHAKE_MS);
+    CUBBY_AUTO_VALUE cubby_value *head = NULL;
+    CUBBY_TRY(request_peek(fd, wait, &head, NULL));
+    if (!token_matches(cubby_as_text(cubby_get_path(head, "headers.authorization")),
+                       door->authorization)) {
+        request_refuse(fd, 401, "the token is in " OWNER_TOKEN ", beside this socket");
+        return CUBBY_DENIED;
+    }
+    websocket_options options = {.subprotocol = RPC_SUBPROTOCOL};
+    return websocket_adopt_take(door->loop, cubby_fd_move(&fd), &options, wait, socket, NULL);
+}
+
+static void *serve_guest(void *user) {
+    guest *guest = user;
+    native_door *door = guest->door;
+    websocket *socket = NULL;
+    if (admit_take(door, guest->fd, &socket) == 0) {
+        serve_take(door, socket, NULL, NULL);
+    }
+    client_leave(door);
+    CUBBY_LOCK(&door->mutex);
+    guest->finished = true;
+    return NULL;
+}
+
+static bool guest_finished(const guest *guest) {
+    CUBBY_LOCK(&guest->door->mutex);
+    return guest->finished;
+}
+
+static void reap_guests(native_door *door, bool all) {
+    for (guest *next = LIST_FIRST(&door->guests); next;) {
+        guest *guest = next;
+        next = LIST_NEXT(guest, next);
+        if (all || guest_finished(guest)) {
+            pthread_join(guest->thread, NULL);
+            LIST_REMOVE(guest, next);
+            door->guest_count--;
+            free(guest);
+        }
+    }
+}
+
+/* A connection that is dropped here tries again, and may then become the owner. */
+static void welcome_take(native_door *door, int taken_fd) {
+    CUBBY_AUTO_CLOSE int fd = taken_fd;
+    if (door->guest_count >= MAX_GUESTS) {
+        request_refuse(fd, 503, "too many commands use this state folder at once");
+        return;
+    }
+    CUBBY_AUTO_FREE guest *guest = calloc(1, sizeof *guest);
+    if (!guest || (!door->loop && websocket_loop_new(&door->loop, NULL) < 0) ||
+        !client_enter(door)) {
+        return;
+    }
+    guest->door = door;
+    guest->fd = fd;
+    if (pthread_create(&guest->thread, NULL, serve_guest, guest) != 0) {
+        client_leave(door);
+        return;
+    }
+    cubby_fd_move(&fd);
+    LIST_INSERT_HEAD(&door->guests, guest, next);
+    door->guest_count++;
+    guest = NULL;
+}
+
+static void *accept_guests(void *user) {
+    native_door *door = user;
+    cubby_wait open = {CUBBY_NEVER, door->closed};
+    while (!cubby_cancel_is_set(door->closed)) {
+        int fd = -1;
+        int result = listener_accept(door->listen_fd, cubby_wait_within(open, SWEEP_MS), &fd, NULL);
+        reap_guests(door, false);
+        process_table_sweep(door->service.processes, cubby_now_ms() - PROCESS_PATIENCE_MS);
+        if (result == 0) {
+            welcome_take(door, fd);
+        } else if (result != CUBBY_TIMED_OUT) {
+            (void)cubby_wait_sleep(open, QUIET_LINGER_MS, "a connection", NULL);
+        }
+    }
+    reap_guests(door, true);
+    return NULL;
+}
+
+/* The token lasts only as long as this process, so it is not synced. */
+static int write_token(native_door *door, cubby_error *error) {
+    char token[OWNER_TOKEN_SIZE];
+    cubby_random_hex(token, sizeof token);
+    (void)snprintf(door->authorization, sizeof door->authorization, "Bearer %s", token);
+    int state_fd = engine_state_fd(door->service.engine);
+    unlinkat(state_fd, OWNER_TOKEN, 0);
+    CUBBY_AUTO_CLOSE int fd =
+        openat(state_fd, OWNER_TOKEN, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0) {
+        return cubby_fail_errno(error, "cannot write " OWNER_TOKEN " in the state folder");
+    }
+    return fd_write_all(fd, cubby_text_of(token), cubby_wait_forever(), OWNER_TOKEN, error);
+}
+
+static void door_clear(native_door **slot) {
+    native_door *door = CUBBY_MOVE(*slot);
+    if (!door) {
+        return;
+    }
+    unlinkat(engine_state_fd(door->service.engine), OWNER_SOCKET, 0);
+    unlinkat(engine_state_fd(door->service.engine), OWNER_TOKEN, 0);
+    cubby_fd_clear(&door->listen_fd);
+    if (door->loop) {
+        websocket_loop_free(door->loop);
+    }
+    process_table_free(door->service.processes);
+    cubby_cancel_free(door->closed);
+    pthread_cond_destroy(&door->left);
+    pthread_mutex_destroy(&door->mutex);
+    free(door);
+}
+
+int native_door_open(engine *engine, const char *state_dir, native_door **opened,
+                     cubby_error *error) {
+    CUBBY_CLEANUP(door_clear) native_door *door = calloc(1, sizeof *door);
+    if (!door) {
+        return cubby_fail_memory(error);
+    }
+    *door = (native_door){.service = {engine, process_table_new()},
+                          .listen_fd = -1,
+                          .closed = cubby_cancel_new(NULL)};
+    pthread_mutex_init(&door->mutex, NULL);
+    pthread_cond_init(&door->left, NULL);
+    cubby_random_hex(door->service.instance, sizeof door->service.instance);
+    CUBBY_AUTO_BUFFER cubby_buffer address = cubby_buffer_init((size_t)2 * PATH_MAX);
+    cubby_buffer_printf(&address, "unix:%s/" OWNER_SOCKET, state_dir);
+    if (!door->service.processes || !door->closed || address.failure) {
+        return cubby_fail_memory(error);
+    }
+    CUBBY_TRY(write_token(door, error));
+    CUBBY_TRY(listener_open(address.data, &door->listen_fd, error));
+    errno = pthread_create(&door->acceptor, NULL, accept_guests, door);
+    if (errno != 0) {
+        return cubby_fail_errno(error, "cannot start a thread");
+    }
+    *opened = CUBBY_MOVE(door);
+    return 0;
+}
+
+/* Gives whether the last client has left, and if so lets no other in. */
+static bool await_last_client(native_door *door, cubby_wait wait) {
+    CUBBY_LOCK(&door->mutex);
+    while (door->clients > 0) {
+        if (cubby_wait_cond(wait, &door->left, &door->mutex, "clients", NULL) < 0) {
+            return false;
+        }
+    }
+    door->closing = true;
+    return true;
+}
+
+void native_door_close(native_door *door, cubby_wait wait) {
+    if (!door) {
+        return;
+    }
+    if (!await_last_client(door, cubby_wait_within(wait, QUIET_LINGER_MS)) &&
+        cubby_wait_check(wait, "clients", NULL) == 0) {
+        cubby_log(CUBBY_LOG_INFO, "waiting for the other commands that use this state folder");
+        await_last_client(door, wait);
+    }
+    cubby_cancel_set(door->closed);
+    pthread_join(door->acceptor, NULL);
+    await_last_client(door, cubby_wait_forever());
+    door_clear(&door);
+}
