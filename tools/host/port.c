@@ -4,10 +4,8 @@
 #include "sdk/core/file.h"
 #include "sdk/net/listener.h"
 #include "sdk/runner/manifest.h"
-#include "tools/cli/command.h"
 #include "tools/host/claim.h"
 #include "tools/host/plugin_load.h"
-#include "tools/package/installed.h"
 
 #include <cubby/encoding.h>
 #include <cubby/log.h>
@@ -186,17 +184,6 @@ static void *accept_connections(void *user) {
     return NULL;
 }
 
-static int find_plugin(const char *name, cubby_buffer *path, cubby_error *error) {
-    if (!name) {
-        return command_own_path("lib/cubby-agent.so", path, error);
-    }
-    if (manifest_name_valid(name)) {
-        return installed_find(name, path, error);
-    }
-    cubby_buffer_append_string(path, name);
-    return cubby_buffer_check(path, "the plugin's path", error);
-}
-
 static void remove_socket(void *user, const char *name) {
     unlinkat(((port *)user)->sockets_fd, name, 0);
 }
@@ -204,7 +191,7 @@ static void remove_socket(void *user, const char *name) {
 /* A loaded plugin dials a socket in the host's own folder, by a path that is always short. */
 static int prepare_loaded(port *port, int folder_fd, cubby_error *error) {
     CUBBY_AUTO_BUFFER cubby_buffer path = cubby_buffer_init(PATH_MAX);
-    CUBBY_TRY(find_plugin(port->options->plugin, &path, error));
+    CUBBY_TRY(plugin_find(port->options->plugin, &path, error));
     CUBBY_TRY(plugin_load(path.data, &port->entry, error));
     if (manifest_parse(cubby_text_of(port->entry->manifest), &port->manifest, error) < 0) {
         return cubby_error_prefix(error, "%s", path.data);
