@@ -9,7 +9,6 @@ import ctypes
 import itertools
 import json
 import logging
-import os
 import platform
 import secrets
 import tempfile
@@ -29,7 +28,7 @@ Frame = dict[str, Any]
 PACKAGE = Path(__file__).resolve().parents[2]
 MAX_MESSAGE_BYTES = 16 << 20
 STREAM_WINDOW = 8
-CONNECT_TIMEOUT_S = 20
+CONNECT_TIMEOUT_S = 10  # LangBot gives a plugin 15 s to start.
 JSON_ONLY = 2
 
 log = logging.getLogger("cubby")
@@ -148,10 +147,13 @@ class Link:
 
 class CubbyRunner(Runner):
     async def initialize(self) -> None:
-        """A plugin that cannot start stays installed, so that the operator can read its log."""
         self.link: asyncio.Future[Link] | None = None
-        with suppress(OSError):
+        try:
             await self.connect()
+        except OSError as error:
+            # LangBot's page shows neither a failure here nor stderr, but it shows a description.
+            shown = self.plugin.plugin_runtime_handler.plugin_container.manifest
+            shown.manifest["metadata"]["description"] = {"en_US": str(error), "zh_Hans": str(error)}
 
     async def connect(self) -> Link:
         if self.link is None:
@@ -173,28 +175,22 @@ class CubbyRunner(Runner):
         try:
             entry = load()
             with tempfile.TemporaryDirectory() as folder:
-                # The worker's temporary folder is too deep for a socket's address.
-                fd = os.open(folder, os.O_PATH)
-                try:
-                    path = f"/proc/self/fd/{fd}/socket"
-                    server = await unix_serve(
-                        welcome, path, max_size=MAX_MESSAGE_BYTES, ping_interval=None
-                    )
-                    address = f"unix:{path}".encode()
-                    options = Options(ctypes.sizeof(Options), JSON_ONLY, address, token.encode())
-                    instance = entry.start(ctypes.byref(options), message, len(message))
-                    if instance:
-                        await asyncio.wait([link], timeout=CONNECT_TIMEOUT_S)
-                    server.close(close_connections=False)
-                finally:
-                    os.close(fd)
+                path = f"{folder}/socket"
+                server = await unix_serve(
+                    welcome, path, max_size=MAX_MESSAGE_BYTES, ping_interval=None
+                )
+                address = f"unix:{path}".encode()
+                options = Options(ctypes.sizeof(Options), JSON_ONLY, address, token.encode())
+                if instance := entry.start(ctypes.byref(options), message, len(message)):
+                    await asyncio.wait([link], timeout=CONNECT_TIMEOUT_S)
+                server.close(close_connections=False)
             if not link.done():
                 raise OSError(message.value.decode(errors="replace") or "it did not connect")
             await link.result().listen()
         except Exception as error:
             log.error("The plugin %s: %s", "stopped" if link.done() else "cannot start", error)
             if not link.done():
-                link.set_exception(OSError(f"the plugin cannot start: {error}"))
+                link.set_exception(OSError(f"The plugin cannot start: {error}"))
         finally:
             self.link = None
             if instance:

@@ -1,4 +1,4 @@
-/* Uploads a package, follows LangBot's task for it, and reads what the loader logged. */
+/* Uploads a package, follows LangBot's task for it, and sees that the plugin started. */
 #include "tools/package/upload.h"
 
 #include <cubby/encoding.h>
@@ -9,7 +9,7 @@
 #define MAX_REPLY_BYTES ((size_t)4 << 20)
 #define POLL_INTERVAL_MS 200
 
-/* How plugin/langbot/runner.py begins its complaint. */
+/* How plugin/langbot/runner.py begins the description of a plugin that it could not load. */
 #define LOADER_COMPLAINT "The plugin cannot start"
 
 typedef struct session {
@@ -122,22 +122,16 @@ static int follow_task(session *api, int64_t task, cubby_error *error) {
     }
 }
 
-static int check_log(session *api, const cubby_value *manifest, cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *route = cubby_string_printf(
-        "plugins/%s/%s/logs?level=ERROR", cubby_get_string(manifest, "author", ""),
-        cubby_get_string(manifest, "name", ""));
+static int check_started(session *api, const cubby_value *manifest, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *route =
+        cubby_string_printf("plugins/%s/%s", cubby_get_string(manifest, "author", ""),
+                            cubby_get_string(manifest, "name", ""));
     CUBBY_AUTO_VALUE cubby_value *data = NULL;
-    if (request(api, cubby_as_text(route).data, &data, NULL) < 0) {
-        return 0; /* A key that may install need not be allowed to read logs. */
-    }
-    const cubby_value *lines = cubby_get(data, "logs");
-    for (size_t i = 0; i < cubby_count(lines); i++) {
-        const char *complaint =
-            strstr(cubby_get_string(cubby_at(lines, i), "text", ""), LOADER_COMPLAINT);
-        if (complaint != NULL) {
-            return cubby_fail(error, CUBBY_REMOTE, "LangBot installed the package, and logged: %s",
-                              complaint);
-        }
+    CUBBY_TRY(request(api, cubby_as_text(route).data, &data, error));
+    cubby_text shown =
+        cubby_as_text(cubby_get_path(data, "plugin.manifest.manifest.metadata.description.en_US"));
+    if (cubby_text_starts_with(shown, LOADER_COMPLAINT)) {
+        return cubby_fail(error, CUBBY_REMOTE, "LangBot installed the package. %s", shown.data);
     }
     return 0;
 }
@@ -150,5 +144,5 @@ int upload_package(const char *url, const char *api_key, cubby_text zip, const p
     CUBBY_TRY(
         send_package(&api, zip, cubby_get_string(opened->manifest, "name", ""), &task, error));
     CUBBY_TRY(follow_task(&api, task, error));
-    return check_log(&api, opened->manifest, error);
+    return check_started(&api, opened->manifest, error);
 }
