@@ -40,7 +40,9 @@ def test_the_sample_gives_a_report_and_a_chart(cubby):
 
 def test_the_figures_come_from_the_file_given(cubby):
     name = "季度 📊 it's $(x).csv"
-    (cubby.home / name).write_bytes("\ufeff地区;金额\r\n\r\n<华北>;1.200,5\r\n华南;-3,25\r\n".encode())
+    (cubby.home / name).write_bytes(
+        "\ufeff地区;金额\r\n\r\n<华北>;1.200,5\r\n华南;-3,25\r\n".encode()
+    )
     done = demo(cubby, name)
     assert f"{name}: 2 rows, 2 columns.\n金额: total 1,197.25," in done.stdout, done.stderr
     assert chart_labels(cubby.home / "cubby-out") == ["<华北>", "1,200.5", "华南", "-3.25"]

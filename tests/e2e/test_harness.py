@@ -24,7 +24,9 @@ def turn(answer="Hello there.", **members):
 def test_a_failure_shows_expected_beside_actual_and_the_others_go_on(cubby, tmp_path):
     scenario(tmp_path, "suite/a", turn(), turn(expect={"answer": "Goodbye."}))
     scenario(tmp_path, "suite/更深 📊/b", turn(expect={"answer": "Hello there."}))
-    done = cubby.run("test", "--encoding", "both", "suite", env={"TMPDIR": str(tmp_path)}, check=False)
+    done = cubby.run(
+        "test", "--encoding", "both", "suite", env={"TMPDIR": str(tmp_path)}, check=False
+    )
     assert done.returncode == 1
     assert "FAIL suite/a.json (json" in done.stdout
     assert "steps[1] (hi): not as expected" in done.stdout
@@ -126,7 +128,8 @@ def test_faults_apply_to_the_calls_that_they_fit(cubby, tmp_path):
         },
     }
     dropped = turn(
-        faults=[{"action": "history_page", "disconnect": True}], expect={"failure": {"code": {"$count": {"$min": 1}}}}
+        faults=[{"action": "history_page", "disconnect": True}],
+        expect={"failure": {"code": {"$count": {"$min": 1}}}},
     )
     cubby.run("test", "--encoding", "both", scenario(tmp_path, "faults", step, dropped, turn()))
 

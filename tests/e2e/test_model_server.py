@@ -40,9 +40,14 @@ def test_a_tool_round_trip_on_one_connection(cubby):
     assert (request["model"], request["stream"]) == ("tiny", True)
     assert {"exec", "export_box_files"} <= {tool["function"]["name"] for tool in request["tools"]}
     asked, *results = request["messages"][-3:]
-    assert json.loads(asked["tool_calls"][1]["function"]["arguments"]) == {"command": "printf \ufffd"}
+    assert json.loads(asked["tool_calls"][1]["function"]["arguments"]) == {
+        "command": "printf \ufffd"
+    }
     assert [result["tool_call_id"] for result in results] == [first["id"], lone["id"]]
-    assert [json.loads(result["content"])["stdout"] for result in results] == ["a\0b\ufffdc", "\ufffd"]
+    assert [json.loads(result["content"])["stdout"] for result in results] == [
+        "a\0b\ufffdc",
+        "\ufffd",
+    ]
 
 
 def test_an_image_goes_as_a_data_url_and_a_file_does_not_go(cubby, tmp_path):
@@ -67,7 +72,9 @@ def test_reasoning_and_signatures_come_back_unchanged(cubby, name):
             return Reply(calls=[signed], fields=fields)
         replayed = body["messages"][-2]
         own = {key: replayed[key] for key in replayed.keys() - {"role", "content", "tool_calls"}}
-        kept = own == fields and replayed["tool_calls"][0]["extra_content"] == signed["extra_content"]
+        kept = (
+            own == fields and replayed["tool_calls"][0]["extra_content"] == signed["extra_content"]
+        )
         return "Done." if kept else Refusal(400, {"error": {"message": f"lost from {replayed}"}})
 
     with ModelServer(answer) as server:

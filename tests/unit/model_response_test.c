@@ -72,7 +72,8 @@ static const struct example {
     bool remove_think;
 } examples[] = {
     {TEXT("中") TEXT("📊") DONE TEXT("late"), "中📊|stop"},
-    {"\xEF\xBB\xBF: ping\r\nevent: x\r\ndata:{\"choices\":\r\ndata: [{\"delta\":{\"content\":\"a\"},"
+    {"\xEF\xBB\xBF: ping\r\nevent: x\r\ndata:{\"choices\":\r\ndata: "
+     "[{\"delta\":{\"content\":\"a\"},"
      "\"finish_reason\":\"length\"}]}\r\n\r\n",
      "a|length"},
     {TEXT("a") "data: {\"choices\":[],\"usage\":{\"total_tokens\":3}}\r\rdata: [DONE]",
@@ -89,7 +90,8 @@ static const struct example {
      "f()g(2)|tool_calls"},
     {CALL("\"index\":0,\"id\":\"a\"," NAME("f")) CALL("\"index\":1,\"id\":\"a\"," NAME("g")) DONE,
      "f()g()|tool_calls"},
-    {CALL("\"index\":0,\"id\":\"a\"," NAME("f")) CALL("\"index\":0,\"id\":\"b\"," ARGUMENTS("1")) DONE,
+    {CALL("\"index\":0,\"id\":\"a\"," NAME("f")) CALL("\"index\":0,\"id\":\"b\"," ARGUMENTS("1"))
+         DONE,
      "f(1)|tool_calls"},
     {CALL(NAME("f")) CALL(ARGUMENTS("1")) CALL(NAME("g")) CALL("\"index\":1," ARGUMENTS("2")) DONE,
      "f(1)g(2)|tool_calls"},
@@ -108,7 +110,8 @@ static const struct example {
     {DELTA("{\"content\":7}"), "malformed: `content` is not text"},
     {DELTA("{\"tool_calls\":[7]}"), "malformed: a tool call is not an object"},
     {"data: {\"error\":{\"message\":\"bad sk-secret\"}}\n\n", "while answering: bad [key]"},
-    {"data: {\"error\":{\"code\":400,\"type\":\"exceed_context_size_error\",\"message\":\"no\"}}\n\n",
+    {"data: "
+     "{\"error\":{\"code\":400,\"type\":\"exceed_context_size_error\",\"message\":\"no\"}}\n\n",
      "too_large: Context length exceeded: no"},
 };
 
@@ -137,7 +140,8 @@ static void endless_lines_and_calls_are_refused(void **state) {
     expect_text_holds(cubby_as_text(calls).data, "over 256 tool calls");
 
     cubby_buffer_clear(&body);
-    memset(cubby_buffer_extend(&body, CUBBY_MAX_MESSAGE_BYTES + 1), 'x', CUBBY_MAX_MESSAGE_BYTES + 1);
+    memset(cubby_buffer_extend(&body, CUBBY_MAX_MESSAGE_BYTES + 1), 'x',
+           CUBBY_MAX_MESSAGE_BYTES + 1);
     CUBBY_AUTO_VALUE cubby_value *line = outcome(cubby_buffer_text(&body), 4096, false);
     expect_text_holds(cubby_as_text(line).data, "too_large: a line from the model server");
 }

@@ -69,4 +69,5 @@ static int run_test(int argc, char **argv) {
     return suite_run(suite, paths) ? EXIT_DONE : EXIT_FAILED;
 }
 
-COMMAND("test", "Run scenarios against a plugin, with a scripted model and injected faults", run_test);
+COMMAND("test", "Run scenarios against a plugin, with a scripted model and injected faults",
+        run_test);

@@ -52,7 +52,9 @@ def rank(table: Table) -> tuple[str, Bars]:
     choices = {name: cells for name, cells in labels.items() if len(set(cells)) > 1}
     # The first of the columns with the most groups that still fit in a chart.
     sizes = {name: len(set(cells)) for name, cells in choices.items()}
-    group = max(sizes, key=lambda n: sizes[n] if sizes[n] <= MAX_BARS else -sizes[n], default="line")
+    group = max(
+        sizes, key=lambda n: sizes[n] if sizes[n] <= MAX_BARS else -sizes[n], default="line"
+    )
     totals: dict[str, Decimal] = defaultdict(Decimal)
     for label, value in zip(choices.get(group, map(str, table.lines)), values, strict=True):
         if value is not None:

@@ -78,7 +78,9 @@ def read_rows(path: Path) -> tuple[list[Row], str]:
     try:
         rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
     except csv.Error as error:
-        raise TableError(f"line {reader.line_num} has a stray or unclosed quote ({error})") from None
+        raise TableError(
+            f"line {reader.line_num} has a stray or unclosed quote ({error})"
+        ) from None
     return [row for row in rows if any(row[1])], delimiter
 
 
@@ -118,7 +120,9 @@ def split_columns(header: Row, data: list[Row]) -> dict[str, list[str]]:
     columns: dict[str, list[str]] = {}
     for index, title in enumerate(header[1]):
         if is_number(title) and not re.fullmatch(r"(19|20)\d\d", title):
-            raise TableError(f"line {header[0]} holds the number {title}; add a row of column names")
+            raise TableError(
+                f"line {header[0]} holds the number {title}; add a row of column names"
+            )
         cells = [row[index] if index < len(row) else "" for _, row in data]
         if any(cells):
             name = title if title and title not in columns else f"{title} (column {index + 1})"
@@ -162,7 +166,9 @@ def read_table(path: Path) -> Table:
         raise TableError(f"none of its columns holds numbers: {', '.join(table.texts)[:300]}")
     marks = {name: marks_needed(cells) for name, cells in numeric.items()}
     for name, cells in numeric.items():
-        mark = choose_mark(table, name, cells, marks[name] or set().union(*marks.values()), delimiter)
+        mark = choose_mark(
+            table, name, cells, marks[name] or set().union(*marks.values()), delimiter
+        )
         values = table.numbers[name] = [parse_number(cell, mark) for cell in cells]
         strays = [
             f"{cell[:40]} in line {line}"
@@ -170,5 +176,7 @@ def read_table(path: Path) -> Table:
             if value is None and cell.lower() not in MISSING
         ]
         if strays:
-            notes.append(f"Left out of {name} as no number ({len(strays)}): {'; '.join(strays[:5])}.")
+            notes.append(
+                f"Left out of {name} as no number ({len(strays)}): {'; '.join(strays[:5])}."
+            )
     return table

@@ -14,7 +14,8 @@ cubby_value *merge_deeply(const cubby_value *base, const cubby_value *over) {
     return merged;
 }
 
-int fault_apply(const cubby_value *fault, host_call *call, cubby_value **reply, cubby_error *error) {
+int fault_apply(const cubby_value *fault, host_call *call, cubby_value **reply,
+                cubby_error *error) {
     const cubby_value *stream = cubby_get(fault, "stream");
     bool hang = cubby_get_bool(fault, "hang", false);
     bool disconnect = cubby_get_bool(fault, "disconnect", false);
@@ -40,8 +41,8 @@ int fault_apply(const cubby_value *fault, host_call *call, cubby_value **reply, 
         CUBBY_TRY(cubby_wait_sleep(wait, INT32_MAX, "an unanswered call", error));
     }
     if (cubby_get(fault, "error")) {
-        return host_call_refuse(call, cubby_get_text(fault, "error"), cubby_get(fault, "error_data"),
-                                error);
+        return host_call_refuse(call, cubby_get_text(fault, "error"),
+                                cubby_get(fault, "error_data"), error);
     }
     if (cubby_get(fault, "reply")) {
         *reply = cubby_value_ref(cubby_get(fault, "reply"));

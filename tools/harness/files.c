@@ -65,8 +65,9 @@ int attachments_make(const char *scenario_path, const cubby_value *attach, cubby
         bool has_content = cubby_get(file, "text") || cubby_get(file, "base64") ||
                            cubby_get(file, "file") || cubby_get(file, "random");
         cubby_array_push_take(
-            attachments, CUBBY_OBJECT_OF({"name", cubby_value_ref(name)},
-                                         {"data", has_content ? cubby_bytes_take(&content) : NULL}));
+            attachments,
+            CUBBY_OBJECT_OF({"name", cubby_value_ref(name)},
+                            {"data", has_content ? cubby_bytes_take(&content) : NULL}));
     }
     return 0;
 }

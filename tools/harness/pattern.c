@@ -255,8 +255,9 @@ static bool match_member(cubby_text key, const cubby_value *argument, const cubb
         CUBBY_AUTO_VALUE cubby_value *one = CUBBY_OBJECT_OF({key.data, cubby_value_ref(argument)});
         return differ(at, one, actual);
     }
-    const cubby_value *member = cubby_value_is(actual, CUBBY_ARRAY) ? placeholder_find(actual, key)
-                                                                    : cubby_get_text_key(actual, key);
+    const cubby_value *member = cubby_value_is(actual, CUBBY_ARRAY)
+                                    ? placeholder_find(actual, key)
+                                    : cubby_get_text_key(actual, key);
     return match(argument, member, &(place){at, key.data, 0, at->report});
 }
 

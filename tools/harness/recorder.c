@@ -142,7 +142,8 @@ int recorder_intercept(void *user, host_call *call, cubby_value **reply, cubby_e
     return code;
 }
 
-int recorder_await(recorder *self, const cubby_value *pattern, cubby_wait wait, cubby_error *error) {
+int recorder_await(recorder *self, const cubby_value *pattern, cubby_wait wait,
+                   cubby_error *error) {
     CUBBY_LOCK(&self->lock);
     for (size_t next = 0;;) {
         for (; next < cubby_count(self->timeline); next++) {
@@ -199,6 +200,7 @@ int recorder_report(recorder *self, cubby_value *observed, cubby_error *error) {
         {"calls", cubby_value_copy(self->calls)}, {"requests", requests},
         {"tools", list_tools(self->events)}, {"results", placeholder_results(last)});
     cubby_object_merge(observed, seen);
-    return self->mistake.code < 0 ? cubby_fail(error, self->mistake.code, "%s", self->mistake.message)
-                                  : 0;
+    return self->mistake.code < 0
+               ? cubby_fail(error, self->mistake.code, "%s", self->mistake.message)
+               : 0;
 }

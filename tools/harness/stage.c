@@ -52,7 +52,8 @@ static const char *chat_of(const cubby_value *step) {
 static int fill_member(const stage *self, const cubby_value *step, const char *key,
                        cubby_value **member, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *scope = stage_scope(self);
-    CUBBY_AUTO_VALUE cubby_value *one = CUBBY_OBJECT_OF({key, cubby_value_ref(cubby_get(step, key))});
+    CUBBY_AUTO_VALUE cubby_value *one =
+        CUBBY_OBJECT_OF({key, cubby_value_ref(cubby_get(step, key))});
     CUBBY_AUTO_VALUE cubby_value *filled = NULL;
     CUBBY_TRY(placeholders_fill(one, scope, &filled, error));
     *member = cubby_value_ref(cubby_get(filled, key));
@@ -196,8 +197,8 @@ static int play_with_engine(stage *self, cubby_error *error) {
         CUBBY_AUTO_VALUE cubby_value *json = cubby_json_string(value);
         cubby_array_push_take(words, cubby_string_printf("--%s", cubby_key_at(flags, i).data));
         if (!cubby_as_bool(value, false)) {
-            cubby_array_push_take(words,
-                                  cubby_value_ref(cubby_value_is(value, CUBBY_STRING) ? value : json));
+            cubby_array_push_take(
+                words, cubby_value_ref(cubby_value_is(value, CUBBY_STRING) ? value : json));
         }
     }
     CUBBY_AUTO_FREE char **argv = calloc(cubby_count(words) + 1, sizeof *argv);
@@ -226,7 +227,8 @@ static int play(stage *self, cubby_error *error) {
     const stage_options *options = self->options;
     CUBBY_TRY(scenario_read(options->path, &self->scenario, error));
     const char *named = cubby_get_string(self->scenario, "plugin", NULL);
-    bool is_path = named && (strchr(named, '/') || cubby_text_ends_with(cubby_text_of(named), ".so"));
+    bool is_path =
+        named && (strchr(named, '/') || cubby_text_ends_with(cubby_text_of(named), ".so"));
     CUBBY_AUTO_VALUE cubby_value *plugin = is_path ? shape_path_beside(options->path, named)
                                                    : cubby_string(named ? named : options->plugin);
     CUBBY_AUTO_VALUE cubby_value *state = cubby_string_printf("%s/state", options->folder);

@@ -92,7 +92,8 @@ static bool play_in_child(const suite *self, const job *own) {
                              .verbose = self->options->verbose,
                              .wait = {own->started_ms + self->options->timeout_ms, cancel}};
     bool passed = stage_play(&options);
-    pthread_kill(watcher, SIGTERM); /* NOLINT(bugprone-bad-signal-to-kill-thread): it waits for it. */
+    pthread_kill(watcher,
+                 SIGTERM); /* NOLINT(bugprone-bad-signal-to-kill-thread): it waits for it. */
     pthread_join(watcher, NULL);
     cubby_cancel_free(cancel);
     return passed;

@@ -135,10 +135,10 @@ static cubby_value *failure_of(const cubby_value *outcome) {
     if (cubby_text_equals(cubby_get_text(outcome, "status"), "completed")) {
         return cubby_null();
     }
-    return CUBBY_OBJECT_OF(
-        {"code", cubby_string(cubby_get_string(why, "code", cubby_get_text(outcome, "status").data))},
-        {"error", cubby_value_ref(cubby_get(why, "message"))},
-        {"retryable", cubby_value_ref(cubby_get(why, "retryable"))});
+    return CUBBY_OBJECT_OF({"code", cubby_string(cubby_get_string(
+                                        why, "code", cubby_get_text(outcome, "status").data))},
+                           {"error", cubby_value_ref(cubby_get(why, "message"))},
+                           {"retryable", cubby_value_ref(cubby_get(why, "retryable"))});
 }
 
 static cubby_value *answer_of(const cubby_value *events, const cubby_value *outcome) {
@@ -164,7 +164,8 @@ static int play(turn *self, cubby_error *error) {
     CUBBY_TRY(host_turn_wait(self->hosted, self->stage->options->wait, &outcome, error));
     cubby_value *observed = self->observed = host_turn_facts(self->hosted);
     cubby_object_set_take(observed, "duration_ms", cubby_int(cubby_now_ms() - start_ms));
-    cubby_object_set_take(observed, "sent", cubby_value_ref(cubby_get(self->recorder.scope, "sent")));
+    cubby_object_set_take(observed, "sent",
+                          cubby_value_ref(cubby_get(self->recorder.scope, "sent")));
     cubby_object_set_take(observed, "failure", failure_of(outcome));
     cubby_object_set_take(observed, "said", cubby_value_ref(cubby_get(outcome, "messages")));
     cubby_object_set_take(observed, "files", delivered_files(cubby_get(outcome, "files")));

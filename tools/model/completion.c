@@ -6,8 +6,8 @@
 
 #include <cubby/encoding.h>
 
-static const char *const delta_keys[] = {
-    "role", "content", "refusal", "tool_calls", "reasoning", "reasoning_content", "index", NULL};
+static const char *const delta_keys[] = {"role",      "content",           "refusal", "tool_calls",
+                                         "reasoning", "reasoning_content", "index",   NULL};
 static const char *const call_keys[] = {"index", "id", "type", "function", NULL};
 
 void completion_clear(completion *reply) {
@@ -100,9 +100,8 @@ static cubby_value *start_call(completion *reply, const cubby_value *fragment) {
 
 static cubby_value *call_fragment(const cubby_value *call, cubby_value *arguments,
                                   const cubby_value *fields) {
-    cubby_value *function =
-        CUBBY_OBJECT_OF({"name", cubby_string_text(cubby_get_text(call, "name"))},
-                        {"arguments", arguments});
+    cubby_value *function = CUBBY_OBJECT_OF(
+        {"name", cubby_string_text(cubby_get_text(call, "name"))}, {"arguments", arguments});
     return CUBBY_OBJECT_OF(
         {"id", cubby_value_ref(cubby_get(call, "id"))}, {"type", cubby_string("function")},
         {"function", function},
@@ -130,10 +129,11 @@ static int add_call(completion *reply, const cubby_value *fragment, cubby_value 
     keep_fields((cubby_value *)cubby_get(call, "fields"), fragment, call_keys);
     const cubby_value *arguments = cubby_get_path(fragment, "function.arguments");
     bool text = is_absent(arguments) || cubby_value_is(arguments, CUBBY_STRING);
-    cubby_array_push_take(fragments, call_fragment(call,
-                                                   text ? cubby_string_text(cubby_as_text(arguments))
-                                                        : cubby_json_string(arguments),
-                                                   NULL));
+    cubby_array_push_take(fragments,
+                          call_fragment(call,
+                                        text ? cubby_string_text(cubby_as_text(arguments))
+                                             : cubby_json_string(arguments),
+                                        NULL));
     return 0;
 }
 
@@ -259,9 +259,10 @@ int completion_end(completion *reply, cubby_error *error) {
         }
     }
     reply->fields = reply->fields ? reply->fields : cubby_object();
-    cubby_object_set_take(reply->fields, "finish_reason",
-                          cubby_string(cubby_as_string(
-                              reply->finish_reason, reply->call_count > 0 ? "tool_calls" : "stop")));
+    cubby_object_set_take(
+        reply->fields, "finish_reason",
+        cubby_string(
+            cubby_as_string(reply->finish_reason, reply->call_count > 0 ? "tool_calls" : "stop")));
     CUBBY_TRY(send_chunk(reply, &shown, fragments, reply->fields, true, error));
     if (!reply->usage) {
         return 0;

@@ -102,8 +102,8 @@ int model_invoke(model *self, const model_call *call, cubby_value **reply, cubby
                        .reasoning = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES),
                        .fields = cubby_object()};
     CUBBY_TRY(model_stream(self, call, gather, &whole, error));
-    *reply = CUBBY_OBJECT_OF({"message", gathered_message(&whole)},
-                             {"usage", CUBBY_MOVE(whole.usage)});
+    *reply =
+        CUBBY_OBJECT_OF({"message", gathered_message(&whole)}, {"usage", CUBBY_MOVE(whole.usage)});
     return 0;
 }
 

@@ -9,7 +9,8 @@
 int placeholders_fill(const cubby_value *value, const cubby_value *scope, cubby_value **filled,
                       cubby_error *error);
 
-/* Follows keys and indexes, joined by dots; a negative index counts from the end. NULL if absent. */
+/* Follows keys and indexes, joined by dots; a negative index counts from the end. NULL if absent.
+ */
 const cubby_value *placeholder_find(const cubby_value *scope, cubby_text path);
 
 /* The content of a request's tool messages, each parsed if it is JSON. */

@@ -7,9 +7,9 @@
 #define QUOTE_MAX_BYTES 400
 
 static const char *const overflow_phrases[] = {
-    "context_length_exceeded", "exceed_context_size",  "maximum context length",
-    "context length exceeded", "context window",       "available context size",
-    "context size has been",   "prompt is too long",   "exceeds the maximum number of tokens",
+    "context_length_exceeded", "exceed_context_size",   "maximum context length",
+    "context length exceeded", "context window",        "available context size",
+    "context size has been",   "prompt is too long",    "exceeds the maximum number of tokens",
     "maximum prompt length",   "longer than the model",
 };
 
@@ -58,7 +58,8 @@ int refusal_explain(int64_t status, cubby_text body, const char *secret, cubby_e
     CUBBY_AUTO_VALUE cubby_value *parsed = NULL;
     cubby_json_parse(body, &parsed, NULL);
     /* Gemini wraps its error in an array. */
-    const cubby_value *document = cubby_value_is(parsed, CUBBY_ARRAY) ? cubby_at(parsed, 0) : parsed;
+    const cubby_value *document =
+        cubby_value_is(parsed, CUBBY_ARRAY) ? cubby_at(parsed, 0) : parsed;
     CUBBY_AUTO_BUFFER cubby_buffer quoted = cubby_buffer_init(2 * QUOTE_MAX_BYTES);
     refusal_quote(&quoted, find_message(document, body), secret);
     const char *said = quoted.size > 0 ? quoted.data : "it gave no reason";

@@ -51,8 +51,9 @@ static void add_pieces(cubby_value *chunks, const char *key, const cubby_value *
 static cubby_value *spell_call(const cubby_value *call, size_t index) {
     cubby_value *spelled = CUBBY_OBJECT_OF(
         {"index", cubby_int((int64_t)index)}, {"id", cubby_value_ref(cubby_get(call, "id"))},
-        {"function", CUBBY_OBJECT_OF({"name", cubby_value_ref(cubby_get(call, "name"))},
-                                     {"arguments", cubby_value_ref(cubby_get(call, "arguments"))})});
+        {"function",
+         CUBBY_OBJECT_OF({"name", cubby_value_ref(cubby_get(call, "name"))},
+                         {"arguments", cubby_value_ref(cubby_get(call, "arguments"))})});
     cubby_object_merge(spelled, cubby_get(call, "fields"));
     return spelled;
 }
@@ -88,10 +89,10 @@ static int play_chunk(completion *played, const cubby_value *chunk, cubby_error 
 
 int reply_play(const cubby_value *reply, const model_call *call, model_sink sink, void *user,
                cubby_error *error) {
-    AUTO_COMPLETION completion played = {
-        .sink = sink,
-        .user = user,
-        .remove_think = cubby_get_bool(call->request, "remove_think", false)};
+    AUTO_COMPLETION completion played = {.sink = sink,
+                                         .user = user,
+                                         .remove_think =
+                                             cubby_get_bool(call->request, "remove_think", false)};
     CUBBY_AUTO_VALUE cubby_value *chunks = spell(reply);
     for (size_t i = 0; i < cubby_count(chunks); i++) {
         int64_t pause_ms = cubby_get_int(reply, i == 0 ? "delay_ms" : "pause_ms", 0);

@@ -92,10 +92,10 @@ static cubby_value *convert_call(const cubby_value *call) {
     /* llama.cpp answers 500 to a call that was cut off, and Python's extensions to JSON too. */
     cubby_value *sound =
         cubby_value_is(parsed, CUBBY_OBJECT) ? cubby_json_string(parsed) : cubby_string("{}");
-    cubby_value *converted = CUBBY_OBJECT_OF(
-        {"id", text_or_nothing(call, "id")}, {"type", cubby_string("function")},
-        {"function",
-         CUBBY_OBJECT_OF({"name", text_or_nothing(function, "name")}, {"arguments", sound})});
+    cubby_value *converted =
+        CUBBY_OBJECT_OF({"id", text_or_nothing(call, "id")}, {"type", cubby_string("function")},
+                        {"function", CUBBY_OBJECT_OF({"name", text_or_nothing(function, "name")},
+                                                     {"arguments", sound})});
     restore_fields(converted, call);
     return converted;
 }

@@ -29,7 +29,8 @@ static cubby_value *scope_for(const script *self, const model_call *call) {
 static bool applies(const cubby_value *reply, const cubby_value *scope) {
     const cubby_value *when = cubby_get(reply, "when");
     for (size_t i = 0; i < cubby_count(when); i++) {
-        if (!cubby_value_equals(placeholder_find(scope, cubby_key_at(when, i)), cubby_at(when, i))) {
+        if (!cubby_value_equals(placeholder_find(scope, cubby_key_at(when, i)),
+                                cubby_at(when, i))) {
             return false;
         }
     }

@@ -130,9 +130,9 @@ static int transfer_run(transfer *attempt, const model_call *call, CURLcode *res
         }
         CUBBY_TRY(cubby_wait_check(call->wait, "waiting for the model server", attempt->error));
         if (trouble == CURLM_OK) {
-            trouble = curl_multi_poll(attempt->multi, &cancel, cancel.fd >= 0,
-                                      cubby_wait_left_ms(cubby_wait_within(call->wait, left_ms)),
-                                      NULL);
+            trouble =
+                curl_multi_poll(attempt->multi, &cancel, cancel.fd >= 0,
+                                cubby_wait_left_ms(cubby_wait_within(call->wait, left_ms)), NULL);
         }
         if (trouble != CURLM_OK) {
             return cubby_fail(attempt->error, CUBBY_SYSTEM, "cannot call the model server: %s",
@@ -253,8 +253,9 @@ static int set_address(server *self, const char *base, cubby_error *error) {
 
 static int add_header(server *self, const char *name, const char *value, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *line = cubby_string_printf("%s%s", name, value);
-    struct curl_slist *longer =
-        cubby_value_failed(line) ? NULL : curl_slist_append(self->headers, cubby_as_text(line).data);
+    struct curl_slist *longer = cubby_value_failed(line)
+                                    ? NULL
+                                    : curl_slist_append(self->headers, cubby_as_text(line).data);
     if (!longer) {
         return cubby_fail_memory(error);
     }

@@ -91,8 +91,9 @@ int shape_check_version(const cubby_value *document, cubby_error *error) {
                           "it has version %lld, and this Cubby reads version 1; upgrade Cubby",
                           (long long)version);
     }
-    return version == 1 ? 0
-                        : cubby_fail(error, CUBBY_INVALID, "expected an object with \"version\": 1");
+    return version == 1
+               ? 0
+               : cubby_fail(error, CUBBY_INVALID, "expected an object with \"version\": 1");
 }
 
 cubby_value *shape_path_beside(const char *file, const char *name) {

@@ -30,9 +30,9 @@ static int64_t weigh(const cubby_value *value) {
 
 static int64_t weigh_message(const cubby_value *message) {
     const cubby_value *content = cubby_get(message, "content");
-    int64_t weight =
-        MESSAGE_FRAME + weigh_text(cubby_as_text(content)) + weigh(cubby_get(message, "tool_calls")) +
-        weigh(cubby_get_path(message, "provider_specific_fields.reasoning_content"));
+    int64_t weight = MESSAGE_FRAME + weigh_text(cubby_as_text(content)) +
+                     weigh(cubby_get(message, "tool_calls")) +
+                     weigh(cubby_get_path(message, "provider_specific_fields.reasoning_content"));
     for (size_t i = 0; i < cubby_count(content); i++) {
         const cubby_value *part = cubby_at(content, i);
         bool image = cubby_text_starts_with(cubby_get_text(part, "type"), "image");
