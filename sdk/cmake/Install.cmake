@@ -8,8 +8,14 @@ if(CUBBY_SANITIZE)
     set(sdk_sanitize -fsanitize=${CUBBY_SANITIZE})
 endif()
 
-set_target_properties(cubby_sdk PROPERTIES OUTPUT_NAME cubby-sdk
-                      ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+# One object in which only cubby_* is global, so that no private name clashes with an author's.
+set(public_library ${PROJECT_BINARY_DIR}/lib/libcubby-sdk.a)
+add_custom_command(OUTPUT ${public_library} DEPENDS cubby_sdk VERBATIM
+    COMMAND ${CMAKE_LINKER} -r --unique --whole-archive $<TARGET_FILE:cubby_sdk> -o cubby-sdk.o
+    COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=cubby_* cubby-sdk.o
+    COMMAND ${CMAKE_AR} rcsD ${public_library} cubby-sdk.o)
+add_custom_target(cubby_sdk_public ALL DEPENDS ${public_library})
+
 file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include SYMBOLIC)
 configure_file(cmake/CubbyConfig.cmake.in ${package_folder}/CubbyConfig.cmake @ONLY)
 configure_file(cmake/CubbyPlugin.cmake ${package_folder} COPYONLY)
@@ -18,7 +24,7 @@ configure_file(cmake/cubby.pc.in ${PROJECT_BINARY_DIR}/lib/pkgconfig/cubby.pc @O
 write_basic_package_version_file(${package_folder}/CubbyConfigVersion.cmake
                                  COMPATIBILITY AnyNewerVersion)
 
-install(TARGETS cubby_sdk ARCHIVE DESTINATION lib)
+install(FILES ${public_library} DESTINATION lib)
 install(DIRECTORY include/cubby DESTINATION include)
 install(DIRECTORY ${package_folder} DESTINATION lib/cmake)
 install(FILES ${PROJECT_BINARY_DIR}/lib/pkgconfig/cubby.pc DESTINATION lib/pkgconfig)

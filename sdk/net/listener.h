@@ -22,6 +22,9 @@ int listener_accept(int listen_fd, cubby_wait wait, int *fd, cubby_error *error)
 #define REQUEST_MAX_HEAD_BYTES 32768
 int request_peek(int fd, cubby_wait wait, cubby_value **head, cubby_error *error);
 
+/* The same, but reads the head. */
+int request_read(int fd, cubby_wait wait, cubby_value **head, cubby_error *error);
+
 /* Answers a peeked request with `status` and a plain-text reason. The caller closes `fd`. */
 void request_refuse(int fd, int status, const char *reason);
 

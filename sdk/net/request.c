@@ -87,12 +87,17 @@ static int headers_parse(char *rest, cubby_value *headers, cubby_error *error) {
     return 0;
 }
 
-int request_peek(int fd, cubby_wait wait, cubby_value **head, cubby_error *error) {
+static int head_get(int fd, bool consume, cubby_wait wait, cubby_value **head, cubby_error *error) {
     CUBBY_AUTO_FREE char *text = malloc(REQUEST_MAX_HEAD_BYTES);
     if (!text) {
         return cubby_fail_memory(error);
     }
     CUBBY_TRY(head_peek(fd, text, wait, error));
+    size_t size = strlen(text);
+    if (consume && recv(fd, text, size + 4, MSG_DONTWAIT) != (ssize_t)size + 4) {
+        return cubby_fail(error, CUBBY_DISCONNECTED, "the peer left before a whole request");
+    }
+    text[size] = '\0';
     char *rest = text;
     char *version = line_next(&rest);
     const char *method = strsep(&version, " ");
@@ -114,6 +119,14 @@ int request_peek(int fd, cubby_wait wait, cubby_value **head, cubby_error *error
     }
     *head = CUBBY_MOVE(made);
     return 0;
+}
+
+int request_peek(int fd, cubby_wait wait, cubby_value **head, cubby_error *error) {
+    return head_get(fd, false, wait, head, error);
+}
+
+int request_read(int fd, cubby_wait wait, cubby_value **head, cubby_error *error) {
+    return head_get(fd, true, wait, head, error);
 }
 
 void request_refuse(int fd, int status, const char *reason) {

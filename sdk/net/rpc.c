@@ -8,23 +8,23 @@
 
 static void *thread_main(void *argument);
 
-int link_check(const rpc *link, cubby_error *error) {
+int rpc_link_check(const rpc *link, cubby_error *error) {
     return link->ending.code ? cubby_fail(error, link->ending.code, "%s", link->ending.message) : 0;
 }
 
 int rpc_check(rpc *link, cubby_error *error) {
     CUBBY_LOCK(&link->mutex);
-    return link_check(link, error);
+    return rpc_link_check(link, error);
 }
 
-void link_end(rpc *link, const cubby_error *cause) {
+void rpc_link_end(rpc *link, const cubby_error *cause) {
     {
         CUBBY_LOCK(&link->mutex);
         if (link->ending.code == 0) {
             cubby_fail(&link->ending, CUBBY_DISCONNECTED, "%s", cause->message);
         }
-        calls_wake(link);
-        requests_wake(link);
+        rpc_calls_wake(link);
+        rpc_requests_wake(link);
         pthread_cond_broadcast(&link->all_answered);
         pthread_cond_broadcast(&link->reader_wanted);
     }
@@ -34,13 +34,13 @@ void link_end(rpc *link, const cubby_error *cause) {
 
 static void frame_reject(rpc *link, const cubby_value *frame, cubby_error *cause) {
     bool is_response = false;
-    int64_t id = wire_identify(frame, &is_response);
+    int64_t id = rpc_wire_identify(frame, &is_response);
     cubby_error_prefix(cause, "cannot read the %s", is_response ? "reply" : "request");
     if (is_response) {
-        calls_fail_one(link, id, cause);
+        rpc_calls_fail_one(link, id, cause);
     } else {
         cubby_log(CUBBY_LOG_WARNING, "%s", cause->message);
-        request_refuse_id(link, id, cause);
+        rpc_request_refuse_id(link, id, cause);
     }
 }
 
@@ -53,12 +53,12 @@ static int frame_read(rpc *link, rpc_request **request, cubby_error *error) {
     if (!frame) {
         return status;
     }
-    if (status < 0 || wire_decode(frame, &message, error) < 0) {
+    if (status < 0 || rpc_wire_decode(frame, &message, error) < 0) {
         frame_reject(link, frame, error);
     } else if (cubby_get(message, "code")) {
-        calls_deliver(link, message, cubby_as_text(frame).size);
+        rpc_calls_deliver(link, message, cubby_as_text(frame).size);
     } else {
-        *request = request_admit(link, message);
+        *request = rpc_request_admit(link, message);
     }
     return 0;
 }
@@ -93,7 +93,7 @@ static bool reading_take(rpc *link, bool spare) {
 static int reading_pass(rpc *link, cubby_error *error) {
     {
         CUBBY_LOCK(&link->mutex);
-        CUBBY_TRY(link_check(link, error));
+        CUBBY_TRY(rpc_link_check(link, error));
         if (link->spare_threads == 0) {
             CUBBY_TRY(thread_add(link, error));
         }
@@ -109,14 +109,14 @@ static rpc_request *request_next(rpc *link) {
         cubby_error error;
         rpc_request *request = NULL;
         if (frame_read(link, &request, &error) < 0) {
-            link_end(link, &error);
+            rpc_link_end(link, &error);
             return NULL;
         }
         if (request) {
             if (reading_pass(link, &error) == 0) {
                 return request;
             }
-            request_serve_take(request, &error);
+            rpc_request_serve_take(request, &error);
         }
     }
 }
@@ -126,7 +126,7 @@ static void *thread_main(void *argument) {
     rpc_request *request;
     for (bool spare = true; reading_take(link, spare) && (request = request_next(link));
          spare = false) {
-        request_serve_take(request, NULL);
+        rpc_request_serve_take(request, NULL);
     }
     return NULL;
 }
@@ -190,7 +190,7 @@ int rpc_drain(rpc *link, cubby_wait wait, cubby_error *error) {
     CUBBY_LOCK(&link->mutex);
     link->draining = true;
     while (link->unanswered_count > 0) {
-        CUBBY_TRY(link_check(link, error));
+        CUBBY_TRY(rpc_link_check(link, error));
         CUBBY_TRY(
             cubby_wait_cond(wait, &link->all_answered, &link->mutex, "running requests", error));
     }
@@ -198,7 +198,7 @@ int rpc_drain(rpc *link, cubby_wait wait, cubby_error *error) {
 }
 
 void rpc_close(rpc *link) {
-    link_end(link, &(cubby_error){CUBBY_DISCONNECTED, "the connection was closed"});
+    rpc_link_end(link, &(cubby_error){CUBBY_DISCONNECTED, "the connection was closed"});
 }
 
 void rpc_free(rpc *link) {

@@ -41,7 +41,7 @@ struct cubby_call {
     cubby_value *fault; /* {code, message} of what went wrong on this side. */
 };
 
-/* All up to calls_deliver() are called with the mutex held. */
+/* All up to rpc_calls_deliver() are called with the mutex held. */
 
 static void place_release(cubby_call *call) {
     if (call->in_flight) {
@@ -57,7 +57,7 @@ static void call_wake(const cubby_call *call) {
     }
 }
 
-void calls_wake(rpc *link) {
+void rpc_calls_wake(rpc *link) {
     cubby_call *call;
     LIST_FOREACH(call, &link->calls, next) {
         call_wake(call);
@@ -132,11 +132,11 @@ static cubby_value *request_new_take(int64_t id, const char *action, cubby_value
 
 /* Its own id is the target's, negated, so that a refusal says what to cancel again. */
 static void cancel_post(rpc *link, int64_t id, const cubby_value *context) {
-    wire_post_take(link, request_new_take(-id, RPC_CANCEL,
-                                          CUBBY_OBJECT_OF({"seq_id", cubby_int(id)}), context));
+    rpc_wire_post_take(link, request_new_take(-id, RPC_CANCEL,
+                                              CUBBY_OBJECT_OF({"seq_id", cubby_int(id)}), context));
 }
 
-void calls_deliver(rpc *link, const cubby_value *response, size_t wire_bytes) {
+void rpc_calls_deliver(rpc *link, const cubby_value *response, size_t wire_bytes) {
     int64_t id = cubby_get_int(response, "seq_id", RPC_NO_ID);
     {
         CUBBY_LOCK(&link->mutex);
@@ -154,7 +154,7 @@ void calls_deliver(rpc *link, const cubby_value *response, size_t wire_bytes) {
     cancel_post(link, -id, NULL);
 }
 
-void calls_fail_one(rpc *link, int64_t id, const cubby_error *cause) {
+void rpc_calls_fail_one(rpc *link, int64_t id, const cubby_error *cause) {
     CUBBY_LOCK(&link->mutex);
     cubby_call *call = call_awaiting(link, id);
     if (call) {
@@ -172,7 +172,7 @@ static int place_take(cubby_call *call, cubby_wait wait, cubby_error *error) {
     while (status == 0 && link->ending.code == 0 && link->calls_in_flight >= limit) {
         status = cubby_wait_cond(wait, &link->room_made, &link->mutex, "room for a call", error);
     }
-    CUBBY_TRY(link_check(link, error) ?: status);
+    CUBBY_TRY(rpc_link_check(link, error) ?: status);
     call->in_flight = true;
     link->calls_in_flight++;
     return 0;
@@ -193,7 +193,7 @@ int rpc_call_start(rpc *link, const char *action, const cubby_value *data,
 
     CUBBY_AUTO_VALUE cubby_value *request =
         request_new_take(made->id, action, data ? cubby_value_ref(data) : cubby_object(), context);
-    CUBBY_TRY(wire_send(link, request, wait, error));
+    CUBBY_TRY(rpc_wire_send(link, request, wait, error));
     made->sent = true;
     *call = CUBBY_MOVE(made);
     return 0;
@@ -266,7 +266,7 @@ static int response_take(cubby_call *call, bool streaming, cubby_wait wait, cubb
         return cubby_fail(error, (int)cubby_get_int(call->fault, "code", CUBBY_NO_MEMORY), "%s: %s",
                           call->action, cubby_get_string(call->fault, "message", "out of memory"));
     } else if (!call->complete) {
-        return link_check(link, error);
+        return rpc_link_check(link, error);
     }
     return call->failure ? failure_report(call, error) : 0;
 }
@@ -300,7 +300,7 @@ static void ack_post(cubby_call *call, int64_t index) {
     }
     cubby_value *data =
         CUBBY_OBJECT_OF({"seq_id", cubby_int(call->id)}, {"index", cubby_int(index)});
-    wire_post_take(call->link, request_new_take(id, RPC_STREAM_ACK, data, call->context));
+    rpc_wire_post_take(call->link, request_new_take(id, RPC_STREAM_ACK, data, call->context));
 }
 
 int cubby_call_next(cubby_call *call, cubby_wait wait, cubby_value **item, cubby_error *error) {

@@ -51,8 +51,8 @@ static cubby_value *refusal_of(const rpc *link, int64_t id, const cubby_error *c
     return refusal_new(id, cubby_text_of(cause->message), data);
 }
 
-void request_refuse_id(rpc *link, int64_t id, const cubby_error *cause) {
-    wire_post_take(link, refusal_of(link, id, cause));
+void rpc_request_refuse_id(rpc *link, int64_t id, const cubby_error *cause) {
+    rpc_wire_post_take(link, refusal_of(link, id, cause));
 }
 
 static void request_release(rpc_request *request) {
@@ -81,7 +81,7 @@ static rpc_request *request_find(rpc *link, const cubby_value *data) {
     return request;
 }
 
-void requests_wake(rpc *link) {
+void rpc_requests_wake(rpc *link) {
     rpc_request *request;
     LIST_FOREACH(request, &link->requests, next) {
         pthread_cond_broadcast(&request->may_send);
@@ -178,13 +178,13 @@ static rpc_request *request_new(rpc *link, int64_t id, const cubby_value *messag
     return request;
 }
 
-rpc_request *request_admit(rpc *link, const cubby_value *message) {
+rpc_request *rpc_request_admit(rpc *link, const cubby_value *message) {
     int64_t id = cubby_get_int(message, "seq_id", RPC_NO_ID);
     for (size_t i = 0; i < CUBBY_COUNT(built_in); i++) {
         if (cubby_text_equals(cubby_get_text(message, "action"), built_in[i].action)) {
             CUBBY_AUTO_VALUE cubby_value *data =
                 built_in[i].serve(link, cubby_get(message, "data"));
-            wire_post_take(link, response_new(id, data, "continue", 0));
+            rpc_wire_post_take(link, response_new(id, data, "continue", 0));
             return NULL;
         }
     }
@@ -199,7 +199,7 @@ rpc_request *request_admit(rpc *link, const cubby_value *message) {
             return request;
         }
     }
-    request_refuse_id(link, id, &error);
+    rpc_request_refuse_id(link, id, &error);
     return NULL;
 }
 
@@ -217,16 +217,16 @@ static cubby_value *handler_run(rpc_request *request) {
 
 static void answer_send(rpc_request *request, const cubby_value *answer) {
     cubby_error error;
-    int status = wire_send(request->link, answer, cubby_wait_for(ANSWER_TIMEOUT_MS), &error);
+    int status = rpc_wire_send(request->link, answer, cubby_wait_for(ANSWER_TIMEOUT_MS), &error);
     if (status == CUBBY_TIMED_OUT) {
-        link_end(request->link, &error);
+        rpc_link_end(request->link, &error);
     } else if (status < 0) {
         cubby_error_prefix(&error, "cannot send the reply to %s", rpc_request_action(request));
-        request_refuse_id(request->link, request->id, &error);
+        rpc_request_refuse_id(request->link, request->id, &error);
     }
 }
 
-void request_serve_take(rpc_request *request, const cubby_error *refusal) {
+void rpc_request_serve_take(rpc_request *request, const cubby_error *refusal) {
     rpc *link = request->link;
     CUBBY_AUTO_VALUE cubby_value *answer = refusal ? NULL : handler_run(request);
 
@@ -237,7 +237,7 @@ void request_serve_take(rpc_request *request, const cubby_error *refusal) {
     pthread_mutex_unlock(&link->mutex);
 
     if (refusal) {
-        request_refuse_id(link, request->id, refusal);
+        rpc_request_refuse_id(link, request->id, refusal);
     } else {
         answer_send(request, answer);
     }
@@ -280,7 +280,7 @@ static int turn_take(rpc_request *request, cubby_wait wait, int64_t *index, cubb
     CUBBY_LOCK(&link->mutex);
     request->streaming = true;
     for (;;) {
-        CUBBY_TRY(link_check(link, error));
+        CUBBY_TRY(rpc_link_check(link, error));
         if (cubby_cancel_is_set(request->cancel)) {
             return cubby_fail(error, CUBBY_CANCELLED, "the peer cancelled the stream");
         }
@@ -293,7 +293,7 @@ static int turn_take(rpc_request *request, cubby_wait wait, int64_t *index, cubb
         int status = cubby_wait_cond(wait, &request->may_send, &link->mutex,
                                      "the peer to read the stream", error);
         if (status < 0) {
-            return link_check(link, error) ?: status;
+            return rpc_link_check(link, error) ?: status;
         }
     }
 }
@@ -303,7 +303,7 @@ int rpc_request_send(rpc_request *request, const cubby_value *item, cubby_wait w
     int64_t index = 0;
     CUBBY_TRY(turn_take(request, wait, &index, error));
     CUBBY_AUTO_VALUE cubby_value *response = response_new(request->id, item, "continue", index);
-    int status = wire_send(request->link, response, wait, error);
+    int status = rpc_wire_send(request->link, response, wait, error);
 
     CUBBY_LOCK(&request->link->mutex);
     request->sent += status == 0;

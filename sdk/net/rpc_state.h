@@ -45,34 +45,34 @@ struct rpc {
 };
 
 /* With the mutex held: 0, or why the link ended. */
-int link_check(const rpc *link, cubby_error *error);
+int rpc_link_check(const rpc *link, cubby_error *error);
 
 /* Closes the link, and gives `cause` to all that wait on it. */
-void link_end(rpc *link, const cubby_error *cause);
+void rpc_link_end(rpc *link, const cubby_error *cause);
 
-int wire_decode(const cubby_value *frame, cubby_value **message, cubby_error *error);
+int rpc_wire_decode(const cubby_value *frame, cubby_value **message, cubby_error *error);
 
 /* From the start of a frame that cannot be decoded: its seq_id or RPC_NO_ID, and its kind. */
-int64_t wire_identify(const cubby_value *frame, bool *is_response);
+int64_t rpc_wire_identify(const cubby_value *frame, bool *is_response);
 
-int wire_send(rpc *link, const cubby_value *message, cubby_wait wait, cubby_error *error);
+int rpc_wire_send(rpc *link, const cubby_value *message, cubby_wait wait, cubby_error *error);
 
 /* Sends a small message without blocking. A peer that takes none of them loses the link. */
-void wire_post_take(rpc *link, cubby_value *message);
+void rpc_wire_post_take(rpc *link, cubby_value *message);
 
 /* These four are for the thread that reads. */
-void calls_deliver(rpc *link, const cubby_value *response, size_t wire_bytes);
-void calls_fail_one(rpc *link, int64_t id, const cubby_error *cause);
-void request_refuse_id(rpc *link, int64_t id, const cubby_error *cause);
+void rpc_calls_deliver(rpc *link, const cubby_value *response, size_t wire_bytes);
+void rpc_calls_fail_one(rpc *link, int64_t id, const cubby_error *cause);
+void rpc_request_refuse_id(rpc *link, int64_t id, const cubby_error *cause);
 
 /* Gives a request for a handler, or NULL if it has been answered already. */
-rpc_request *request_admit(rpc *link, const cubby_value *message);
+rpc_request *rpc_request_admit(rpc *link, const cubby_value *message);
 
 /* Runs the handler, or with `refusal` does not; answers, and frees the request. */
-void request_serve_take(rpc_request *request, const cubby_error *refusal);
+void rpc_request_serve_take(rpc_request *request, const cubby_error *refusal);
 
 /* With the mutex held, once the link has ended. */
-void calls_wake(rpc *link);
-void requests_wake(rpc *link);
+void rpc_calls_wake(rpc *link);
+void rpc_requests_wake(rpc *link);
 
 #endif

@@ -8,7 +8,7 @@
 #define ENVELOPE_HEAD_BYTES 96
 #define MSGPACK_MAX_INTEGER_BYTES 9
 
-int wire_decode(const cubby_value *frame, cubby_value **message, cubby_error *error) {
+int rpc_wire_decode(const cubby_value *frame, cubby_value **message, cubby_error *error) {
     CUBBY_TRY(cubby_value_is(frame, CUBBY_BYTES)
                   ? value_from_msgpack(cubby_as_text(frame), message, error)
                   : cubby_json_parse(cubby_as_text(frame), message, error));
@@ -43,7 +43,7 @@ static int64_t json_leading_integer(cubby_text text) {
 }
 
 /* Both LangBot and this SDK write the envelope's own keys before the data. */
-int64_t wire_identify(const cubby_value *frame, bool *is_response) {
+int64_t rpc_wire_identify(const cubby_value *frame, bool *is_response) {
     cubby_text head = cubby_as_text(frame);
     head.size = head.size < ENVELOPE_HEAD_BYTES ? head.size : ENVELOPE_HEAD_BYTES;
     bool binary = cubby_value_is(frame, CUBBY_BYTES);
@@ -59,18 +59,18 @@ static int wire_encode(const rpc *link, const cubby_value *message, cubby_buffer
                         : cubby_json_write(out, message, error);
 }
 
-int wire_send(rpc *link, const cubby_value *message, cubby_wait wait, cubby_error *error) {
+int rpc_wire_send(rpc *link, const cubby_value *message, cubby_wait wait, cubby_error *error) {
     CUBBY_AUTO_BUFFER cubby_buffer bytes = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
     CUBBY_TRY(wire_encode(link, message, &bytes, error));
     return websocket_send_take(link->socket, link->binary, &bytes, wait, error);
 }
 
-void wire_post_take(rpc *link, cubby_value *message) {
+void rpc_wire_post_take(rpc *link, cubby_value *message) {
     CUBBY_AUTO_BUFFER cubby_buffer bytes = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
     cubby_error error;
     if (wire_encode(link, message, &bytes, &error) == 0 &&
         websocket_post_take(link->socket, link->binary, &bytes, &error) == CUBBY_BUSY) {
-        link_end(link, &error);
+        rpc_link_end(link, &error);
     }
     cubby_value_free(message);
 }

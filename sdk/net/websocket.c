@@ -1,4 +1,5 @@
 /* The callers' side of a websocket: opening, two bounded queues, and closing. */
+#include "sdk/net/listener.h"
 #include "sdk/net/websocket_state.h"
 
 #include <fcntl.h>
@@ -10,22 +11,23 @@
 #define QUEUE_FULL_BYTES ((size_t)4 << 20)
 #define QUEUE_FULL_COUNT 256
 #define MAX_POSTED_COUNT 8192
+#define WEBSOCKET_KEY_CHARS 24
 #define DRAIN_TIMEOUT_MS 1000
 
-void message_free(queued_message *message) {
+void queued_message_free(queued_message *message) {
     if (message) {
         cubby_buffer_clear(&message->bytes);
         free(message);
     }
 }
 
-void queue_push_take(message_queue *queue, queued_message *message) {
+void message_queue_push_take(message_queue *queue, queued_message *message) {
     STAILQ_INSERT_TAIL(&queue->messages, message, next);
     queue->count++;
     queue->bytes += message->bytes.size;
 }
 
-queued_message *queue_pop(message_queue *queue) {
+queued_message *message_queue_pop(message_queue *queue) {
     queued_message *message = STAILQ_FIRST(&queue->messages);
     if (message) {
         STAILQ_REMOVE_HEAD(&queue->messages, next);
@@ -35,7 +37,7 @@ queued_message *queue_pop(message_queue *queue) {
     return message;
 }
 
-bool queue_full(const message_queue *queue) {
+bool message_queue_full(const message_queue *queue) {
     return queue->count >= QUEUE_FULL_COUNT || queue->bytes >= QUEUE_FULL_BYTES;
 }
 
@@ -46,7 +48,7 @@ static void queue_init(message_queue *queue) {
 
 static void queue_clear(message_queue *queue) {
     while (queue->count > 0) {
-        message_free(queue_pop(queue));
+        queued_message_free(message_queue_pop(queue));
     }
     pthread_cond_destroy(&queue->changed);
 }
@@ -57,7 +59,8 @@ void websocket_release(websocket *socket) {
     }
     queue_clear(&socket->incoming);
     queue_clear(&socket->outgoing);
-    message_free(socket->receiving);
+    queued_message_free(socket->receiving);
+    cubby_value_free(socket->upgrade);
     cubby_value_free(socket->dial.plan);
     cubby_value_free(socket->dial.headers);
     cubby_cancel_free(socket->ended);
@@ -196,6 +199,39 @@ int websocket_connect(websocket_loop *loop, const char *address, const websocket
     return 0;
 }
 
+static bool list_has(cubby_text list, const char *word) {
+    for (size_t at = 0, size; *word && at < list.size; at += size + 1) {
+        size = strcspn(list.data + at, ",");
+        if (cubby_text_equals(cubby_text_trim((cubby_text){list.data + at, size}), word)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* libwebsockets drops a client that offers only subprotocols it lacks, where the standard says to
+ * go on with none. So it is shown a request that holds just what was agreed. */
+static int upgrade_prepare(websocket *socket, cubby_wait wait, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *head = NULL;
+    CUBBY_TRY(request_read(socket->fd, wait, &head, error));
+    const cubby_value *headers = cubby_get(head, "headers");
+    const char *key = cubby_get_string(headers, "sec-websocket-key", "");
+    if (!cubby_get_bool(head, "upgrade", false) || strlen(key) != WEBSOCKET_KEY_CHARS ||
+        !cubby_text_equals(cubby_get_text(headers, "sec-websocket-version"), "13")) {
+        const char *reason = "this is not a version 13 websocket request with a key";
+        request_refuse(socket->fd, 400, reason);
+        return cubby_fail(error, CUBBY_INVALID, "%s", reason);
+    }
+    if (list_has(cubby_get_text(headers, "sec-websocket-protocol"), socket->offered)) {
+        memcpy(socket->agreed, socket->offered, sizeof socket->agreed);
+    }
+    socket->upgrade = cubby_string_printf(
+        "GET / HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
+        "Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: %s%s%s\r\n\r\n",
+        key, *socket->agreed ? "\r\nSec-WebSocket-Protocol: " : "", socket->agreed);
+    return cubby_value_failed(socket->upgrade) ? cubby_fail_memory(error) : 0;
+}
+
 int websocket_adopt_take(websocket_loop *loop, int fd, const websocket_options *options,
                          cubby_wait wait, websocket **socket, cubby_error *error) {
     const websocket_options defaults = {0};
@@ -205,6 +241,11 @@ int websocket_adopt_take(websocket_loop *loop, int fd, const websocket_options *
         return cubby_fail_memory(error);
     }
     made->fd = fd;
+    int status = upgrade_prepare(made, wait, error);
+    if (status < 0) {
+        websocket_release(made);
+        return status;
+    }
     return websocket_open_take(made, wait, socket, error);
 }
 
@@ -220,7 +261,7 @@ cubby_cancel *websocket_ended(websocket *socket) {
 static int outgoing_add(websocket *socket, bool binary, cubby_buffer *bytes, const cubby_wait *wait,
                         cubby_error *error) {
     CUBBY_LOCK(&socket->mutex);
-    while (wait && !socket->closing && !socket->finished && queue_full(&socket->outgoing)) {
+    while (wait && !socket->closing && !socket->finished && message_queue_full(&socket->outgoing)) {
         CUBBY_TRY(cubby_wait_cond(*wait, &socket->outgoing.changed, &socket->mutex,
                                   "the peer to read", error));
     }
@@ -237,7 +278,7 @@ static int outgoing_add(websocket *socket, bool binary, cubby_buffer *bytes, con
     }
     *message = (queued_message){.bytes = *bytes, .binary = binary};
     *bytes = cubby_buffer_init(bytes->max_bytes);
-    queue_push_take(&socket->outgoing, message);
+    message_queue_push_take(&socket->outgoing, message);
     return socket->outgoing.count == 1;
 }
 
@@ -277,14 +318,14 @@ int websocket_send(websocket *socket, bool binary, cubby_text bytes, cubby_wait 
 static int incoming_take(websocket *socket, cubby_wait wait, queued_message **message,
                          cubby_error *error) {
     CUBBY_LOCK(&socket->mutex);
-    while (!(*message = queue_pop(&socket->incoming))) {
+    while (!(*message = message_queue_pop(&socket->incoming))) {
         if (socket->closing || socket->finished) {
             return ending_report(socket, error);
         }
         CUBBY_TRY(
             cubby_wait_cond(wait, &socket->incoming.changed, &socket->mutex, "a message", error));
     }
-    bool resume = socket->reading_paused && !queue_full(&socket->incoming);
+    bool resume = socket->reading_paused && !message_queue_full(&socket->incoming);
     socket->reading_paused &= !resume;
     return resume;
 }
@@ -302,7 +343,7 @@ int websocket_receive_or_head(websocket *socket, cubby_wait wait, cubby_value **
     bool cut = taken->cut;
     CUBBY_AUTO_VALUE cubby_value *made =
         taken->binary ? cubby_bytes_take(&taken->bytes) : cubby_string_take(&taken->bytes);
-    message_free(taken);
+    queued_message_free(taken);
     if (cubby_value_failed(made)) {
         return cubby_fail_memory(error);
     }

@@ -1,5 +1,4 @@
 /* The I/O thread, and the only user of libwebsockets. */
-#include "sdk/net/listener.h"
 #include "sdk/net/websocket_state.h"
 
 #include <libwebsockets.h>
@@ -7,6 +6,7 @@
 #include <string.h>
 
 #define FRAGMENT_BYTES ((size_t)128 << 10) /* 128 to the largest message; LangBot takes 4096. */
+#define MAX_HEADER_BYTES 16384
 #define CUT_HEAD_BYTES 256
 #define MAX_CONNECTIONS 2048 /* Else libwebsockets fills tables as long as `ulimit -n`. */
 #define HANDSHAKE_TIMEOUT_S 60
@@ -25,6 +25,7 @@ struct websocket_loop {
     struct lws_vhost *clients[2][2]; /* By TLS and IPv6, each made on first use. */
     struct lws_protocols protocols[3];
     char subprotocol[WEBSOCKET_SUBPROTOCOL_SIZE]; /* The second one's name. */
+    websocket *adopting;
     unsigned char frame[LWS_PRE + FRAGMENT_BYTES];
 };
 
@@ -72,23 +73,8 @@ static int on_headers(websocket *socket, unsigned char **at, size_t room) {
     return 0;
 }
 
-/* Comes just before libwebsockets matches the client's offer against the protocols' names. It
- * would drop a client that offers only others without a word. */
-static int on_upgrade(websocket *socket) {
-    memcpy(socket->loop->subprotocol, socket->offered, sizeof socket->offered);
-    char offer[128] = "";
-    if (lws_hdr_copy(socket->connection, offer, sizeof offer, WSI_TOKEN_PROTOCOL) == 0 ||
-        (*socket->offered && strstr(offer, socket->offered))) {
-        return 0;
-    }
-    const char *reason = "none of the offered websocket subprotocols is served; offer none";
-    ending_note(socket, CUBBY_INVALID, reason);
-    lws_return_http_status(socket->connection, HTTP_STATUS_BAD_REQUEST, reason);
-    return -1;
-}
-
 /* libwebsockets has refused any subprotocol but ours by now. */
-static void on_peer_headers(websocket *socket) {
+static void on_server_headers(websocket *socket) {
     if (lws_hdr_total_length(socket->connection, WSI_TOKEN_PROTOCOL) > 0) {
         memcpy(socket->agreed, socket->offered, sizeof socket->agreed);
     }
@@ -107,8 +93,10 @@ static void on_dial_failed(websocket *socket, const char *reason) {
         cubby_fail(&cause, CUBBY_DENIED, "it refused the token (HTTP %u)", status);
     } else if (status > HTTP_STATUS_CONTINUE + 1) {
         cubby_fail(&cause, CUBBY_UNAVAILABLE, "it answered HTTP %u, not a websocket", status);
+    } else if (reason && strcmp(reason, "Unable to connect") != 0) {
+        cubby_fail(&cause, CUBBY_UNAVAILABLE, "the websocket handshake failed: %s", reason);
     } else {
-        cubby_fail(&cause, CUBBY_UNAVAILABLE, "%s", reason ?: "nothing answers there");
+        cubby_fail(&cause, CUBBY_UNAVAILABLE, "nothing answers there");
     }
     ending_note(socket, cause.code, cause.message);
     socket_finish(socket);
@@ -159,12 +147,12 @@ static int on_piece(websocket *socket, const void *data, size_t size) {
     {
         CUBBY_LOCK(&socket->mutex);
         if (!socket->closing) {
-            queue_push_take(&socket->incoming, CUBBY_MOVE(message));
-            pause = socket->reading_paused = queue_full(&socket->incoming);
+            message_queue_push_take(&socket->incoming, CUBBY_MOVE(message));
+            pause = socket->reading_paused = message_queue_full(&socket->incoming);
         }
     }
     pthread_cond_signal(&socket->incoming.changed);
-    message_free(message);
+    queued_message_free(message);
     if (pause) {
         lws_rx_flow_control(socket->connection, 0);
     }
@@ -206,16 +194,30 @@ static int on_writable(websocket *socket) {
     if (whole) {
         {
             CUBBY_LOCK(&socket->mutex);
-            queue_pop(&socket->outgoing);
+            message_queue_pop(&socket->outgoing);
             more = socket->outgoing.count > 0 || socket->closing;
             pthread_cond_broadcast(&socket->outgoing.changed);
         }
-        message_free(message);
+        queued_message_free(message);
     }
     if (more) {
         lws_callback_on_writable(socket->connection);
     }
     return 0;
+}
+
+/* A connection has events before the call that makes it returns, so the first one binds it. */
+static websocket *socket_of(struct lws *connection, enum lws_callback_reasons reason) {
+    websocket *socket = lws_get_opaque_user_data(connection);
+    if (!socket && reason == LWS_CALLBACK_SERVER_NEW_CLIENT_INSTANTIATED) {
+        socket = ((websocket_loop *)lws_context_user(lws_get_context(connection)))->adopting;
+        lws_set_opaque_user_data(connection, socket);
+    }
+    if (!socket || socket->finished) {
+        return NULL;
+    }
+    socket->connection = connection;
+    return socket;
 }
 
 static int on_event(struct lws *connection, enum lws_callback_reasons reason, void *user,
@@ -224,15 +226,13 @@ static int on_event(struct lws *connection, enum lws_callback_reasons reason, vo
     if (reason == LWS_CALLBACK_HTTP) {
         return -1;
     }
-    websocket *socket = connection ? lws_get_opaque_user_data(connection) : NULL;
-    if (!socket || socket->connection != connection) {
+    websocket *socket = connection ? socket_of(connection, reason) : NULL;
+    if (!socket) {
         return 0;
     }
     switch (reason) {
     case LWS_CALLBACK_CLIENT_APPEND_HANDSHAKE_HEADER:
         return on_headers(socket, data, size);
-    case LWS_CALLBACK_HTTP_CONFIRM_UPGRADE:
-        return on_upgrade(socket);
     case LWS_CALLBACK_OPENSSL_PERFORM_SERVER_CERT_VERIFICATION:
         if (size == 0) { /* OpenSSL's verdict. */
             ending_note(socket, CUBBY_UNAVAILABLE,
@@ -240,8 +240,7 @@ static int on_event(struct lws *connection, enum lws_callback_reasons reason, vo
         }
         return size == 0;
     case LWS_CALLBACK_CLIENT_FILTER_PRE_ESTABLISH:
-    case LWS_CALLBACK_FILTER_PROTOCOL_CONNECTION:
-        on_peer_headers(socket);
+        on_server_headers(socket);
         return 0;
     case LWS_CALLBACK_CLIENT_ESTABLISHED:
     case LWS_CALLBACK_ESTABLISHED:
@@ -308,21 +307,30 @@ static void dial_start(websocket *socket) {
         .protocol = *socket->offered ? socket->offered : NULL,
         .local_protocol_name = PLAIN_PROTOCOL,
         .opaque_user_data = socket,
-        .pwsi = &socket->connection,
         .retry_and_idle_policy = local ? &trusting : &probing,
     };
-    if ((!settings.vhost || !lws_client_connect_via_info(&settings)) && !socket->finished) {
-        socket->connection = NULL;
+    struct lws *connection = settings.vhost ? lws_client_connect_via_info(&settings) : NULL;
+    if (socket->finished) {
+        return;
+    }
+    socket->connection = connection;
+    if (!connection) {
         ending_note(socket, CUBBY_UNAVAILABLE, "nothing answers there");
         socket_finish(socket);
     }
 }
 
+/* The whole upgrade happens inside this one call. */
 static void adopt_start(websocket *socket) {
-    socket->connection = lws_adopt_socket_vhost(socket->loop->server, cubby_fd_move(&socket->fd));
-    if (socket->connection) {
-        lws_set_opaque_user_data(socket->connection, socket);
-    } else {
+    websocket_loop *loop = socket->loop;
+    cubby_text request = cubby_as_text(socket->upgrade);
+    memcpy(loop->subprotocol, socket->agreed, sizeof loop->subprotocol);
+    loop->adopting = socket;
+    bool adopted = lws_adopt_socket_vhost_readbuf(loop->server, cubby_fd_move(&socket->fd),
+                                                  request.data, request.size) != NULL;
+    loop->adopting = NULL;
+    if (!adopted && !socket->finished) {
+        socket->connection = NULL;
         ending_note(socket, CUBBY_BUSY, "there are too many websockets");
         socket_finish(socket);
     }
@@ -397,12 +405,13 @@ static void loop_destroy(websocket_loop *loop) {
     free(loop);
 }
 
-static struct lws_context *context_new(void) {
+static struct lws_context *context_new(websocket_loop *loop) {
     struct lws_context_creation_info settings = {
+        .user = loop,
         .options = LWS_SERVER_OPTION_EXPLICIT_VHOSTS,
         .fd_limit_per_thread = MAX_CONNECTIONS,
         .pt_serv_buf_size = FRAGMENT_BYTES,
-        .max_http_header_data2 = REQUEST_MAX_HEAD_BYTES,
+        .max_http_header_data = MAX_HEADER_BYTES,
         .timeout_secs = HANDSHAKE_TIMEOUT_S,
     };
     lws_set_log_level(0, NULL);
@@ -439,7 +448,7 @@ int websocket_loop_new(websocket_loop **loop, cubby_error *error) {
                                                 .tx_packet_size = FRAGMENT_BYTES};
     made->protocols[1] = made->protocols[0];
     made->protocols[1].name = made->subprotocol;
-    made->context = context_new();
+    made->context = context_new(made);
     made->server = made->context ? vhost_new(made, CONTEXT_PORT_NO_LISTEN_SERVER, 0) : NULL;
     if (!made->server || !thread_start(made)) {
         loop_destroy(made);

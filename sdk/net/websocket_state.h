@@ -24,12 +24,12 @@ typedef struct message_queue {
     pthread_cond_t changed;
 } message_queue;
 
-void message_free(queued_message *message);
+void queued_message_free(queued_message *message);
 
 /* Call these with the websocket's mutex held. */
-void queue_push_take(message_queue *queue, queued_message *message);
-queued_message *queue_pop(message_queue *queue);
-bool queue_full(const message_queue *queue);
+void message_queue_push_take(message_queue *queue, queued_message *message);
+queued_message *message_queue_pop(message_queue *queue);
+bool message_queue_full(const message_queue *queue);
 
 struct websocket {
     /* Fixed before the I/O thread first sees it. */
@@ -42,7 +42,8 @@ struct websocket {
         cubby_value *plan; /* {address, port, authority, target, tls}; NULL for a server. */
         cubby_value *headers;
     } dial;
-    int fd; /* To adopt; or, for a client, what its Unix path goes through. */
+    cubby_value *upgrade; /* For a server, the request that libwebsockets is shown. */
+    int fd;               /* To adopt; or, for a client, what its Unix path goes through. */
 
     atomic_int references; /* The owner, the loop's list and the connection. */
 

@@ -32,7 +32,7 @@ static void sessions_run(const session_settings *settings, websocket_loop *loop,
     for (int64_t pause_ms = FIRST_PAUSE_MS;;) {
         int64_t began_ms = cubby_now_ms();
         bool registered = false;
-        int status = session_run(settings, loop, &registered, error);
+        int status = plugin_session_run(settings, loop, &registered, error);
         ever_registered |= registered;
 
         /* Trying again mends neither a bad address nor a token that was never right. */

@@ -133,8 +133,8 @@ static int ending_send(cubby_run *run, int status, const char *message, cubby_er
     return cubby_run_emit(run, "run.failed", data, NULL, error);
 }
 
-int run_serve(rpc_request *request, cubby_runner *runner, const cubby_value *manifest,
-              cubby_error *error) {
+int plugin_run_serve(rpc_request *request, cubby_runner *runner, const cubby_value *manifest,
+                     cubby_error *error) {
     const cubby_value *context = cubby_get(rpc_request_data(request), "context");
     cubby_run run = {request, context, manifest, deadline_of(context)};
     if (!*cubby_run_id(&run)) {

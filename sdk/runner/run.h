@@ -7,7 +7,7 @@
 #include <cubby/plugin.h>
 
 /* Calls `runner` on this thread, and sees that the stream has an ending. */
-int run_serve(rpc_request *request, cubby_runner *runner, const cubby_value *manifest,
-              cubby_error *error);
+int plugin_run_serve(rpc_request *request, cubby_runner *runner, const cubby_value *manifest,
+                     cubby_error *error);
 
 #endif

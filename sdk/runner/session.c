@@ -79,7 +79,7 @@ static int request_handle(void *user, rpc_request *request, cubby_value **reply,
     session *state = user;
     const char *action = rpc_request_action(request);
     if (strcmp(action, "run_runner") == 0) {
-        return run_serve(request, state->settings->runner, state->settings->manifest, error);
+        return plugin_run_serve(request, state->settings->runner, state->settings->manifest, error);
     }
     for (size_t i = 0; i < CUBBY_COUNT(actions); i++) {
         if (strcmp(action, actions[i].action) == 0) {
@@ -124,8 +124,8 @@ static int end_wait(rpc *link, cubby_cancel *stop, cubby_error *error) {
     return rpc_check(link, error);
 }
 
-int session_run(const session_settings *settings, websocket_loop *loop, bool *registered,
-                cubby_error *error) {
+int plugin_session_run(const session_settings *settings, websocket_loop *loop, bool *registered,
+                       cubby_error *error) {
     session state = {settings};
     websocket *socket = NULL;
     rpc *link = NULL;

@@ -17,7 +17,7 @@ typedef struct session_settings {
 
 /* Connects, registers and serves until the connection ends or `stop` is set, and fails with the
  * reason. Sets `registered` if the host took the plugin. */
-int session_run(const session_settings *settings, websocket_loop *loop, bool *registered,
-                cubby_error *error);
+int plugin_session_run(const session_settings *settings, websocket_loop *loop, bool *registered,
+                       cubby_error *error);
 
 #endif
