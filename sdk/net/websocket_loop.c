@@ -35,7 +35,7 @@ static const lws_retry_bo_t trusting = {0};
 
 static void ending_note(websocket *socket, int code, const char *message) {
     CUBBY_LOCK(&socket->mutex);
-    if (socket->ending.code == 0) {
+    if (socket->ending.code == 0 && code != 0) {
         cubby_fail(&socket->ending, code, "%s", message);
     }
 }
@@ -45,8 +45,11 @@ static void socket_finish(websocket *socket) {
     if (socket->connection) {
         lws_set_opaque_user_data(CUBBY_MOVE(socket->connection), NULL);
     }
-    ending_note(socket, socket->established ? CUBBY_DISCONNECTED : CUBBY_UNAVAILABLE,
-                socket->established ? "the connection was lost" : "the websocket handshake failed");
+    if (socket->established || socket->upgrade) {
+        ending_note(socket, CUBBY_DISCONNECTED, "the connection was lost");
+    } else {
+        ending_note(socket, CUBBY_UNAVAILABLE, "nothing answers there");
+    }
     {
         CUBBY_LOCK(&socket->mutex);
         socket->finished = true;
@@ -88,15 +91,13 @@ static void on_established(websocket *socket) {
 
 static void on_dial_failed(websocket *socket, const char *reason) {
     unsigned status = lws_http_client_http_response(socket->connection);
-    cubby_error cause;
+    cubby_error cause = {0};
     if (status == HTTP_STATUS_UNAUTHORIZED || status == HTTP_STATUS_FORBIDDEN) {
         cubby_fail(&cause, CUBBY_DENIED, "it refused the token (HTTP %u)", status);
-    } else if (status > HTTP_STATUS_CONTINUE + 1) {
+    } else if (status >= HTTP_STATUS_OK) {
         cubby_fail(&cause, CUBBY_UNAVAILABLE, "it answered HTTP %u, not a websocket", status);
     } else if (reason && strcmp(reason, "Unable to connect") != 0) {
         cubby_fail(&cause, CUBBY_UNAVAILABLE, "the websocket handshake failed: %s", reason);
-    } else {
-        cubby_fail(&cause, CUBBY_UNAVAILABLE, "nothing answers there");
     }
     ending_note(socket, cause.code, cause.message);
     socket_finish(socket);
@@ -315,7 +316,6 @@ static void dial_start(websocket *socket) {
     }
     socket->connection = connection;
     if (!connection) {
-        ending_note(socket, CUBBY_UNAVAILABLE, "nothing answers there");
         socket_finish(socket);
     }
 }
