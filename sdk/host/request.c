@@ -14,26 +14,28 @@ struct cubby_action {
     cubby_type type;    /* Of the result; CUBBY_NULL for any. */
 };
 
-static const struct cubby_action
-    MODEL = {"invoke_llm", 120, NULL, NULL, CUBBY_OBJECT},
-    STREAM = {"invoke_llm_stream", 120, NULL, NULL, CUBBY_OBJECT},
-    TOKENS = {"count_tokens", 30, NULL, "tokens", CUBBY_INT},
-    RETRIEVE = {"retrieve_knowledge_base", 120, NULL, "results", CUBBY_ARRAY},
-    RERANK = {"invoke_rerank", 60, NULL, "results", CUBBY_ARRAY},
-    TOOL_DETAIL = {"get_tool_detail", 30, NULL, "tool", CUBBY_OBJECT},
-    TOOL = {"call_tool", 180, NULL, "result", CUBBY_NULL},
-    PROMPT = {"get_prompt", 15, "prompt_get", "prompt", CUBBY_ARRAY},
-    HISTORY = {"history_page", 30, "history_page", NULL, CUBBY_OBJECT},
-    STATE_GET = {"state_get", 15, "state", "value", CUBBY_NULL},
-    STATE_SET = {"state_set", 15, "state", NULL, CUBBY_OBJECT},
-    RUN_STATUS = {"run_get", 15, "run_get", NULL, CUBBY_OBJECT},
-    STEERING = {"steering_pull", 15, "steering_pull", "items", CUBBY_ARRAY},
-    BOX_STATUS = {"get_box_status", 180, "box", NULL, CUBBY_OBJECT},
-    BOX_ACQUIRE = {"acquire_box", 180, "box", "id", CUBBY_STRING},
-    BOX_BIND = {"bind_box", 180, "box", "outbox", CUBBY_STRING},
-    BOX_IMPORT = {"import_box_attachments", 180, "box", "items", CUBBY_ARRAY},
-    BOX_EXPORT = {"export_box_files", 180, "box", NULL, CUBBY_OBJECT},
-    SEND_FILES = {"call_platform_api", 15, NULL, "result", CUBBY_NULL};
+static const struct cubby_action MODEL = {"invoke_llm", 120, NULL, NULL, CUBBY_OBJECT},
+                                 STREAM = {"invoke_llm_stream", 120, NULL, NULL, CUBBY_OBJECT},
+                                 TOKENS = {"count_tokens", 30, NULL, "tokens", CUBBY_INT},
+                                 RETRIEVE = {"retrieve_knowledge_base", 120, NULL, "results",
+                                             CUBBY_ARRAY},
+                                 RERANK = {"invoke_rerank", 60, NULL, "results", CUBBY_ARRAY},
+                                 TOOL_DETAIL = {"get_tool_detail", 30, NULL, "tool", CUBBY_OBJECT},
+                                 TOOL = {"call_tool", 180, NULL, "result", CUBBY_NULL},
+                                 PROMPT = {"get_prompt", 15, "prompt_get", "prompt", CUBBY_ARRAY},
+                                 HISTORY = {"history_page", 30, "history_page", NULL, CUBBY_OBJECT},
+                                 STATE_GET = {"state_get", 15, "state", "value", CUBBY_NULL},
+                                 STATE_SET = {"state_set", 15, "state", NULL, CUBBY_OBJECT},
+                                 RUN_STATUS = {"run_get", 15, "run_get", NULL, CUBBY_OBJECT},
+                                 STEERING = {"steering_pull", 15, "steering_pull", "items",
+                                             CUBBY_ARRAY},
+                                 BOX_STATUS = {"get_box_status", 180, "box", NULL, CUBBY_OBJECT},
+                                 BOX_ACQUIRE = {"acquire_box", 180, "box", "id", CUBBY_STRING},
+                                 BOX_BIND = {"bind_box", 180, "box", "outbox", CUBBY_STRING},
+                                 BOX_IMPORT = {"import_box_attachments", 180, "box", "items",
+                                               CUBBY_ARRAY},
+                                 BOX_EXPORT = {"export_box_files", 180, "box", NULL, CUBBY_OBJECT},
+                                 SEND_FILES = {"call_platform_api", 15, NULL, "result", CUBBY_NULL};
 
 void cubby_request_clear(cubby_request *request) {
     cubby_call_clear(&request->call);

@@ -1,0 +1,165 @@
+/* Box policy: who gets one, which one, and what the model is told about it. */
+#include "plugin/box/box.h"
+
+#include "plugin/box/reuse_key.h"
+
+#include <cubby/encoding.h>
+#include <cubby/log.h>
+#include <string.h>
+
+static const char GUIDANCE[] =
+    "Put files for the user in %s (create it with mkdir -p). Writing a file sends nothing: call "
+    "export_box_files with its absolute path, and check that the result says accepted. If it "
+    "gives an error, fix the cause and export again.";
+
+/* LangBot's own six, and those that other hosts may build in. */
+static const char *const CORE_TOOLS[] = {"exec", "read", "write", "edit", "glob", "grep", NULL};
+static const char *const EXTRA_TOOLS[] = {"shell",      "python",    "browser",
+                                          "list_files", "undo_edit", NULL};
+
+/* How a host's message begins when it refuses the run itself. */
+static const char *const AUTHORITY_REFUSALS[] = {
+    "Run session ",
+    "Plugin identity mismatch",
+    "caller_plugin_identity is required",
+    "run_id is required",
+    "Box API access not authorized",
+    "The current execution context has expired",
+};
+
+static bool is_among(cubby_text name, const char *const *names) {
+    while (*names && !cubby_text_equals(name, *names)) {
+        names++;
+    }
+    return *names != NULL;
+}
+
+bool box_owns_tool(const cubby_value *tool) {
+    cubby_text name = cubby_get_text(tool, "tool_name");
+    return is_among(name, CORE_TOOLS) ||
+           (is_among(name, EXTRA_TOOLS) &&
+            cubby_text_equals(cubby_get_text(tool, "tool_type"), "builtin"));
+}
+
+static void log_as(const struct box *box, const cubby_value *sender, const char *action,
+                   const char *subject) {
+    CUBBY_AUTO_VALUE cubby_value *quoted = cubby_json_string(sender);
+    cubby_log(CUBBY_LOG_INFO, "sender %s run %s box %s: %s %s", cubby_as_string(quoted, "null"),
+              cubby_run_id(box->link->run), cubby_as_string(box->id, "none"), action, subject);
+}
+
+void box_log(const struct box *box, const char *action, const char *subject) {
+    log_as(box, cubby_get(box->names, "sender_id"), action, subject);
+}
+
+void box_init(struct box *box, struct link *link, const struct settings *settings) {
+    *box = (struct box){link, settings, reuse_key_names(link->context)};
+    const cubby_value *tools = cubby_get_path(link->context, "resources.tools");
+    for (size_t i = 0; i < cubby_count(tools); i++) {
+        const cubby_value *tool = cubby_at(tools, i);
+        box->needed |= box_owns_tool(tool) && resource_allows(tool, "call");
+    }
+    box->needed &= settings->box_enabled && cubby_host_offers(link->run, "box");
+    if (box->needed && !settings_allow_sender(settings, cubby_get(box->names, "sender_id"))) {
+        box->needed = false;
+        box_log(box, "withheld by", "box-allowed-senders");
+    }
+}
+
+void box_clear(struct box *box) {
+    cubby_value_clear(&box->names);
+    cubby_value_clear(&box->id);
+    cubby_value_clear(&box->guidance);
+}
+
+void box_admit(struct box *box, const cubby_value *sender) {
+    if (box->needed) {
+        bool allowed = settings_allow_sender(box->settings, sender);
+        box->barred |= !allowed;
+        log_as(box, sender, "joined the run",
+               allowed ? "with a message" : "and closed the box by box-allowed-senders");
+    }
+}
+
+void box_note_refusal(struct box *box, const cubby_error *error) {
+    static const char relay[] = "ActionCallError: ";
+    const char *message = error->message;
+    while (cubby_text_starts_with(cubby_text_of(message), relay)) {
+        message += strlen(relay);
+    }
+    for (size_t i = 0; i < CUBBY_COUNT(AUTHORITY_REFUSALS); i++) {
+        box->disowned |= cubby_text_starts_with(cubby_text_of(message), AUTHORITY_REFUSALS[i]);
+    }
+}
+
+/* Earlier versions export a whole folder, whatever paths they are given. */
+static int check_version(const cubby_value *context, cubby_error *error) {
+    static const unsigned long oldest[] = {4, 11, 2};
+    const char *version = cubby_as_string(cubby_get_path(context, "runtime.langbot_version"), "");
+    const char *cursor = version + (*version == 'v');
+    for (size_t i = 0; i < CUBBY_COUNT(oldest); i++) {
+        char *end = NULL;
+        unsigned long number = strtoul(cursor, &end, 10);
+        if (number > oldest[i] || (i == 0 && end == cursor)) {
+            return 0;
+        }
+        if (number < oldest[i]) {
+            return cubby_fail(error, CUBBY_UNAVAILABLE,
+                              "LangBot %s is too old; upgrade it to 4.11.2 or later", version);
+        }
+        cursor = end + (*end == '.');
+    }
+    return 0;
+}
+
+static int call(struct box *box, cubby_request request, cubby_value **result, cubby_error *error) {
+    int status = link_call(box->link, &request, result, error);
+    cubby_request_clear(&request);
+    if (status == CUBBY_REMOTE) {
+        box_note_refusal(box, error);
+    }
+    return status;
+}
+
+static int choose_key(struct box *box, cubby_value **key, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *status = NULL;
+    CUBBY_TRY(call(box, cubby_request_box_status(), &status, error));
+    if (!cubby_get_bool(status, "available", false) || !cubby_get_bool(status, "enabled", true)) {
+        return cubby_fail(error, CUBBY_UNAVAILABLE, "%s",
+                          cubby_get_string(status, "reason", "the host has no box service"));
+    }
+    const char *required = cubby_get_string(status, "required_reuse_key", "");
+    if (*required) {
+        *key = cubby_string(required);
+    } else if (reuse_key_fill(box->settings->key_template, box->names, key, error) < 0) {
+        return cubby_error_prefix(error, "the setting box-session-id-template");
+    }
+    return 0;
+}
+
+static int acquire_and_bind(struct box *box, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *key = NULL, *id = NULL, *outbox = NULL;
+    CUBBY_TRY(check_version(box->link->context, error));
+    CUBBY_TRY(choose_key(box, &key, error));
+    /* Even when no slot remains: reusing a box takes none. */
+    CUBBY_TRY(call(box, cubby_request_box_acquire(cubby_as_string(key, "")), &id, error));
+    CUBBY_TRY(call(box, cubby_request_box_bind(cubby_as_string(id, "")), &outbox, error));
+    box->id = CUBBY_MOVE(id);
+    box->guidance = CUBBY_OBJECT_OF(
+        {"sandbox_instructions", cubby_string_printf(GUIDANCE, cubby_as_string(outbox, ""))},
+        {"sandbox_outbox", cubby_value_ref(outbox)});
+    box_log(box, "bound with the key", cubby_as_string(key, ""));
+    return 0;
+}
+
+int box_prepare(struct box *box, cubby_error *error) {
+    if (box->barred) {
+        return cubby_fail(error, CUBBY_DENIED,
+                          "the box is closed for the rest of this run, because a sender who may "
+                          "not use it has joined");
+    }
+    if (!box->guidance && acquire_and_bind(box, error) < 0) {
+        return cubby_error_prefix(error, "cannot prepare the box");
+    }
+    return 0;
+}

@@ -1,0 +1,221 @@
+/* Checks an export, has the host accept it, and delivers it by the route of this kind of run. */
+#include "plugin/box/export.h"
+
+#include "plugin/tools/catalog.h"
+
+#include <cubby/encoding.h>
+#include <inttypes.h>
+#include <string.h>
+
+#define MAX_PATHS 20
+#define MAX_PART_BYTES 240
+#define MAX_WAITING_FILES 100
+
+/* Beside the base64 of its files, a host's transport carries their names and some JSON. */
+#define TRANSPORT_OVERHEAD_BYTES 4096
+
+static const char DESCRIPTION[] =
+    "Send files from the box to the user. Nothing else sends a file. Call it after the calls that "
+    "make the files have returned. It accepts all of the paths or none, and an accepted file is "
+    "removed from the box and delivered once.";
+
+void exports_init(struct exports *exports, struct box *box) {
+    const cubby_value *automatic = cubby_get_path(box->link->context, "delivery.automatic_reply");
+    *exports =
+        (struct exports){box, cubby_as_bool(automatic, false), cubby_object(), cubby_object()};
+}
+
+void exports_clear(struct exports *exports) {
+    cubby_value_clear(&exports->ids);
+    cubby_value_clear(&exports->accepted);
+}
+
+cubby_value *exports_tool(void) {
+    cubby_value *paths = CUBBY_OBJECT_OF(
+        {"type", cubby_string("array")},
+        {"description", cubby_string("Absolute paths of regular files. Archive a folder first.")},
+        {"items", CUBBY_OBJECT_OF({"type", cubby_string("string")})}, {"minItems", cubby_int(1)},
+        {"maxItems", cubby_int(MAX_PATHS)});
+    CUBBY_AUTO_VALUE cubby_value *schema = CUBBY_OBJECT_OF(
+        {"type", cubby_string("object")}, {"properties", CUBBY_OBJECT_OF({"paths", paths})},
+        {"required", CUBBY_ARRAY_OF(cubby_string("paths"))},
+        {"additionalProperties", cubby_bool(false)});
+    return catalog_describe(EXPORT_TOOL, DESCRIPTION, schema);
+}
+
+cubby_value *exports_waiting(const struct exports *exports) {
+    cubby_value *ids = cubby_array();
+    size_t count = exports->automatic_reply ? cubby_count(exports->ids) : 0;
+    for (size_t i = 0; i < count && i < MAX_WAITING_FILES; i++) {
+        cubby_array_push_take(ids, cubby_string_text(cubby_key_at(exports->ids, i)));
+    }
+    return ids;
+}
+
+static int check_path(const cubby_value *value, cubby_error *error) {
+    const char *path = cubby_as_string(value, NULL);
+    if (!path) {
+        return cubby_fail(error, CUBBY_INVALID, "each of paths must be a string with no NUL");
+    }
+    for (const char *part = path; *part; part += *part == '/') {
+        size_t size = strcspn(part, "/");
+        if (size > MAX_PART_BYTES) {
+            return cubby_fail(error, CUBBY_INVALID,
+                              "nothing was exported: a name is over %d bytes; rename it and export "
+                              "again: %s",
+                              MAX_PART_BYTES, path);
+        }
+        part += size;
+    }
+    return 0;
+}
+
+/* Refuses what could not work, while the files are still untouched. */
+static int check(const struct exports *exports, const cubby_value *parameters, cubby_error *error) {
+    const cubby_value *paths = cubby_get(parameters, "paths");
+    size_t count = cubby_value_is(paths, CUBBY_ARRAY) ? cubby_count(paths) : 0;
+    if (cubby_count(parameters) != 1 || count < 1 || count > MAX_PATHS) {
+        return cubby_fail(error, CUBBY_INVALID,
+                          EXPORT_TOOL " takes only paths, a list of 1 to %d absolute paths",
+                          MAX_PATHS);
+    }
+    for (size_t i = 0; i < count; i++) {
+        CUBBY_TRY(check_path(cubby_at(paths, i), error));
+    }
+    if (!exports->automatic_reply && !catalog_grants(exports->box->link->context, "event_reply")) {
+        return cubby_fail(error, CUBBY_DENIED,
+                          "this run cannot send files, because it is not granted event_reply; they "
+                          "are still in the box");
+    }
+    return 0;
+}
+
+static void append_repeats(const struct exports *exports, const cubby_value *paths,
+                           cubby_buffer *out) {
+    for (size_t i = 0; i < cubby_count(paths); i++) {
+        const char *path = cubby_as_string(cubby_at(paths, i), "");
+        if (cubby_get(exports->accepted, path)) {
+            cubby_buffer_printf(out,
+                                "%s%s was already accepted in this run and reaches the user once. "
+                                "Do not make or export it again.",
+                                out->size > 0 ? "\n" : "", path);
+        }
+    }
+}
+
+static void explain_refusal(struct exports *exports, const cubby_request *request,
+                            const cubby_error *error, cubby_buffer *out) {
+    CUBBY_AUTO_VALUE cubby_value *frame =
+        request->call ? cubby_frame_read(cubby_call_failure(request->call)) : NULL;
+    cubby_text code = cubby_get_text(frame, "code");
+    box_note_refusal(exports->box, error);
+    if (frame) {
+        cubby_json_write(out, frame, NULL);
+    } else {
+        cubby_buffer_append_text(out, link_refusal(request, error));
+    }
+    int64_t limit = cubby_as_int(cubby_get_path(frame, "details.limit"), 0);
+    if (cubby_text_equals(code, "box.export.transport_truncated") && limit > 0) {
+        int64_t overhead =
+            limit / 4 < TRANSPORT_OVERHEAD_BYTES ? limit / 4 : TRANSPORT_OVERHEAD_BYTES;
+        cubby_buffer_printf(out,
+                            "\nThis host carries at most %" PRId64 " bytes of files in one call. "
+                            "Export them one at a time, or compress or split them to that size.",
+                            (limit - overhead) / 4 * 3);
+    }
+    if (cubby_text_equals(code, "box.export.invalid_response")) {
+        cubby_fail(&exports->fatal, CUBBY_REMOTE, "%s", cubby_buffer_text(out).data);
+    }
+}
+
+/* Records the reply's ids, and gives those that are new. */
+static cubby_value *record(struct exports *exports, const cubby_value *items) {
+    cubby_value *fresh = cubby_array();
+    for (size_t i = 0; i < cubby_count(items); i++) {
+        const char *id = cubby_get_string(cubby_at(items, i), "id", NULL);
+        if (id && !cubby_get(exports->ids, id)) {
+            cubby_object_set_take(exports->ids, id, cubby_bool(true));
+            cubby_array_push_take(fresh, cubby_string(id));
+        }
+    }
+    return fresh;
+}
+
+/* A send that failed may still have reached the chat, so it is never tried again. */
+static int deliver(struct exports *exports, const cubby_value *ids) {
+    if (exports->automatic_reply || cubby_count(ids) == 0) {
+        return 0;
+    }
+    CUBBY_AUTO_REQUEST cubby_request request = cubby_request_send_files(ids);
+    cubby_error error = {0};
+    if (link_call_patiently(exports->box->link, &request, NULL, &error) < 0) {
+        return cubby_fail(&exports->fatal, error.code,
+                          "the files were accepted but not delivered, as far as is known, and must "
+                          "not be remade or resent: %s",
+                          error.message);
+    }
+    return 0;
+}
+
+static cubby_value *take_accepted(struct exports *exports, const cubby_value *paths,
+                                  const cubby_value *reply) {
+    const cubby_value *listed = cubby_get(reply, "items");
+    CUBBY_AUTO_VALUE cubby_value *fresh = record(exports, listed);
+    CUBBY_AUTO_BUFFER cubby_buffer note = cubby_buffer_init(CUBBY_MAX_EVENT_BYTES);
+    if (cubby_count(fresh) == 0) {
+        append_repeats(exports, paths, &note);
+    }
+    for (size_t i = 0; i < cubby_count(paths); i++) {
+        const char *path = cubby_as_string(cubby_at(paths, i), "");
+        cubby_object_set_take(exports->accepted, path, cubby_bool(true));
+        box_log(exports->box, "exported", path);
+    }
+    if (deliver(exports, fresh) < 0) {
+        return NULL;
+    }
+    cubby_value *items = cubby_array();
+    for (size_t i = 0; i < cubby_count(listed); i++) {
+        cubby_value *item = cubby_object();
+        cubby_object_merge(item, cubby_at(listed, i));
+        cubby_object_set_take(item, "warning", cubby_value_ref(cubby_get(reply, "warning")));
+        cubby_array_push_take(items, item);
+    }
+    return CUBBY_OBJECT_OF({"status", cubby_string("accepted")}, {"items", items},
+                           {"note", note.size > 0 ? cubby_string_take(&note) : NULL});
+}
+
+static cubby_value *attempt(struct exports *exports, const cubby_value *parameters,
+                            cubby_buffer *refusal) {
+    cubby_error error = {0};
+    if (check(exports, parameters, &error) < 0 || box_prepare(exports->box, &error) < 0) {
+        cubby_buffer_append_string(refusal, error.message);
+        return NULL;
+    }
+    const cubby_value *paths = cubby_get(parameters, "paths");
+    CUBBY_AUTO_REQUEST cubby_request request = cubby_request_box_export(paths);
+    CUBBY_AUTO_VALUE cubby_value *reply = NULL;
+    /* By now the host may have deleted the originals, and only its reply has their ids. */
+    if (link_call_patiently(exports->box->link, &request, &reply, &error) < 0) {
+        explain_refusal(exports, &request, &error, refusal);
+        append_repeats(exports, paths, refusal);
+        return NULL;
+    }
+    if (!cubby_value_is(cubby_get(reply, "items"), CUBBY_ARRAY)) {
+        cubby_fail(&exports->fatal, CUBBY_INVALID,
+                   "box.export.invalid_response: the host's reply lists no items");
+        return NULL;
+    }
+    return take_accepted(exports, paths, reply);
+}
+
+cubby_value *exports_call(struct exports *exports, const cubby_value *parameters,
+                          cubby_buffer *refusal) {
+    cubby_value *result = exports->fatal.code ? NULL : attempt(exports, parameters, refusal);
+    if (!result && exports->box->disowned && !exports->fatal.code) {
+        cubby_fail(&exports->fatal, CUBBY_DENIED, "%s", cubby_buffer_text(refusal).data);
+    }
+    if (!result && refusal->size == 0) {
+        cubby_buffer_append_string(refusal, exports->fatal.message);
+    }
+    return result;
+}

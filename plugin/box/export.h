@@ -1,0 +1,30 @@
+/* The export tool: the only way that a file leaves the box, and each leaves once. */
+#ifndef PLUGIN_BOX_EXPORT_H
+#define PLUGIN_BOX_EXPORT_H
+
+#include "plugin/box/box.h"
+
+#define EXPORT_TOOL "export_box_files"
+
+struct exports {
+    struct box *box;
+    bool automatic_reply;  /* A pipeline run, whose files go with its final message. */
+    cubby_value *ids;      /* Every accepted id, as keys, in order. */
+    cubby_value *accepted; /* Their paths, as keys. */
+    cubby_error fatal;     /* Once filled, every export repeats it and the run must end. */
+};
+
+void exports_init(struct exports *exports, struct box *box);
+void exports_clear(struct exports *exports);
+
+/* The tool as the model sees it. */
+cubby_value *exports_tool(void);
+
+/* Serves one call. Gives its result, or NULL and the text of an error in `refusal`. */
+cubby_value *exports_call(struct exports *exports, const cubby_value *parameters,
+                          cubby_buffer *refusal);
+
+/* The ids that the final message must carry. The caller frees the list. */
+cubby_value *exports_waiting(const struct exports *exports);
+
+#endif

@@ -1,0 +1,37 @@
+/* All that the model is shown, kept in sections so that each can be shrunk on its own. Pure. */
+#ifndef PLUGIN_CONTEXT_CONTEXT_H
+#define PLUGIN_CONTEXT_CONTEXT_H
+
+#include <cubby/value.h>
+
+/* The lists of messages hold entries: {message}, with the marks named beside each. */
+struct context {
+    cubby_value *prompt;
+    cubby_value *summary;  /* A string, or NULL. */
+    cubby_value *history;  /* `cursor`: its place in the host's transcript. */
+    cubby_value *passages; /* Not entries: what retrieval found, best first. */
+    cubby_value *turn;     /* `pinned`: a user's own words, never dropped. `images`: a tool's. */
+};
+
+#define AUTO_CONTEXT CUBBY_CLEANUP(context_clear)
+struct context context_init(void);
+void context_clear(struct context *context);
+
+cubby_value *entry_new_take(cubby_value *message);
+const cubby_value *entry_message(const cubby_value *entries, size_t index);
+
+/* These add to the current turn. */
+void context_add(struct context *context, const cubby_value *message);
+void context_add_pinned_take(struct context *context, cubby_value *message);
+
+/* Shows image parts from tools. Older ones make way, so that a request stays small enough. */
+void context_add_images(struct context *context, const cubby_value *parts);
+
+/* The messages of a request: in order, and repaired. The caller frees them. */
+cubby_value *context_messages(const struct context *context);
+
+/* The messages that carry a summary and passages; NULL if there are none. */
+cubby_value *context_summary_message(const cubby_value *summary);
+cubby_value *context_passages_message(const cubby_value *passages);
+
+#endif

@@ -1,0 +1,156 @@
+/* Reads the transcript. The checkpoint has LocalAgent's name and shape. */
+#include "plugin/context/history.h"
+
+#include "plugin/context/message.h"
+
+#include <cubby/log.h>
+
+/* After a checkpoint. Beyond these, the latest page serves instead. */
+#define MAX_FORWARD_PAGES 200
+#define MAX_FORWARD_ITEMS 5000
+
+static const char SCOPE[] = "conversation";
+static const char KEY[] = "runner.compaction.checkpoint";
+static const char SCHEMA[] = "langbot.local_agent.compaction_checkpoint.v1";
+
+static const char *conversation_of(const struct link *link) {
+    return cubby_as_string(
+        cubby_get_path(link->context, "context.conversation_id"),
+        cubby_as_string(cubby_get_path(link->context, "conversation.conversation_id"), NULL));
+}
+
+cubby_request history_checkpoint_request(void) {
+    return cubby_request_state_get(SCOPE, KEY);
+}
+
+void history_store_checkpoint(struct link *link, const cubby_value *summary,
+                              const cubby_value *covers_until, int64_t tokens_before) {
+    CUBBY_AUTO_VALUE cubby_value *checkpoint = CUBBY_OBJECT_OF(
+        {"schema_version", cubby_string(SCHEMA)}, {"summary", cubby_value_ref(summary)},
+        {"covers_until", cubby_value_ref(covers_until)},
+        {"tokens_before", cubby_int(tokens_before)},
+        {"created_at", cubby_int(cubby_epoch_ms() / 1000)},
+        {"conversation_id", cubby_string(conversation_of(link))});
+    CUBBY_AUTO_REQUEST cubby_request request = cubby_request_state_set(SCOPE, KEY, checkpoint);
+    cubby_error error = {0};
+    if (link_call(link, &request, NULL, &error) < 0) {
+        cubby_log(CUBBY_LOG_INFO, "run %s: the summary was not stored: %s", cubby_run_id(link->run),
+                  error.message);
+    }
+}
+
+static bool is_checkpoint_of(const cubby_value *stored, const char *conversation) {
+    return cubby_text_equals(cubby_get_text(stored, "schema_version"), SCHEMA) &&
+           cubby_text_equals(cubby_get_text(stored, "conversation_id"), conversation) &&
+           cubby_text_trim(cubby_get_text(stored, "summary")).size > 0 &&
+           *cubby_get_string(stored, "covers_until", "");
+}
+
+/* A transcript keeps no file's bytes, but the name tells the model what to look for. */
+static cubby_value *with_files_named(const cubby_value *content) {
+    cubby_value *parts = cubby_value_copy(content);
+    for (size_t i = 0; cubby_value_is(content, CUBBY_ARRAY) && i < cubby_count(content); i++) {
+        const cubby_value *part = cubby_at(content, i);
+        if (part_is_file(part)) {
+            const char *name = cubby_get_string(part, "file_name", "unnamed");
+            cubby_array_set_take(parts, i,
+                                 part_new_take(cubby_string_printf("[Attached file: %s]", name)));
+        }
+    }
+    return parts;
+}
+
+static cubby_value *item_message(const cubby_value *item) {
+    const cubby_value *whole = cubby_get(item, "content_json");
+    cubby_value *message = message_new_take(cubby_get_string(item, "role", ""),
+                                            cubby_string_text(cubby_get_text(item, "content")));
+    for (size_t i = 0; cubby_value_is(whole, CUBBY_OBJECT) && i < cubby_count(whole); i++) {
+        const cubby_value *member = cubby_at(whole, i);
+        if (cubby_count(member) > 0 || cubby_as_text(member).size > 0) {
+            cubby_object_set_text_take(message, cubby_key_at(whole, i), cubby_value_ref(member));
+        }
+    }
+    cubby_object_set_take(message, "content", with_files_named(cubby_get(message, "content")));
+    return message;
+}
+
+static void add_item(const struct link *link, cubby_value *history, const cubby_value *item) {
+    const char *current = cubby_as_string(cubby_get_path(link->context, "event.event_id"), "");
+    if (*current && cubby_text_equals(cubby_get_text(item, "event_id"), current)) {
+        return;
+    }
+    const char *cursor = cubby_get_string(item, "cursor", "");
+    cubby_array_push_take(history,
+                          CUBBY_OBJECT_OF({"message", item_message(item)},
+                                          {"cursor", *cursor ? cubby_string(cursor) : NULL}));
+}
+
+static int load_page(struct link *link, const char *after, int64_t items, cubby_value **page,
+                     cubby_error *error) {
+    CUBBY_AUTO_REQUEST cubby_request request =
+        cubby_request_history(conversation_of(link), after, items);
+    return link_call(link, &request, page, error);
+}
+
+/* All that follows a cursor, or NULL. */
+static cubby_value *load_forward(struct link *link, const char *after, int64_t page_items) {
+    CUBBY_AUTO_VALUE cubby_value *history = cubby_array(), *asked = cubby_object();
+    CUBBY_AUTO_VALUE cubby_value *cursor = cubby_string(after), *seen = cubby_object();
+    while (cubby_count(asked) < MAX_FORWARD_PAGES && cubby_count(history) < MAX_FORWARD_ITEMS) {
+        CUBBY_AUTO_VALUE cubby_value *page = NULL;
+        if (load_page(link, cubby_as_string(cursor, ""), page_items, &page, NULL) < 0) {
+            return NULL;
+        }
+        const cubby_value *items = cubby_get(page, "items");
+        for (size_t i = 0; i < cubby_count(items); i++) {
+            const char *place = cubby_get_string(cubby_at(items, i), "cursor", "");
+            if (!*place || !cubby_get(seen, place)) {
+                add_item(link, history, cubby_at(items, i));
+                cubby_object_set_take(seen, place, cubby_bool(true));
+            }
+        }
+        cubby_object_set_take(asked, cubby_as_string(cursor, ""), cubby_bool(true));
+        const char *next = cubby_get_string(page, "next_cursor", "");
+        if (!cubby_get_bool(page, "has_more", false) || !*next || cubby_get(asked, next)) {
+            return CUBBY_MOVE(history);
+        }
+        cubby_value_free(cursor);
+        cursor = cubby_string(next);
+    }
+    return NULL;
+}
+
+/* The latest page, without what a summary covers up to the cursor `covered`, which may be NULL. */
+static int load_backward(struct link *link, const char *covered, int64_t page_items,
+                         cubby_value *history, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *page = NULL;
+    if (load_page(link, NULL, page_items, &page, error) < 0) {
+        return cubby_error_prefix(error, "cannot read the conversation's history");
+    }
+    const cubby_value *items = cubby_get(page, "items");
+    for (size_t i = cubby_count(items); i-- > 0;) {
+        add_item(link, history, cubby_at(items, i));
+        if (covered && cubby_text_equals(cubby_get_text(cubby_at(items, i), "cursor"), covered)) {
+            cubby_array_remove(history, 0, cubby_count(history));
+        }
+    }
+    return 0;
+}
+
+int history_load(struct link *link, const cubby_value *stored, int64_t page_items,
+                 struct context *context, cubby_error *error) {
+    if (!conversation_of(link) || !cubby_host_offers(link->run, "history_page")) {
+        return 0;
+    }
+    const char *covered = NULL;
+    if (is_checkpoint_of(stored, conversation_of(link))) {
+        covered = cubby_get_string(stored, "covers_until", NULL);
+        context->summary = cubby_value_ref(cubby_get(stored, "summary"));
+        CUBBY_AUTO_VALUE cubby_value *since = load_forward(link, covered, page_items);
+        if (since) {
+            list_extend(context->history, since);
+            return 0;
+        }
+    }
+    return load_backward(link, covered, page_items, context->history, error);
+}

@@ -1,0 +1,20 @@
+/* The conversation so far, from the host's transcript and the last checkpoint. */
+#ifndef PLUGIN_CONTEXT_HISTORY_H
+#define PLUGIN_CONTEXT_HISTORY_H
+
+#include "plugin/context/context.h"
+#include "plugin/link.h"
+
+/* The request for the stored checkpoint, to be sent beside others. */
+cubby_request history_checkpoint_request(void);
+
+/* Fills the context's summary and history. `stored` is that request's result, or NULL. A host
+ * that offers no history leaves them empty. */
+int history_load(struct link *link, const cubby_value *stored, int64_t page_items,
+                 struct context *context, cubby_error *error);
+
+/* Saves a summary for later runs. If the host cannot, they summarise again. */
+void history_store_checkpoint(struct link *link, const cubby_value *summary,
+                              const cubby_value *covers_until, int64_t tokens_before);
+
+#endif

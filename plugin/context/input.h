@@ -1,0 +1,18 @@
+/* What arrived from the chat, as messages. Pure; the caller frees what it is given. */
+#ifndef PLUGIN_CONTEXT_INPUT_H
+#define PLUGIN_CONTEXT_INPUT_H
+
+#include <cubby/value.h>
+
+/* The text of an `input`. */
+cubby_value *input_text(const cubby_value *input);
+
+/* The user's message. `attachments` have been placed in the box, or marked as not in it.
+ * `guidance` is text about the box for a message with attachments, or NULL. */
+cubby_value *input_message(const cubby_value *input, const cubby_value *attachments,
+                           const cubby_value *guidance);
+
+/* The facts of the event in a host's context; NULL for a plain message that has none. */
+cubby_value *input_event_facts(const cubby_value *run);
+
+#endif

@@ -1,0 +1,59 @@
+/* A run's line to its host. Every wait goes through here, so that each one also watches the
+ * deadline, polls for a cancel request and keeps a quiet run alive. */
+#ifndef PLUGIN_LINK_H
+#define PLUGIN_LINK_H
+
+#include <cubby/host.h>
+
+/* The most calls that one run waits for at once. A host takes 128 from all runs together. */
+#define LINK_MAX_CALLS 16
+#define LINK_POLLS 2
+
+struct link {
+    cubby_run *run;
+    const cubby_value *context;
+    cubby_wait wait; /* When work stops: early enough for the host to read the ending. */
+    bool cancelled;
+    cubby_request polls[LINK_POLLS];
+    int64_t next_poll_ms, heartbeat_ms;
+};
+
+void link_init(struct link *link, cubby_run *run, int64_t timeout_s);
+void link_clear(struct link *link);
+
+/* 0, or CUBBY_CANCELLED or CUBBY_TIMED_OUT once the run must stop. `error` may be NULL. */
+int link_check_stop(struct link *link, cubby_error *error);
+
+/* The same after a fresh poll, which takes a second at most. */
+int link_check_fresh(struct link *link, cubby_error *error);
+
+/* Sends a request, unless the run must stop. Finishing it tells how that went. */
+void link_send(struct link *link, cubby_request *request);
+
+/* Blocks until one of `requests` can be finished at once, and gives 1 and its `index`; or gives 0
+ * at `until_ms`. Skips NULLs. Fails only as link_check_stop does. */
+int link_wait(struct link *link, cubby_request *const *requests, size_t count, int64_t until_ms,
+              size_t *index, cubby_error *error);
+
+/* As cubby_request_finish and cubby_request_call. */
+int link_finish(struct link *link, cubby_request *request, cubby_value **result,
+                cubby_error *error);
+int link_call(struct link *link, cubby_request *request, cubby_value **result, cubby_error *error);
+
+/* As link_call, for a call whose reply must not be lost: it waits a little after a stop. */
+int link_call_patiently(struct link *link, cubby_request *request, cubby_value **result,
+                        cubby_error *error);
+
+/* Makes one request for each of `subjects`, several at a time. Gives a list in the same order, of
+ * {result} or {error}. Fails only as link_check_stop does. */
+typedef cubby_request link_builder(const cubby_value *subject, const void *state);
+int link_call_each(struct link *link, const cubby_value *subjects, link_builder *build,
+                   const void *state, cubby_value **outcomes, cubby_error *error);
+
+/* The host's whole refusal of a request, which may be longer than `error` holds; else `error`. */
+cubby_text link_refusal(const cubby_request *request, const cubby_error *error);
+
+/* Sends an event. `usage` may be NULL. If the host has gone, the next wait says so. */
+void link_emit_take(struct link *link, const char *type, cubby_value *data, cubby_value *usage);
+
+#endif

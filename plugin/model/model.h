@@ -1,0 +1,32 @@
+/* Asking the run's models, with fallback. */
+#ifndef PLUGIN_MODEL_MODEL_H
+#define PLUGIN_MODEL_MODEL_H
+
+#include "plugin/model/usage.h"
+#include "plugin/output.h"
+
+struct models {
+    struct link *link;
+    struct output *output;
+    bool remove_think;
+    cubby_value *choices;       /* As settings_models gives them. */
+    const cubby_value *serving; /* The first to answer, once one has. */
+    struct usage usage;
+
+    /* Of the last turn. */
+    int64_t turn_tokens; /* As the model reported them, or 0. */
+    bool committed;      /* It had begun its answer. */
+    bool overflowed;     /* Every model refused the request as too long. */
+};
+
+void models_clear(struct models *models);
+
+/* Takes one turn, showing its text as it comes, and gives the assistant's message. */
+int models_ask(struct models *models, const cubby_value *messages, const cubby_value *tools,
+               cubby_value **message, cubby_error *error);
+
+/* A query to the primary model, which counts tokens and writes summaries. */
+cubby_model_query models_primary_query(const struct models *models, const cubby_value *messages,
+                                       const cubby_value *tools);
+
+#endif

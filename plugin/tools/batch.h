@@ -1,0 +1,34 @@
+/* Running the tool calls of one answer. */
+#ifndef PLUGIN_TOOLS_BATCH_H
+#define PLUGIN_TOOLS_BATCH_H
+
+#include "plugin/box/export.h"
+#include "plugin/output.h"
+#include "plugin/tools/catalog.h"
+
+struct toolbox {
+    struct output *output;
+    struct box *box;
+    struct exports *exports;
+    struct catalog catalog;
+    cubby_value *failures; /* How often each failure of the last batch has come in a row. */
+};
+
+void toolbox_clear(struct toolbox *toolbox);
+
+struct batch {
+    cubby_value *messages; /* The answer as it is replayed, then the results in its order. */
+    cubby_value *images;   /* Image parts from those results. */
+    bool terminates;       /* Every result asked to end the run. */
+    bool stuck;            /* A call keeps failing in the same way. */
+};
+
+#define AUTO_BATCH CUBBY_CLEANUP(batch_clear)
+void batch_clear(struct batch *batch);
+
+/* Announces and runs an answer's calls. A call's failure is its result. This fails only if the run
+ * must stop or an export was fatal, and completes every call that it started even then. */
+int batch_run(struct batch *batch, struct toolbox *toolbox, const cubby_value *answer,
+              cubby_error *error);
+
+#endif

@@ -1,0 +1,106 @@
+/* Turns the host's grants into the list that the model chooses from. */
+#include "plugin/tools/catalog.h"
+
+#include "plugin/box/export.h"
+
+#include <cubby/log.h>
+#include <string.h>
+
+static const char *name_of(const cubby_value *tool) {
+    return cubby_get_string(tool, "tool_name", "");
+}
+
+static bool has_schema(const cubby_value *tool) {
+    return cubby_value_is(cubby_get(tool, "parameters"), CUBBY_OBJECT);
+}
+
+bool catalog_grants(const cubby_value *context, const char *name) {
+    const cubby_value *tools = cubby_get_path(context, "resources.tools");
+    for (size_t i = 0; i < cubby_count(tools); i++) {
+        if (strcmp(name_of(cubby_at(tools, i)), name) == 0) {
+            return resource_allows(cubby_at(tools, i), "call");
+        }
+    }
+    return false;
+}
+
+cubby_value *catalog_describe(const char *name, const char *description,
+                              const cubby_value *schema) {
+    /* Only people read `human_desc`, and it would travel with every request. */
+    return CUBBY_OBJECT_OF({"name", cubby_string(name)}, {"human_desc", cubby_string(name)},
+                           {"description", cubby_string(description)},
+                           {"parameters", cubby_value_ref(schema)});
+}
+
+void catalog_clear(struct catalog *catalog) {
+    cubby_value_clear(&catalog->offered);
+    cubby_value_clear(&catalog->by_name);
+}
+
+/* Sorted, so that a provider's prompt cache sees the same prefix in every run. */
+static cubby_value *usable_tools(const struct box *box) {
+    const cubby_value *tools = cubby_get_path(box->link->context, "resources.tools");
+    cubby_value *sorted = cubby_array();
+    for (size_t i = 0; i < cubby_count(tools); i++) {
+        const cubby_value *tool = cubby_at(tools, i);
+        const char *name = name_of(tool);
+        if (!*name || strcmp(name, EXPORT_TOOL) == 0 || !resource_allows(tool, "call") ||
+            (box_owns_tool(tool) && !box->needed)) {
+            continue;
+        }
+        size_t at = cubby_count(sorted);
+        while (at > 0 && strcmp(name_of(cubby_at(sorted, at - 1)), name) > 0) {
+            at--;
+        }
+        if (at == 0 || strcmp(name_of(cubby_at(sorted, at - 1)), name) != 0) {
+            cubby_array_insert_take(sorted, at, cubby_value_ref(tool));
+        }
+    }
+    return sorted;
+}
+
+static void offer_take(struct catalog *catalog, cubby_value *tool, bool in_box) {
+    cubby_object_set_take(
+        catalog->by_name, cubby_get_string(tool, "name", ""),
+        CUBBY_OBJECT_OF({"parameters", cubby_value_ref(cubby_get(tool, "parameters"))},
+                        {"in_box", cubby_bool(in_box)}));
+    cubby_array_push_take(catalog->offered, tool);
+}
+
+static cubby_request detail_request(const cubby_value *tool, const void *state) {
+    (void)state;
+    return cubby_request_tool_detail(name_of(tool));
+}
+
+int catalog_load(struct catalog *catalog, struct box *box, cubby_error *error) {
+    *catalog = (struct catalog){cubby_array(), cubby_object()};
+    CUBBY_AUTO_VALUE cubby_value *tools = usable_tools(box), *bare = cubby_array(), *details = NULL;
+    for (size_t i = 0; i < cubby_count(tools); i++) {
+        if (!has_schema(cubby_at(tools, i))) {
+            cubby_array_push_take(bare, cubby_value_ref(cubby_at(tools, i)));
+        }
+    }
+    CUBBY_TRY(link_call_each(box->link, bare, detail_request, NULL, &details, error));
+
+    for (size_t i = 0, next = 0; i < cubby_count(tools); i++) {
+        const cubby_value *tool = cubby_at(tools, i);
+        const cubby_value *source =
+            has_schema(tool) ? tool : cubby_get(cubby_at(details, next++), "result");
+        if (!has_schema(source)) {
+            cubby_log(CUBBY_LOG_WARNING, "run %s: the tool %s has no schema, so it is hidden",
+                      cubby_run_id(box->link->run), name_of(tool));
+            continue;
+        }
+        const char *description =
+            cubby_get_string(source, "description", cubby_get_string(tool, "description", ""));
+        offer_take(catalog,
+                   catalog_describe(name_of(tool), description, cubby_get(source, "parameters")),
+                   box_owns_tool(tool));
+        catalog->has_platform_tools |=
+            cubby_text_equals(cubby_get_text(tool, "tool_type"), "platform");
+    }
+    if (box->needed) {
+        offer_take(catalog, exports_tool(), false);
+    }
+    return 0;
+}

@@ -1,0 +1,24 @@
+/* The tools that a run offers to its model. */
+#ifndef PLUGIN_TOOLS_CATALOG_H
+#define PLUGIN_TOOLS_CATALOG_H
+
+#include "plugin/box/box.h"
+
+struct catalog {
+    cubby_value *offered; /* As a model query takes them. */
+    cubby_value *by_name; /* Each as {parameters, in_box}. */
+    bool has_platform_tools;
+};
+
+/* The granted tools, sorted, then the export tool. One with no schema anywhere is hidden, and
+ * without a box so are its tools. */
+int catalog_load(struct catalog *catalog, struct box *box, cubby_error *error);
+void catalog_clear(struct catalog *catalog);
+
+/* Whether the host lets the run call this tool. */
+bool catalog_grants(const cubby_value *context, const char *name);
+
+/* One tool, as a model query takes it. */
+cubby_value *catalog_describe(const char *name, const char *description, const cubby_value *schema);
+
+#endif

@@ -1,0 +1,156 @@
+/* Renders a result as text within the limit, keeping what the model needs to go on. */
+#include "plugin/tools/result.h"
+
+#include "plugin/context/message.h"
+
+#include <cubby/encoding.h>
+
+#define MAX_FILE_REFS 20
+#define MAX_REF_DEPTH 6
+#define MAX_REF_FIELD_BYTES 4096
+#define MAX_IMAGES 8
+
+static const char *const REF_HOLDERS[] = {"file_refs", "files", "attachments", "items", "result"};
+static const char *const REF_FIELDS[] = {"path", "name", "id", "type", "mime_type", "size"};
+
+void result_clear(struct result *result) {
+    cubby_value_clear(&result->text);
+    cubby_value_clear(&result->event);
+    cubby_value_clear(&result->images);
+}
+
+cubby_value *result_preview(cubby_text text, size_t max_chars) {
+    return CUBBY_OBJECT_OF({"type", cubby_string("langbot_tool_result_preview")},
+                           {"truncated", cubby_bool(true)},
+                           {"original_chars", cubby_int((int64_t)cubby_text_count_chars(text))},
+                           {"preview", cubby_string_text(cubby_text_head_chars(text, max_chars))});
+}
+
+/* Only what identifies the file: the same object often holds its contents. */
+static cubby_value *file_ref(const cubby_value *object) {
+    cubby_value *ref = cubby_object();
+    for (size_t i = 0; i < CUBBY_COUNT(REF_FIELDS); i++) {
+        const cubby_value *field = cubby_get(object, REF_FIELDS[i]);
+        if (cubby_value_is(field, CUBBY_INT) ||
+            (cubby_value_is(field, CUBBY_STRING) &&
+             cubby_as_text(field).size <= MAX_REF_FIELD_BYTES)) {
+            cubby_object_set_take(ref, REF_FIELDS[i], cubby_value_ref(field));
+        }
+    }
+    return ref;
+}
+
+static void find_file_refs(cubby_value *refs, const cubby_value *value, int depth) {
+    if (!value || depth > MAX_REF_DEPTH || cubby_count(refs) >= MAX_FILE_REFS) {
+        return;
+    }
+    for (size_t i = 0; cubby_value_is(value, CUBBY_ARRAY) && i < cubby_count(value); i++) {
+        find_file_refs(refs, cubby_at(value, i), depth + 1);
+    }
+    if (*cubby_get_string(value, "path", "")) {
+        cubby_array_push_take(refs, file_ref(value));
+    }
+    for (size_t i = 0; i < CUBBY_COUNT(REF_HOLDERS); i++) {
+        find_file_refs(refs, cubby_get(value, REF_HOLDERS[i]), depth + 1);
+    }
+}
+
+static bool is_text_parts(const cubby_value *value) {
+    bool all = cubby_value_is(value, CUBBY_ARRAY) && cubby_count(value) > 0;
+    for (size_t i = 0; all && i < cubby_count(value); i++) {
+        all = part_is(cubby_at(value, i), "text");
+    }
+    return all;
+}
+
+static cubby_value *render(const cubby_value *value) {
+    return cubby_value_is(value, CUBBY_STRING) || is_text_parts(value) ? content_text(value, "\n")
+                                                                       : cubby_json_string(value);
+}
+
+static cubby_value *image_part(const cubby_value *image) {
+    const cubby_value *data = cubby_get(image, "data");
+    const char *type = cubby_get_string(image, "mime_type", "");
+    if (cubby_as_text(data).size == 0 || !cubby_text_starts_with(cubby_text_of(type), "image/")) {
+        return NULL;
+    }
+    CUBBY_AUTO_BUFFER cubby_buffer url = cubby_buffer_init(2 * CUBBY_MAX_MESSAGE_BYTES);
+    cubby_buffer_printf(&url, "data:%s;base64,", type);
+    if (cubby_value_is(data, CUBBY_BYTES)) {
+        cubby_base64_encode(&url, cubby_as_text(data));
+    } else {
+        cubby_buffer_append_text(&url, cubby_as_text(data));
+    }
+    return CUBBY_OBJECT_OF({"type", cubby_string("image_base64")},
+                           {"image_base64", cubby_string_take(&url)});
+}
+
+/* Gives what is left of a result once the parts that are not for the model's text are out. */
+static cubby_value *take_apart(struct result *result, const cubby_value *given,
+                               const cubby_value *guidance) {
+    if (!cubby_value_is(given, CUBBY_OBJECT)) {
+        return guidance ? CUBBY_OBJECT_OF({"result", cubby_value_ref(given)})
+                        : cubby_value_ref(given);
+    }
+    cubby_value *body = cubby_value_copy(given);
+    result->terminate = cubby_get_bool(given, "terminate", false);
+    if (result->terminate) {
+        cubby_object_remove(body, "terminate");
+    }
+    for (size_t i = 0; i < cubby_count(guidance); i++) {
+        cubby_object_remove(body, cubby_key_at(guidance, i).data);
+    }
+    const cubby_value *images = cubby_get(given, "images");
+    if (guidance && cubby_value_is(images, CUBBY_ARRAY)) {
+        for (size_t i = 0; i < cubby_count(images) && i < MAX_IMAGES; i++) {
+            cubby_value *part = image_part(cubby_at(images, i));
+            if (part) {
+                cubby_array_push_take(result->images, part);
+            }
+        }
+        cubby_object_remove(body, "images");
+    }
+    return body;
+}
+
+static void cut(struct result *result, const cubby_value *body, cubby_text whole, size_t max_chars,
+                const cubby_value *guidance) {
+    CUBBY_AUTO_VALUE cubby_value *kept = cubby_object(), *refs = cubby_array();
+    find_file_refs(refs, body, 0);
+    if (cubby_count(refs) > 0) {
+        cubby_object_set_take(kept, "file_refs", CUBBY_MOVE(refs));
+    }
+    cubby_object_merge(kept, guidance);
+    result->event = result_preview(whole, max_chars);
+    cubby_object_merge(result->event, kept);
+
+    CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(2 * CUBBY_MAX_MESSAGE_BYTES);
+    cubby_buffer_append_text(&text, cubby_text_head_chars(whole, max_chars));
+    cubby_buffer_printf(&text, "\n[Result cut: these are the first %zu of %zu characters.]",
+                        max_chars, cubby_text_count_chars(whole));
+    if (cubby_count(kept) > 0) {
+        cubby_buffer_append_string(&text, "\n");
+        cubby_json_write(&text, kept, NULL);
+    }
+    result->text = cubby_string_take(&text);
+}
+
+struct result result_shape(const cubby_value *given, size_t max_chars,
+                           const cubby_value *guidance) {
+    struct result result = {.images = cubby_array()};
+    CUBBY_AUTO_VALUE cubby_value *body = take_apart(&result, given, guidance);
+    CUBBY_AUTO_VALUE cubby_value *rendered = render(body);
+    cubby_text whole = cubby_as_text(rendered);
+    if (whole.size > max_chars && cubby_text_count_chars(whole) > max_chars) {
+        cut(&result, body, whole, max_chars, guidance);
+        return result;
+    }
+    if (guidance) {
+        cubby_object_merge(body, guidance);
+    }
+    result.text = guidance ? cubby_json_string(body) : CUBBY_MOVE(rendered);
+    result.event = cubby_value_is(body, CUBBY_OBJECT)
+                       ? CUBBY_MOVE(body)
+                       : CUBBY_OBJECT_OF({"value", CUBBY_MOVE(body)});
+    return result;
+}

@@ -1,0 +1,22 @@
+/* What the model and the host's log get of a tool's result. Pure. */
+#ifndef PLUGIN_TOOLS_RESULT_H
+#define PLUGIN_TOOLS_RESULT_H
+
+#include <cubby/value.h>
+
+struct result {
+    cubby_value *text;   /* For the model. */
+    cubby_value *event;  /* An object, for `tool.call.completed`. */
+    cubby_value *images; /* Image parts that a sandbox tool gave. */
+    bool terminate;
+};
+
+/* `guidance` is NULL but for a sandbox tool. Its keys override the tool's, and are never cut. */
+struct result result_shape(const cubby_value *given, size_t max_chars, const cubby_value *guidance);
+#define AUTO_RESULT CUBBY_CLEANUP(result_clear)
+void result_clear(struct result *result);
+
+/* The object that stands in an event for a text that was cut. */
+cubby_value *result_preview(cubby_text text, size_t max_chars);
+
+#endif
