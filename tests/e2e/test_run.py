@@ -242,9 +242,9 @@ def test_refusals_are_retried_with_longer_and_longer_pauses(cubby):
 def test_a_host_that_never_upgrades_is_given_up_and_dialled_again(cubby):
     with socket.create_server(("127.0.0.1", 0)) as server:
         server.settimeout(WAIT)
-        with connected(cubby, f"ws://127.0.0.1:{server.getsockname()[1]}") as process:
-            with server.accept()[0], server.accept()[0]:
-                pass
+        url = f"ws://127.0.0.1:{server.getsockname()[1]}"
+        with connected(cubby, url) as process, server.accept()[0]:
+            server.accept()[0].close()
     assert "handshake" in process.log
 
 
