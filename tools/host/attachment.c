@@ -82,8 +82,8 @@ int attachment_read(const cubby_value *attachment, cubby_value **bytes, cubby_er
     int64_t size = attachment_size(attachment);
     if (size > (int64_t)HOST_MAX_FILE_BYTES) {
         return cubby_fail(error, CUBBY_TOO_LARGE,
-                          "%s has %lld bytes, and the limit for an attachment is %zu (10 MiB)", name,
-                          (long long)size, HOST_MAX_FILE_BYTES);
+                          "%s has %lld bytes, and the limit for an attachment is %zu (10 MiB)",
+                          name, (long long)size, HOST_MAX_FILE_BYTES);
     }
     CUBBY_AUTO_BUFFER cubby_buffer contents = cubby_buffer_init(HOST_MAX_FILE_BYTES);
     if (has_data(attachment)) {
@@ -153,7 +153,8 @@ cubby_value *input_build(cubby_text text, const cubby_value *attachments, input_
         const cubby_value *attachment = cubby_at(attachments, i);
         const file_kind *kind = kind_of(attachment_name(attachment));
         cubby_array_push_take(described, describe(attachment, i, options));
-        if (options->vision && strcmp(kind->type, "Image") == 0 && attachment_size(attachment) > 0) {
+        if (options->vision && strcmp(kind->type, "Image") == 0 &&
+            attachment_size(attachment) > 0) {
             cubby_value *image = inline_text(attachment, kind->mime, options);
             if (image) {
                 cubby_array_push_take(contents, content_part_take("image_base64", image));

@@ -68,7 +68,8 @@ static int check_acquire(const host_call *call, const char *key, cubby_error *er
 /* The policy is always sent, so a box that once had the network does not keep it. */
 static int open_box(host_call *call, const char *key, cubby_value **found, cubby_error *error) {
     if (call->turn->box) {
-        return ask_boxes_take(call, "find", CUBBY_OBJECT_OF({"name", cubby_string(key)}), found, error);
+        return ask_boxes_take(call, "find", CUBBY_OBJECT_OF({"name", cubby_string(key)}), found,
+                              error);
     }
     const cubby_value *network = call->host->options.network;
     cubby_value *policy =
@@ -83,7 +84,8 @@ static int open_box(host_call *call, const char *key, cubby_value **found, cubby
 static int acquire_box(host_call *call, const char *key, cubby_value **found, cubby_error *error) {
     CUBBY_TRY(open_box(call, key, found, error));
     CUBBY_LOCK(&call->host->lock);
-    cubby_object_set_text_take(call->turn->acquired, cubby_get_text(*found, "id"), cubby_string(key));
+    cubby_object_set_text_take(call->turn->acquired, cubby_get_text(*found, "id"),
+                               cubby_string(key));
     return 0;
 }
 
@@ -169,9 +171,10 @@ static int import_one(host_call *call, const char *box_id, const char *ref,
     CUBBY_AUTO_VALUE cubby_value *stored = NULL;
     CUBBY_TRY(ask_boxes_take(
         call, "import",
-        CUBBY_OBJECT_OF({"box", cubby_string(box_id)},
-                        {"folder", cubby_string_printf("/workspace/inbox/%s-%s", call->turn->id, ref)},
-                        {"name", cubby_string(attachment_name(attachment))}, {"bytes", bytes}),
+        CUBBY_OBJECT_OF(
+            {"box", cubby_string(box_id)},
+            {"folder", cubby_string_printf("/workspace/inbox/%s-%s", call->turn->id, ref)},
+            {"name", cubby_string(attachment_name(attachment))}, {"bytes", bytes}),
         &stored, error));
     const char *name = cubby_get_string(stored, "name", "");
     cubby_value *item = CUBBY_OBJECT_OF({"id", cubby_string(ref)}, {"name", cubby_string(name)},

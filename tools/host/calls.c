@@ -116,7 +116,8 @@ int call_dispatch(void *user, rpc_request *request, cubby_value **reply, cubby_e
     int code = options->intercept ? options->intercept(options->user, &call, reply, error)
                                   : host_call_serve(&call, reply, error);
     if (code >= 0) {
-        observe_call_take(&call, "reply", "reply", *reply ? cubby_value_ref(*reply) : cubby_object());
+        observe_call_take(&call, "reply", "reply",
+                          *reply ? cubby_value_ref(*reply) : cubby_object());
     } else if (call.refusal && code == CUBBY_REMOTE) {
         const cubby_value *message = cubby_get(call.refusal, "message");
         observe_call_take(&call, "reply", "error", cubby_value_ref(message));

@@ -8,7 +8,8 @@
 /* Claims a UUID, in the host's folder, until `fd` is closed. CUBBY_BUSY if it is claimed. */
 int claim_take(int folder_fd, const char *id, int *fd, cubby_error *error);
 
-/* Calls `sweep`, under the claim, for each entry of `files_fd` that is named for an unclaimed id. */
+/* Calls `sweep`, under the claim, for each entry of `files_fd` that is named for an unclaimed id.
+ */
 void claim_sweep(int folder_fd, int files_fd, void (*sweep)(void *user, const char *id),
                  void *user);
 

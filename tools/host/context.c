@@ -1,4 +1,5 @@
 /* The context of `run_runner`, key for key as LangBot builds it. */
+#include "sdk/runner/manifest.h"
 #include "tools/host/attachment.h"
 #include "tools/host/internal.h"
 
@@ -17,21 +18,19 @@ static cubby_value *make_event(const host_turn *turn) {
     const char *type = strcmp(turn->launcher_type, "group") == 0 ? "GroupMessage" : "FriendMessage";
     char id[33];
     cubby_random_hex(id, sizeof id);
-    return CUBBY_OBJECT_OF({"event_id", cubby_string_printf("host:%s", id)},
-                           {"event_type", cubby_string("message.received")},
-                           {"event_time", cubby_int(now_seconds())},
-                           {"source", cubby_string("host_adapter")},
-                           {"source_event_type", cubby_string(type)}, {"raw_ref", cubby_null()},
-                           {"data", cubby_object()});
+    return CUBBY_OBJECT_OF(
+        {"event_id", cubby_string_printf("host:%s", id)},
+        {"event_type", cubby_string("message.received")}, {"event_time", cubby_int(now_seconds())},
+        {"source", cubby_string("host_adapter")}, {"source_event_type", cubby_string(type)},
+        {"raw_ref", cubby_null()}, {"data", cubby_object()});
 }
 
 static cubby_value *make_conversation(const host_turn *turn) {
-    return CUBBY_OBJECT_OF({"conversation_id", cubby_string(turn->conversation)},
-                           {"thread_id", cubby_null()}, {"launcher_type", cubby_null()},
-                           {"launcher_id", cubby_null()}, {"sender_id", cubby_string(turn->sender)},
-                           {"bot_id", cubby_string(BOT_ID)},
-                           {"workspace_id", cubby_string(WORKSPACE_ID)},
-                           {"session_id", cubby_null()});
+    return CUBBY_OBJECT_OF(
+        {"conversation_id", cubby_string(turn->conversation)}, {"thread_id", cubby_null()},
+        {"launcher_type", cubby_null()}, {"launcher_id", cubby_null()},
+        {"sender_id", cubby_string(turn->sender)}, {"bot_id", cubby_string(BOT_ID)},
+        {"workspace_id", cubby_string(WORKSPACE_ID)}, {"session_id", cubby_null()});
 }
 
 static cubby_value *make_actor(const host_turn *turn) {
@@ -176,6 +175,12 @@ int context_build(host_turn *turn, cubby_wait wait, cubby_value **context, cubby
     return cubby_value_failed(*context) ? cubby_fail_memory(error) : 0;
 }
 
+static cubby_value *runner_id(const host_turn *turn) {
+    return cubby_string_printf("plugin:%s/%s/" MANIFEST_RUNNER_NAME,
+                               cubby_get_string(turn->link.manifest, "author", ""),
+                               cubby_get_string(turn->link.manifest, "name", ""));
+}
+
 cubby_value *context_steering_items(const host_turn *turn, const cubby_value *queued) {
     input_options input = {grants_vision(turn, cubby_get(turn->context, "resources")), false,
                            ATTACHMENT_INLINE_BYTES};
@@ -183,14 +188,14 @@ cubby_value *context_steering_items(const host_turn *turn, const cubby_value *qu
     for (size_t i = 0; i < cubby_count(queued); i++) {
         const cubby_value *message = cubby_at(queued, i);
         cubby_array_push_take(
-            items, CUBBY_OBJECT_OF({"claimed_run_id", cubby_string(turn->id)},
-                                   {"claimed_at", cubby_int(now_seconds())},
-                                   {"event", make_event(turn)},
-                                   {"conversation", make_conversation(turn)},
-                                   {"actor", make_actor(turn)}, {"subject", make_subject(turn)},
-                                   {"input", input_build(cubby_get_text(message, "text"),
-                                                         cubby_get(message, "attachments"), &input)},
-                                   {"metadata", cubby_object()}));
+            items, CUBBY_OBJECT_OF(
+                       {"claimed_run_id", cubby_string(turn->id)}, {"runner_id", runner_id(turn)},
+                       {"claimed_at", cubby_int(now_seconds())}, {"event", make_event(turn)},
+                       {"conversation", make_conversation(turn)}, {"actor", make_actor(turn)},
+                       {"subject", make_subject(turn)},
+                       {"input", input_build(cubby_get_text(message, "text"),
+                                             cubby_get(message, "attachments"), &input)},
+                       {"metadata", cubby_object()}));
     }
     return items;
 }

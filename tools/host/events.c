@@ -13,7 +13,8 @@ void turn_say(host_turn *turn, const cubby_value *text) {
     pthread_mutex_lock(&turn->host->lock);
     cubby_array_push_take(turn->messages, cubby_value_ref(text));
     pthread_mutex_unlock(&turn->host->lock);
-    host_observe_take(turn->host, turn, "message", CUBBY_OBJECT_OF({"text", cubby_value_ref(text)}));
+    host_observe_take(turn->host, turn, "message",
+                      CUBBY_OBJECT_OF({"text", cubby_value_ref(text)}));
 }
 
 static void replace_value(cubby_value **slot, const cubby_value *value) {

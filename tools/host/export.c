@@ -12,11 +12,12 @@
 
 /* Refuses with a frame, given {limit_type, limit, actual, remaining, sandbox_paths}. */
 static int refuse_limit(host_call *call, const cubby_value *limit, cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *details = CUBBY_OBJECT_OF(
-        {"version", cubby_int(1)}, {"phase", cubby_string("export")},
-        {"actual_is_lower_bound", cubby_bool(false)}, {"remaining", cubby_null()},
-        {"relative_paths", cubby_array()}, {"files_retained", cubby_bool(true)},
-        {"suggested_action", cubby_string("Make the output smaller or split it, and export again.")});
+    CUBBY_AUTO_VALUE cubby_value *details =
+        CUBBY_OBJECT_OF({"version", cubby_int(1)}, {"phase", cubby_string("export")},
+                        {"actual_is_lower_bound", cubby_bool(false)}, {"remaining", cubby_null()},
+                        {"relative_paths", cubby_array()}, {"files_retained", cubby_bool(true)},
+                        {"suggested_action",
+                         cubby_string("Make the output smaller or split it, and export again.")});
     cubby_object_merge(details, limit);
     cubby_value *message = cubby_string_printf(
         "Nothing was exported: %s would be %lld, and the limit is %lld",
@@ -115,7 +116,8 @@ static int accept_files(host_call *call, client *boxes, const char *box_id, cubb
     CUBBY_TRY(spool_accept(&call->host->spool, fresh, error));
     for (size_t i = 0; i < cubby_count(fresh); i++) {
         const cubby_value *file = cubby_at(fresh, i);
-        cubby_object_set_text_take(turn->exported, cubby_get_text(file, "id"), cubby_value_ref(file));
+        cubby_object_set_text_take(turn->exported, cubby_get_text(file, "id"),
+                                   cubby_value_ref(file));
     }
     return 0;
 }
@@ -140,11 +142,11 @@ static cubby_value *unsent_items(const host_turn *turn) {
     for (size_t i = 0; i < cubby_count(turn->exported); i++) {
         const cubby_value *file = cubby_at(turn->exported, i);
         if (!cubby_get_text_key(turn->sent, cubby_get_text(file, "id"))) {
-            cubby_array_push_take(items,
-                                  CUBBY_OBJECT_OF({"type", cubby_value_ref(cubby_get(file, "type"))},
-                                                  {"name", cubby_value_ref(cubby_get(file, "name"))},
-                                                  {"id", cubby_value_ref(cubby_get(file, "id"))},
-                                                  {"size", cubby_value_ref(cubby_get(file, "size"))}));
+            cubby_array_push_take(
+                items, CUBBY_OBJECT_OF({"type", cubby_value_ref(cubby_get(file, "type"))},
+                                       {"name", cubby_value_ref(cubby_get(file, "name"))},
+                                       {"id", cubby_value_ref(cubby_get(file, "id"))},
+                                       {"size", cubby_value_ref(cubby_get(file, "size"))}));
         }
     }
     return items;
@@ -167,8 +169,8 @@ int serve_export(host_call *call, cubby_value **reply, cubby_error *error) {
 
 int export_check_ids(host_turn *turn, const cubby_value *file_ids, cubby_error *error) {
     if (!cubby_value_is(file_ids, CUBBY_ARRAY) || cubby_count(file_ids) > MAX_RUN_FILES) {
-        return cubby_fail(error, CUBBY_INVALID, "file_ids must contain at most %d exported file IDs",
-                          MAX_RUN_FILES);
+        return cubby_fail(error, CUBBY_INVALID,
+                          "file_ids must contain at most %d exported file IDs", MAX_RUN_FILES);
     }
     CUBBY_AUTO_VALUE cubby_value *seen = cubby_object();
     for (size_t i = 0; i < cubby_count(file_ids); i++) {

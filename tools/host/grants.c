@@ -47,7 +47,8 @@ cubby_value *grants_config(const host_turn *turn) {
     const cubby_value *fields = runner_part(turn, "config");
     for (size_t i = 0; i < cubby_count(fields); i++) {
         const cubby_value *field = cubby_at(fields, i);
-        cubby_object_set_text_take(config, cubby_get_text(field, "name"), field_default(turn, field));
+        cubby_object_set_text_take(config, cubby_get_text(field, "name"),
+                                   field_default(turn, field));
     }
     cubby_object_merge(config, turn->config);
     return config;
@@ -97,8 +98,8 @@ static const cubby_value *find_resource(const cubby_value *list, const char *key
 static void grant_model(const host_turn *turn, cubby_value *models, const cubby_value *named) {
     static const char *const known[] = {"invoke", "stream", "count_tokens", NULL};
     cubby_text id = cubby_text_trim(cubby_as_text(named));
-    bool exists = find_model(turn, id) ||
-                  (turn->model && id.size > 0 && !cubby_text_equals(id, "__none__"));
+    bool exists =
+        find_model(turn, id) || (turn->model && id.size > 0 && !cubby_text_equals(id, "__none__"));
     CUBBY_AUTO_VALUE cubby_value *operations = permitted(turn, "permissions.models", known);
     if (exists && cubby_count(operations) > 0 && !find_resource(models, "model_id", id)) {
         cubby_array_push_take(models, CUBBY_OBJECT_OF({"model_id", cubby_string_text(id)},
@@ -128,8 +129,9 @@ static cubby_value *granted_models(const host_turn *turn, const cubby_value *con
 }
 
 static cubby_value *reply_tool(const cubby_value *operations) {
-    cubby_value *text = CUBBY_OBJECT_OF({"type", cubby_string("string")}, {"minLength", cubby_int(1)},
-                                        {"description", cubby_string("What to say.")});
+    cubby_value *text =
+        CUBBY_OBJECT_OF({"type", cubby_string("string")}, {"minLength", cubby_int(1)},
+                        {"description", cubby_string("What to say.")});
     cubby_value *schema = CUBBY_OBJECT_OF({"type", cubby_string("object")},
                                           {"properties", CUBBY_OBJECT_OF({"text", text})},
                                           {"required", CUBBY_ARRAY_OF(cubby_string("text"))},
@@ -180,12 +182,12 @@ int grants_resources(host_turn *turn, const cubby_value *config, cubby_wait wait
     cubby_object_set_take(platform, "authorized_tools",
                           replies ? CUBBY_ARRAY_OF(cubby_string("event_reply")) : cubby_array());
     cubby_object_set_take(platform, "unavailable_tools", cubby_array());
-    *resources = CUBBY_OBJECT_OF({"models", granted_models(turn, config)},
-                                 {"tools", CUBBY_MOVE(tools)}, {"knowledge_bases", cubby_array()},
-                                 {"skills", cubby_array()},
-                                 {"storage", CUBBY_OBJECT_OF({"plugin_storage", cubby_bool(false)},
-                                                             {"workspace_storage", cubby_bool(false)})},
-                                 {"platform_capabilities", platform});
+    *resources =
+        CUBBY_OBJECT_OF({"models", granted_models(turn, config)}, {"tools", CUBBY_MOVE(tools)},
+                        {"knowledge_bases", cubby_array()}, {"skills", cubby_array()},
+                        {"storage", CUBBY_OBJECT_OF({"plugin_storage", cubby_bool(false)},
+                                                    {"workspace_storage", cubby_bool(false)})},
+                        {"platform_capabilities", platform});
     return 0;
 }
 

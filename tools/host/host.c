@@ -125,6 +125,7 @@ int host_set_state(host *host, const char *chat, const char *key, const cubby_va
     CUBBY_AUTO_VALUE cubby_value *manifest = NULL;
     CUBBY_TRY(host_wait_plugin(host, cubby_wait_for(PLUGIN_TIMEOUT_MS), &manifest, error));
     CUBBY_AUTO_VALUE cubby_value *conversation = cubby_string_printf("person_%s", chat);
-    state_owner owner = host_state_owner(manifest, "conversation", cubby_as_string(conversation, ""));
+    state_owner owner =
+        host_state_owner(manifest, "conversation", cubby_as_string(conversation, ""));
     return state_write(host->store, owner, key, value, error);
 }

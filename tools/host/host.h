@@ -14,8 +14,8 @@
 typedef struct host host;
 typedef struct host_turn host_turn;
 typedef struct host_call host_call;
-struct model;      /* tools/model/model.h */
-struct client;     /* box/native/client.h */
+struct model;  /* tools/model/model.h */
+struct client; /* box/native/client.h */
 
 typedef struct host_model {
     const char *id; /* What the plugin's settings and calls name it by. */
@@ -110,7 +110,7 @@ typedef struct host_message {
     const cubby_value *attachments;
 
     host_run_kind kind;
-    const cubby_value *config;    /* Over the manifest's defaults and a `model` of all the models. */
+    const cubby_value *config; /* Over the manifest's defaults and a `model` of all the models. */
     const cubby_value *variables; /* Over the host's own. */
 
     /* Merged deeply over the finished context; anything but an object replaces. The run's authority
@@ -121,7 +121,8 @@ typedef struct host_message {
      * all ids that the settings name are granted. Without host models the default id is "model". */
     struct model *model;
 
-    const char *box; /* If set, the only box that the run may use, as the client's `find` takes it. */
+    const char
+        *box; /* If set, the only box that the run may use, as the client's `find` takes it. */
     void *user;
 } host_message;
 

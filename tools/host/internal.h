@@ -80,8 +80,8 @@ struct host_call {
     rpc_request *request;
     const cubby_value *data;
     cubby_cancel *cancel;
-    cubby_wait wait;        /* Within the action's own limit, while it is served. */
-    cubby_value *refusal;   /* {message, data}, if the failure is more than its error. */
+    cubby_wait wait;      /* Within the action's own limit, while it is served. */
+    cubby_value *refusal; /* {message, data}, if the failure is more than its error. */
     host_call *next_of_turn;
 };
 

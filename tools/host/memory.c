@@ -114,11 +114,11 @@ int history_page(store *store, const char *conversation, const cubby_value *requ
                    : "SELECT * FROM history WHERE conversation = ? AND seq < ?"
                      " ORDER BY seq DESC LIMIT ?";
     CUBBY_AUTO_VALUE cubby_value *rows = NULL;
-    CUBBY_TRY(store_run_take(store, sql,
-                             CUBBY_ARRAY_OF(cubby_string(conversation),
-                                            cubby_int(after >= 0 ? after : before),
-                                            cubby_int(limit + 1)),
-                             &rows, error));
+    CUBBY_TRY(
+        store_run_take(store, sql,
+                       CUBBY_ARRAY_OF(cubby_string(conversation),
+                                      cubby_int(after >= 0 ? after : before), cubby_int(limit + 1)),
+                       &rows, error));
 
     /* A page of long messages ends early, or the chat could never load its history again. */
     CUBBY_AUTO_VALUE cubby_value *items = cubby_array();
@@ -132,11 +132,11 @@ int history_page(store *store, const char *conversation, const cubby_value *requ
     }
     bool more = cubby_count(rows) > count;
     const cubby_value *last = more ? cubby_at(items, count - 1) : NULL;
-    *page = CUBBY_OBJECT_OF(
-        {"items", cubby_value_ref(items)},
-        {"next_cursor", cubby_value_ref(cubby_get(last, "cursor"))},
-        {"prev_cursor", cubby_value_ref(cubby_get(cubby_at(items, 0), "cursor"))},
-        {"has_more", cubby_bool(more)});
+    *page =
+        CUBBY_OBJECT_OF({"items", cubby_value_ref(items)},
+                        {"next_cursor", cubby_value_ref(cubby_get(last, "cursor"))},
+                        {"prev_cursor", cubby_value_ref(cubby_get(cubby_at(items, 0), "cursor"))},
+                        {"has_more", cubby_bool(more)});
     return 0;
 }
 

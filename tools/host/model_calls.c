@@ -28,7 +28,8 @@ int serve_invoke_llm_stream(host_call *call, cubby_value **reply, cubby_error *e
     CUBBY_TRY(find_model(call, "stream", &model, error));
     CUBBY_AUTO_VALUE cubby_value *facts = host_turn_facts(call->turn);
     rpc_request_stream(call->request);
-    return model_stream(model, &(model_call){call->data, facts, call->wait}, send_item, call, error);
+    return model_stream(model, &(model_call){call->data, facts, call->wait}, send_item, call,
+                        error);
 }
 
 int serve_count_tokens(host_call *call, cubby_value **reply, cubby_error *error) {
@@ -45,7 +46,8 @@ int serve_invoke_rerank(host_call *call, cubby_value **reply, cubby_error *error
     (void)reply;
     const char *id = cubby_get_string(call->data, "rerank_model_uuid", "");
     CUBBY_TRY(grants_check(call->turn, "model", id, "rerank", NULL, error));
-    return cubby_fail(error, CUBBY_NOT_FOUND, "Rerank model with rerank_model_uuid %s not found", id);
+    return cubby_fail(error, CUBBY_NOT_FOUND, "Rerank model with rerank_model_uuid %s not found",
+                      id);
 }
 
 int serve_retrieve(host_call *call, cubby_value **reply, cubby_error *error) {

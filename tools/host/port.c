@@ -23,7 +23,12 @@ struct connection {
     port *port;
     pthread_t thread;
     int fd;
-    enum { SLOT_FREE, SLOT_LIVE, SLOT_ENDING, SLOT_FINISHED } state;
+    enum {
+        SLOT_FREE,
+        SLOT_LIVE,
+        SLOT_ENDING,
+        SLOT_FINISHED
+    } state;
     rpc *rpc;              /* Once registered. */
     cubby_value *manifest; /* The same. */
     uint64_t serial;       /* Of its registration; 0 before. */
@@ -111,7 +116,8 @@ static int check_request(const port *port, int fd, cubby_wait wait, cubby_error 
 static int open_link(connection *connection, rpc **link, cubby_error *error) {
     port *port = connection->port;
     CUBBY_AUTO_CLOSE int fd = connection->fd;
-    cubby_wait wait = cubby_wait_within((cubby_wait){CUBBY_NEVER, port->closing}, HANDSHAKE_TIMEOUT_MS);
+    cubby_wait wait =
+        cubby_wait_within((cubby_wait){CUBBY_NEVER, port->closing}, HANDSHAKE_TIMEOUT_MS);
     CUBBY_TRY(check_request(port, fd, wait, error));
     websocket_options upgrade = {.subprotocol = port->options->json ? NULL : RPC_SUBPROTOCOL};
     websocket *socket = NULL;
@@ -123,8 +129,8 @@ static int open_link(connection *connection, rpc **link, cubby_error *error) {
 /* Blocks until the link has ended or the port closes, and then until no run uses it. */
 static void outlive_link(connection *connection, rpc *link) {
     port *port = connection->port;
-    cubby_wait_fd((cubby_wait){CUBBY_NEVER, port->closing}, cubby_cancel_fd(rpc_ended(link)), POLLIN,
-                  "the plugin", NULL);
+    cubby_wait_fd((cubby_wait){CUBBY_NEVER, port->closing}, cubby_cancel_fd(rpc_ended(link)),
+                  POLLIN, "the plugin", NULL);
     rpc_close(link);
     CUBBY_LOCK(&port->lock);
     connection->state = SLOT_ENDING;
@@ -296,7 +302,8 @@ void port_close(port *port) {
     if (port->loop) {
         websocket_loop_free(port->loop);
     }
-    if (port->listen_fd >= 0 && cubby_text_starts_with(cubby_buffer_text(&port->address), "unix:")) {
+    if (port->listen_fd >= 0 &&
+        cubby_text_starts_with(cubby_buffer_text(&port->address), "unix:")) {
         unlink(port->address.data + strlen("unix:"));
     }
     cubby_fd_clear(&port->listen_fd);
@@ -331,7 +338,8 @@ int port_acquire(port *port, cubby_wait wait, plugin_link *link, cubby_error *er
     CUBBY_LOCK(&port->lock);
     connection *found;
     while (!(found = newest_registered(port))) {
-        CUBBY_TRY(cubby_wait_cond(wait, &port->changed, &port->lock, "the plugin's connection", error));
+        CUBBY_TRY(
+            cubby_wait_cond(wait, &port->changed, &port->lock, "the plugin's connection", error));
     }
     found->users++;
     *link = (plugin_link){found, found->rpc, found->manifest};

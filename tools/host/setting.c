@@ -34,8 +34,8 @@ static int read_value(const char *key, cubby_text type, cubby_text text, cubby_v
         }
     }
     if (cubby_text_equals(type, "prompt-editor") && !cubby_value_is(parsed, CUBBY_ARRAY)) {
-        *value = CUBBY_ARRAY_OF(
-            CUBBY_OBJECT_OF({"role", cubby_string("system")}, {"content", cubby_string_text(text)}));
+        *value = CUBBY_ARRAY_OF(CUBBY_OBJECT_OF({"role", cubby_string("system")},
+                                                {"content", cubby_string_text(text)}));
     } else {
         *value = json ? CUBBY_MOVE(parsed) : cubby_string_text(text);
     }

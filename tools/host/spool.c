@@ -115,7 +115,8 @@ void spool_clear(spool *spool) {
 /* Makes a new file and syncs it, or leaves nothing. */
 static int write_synced(int folder_fd, const char *name, mode_t mode, cubby_text bytes,
                         const char *what, cubby_error *error) {
-    CUBBY_AUTO_CLOSE int fd = openat(folder_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    CUBBY_AUTO_CLOSE int fd =
+        openat(folder_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (fd < 0) {
         return cubby_fail_errno(error, "cannot write to %s", what);
     }
@@ -214,8 +215,8 @@ static int write_hidden_copy(spool *spool, const cubby_value *file, int out_fd,
     char digest[CUBBY_SHA256_HEX_SIZE];
     cubby_sha256_hex(digest, cubby_buffer_text(&bytes));
     if (!cubby_text_equals(cubby_get_text(file, "sha256"), digest)) {
-        return cubby_fail(error, CUBBY_INVALID, "its copy in the state folder, chat/spool/%s, is damaged",
-                          spooled.text);
+        return cubby_fail(error, CUBBY_INVALID,
+                          "its copy in the state folder, chat/spool/%s, is damaged", spooled.text);
     }
     CUBBY_TRY(
         write_synced(out_fd, hidden.text, 0666, cubby_buffer_text(&bytes), spool->out_dir, error));
@@ -225,7 +226,8 @@ static int write_hidden_copy(spool *spool, const cubby_value *file, int out_fd,
 /* NFS cannot rename without replacing. A link does the same, and its count shows it was made. */
 static int rename_if_free(int folder_fd, const char *from, const char *to) {
     int result = renameat2(folder_fd, from, folder_fd, to, RENAME_NOREPLACE);
-    if (result < 0 && errno == EINVAL && (result = linkat(folder_fd, from, folder_fd, to, 0)) == 0) {
+    if (result < 0 && errno == EINVAL &&
+        (result = linkat(folder_fd, from, folder_fd, to, 0)) == 0) {
         unlinkat(folder_fd, from, 0);
     }
     return result;
@@ -294,7 +296,8 @@ static int deliver_file(spool *spool, const cubby_value *file, bool recovered,
     CUBBY_AUTO_VALUE cubby_value *rows = NULL;
     CUBBY_TRY(store_run_take(spool->store, "SELECT * FROM deliveries WHERE id = ?",
                              CUBBY_ARRAY_OF(cubby_value_ref(cubby_get(file, "id"))), &rows, error));
-    return cubby_count(rows) ? deliver_row(spool, cubby_at(rows, 0), recovered, reporter, error) : 0;
+    return cubby_count(rows) ? deliver_row(spool, cubby_at(rows, 0), recovered, reporter, error)
+                             : 0;
 }
 
 int spool_deliver(spool *spool, const cubby_value *file, spool_reporter reporter,
@@ -313,7 +316,8 @@ int spool_deliver_waiting(spool *spool, const char *chat, spool_reporter reporte
         const cubby_value *file = cubby_at(files, i);
         CUBBY_AUTO_CLOSE int claim = -1;
         cubby_error cause;
-        int code = claim_take(spool->folder_fd, cubby_get_string(file, "run_id", ""), &claim, &cause);
+        int code =
+            claim_take(spool->folder_fd, cubby_get_string(file, "run_id", ""), &claim, &cause);
         if (code == CUBBY_BUSY) {
             continue;
         }

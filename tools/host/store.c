@@ -30,7 +30,9 @@ static const char schema[] =
 
 static int fail_database(store *store, cubby_error *error) {
     int cause = sqlite3_errcode(store->database);
-    int code = cause == SQLITE_FULL ? CUBBY_LIMIT : cause == SQLITE_BUSY ? CUBBY_BUSY : CUBBY_SYSTEM;
+    int code = cause == SQLITE_FULL   ? CUBBY_LIMIT
+               : cause == SQLITE_BUSY ? CUBBY_BUSY
+                                      : CUBBY_SYSTEM;
     bool space = cause == SQLITE_FULL || cause == SQLITE_IOERR;
     return cubby_fail(error, code, "%s: %s%s", store->path, sqlite3_errmsg(store->database),
                       space ? "; check the disk's free space" : "");

@@ -14,10 +14,10 @@ int serve_tool_detail(host_call *call, cubby_value **reply, cubby_error *error) 
     }
     const char *description = cubby_get_string(tool, "description", "");
     *reply = CUBBY_OBJECT_OF(
-        {"tool", CUBBY_OBJECT_OF({"name", cubby_string(name)},
-                                 {"description", cubby_string(description)},
-                                 {"human_desc", cubby_string(description)},
-                                 {"parameters", cubby_value_ref(cubby_get(tool, "parameters"))})});
+        {"tool",
+         CUBBY_OBJECT_OF({"name", cubby_string(name)}, {"description", cubby_string(description)},
+                         {"human_desc", cubby_string(description)},
+                         {"parameters", cubby_value_ref(cubby_get(tool, "parameters"))})});
     return 0;
 }
 

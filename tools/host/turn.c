@@ -94,9 +94,9 @@ int turn_record_input(host_turn *turn, const cubby_value *item, cubby_error *err
     if (!cubby_text_equals(cubby_get_text(event, "event_type"), "message.received")) {
         return 0;
     }
-    CUBBY_AUTO_VALUE cubby_value *message = CUBBY_OBJECT_OF(
-        {"role", cubby_string("user")},
-        {"content", cubby_value_ref(cubby_get_path(item, "input.contents"))});
+    CUBBY_AUTO_VALUE cubby_value *message =
+        CUBBY_OBJECT_OF({"role", cubby_string("user")},
+                        {"content", cubby_value_ref(cubby_get_path(item, "input.contents"))});
     return history_add(turn->host->store, turn->conversation,
                        cubby_get_string(event, "event_id", NULL), message, error);
 }
@@ -131,13 +131,12 @@ static cubby_value *make_outcome(host_turn *turn) {
     bool cancelled = cancel_requested_at(turn) != 0 && !turn->finish_reason;
     const char *status = cancelled ? "cancelled" : turn->failure ? "failed" : "completed";
     size_t said = cubby_count(turn->messages);
-    return CUBBY_OBJECT_OF({"run_id", cubby_string(turn->id)}, {"status", cubby_string(status)},
-                           {"text", cubby_value_ref(cubby_at(turn->messages, said - 1))},
-                           {"messages", cubby_value_ref(turn->messages)},
-                           {"files", cubby_value_ref(turn->deliveries)},
-                           {"finish_reason", cubby_value_ref(turn->finish_reason)},
-                           {"usage", cubby_value_ref(turn->usage)},
-                           {"error", cubby_value_ref(turn->failure)});
+    return CUBBY_OBJECT_OF(
+        {"run_id", cubby_string(turn->id)}, {"status", cubby_string(status)},
+        {"text", cubby_value_ref(cubby_at(turn->messages, said - 1))},
+        {"messages", cubby_value_ref(turn->messages)}, {"files", cubby_value_ref(turn->deliveries)},
+        {"finish_reason", cubby_value_ref(turn->finish_reason)},
+        {"usage", cubby_value_ref(turn->usage)}, {"error", cubby_value_ref(turn->failure)});
 }
 
 static void *turn_thread(void *user) {

@@ -123,8 +123,9 @@ static void show_tool_start(view *view, const cubby_value *data) {
             break;
         }
     }
-    CUBBY_AUTO_VALUE cubby_value *words =
-        cubby_value_is(subject, CUBBY_STRING) ? cubby_value_ref(subject) : cubby_json_string(subject);
+    CUBBY_AUTO_VALUE cubby_value *words = cubby_value_is(subject, CUBBY_STRING)
+                                              ? cubby_value_ref(subject)
+                                              : cubby_json_string(subject);
     write_note_take(view, "* ",
                     cubby_string_printf("%s %s", cubby_get_string(data, "tool_name", ""),
                                         cubby_as_text(words).data),
@@ -143,7 +144,8 @@ static void show_output(view *view, cubby_text output) {
         output = (cubby_text){output.data + size, output.size - size};
     }
     if (lines > MAX_OUTPUT_LINES) {
-        write_note_take(view, "  | ", cubby_string_printf("(%zu more)", lines - MAX_OUTPUT_LINES), 0);
+        write_note_take(view, "  | ", cubby_string_printf("(%zu more)", lines - MAX_OUTPUT_LINES),
+                        0);
     }
 }
 
@@ -195,7 +197,8 @@ static void show_event(view *view, const cubby_value *event) {
 }
 
 static void show_dropped(view *view, const cubby_value *record) {
-    write_note(view, "cubby: dropped an event of the plugin's: ", cubby_get_text(record, "reason"), 0);
+    write_note(view, "cubby: dropped an event of the plugin's: ", cubby_get_text(record, "reason"),
+               0);
 }
 
 /* The plugin carries on without a file that did not come in, so only this tells the user. */
@@ -230,7 +233,8 @@ static void show_outcome(view *view, const cubby_value *outcome) {
         write_note_take(view, "cubby: ",
                         plain_reason(cubby_as_text(cubby_get_path(outcome, "error.message"))), 0);
     } else if (outcome_failed(outcome)) {
-        write_note(view, "cubby: the turn ended early: ", cubby_get_text(outcome, "finish_reason"), 0);
+        write_note(view, "cubby: the turn ended early: ", cubby_get_text(outcome, "finish_reason"),
+                   0);
     }
 }
 

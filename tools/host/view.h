@@ -6,11 +6,11 @@
 
 typedef struct view {
     pthread_mutex_t lock;
-    bool streaming;     /* Else only finished messages are printed. */
-    bool terminal;      /* Stdout is one, so the answer is escaped too. */
-    bool line_open;     /* The answer's last line has no newline yet. */
+    bool streaming;      /* Else only finished messages are printed. */
+    bool terminal;       /* Stdout is one, so the answer is escaped too. */
+    bool line_open;      /* The answer's last line has no newline yet. */
     cubby_error failure; /* Why the answer could not be written. */
-    cubby_value *shown; /* What this run has streamed. */
+    cubby_value *shown;  /* What this run has streamed. */
 } view;
 
 void view_init(view *view, bool interactive);
@@ -19,7 +19,8 @@ void view_clear(view *view);
 /* Shows one of a host_observer's records, if it is for the user. */
 void view_show(view *view, const char *kind, const cubby_value *record);
 
-/* Also true for a run that completed only to hand over its files, naming a failure as its reason. */
+/* Also true for a run that completed only to hand over its files, naming a failure as its reason.
+ */
 bool outcome_failed(const cubby_value *outcome);
 
 /* One line on stderr, escaped. */
