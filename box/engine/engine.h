@@ -11,7 +11,8 @@
 typedef struct engine engine;
 typedef struct box box;
 
-/* Takes the state folder, making it if need be. CUBBY_BUSY if another process owns it. */
+/* Takes the state folder, making it if need be. CUBBY_BUSY if another process owns it. Makes
+ * this process ignore SIGPIPE, and raises its limit on open files. */
 int engine_open(const engine_settings *settings, engine **opened, cubby_error *error);
 
 /* Stops every box. Release all boxes and processes first. */
@@ -23,8 +24,12 @@ int engine_state_fd(const engine *engine);
 /* 0 if a box can be isolated here; else CUBBY_UNAVAILABLE with the cause and the fix. Cached. */
 int engine_check(engine *engine, cubby_wait wait, cubby_error *error);
 
-/* {boxes, warm, max_warm, processes, limits: {memory: "hard" | "soft", ...}, counters: {...}} */
+/* {boxes, warm, max_warm, processes, limits: {memory: "hard" | "soft", ...}, soft_because,
+ * counters: {...}} */
 cubby_value *engine_status(engine *engine);
+
+/* The boxes' proxy, owned by the engine. */
+proxy *engine_proxy(const engine *engine);
 
 typedef struct box_key {
     const char *door; /* Such as "chat", "langbot", "mcp", "langsmith" or "openenv". */
@@ -33,7 +38,7 @@ typedef struct box_key {
 } box_key;
 
 /* A box's spec is an object, stored with it. Every key is optional; the engine's settings give
- * the defaults and are the ceilings.
+ * the defaults and, for the four limits, the ceilings.
  *   memory_bytes, max_processes, cpu_percent, disk_bytes
  *   idle_stop_ms, retention_ms   0 is never; retention counts from the stop
  *   ephemeral                    true: deleted when the engine closes or next opens

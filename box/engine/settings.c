@@ -1,6 +1,8 @@
 /* The engine's defaults, chosen for a 2 GB machine that runs the bot too. */
 #include "box/engine/settings.h"
 
+#include "box/engine/spec.h"
+
 #include <unistd.h>
 
 #define MIB ((int64_t)1 << 20)
@@ -21,4 +23,37 @@ engine_settings engine_settings_default(void) {
         .min_free_disk_bytes = 512 * MIB,
         .clock_speed = 1,
     };
+}
+
+int engine_settings_check(const engine_settings *settings, cubby_error *error) {
+    const int64_t huge = (int64_t)1 << 53;
+    const struct {
+        const char *name;
+        int64_t value, least, most;
+    } ranges[] = {
+        {"--box-memory", settings->memory_bytes, MIN_MEMORY_BYTES, huge},
+        {"--box-processes", settings->max_processes, MIN_PROCESSES, 1000000},
+        {"--box-cpu", settings->cpu_percent, 1, 1000000},
+        {"--box-disk", settings->disk_bytes, MIN_DISK_BYTES, huge},
+        {"--idle-stop", settings->idle_stop_ms, 0, huge},
+        {"--retention", settings->retention_ms, 0, huge},
+        {"--max-boxes", settings->max_boxes, 1, huge},
+        {"--max-warm-boxes", settings->max_warm_boxes, 1, huge},
+        {"--total-memory", settings->total_memory_bytes, MIN_MEMORY_BYTES, huge},
+        {"--min-free-disk", settings->min_free_disk_bytes, 0, huge},
+        {"the clock's speed", settings->clock_speed, 1, huge},
+    };
+    CUBBY_AUTO_BUFFER cubby_buffer mistakes = cubby_buffer_init(sizeof error->message);
+    if (!settings->state_dir || !settings->state_dir[0]) {
+        cubby_buffer_append_string(&mistakes, "; --state must name a folder");
+    }
+    for (size_t i = 0; i < CUBBY_COUNT(ranges); i++) {
+        bool low = ranges[i].value < ranges[i].least;
+        if (low || ranges[i].value > ranges[i].most) {
+            cubby_buffer_printf(&mistakes, "; %s must be at %s %lld", ranges[i].name,
+                                low ? "least" : "most",
+                                (long long)(low ? ranges[i].least : ranges[i].most));
+        }
+    }
+    return mistakes.size ? cubby_fail(error, CUBBY_INVALID, "%s", mistakes.data + 2) : 0;
 }

@@ -10,7 +10,7 @@ typedef struct engine_settings {
     const char *state_dir;
     const char *box_user; /* For a root engine; NULL picks an unused uid. */
 
-    /* For each box: the defaults and the ceilings. */
+    /* For each box: the defaults and, but for the two lifetimes, the ceilings. */
     int64_t memory_bytes;
     int64_t max_processes;
     int64_t cpu_percent; /* Of one core. */
@@ -30,11 +30,15 @@ typedef struct engine_settings {
     proxy_settings proxy;
 
     /* Told of each process start and end, and each box made, stopped or deleted, as
-     * {event, box: {id, door, tenant, name}, ...}; never of a variable's value. May be NULL. */
+     * {event, box: {id, door, tenant, name}, ...}; never of a variable's value. May be NULL.
+     * Called from any thread, the engine's own too, so it must be quick and leave the engine be. */
     void (*audit)(void *user, const cubby_value *record);
     void *audit_user;
 } engine_settings;
 
 engine_settings engine_settings_default(void);
+
+/* CUBBY_INVALID, naming every setting that is out of range by its flag. */
+int engine_settings_check(const engine_settings *settings, cubby_error *error);
 
 #endif

@@ -31,6 +31,11 @@ typedef struct run_result {
     char err[8192];
 } run_result;
 
+process *fixture_start(box *box, const process_spec *spec);
+
+/* Waits until `text` has appeared in its standard output. */
+void fixture_await_output(process *process, const char *text);
+
 /* These wait for the end, for at most a minute. */
 run_result fixture_finish(process *process);
 run_result fixture_run_spec(box *box, const process_spec *spec);

@@ -1,0 +1,17 @@
+/* The boxes' /etc: a folder of ours in the state folder, with copies of a few harmless host files.
+ * The host's own is never shown, since it holds accounts, keys and mirrors' passwords. */
+#ifndef BOX_ENGINE_ETC_H
+#define BOX_ENGINE_ETC_H
+
+#include <cubby/value.h>
+
+/* Brings the folder up to date, and opens it. */
+int etc_open(int state_fd, int *fd, cubby_error *error);
+
+/* The paths of the host's folders to show read-only beside it, with their mount points made. */
+cubby_value *etc_shared_folders(int etc_fd);
+
+/* The family name of an installed font that has Chinese, or NULL. */
+const char *etc_chinese_font(void);
+
+#endif

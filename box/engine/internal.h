@@ -1,0 +1,273 @@
+/* What the engine's own files share.
+ *
+ * One mutex, engine.lock, guards every changing field of the engine, its boxes, sandboxes and
+ * processes. It is never held across anything slow. A function whose name ends in _locked wants it
+ * held; the others take it. The other mutexes are taken before it. */
+#ifndef BOX_ENGINE_INTERNAL_H
+#define BOX_ENGINE_INTERNAL_H
+
+#include "box/engine/account.h"
+#include "box/engine/cgroup.h"
+#include "box/engine/loop.h"
+#include "box/engine/output.h"
+#include "box/engine/process.h"
+#include "box/engine/store.h"
+#include "box/engine/worker.h"
+
+#include <sys/queue.h>
+
+#define BOX_ID_SIZE 25
+#define NOTICE_SIZE sizeof(((process_status *)NULL)->notice)
+#define PATIENCE_MS 30000 /* For a box to start, answer or die, however loaded the machine. */
+#define WATCH_INTERVAL_MS 100
+
+typedef enum limit {
+    LIMIT_NONE,
+    LIMIT_MEMORY,
+    LIMIT_TOTAL_MEMORY,
+    LIMIT_PROCESSES,
+    LIMIT_DISK,
+    LIMIT_FREE_DISK,
+} limit;
+
+/* What starting boxes takes. Made on first use, so that an engine that starts none is cheap. */
+typedef struct toolkit {
+    pthread_mutex_t lock;
+    bool has_cgroups, ready;
+    cgroups cgroups;
+    cubby_buffer bubblewrap, filter;
+    int init_fd, etc_fd;
+} toolkit;
+
+struct engine {
+    engine_settings settings;
+    account account;
+    uid_t own_uid;
+    int state_fd, boxes_fd, trash_fd;
+    store *store;
+    proxy *proxy;
+    loop *loop;
+    toolkit toolkit;
+    worker janitor, watchdog, quota;
+    cubby_cancel *closing;
+
+    pthread_mutex_t check_lock;
+    cubby_error check_failure; /* The last one, and when to look again. */
+    int64_t check_due_ms;
+
+    pthread_mutex_t registry_lock; /* Held to find, make or delete a box. */
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed; /* A box changed phase, or lost a sandbox, a process or a hold. */
+    void *loaded;           /* Boxes in memory, as a search tree by id. */
+    LIST_HEAD(, box) pinned; /* Those that have mounts. */
+    LIST_HEAD(, box) warm;   /* Those that are not stopped. */
+    int64_t box_count, warm_count, running_count;
+    bool proven;   /* A box has started. */
+    bool watching; /* The watchdog is awake. */
+    uint32_t last_request_id;
+    uint64_t uses;
+    struct {
+        int64_t box_starts, failed_starts, evictions, expiries, commands, timeouts, limit_hits;
+    } counters;
+};
+
+/* One bubblewrap with its init. A warm box has one, and one more for each process with mounts. */
+typedef struct sandbox {
+    LIST_ENTRY(sandbox) link;
+    engine *engine;
+    box *box; /* Until it has exited. */
+    int references;
+    watch exit; /* Bubblewrap's pidfd. */
+    int control_fd;
+    int proc_fd;   /* Its /proc, once it is ready. */
+    int keeper_fd; /* An idle keeper, or -1. */
+    proxy_gate *gate;
+    char ending[NOTICE_SIZE]; /* Once it is doomed: why. */
+
+    /* The watchdog's, for soft CPU limits. */
+    int64_t cpu_ms, cpu_debt_ms, cpu_read_at_ms;
+    cubby_buffer paused; /* Of pid_t. */
+} sandbox;
+
+typedef enum box_phase {
+    BOX_STOPPED,
+    BOX_STARTING,
+    BOX_WARM,
+    BOX_STOPPING,
+} box_phase;
+
+typedef struct mount_set mount_set;
+
+struct box {
+    char id[BOX_ID_SIZE]; /* First, for the search tree. */
+    engine *engine;
+    int references; /* Being warm is one, and having mounts is one. */
+    bool unlisted;  /* The box of engine_check(), which is neither stored nor audited. */
+    bool deleted;
+
+    pthread_mutex_t change_lock; /* Held to store it, and to open or close its way out. */
+    cubby_value *identity;       /* {id, door, tenant, name}; replaced, never changed. */
+    cubby_value *spec;           /* Likewise. */
+    int64_t created_at_ms, used_at_ms, stopped_at_ms, size_bytes, starts;
+    char last_error[NOTICE_SIZE];
+    mount_set *mounts;
+    LIST_ENTRY(box) pinned_link;
+    SLIST_HEAD(, part) parts;
+
+    box_phase phase;
+    LIST_ENTRY(box) warm_link;
+    box_limits limits; /* As applied at the start; the lifetimes follow the spec. */
+    sandbox *main;
+    LIST_HEAD(, sandbox) sandboxes;
+    LIST_HEAD(, process) processes; /* Running, or with children left behind. */
+    int process_count;
+    int holds; /* Calls that need it to stay warm. */
+    int busy;  /* Running processes that are not in the background. */
+    int64_t idle_since_ms;
+    uint64_t last_use; /* Orders boxes by use, however close in time. */
+    cgroup_events events; /* Those already told. */
+
+    struct {
+        bool stale; /* A process has run since it was measured. */
+        int64_t measured_at_ms, cost_ms, free_bytes;
+    } disk;
+};
+
+struct process {
+    LIST_ENTRY(process) link;
+    engine *engine;
+    box *box;         /* These two until nothing of it is left in the box. */
+    sandbox *sandbox;
+    int references; /* Callers'; it is freed when it has none and has left the box. */
+    uint32_t id;
+    bool background, terminal;
+    limit no_room; /* The disk limit that forbids it to write, if any. */
+    int64_t started_at_ms;
+    pthread_cond_t changed;
+
+    watch keeper, timer, streams[2];
+    output outputs[2];
+    int stdin_fd;
+    bool writing;
+
+    process_end doom; /* How it is to be reported, once it is being killed. */
+    bool doomed;
+    process_status status;
+};
+
+/* engine.c */
+void engine_audit_take(box *box, const char *event, cubby_value *details);
+
+/* toolkit.c. The cgroups do not change once they are returned. */
+void toolkit_init(toolkit *toolkit);
+void toolkit_clear(toolkit *toolkit);
+const cgroups *toolkit_cgroups(engine *engine);
+int toolkit_prepare(engine *engine, cubby_error *error);
+
+/* box.c */
+box *box_new(engine *engine, const cubby_value *record);
+box *box_ref_locked(box *box);
+cubby_value *box_record_locked(const box *box);
+int box_gone(cubby_error *error);
+int box_save(box *box, cubby_error *error);
+
+/* registry.c. With `only_expired`, a box that has been used since is left alone. */
+int box_remove(box *box, bool only_expired, cubby_wait wait, cubby_error *error);
+void box_unload_locked(box *box);
+int key_part_check(const char *part, const char *text, cubby_error *error);
+
+/* mounts.c */
+mount_set *mount_set_ref(mount_set *set);
+void mount_set_clear(mount_set **set);
+size_t mount_set_copy(const mount_set *set, box_mount *mounts);
+void box_mounts_drop(box *box);
+
+/* folders.c. A box's folders are "workspace", "home" and "tmp". */
+int box_folder_open(box *box, const char *name, int *fd, cubby_error *error);
+void box_tmp_discard(box *box);
+int box_folders_discard(box *box, cubby_error *error);
+int64_t engine_free_disk_bytes(const engine *engine);
+void trash_empty(engine *engine, cubby_wait wait);
+
+/* lifecycle.c. A hold keeps a box warm, unless it is stopped by name or dies. */
+int box_hold(box *box, cubby_wait wait, cubby_error *error);
+void box_unhold(box *box);
+bool box_is_doomed_locked(const box *box);
+bool box_is_idle_locked(const box *box);
+void box_touch_locked(box *box);
+void box_doom_locked(box *box, const char *reason);
+int box_stop_because(box *box, const char *reason, cubby_wait wait, cubby_error *error);
+
+/* Finishes the stop of a doomed box, if nobody else has. */
+int box_settle(box *box, cubby_wait wait, cubby_error *error);
+
+/* References to the warm boxes that `wanted` picks under the lock. */
+typedef struct box_list {
+    box **boxes;
+    size_t count;
+} box_list;
+#define AUTO_BOX_LIST CUBBY_CLEANUP(box_list_clear)
+box_list box_list_warm_locked(engine *engine, bool (*wanted)(const box *box));
+void box_list_clear(box_list *list);
+
+/* sandbox.c */
+int sandbox_start(box *box, const box_mount *mounts, size_t mount_count, cubby_wait wait,
+                  sandbox **started, cubby_error *error);
+void sandbox_kill_locked(sandbox *sandbox, const char *reason);
+
+/* For one that has ended by itself. */
+void sandbox_note_death_locked(sandbox *sandbox);
+#define AUTO_SANDBOX CUBBY_CLEANUP(sandbox_clear)
+void sandbox_clear(sandbox **sandbox);
+
+/* References to a box's sandboxes that are ready and not doomed. */
+typedef struct sandbox_list {
+    sandbox **sandboxes;
+    size_t count;
+} sandbox_list;
+#define AUTO_SANDBOX_LIST CUBBY_CLEANUP(sandbox_list_clear)
+sandbox_list sandbox_list_of(box *box);
+void sandbox_list_clear(sandbox_list *list);
+
+/* Sends the init a request with a new socket, and gives the other end. */
+int sandbox_ask(sandbox *sandbox, wire_kind kind, const cubby_value *body, int *socket,
+                cubby_error *error);
+
+/* Waits for one reply on a socket from a box. */
+int reply_await(int socket, cubby_wait wait, wire_message *reply, cubby_error *error);
+
+/* network.c. Makes the ways out of a box's sandboxes match its spec. Wants its change_lock. */
+int box_network_apply(box *box, cubby_wait wait, cubby_error *error);
+
+/* process.c, process_events.c */
+process *process_new(engine *engine, const process_spec *spec);
+void process_free(process *process);
+void process_doom_locked(process *process, process_end end);
+bool process_timer_set_locked(process *process, int64_t delay_ms);
+bool process_attach(process *process, box *box, sandbox *sandbox, int64_t timeout_ms);
+
+/* notices.c */
+void limit_describe(const box *box, limit limit, char notice[NOTICE_SIZE]);
+void process_note_limit_locked(process *process, limit limit);
+void box_note_limit_locked(box *box, limit limit);
+void box_error_set_locked(box *box, const char *message);
+
+/* watchdog.c. Notes the limits that the kernel has enforced since the last look. */
+void box_limits_look(box *box, sandbox *sandbox);
+void watchdog_wake_locked(engine *engine);
+worker_step watchdog_step;
+
+/* quota.c */
+void box_measure(box *box, cubby_wait wait);
+
+/* The disk limit that leaves a new process no room to write, if any. */
+limit box_disk_check(box *box, cubby_wait wait);
+worker_step quota_step;
+
+/* janitor.c */
+bool box_is_expired_locked(const box *box);
+void janitor_expect(engine *engine, int64_t lifetime_ms);
+worker_step janitor_step;
+
+#endif

@@ -1,0 +1,50 @@
+/* What a box sees: bubblewrap's arguments, and the descriptors that they name. */
+#ifndef BOX_ENGINE_PLAN_H
+#define BOX_ENGINE_PLAN_H
+
+#include "box/engine/engine.h"
+#include "box/init/wire.h"
+
+/* Inside every box, whoever runs the engine. */
+#define BOX_USER "box"
+#define BOX_USER_ID "1000"
+#define BOX_HOME "/home/" BOX_USER
+#define BOX_WORKSPACE "/workspace"
+#define BOX_HOST_NAME "box"
+
+#define MAX_MOUNTS 64 /* For a box, and again for a process. */
+
+/* The parts of a LAUNCH message. */
+typedef struct plan {
+    cubby_value *argv, *stage, *join;
+    int cgroup;
+    int fds[WIRE_MAX_FDS];
+    size_t fd_count;
+    bool failed; /* A descriptor was missing. */
+} plan;
+
+#define AUTO_PLAN CUBBY_CLEANUP(plan_clear)
+plan plan_init(void);
+void plan_clear(plan *plan);
+
+/* Returns the number that `fd` will have in the launch. */
+int plan_fd_take(plan *plan, int fd);
+
+/* Descriptors are borrowed. */
+typedef struct plan_sources {
+    const char *bubblewrap;
+    int init_fd;
+    cubby_text filter;
+    int etc_fd, trust_fd;
+    int workspace_fd, home_fd, tmp_fd;
+    int64_t shared_memory_bytes;
+    const box_mount *mounts; /* Of two at one path, the later wins. */
+    size_t mount_count;
+} plan_sources;
+
+int plan_make(plan *plan, const plan_sources *sources, cubby_error *error);
+
+/* CUBBY_INVALID unless there are few enough, each with a plain absolute path. */
+int mounts_check(const box_mount *mounts, size_t count, cubby_error *error);
+
+#endif

@@ -1,0 +1,164 @@
+/* Checks specs, and works out limits and variables from them. */
+#include "box/engine/spec.h"
+
+#include "box/engine/plan.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#define MAX_VARIABLE_BYTES ((size_t)128 * 1024 - 2) /* The kernel's limit. */
+#define MAX_NUMBER ((int64_t)1 << 53)
+
+static const char *const default_variables[][2] = {
+    {"PATH", BOX_HOME "/.local/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:"
+                      "/etc/cubby/bin"},
+    {"HOME", BOX_HOME},
+    {"USER", BOX_USER},
+    {"LOGNAME", BOX_USER},
+    {"LANG", "C.UTF-8"},
+    {"MATPLOTLIBRC", "/etc/cubby/matplotlibrc"},
+    {"NPM_CONFIG_PREFIX", BOX_HOME "/.local"},
+};
+
+static int variables_check(const char *key, const cubby_value *variables, cubby_error *error) {
+    if (!cubby_value_is(variables, CUBBY_OBJECT)) {
+        return cubby_fail(error, CUBBY_INVALID, "%s must be an object of names and text", key);
+    }
+    for (size_t i = 0; i < cubby_count(variables); i++) {
+        cubby_text name = cubby_key_at(variables, i);
+        const char *text = cubby_as_string(cubby_at(variables, i), NULL);
+        if (name.size == 0 || cubby_text_has_nul(name) || memchr(name.data, '=', name.size)) {
+            return cubby_fail(error, CUBBY_INVALID,
+                              "a variable's name cannot be empty, or hold '=' or NUL");
+        }
+        int shown = (int)MIN(name.size, 100);
+        if (!text) {
+            return cubby_fail(error, CUBBY_INVALID, "the variable %.*s must be text with no NUL",
+                              shown, name.data);
+        }
+        if (name.size + strlen(text) > MAX_VARIABLE_BYTES) {
+            return cubby_fail(error, CUBBY_TOO_LARGE, "the variable %.*s is over 128 KiB", shown,
+                              name.data);
+        }
+    }
+    return 0;
+}
+
+static int number_check(const char *key, const cubby_value *value, cubby_error *error) {
+    int64_t number = cubby_as_int(value, -1);
+    if (number < 0 || number > MAX_NUMBER) {
+        return cubby_fail(error, CUBBY_INVALID, "%s must be a whole number from 0 to 2^53", key);
+    }
+    return 0;
+}
+
+static int switch_check(const char *key, const cubby_value *value, cubby_error *error) {
+    return cubby_value_is(value, CUBBY_BOOL)
+               ? 0
+               : cubby_fail(error, CUBBY_INVALID, "%s must be true or false", key);
+}
+
+static int network_check(const char *key, const cubby_value *value, cubby_error *error) {
+    (void)key;
+    return proxy_policy_check(value, error);
+}
+
+static const struct {
+    const char *key;
+    int (*check)(const char *key, const cubby_value *value, cubby_error *error); /* Or NULL. */
+} keys[] = {
+    {"memory_bytes", number_check},
+    {"max_processes", number_check},
+    {"cpu_percent", number_check},
+    {"disk_bytes", number_check},
+    {"idle_stop_ms", number_check},
+    {"retention_ms", number_check},
+    {"ephemeral", switch_check},
+    {"env", variables_check},
+    {"network", network_check},
+    {"notes", NULL},
+};
+
+static int change_apply(cubby_value *spec, cubby_text key, const cubby_value *value,
+                        cubby_error *error) {
+    for (size_t i = 0; i < CUBBY_COUNT(keys); i++) {
+        if (!cubby_text_equals(key, keys[i].key)) {
+            continue;
+        }
+        if (cubby_value_is(value, CUBBY_NULL)) {
+            cubby_object_remove(spec, keys[i].key);
+            return 0;
+        }
+        CUBBY_TRY(keys[i].check ? keys[i].check(keys[i].key, value, error) : 0);
+        cubby_object_set_take(spec, keys[i].key, cubby_value_ref(value));
+        return 0;
+    }
+    return cubby_fail(error, CUBBY_INVALID, "a box has no setting \"%.*s\"",
+                      (int)MIN(key.size, 100), key.data);
+}
+
+int spec_merge(const cubby_value *base, const cubby_value *changes, cubby_value **merged,
+               cubby_error *error) {
+    if (cubby_value_type(changes) != CUBBY_NULL && cubby_value_type(changes) != CUBBY_OBJECT) {
+        return cubby_fail(error, CUBBY_INVALID, "a box's settings must be an object");
+    }
+    CUBBY_AUTO_VALUE cubby_value *spec = base ? cubby_value_copy(base) : cubby_object();
+    for (size_t i = 0; i < cubby_count(changes); i++) {
+        CUBBY_TRY(change_apply(spec, cubby_key_at(changes, i), cubby_at(changes, i), error));
+    }
+    *merged = CUBBY_MOVE(spec);
+    return 0;
+}
+
+static int64_t bounded(const cubby_value *spec, const char *key, int64_t least, int64_t ceiling) {
+    int64_t asked = cubby_get_int(spec, key, 0);
+    return asked == 0 ? ceiling : MIN(MAX(asked, least), ceiling);
+}
+
+box_limits spec_limits(const cubby_value *spec, const engine_settings *settings) {
+    return (box_limits){
+        .memory_bytes = bounded(spec, "memory_bytes", MIN_MEMORY_BYTES, settings->memory_bytes),
+        .max_processes = bounded(spec, "max_processes", MIN_PROCESSES, settings->max_processes),
+        .cpu_percent = bounded(spec, "cpu_percent", 1, settings->cpu_percent),
+        .disk_bytes = bounded(spec, "disk_bytes", MIN_DISK_BYTES, settings->disk_bytes),
+        .idle_stop_ms = cubby_get_int(spec, "idle_stop_ms", settings->idle_stop_ms),
+        .retention_ms = cubby_get_int(spec, "retention_ms", settings->retention_ms),
+    };
+}
+
+cubby_value *box_limits_value(const box_limits *limits) {
+    return CUBBY_OBJECT_OF({"memory_bytes", cubby_int(limits->memory_bytes)},
+                           {"max_processes", cubby_int(limits->max_processes)},
+                           {"cpu_percent", cubby_int(limits->cpu_percent)},
+                           {"disk_bytes", cubby_int(limits->disk_bytes)},
+                           {"idle_stop_ms", cubby_int(limits->idle_stop_ms)},
+                           {"retention_ms", cubby_int(limits->retention_ms)});
+}
+
+int spec_environment(const cubby_value *spec, proxy *proxy, const process_spec *process,
+                     cubby_value **variables, cubby_error *error) {
+    const cubby_value *own = process->env;
+    if (cubby_value_type(own) != CUBBY_NULL) {
+        CUBBY_TRY(variables_check("env", own, error));
+    }
+    CUBBY_AUTO_VALUE cubby_value *all = cubby_object();
+    for (size_t i = 0; i < CUBBY_COUNT(default_variables); i++) {
+        cubby_object_set_take(all, default_variables[i][0], cubby_string(default_variables[i][1]));
+    }
+    if (process->terminal) {
+        cubby_object_set_take(all, "TERM", cubby_string("xterm-256color"));
+    }
+    CUBBY_AUTO_VALUE cubby_value *way_out = proxy_environment(proxy, cubby_get(spec, "network"));
+    cubby_object_merge(all, way_out);
+    cubby_object_merge(all, cubby_get(spec, "env"));
+    cubby_object_merge(all, own);
+
+    *variables = cubby_array();
+    for (size_t i = 0; i < cubby_count(all); i++) {
+        cubby_text name = cubby_key_at(all, i);
+        cubby_array_push_take(*variables,
+                              cubby_string_printf("%.*s=%s", (int)name.size, name.data,
+                                                  cubby_as_string(cubby_at(all, i), "")));
+    }
+    return 0;
+}
