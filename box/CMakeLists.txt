@@ -1,9 +1,23 @@
-# The engine and its front doors. The init is a program of its own.
+# The engine and its front doors, and the init that the engine carries.
 pkg_check_modules(BOX_LIBRARIES REQUIRED IMPORTED_TARGET
                   sqlite3 libseccomp libmicrohttpd libzip libpcre2-8 libssl libcrypto)
 
+# Static, so that it runs on any image. That rules out sanitizers, so it has its own sdk/core.
+cubby_sources(init_sources init)
+set(init_core buffer container error file msgpack text value wait)
+list(TRANSFORM init_core REPLACE ".+" "${PROJECT_SOURCE_DIR}/sdk/core/\\0.c")
+add_executable(cubby-init ${init_sources} ${init_core})
+target_include_directories(cubby-init PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/sdk/include)
+target_link_libraries(cubby-init PRIVATE -static -s msgpackc pcre2-8 m)
+set_target_properties(cubby-init PROPERTIES POSITION_INDEPENDENT_CODE OFF
+                      RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
 cubby_sources(sources .)
 list(FILTER sources EXCLUDE REGEX "/box/(\\./)?init/")
-add_library(cubby_box STATIC ${sources})
+add_library(cubby_box STATIC ${sources} init/census.c init/wire.c)
 target_include_directories(cubby_box PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(cubby_box PUBLIC cubby_sdk PkgConfig::BOX_LIBRARIES http_parser m)
+
+set(init_program ${CMAKE_CURRENT_BINARY_DIR}/cubby-init)
+set_source_files_properties(engine/program.c PROPERTIES OBJECT_DEPENDS cubby-init
+                            COMPILE_DEFINITIONS INIT_PROGRAM_PATH="${init_program}")

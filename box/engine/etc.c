@@ -67,8 +67,8 @@ const char *etc_chinese_font(void) {
 static void parents_make(int etc_fd, const char *path) {
     for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
         CUBBY_AUTO_FREE char *parent = strndup(path, (size_t)(slash - path));
-        if (parent && mkdirat(etc_fd, parent, 0755) == 0) {
-            fchmodat(etc_fd, parent, 0755, 0);
+        if (parent && mkdirat(etc_fd, parent, 0755) == 0 && fchmodat(etc_fd, parent, 0755, 0) < 0) {
+            return;
         }
     }
 }

@@ -25,8 +25,9 @@ static int own_folder_open(const engine *engine, int parent_fd, const char *name
         }
         status = (struct stat){.st_mode = S_IFDIR | mode, .st_uid = geteuid()};
     }
-    if (S_ISDIR(status.st_mode) && (status.st_mode & S_IRWXU) != S_IRWXU) {
-        fchmodat(parent_fd, name, mode, AT_SYMLINK_NOFOLLOW);
+    if (S_ISDIR(status.st_mode) && (status.st_mode & S_IRWXU) != S_IRWXU &&
+        fchmodat(parent_fd, name, mode, AT_SYMLINK_NOFOLLOW) < 0) {
+        return -1;
     }
     CUBBY_AUTO_CLOSE int fd = openat(parent_fd, name, FOLDER_FLAGS);
     if (fd >= 0 && status.st_uid != engine->account.uid &&
@@ -63,9 +64,10 @@ void box_tmp_discard(box *box) {
         return;
     }
     cubby_random_hex(name, sizeof name);
-    fchmodat(engine->boxes_fd, path, 0700, AT_SYMLINK_NOFOLLOW);
-    renameat(engine->boxes_fd, path, engine->trash_fd, name);
-    worker_wake(&engine->janitor, 0);
+    if (fchmodat(engine->boxes_fd, path, 0700, AT_SYMLINK_NOFOLLOW) == 0 &&
+        renameat(engine->boxes_fd, path, engine->trash_fd, name) == 0) {
+        worker_wake(&engine->janitor, 0);
+    }
 }
 
 int box_folders_discard(box *box, cubby_error *error) {

@@ -144,6 +144,7 @@ struct process {
     bool background, terminal;
     limit no_room; /* The disk limit that forbids it to write, if any. */
     int64_t started_at_ms;
+    uint64_t denials; /* Its sandbox's, when it started. */
     pthread_cond_t changed;
 
     watch keeper, timer, streams[2];
@@ -239,6 +240,9 @@ int reply_await(int socket, cubby_wait wait, wire_message *reply, cubby_error *e
 
 /* network.c. Makes the ways out of a box's sandboxes match its spec. Wants its change_lock. */
 int box_network_apply(box *box, cubby_wait wait, cubby_error *error);
+
+/* How many requests the proxy has refused it, and why the last. `last` may be NULL. */
+uint64_t sandbox_denials_locked(const sandbox *sandbox, char last[NOTICE_SIZE]);
 
 /* process.c, process_events.c */
 process *process_new(engine *engine, const process_spec *spec);

@@ -21,8 +21,16 @@ static int gate_open(sandbox *sandbox, const cubby_value *policy, cubby_wait wai
                           "cannot turn the box's network on while something in it uses port %d",
                           PROXY_PORT);
     }
-    return proxy_gate_open_take(sandbox->engine->proxy, cubby_fd_move(&reply.fds[0]), policy,
-                                &sandbox->gate, error);
+    proxy_gate *gate = NULL;
+    CUBBY_TRY(proxy_gate_open_take(sandbox->engine->proxy, cubby_fd_move(&reply.fds[0]), policy,
+                                   &gate, error));
+    CUBBY_LOCK(&sandbox->engine->lock);
+    sandbox->gate = gate;
+    return 0;
+}
+
+uint64_t sandbox_denials_locked(const sandbox *sandbox, char last[NOTICE_SIZE]) {
+    return sandbox->gate ? proxy_gate_denials(sandbox->gate, last, NOTICE_SIZE) : 0;
 }
 
 int box_network_apply(box *box, cubby_wait wait, cubby_error *error) {

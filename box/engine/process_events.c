@@ -84,6 +84,8 @@ static process_status end_prepare(process *process, process_end end, int code) {
     process_status status = process->status;
     if (end == PROCESS_LOST && !status.limit) {
         snprintf(status.notice, sizeof status.notice, "%s", process->sandbox->ending);
+    } else if (!status.limit && sandbox_denials_locked(process->sandbox, NULL) > process->denials) {
+        sandbox_denials_locked(process->sandbox, status.notice);
     }
     pthread_mutex_unlock(&process->engine->lock);
     status.end = end;

@@ -28,7 +28,7 @@ static int fd_at(const cubby_value *list, size_t index) {
  * does not. So a child carries on, and this process only waits for it. */
 static int cgroup_enter_unified(int folder, cubby_error *error) {
     struct clone_args arguments = {
-        .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = (uint64_t)folder};
+        .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = (unsigned)folder};
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     pid_t child = (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
     if (child > 0) {

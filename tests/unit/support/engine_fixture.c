@@ -2,11 +2,15 @@
 #include "tests/unit/support/engine_fixture.h"
 
 #include "box/tree/tree.h"
-#include "tests/unit/support/testing.h"
+
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+
+#include <setjmp.h>
+
+#include <cmocka.h>
 
 #define WAIT_MS 60000
 
