@@ -19,7 +19,7 @@ int serve_history_page(host_call *call, cubby_value **reply, cubby_error *error)
         return cubby_fail(error, CUBBY_DENIED, "Conversation %s is not accessible by this run",
                           asked);
     }
-    int code = history_page(call->host->store, turn->conversation, call->data, reply, error);
+    int code = history_page(call->host->database, turn->conversation, call->data, reply, error);
     return code < 0 ? cubby_error_prefix(error, "History page error") : 0;
 }
 
@@ -46,7 +46,7 @@ int serve_state_get(host_call *call, cubby_value **reply, cubby_error *error) {
     const char *key = NULL;
     CUBBY_TRY(find_state(call->turn, call->data, &owner, &key, error));
     CUBBY_AUTO_VALUE cubby_value *values = NULL;
-    CUBBY_TRY(state_read(call->host->store, owner, key, &values, error));
+    CUBBY_TRY(state_read(call->host->database, owner, key, &values, error));
     *reply = CUBBY_OBJECT_OF({"value", cubby_value_ref(cubby_at(values, 0))});
     return 0;
 }
@@ -55,7 +55,7 @@ int turn_state_set(host_turn *turn, const cubby_value *data, cubby_error *error)
     state_owner owner;
     const char *key = NULL;
     CUBBY_TRY(find_state(turn, data, &owner, &key, error));
-    return state_write(turn->host->store, owner, key, cubby_get(data, "value"), error);
+    return state_write(turn->host->database, owner, key, cubby_get(data, "value"), error);
 }
 
 int serve_state_set(host_call *call, cubby_value **reply, cubby_error *error) {

@@ -122,8 +122,8 @@ static int read_state(const host_turn *turn, cubby_value *state, cubby_error *er
     static const char *const scopes[] = {"conversation", "actor", "subject", "runner"};
     for (size_t i = 0; i < CUBBY_COUNT(scopes); i++) {
         cubby_value *values = NULL;
-        CUBBY_TRY(state_read(turn->host->store, context_state_owner(turn, scopes[i]), NULL, &values,
-                             error));
+        CUBBY_TRY(state_read(turn->host->database, context_state_owner(turn, scopes[i]), NULL,
+                             &values, error));
         if (i == 0 && !cubby_get(values, "external.conversation_id")) {
             cubby_object_set_take(values, "external.conversation_id",
                                   cubby_string(turn->conversation));
@@ -152,7 +152,7 @@ int context_build(host_turn *turn, cubby_wait wait, cubby_value **context, cubby
     CUBBY_AUTO_VALUE cubby_value *state = cubby_object();
     int64_t latest = 0;
     CUBBY_TRY(grants_resources(turn, config, wait, &resources, error));
-    CUBBY_TRY(history_latest(turn->host->store, turn->conversation, &latest, error));
+    CUBBY_TRY(history_latest(turn->host->database, turn->conversation, &latest, error));
     CUBBY_TRY(read_state(turn, state, error));
 
     input_options input = {grants_vision(turn, resources), true, ATTACHMENT_INLINE_BYTES};

@@ -26,7 +26,7 @@ static void replace_value(cubby_value **slot, const cubby_value *value) {
 static void take_message(host_turn *turn, const cubby_value *message) {
     cubby_error error;
     if (!turn->answered &&
-        history_add(turn->host->store, turn->conversation, NULL, message, &error) < 0) {
+        history_add(turn->host->database, turn->conversation, NULL, message, &error) < 0) {
         cubby_log(CUBBY_LOG_WARNING, "the answer is not in the history: %s", error.message);
     }
     turn->answered = true;

@@ -17,8 +17,8 @@ static int start_host(host *host, cubby_error *error) {
 
     /* The plugin connects while the database opens. */
     CUBBY_TRY(port_open(options, host->folder_fd, call_dispatch, host, &host->port, error));
-    CUBBY_TRY(store_open(folder.data, host->folder_fd, &host->store, error));
-    return spool_init(&host->spool, host->store, host->folder_fd, options->out_dir, error);
+    CUBBY_TRY(database_open(folder.data, host->folder_fd, &host->database, error));
+    return spool_init(&host->spool, host->database, host->folder_fd, options->out_dir, error);
 }
 
 int host_open(const host_options *options, host **opened, cubby_error *error) {
@@ -50,7 +50,7 @@ void host_close(host *host) {
     }
     port_close(host->port);
     spool_clear(&host->spool);
-    store_close(host->store);
+    database_close(host->database);
     if (host->boxes && !host->options.boxes) {
         client_close(host->boxes);
     }
@@ -117,7 +117,7 @@ state_owner host_state_owner(const cubby_value *manifest, const char *scope, con
 
 int host_add_history(host *host, const char *chat, const cubby_value *message, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *conversation = cubby_string_printf("person_%s", chat);
-    return history_add(host->store, cubby_as_string(conversation, NULL), NULL, message, error);
+    return history_add(host->database, cubby_as_string(conversation, NULL), NULL, message, error);
 }
 
 int host_set_state(host *host, const char *chat, const char *key, const cubby_value *value,
@@ -127,5 +127,5 @@ int host_set_state(host *host, const char *chat, const char *key, const cubby_va
     CUBBY_AUTO_VALUE cubby_value *conversation = cubby_string_printf("person_%s", chat);
     state_owner owner =
         host_state_owner(manifest, "conversation", cubby_as_string(conversation, ""));
-    return state_write(host->store, owner, key, value, error);
+    return state_write(host->database, owner, key, value, error);
 }

@@ -17,7 +17,7 @@
 struct host {
     host_options options;
     int folder_fd; /* STATE/chat */
-    store *store;
+    database *database;
     spool spool;
     port *port;
 

@@ -47,13 +47,13 @@ static cubby_value *without_inline_data(const cubby_value *message) {
     return kept;
 }
 
-int history_add(store *store, const char *conversation, const char *event_id,
+int history_add(database *database, const char *conversation, const char *event_id,
                 const cubby_value *message, cubby_error *error) {
     char new_id[CUBBY_UUID_SIZE];
     cubby_random_uuid(new_id);
     CUBBY_AUTO_VALUE cubby_value *kept = without_inline_data(message);
-    return store_run_take(
-        store,
+    return database_run_take(
+        database,
         "INSERT INTO history SELECT ?1, coalesce(max(seq), 0) + 1, ?2, ?3, ?4"
         " FROM history WHERE conversation = ?1",
         CUBBY_ARRAY_OF(cubby_string(conversation), cubby_string(event_id ? event_id : new_id),
@@ -61,10 +61,11 @@ int history_add(store *store, const char *conversation, const char *event_id,
         NULL, error);
 }
 
-int history_latest(store *store, const char *conversation, int64_t *seq, cubby_error *error) {
+int history_latest(database *database, const char *conversation, int64_t *seq, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *rows = NULL;
-    CUBBY_TRY(store_run_take(store, "SELECT max(seq) AS seq FROM history WHERE conversation = ?",
-                             CUBBY_ARRAY_OF(cubby_string(conversation)), &rows, error));
+    CUBBY_TRY(database_run_take(database,
+                                "SELECT max(seq) AS seq FROM history WHERE conversation = ?",
+                                CUBBY_ARRAY_OF(cubby_string(conversation)), &rows, error));
     *seq = cubby_get_int(cubby_at(rows, 0), "seq", 0);
     return 0;
 }
@@ -99,7 +100,7 @@ static int add_item(cubby_value *items, const cubby_value *row, cubby_error *err
     return 0;
 }
 
-int history_page(store *store, const char *conversation, const cubby_value *request,
+int history_page(database *database, const char *conversation, const cubby_value *request,
                  cubby_value **page, cubby_error *error) {
     int64_t limit = cubby_get_int(request, "limit", DEFAULT_PAGE_ITEMS);
     limit = limit < 0 ? 0 : limit > MAX_PAGE_ITEMS ? MAX_PAGE_ITEMS : limit;
@@ -114,11 +115,11 @@ int history_page(store *store, const char *conversation, const cubby_value *requ
                    : "SELECT * FROM history WHERE conversation = ? AND seq < ?"
                      " ORDER BY seq DESC LIMIT ?";
     CUBBY_AUTO_VALUE cubby_value *rows = NULL;
-    CUBBY_TRY(
-        store_run_take(store, sql,
-                       CUBBY_ARRAY_OF(cubby_string(conversation),
-                                      cubby_int(after >= 0 ? after : before), cubby_int(limit + 1)),
-                       &rows, error));
+    CUBBY_TRY(database_run_take(database, sql,
+                                CUBBY_ARRAY_OF(cubby_string(conversation),
+                                               cubby_int(after >= 0 ? after : before),
+                                               cubby_int(limit + 1)),
+                                &rows, error));
 
     /* A page of long messages ends early, or the chat could never load its history again. */
     CUBBY_AUTO_VALUE cubby_value *items = cubby_array();
@@ -144,11 +145,11 @@ static cubby_value *owner_key(state_owner owner) {
     return cubby_string_printf("%s %s %s", owner.plugin, owner.scope, owner.subject);
 }
 
-int state_read(store *store, state_owner owner, const char *key, cubby_value **values,
+int state_read(database *database, state_owner owner, const char *key, cubby_value **values,
                cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *rows = NULL;
-    CUBBY_TRY(store_run_take(
-        store, "SELECT key, value FROM state WHERE owner = ?1 AND (?2 IS NULL OR key = ?2)",
+    CUBBY_TRY(database_run_take(
+        database, "SELECT key, value FROM state WHERE owner = ?1 AND (?2 IS NULL OR key = ?2)",
         CUBBY_ARRAY_OF(owner_key(owner), cubby_string(key)), &rows, error));
     CUBBY_AUTO_VALUE cubby_value *found = cubby_object();
     for (size_t i = 0; i < cubby_count(rows); i++) {
@@ -160,7 +161,7 @@ int state_read(store *store, state_owner owner, const char *key, cubby_value **v
     return 0;
 }
 
-int state_write(store *store, state_owner owner, const char *key, const cubby_value *value,
+int state_write(database *database, state_owner owner, const char *key, const cubby_value *value,
                 cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *present = cubby_value_ref(value);
     CUBBY_AUTO_VALUE cubby_value *json = cubby_json_string(present);
@@ -169,7 +170,7 @@ int state_write(store *store, state_owner owner, const char *key, const cubby_va
         return cubby_fail(error, CUBBY_TOO_LARGE, "Value size %zu bytes exceeds limit %zu bytes",
                           size, MAX_STATE_BYTES);
     }
-    return store_run_take(store, "REPLACE INTO state VALUES (?, ?, ?)",
-                          CUBBY_ARRAY_OF(owner_key(owner), cubby_string(key), CUBBY_MOVE(json)),
-                          NULL, error);
+    return database_run_take(database, "REPLACE INTO state VALUES (?, ?, ?)",
+                             CUBBY_ARRAY_OF(owner_key(owner), cubby_string(key), CUBBY_MOVE(json)),
+                             NULL, error);
 }

@@ -70,8 +70,8 @@ void spool_run_tidy(spool *spool, const char *run_id) {
             {"run_id", cubby_string(run_id)}, {"spool", cubby_string(entry->d_name)});
         CUBBY_AUTO_VALUE cubby_value *rows = NULL;
         if (entry->d_type != DT_DIR &&
-            store_run_take(spool->store, "SELECT id FROM deliveries WHERE spool = ?",
-                           CUBBY_ARRAY_OF(cubby_string(entry->d_name)), &rows, NULL) == 0 &&
+            database_run_take(spool->database, "SELECT id FROM deliveries WHERE spool = ?",
+                              CUBBY_ARRAY_OF(cubby_string(entry->d_name)), &rows, NULL) == 0 &&
             cubby_count(rows) == 0) {
             file_name name = spooled_name(file);
             unlinkat(spool->files_fd, name.text, 0);
@@ -85,8 +85,9 @@ static void tidy_dead_run(void *user, const char *run_id) {
     spool_run_tidy(user, run_id);
 }
 
-int spool_init(spool *spool, store *store, int folder_fd, const char *out_dir, cubby_error *error) {
-    *spool = (struct spool){.store = store, .folder_fd = folder_fd, .files_fd = -1};
+int spool_init(spool *spool, database *database, int folder_fd, const char *out_dir,
+               cubby_error *error) {
+    *spool = (struct spool){.database = database, .folder_fd = folder_fd, .files_fd = -1};
     CUBBY_AUTO_BUFFER cubby_buffer path = cubby_buffer_init(PATH_MAX);
     if (out_dir[0] != '/') {
         CUBBY_AUTO_FREE char *here = getcwd(NULL, 0);
@@ -158,19 +159,19 @@ int spool_accept(spool *spool, const cubby_value *files, cubby_error *error) {
     if (cubby_value_failed(files) || cubby_value_failed(batch)) {
         return cubby_fail_memory(error);
     }
-    return store_run_batch(spool->store,
-                           "INSERT INTO deliveries (id, chat, run_id, name, type, size, sha256,"
-                           " spool, folder) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                           batch, error);
+    return database_run_batch(spool->database,
+                              "INSERT INTO deliveries (id, chat, run_id, name, type, size, sha256,"
+                              " spool, folder) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                              batch, error);
 }
 
 static int set_stage(spool *spool, const cubby_value *file, const char *folder, const char *name,
                      cubby_error *error) {
-    return store_run_take(spool->store,
-                          "UPDATE deliveries SET folder = ?, staged_as = ? WHERE id = ?",
-                          CUBBY_ARRAY_OF(cubby_string(folder), cubby_string(name),
-                                         cubby_value_ref(cubby_get(file, "id"))),
-                          NULL, error);
+    return database_run_take(spool->database,
+                             "UPDATE deliveries SET folder = ?, staged_as = ? WHERE id = ?",
+                             CUBBY_ARRAY_OF(cubby_string(folder), cubby_string(name),
+                                            cubby_value_ref(cubby_get(file, "id"))),
+                             NULL, error);
 }
 
 /* Finds out how far an earlier try got. Gives the path if it delivered the file; else takes that
@@ -281,8 +282,8 @@ static int deliver_row(spool *spool, const cubby_value *row, bool recovered,
     reporter.report(reporter.user, record);
 
     /* The file has arrived. A row that cannot be removed is settled by the next try. */
-    if (store_run_take(spool->store, "DELETE FROM deliveries WHERE id = ?",
-                       CUBBY_ARRAY_OF(cubby_value_ref(cubby_get(row, "id"))), NULL, NULL) == 0) {
+    if (database_run_take(spool->database, "DELETE FROM deliveries WHERE id = ?",
+                          CUBBY_ARRAY_OF(cubby_value_ref(cubby_get(row, "id"))), NULL, NULL) == 0) {
         file_name spooled = spooled_name(row);
         unlinkat(spool->files_fd, spooled.text, 0);
         unlinkat(spool->files_fd, cubby_get_string(row, "run_id", ""), AT_REMOVEDIR);
@@ -294,8 +295,9 @@ static int deliver_row(spool *spool, const cubby_value *row, bool recovered,
 static int deliver_file(spool *spool, const cubby_value *file, bool recovered,
                         spool_reporter reporter, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *rows = NULL;
-    CUBBY_TRY(store_run_take(spool->store, "SELECT * FROM deliveries WHERE id = ?",
-                             CUBBY_ARRAY_OF(cubby_value_ref(cubby_get(file, "id"))), &rows, error));
+    CUBBY_TRY(database_run_take(spool->database, "SELECT * FROM deliveries WHERE id = ?",
+                                CUBBY_ARRAY_OF(cubby_value_ref(cubby_get(file, "id"))), &rows,
+                                error));
     return cubby_count(rows) ? deliver_row(spool, cubby_at(rows, 0), recovered, reporter, error)
                              : 0;
 }
@@ -308,9 +310,9 @@ int spool_deliver(spool *spool, const cubby_value *file, spool_reporter reporter
 int spool_deliver_waiting(spool *spool, const char *chat, spool_reporter reporter,
                           cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *files = NULL;
-    CUBBY_TRY(store_run_take(spool->store,
-                             "SELECT id, run_id FROM deliveries WHERE chat = ? ORDER BY rowid",
-                             CUBBY_ARRAY_OF(cubby_string(chat)), &files, error));
+    CUBBY_TRY(database_run_take(spool->database,
+                                "SELECT id, run_id FROM deliveries WHERE chat = ? ORDER BY rowid",
+                                CUBBY_ARRAY_OF(cubby_string(chat)), &files, error));
     int failure = 0;
     for (size_t i = 0; i < cubby_count(files); i++) {
         const cubby_value *file = cubby_at(files, i);

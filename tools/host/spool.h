@@ -6,10 +6,10 @@
 #ifndef TOOLS_HOST_SPOOL_H
 #define TOOLS_HOST_SPOOL_H
 
-#include "tools/host/store.h"
+#include "tools/host/database.h"
 
 typedef struct spool {
-    store *store;
+    database *database;
     int folder_fd; /* The host's folder, borrowed. */
     int files_fd;
     char *out_dir; /* Absolute. */
@@ -23,7 +23,8 @@ typedef struct spool_reporter {
 } spool_reporter;
 
 /* Also removes what dead processes wrote and never got to accept. */
-int spool_init(spool *spool, store *store, int folder_fd, const char *out_dir, cubby_error *error);
+int spool_init(spool *spool, database *database, int folder_fd, const char *out_dir,
+               cubby_error *error);
 void spool_clear(spool *spool);
 
 /* Opens a run's folder, to write and sync files in. */

@@ -97,7 +97,7 @@ int turn_record_input(host_turn *turn, const cubby_value *item, cubby_error *err
     CUBBY_AUTO_VALUE cubby_value *message =
         CUBBY_OBJECT_OF({"role", cubby_string("user")},
                         {"content", cubby_value_ref(cubby_get_path(item, "input.contents"))});
-    return history_add(turn->host->store, turn->conversation,
+    return history_add(turn->host->database, turn->conversation,
                        cubby_get_string(event, "event_id", NULL), message, error);
 }
 

@@ -1,17 +1,17 @@
 /* The database's format, and statements with values for parameters and rows. */
-#include "tools/host/store.h"
+#include "tools/host/database.h"
 
 #include <limits.h>
 #include <sqlite3.h>
 #include <stdio.h>
 #include <sys/file.h>
 
-#define STORE_FORMAT 1
+#define DATABASE_FORMAT 1
 #define BUSY_TIMEOUT_MS 30000
 
-struct store {
+struct database {
     pthread_mutex_t lock;
-    sqlite3 *database;
+    sqlite3 *handle;
     char path[PATH_MAX];
 };
 
@@ -28,19 +28,19 @@ static const char schema[] =
     "PRAGMA user_version = 1;"
     "COMMIT;";
 
-static int fail_database(store *store, cubby_error *error) {
-    int cause = sqlite3_errcode(store->database);
+static int fail_database(database *database, cubby_error *error) {
+    int cause = sqlite3_errcode(database->handle);
     int code = cause == SQLITE_FULL   ? CUBBY_LIMIT
                : cause == SQLITE_BUSY ? CUBBY_BUSY
                                       : CUBBY_SYSTEM;
     bool space = cause == SQLITE_FULL || cause == SQLITE_IOERR;
-    return cubby_fail(error, code, "%s: %s%s", store->path, sqlite3_errmsg(store->database),
+    return cubby_fail(error, code, "%s: %s%s", database->path, sqlite3_errmsg(database->handle),
                       space ? "; check the disk's free space" : "");
 }
 
-static int execute(store *store, const char *sql, cubby_error *error) {
-    if (sqlite3_exec(store->database, sql, NULL, NULL, NULL) != SQLITE_OK) {
-        return fail_database(store, error);
+static int execute(database *database, const char *sql, cubby_error *error) {
+    if (sqlite3_exec(database->handle, sql, NULL, NULL, NULL) != SQLITE_OK) {
+        return fail_database(database, error);
     }
     return 0;
 }
@@ -79,18 +79,18 @@ static cubby_value *read_row(sqlite3_stmt *statement) {
     return row;
 }
 
-static int run_statement(store *store, const char *sql, const cubby_value *parameters,
+static int run_statement(database *database, const char *sql, const cubby_value *parameters,
                          cubby_value **rows, cubby_error *error) {
     CUBBY_CLEANUP(statement_clear) sqlite3_stmt *statement = NULL;
     if (cubby_value_failed(parameters)) {
         return cubby_fail_memory(error);
     }
-    if (sqlite3_prepare_v2(store->database, sql, -1, &statement, NULL) != SQLITE_OK) {
-        return fail_database(store, error);
+    if (sqlite3_prepare_v2(database->handle, sql, -1, &statement, NULL) != SQLITE_OK) {
+        return fail_database(database, error);
     }
     for (size_t i = 0; i < cubby_count(parameters); i++) {
         if (bind_parameter(statement, (int)i + 1, cubby_at(parameters, i)) != SQLITE_OK) {
-            return fail_database(store, error);
+            return fail_database(database, error);
         }
     }
     CUBBY_AUTO_VALUE cubby_value *found = cubby_array();
@@ -99,7 +99,7 @@ static int run_statement(store *store, const char *sql, const cubby_value *param
         cubby_array_push_take(found, read_row(statement));
     }
     if (step != SQLITE_DONE) {
-        return fail_database(store, error);
+        return fail_database(database, error);
     }
     if (cubby_value_failed(found)) {
         return cubby_fail_memory(error);
@@ -110,27 +110,27 @@ static int run_statement(store *store, const char *sql, const cubby_value *param
     return 0;
 }
 
-static int connect_database(store *store, cubby_error *error) {
+static int connect_database(database *database, cubby_error *error) {
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
-    if (sqlite3_open_v2(store->path, &store->database, flags, NULL) != SQLITE_OK) {
-        return fail_database(store, error);
+    if (sqlite3_open_v2(database->path, &database->handle, flags, NULL) != SQLITE_OK) {
+        return fail_database(database, error);
     }
-    sqlite3_busy_timeout(store->database, BUSY_TIMEOUT_MS);
+    sqlite3_busy_timeout(database->handle, BUSY_TIMEOUT_MS);
 
     CUBBY_AUTO_VALUE cubby_value *rows = NULL;
-    CUBBY_TRY(run_statement(store, "PRAGMA user_version", cubby_null(), &rows, error));
+    CUBBY_TRY(run_statement(database, "PRAGMA user_version", cubby_null(), &rows, error));
     int64_t format = cubby_get_int(cubby_at(rows, 0), "user_version", 0);
-    if (format > STORE_FORMAT) {
+    if (format > DATABASE_FORMAT) {
         return cubby_fail(error, CUBBY_INVALID,
                           "%s has format %lld, and this Cubby reads up to %d; upgrade Cubby",
-                          store->path, (long long)format, STORE_FORMAT);
+                          database->path, (long long)format, DATABASE_FORMAT);
     }
-    CUBBY_TRY(execute(store, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL", error));
-    return format == 0 ? execute(store, schema, error) : 0;
+    CUBBY_TRY(execute(database, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL", error));
+    return format == 0 ? execute(database, schema, error) : 0;
 }
 
-int store_open(const char *folder, int folder_fd, store **opened, cubby_error *error) {
-    store *made = calloc(1, sizeof *made);
+int database_open(const char *folder, int folder_fd, database **opened, cubby_error *error) {
+    database *made = calloc(1, sizeof *made);
     if (!made) {
         return cubby_fail_memory(error);
     }
@@ -143,39 +143,40 @@ int store_open(const char *folder, int folder_fd, store **opened, cubby_error *e
                    : connect_database(made, error);
     flock(folder_fd, LOCK_UN);
     if (code < 0) {
-        store_close(made);
+        database_close(made);
         return code;
     }
     *opened = made;
     return 0;
 }
 
-void store_close(store *store) {
-    if (store) {
-        sqlite3_close(store->database);
-        pthread_mutex_destroy(&store->lock);
-        free(store);
+void database_close(database *database) {
+    if (database) {
+        sqlite3_close(database->handle);
+        pthread_mutex_destroy(&database->lock);
+        free(database);
     }
 }
 
-int store_run_take(store *store, const char *sql, cubby_value *parameters, cubby_value **rows,
-                   cubby_error *error) {
+int database_run_take(database *database, const char *sql, cubby_value *parameters,
+                      cubby_value **rows, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *owned = parameters;
-    CUBBY_LOCK(&store->lock);
-    return run_statement(store, sql, owned, rows, error);
+    CUBBY_LOCK(&database->lock);
+    return run_statement(database, sql, owned, rows, error);
 }
 
-int store_run_batch(store *store, const char *sql, const cubby_value *batch, cubby_error *error) {
-    CUBBY_LOCK(&store->lock);
-    int code = execute(store, "BEGIN IMMEDIATE", error);
+int database_run_batch(database *database, const char *sql, const cubby_value *batch,
+                       cubby_error *error) {
+    CUBBY_LOCK(&database->lock);
+    int code = execute(database, "BEGIN IMMEDIATE", error);
     for (size_t i = 0; code == 0 && i < cubby_count(batch); i++) {
-        code = run_statement(store, sql, cubby_at(batch, i), NULL, error);
+        code = run_statement(database, sql, cubby_at(batch, i), NULL, error);
     }
     if (code == 0) {
-        code = execute(store, "COMMIT", error);
+        code = execute(database, "COMMIT", error);
     }
     if (code < 0) {
-        execute(store, "ROLLBACK", NULL);
+        execute(database, "ROLLBACK", NULL);
     }
     return code;
 }

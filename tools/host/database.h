@@ -1,23 +1,24 @@
 /* The host's SQLite database, which several processes may share. A change is on disk when its call
  * returns. Any thread; calls block. */
-#ifndef TOOLS_HOST_STORE_H
-#define TOOLS_HOST_STORE_H
+#ifndef TOOLS_HOST_DATABASE_H
+#define TOOLS_HOST_DATABASE_H
 
 #include <cubby/value.h>
 
-typedef struct store store;
+typedef struct database database;
 
 /* Opens or makes the database in `folder`, of which `folder_fd` is the descriptor. One of a newer
  * format is refused untouched. */
-int store_open(const char *folder, int folder_fd, store **opened, cubby_error *error);
-void store_close(store *store);
+int database_open(const char *folder, int folder_fd, database **opened, cubby_error *error);
+void database_close(database *database);
 
 /* Runs one statement with an array of strings and integers for its `?`s. `rows` may be NULL; else
  * it gets an array of objects, by column name. */
-int store_run_take(store *store, const char *sql, cubby_value *parameters, cubby_value **rows,
-                   cubby_error *error);
+int database_run_take(database *database, const char *sql, cubby_value *parameters,
+                      cubby_value **rows, cubby_error *error);
 
 /* Runs one statement for each array in `batch`: all of them, or none. */
-int store_run_batch(store *store, const char *sql, const cubby_value *batch, cubby_error *error);
+int database_run_batch(database *database, const char *sql, const cubby_value *batch,
+                       cubby_error *error);
 
 #endif

@@ -1,0 +1,179 @@
+/* `cubby chat`: flags, and the model, settings and attachments that they name. */
+#include "tools/cli/engine_flags.h"
+#include "tools/cli/network_flags.h"
+#include "tools/host/console.h"
+#include "tools/model/model.h"
+
+#include <cubby/encoding.h>
+#include <stdio.h>
+#include <string.h>
+
+#define MAX_CHAT_BYTES 200
+
+typedef struct chat_options {
+    const char *model_url, *model, *script;
+    bool no_vision;
+    cubby_value *attach, *set;
+    const char *out, *chat, *network, *network_rules, *box, *plugin, *listen;
+    bool json;
+} chat_options;
+
+#define AT(member) offsetof(chat_options, member)
+
+static const flag chat_flags[] = {
+    {"model-url", FLAG_STRING, AT(model_url), "URL",
+     "An OpenAI-compatible base, such as http://127.0.0.1:11434/v1"},
+    {"model", FLAG_STRING, AT(model), "NAME", "The model's name there"},
+    {"script", FLAG_STRING, AT(script), "FILE", "A script that plays the model"},
+    {"no-vision", FLAG_SWITCH, AT(no_vision), NULL,
+     "The model takes no images; they only go into the box"},
+    {"attach", FLAG_LIST, AT(attach), "FILE", "A file for the first message"},
+    {"out", FLAG_STRING, AT(out), "DIR", "Where delivered files land"},
+    {"chat", FLAG_STRING, AT(chat), "ID", "The conversation, and its box, to start or continue"},
+    {"set", FLAG_LIST, AT(set), "KEY=VALUE", "One of the plugin's settings, as JSON or plain text"},
+    {"network", FLAG_STRING, AT(network), "POLICY",
+     "What the box may reach: off, public, or domains joined by commas"},
+    {"network-rules", FLAG_STRING, AT(network_rules), "FILE", NETWORK_RULES_HELP},
+    {"box", FLAG_STRING, AT(box), "URL", "Use the boxes of a running `cubby serve`"},
+    {"plugin", FLAG_STRING, AT(plugin), "NAME|FILE",
+     "An installed plugin or a .so, in place of Cubby's agent"},
+    {"listen", FLAG_STRING, AT(listen), "ADDRESS",
+     "Load no plugin, and wait for one at HOST:PORT or unix:PATH"},
+    {"json", FLAG_SWITCH, AT(json), NULL, "Talk to the plugin in JSON, as LangBot does"},
+    {NULL},
+};
+
+static const char usage[] =
+    "cubby chat [OPTIONS] [MESSAGE]\n\n"
+    "One turn with MESSAGE, or a conversation without. The model's key comes from OPENAI_API_KEY,\n"
+    "and the token for --box and --listen from CUBBY_TOKEN.";
+
+static const char *find_mistake(const chat_options *options, const engine_settings *engine) {
+    if (options->script && (options->model_url || options->model)) {
+        return "--script plays the model, so it cannot go with --model-url or --model";
+    }
+    if (!options->model_url != !options->model) {
+        return "--model-url and --model go together";
+    }
+    if (options->plugin && options->listen) {
+        return "--plugin loads a plugin and --listen waits for one; give only one";
+    }
+    if (!options->script && !options->model && !options->plugin && !options->listen) {
+        return "the agent needs a model: give --model-url URL --model NAME, or --script FILE";
+    }
+    cubby_text chat = cubby_text_of(options->chat);
+    if (chat.size == 0 || chat.size > MAX_CHAT_BYTES || !cubby_text_is_utf8(chat)) {
+        return "--chat takes 1 to 200 bytes of UTF-8";
+    }
+    if (!options->out[0] || !engine->state_dir[0]) {
+        return "--out and --state each take a folder, not an empty word";
+    }
+    const char *token = getenv("CUBBY_TOKEN");
+    if (options->box && !(token && token[0])) {
+        return "--box needs the service's token in CUBBY_TOKEN";
+    }
+    return NULL;
+}
+
+/* Gives {KEY: text}. The host reads each text by its setting's type, once it has the manifest. */
+static int split_settings(const cubby_value *pairs, cubby_value *settings, cubby_error *error) {
+    for (size_t i = 0; i < cubby_count(pairs); i++) {
+        const char *pair = cubby_as_string(cubby_at(pairs, i), "");
+        const char *equals = strchr(pair, '=');
+        if (!equals || equals == pair) {
+            return cubby_fail(error, CUBBY_INVALID, "--set takes KEY=VALUE, not \"%s\"", pair);
+        }
+        cubby_object_set_text_take(settings, (cubby_text){pair, (size_t)(equals - pair)},
+                                   cubby_string(equals + 1));
+    }
+    return 0;
+}
+
+/* The key leaves the environment, where a plugin or /proc would show it, whether used or not. */
+static int open_model(const chat_options *options, model **opened, cubby_error *error) {
+    char *key = getenv("OPENAI_API_KEY");
+    int code = 0;
+    if (options->script) {
+        code = model_open_script(options->script, opened, error);
+    } else if (options->model) {
+        code = model_open_server(&(model_server){options->model_url, options->model, key}, opened,
+                                 error);
+    }
+    if (key) {
+        explicit_bzero(key, strlen(key));
+        unsetenv("OPENAI_API_KEY");
+    }
+    return code;
+}
+
+static void model_clear(model **slot) {
+    model_close(*slot);
+}
+
+static int hold_chat(const chat_options *options, const engine_settings *engine, const char *text) {
+    cubby_error error;
+    CUBBY_AUTO_VALUE cubby_value *network = NULL;
+    CUBBY_AUTO_VALUE cubby_value *settings = cubby_object();
+    CUBBY_AUTO_VALUE cubby_value *attachments = cubby_array();
+    CUBBY_CLEANUP(model_clear) model *model = NULL;
+    if (network_flags_policy(options->network, options->network_rules, &network, &error) < 0 ||
+        proxy_settings_check(&engine->proxy, &error) < 0 ||
+        split_settings(options->set, settings, &error) < 0) {
+        return command_misuse("%s", error.message);
+    }
+    if (open_model(options, &model, &error) < 0) {
+        return options->script ? command_fail(&error) : command_misuse("%s", error.message);
+    }
+    for (size_t i = 0; i < cubby_count(options->attach); i++) {
+        const char *path = cubby_as_string(cubby_at(options->attach, i), "");
+        if (console_attach(attachments, path, &error) < 0) {
+            return command_fail(&error);
+        }
+    }
+    if (text && cubby_text_trim(cubby_text_of(text)).size == 0 && cubby_count(attachments) == 0) {
+        return command_misuse("MESSAGE is empty and nothing is attached");
+    }
+
+    char made_token[33];
+    const char *token = getenv("CUBBY_TOKEN");
+    if (options->listen && !(token && token[0])) {
+        cubby_random_hex(made_token, sizeof made_token);
+        token = made_token;
+        fprintf(stderr, "the plugin needs CUBBY_TOKEN=%s\n", token);
+    }
+    host_model only = {options->model ? options->model : "script", model, !options->no_vision};
+    console_options chat = {.host = {.state_dir = engine->state_dir,
+                                     .out_dir = options->out,
+                                     .plugin = options->plugin,
+                                     .listen = options->listen,
+                                     .token = token,
+                                     .json = options->json,
+                                     .box_url = options->box,
+                                     .box_token = token,
+                                     .engine = engine,
+                                     .network = network,
+                                     .models = &only,
+                                     .model_count = model != NULL},
+                            .chat = options->chat,
+                            .settings = settings,
+                            .attachments = attachments,
+                            .text = text};
+    return console_run(&chat);
+}
+
+static int run_chat(int argc, char **argv) {
+    chat_options options = {.out = "./cubby-out", .chat = "main", .network = "off"};
+    engine_settings engine = engine_flags_default();
+    flag_group groups[] = {{"Options", chat_flags, &options}, ENGINE_FLAG_GROUPS(&engine)};
+    command_line line = {usage, groups, CUBBY_COUNT(groups), 0, 1};
+    int status = command_line_parse(&line, argc, argv);
+    if (status < 0) {
+        const char *mistake = find_mistake(&options, &engine);
+        const char *text = line.argument_count ? line.arguments[0] : NULL;
+        status = mistake ? command_misuse("%s", mistake) : hold_chat(&options, &engine, text);
+    }
+    command_line_clear(&line);
+    return status;
+}
+
+COMMAND("chat", "Chat with the agent, or another plugin, with a box for each chat", run_chat);
