@@ -44,7 +44,7 @@ typedef struct box_key {
  *   ephemeral                    true: deleted when the engine closes or next opens
  *   env                          {NAME: text} for every process
  *   network                      a policy, as box/proxy/proxy.h describes it; absent is off
- *   notes                        the door's own, which the engine only keeps */
+ *   notes, had_*                 the door's own and other modules', which the engine only keeps */
 
 typedef enum box_open_mode {
     BOX_FIND,           /* CUBBY_NOT_FOUND if it is missing. */
@@ -74,7 +74,7 @@ int engine_list(engine *engine, const char *door, const char *tenant, cubby_valu
                 cubby_error *error);
 
 /* Replaces the spec's keys that `changes` has; null removes one. The network policy and the
- * lifetimes apply at once, the limits from the next start. */
+ * lifetimes apply at once, `env` to new processes, and the limits from the next start. */
 int box_update(box *box, const cubby_value *changes, cubby_error *error);
 int box_rename(box *box, const char *name, cubby_error *error);
 
@@ -101,6 +101,10 @@ int box_set_mounts(box *box, const box_mount *mounts, size_t count, cubby_error 
 
 /* Opens the workspace on the host. The box writes it: use it only through box/tree. */
 int box_workspace_open(box *box, int *fd, cubby_error *error);
+
+/* CUBBY_LIMIT, naming the limit, if the box or the machine is out of disk space. A process that
+ * starts then cannot write, unless it is in the background: ask before writing through that. */
+int box_check_room(box *box, cubby_wait wait, cubby_error *error);
 
 /* Who owns the boxes' files on the host. */
 void engine_box_user(const engine *engine, uid_t *uid, gid_t *gid);

@@ -142,6 +142,7 @@ struct process {
     int references; /* Callers'; it is freed when it has none and has left the box. */
     uint32_t id;
     bool background, terminal;
+    bool in_use; /* Between process_use_begin() and _end(), which lifts `background`. */
     limit no_room; /* The disk limit that forbids it to write, if any. */
     int64_t started_at_ms;
     uint64_t denials; /* Its sandbox's, when it started. */
@@ -251,10 +252,14 @@ void process_doom_locked(process *process, process_end end);
 bool process_timer_set_locked(process *process, int64_t delay_ms);
 bool process_attach(process *process, box *box, sandbox *sandbox, int64_t timeout_ms);
 
+/* process_start.c */
+void command_audit(box *box, const process *process, const char *event, cubby_text command);
+
 /* notices.c */
 void limit_describe(const box *box, limit limit, char notice[NOTICE_SIZE]);
 void process_note_limit_locked(process *process, limit limit);
 void box_note_limit_locked(box *box, limit limit);
+void process_note_denial_locked(process *process);
 void box_error_set_locked(box *box, const char *message);
 
 /* watchdog.c. Notes the limits that the kernel has enforced since the last look. */

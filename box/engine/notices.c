@@ -45,6 +45,13 @@ void process_note_limit_locked(process *process, limit limit) {
     }
 }
 
+void process_note_denial_locked(process *process) {
+    if (!process->status.limit &&
+        sandbox_denials_locked(process->sandbox, NULL) > process->denials) {
+        sandbox_denials_locked(process->sandbox, process->status.notice);
+    }
+}
+
 void box_note_limit_locked(box *box, limit limit) {
     limit_describe(box, limit, box->last_error);
     process *each;

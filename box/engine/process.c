@@ -172,6 +172,52 @@ process_status process_inspect(process *process) {
     return status;
 }
 
+/* A reference to its box, if it is running. */
+static box *running_box_locked(process *process) {
+    return process->status.end == PROCESS_RUNNING ? box_ref_locked(process->box) : NULL;
+}
+
+void process_use_begin(process *process, cubby_text command) {
+    AUTO_BOX box *box = NULL;
+    {
+        CUBBY_LOCK(&process->engine->lock);
+        box = running_box_locked(process);
+        if (!box) {
+            return;
+        }
+        if (process->background) {
+            process->background = false;
+            process->in_use = true;
+            box->busy++;
+        }
+        box_touch_locked(box);
+        process->status.limit = NULL;
+        process->status.notice[0] = '\0';
+        process->denials = sandbox_denials_locked(process->sandbox, NULL);
+        process->engine->counters.commands++;
+    }
+    command_audit(box, process, "process_used", command);
+}
+
+process_status process_use_end(process *process) {
+    pthread_mutex_t *lock = &process->engine->lock;
+    pthread_mutex_lock(lock);
+    AUTO_BOX box *box = running_box_locked(process);
+    pthread_mutex_unlock(lock);
+    if (box) {
+        box_limits_look(box, NULL);
+        CUBBY_LOCK(lock);
+        if (process->status.end == PROCESS_RUNNING) {
+            process_note_denial_locked(process);
+            box_touch_locked(box);
+            box->busy -= process->in_use;
+            process->background |= process->in_use;
+            process->in_use = false;
+        }
+    }
+    return process_inspect(process);
+}
+
 int process_signal(process *process, int signal, cubby_error *error) {
     if (signal <= 0 || signal >= NSIG) {
         return cubby_fail(error, CUBBY_INVALID, "there is no signal %d", signal);

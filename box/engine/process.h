@@ -64,7 +64,8 @@ typedef struct process_status {
     char notice[512];    /* For people: that limit, why the box was lost, or what the proxy refused. */
 } process_status;
 
-/* Warms the box if need be. Gives a reference; the process runs on when the last is released. */
+/* Warms the box if need be. Gives a reference; the process runs on when the last is released.
+ * It is no reference to the box. */
 int process_start(box *box, const process_spec *spec, cubby_wait wait, process **started,
                   cubby_error *error);
 process *process_ref(process *process);
@@ -92,6 +93,12 @@ int process_poll(process *process, const uint64_t offsets[2], cubby_wait wait, c
 int process_wait(process *process, cubby_wait wait, cubby_error *error);
 
 process_status process_inspect(process *process);
+
+/* For a background process that serves many calls, one at a time. Between these two it counts as
+ * in the foreground, and `command` goes to the audit log. The limit and notice of the status given
+ * are those of this use alone. */
+void process_use_begin(process *process, cubby_text command);
+process_status process_use_end(process *process);
 
 /* To its process group; on a terminal, to the foreground group. */
 int process_signal(process *process, int signal, cubby_error *error);

@@ -81,11 +81,10 @@ static process_status end_prepare(process *process, process_end end, int code) {
     if (code == 128 + SIGXFSZ || (code != 0 && process->no_room)) {
         process_note_limit_locked(process, process->no_room ? process->no_room : LIMIT_DISK);
     }
+    process_note_denial_locked(process);
     process_status status = process->status;
     if (end == PROCESS_LOST && !status.limit) {
         snprintf(status.notice, sizeof status.notice, "%s", process->sandbox->ending);
-    } else if (!status.limit && sandbox_denials_locked(process->sandbox, NULL) > process->denials) {
-        sandbox_denials_locked(process->sandbox, status.notice);
     }
     pthread_mutex_unlock(&process->engine->lock);
     status.end = end;

@@ -250,6 +250,13 @@ static int answer_await(box *box, sandbox *sandbox, const process_spec *spec, pr
     return spec->terminal ? terminal_adopt(process, &reply, error) : 0;
 }
 
+void command_audit(box *box, const process *process, const char *event, cubby_text command) {
+    cubby_text shown = cubby_text_head_bytes(command, AUDITED_COMMAND_BYTES);
+    engine_audit_take(box, event,
+                      CUBBY_OBJECT_OF({"process", cubby_int(process->id)},
+                                      {"command", cubby_string_text(shown)}));
+}
+
 static void start_audit(box *box, const process_spec *spec, const process *process) {
     if (!box->engine->settings.audit) {
         return;
@@ -262,17 +269,14 @@ static void start_audit(box *box, const process_spec *spec, const process *proce
             cubby_buffer_printf(&command, "%s%s", i ? " " : "", spec->argv[i]);
         }
     }
-    cubby_text shown = command.size ? cubby_buffer_text(&command) : spec->script;
-    engine_audit_take(
-        box, "process_started",
-        CUBBY_OBJECT_OF(
-            {"process", cubby_int(process->id)},
-            {"command", cubby_string_text(cubby_text_head_bytes(shown, AUDITED_COMMAND_BYTES))}));
+    command_audit(box, process, "process_started",
+                  command.size ? cubby_buffer_text(&command) : spec->script);
 }
 
 static int process_launch(box *box, sandbox *sandbox, const process_spec *spec, process *process,
                           cubby_wait wait, cubby_error *error) {
-    process->no_room = box_disk_check(box, wait);
+    /* The limit that this sets would outlast the shortage in a process that serves many calls. */
+    process->no_room = spec->background ? LIMIT_NONE : box_disk_check(box, wait);
     {
         CUBBY_CLEANUP(request_clear) request request = {0};
         CUBBY_TRY(request_fill(&request, box, spec, process, error));

@@ -74,6 +74,10 @@ static bool is_suspect_locked(const box *box, int64_t free_bytes) {
                                         free_bytes < box->engine->settings.min_free_disk_bytes);
 }
 
+static bool may_have_changed(const box *box) {
+    return box->phase == BOX_WARM && (box->disk.stale || box->process_count > 0);
+}
+
 limit box_disk_check(box *box, cubby_wait wait) {
     engine *engine = box->engine;
     int64_t free_bytes = engine_free_disk_bytes(engine);
@@ -83,7 +87,7 @@ limit box_disk_check(box *box, cubby_wait wait) {
             box->disk.free_bytes = free_bytes;
         }
         if (box->size_bytes <= box->limits.disk_bytes &&
-            !(box->disk.stale && is_suspect_locked(box, free_bytes))) {
+            !(may_have_changed(box) && is_suspect_locked(box, free_bytes))) {
             return limit_passed_locked(box, free_bytes);
         }
     }
@@ -92,8 +96,14 @@ limit box_disk_check(box *box, cubby_wait wait) {
     return limit_passed_locked(box, free_bytes);
 }
 
-static bool may_have_changed(const box *box) {
-    return box->phase == BOX_WARM && (box->disk.stale || box->process_count > 0);
+int box_check_room(box *box, cubby_wait wait, cubby_error *error) {
+    limit passed = box_disk_check(box, wait);
+    if (!passed) {
+        return 0;
+    }
+    CUBBY_LOCK(&box->engine->lock);
+    limit_describe(box, passed, box->last_error);
+    return cubby_fail(error, CUBBY_LIMIT, "%s", box->last_error);
 }
 
 int64_t quota_step(engine *engine) {

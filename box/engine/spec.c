@@ -66,6 +66,7 @@ static int network_check(const char *key, const cubby_value *value, cubby_error 
 static const struct {
     const char *key;
     int (*check)(const char *key, const cubby_value *value, cubby_error *error); /* Or NULL. */
+    bool is_prefix;
 } keys[] = {
     {"memory_bytes", number_check},
     {"max_processes", number_check},
@@ -77,20 +78,21 @@ static const struct {
     {"env", variables_check},
     {"network", network_check},
     {"notes", NULL},
+    {"had_", NULL, true},
 };
 
 static int change_apply(cubby_value *spec, cubby_text key, const cubby_value *value,
                         cubby_error *error) {
     for (size_t i = 0; i < CUBBY_COUNT(keys); i++) {
-        if (!cubby_text_equals(key, keys[i].key)) {
+        if (!(keys[i].is_prefix ? cubby_text_starts_with : cubby_text_equals)(key, keys[i].key)) {
             continue;
         }
         if (cubby_value_is(value, CUBBY_NULL)) {
-            cubby_object_remove(spec, keys[i].key);
+            cubby_object_remove(spec, key.data);
             return 0;
         }
         CUBBY_TRY(keys[i].check ? keys[i].check(keys[i].key, value, error) : 0);
-        cubby_object_set_take(spec, keys[i].key, cubby_value_ref(value));
+        cubby_object_set_text_take(spec, key, cubby_value_ref(value));
         return 0;
     }
     return cubby_fail(error, CUBBY_INVALID, "a box has no setting \"%.*s\"",
