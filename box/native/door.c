@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/queue.h>
@@ -18,6 +19,8 @@
 #define SWEEP_MS 60000
 #define PROCESS_PATIENCE_MS 600000
 #define QUIET_LINGER_MS 1000
+#define DRAIN_STEP_MS 20
+#define LAST_ANSWERS_MS 500
 
 /* A connection to the Unix socket. */
 typedef struct guest {
@@ -33,6 +36,7 @@ struct native_door {
     char authorization[sizeof "Bearer " + OWNER_TOKEN_SIZE];
     int listen_fd;
     cubby_cancel *closed;
+    atomic_int calls;
 
     /* The accepting thread's own. */
     pthread_t acceptor;
@@ -73,8 +77,8 @@ static int send_item(void *user, const cubby_value *item, cubby_error *error) {
     return rpc_request_send(answer->request, wrapped, answer->wait, error);
 }
 
-static int serve_request(void *user, rpc_request *request, cubby_value **reply,
-                         cubby_error *error) {
+static int run_request(const native_session *session, rpc_request *request, cubby_value **reply,
+                       cubby_error *error) {
     const native_action *action = NULL;
     CUBBY_TRY(native_action_find(rpc_request_action(request), &action, error));
     int64_t timeout_ms = cubby_get_int(rpc_request_context(request), "timeout_ms", -1);
@@ -82,7 +86,7 @@ static int serve_request(void *user, rpc_request *request, cubby_value **reply,
     if (timeout_ms >= 0 && timeout_ms < INT_MAX) {
         answer.wait = cubby_wait_within(answer.wait, timeout_ms);
     }
-    native_request asked = {user, rpc_request_data(request), answer.wait, send_item, &answer};
+    native_request asked = {session, rpc_request_data(request), answer.wait, send_item, &answer};
     if (!(action->traits & ACTION_STREAMS)) {
         return native_run(action, asked, reply, error);
     }
@@ -91,6 +95,20 @@ static int serve_request(void *user, rpc_request *request, cubby_value **reply,
     CUBBY_TRY(native_run(action, asked, &result, error));
     CUBBY_AUTO_VALUE cubby_value *last = CUBBY_OBJECT_OF({"reply", CUBBY_MOVE(result)});
     return rpc_request_send(request, last, answer.wait, error);
+}
+
+typedef struct connection {
+    native_door *door;
+    native_session session;
+} connection;
+
+static int serve_request(void *user, rpc_request *request, cubby_value **reply,
+                         cubby_error *error) {
+    const connection *connection = user;
+    atomic_fetch_add(&connection->door->calls, 1);
+    int result = run_request(&connection->session, request, reply, error);
+    atomic_fetch_sub(&connection->door->calls, 1);
+    return result;
 }
 
 static void await_any(cubby_cancel *first, cubby_cancel *second, cubby_cancel *third) {
@@ -107,16 +125,17 @@ static void await_any(cubby_cancel *first, cubby_cancel *second, cubby_cancel *t
 
 static void serve_take(native_door *door, websocket *socket, const char *only_door,
                        cubby_cancel *stop) {
-    native_session session = {&door->service, only_door, upload_table_new()};
-    rpc_options options = {.handler = serve_request, .user = &session, .carry_codes = true};
+    connection connection = {door, {&door->service, only_door, upload_table_new()}};
+    rpc_options options = {.handler = serve_request, .user = &connection, .carry_codes = true};
     rpc *link = NULL;
-    if (!session.uploads) {
+    if (!connection.session.uploads) {
         websocket_free(socket);
     } else if (rpc_open_take(socket, &options, &link, NULL) == 0) {
         await_any(rpc_ended(link), door->closed, stop);
+        (void)rpc_drain(link, cubby_wait_for(LAST_ANSWERS_MS), NULL);
         rpc_free(link);
     }
-    upload_table_free(session.uploads);
+    upload_table_free(connection.session.uploads);
 }
 
 void native_door_serve_take(native_door *door, websocket *socket, const char *only_door,
@@ -274,6 +293,17 @@ int native_door_open(engine *engine, const char *state_dir, native_door **opened
     }
     *opened = CUBBY_MOVE(door);
     return 0;
+}
+
+void native_door_drain(native_door *door, cubby_wait wait) {
+    /* A process that has just ended still counts, so that its caller can fetch the status. */
+    while (atomic_load(&door->calls) > 0 ||
+           process_table_active(door->service.processes, cubby_now_ms() - LAST_ANSWERS_MS)) {
+        if (cubby_wait_sleep(wait, DRAIN_STEP_MS, "calls", NULL) < 0) {
+            break;
+        }
+    }
+    cubby_cancel_set(door->closed);
 }
 
 /* Gives whether the last client has left, and if so lets no other in. */

@@ -15,6 +15,10 @@ typedef struct native_door native_door;
 int native_door_open(engine *engine, const char *state_dir, native_door **opened,
                      cubby_error *error);
 
+/* Blocks until no call is in flight and no process that it started runs, or the wait ends; then
+ * ends the connections, and every later one at once. An idle client does not hold it up. */
+void native_door_drain(native_door *door, cubby_wait wait);
+
 /* Serves on until no client is left or the wait ends, then ends the connections and the processes
  * that they started. Calls to native_door_serve_take() return; make no new one. */
 void native_door_close(native_door *door, cubby_wait wait);

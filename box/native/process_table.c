@@ -103,6 +103,18 @@ void process_table_sweep(process_table *table, int64_t before_ms) {
     }
 }
 
+bool process_table_active(process_table *table, int64_t since_ms) {
+    CUBBY_LOCK(&table->mutex);
+    process_entry *entry;
+    LIST_FOREACH(entry, &table->entries, next) {
+        if (!entry->process || entry->used_ms >= since_ms ||
+            process_inspect(entry->process).end == PROCESS_RUNNING) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static int make_key(process_entry *entry, const box *box, const char *id, cubby_error *error) {
     if (strlen(id) > MAX_ID_BYTES) {
         return cubby_fail(error, CUBBY_INVALID, "an id has at most %d bytes", MAX_ID_BYTES);

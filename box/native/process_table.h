@@ -14,6 +14,9 @@ void process_table_free(process_table *table);
 /* Forgets the processes that no call has named since `before_ms`. */
 void process_table_sweep(process_table *table, int64_t before_ms);
 
+/* Whether a process runs, or a call has named one since `since_ms`. */
+bool process_table_active(process_table *table, int64_t since_ms);
+
 /* Gives 1 if it started the process, and 0 if the id was known. */
 int process_table_start(process_table *table, box *box, const char *id, const process_spec *spec,
                         cubby_wait wait, cubby_error *error);

@@ -1,0 +1,11 @@
+/* Text from a box or a peer, made safe to show on a terminal. Any thread. */
+#ifndef TOOLS_CLI_TERMINAL_TEXT_H
+#define TOOLS_CLI_TERMINAL_TEXT_H
+
+#include <cubby/buffer.h>
+
+/* Appends text with broken UTF-8 replaced, and with control characters and those that reorder a
+ * line written as escapes. `keep_lines` spares newlines and tabs. */
+void terminal_text_append(cubby_buffer *out, cubby_text text, bool keep_lines);
+
+#endif
