@@ -46,7 +46,7 @@ def unify(labels: list[str]) -> list[str]:
 
 
 def rank(table: Table) -> tuple[str, Bars]:
-    """A title, and the last numeric column's largest totals, by the text column that groups best."""
+    """A title, and the last numeric column's largest totals by the best grouping column."""
     measure, values = list(table.numbers.items())[-1]
     labels = {name: unify(cells) for name, cells in table.texts.items()}
     choices = {name: cells for name, cells in labels.items() if len(set(cells)) > 1}

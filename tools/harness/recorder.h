@@ -24,22 +24,22 @@ typedef struct recorder {
 } recorder;
 
 /* Clear it even after a failure, and only when its turn is freed. */
-int recorder_init(recorder *recorder, const cubby_value *replies, const cubby_value *faults,
+int recorder_init(recorder *self, const cubby_value *replies, const cubby_value *faults,
                   const cubby_value *scope, cubby_error *error);
-void recorder_clear(recorder *recorder);
+void recorder_clear(recorder *self);
 
 /* For a host whose turns each have a recorder as their `user`. */
 host_observer recorder_observe;
 host_interceptor recorder_intercept;
 
 /* A new object: the recorder's scope with the turn's facts so far. */
-cubby_value *recorder_scope(const recorder *recorder, host_turn *turn);
+cubby_value *recorder_scope(const recorder *self, host_turn *turn);
 
 /* Blocks until something in the timeline matches. Fails if the turn ends without. */
-int recorder_await(recorder *recorder, const cubby_value *pattern, cubby_wait wait,
+int recorder_await(recorder *self, const cubby_value *pattern, cubby_wait wait,
                    cubby_error *error);
 
 /* Sets events, dropped, calls, requests, tools and results in `observed`; or gives the mistake. */
-int recorder_report(recorder *recorder, cubby_value *observed, cubby_error *error);
+int recorder_report(recorder *self, cubby_value *observed, cubby_error *error);
 
 #endif

@@ -30,10 +30,10 @@ typedef struct stage {
 bool stage_play(const stage_options *options);
 
 /* A new object: what any step's placeholders can name. */
-cubby_value *stage_scope(const stage *stage);
+cubby_value *stage_scope(const stage *self);
 
 /* Fills the pattern and compares each of its keys. CUBBY_INVALID with the report added to. */
-int stage_expect(stage *stage, const cubby_value *pattern, const cubby_value *scope,
+int stage_expect(stage *self, const cubby_value *pattern, const cubby_value *scope,
                  const cubby_value *observed, cubby_error *error);
 
 #endif

@@ -5,6 +5,6 @@
 #include "tools/harness/stage.h"
 
 /* Plays an array of turns side by side, adds them to the stage's, and checks what each expects. */
-int turns_play(stage *stage, const cubby_value *turns, cubby_error *error);
+int turns_play(stage *self, const cubby_value *steps, cubby_error *error);
 
 #endif

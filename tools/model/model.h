@@ -15,7 +15,7 @@ typedef struct model_server {
 } model_server;
 
 /* Copies the settings and connects to nothing yet. CUBBY_INVALID for a bad URL or key. */
-int model_open_server(const model_server *server, model **opened, cubby_error *error);
+int model_open_server(const model_server *settings, model **opened, cubby_error *error);
 
 /* A script plays the model, one reply a call; docs/testing.md has the format. */
 int model_open_script(const char *path, model **opened, cubby_error *error);
@@ -24,7 +24,7 @@ int model_open_script(const char *path, model **opened, cubby_error *error);
 int model_open_replies(const cubby_value *replies, model **opened, cubby_error *error);
 
 /* No call may be running. Takes NULL. */
-void model_close(model *model);
+void model_close(model *self);
 
 typedef struct model_call {
     /* As the plugin sent it: {llm_model_uuid, messages, funcs, extra_args, reasoning_level,
@@ -47,11 +47,11 @@ typedef int (*model_sink)(void *user, const cubby_value *item, cubby_error *erro
  * (the key), CUBBY_TOO_LARGE (the message then starts "Context length exceeded", if that is the
  * cause), CUBBY_INVALID (a malformed request or reply) or CUBBY_REMOTE. Pass the message on to
  * the plugin as it is. */
-int model_stream(model *model, const model_call *call, model_sink sink, void *user,
+int model_stream(model *self, const model_call *call, model_sink sink, void *user,
                  cubby_error *error);
 
 /* Gives invoke_llm's reply: {message, usage?}. */
-int model_invoke(model *model, const model_call *call, cubby_value **reply, cubby_error *error);
+int model_invoke(model *self, const model_call *call, cubby_value **reply, cubby_error *error);
 
 /* count_tokens' answer for a request's `messages` and `funcs`, by estimate. */
 int64_t model_count_tokens(const cubby_value *request);
