@@ -43,10 +43,16 @@ typedef struct door {
     const char *name;
     const door_route *routes;
 
+    /* Adds a line to `problems` for each of its settings that is bad. May be NULL. */
+    void (*check)(const service_settings *settings, cubby_value *problems);
+
     /* Each may be NULL. Without `open`, the state is the door_context. Opening must be quick,
      * since it delays the start. `close` comes after the last handler has returned. */
     int (*open)(const door_context *context, void **state, cubby_error *error);
     void (*close)(void *state);
+
+    /* Called once `draining` is set, to see out work that no handler stands for. May be NULL. */
+    void (*drain)(void *state, cubby_wait wait);
 
     /* Appends the token that a request carries. NULL is door_bearer_token. */
     void (*find_token)(const door_request *request, cubby_buffer *token);

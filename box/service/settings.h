@@ -7,8 +7,8 @@
 typedef struct service_settings {
     engine_settings engine;
 
-    const char *listen;  /* HOST:PORT or unix:PATH. */
-    const char *network; /* The most that a client's box may reach, for proxy_policy_parse(). */
+    const char *listen;         /* HOST:PORT or unix:PATH. */
+    const cubby_value *network; /* The proxy policy of a box whose client asks to be online. */
 
     int64_t max_connections;   /* That have shown a token. */
     int64_t max_calls;         /* In flight on one connection. */

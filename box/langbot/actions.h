@@ -1,0 +1,25 @@
+/* The actions of LangBot's Box protocol. */
+#ifndef BOX_LANGBOT_ACTIONS_H
+#define BOX_LANGBOT_ACTIONS_H
+
+#include "box/langbot/managed.h"
+#include "box/service/door.h"
+#include "sdk/net/rpc.h"
+
+#define LANGBOT_INSTANCE_SIZE 129
+
+/* The door's state. */
+typedef struct langbot {
+    const door_context *context;
+    workspace_context workspaces;
+    sessions *sessions;
+    managed_table *processes;
+
+    pthread_mutex_t mutex;
+    char instance[LANGBOT_INSTANCE_SIZE]; /* The first that connected. Constant from then on. */
+} langbot;
+
+/* An rpc_handler, given a langbot whose instance is set. */
+int actions_serve(void *user, rpc_request *request, cubby_value **reply, cubby_error *error);
+
+#endif

@@ -1,0 +1,100 @@
+/* A BoxSpec as a process of the engine's, and its end as LangBot's result. */
+#include "box/langbot/command.h"
+
+/* As JSON, both streams fit one message, and stdout fits a 10 MiB file in base64. */
+enum {
+    MAX_STDOUT_BYTES = 15000000,
+    MAX_STDERR_BYTES = 1 << 20,
+    MAX_NOTES_BYTES = 8192,
+    START_TIMEOUT_MS = 60000,
+};
+
+int command_start(session *one, process_spec spec, const cubby_value *extra_mounts,
+                  cubby_buffer *notes, cubby_wait wait, process **started, cubby_error *error) {
+    wait = cubby_wait_within(wait, START_TIMEOUT_MS);
+    CUBBY_AUTO_BUFFER cubby_buffer unwanted = cubby_buffer_init(MAX_NOTES_BYTES);
+    AUTO_MOUNT_LIST mount_list extra = {0};
+    CUBBY_TRY(workspace_open_mounts(one->workspace, one->box, extra_mounts, &extra, wait, error));
+    CUBBY_TRY(workspace_prepare(one->workspace, one->box, spec.script, cubby_text_of(spec.workdir),
+                                notes ? notes : &unwanted, wait, error));
+    spec.mounts = extra.mounts;
+    spec.mount_count = extra.count;
+    spec.make_workdir = true;
+    AUTO_PROCESS process *running = NULL;
+    CUBBY_TRY(process_start(one->box, &spec, wait, &running, error));
+    if (session_check(one, error) < 0) {
+        process_kill(running);
+        return error->code;
+    }
+    *started = CUBBY_MOVE(running);
+    return 0;
+}
+
+static cubby_value *output_of(process *ended, process_stream stream, size_t max_bytes) {
+    CUBBY_AUTO_BUFFER cubby_buffer kept = cubby_buffer_init(max_bytes);
+    uint64_t offset = 0;
+    process_read(ended, stream, &offset, max_bytes, &kept);
+    return wire_output(cubby_buffer_text(&kept), process_inspect(ended).written[stream], max_bytes);
+}
+
+static cubby_value *errors_with_notes(process *ended, cubby_text notes) {
+    CUBBY_AUTO_VALUE cubby_value *errors = output_of(ended, PROCESS_STDERR, MAX_STDERR_BYTES);
+    CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
+    cubby_buffer_append_text(&text, cubby_as_text(errors));
+    cubby_buffer_append_text(&text, text.size > 0 ? notes : cubby_text_trim(notes));
+    return cubby_string_take(&text);
+}
+
+static int run_to_end(session *one, const cubby_value *spec, cubby_buffer *notes, cubby_wait wait,
+                      process **ended, cubby_error *error) {
+    process_spec asked = {
+        .script = cubby_get_text(spec, "cmd"),
+        .workdir = cubby_get_string(spec, "workdir", NULL),
+        .env = cubby_get(spec, "env"),
+        .timeout_ms = cubby_get_int(spec, "timeout_sec", 0) * 1000,
+        .head_bytes = MAX_STDOUT_BYTES,
+        .tail_bytes = 1,
+    };
+    CUBBY_TRY(command_start(one, asked, cubby_get(spec, "extra_mounts"), notes, wait, ended, error));
+    if (process_wait(*ended, wait, error) < 0) {
+        process_kill(*ended);
+        return error->code;
+    }
+    workspace_settle(one->workspace, one->box, notes, cubby_wait_within(wait, START_TIMEOUT_MS));
+    return 0;
+}
+
+int command_run(session *one, const cubby_value *spec, cubby_wait wait, cubby_value **result,
+                cubby_error *error) {
+    CUBBY_AUTO_BUFFER cubby_buffer notes = cubby_buffer_init(MAX_NOTES_BYTES);
+    AUTO_PROCESS process *ended = NULL;
+    session_count_commands(one, 1);
+    int outcome = run_to_end(one, spec, &notes, wait, &ended, error);
+    session_count_commands(one, -1);
+    CUBBY_TRY(outcome);
+
+    process_status status = process_inspect(ended);
+    if (status.end == PROCESS_LOST) {
+        CUBBY_TRY(session_check(one, error));
+        return cubby_fail(error, CUBBY_DISCONNECTED,
+                          "the command was cut short, and its box's processes are lost; the files "
+                          "in /workspace are kept: %s",
+                          status.notice);
+    }
+    if (status.notice[0]) {
+        cubby_buffer_printf(&notes, "\ncubby: %s", status.notice);
+    }
+    bool timed_out = status.end == PROCESS_TIMED_OUT;
+    if (timed_out) {
+        cubby_buffer_printf(&notes, "\ncubby: the command timed out after %lld seconds",
+                            (long long)cubby_get_int(spec, "timeout_sec", 0));
+    }
+    *result = CUBBY_OBJECT_OF(
+        {"session_id", cubby_string(one->id)}, {"backend_name", cubby_string(WIRE_BACKEND)},
+        {"status", cubby_string(timed_out ? "timed_out" : "completed")},
+        {"exit_code", timed_out ? cubby_null() : cubby_int(status.exit_code)},
+        {"stdout", output_of(ended, PROCESS_STDOUT, MAX_STDOUT_BYTES)},
+        {"stderr", errors_with_notes(ended, cubby_buffer_text(&notes))},
+        {"duration_ms", cubby_int(status.duration_ms)});
+    return 0;
+}

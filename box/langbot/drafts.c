@@ -1,0 +1,77 @@
+/* Copies skill drafts from a private workspace to LangBot's folder, and takes them back. */
+#include "box/langbot/drafts.h"
+
+#include "box/langbot/listing.h"
+#include "box/langbot/roots.h"
+#include "box/tree/walk.h"
+
+#include <fcntl.h>
+
+enum {
+    MAX_DRAFTS = 16,
+    MAX_DRAFT_BYTES = 32 << 20,
+};
+
+/* Tells one copy from the next at the same name; 0 if there is none. */
+static int64_t stamp_of(int drafts_fd, const char *name) {
+    struct stat status;
+    if (fstatat(drafts_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
+        return 0;
+    }
+    return ((int64_t)status.st_ctim.tv_sec * 1000000000 + status.st_ctim.tv_nsec) ^
+           (int64_t)status.st_ino;
+}
+
+void drafts_withdraw(int host_fd, cubby_value *copied, cubby_wait wait) {
+    CUBBY_AUTO_CLOSE int drafts = listing_open(host_fd, DRAFTS_FOLDER);
+    while (cubby_count(copied) > 0) {
+        const char *name = cubby_key_at(copied, 0).data;
+        if (stamp_of(drafts, name) == cubby_as_int(cubby_at(copied, 0), 0)) {
+            tree_remove(drafts, name, wait, NULL);
+        }
+        cubby_object_remove(copied, name);
+    }
+}
+
+static int copy_draft(int draft_fd, int host_fd, const char *name, cubby_value *copied,
+                      cubby_wait wait, cubby_error *error) {
+    CUBBY_AUTO_CLOSE int drafts = roots_make_folder(host_fd, DRAFTS_FOLDER, 0700);
+    if (drafts >= 0) {
+        CUBBY_TRY(tree_remove(drafts, name, wait, error));
+    }
+    CUBBY_AUTO_CLOSE int copy = drafts < 0 ? -1 : roots_make_folder(drafts, name, 0700);
+    struct stat status;
+    if (copy < 0 || fstat(copy, &status) < 0) {
+        return cubby_fail_errno(error, "cannot make its folder");
+    }
+    tree_target target = {copy, status.st_uid, status.st_gid, MAX_DRAFT_BYTES};
+    if (tree_copy(draft_fd, &target, wait, error) < 0) {
+        tree_remove(drafts, name, cubby_wait_forever(), NULL);
+        return error->code;
+    }
+    cubby_object_set_take(copied, name, cubby_int(stamp_of(drafts, name)));
+    return 0;
+}
+
+int drafts_copy(box *home, int host_fd, cubby_value *copied, cubby_wait wait, cubby_error *error) {
+    drafts_withdraw(host_fd, copied, wait);
+    CUBBY_AUTO_CLOSE int workspace = -1;
+    CUBBY_TRY(box_workspace_open(home, &workspace, error));
+    CUBBY_AUTO_CLOSE int drafts = listing_open(workspace, DRAFTS_FOLDER);
+    CUBBY_AUTO_VALUE cubby_value *names = listing_read(drafts);
+    int result = 0;
+    for (size_t i = 0, tried = 0; i < cubby_count(names) && tried < MAX_DRAFTS; i++) {
+        const char *name = cubby_as_text(cubby_at(names, i)).data;
+        CUBBY_AUTO_CLOSE int draft = listing_open(drafts, name);
+        if (stamp_of(draft, "SKILL.md") == 0) {
+            continue;
+        }
+        tried++;
+        cubby_error failure;
+        if (copy_draft(draft, host_fd, name, copied, wait, &failure) < 0) {
+            result = cubby_fail(error, failure.code, "the draft %s cannot be registered: %s", name,
+                                failure.message);
+        }
+    }
+    return result;
+}

@@ -1,0 +1,370 @@
+/* The table of sessions. Opening and ending one block, so they happen outside the table's lock,
+ * while the session's state keeps others who want the same id waiting. */
+#include "box/langbot/sessions.h"
+
+#include <cubby/encoding.h>
+#include <string.h>
+
+enum {
+    MAX_TENANTS = 100000,
+    STOP_TIMEOUT_MS = 20000,
+};
+
+TAILQ_HEAD(session_list, session);
+
+struct sessions {
+    engine *engine;
+    const workspace_context *workspaces;
+    const cubby_value *network;
+
+    pthread_mutex_t mutex;
+    pthread_cond_t settled;
+    struct session_list list;
+    int64_t count, max_sessions;
+    uint64_t serials;
+    cubby_value *generations; /* By tenant. */
+};
+
+sessions *sessions_new(engine *boxes, const workspace_context *workspaces,
+                       const cubby_value *network) {
+    sessions *table = malloc(sizeof *table);
+    if (table) {
+        *table = (sessions){.engine = boxes,
+                            .workspaces = workspaces,
+                            .network = network,
+                            .max_sessions = SESSIONS_DEFAULT_LIMIT,
+                            .generations = cubby_object()};
+        pthread_mutex_init(&table->mutex, NULL);
+        pthread_cond_init(&table->settled, NULL);
+        TAILQ_INIT(&table->list);
+    }
+    return table;
+}
+
+static void session_free(session *one) {
+    workspace_close(one->workspace);
+    box_clear(&one->box);
+    cubby_value_free(one->settings);
+    cubby_value_free(one->first_mounts);
+    free(one);
+}
+
+static void free_list(struct session_list *list) {
+    for (session *one; (one = TAILQ_FIRST(list));) {
+        TAILQ_REMOVE(list, one, link);
+        session_free(one);
+    }
+}
+
+void sessions_free(sessions *table) {
+    if (table) {
+        free_list(&table->list);
+        cubby_value_free(table->generations);
+        pthread_cond_destroy(&table->settled);
+        pthread_mutex_destroy(&table->mutex);
+        free(table);
+    }
+}
+
+void sessions_set_limit(sessions *table, int64_t max_sessions) {
+    CUBBY_LOCK(&table->mutex);
+    table->max_sessions = max_sessions;
+}
+
+static void unlist(session *one) {
+    TAILQ_REMOVE(&one->table->list, one, link);
+    one->table->count--;
+    one->state = SESSION_CLOSED;
+    pthread_cond_broadcast(&one->table->settled);
+}
+
+/* The engine stops an idle box by its own clock, so this only frees the place. */
+static void forget_idle(sessions *table) {
+    CUBBY_CLEANUP(free_list) struct session_list idle = TAILQ_HEAD_INITIALIZER(idle);
+    int64_t cutoff_ms = cubby_epoch_ms() - (int64_t)SESSION_TTL_SECONDS * 1000;
+    CUBBY_LOCK(&table->mutex);
+    for (session *one = TAILQ_FIRST(&table->list), *next; one; one = next) {
+        next = TAILQ_NEXT(one, link);
+        if (one->users == 0 && one->used_at_ms < cutoff_ms &&
+            !cubby_get_bool(one->settings, "persistent", false)) {
+            unlist(one);
+            TAILQ_INSERT_TAIL(&idle, one, link);
+        }
+    }
+}
+
+session *session_hold(session *one) {
+    CUBBY_LOCK(&one->table->mutex);
+    one->users++;
+    return one;
+}
+
+void session_clear(session **held) {
+    session *one = CUBBY_MOVE(*held);
+    if (!one) {
+        return;
+    }
+    pthread_mutex_lock(&one->table->mutex);
+    one->used_at_ms = cubby_epoch_ms();
+    bool last = --one->users == 0 && one->state == SESSION_CLOSED;
+    pthread_mutex_unlock(&one->table->mutex);
+    if (last) {
+        session_free(one);
+    }
+}
+
+static int check_generation(const sessions *table, const tenant *caller, cubby_error *error) {
+    if (cubby_get_int(table->generations, caller->name, 0) != caller->generation) {
+        return cubby_fail(error, CUBBY_DENIED, "PermissionError: Stale Box placement generation");
+    }
+    return 0;
+}
+
+static bool is_of_tenant(const session *one, const tenant *caller) {
+    return one->tenant.generation == caller->generation &&
+           strcmp(one->tenant.name, caller->name) == 0;
+}
+
+static bool is_superseded(const session *one, const void *user) {
+    const tenant *caller = user;
+    return one->tenant.generation < caller->generation &&
+           strcmp(one->tenant.name, caller->name) == 0;
+}
+
+int sessions_fence(sessions *table, const tenant *caller, bool advance, cubby_error *error) {
+    {
+        CUBBY_LOCK(&table->mutex);
+        int64_t known = cubby_get_int(table->generations, caller->name, 0);
+        if (!advance || caller->generation <= known) {
+            return check_generation(table, caller, error);
+        }
+        if (known == 0 && cubby_count(table->generations) >= MAX_TENANTS) {
+            return cubby_fail(error, CUBBY_LIMIT, "there are already %d Workspaces", MAX_TENANTS);
+        }
+        cubby_object_set_take(table->generations, caller->name, cubby_int(caller->generation));
+    }
+    sessions_end(table, is_superseded, caller);
+    return 0;
+}
+
+/* The session on that box, of any generation. */
+static session *look_up(const sessions *table, const tenant *caller, const char *id) {
+    session *one;
+    TAILQ_FOREACH(one, &table->list, link) {
+        if (strcmp(one->id, id) == 0 && strcmp(one->tenant.name, caller->name) == 0) {
+            break;
+        }
+    }
+    return one;
+}
+
+static cubby_value *box_spec_of(const sessions *table, const cubby_value *settings) {
+    int64_t quota_mb = cubby_get_int(settings, "workspace_quota_mb", 0);
+    int64_t percent = (int64_t)(cubby_as_float(cubby_get(settings, "cpus"), 1) * 100);
+    bool online = cubby_text_equals(cubby_get_text(settings, "network"), "on");
+    return CUBBY_OBJECT_OF(
+        {"memory_bytes", cubby_int(cubby_get_int(settings, "memory_mb", 0) << 20)},
+        {"max_processes", cubby_value_ref(cubby_get(settings, "pids_limit"))},
+        {"cpu_percent", cubby_int(percent > 0 ? percent : 1)},
+        {"disk_bytes", quota_mb > 0 ? cubby_int(quota_mb << 20) : cubby_null()},
+        {"network", cubby_value_ref(online ? table->network : NULL)},
+        {"notes", CUBBY_OBJECT_OF({"settings", cubby_value_ref(settings)})});
+}
+
+/* Opens the workspace and the box. A box that an earlier session left takes the new settings. */
+static int furnish(session *one, cubby_wait wait, cubby_error *error) {
+    sessions *table = one->table;
+    CUBBY_TRY(workspace_open(table->workspaces, one->tenant.name, one->id, one->settings,
+                             &one->workspace, error));
+    CUBBY_AUTO_VALUE cubby_value *spec = box_spec_of(table, one->settings);
+    box_key key = {WIRE_DOOR, one->tenant.name, one->id};
+    CUBBY_TRY(box_open(table->engine, &key, BOX_FIND_OR_CREATE, spec, &one->box, error));
+    CUBBY_AUTO_VALUE cubby_value *found = box_describe(one->box);
+    if (cubby_value_equals(cubby_get_path(found, "spec.notes"), cubby_get(spec, "notes")) &&
+        cubby_value_equals(cubby_get_path(found, "spec.network"), cubby_get(spec, "network"))) {
+        return 0;
+    }
+    CUBBY_TRY(box_update(one->box, spec, error));
+    return box_stop(one->box, wait, error);
+}
+
+static int check_settings(const session *one, const cubby_value *asked, cubby_error *error) {
+    for (size_t i = 0; i < cubby_count(asked); i++) {
+        const char *name = cubby_key_at(asked, i).data;
+        const cubby_value *has = cubby_get(one->settings, name);
+        if (!cubby_value_equals(has, cubby_at(asked, i))) {
+            CUBBY_AUTO_VALUE cubby_value *shown = cubby_json_string(has);
+            return cubby_fail(error, CUBBY_EXISTS,
+                              "BoxSessionConflictError: Box session %s already exists with %s=%s",
+                              one->id, name, cubby_as_string(has, cubby_as_text(shown).data));
+        }
+    }
+    return 0;
+}
+
+/* Holds the open session of that id, or else gives a copy of `wanted` a place, to be furnished. */
+static int find_or_reserve(const session *wanted, cubby_wait wait, session **held,
+                           cubby_error *error) {
+    sessions *table = wanted->table;
+    CUBBY_LOCK(&table->mutex);
+    session *one;
+    for (;;) {
+        CUBBY_TRY(check_generation(table, &wanted->tenant, error));
+        one = look_up(table, &wanted->tenant, wanted->id);
+        if (!one || (one->state == SESSION_OPEN && is_of_tenant(one, &wanted->tenant))) {
+            break;
+        }
+        CUBBY_TRY(cubby_wait_cond(wait, &table->settled, &table->mutex, "the session", error));
+    }
+    if (one) {
+        CUBBY_TRY(check_settings(one, wanted->settings, error));
+        one->users++;
+        *held = one;
+        return 0;
+    }
+    if (table->count >= table->max_sessions) {
+        return cubby_fail(error, CUBBY_BUSY,
+                          "Box session capacity reached (%lld); LangBot's box.limits.max_sessions "
+                          "sets it",
+                          (long long)table->max_sessions);
+    }
+    if (!(one = malloc(sizeof *one))) {
+        return cubby_fail_memory(error);
+    }
+    *one = *wanted;
+    one->settings = cubby_value_ref(wanted->settings);
+    one->first_mounts = cubby_value_ref(wanted->first_mounts);
+    one->serial = ++table->serials;
+    one->created_at_ms = one->used_at_ms = cubby_epoch_ms();
+    TAILQ_INSERT_TAIL(&table->list, one, link);
+    table->count++;
+    *held = one;
+    return 0;
+}
+
+int session_open(sessions *table, const tenant *caller, const cubby_value *spec, cubby_wait wait,
+                 session **held, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *settings = wire_session_settings(spec);
+    CUBBY_AUTO_VALUE cubby_value *mounts = cubby_value_ref(cubby_get(spec, "extra_mounts"));
+    session wanted = {
+        .table = table, .tenant = *caller, .settings = settings, .first_mounts = mounts, .users = 1};
+    CUBBY_TRY(wire_session_id(spec, wanted.id, error));
+    forget_idle(table);
+    AUTO_SESSION session *one = NULL;
+    CUBBY_TRY(find_or_reserve(&wanted, wait, &one, error));
+    if (!one->box) {
+        int result = furnish(one, wait, error);
+        CUBBY_LOCK(&table->mutex);
+        if (result < 0 || check_generation(table, caller, error) < 0) {
+            unlist(one);
+            return error->code;
+        }
+        one->state = SESSION_OPEN;
+        pthread_cond_broadcast(&table->settled);
+    }
+    *held = CUBBY_MOVE(one);
+    return 0;
+}
+
+int session_find(sessions *table, const tenant *caller, const cubby_value *data, session **held,
+                 cubby_error *error) {
+    char id[WIRE_ID_SIZE];
+    CUBBY_TRY(wire_session_id(data, id, error));
+    CUBBY_LOCK(&table->mutex);
+    session *one = look_up(table, caller, id);
+    if (!one || one->state != SESSION_OPEN || !is_of_tenant(one, caller)) {
+        return cubby_fail(error, CUBBY_NOT_FOUND, "BoxSessionNotFoundError: session %s not found",
+                          id);
+    }
+    one->users++;
+    *held = one;
+    return 0;
+}
+
+void session_count_commands(session *one, int change) {
+    CUBBY_LOCK(&one->table->mutex);
+    one->commands += (size_t)change;
+}
+
+int session_check(session *one, cubby_error *error) {
+    CUBBY_LOCK(&one->table->mutex);
+    if (one->state != SESSION_OPEN) {
+        return cubby_fail(error, CUBBY_NOT_FOUND, "BoxSessionNotFoundError: session %s has ended",
+                          one->id);
+    }
+    return 0;
+}
+
+static bool is_this_one(const session *one, const void *user) {
+    return one == user;
+}
+
+void session_end(session *one) {
+    sessions_end(one->table, is_this_one, one);
+}
+
+void sessions_end(sessions *table, bool (*chosen)(const session *one, const void *user),
+                  const void *user) {
+    for (;;) {
+        AUTO_SESSION session *one = NULL;
+        {
+            CUBBY_LOCK(&table->mutex);
+            TAILQ_FOREACH(one, &table->list, link) {
+                if (one->state == SESSION_OPEN && (!chosen || chosen(one, user))) {
+                    break;
+                }
+            }
+            if (!one) {
+                return;
+            }
+            one->state = SESSION_CLOSING;
+            one->users++;
+        }
+        cubby_error error;
+        box_stop(one->box, cubby_wait_for(STOP_TIMEOUT_MS), &error);
+        CUBBY_LOCK(&table->mutex);
+        unlist(one);
+    }
+}
+
+static cubby_value *describe(const session *one) {
+    const char *status = one->state != SESSION_OPEN ? "closing" : one->commands ? "running" : "idle";
+    cubby_value *info = CUBBY_OBJECT_OF(
+        {"session_id", cubby_string(one->id)}, {"backend_name", cubby_string(WIRE_BACKEND)},
+        {"backend_session_id", cubby_string(box_id(one->box))},
+        {"created_at", wire_time(one->created_at_ms)}, {"last_used_at", wire_time(one->used_at_ms)},
+        {"status", cubby_string(status)});
+    cubby_object_merge(info, one->settings);
+    return info;
+}
+
+cubby_value *session_describe(session *one) {
+    CUBBY_LOCK(&one->table->mutex);
+    return describe(one);
+}
+
+cubby_value *sessions_list(sessions *table, const tenant *caller) {
+    forget_idle(table);
+    cubby_value *listed = cubby_array();
+    CUBBY_LOCK(&table->mutex);
+    const session *one;
+    TAILQ_FOREACH(one, &table->list, link) {
+        if (one->state != SESSION_OPENING && is_of_tenant(one, caller)) {
+            cubby_array_push_take(listed, describe(one));
+        }
+    }
+    return listed;
+}
+
+cubby_value *sessions_capacity(sessions *table, const tenant *caller) {
+    forget_idle(table);
+    CUBBY_LOCK(&table->mutex);
+    int64_t used = 0;
+    const session *one;
+    TAILQ_FOREACH(one, &table->list, link) {
+        used += !caller || is_of_tenant(one, caller);
+    }
+    int64_t remaining = table->max_sessions - table->count;
+    return CUBBY_OBJECT_OF({"limit", cubby_int(table->max_sessions)}, {"used", cubby_int(used)},
+                           {"remaining", cubby_int(remaining > 0 ? remaining : 0)});
+}

@@ -1,0 +1,51 @@
+/* What a session sees at /workspace: a chat's private folder, fed from LangBot's inbox, or the
+ * host's folder as it was asked for. Any thread; the calls block. */
+#ifndef BOX_LANGBOT_WORKSPACE_H
+#define BOX_LANGBOT_WORKSPACE_H
+
+#include "box/langbot/inbox.h"
+#include "box/langbot/roots.h"
+
+/* What all workspaces draw on. */
+typedef struct workspace_context {
+    roots *roots;
+    inbox *inbox;
+    bool shared; /* Chats get the host's folder too. */
+} workspace_context;
+
+typedef struct workspace workspace;
+
+/* Checks and makes the host's folder in a session's `settings`. Borrows all its arguments. */
+int workspace_open(const workspace_context *context, const char *tenant_name,
+                   const char *session_id, const cubby_value *settings, workspace **opened,
+                   cubby_error *error);
+void workspace_close(workspace *space);
+
+/* Whether it shows a host folder with the inbox covered. LangBot uncovers it by removing it. */
+bool workspace_covers_inbox(const workspace *space);
+
+/* Readies the box for a process whose command and folder are these. A failure that need not stop
+ * the process, such as an attachment that could not move, is appended to `notes`. */
+int workspace_prepare(workspace *space, box *home, cubby_text command, cubby_text workdir,
+                      cubby_buffer *notes, cubby_wait wait, cubby_error *error);
+
+/* After a command. */
+void workspace_settle(workspace *space, box *home, cubby_buffer *notes, cubby_wait wait);
+
+/* Mounts for one process. */
+typedef struct mount_list {
+    box_mount *mounts;
+    size_t count;
+} mount_list;
+
+#define AUTO_MOUNT_LIST CUBBY_CLEANUP(mount_list_clear)
+void mount_list_clear(mount_list *list);
+
+/* Opens a spec's `extra_mounts`, whose paths the list borrows. */
+int workspace_open_mounts(const workspace *space, const box *home, const cubby_value *asked,
+                          mount_list *list, cubby_wait wait, cubby_error *error);
+
+/* Saves every tenant's unclaimed attachments from LangBot's clean-up. */
+void workspace_hold_inboxes(const workspace_context *context, cubby_wait wait);
+
+#endif
