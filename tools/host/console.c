@@ -219,6 +219,16 @@ static bool deliver_waiting(console *console) {
     return false;
 }
 
+static bool has_undelivered(const cubby_value *outcome) {
+    const cubby_value *files = cubby_get(outcome, "files");
+    for (size_t i = 0; i < cubby_count(files); i++) {
+        if (cubby_get(cubby_at(files, i), "error")) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Steering that came too late for the run gets the next turn, unless the user stopped this one. */
 static void finish_turn(console *console) {
     CUBBY_AUTO_VALUE cubby_value *outcome = NULL;
@@ -230,7 +240,7 @@ static void finish_turn(console *console) {
     host_turn_free(CUBBY_MOVE(console->turn));
     console->stopping = false;
     console->failed |= outcome_failed(outcome) && !console->terminal;
-    console->files_wait = !deliver_waiting(console);
+    console->files_wait = has_undelivered(outcome) || !deliver_waiting(console);
 }
 
 /* The first signal asks the run to stop, and the second does not wait for it. */

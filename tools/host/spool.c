@@ -13,6 +13,7 @@
 #include "tools/host/host.h"
 
 #include <cubby/encoding.h>
+#include <cubby/log.h>
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -165,10 +166,13 @@ int spool_accept(spool *spool, const cubby_value *files, cubby_error *error) {
                               batch, error);
 }
 
+/* A commit that reports failure may still be found after a restart, unless a later one has been
+ * written over it. The count makes every call a write. */
 static int set_stage(spool *spool, const cubby_value *file, const char *folder, const char *name,
                      cubby_error *error) {
     return database_run_take(spool->database,
-                             "UPDATE deliveries SET folder = ?, staged_as = ? WHERE id = ?",
+                             "UPDATE deliveries SET folder = ?, staged_as = ?, stagings = stagings + 1"
+" WHERE id = ?",
                              CUBBY_ARRAY_OF(cubby_string(folder), cubby_string(name),
                                             cubby_value_ref(cubby_get(file, "id"))),
                              NULL, error);
@@ -182,26 +186,19 @@ static int settle_earlier_try(spool *spool, const cubby_value *row, cubby_value 
     const char *staged_as = cubby_get_string(row, "staged_as", NULL);
     file_name hidden = hidden_name(row);
     CUBBY_AUTO_CLOSE int folder_fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (staged_as && folder_fd < 0 && errno != ENOENT) {
-        return cubby_fail_errno(error, "cannot open %s", folder);
+    struct stat status;
+    bool there = folder_fd >= 0 && fstatat(folder_fd, hidden.text, &status, AT_SYMLINK_NOFOLLOW) == 0;
+    if (staged_as && !there && errno != ENOENT) {
+        return cubby_fail_errno(error, "cannot look into %s", folder);
     }
     /* A folder that has gone may have taken the hidden copy with it: that file is still due. */
-    if (staged_as && folder_fd >= 0) {
-        struct stat status;
-        bool gone = fstatat(folder_fd, hidden.text, &status, AT_SYMLINK_NOFOLLOW) < 0;
-        if (gone && errno != ENOENT) {
-            return cubby_fail_errno(error, "cannot look into %s", folder);
-        }
-        if (gone || status.st_nlink > 1) {
-            unlinkat(folder_fd, hidden.text, 0);
-            *path = cubby_string_printf("%s/%s", folder, staged_as);
-            return sync_folder(folder_fd, folder, error);
-        }
+    if (staged_as && folder_fd >= 0 && (!there || status.st_nlink > 1)) {
+        unlinkat(folder_fd, hidden.text, 0);
+        *path = cubby_string_printf("%s/%s", folder, staged_as);
+        return sync_folder(folder_fd, folder, error);
     }
-    if (staged_as) {
+    if (staged_as || there) {
         CUBBY_TRY(set_stage(spool, row, folder, NULL, error));
-    }
-    if (folder_fd >= 0) {
         unlinkat(folder_fd, hidden.text, 0);
     }
     return strcmp(folder, spool->out_dir) == 0 ? 0
@@ -217,7 +214,7 @@ static int write_hidden_copy(spool *spool, const cubby_value *file, int out_fd,
     cubby_sha256_hex(digest, cubby_buffer_text(&bytes));
     if (!cubby_text_equals(cubby_get_text(file, "sha256"), digest)) {
         return cubby_fail(error, CUBBY_INVALID,
-                          "its copy in the state folder, chat/spool/%s, is damaged", spooled.text);
+                          "its copy in the state folder, chat/spool/%s, is damaged; delete it to give the file up", spooled.text);
     }
     CUBBY_TRY(
         write_synced(out_fd, hidden.text, 0666, cubby_buffer_text(&bytes), spool->out_dir, error));
@@ -259,17 +256,39 @@ static int place_file(spool *spool, const cubby_value *file, cubby_value **path,
                       MAX_NAMESAKES);
 }
 
+/* As when the commit that recorded it reported failure, so that the box kept the file. */
+static bool is_void(spool *spool, const cubby_value *row) {
+    file_name spooled = spooled_name(row);
+    return faccessat(spool->files_fd, spooled.text, F_OK, 0) < 0 && errno == ENOENT;
+}
+
+/* A row that cannot be removed is settled by the next try. */
+static void forget(spool *spool, const cubby_value *row) {
+    if (database_run_take(spool->database, "DELETE FROM deliveries WHERE id = ?",
+                       CUBBY_ARRAY_OF(cubby_value_ref(cubby_get(row, "id"))), NULL, NULL) == 0) {
+        file_name spooled = spooled_name(row);
+        unlinkat(spool->files_fd, spooled.text, 0);
+        unlinkat(spool->files_fd, cubby_get_string(row, "run_id", ""), AT_REMOVEDIR);
+    }
+}
+
 static int deliver_row(spool *spool, const cubby_value *row, bool recovered,
                        spool_reporter reporter, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *path = NULL;
     cubby_error cause = {0};
     int code = settle_earlier_try(spool, row, &path, &cause);
-    if (code == 0 && !path) {
+    if (code == 0 && !path && is_void(spool, row)) {
+cubby_log(CUBBY_LOG_WARNING, "%s will not be delivered: its export failed, or the state folder's copy was deleted", cubby_get_string(row, "name", ""));
+forget(spool, row);
+return 0;
+}
+if (code == 0 && !path) {
         code = place_file(spool, row, &path, &cause);
     }
     CUBBY_AUTO_VALUE cubby_value *record = cubby_value_copy(row);
     cubby_object_remove(record, "spool");
     cubby_object_remove(record, "folder");
+cubby_object_remove(record, "stagings");
     cubby_object_remove(record, "staged_as");
     cubby_object_set_take(record, "recovered", cubby_bool(recovered));
     if (code < 0) {
@@ -280,14 +299,7 @@ static int deliver_row(spool *spool, const cubby_value *row, bool recovered,
     }
     cubby_object_set_take(record, "path", CUBBY_MOVE(path));
     reporter.report(reporter.user, record);
-
-    /* The file has arrived. A row that cannot be removed is settled by the next try. */
-    if (database_run_take(spool->database, "DELETE FROM deliveries WHERE id = ?",
-                          CUBBY_ARRAY_OF(cubby_value_ref(cubby_get(row, "id"))), NULL, NULL) == 0) {
-        file_name spooled = spooled_name(row);
-        unlinkat(spool->files_fd, spooled.text, 0);
-        unlinkat(spool->files_fd, cubby_get_string(row, "run_id", ""), AT_REMOVEDIR);
-    }
+    forget(spool, row);
     return 0;
 }
 
