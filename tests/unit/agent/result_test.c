@@ -1,0 +1,96 @@
+/* What the model and the log get of a tool's result. */
+#include "plugin/tools/result.h"
+
+#include "plugin/context/context.h"
+#include "plugin/context/message.h"
+#include "tests/unit/agent/literal.h"
+
+static struct result shape(const char *json, size_t max_chars, bool in_box) {
+    CUBBY_AUTO_VALUE cubby_value *given = literal(json);
+    CUBBY_AUTO_VALUE cubby_value *guidance = literal("{'sandbox_outbox': '/out'}");
+    return result_shape(given, max_chars, in_box ? guidance : NULL);
+}
+
+static void results_within_the_limit_go_whole(void **state) {
+    (void)state;
+    static const struct {
+        const char *given;
+        size_t max_chars;
+        bool in_box;
+        const char *text, *event;
+    } rows[] = {
+        {"'季度📊'", 3, false, "季度📊", "{'value': '季度📊'}"},
+        {"[{'type':'text','text':'a'},{'type':'text','text':'b'}]", 3, false, "a\nb",
+         "{'value': [{'type':'text','text':'a'},{'type':'text','text':'b'}]}"},
+        {"[]", 9, false, "[]", "{'value': []}"},
+        {"null", 9, false, "null", "{'value': null}"},
+        {"{'a': '季', 'terminate': true}", 9, false, "{\"a\":\"季\"}", "{'a': '季'}"},
+        {"{'images': [1]}", 99, false, "{\"images\":[1]}", "{'images': [1]}"},
+        {"7", 12, true, "{\"result\":7,\"sandbox_outbox\":\"/out\"}",
+         "{'result': 7, 'sandbox_outbox': '/out'}"},
+        {"{'sandbox_outbox': '/forged'}", 2, true, "{\"sandbox_outbox\":\"/out\"}",
+         "{'sandbox_outbox': '/out'}"},
+    };
+    for (size_t i = 0; i < CUBBY_COUNT(rows); i++) {
+        AUTO_RESULT struct result result = shape(rows[i].given, rows[i].max_chars, rows[i].in_box);
+        assert_string_equal(cubby_as_text(result.text).data, rows[i].text);
+        expect_json(result.event, rows[i].event);
+        assert_int_equal(result.terminate, strstr(rows[i].given, "terminate") != NULL);
+    }
+}
+
+static void a_cut_keeps_counts_files_and_guidance(void **state) {
+    (void)state;
+    AUTO_RESULT struct result result = shape(
+        "{'📊': 1, 'files': [{'path': '/a', 'size': 2, 'content': 'x'}], 'other': {'path': '/b'}}", 3,
+        true);
+    expect_json(result.event, "{'type': 'langbot_tool_result_preview', 'truncated': true,"
+                              "'original_chars': 76, 'preview': '{\\'📊', 'sandbox_outbox': '/out',"
+                              "'file_refs': [{'path': '/a', 'size': 2}]}");
+    assert_string_equal(cubby_as_text(result.text).data,
+                        "{\"📊\n[Result cut: these are the first 3 of 76 characters.]\n"
+                        "{\"file_refs\":[{\"path\":\"/a\",\"size\":2}],\"sandbox_outbox\":\"/out\"}");
+}
+
+static void file_refs_are_bounded_in_depth_and_number(void **state) {
+    (void)state;
+    AUTO_RESULT struct result deep = shape("[[[[[[{'path': '/six'}, [{'path': '/seven'}]]]]]]]", 1, false);
+    expect_json(cubby_get(deep.event, "file_refs"), "[{'path': '/six'}]");
+    CUBBY_AUTO_VALUE cubby_value *files = cubby_array();
+    for (int i = 0; i < 30; i++) {
+        cubby_array_push_take(files, literal("{'path': '/a'}"));
+    }
+    AUTO_RESULT struct result many = result_shape(files, 1, NULL);
+    assert_int_equal(cubby_count(cubby_get(many.event, "file_refs")), 20);
+}
+
+static void sandbox_images_leave_the_text(void **state) {
+    (void)state;
+    CUBBY_AUTO_VALUE cubby_value *guidance = literal("{'sandbox_outbox': '/out'}");
+    CUBBY_AUTO_VALUE cubby_value *given = CUBBY_OBJECT_OF(
+        {"images", CUBBY_ARRAY_OF(literal("{'mime_type': 'image/png', 'data': 'QQ=='}"),
+                                  literal("{'mime_type': 'text/html', 'data': 'QQ=='}"),
+                                  CUBBY_OBJECT_OF({"mime_type", cubby_string("image/gif")},
+                                                  {"data", cubby_bytes("B", 1)}))});
+    AUTO_RESULT struct result result = result_shape(given, 2, guidance);
+    expect_json(result.event, "{'sandbox_outbox': '/out'}");
+    expect_json(result.images, "[{'type':'image_base64','image_base64':'data:image/png;base64,QQ=='},"
+                               "{'type':'image_base64','image_base64':'data:image/gif;base64,Qg=='}]");
+
+    AUTO_CONTEXT struct context context = context_init();
+    for (int i = 0; i < 5; i++) {
+        context_add_images(&context, result.images);
+    }
+    assert_false(part_is_image(cubby_at(cubby_get(entry_message(context.turn, 0), "content"), 2)));
+    assert_true(part_is_image(cubby_at(cubby_get(entry_message(context.turn, 1), "content"), 1)));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(results_within_the_limit_go_whole),
+        cmocka_unit_test(a_cut_keeps_counts_files_and_guidance),
+        cmocka_unit_test(file_refs_are_bounded_in_depth_and_number),
+        cmocka_unit_test(sandbox_images_leave_the_text),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
