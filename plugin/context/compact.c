@@ -240,6 +240,9 @@ struct compaction compact(struct context *context, const struct compactor *compa
     }
     for (int pass = 1; pass <= MAX_PASSES; pass++) {
         squeeze(&plan);
+        if (excess_of(&plan) > 0) {
+            break; /* Nothing is left to take. */
+        }
         CUBBY_AUTO_VALUE cubby_value *messages = context_messages(context);
         tokens = compactor->count(compactor->state, messages);
         if (tokens <= compactor->max_tokens) {

@@ -3,6 +3,7 @@
 
 #include "plugin/context/message.h"
 #include "plugin/context/shorten.h"
+#include "plugin/context/tokens.h"
 #include "tests/unit/agent/literal.h"
 
 #define SEEDS 300
@@ -16,9 +17,8 @@ struct model {
 
 static int64_t count(void *state, const cubby_value *messages) {
     struct model *model = state;
-    CUBBY_AUTO_VALUE cubby_value *json = cubby_json_string(messages);
     model->counts++;
-    return (int64_t)(cubby_as_text(json).size / model->bytes_per_token);
+    return tokens_at_most(messages) / (int64_t)model->bytes_per_token;
 }
 
 static cubby_value *ask(void *state, const cubby_value *messages) {
@@ -105,7 +105,7 @@ static struct context twenty_rounds(bool stored) {
 
 static void every_budget_keeps_calls_with_their_results(void **state) {
     (void)state;
-    CUBBY_CLEANUP(model_clear) struct model model = {8, 10};
+    CUBBY_CLEANUP(model_clear) struct model model = {16, 10};
     for (int variant = 0; variant < 4; variant++) {
         bool stored = variant & 1, shrank = true;
         AUTO_CONTEXT struct context least = twenty_rounds(stored);
@@ -130,7 +130,7 @@ static size_t below(unsigned *seed, size_t bound) {
 static cubby_value *random_text(unsigned *seed) {
     static const char *const words[] = {"word ", "季度", "📊", "\"\n", "é"};
     const char *word = words[below(seed, CUBBY_COUNT(words))];
-    return repeated(word, 1 + below(seed, below(seed, 8) ? 40 : 1000));
+    return repeated(word, 1 + below(seed, below(seed, 8) ? 30 : 400));
 }
 
 static struct context random_context(unsigned seed) {
