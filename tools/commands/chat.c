@@ -117,7 +117,8 @@ static int hold_chat(const chat_options *options, const engine_settings *engine,
     CUBBY_AUTO_VALUE cubby_value *attachments = cubby_array();
     CUBBY_CLEANUP(model_clear) model *model = NULL;
     if (network_flags_policy(options->network, options->network_rules, &network, &error) < 0 ||
-        engine_settings_check(engine, &error) < 0 || proxy_settings_check(&engine->proxy, &error) < 0 ||
+        engine_settings_check(engine, &error) < 0 ||
+        proxy_settings_check(&engine->proxy, &error) < 0 ||
         split_settings(options->set, settings, &error) < 0) {
         return command_misuse("%s", error.message);
     }
@@ -164,7 +165,7 @@ static int hold_chat(const chat_options *options, const engine_settings *engine,
 static int run_chat(int argc, char **argv) {
     chat_options options = {.out = "./cubby-out", .chat = "main", .network = "off"};
     setenv("CUBBY_LOG", "warning", 0); /* The chat shows progress in its own way. */
-engine_settings engine = engine_flags_default();
+    engine_settings engine = engine_flags_default();
     flag_group groups[] = {{"Options", chat_flags, &options}, ENGINE_FLAG_GROUPS(&engine)};
     command_line line = {usage, groups, CUBBY_COUNT(groups), 0, 1};
     int status = command_line_parse(&line, argc, argv);

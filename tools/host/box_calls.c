@@ -26,9 +26,12 @@ int turn_bound_box(host_turn *turn, client **boxes, const char **box_id, cubby_e
     return host_boxes(turn->host, cubby_wait_forever(), boxes, error);
 }
 
+/* A trial box would double the time to the first command. The run's own is the trial: see
+ * start_box(). */
 int serve_box_status(host_call *call, cubby_value **reply, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *status = NULL;
-    bool answered = ask_boxes_take(call, "status", cubby_object(), &status, error) == 0;
+    bool answered = ask_boxes_take(call, "status", CUBBY_OBJECT_OF({"check", cubby_bool(false)}),
+                                   &status, error) == 0;
     int64_t limit = cubby_get_int(status, "max_warm", 0), used = cubby_get_int(status, "warm", 0);
     const char *reason = answered ? cubby_get_string(status, "reason", NULL) : error->message;
     *reply = CUBBY_OBJECT_OF({"enabled", cubby_bool(true)},
@@ -117,19 +120,29 @@ static void acquire_by_id(host_call *call, const char *box_id) {
     }
 }
 
+/* Where boxes cannot be isolated, this fails with the cause and the fix. */
+static int start_box(host_call *call, const char *box_id, cubby_error *error) {
+    return ask_boxes_take(
+        call, "stat",
+        CUBBY_OBJECT_OF({"box", cubby_string(box_id)}, {"path", cubby_string("/workspace")}), NULL,
+        error);
+}
+
 int serve_bind_box(host_call *call, cubby_value **reply, cubby_error *error) {
     host_turn *turn = call->turn;
     const char *box_id = cubby_get_string(call->data, "box_id", "");
     if (!turn->box && !has_acquired(turn, box_id)) {
         acquire_by_id(call, box_id);
     }
+    if (!has_acquired(turn, box_id)) {
+        return cubby_fail(error, CUBBY_NOT_FOUND, "Box not found in the current Workspace");
+    }
+    CUBBY_TRY(start_box(call, box_id, error));
     CUBBY_LOCK(&call->host->lock);
     if (turn->box_id && !cubby_text_equals(cubby_as_text(turn->box_id), box_id)) {
         return cubby_fail(error, CUBBY_INVALID, "A run cannot change its Box after binding");
     }
-    if (!cubby_get(turn->acquired, box_id)) {
-        return cubby_fail(error, CUBBY_NOT_FOUND, "Box not found in the current Workspace");
-    }
+
     if (!turn->box_id) {
         turn->box_id = cubby_string(box_id);
     }

@@ -25,7 +25,7 @@ static const char schema[] =
     "CREATE TABLE deliveries (id TEXT PRIMARY KEY, chat TEXT NOT NULL, run_id TEXT NOT NULL,"
     " name TEXT NOT NULL, type TEXT NOT NULL, size INTEGER NOT NULL, sha256 TEXT NOT NULL,"
     " spool TEXT NOT NULL, folder TEXT NOT NULL, staged_as TEXT,"
-" stagings INTEGER NOT NULL DEFAULT 0);"
+    " stagings INTEGER NOT NULL DEFAULT 0);"
     "PRAGMA user_version = 1;"
     "COMMIT;";
 

@@ -61,6 +61,18 @@ int history_add(database *database, const char *conversation, const char *event_
         NULL, error);
 }
 
+int history_annotate(database *database, const char *conversation, const char *event_id,
+                     cubby_text text, cubby_error *error) {
+    return database_run_take(
+        database,
+        "UPDATE history SET message ="
+        " json_insert(message, '$.content[#]', json_object('type', 'text', 'text', ?3))"
+        " WHERE conversation = ?1 AND seq = (SELECT seq FROM history"
+        " WHERE conversation = ?1 AND event_id = ?2 ORDER BY seq DESC LIMIT 1)",
+        CUBBY_ARRAY_OF(cubby_string(conversation), cubby_string(event_id), cubby_string_text(text)),
+        NULL, error);
+}
+
 int history_latest(database *database, const char *conversation, int64_t *seq, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *rows = NULL;
     CUBBY_TRY(database_run_take(database,

@@ -12,6 +12,10 @@ cubby_value *message_text(const cubby_value *message);
 int history_add(database *database, const char *conversation, const char *event_id,
                 const cubby_value *message, cubby_error *error);
 
+/* Adds a text part to the message that has `event_id`, whose content is a list of parts. */
+int history_annotate(database *database, const char *conversation, const char *event_id,
+                     cubby_text text, cubby_error *error);
+
 /* The number of the newest message; they count from 1. */
 int history_latest(database *database, const char *conversation, int64_t *seq, cubby_error *error);
 

@@ -170,12 +170,13 @@ int spool_accept(spool *spool, const cubby_value *files, cubby_error *error) {
  * written over it. The count makes every call a write. */
 static int set_stage(spool *spool, const cubby_value *file, const char *folder, const char *name,
                      cubby_error *error) {
-    return database_run_take(spool->database,
-                             "UPDATE deliveries SET folder = ?, staged_as = ?, stagings = stagings + 1"
-" WHERE id = ?",
-                             CUBBY_ARRAY_OF(cubby_string(folder), cubby_string(name),
-                                            cubby_value_ref(cubby_get(file, "id"))),
-                             NULL, error);
+    return database_run_take(
+        spool->database,
+        "UPDATE deliveries SET folder = ?, staged_as = ?, stagings = stagings + 1"
+        " WHERE id = ?",
+        CUBBY_ARRAY_OF(cubby_string(folder), cubby_string(name),
+                       cubby_value_ref(cubby_get(file, "id"))),
+        NULL, error);
 }
 
 /* Finds out how far an earlier try got. Gives the path if it delivered the file; else takes that
@@ -187,7 +188,8 @@ static int settle_earlier_try(spool *spool, const cubby_value *row, cubby_value 
     file_name hidden = hidden_name(row);
     CUBBY_AUTO_CLOSE int folder_fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     struct stat status;
-    bool there = folder_fd >= 0 && fstatat(folder_fd, hidden.text, &status, AT_SYMLINK_NOFOLLOW) == 0;
+    bool there =
+        folder_fd >= 0 && fstatat(folder_fd, hidden.text, &status, AT_SYMLINK_NOFOLLOW) == 0;
     if (staged_as && !there && errno != ENOENT) {
         return cubby_fail_errno(error, "cannot look into %s", folder);
     }
@@ -214,7 +216,9 @@ static int write_hidden_copy(spool *spool, const cubby_value *file, int out_fd,
     cubby_sha256_hex(digest, cubby_buffer_text(&bytes));
     if (!cubby_text_equals(cubby_get_text(file, "sha256"), digest)) {
         return cubby_fail(error, CUBBY_INVALID,
-                          "its copy in the state folder, chat/spool/%s, is damaged; delete it to give the file up", spooled.text);
+                          "its copy in the state folder, chat/spool/%s, is damaged; delete it to "
+                          "give the file up",
+                          spooled.text);
     }
     CUBBY_TRY(
         write_synced(out_fd, hidden.text, 0666, cubby_buffer_text(&bytes), spool->out_dir, error));
@@ -265,7 +269,7 @@ static bool is_void(spool *spool, const cubby_value *row) {
 /* A row that cannot be removed is settled by the next try. */
 static void forget(spool *spool, const cubby_value *row) {
     if (database_run_take(spool->database, "DELETE FROM deliveries WHERE id = ?",
-                       CUBBY_ARRAY_OF(cubby_value_ref(cubby_get(row, "id"))), NULL, NULL) == 0) {
+                          CUBBY_ARRAY_OF(cubby_value_ref(cubby_get(row, "id"))), NULL, NULL) == 0) {
         file_name spooled = spooled_name(row);
         unlinkat(spool->files_fd, spooled.text, 0);
         unlinkat(spool->files_fd, cubby_get_string(row, "run_id", ""), AT_REMOVEDIR);
@@ -278,17 +282,20 @@ static int deliver_row(spool *spool, const cubby_value *row, bool recovered,
     cubby_error cause = {0};
     int code = settle_earlier_try(spool, row, &path, &cause);
     if (code == 0 && !path && is_void(spool, row)) {
-cubby_log(CUBBY_LOG_WARNING, "%s will not be delivered: its export failed, or the state folder's copy was deleted", cubby_get_string(row, "name", ""));
-forget(spool, row);
-return 0;
-}
-if (code == 0 && !path) {
+        cubby_log(
+            CUBBY_LOG_WARNING,
+            "%s will not be delivered: its export failed, or the state folder's copy was deleted",
+            cubby_get_string(row, "name", ""));
+        forget(spool, row);
+        return 0;
+    }
+    if (code == 0 && !path) {
         code = place_file(spool, row, &path, &cause);
     }
     CUBBY_AUTO_VALUE cubby_value *record = cubby_value_copy(row);
     cubby_object_remove(record, "spool");
     cubby_object_remove(record, "folder");
-cubby_object_remove(record, "stagings");
+    cubby_object_remove(record, "stagings");
     cubby_object_remove(record, "staged_as");
     cubby_object_set_take(record, "recovered", cubby_bool(recovered));
     if (code < 0) {

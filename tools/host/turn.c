@@ -4,6 +4,7 @@
 #include "tools/host/claim.h"
 #include "tools/host/internal.h"
 
+#include <cubby/log.h>
 #include <cubby/run.h>
 #include <string.h>
 
@@ -101,6 +102,27 @@ int turn_record_input(host_turn *turn, const cubby_value *item, cubby_error *err
                        cubby_get_string(event, "event_id", NULL), message, error);
 }
 
+/* Without this, a later turn's model would not know what was attached, or where it is. */
+static void record_imports(host_turn *turn) {
+    CUBBY_AUTO_VALUE cubby_value *facts = host_turn_facts(turn);
+    const cubby_value *imported = cubby_get(facts, "attachments");
+    CUBBY_AUTO_VALUE cubby_value *paths = cubby_array();
+    for (size_t i = 0; i < cubby_count(imported); i++) {
+        cubby_array_push_take(paths, cubby_value_ref(cubby_get(cubby_at(imported, i), "path")));
+    }
+    CUBBY_AUTO_BUFFER cubby_buffer note = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
+    cubby_buffer_append_string(&note,
+                               "Files attached to this message, by their paths in the box: ");
+    const char *event_id = cubby_as_string(cubby_get_path(turn->context, "event.event_id"), NULL);
+    cubby_error error;
+    if (cubby_count(paths) > 0 &&
+        (cubby_json_write(&note, paths, &error) < 0 ||
+         history_annotate(turn->host->database, turn->conversation, event_id,
+                          cubby_buffer_text(&note), &error) < 0)) {
+        cubby_log(CUBBY_LOG_WARNING, "the attachments are not in the history: %s", error.message);
+    }
+}
+
 static int run_turn(host_turn *turn, cubby_error *error) {
     host *host = turn->host;
     cubby_wait wait = {CUBBY_NEVER, turn->stopping};
@@ -113,6 +135,7 @@ static int run_turn(host_turn *turn, cubby_error *error) {
     set_live(turn);
     int code = read_events(turn, error);
     set_ended(turn);
+    record_imports(turn);
     return code;
 }
 

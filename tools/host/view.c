@@ -2,6 +2,7 @@
 #include "tools/host/view.h"
 
 #include "sdk/core/file.h"
+#include "tools/cli/terminal_text.h"
 #include "tools/host/internal.h"
 
 #include <stdio.h>
@@ -20,30 +21,10 @@ void view_clear(view *view) {
     cubby_value_clear(&view->shown);
 }
 
-/* C0 and C1 controls, and the marks that reorder text. */
-static bool is_control(uint32_t point) {
-    return point < 0x20 || (point >= 0x7f && point <= 0x9f) ||
-           (point >= 0x202a && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
-}
-
-static void append_escaped(cubby_buffer *out, cubby_text text, bool keep_lines) {
-    while (text.size > 0) {
-        const char *start = text.data;
-        uint32_t point = cubby_text_next(&text);
-        if (point == '\t' || (point == '\n' && keep_lines) || !is_control(point)) {
-            cubby_buffer_append_utf8(out, (cubby_text){start, (size_t)(text.data - start)});
-        } else if (point == '\n') {
-            cubby_buffer_append_string(out, "\\n");
-        } else {
-            cubby_buffer_printf(out, point < 0x80 ? "\\x%02x" : "\\u%04x", point);
-        }
-    }
-}
-
 static void write_answer(view *view, cubby_text text) {
     CUBBY_AUTO_BUFFER cubby_buffer escaped = cubby_buffer_init(MAX_SHOWN_BYTES);
     if (view->terminal) {
-        append_escaped(&escaped, text, true);
+        terminal_text_append(&escaped, text, true);
         text = cubby_buffer_text(&escaped);
     }
     if (text.size > 0) {
@@ -67,7 +48,7 @@ static void write_note(view *view, const char *lead, cubby_text text, size_t max
     CUBBY_AUTO_BUFFER cubby_buffer line = cubby_buffer_init(MAX_SHOWN_BYTES);
     cubby_text head = max_chars ? cubby_text_head_chars(text, max_chars) : text;
     cubby_buffer_append_string(&line, lead);
-    append_escaped(&line, head, false);
+    terminal_text_append(&line, head, false);
     cubby_buffer_append_string(&line, head.size < text.size ? "...\n" : "\n");
     end_line(view);
     fd_write_all(STDERR_FILENO, cubby_buffer_text(&line), cubby_wait_forever(), "stderr", NULL);
