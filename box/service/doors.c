@@ -1,5 +1,6 @@
 /* The doors that the service mounts. A request goes to the first with a route that fits. */
 #include "box/langbot/door.h"
+#include "box/mcp/door.h"
 #include "box/service/chat_door.h"
 #include "box/service/request.h"
 #include "box/service/status_door.h"
@@ -8,6 +9,7 @@ const door *const service_doors[] = {
     &status_door,
     &chat_door,
     &langbot_door,
+    &mcp_door,
     NULL,
 };
 

@@ -1,13 +1,16 @@
 /* The table of tools. */
 #include "box/tools/arguments.h"
 #include "box/tools/table.h"
+#include "box/workbench/python.h"
+#include "box/workbench/shell.h"
 
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
 static const tool *const tools[] = {
-    &exec_tool, &read_tool, &write_tool, &edit_tool, &glob_tool, &grep_tool,
+    &exec_tool, &read_tool, &write_tool, &edit_tool,
+    &glob_tool, &grep_tool, &shell_tool, &python_tool,
 };
 
 /* Boxes see the host's /usr. */
@@ -46,8 +49,8 @@ int tools_call(box *box, const char *name, const cubby_value *arguments, cubby_w
             continue;
         }
         if (!is_offered(tool)) {
-            return cubby_fail(error, CUBBY_NOT_FOUND, "the tool %s needs %s, which is not installed",
-                              name, tool->program);
+            return cubby_fail(error, CUBBY_NOT_FOUND,
+                              "the tool %s needs %s, which is not installed", name, tool->program);
         }
         CUBBY_AUTO_VALUE cubby_value *checked = NULL;
         cubby_error mistake;

@@ -1,6 +1,8 @@
 /* Dispatching sub-commands, reporting their failures, and finding installed files. */
 #include "tools/cli/command.h"
 
+#include "tools/cli/terminal_text.h"
+
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -8,15 +10,7 @@
 /* A message may quote a box or a peer, whose control characters must not reach a terminal. */
 static void print_message(const char *message) {
     CUBBY_AUTO_BUFFER cubby_buffer line = cubby_buffer_init(16384);
-    for (cubby_text rest = cubby_text_of(message); rest.size > 0;) {
-        const char *from = rest.data;
-        uint32_t c = cubby_text_next(&rest);
-        if ((c < ' ' && c != '\n') || (c >= 0x7F && c < 0xA0)) {
-            cubby_buffer_printf(&line, "\\x%02x", c);
-        } else {
-            cubby_buffer_append(&line, from, (size_t)(rest.data - from));
-        }
-    }
+    terminal_text_append(&line, cubby_text_of(message), true);
     (void)fprintf(stderr, "cubby: %s\n", cubby_buffer_text(&line).data);
 }
 

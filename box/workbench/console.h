@@ -1,0 +1,31 @@
+/* Requests to a session whose output is a stream, as the shell's and Python's are.
+ *
+ * The program reads requests from descriptor 4. When request N is over it prints the mark, which
+ * is CONSOLE_MARK, N and CONSOLE_MARK_END, behind all its output, and then writes N, a space, its
+ * report and a NUL to descriptor 4. It may do both more than once. */
+#ifndef BOX_WORKBENCH_CONSOLE_H
+#define BOX_WORKBENCH_CONSOLE_H
+
+#include "box/workbench/session.h"
+#include "box/workbench/transcript.h"
+
+#define CONSOLE_MARK "\036cubby-done\037"
+#define CONSOLE_MARK_END '\036'
+#define CONSOLE_MAX_REQUEST_BYTES ((size_t)1 << 20)
+
+/* Sends the request numbered `self->request`. If that fails, the program is killed. */
+int console_send(session *self, cubby_text request, cubby_wait wait, cubby_error *error);
+
+/* Collects output until the request is over, and appends its report; if the program ends instead,
+ * the report stays empty. When the wait ends first, the request is still running. */
+int console_await(session *self, transcript *output, cubby_buffer *report, cubby_wait wait,
+                  cubby_error *error);
+
+/* Tells the caller which limit ran out: the request's own `seconds`, or the call's `wait`. */
+void console_note_timeout(session *self, int64_t seconds, cubby_wait wait);
+
+/* Ends the request: SIGINT up to twice, a second apart, then SIGKILL to the foreground, and last
+ * the end of the program. Blocks for five seconds at most. True if SIGINT was not enough. */
+bool console_interrupt(session *self, transcript *output, cubby_buffer *report);
+
+#endif

@@ -1,0 +1,140 @@
+"""The lasting Python in a box: IPython's shell, serving the requests that console.h describes."""
+
+import base64
+import importlib
+import json
+import os
+import signal
+import site
+import sys
+from typing import Any
+
+from IPython.core.displayhook import DisplayHook
+from IPython.core.displaypub import DisplayPublisher
+from IPython.core.interactiveshell import InteractiveShell
+from traitlets.config import Config
+
+MAX_IMAGES = 8
+MAX_IMAGE_CHARS = 8 << 20
+
+images: list[dict[str, str]] = []
+
+
+def show(data: dict[str, Any]) -> None:
+    """Keeps a picture for the reply, or prints the text form."""
+    kind = next((kind for kind in ("image/png", "image/jpeg") if kind in data), None)
+    if kind is None:
+        print(data.get("text/plain", ""))
+        return
+    picture = data[kind]
+    text = base64.b64encode(picture).decode() if isinstance(picture, bytes) else picture.strip()
+    used = sum(len(image["data"]) for image in images)
+    if len(images) < MAX_IMAGES and used + len(text) <= MAX_IMAGE_CHARS:
+        images.append({"mime_type": kind, "data": text})
+    else:
+        print(f"[an image was left out: a cell shows {MAX_IMAGES} and 6 MiB at most]")
+
+
+class Publisher(DisplayPublisher):
+    def publish(self, data: dict[str, Any], *_: Any, **__: Any) -> None:
+        show(data)
+
+    def clear_output(self, wait: bool = False) -> None:
+        pass
+
+
+class LastValue(DisplayHook):
+    def write_output_prompt(self) -> None:
+        pass
+
+    def write_format_data(self, data: dict[str, Any], _: Any = None) -> None:
+        show(data)
+
+
+class Shell(InteractiveShell):
+    def enable_gui(self, gui: str | None = None) -> None:
+        """Plots are drawn inline, so there is no event loop to join."""
+
+    def ask_exit(self) -> None:
+        sys.stdout.flush()
+        os._exit(0)
+
+
+def start_shell(editor_source: str) -> Shell:
+    config = Config()
+    config.HistoryManager.enabled = False
+    shell: Shell = Shell.instance(
+        config=config,
+        colors="NoColor",
+        xmode="Plain",
+        display_pub_class=Publisher,
+        displayhook_class=LastValue,
+    )
+    # As Jupyter has it: `!command` runs with no terminal, and help is printed, not paged.
+    shell.system = shell.system_raw
+    shell.display_page = True
+    editor: dict[str, Any] = {}
+    exec(compile(editor_source, "<file_editor>", "exec"), editor)
+    shell.push({"file_editor": editor["file_editor"]}, interactive=False)
+    return shell
+
+
+def prepare(request: dict[str, Any]) -> None:
+    os.environ.update(request["variables"])
+    if "directory" in request:
+        try:
+            os.chdir(request["directory"])
+        except OSError as error:
+            print(f"[could not follow the shell: {error}]")
+    # So that what pip has installed since can be imported.
+    own_packages = site.getusersitepackages()
+    if own_packages not in sys.path and os.path.isdir(own_packages):
+        sys.path.insert(1, own_packages)
+    importlib.invalidate_caches()
+
+
+def run(shell: Shell, code: str) -> bool:
+    """SIGINT counts only while a cell runs; a late one must not end the kernel."""
+    try:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            return bool(shell.run_cell(code, store_history=True).success)
+        finally:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+    except KeyboardInterrupt:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        return False
+
+
+def directory() -> str:
+    try:
+        return os.getcwd()
+    except OSError:
+        return ""
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.close(3)
+    os.set_inheritable(4, False)
+    marks = os.dup(1)
+    os.environ.setdefault("MPLBACKEND", "module://matplotlib_inline.backend_inline")
+    editor_source = sys.argv.pop()
+    shell = start_shell(editor_source)
+    kernel = os.getpid()
+    with open(4, "rb") as requests, open(4, "wb", closefd=False) as reports:
+        for line in requests:
+            request = json.loads(line)
+            prepare(request)
+            ok = run(shell, request["code"])
+            if os.getpid() != kernel:
+                os._exit(0)  # A cell forked, and this is the child.
+            report = {"ok": ok, "directory": directory(), "interpreter": sys.executable}
+            os.write(marks, b"\036cubby-done\037%d\036" % request["number"])
+            text = json.dumps(report | {"images": images})
+            reports.write(b"%d %s\0" % (request["number"], text.encode()))
+            reports.flush()
+            images.clear()
+
+
+main()

@@ -1,0 +1,63 @@
+/* A program that lasts in a box and serves one call at a time. It starts on first use, and again
+ * after it has ended, when the caller is told what was lost. Any thread; calls block. */
+#ifndef BOX_WORKBENCH_SESSION_H
+#define BOX_WORKBENCH_SESSION_H
+
+#include "box/engine/process.h"
+
+#define SESSION_CHANNELS 2
+
+typedef struct session_kind {
+    box_part_kind part; /* Always SESSION_PART. */
+    const char *name;   /* As in "the shell". Stored with boxes that have used it. */
+    const char *holds;  /* What is lost with it, as in "its directory and variables". */
+
+    /* How to start it. It gets one end of each channel, as descriptors 3 and 4. */
+    const process_spec *spec;
+} session_kind;
+
+typedef struct session {
+    /* For whoever has entered it. A fresh program finds these zeroed. */
+    process *process;
+    int channels[SESSION_CHANNELS]; /* Stream sockets. What comes from them is untrusted. */
+    bool fresh;                     /* The program was started for this call. */
+    cubby_buffer notices;           /* For this call's caller. */
+    cubby_value *environment;       /* The box's variables as the program has them. */
+    uint64_t offset;                /* How much of its output has been read. */
+    uint64_t request;               /* The number of the last request. */
+    bool running;                   /* That request has not been seen to end. */
+    cubby_value *state;             /* The kind's own. */
+
+    /* Private. */
+    pthread_mutex_t mutex;
+    pthread_cond_t left;
+    bool entered, in_use;
+    cubby_value *directory;
+} session;
+
+void *session_make(box *box);
+void session_free(void *part);
+#define SESSION_PART \
+    { session_make, session_free }
+
+/* Waits for its turn, and starts the program if need be. `command` goes to the audit log. */
+int session_enter(box *box, const session_kind *kind, cubby_text command, cubby_wait wait,
+                  session **entered, cubby_error *error);
+#define AUTO_SESSION CUBBY_CLEANUP(session_leave)
+void session_leave(session **self);
+
+void session_notice(session *self, const char *format, ...) CUBBY_PRINTF(2, 3);
+
+/* Ends the call's use of the program. Gives the notices, with any limit that was hit and the
+ * program's end if it came, or NULL if there are none. */
+cubby_value *session_finish(session *self, const session_kind *kind);
+
+/* The box's variables that the program does not have yet, as {NAME: text}. */
+cubby_value *session_new_variables(session *self, box *box);
+
+/* The directory that a running program last reported, as a string; /workspace if there is none.
+ * Reading it needs no turn and starts nothing. */
+void session_set_directory(session *self, cubby_text directory);
+cubby_value *session_directory(box *box, const session_kind *kind);
+
+#endif

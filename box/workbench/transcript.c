@@ -1,0 +1,73 @@
+/* Keeping the two ends of a session's output. */
+#include "box/workbench/transcript.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define END_CHARS (TRANSCRIPT_MAX_CHARS / 2)
+#define END_BYTES (4 * END_CHARS)
+
+transcript transcript_init(void) {
+    return (transcript){cubby_buffer_init(END_BYTES), cubby_buffer_init(2 * END_BYTES), 0};
+}
+
+void transcript_clear(transcript *self) {
+    cubby_buffer_clear(&self->head);
+    cubby_buffer_clear(&self->tail);
+}
+
+void transcript_add(transcript *self, cubby_text bytes) {
+    size_t room = self->dropped + self->tail.size > 0 ? 0 : END_BYTES - self->head.size;
+    size_t early = bytes.size < room ? bytes.size : room;
+    cubby_buffer_append(&self->head, bytes.data, early);
+    bytes = (cubby_text){bytes.data + early, bytes.size - early};
+    if (self->tail.size + bytes.size > 2 * END_BYTES) {
+        size_t extra = self->tail.size + bytes.size - END_BYTES;
+        size_t unseen = extra > self->tail.size ? extra - self->tail.size : 0;
+        cubby_buffer_consume(&self->tail, extra);
+        bytes = (cubby_text){bytes.data + unseen, bytes.size - unseen};
+        self->dropped += extra;
+    }
+    cubby_buffer_append_text(&self->tail, bytes);
+}
+
+void transcript_skip(transcript *self, uint64_t count) {
+    if (count > 0) {
+        self->dropped += self->tail.size + count;
+        cubby_buffer_truncate(&self->tail, 0);
+    }
+}
+
+void text_append_with_lf(cubby_text text, cubby_buffer *out) {
+    for (const char *end; (end = memmem(text.data, text.size, "\r\n", 2)) != NULL;) {
+        cubby_buffer_append_utf8(out, (cubby_text){text.data, (size_t)(end - text.data)});
+        text = (cubby_text){end + 1, text.size - (size_t)(end + 1 - text.data)};
+    }
+    cubby_buffer_append_utf8(out, text);
+}
+
+bool transcript_write(const transcript *self, cubby_buffer *out) {
+    CUBBY_AUTO_BUFFER cubby_buffer kept = cubby_buffer_init(3 * END_BYTES);
+    cubby_buffer_append_text(&kept, cubby_buffer_text(&self->head));
+    cubby_buffer_append_text(&kept, cubby_buffer_text(&self->tail));
+    cubby_text all = cubby_buffer_text(&kept);
+    cubby_text head = cubby_text_head_chars(all, END_CHARS);
+    size_t tail_at = head.size;
+    if (self->dropped > 0) {
+        head = cubby_text_head_bytes(head, self->head.size);
+        tail_at = all.size - cubby_text_tail_bytes(all, self->tail.size).size;
+    }
+    cubby_text tail = {all.data + tail_at, all.size - tail_at};
+    size_t chars = cubby_text_count_chars(tail);
+    size_t extra = cubby_text_head_chars(tail, chars > END_CHARS ? chars - END_CHARS : 0).size;
+    tail = (cubby_text){tail.data + extra, tail.size - extra};
+    uint64_t dropped = self->dropped + all.size - head.size - tail.size;
+    if (dropped == 0) {
+        text_append_with_lf(all, out);
+        return false;
+    }
+    text_append_with_lf(head, out);
+    cubby_buffer_printf(out, "\n... [%" PRIu64 " bytes dropped] ...\n", dropped);
+    text_append_with_lf(tail, out);
+    return true;
+}

@@ -1,0 +1,90 @@
+"""`cubby mcp` and /mcp, driven by the official client."""
+
+import asyncio
+import contextlib
+
+import httpx2
+import pytest
+from mcp import Client, MCPError, StdioServerParameters
+from mcp.client.streamable_http import streamable_http_client
+
+from tests.support.service import Service
+
+
+@pytest.fixture
+def service(cubby):
+    with Service(cubby) as running:
+        yield running
+
+
+@contextlib.asynccontextmanager
+async def over_http(service, path="/mcp", token=None, **options):
+    headers = {"Authorization": f"Bearer {token or service.token}"}
+    async with (
+        httpx2.AsyncClient(headers=headers, timeout=60) as http,
+        Client(streamable_http_client(service.url + path, http_client=http), **options) as client,
+    ):
+        yield client
+
+
+@pytest.fixture(params=["stdio", "http"])
+def connect(request, cubby):
+    if request.param == "http":
+        service = request.getfixturevalue("service")
+        return lambda **options: over_http(service, **options)
+    command = StdioServerParameters(
+        command=str(cubby.program), args=["mcp"], env=cubby.environment()
+    )
+    return lambda **options: Client(command, **options)
+
+
+async def shell(client, command):
+    return (await client.call_tool("shell", {"command": command})).structured_content["content"]
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_a_client_gets_a_lasting_box(connect, mode):
+    async def use():
+        async with connect(mode=mode) as client:
+            tools = {tool.name: tool for tool in (await client.list_tools()).tools}
+            assert {"exec", "read", "write", "edit", "shell", "python"} <= tools.keys()
+            assert tools["read"].annotations.read_only_hint
+            assert not tools["shell"].annotations.read_only_hint
+            await client.call_tool("write", {"path": "报告.txt", "content": "kept"})
+            await shell(client, "n=42")
+            assert await shell(client, "echo $n") == "42\n"
+            assert (await client.call_tool("shell", {"command": "false"})).is_error
+            refused = await client.call_tool("shell", {"command": 1})
+            assert refused.is_error and "command" in refused.content[0].text
+            with pytest.raises(MCPError, match="no tool named"):
+                await client.call_tool("nothing", {})
+        async with connect(mode=mode) as client:
+            assert await shell(client, "cat 报告.txt") == "kept"
+
+    asyncio.run(use())
+
+
+def test_a_plot_is_an_image_and_a_cancelled_call_stops(connect):
+    async def use():
+        async with connect() as client:
+            code = "import matplotlib.pyplot as plt; plt.plot([1, 2]);"
+            _, image = (await client.call_tool("python", {"code": code})).content
+            assert image.mime_type == "image/png" and image.data.startswith("iVBOR")
+            long = asyncio.create_task(shell(client, "touch begun; sleep 60; touch late"))
+            await client.call_tool("exec", {"command": "until test -e begun; do sleep 0.02; done"})
+            long.cancel()
+            assert await shell(client, "ls") == "begun\n"
+
+    asyncio.run(use())
+
+
+def test_named_boxes_are_apart_and_a_wrong_token_is_refused(service):
+    async def use():
+        async with over_http(service, "/mcp/a") as a, over_http(service, "/mcp/b") as b:
+            assert await shell(a, "touch mine; ls") == "mine\n"
+            assert await shell(b, "ls") == ""
+        with pytest.RaisesGroup(pytest.RaisesExc(MCPError, match="token"), flatten_subgroups=True):
+            async with over_http(service, token="w" * 32):
+                pass
+
+    asyncio.run(use())
