@@ -66,9 +66,9 @@ int files_edit(files *files, const char *path, cubby_text old_text, cubby_text n
 
 typedef struct files_search {
     const char *path;
-    const char *glob;   /* With *, ?, [...], {a,b} and **. For grep, NULL is every file. */
-    bool anchored;      /* The glob starts at `path`; else it may start in any folder below. */
-    bool skip_clutter;  /* Stay out of .git, node_modules and the like, unless the glob names it. */
+    const char *glob;  /* With *, ?, [...], {a,b} and **. For grep, NULL is every file. */
+    bool anchored;     /* The glob starts at `path`; else it may start in any folder below. */
+    bool skip_clutter; /* Stay out of .git, node_modules and the like, unless the glob names it. */
     int64_t max_matches; /* At most FILES_MAX_RESULTS. */
     int64_t max_bytes;   /* Of paths and lines together; 0 is the most, 4 MiB. */
 

@@ -46,7 +46,8 @@ int native_action_find(const char *name, const native_action **action, cubby_err
 int native_need_string(const native_request *request, const char *key, const char **string,
                        cubby_error *error) {
     *string = cubby_get_string(request->data, key, "");
-    return **string ? 0 : cubby_fail(error, CUBBY_INVALID, "\"%s\" must be a non-empty string", key);
+    return **string ? 0
+                    : cubby_fail(error, CUBBY_INVALID, "\"%s\" must be a non-empty string", key);
 }
 
 int native_read_number(const native_request *request, const char *key, int64_t most,

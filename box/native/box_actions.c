@@ -28,7 +28,8 @@ static int check_door(const native_request *request, const char *door, cubby_err
 int action_status(const native_request *request, cubby_value **reply, cubby_error *error) {
     const native_service *service = request->session->service;
     cubby_error reason;
-    int checked = engine_check(service->engine, request->wait, &reason);
+    bool check = cubby_get_bool(request->data, "check", true);
+    int checked = check ? engine_check(service->engine, request->wait, &reason) : 0;
     if (checked == CUBBY_CANCELLED || checked == CUBBY_TIMED_OUT) {
         return cubby_fail(error, checked, "%s", reason.message);
     }

@@ -226,6 +226,10 @@ static int call_remotely(rpc *link, const call *call, cubby_value **reply, cubby
                      ? read_stream(started, call, reply, error)
                      : cubby_call_finish(started, wait, reply, error);
     }
+    if (result == CUBBY_DISCONNECTED && !started) {
+        /* A send can learn of the loss before the link's reader does. */
+        rpc_close(link);
+    }
     if (result != CUBBY_TIMED_OUT) {
         return result;
     }

@@ -4,13 +4,14 @@
  * Actions, with their data and replies. `box` is an id, and a DESCRIPTION is box_describe()'s
  * without the spec.
  *
- *   status {}                        engine_status(), with {available, reason?, version, instance}
+ *   status {check?}                  engine_status(), with {available, reason?, version, instance}.
+ *                                    With `check` false, no box is tried and `available` is true
  *   list {door?, tenant?}            {boxes: [DESCRIPTION]}
  *   open {door, tenant?, name, spec?}  DESCRIPTION. Makes a missing box, and starts no process.
  *                                    The keys of `spec` replace those of a box that is there
- *   find {name}                      DESCRIPTION and `instance`. `name` is an id, a name, DOOR/NAME,
- *                                    a LangBot chat's reuse key, or 4 or more digits that start an id
- *   stop {box}, delete {box}         {}
+ *   find {name}                      DESCRIPTION and `instance`. `name` is an id, a name,
+ * DOOR/NAME, a LangBot chat's reuse key, or 4 or more digits that start an id stop {box}, delete
+ * {box}         {}
  *
  *   tools {}                         {tools: [{name, description, parameters, changes}]}
  *   call {box, tool, arguments?}     {result}. Cancelling it kills what it started
@@ -28,17 +29,17 @@
  *                                    shows with the last; a lost connection leaves nothing
  *
  * A process has an id that the caller chose, so after a lost connection each of these can be sent
- * again, and the client does that by itself for 15 s. A process is killed and forgotten when no call
- * has named it for 10 minutes.
+ * again, and the client does that by itself for 15 s. A process is killed and forgotten when no
+ * call has named it for 10 minutes.
  *
  *   process_start {box, id, script | argv, workdir?, env?, stdin?, terminal?, rows?, columns?,
  *                  timeout_ms?, instance?}
  *                                    {started}: false if the id is known, and nothing is run. With
  *                                    `instance`, a service that has restarted since refuses
  *   process_read {box, id, stdout_offset, stderr_offset}
- *                                    {stdout, stderr, status?}. Frees what lies below the offsets and
- *                                    waits up to 20 s for more. STATUS comes once all has been read
- *   process_write {box, id, offset, bytes?, close?}  {}. Bytes that were taken before are skipped
+ *                                    {stdout, stderr, status?}. Frees what lies below the offsets
+ * and waits up to 20 s for more. STATUS comes once all has been read process_write {box, id,
+ * offset, bytes?, close?}  {closed?} Skips what was taken before. `closed`: it reads no more
  *   process_resize {box, id, rows, columns}, process_signal {box, id, signal}   {}
  *   process_kill {box, id}           {}. With every descendant
  *   process_wait {box, id}           STATUS: {end: "exited" | "timed_out" | "killed" | "lost",

@@ -1,5 +1,5 @@
-/* Cubby's own door on an engine: the actions that box/native/client.h lists, as msgpack RPC. Whoever
- * owns a state folder opens one, and so serves later `cubby` commands. Any thread. */
+/* Cubby's own door on an engine: the actions that box/native/client.h lists, as msgpack RPC.
+ * Whoever owns a state folder opens one, and so serves later `cubby` commands. Any thread. */
 #ifndef BOX_NATIVE_DOOR_H
 #define BOX_NATIVE_DOOR_H
 

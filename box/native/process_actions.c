@@ -133,7 +133,6 @@ int action_process_read(const native_request *request, cubby_value **reply, cubb
 }
 
 int action_process_write(const native_request *request, cubby_value **reply, cubby_error *error) {
-    (void)reply;
     int64_t offset = 0;
     CUBBY_TRY(native_read_number(request, "offset", INT64_MAX, &offset, error));
     CUBBY_AUTO_VALUE cubby_value *bytes = NULL;
@@ -142,7 +141,12 @@ int action_process_write(const native_request *request, cubby_value **reply, cub
     }
     AUTO_PROCESS_ENTRY process_entry *entry = NULL;
     CUBBY_TRY(find_entry(request, &entry, error));
-    CUBBY_TRY(process_entry_write(entry, offset, cubby_as_text(bytes), request->wait, error));
+    int result = process_entry_write(entry, offset, cubby_as_text(bytes), request->wait, error);
+    if (result == CUBBY_DISCONNECTED) {
+        *reply = CUBBY_OBJECT_OF({"closed", cubby_bool(true)});
+        return 0;
+    }
+    CUBBY_TRY(result);
     if (cubby_get_bool(request->data, "close", false)) {
         process_close_stdin(process_entry_process(entry));
     }

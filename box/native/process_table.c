@@ -137,7 +137,8 @@ static int look_up(process_table *table, const char *key, cubby_wait wait, proce
             *found = entry;
             return 0;
         }
-        CUBBY_TRY(cubby_wait_cond(wait, &table->changed, &table->mutex, "a process's start", error));
+        CUBBY_TRY(
+            cubby_wait_cond(wait, &table->changed, &table->mutex, "a process's start", error));
     }
 }
 

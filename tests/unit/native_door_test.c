@@ -1,6 +1,5 @@
 /* The native door through a client that joined it by the state folder's socket. */
-#include "box/native/client.h"
-#include "box/native/door.h"
+#include "box/native/owner.h"
 #include "sdk/core/file.h"
 #include "tests/unit/support/engine_fixture.h"
 #include "tests/unit/support/tool_check.h"
@@ -281,6 +280,27 @@ static void boxes_are_found_by_name_and_their_specs_stay_hidden(void **state) {
     expect_failure(rig, "fly", "{}", CUBBY_NOT_FOUND, "no action");
 }
 
+static int run_limited(rig *rig, const char *name, const char *json, cubby_value **reply) {
+    native_session session = {native_door_service(rig->door), "mcp"};
+    CUBBY_AUTO_VALUE cubby_value *data = check_json(json);
+    cubby_object_set_take(data, "box", cubby_string(box_id(rig->box)));
+    cubby_object_set_take(data, "name", cubby_string(box_id(rig->box)));
+    const native_action *action = NULL;
+    assert_int_equal(native_action_find(name, &action, NULL), 0);
+    return native_run(action, (native_request){&session, data, WAIT}, reply, &rig->error);
+}
+
+static void a_token_for_one_door_reaches_no_other_box(void **state) {
+    rig *rig = *state;
+    CUBBY_AUTO_VALUE cubby_value *reply = NULL;
+    assert_int_equal(run_limited(rig, "delete", "{}", &reply), CUBBY_NOT_FOUND);
+    assert_int_equal(run_limited(rig, "find", "{}", &reply), CUBBY_NOT_FOUND);
+    assert_int_equal(run_limited(rig, "open", "{'door': 'test'}", &reply), CUBBY_DENIED);
+    assert_int_equal(run_limited(rig, "list", "{'door': 'test'}", &reply), CUBBY_DENIED);
+    assert_int_equal(run_limited(rig, "list", "{'door': null}", &reply), 0);
+    check_members(reply, "{'boxes': []}");
+}
+
 static void the_socket_wants_the_token(void **state) {
     rig *rig = *state;
     websocket_loop *loop = NULL;
@@ -309,6 +329,7 @@ int main(void) {
         TEST(the_service_acts_on_a_deadline_and_says_so),
         TEST(an_interrupted_upload_leaves_nothing),
         TEST(boxes_are_found_by_name_and_their_specs_stay_hidden),
+        TEST(a_token_for_one_door_reaches_no_other_box),
         TEST(the_socket_wants_the_token),
     };
     return cmocka_run_group_tests(tests, engine_fixture_setup, engine_fixture_teardown);

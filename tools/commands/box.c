@@ -53,8 +53,10 @@ int box_command_connect(box_command *command, cubby_error *error) {
     }
     const char *state_dir = command->settings.state_dir;
     if (!command->url && !command->create && access(state_dir, F_OK) < 0) {
-        return cubby_fail_errno(error, "name a state folder with --state, or a service with --box: "
-                                       "cannot open %s", state_dir);
+        return cubby_fail_errno(error,
+                                "name a state folder with --state, or a service with --box: "
+                                "cannot open %s",
+                                state_dir);
     }
     client_options options = {command->url, getenv("CUBBY_TOKEN"), &command->settings};
     return client_open(&options, cubby_wait_for(BOX_CALL_MS), &command->client, error);
@@ -62,7 +64,8 @@ int box_command_connect(box_command *command, cubby_error *error) {
 
 static int open_take(box_command *command, cubby_value *key, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *data = key;
-    cubby_object_set_take(data, "spec", command->spec ? cubby_value_ref(command->spec) : cubby_object());
+    cubby_object_set_take(data, "spec",
+                          command->spec ? cubby_value_ref(command->spec) : cubby_object());
     return client_call(command->client, "open", data, cubby_wait_for(BOX_CALL_MS), NULL, error);
 }
 
@@ -122,15 +125,16 @@ static int act_on_each(const char *action, const char *usage, int argc, char **a
 }
 
 static int run_rm(int argc, char **argv) {
-    return act_on_each("delete",
-                       "cubby box rm [OPTIONS] BOX...\n\nStops boxes, and deletes them with their files.",
-                       argc, argv);
+    return act_on_each(
+        "delete",
+        "cubby box rm [OPTIONS] BOX...\n\nStops boxes, and deletes them with their files.", argc,
+        argv);
 }
 
 static int run_stop(int argc, char **argv) {
-    return act_on_each("stop",
-                       "cubby box stop [OPTIONS] BOX...\n\nEnds boxes' processes, and keeps their files.",
-                       argc, argv);
+    return act_on_each(
+        "stop", "cubby box stop [OPTIONS] BOX...\n\nEnds boxes' processes, and keeps their files.",
+        argc, argv);
 }
 
 static int run_box(int argc, char **argv) {

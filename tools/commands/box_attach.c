@@ -90,7 +90,6 @@ static void *relay_signals(void *user) {
     return NULL;
 }
 
-/* A refused write means that the process has closed its input or gone, which its status tells. */
 static int copy_input(attachment *attachment, cubby_error *error) {
     CUBBY_AUTO_FREE char *bytes = malloc(INPUT_BYTES);
     if (!bytes) {
@@ -110,8 +109,9 @@ static int copy_input(attachment *attachment, cubby_error *error) {
         cubby_value *data = CUBBY_OBJECT_OF({"offset", cubby_int(offset)},
                                             {"bytes", cubby_bytes(text.data, text.size)},
                                             {"close", cubby_bool(text.size == 0)});
-        if (call_take(attachment, "process_write", data, attachment->wait, NULL, NULL) < 0 ||
-            count == 0) {
+        CUBBY_AUTO_VALUE cubby_value *reply = NULL;
+        CUBBY_TRY(call_take(attachment, "process_write", data, attachment->wait, &reply, error));
+        if (count == 0 || cubby_get_bool(reply, "closed", false)) {
             break;
         }
         offset += count;
@@ -121,7 +121,9 @@ static int copy_input(attachment *attachment, cubby_error *error) {
 
 static void *relay_input(void *user) {
     attachment *attachment = user;
-    if (copy_input(attachment, &attachment->input_error) < 0) {
+    cubby_error error;
+    if (copy_input(attachment, &error) < 0 && !cubby_cancel_is_set(attachment->wait.cancel)) {
+        attachment->input_error = error;
         cubby_cancel_set(attachment->wait.cancel);
     }
     return NULL;
@@ -198,7 +200,7 @@ static int relay(attachment *attachment, bool has_input, cubby_value **status, c
     if (raw) {
         tcsetattr(STDIN_FILENO, TCSADRAIN, &cooked);
     }
-    if (attachment->input_error.code < 0) {
+    if (result == CUBBY_CANCELLED && attachment->input_error.code < 0) {
         *error = attachment->input_error;
         return error->code;
     }

@@ -40,7 +40,8 @@ static void append_inside(cubby_buffer *out, const char *folder, const char *sou
     const char *slash = memrchr(name.data, '/', name.size);
     name = slash ? (cubby_text){slash + 1, name.size - (size_t)(slash + 1 - name.data)} : name;
     bool named = name.size > 2 || strspn(name.data, ".") < name.size;
-    cubby_buffer_printf(out, "%s/%.*s", folder, named ? (int)name.size : 1, named ? name.data : ".");
+    cubby_buffer_printf(out, "%s/%.*s", folder, named ? (int)name.size : 1,
+                        named ? name.data : ".");
 }
 
 static int upload_file(const box_command *command, int fd, const char *target, mode_t mode,
@@ -62,8 +63,8 @@ static int upload_file(const box_command *command, int fd, const char *target, m
             {"id", cubby_string("cp")}, {"path", cubby_bytes(target, strlen(target))},
             {"mode", cubby_int(mode & 0777)}, {"offset", cubby_int(offset)},
             {"bytes", cubby_bytes(chunk, size)}, {"last", cubby_bool(count == 0)});
-        CUBBY_TRY(
-            box_command_call_take(command, "upload", data, cubby_wait_for(BOX_CALL_MS), NULL, error));
+        CUBBY_TRY(box_command_call_take(command, "upload", data, cubby_wait_for(BOX_CALL_MS), NULL,
+                                        error));
         if (count == 0) {
             return 0;
         }
@@ -118,7 +119,8 @@ static int copy_in(const box_command *command, char *source, const char *destina
         cubby_buffer_append_string(&target, destination);
     }
     size_t root_size = target.size;
-    CUBBY_CLEANUP(walk_clear) FTS *walk =
+    CUBBY_CLEANUP(walk_clear)
+    FTS *walk =
         fts_open((char *[]){source, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
     if (!walk) {
         return cubby_fail_errno(error, "cannot read %s", source);
@@ -189,8 +191,8 @@ static int download_folder(const box_command *command, const char *source, const
     const cubby_value *entries = cubby_get(listing, "entries");
     if (cubby_get_int(listing, "total", 0) > (int64_t)cubby_count(entries)) {
         return cubby_fail(error, CUBBY_LIMIT,
-                          "%s has over %zu entries: pack it with `cubby box exec BOX tar c`", source,
-                          cubby_count(entries));
+                          "%s has over %zu entries: pack it with `cubby box exec BOX tar c`",
+                          source, cubby_count(entries));
     }
     CUBBY_TRY(make_local_folder(target, depth, error));
     for (size_t i = 0; i < cubby_count(entries); i++) {

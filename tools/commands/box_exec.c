@@ -80,15 +80,16 @@ static int run_attached(box_command *command, const exec_options *options, const
 int box_exec_run(int argc, char **argv) {
     exec_options options = {0};
     AUTO_BOX_COMMAND box_command command = {0};
-    box_verb verb = {"cubby box exec [OPTIONS] BOX COMMAND [ARGUMENT...]\n\n"
-                     "Runs a command in a box, and exits with its status. A COMMAND alone is shell\n"
-                     "text; with arguments it is a program, which gets them as they are.",
-                     exec_flags,
-                     &options,
-                     .min_arguments = 2,
-                     .max_arguments = SIZE_MAX,
-                     .verbatim_after = 1,
-                     .may_create = true};
+    box_verb verb = {
+        "cubby box exec [OPTIONS] BOX COMMAND [ARGUMENT...]\n\n"
+        "Runs a command in a box, and exits with its status. A COMMAND alone is shell\n"
+        "text; with arguments it is a program, which gets them as they are.",
+        exec_flags,
+        &options,
+        .min_arguments = 2,
+        .max_arguments = SIZE_MAX,
+        .verbatim_after = 1,
+        .may_create = true};
     int status = box_command_parse(&command, &verb, argc, argv);
     if (status >= 0) {
         return status;

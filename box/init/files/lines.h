@@ -7,9 +7,9 @@
 typedef struct line_reader {
     int fd; /* Borrowed. */
     cubby_buffer held;
-    size_t start;  /* Of the next line in `held`. */
+    size_t start; /* Of the next line in `held`. */
     bool ended;
-    bool cut;      /* The last line was over 4 MiB, and only its start was given. */
+    bool cut;       /* The last line was over 4 MiB, and only its start was given. */
     int64_t number; /* Of the last line, from 1. */
 } line_reader;
 

@@ -205,8 +205,8 @@ static void suggest_near_matches(cubby_buffer *out, const char *path) {
     for (size_t i = 0, shown = 0; i < cubby_count(names) && shown < NEAR_MAX_SHOWN; i++) {
         cubby_text name = cubby_as_text(cubby_at(names, i));
         if (look_alike(name, missing)) {
-            cubby_buffer_printf(out, "%s \"%s%s%s\"", shown++ ? ", or" : ". A near match is", folder,
-                                name.data, missing.data + missing.size);
+            cubby_buffer_printf(out, "%s \"%s%s%s\"", shown++ ? ", or" : ". A near match is",
+                                folder, name.data, missing.data + missing.size);
             explain_name(out, name);
         }
     }

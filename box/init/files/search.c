@@ -207,13 +207,12 @@ static void fill_reply(search *search, size_t total, cubby_value *reply) {
 
 static int note_hit(search *search, const struct stat *status, cubby_error *error) {
     int64_t seconds = status->st_mtim.tv_sec % (INT64_MAX / 2000);
-    hit hit = {
-        CUBBY_OBJECT_OF(
-            {"path", cubby_string(search->path.data)},
-            {"is_folder", cubby_bool(S_ISDIR(status->st_mode))},
-            {"size", cubby_int(status->st_size)},
-            {"modified_ms", cubby_int(seconds * 1000 + status->st_mtim.tv_nsec / 1000000)}),
-        status->st_mtim, search->entries};
+    hit hit = {CUBBY_OBJECT_OF(
+                   {"path", cubby_string(search->path.data)},
+                   {"is_folder", cubby_bool(S_ISDIR(status->st_mode))},
+                   {"size", cubby_int(status->st_size)},
+                   {"modified_ms", cubby_int(seconds * 1000 + status->st_mtim.tv_nsec / 1000000)}),
+               status->st_mtim, search->entries};
     if (cubby_buffer_append(&search->hits, &hit, sizeof hit) < 0) {
         cubby_value_free(hit.match);
     }
@@ -262,7 +261,8 @@ static cubby_value *excerpt(search *search, cubby_text line, size_t match_start)
         return cubby_string_text(line);
     }
     search->truncated_by = search->truncated_by ? search->truncated_by : "line";
-    const char *from = cubby_text_tail_bytes((cubby_text){line.data, match_start}, max_chars / 5).data;
+    const char *from =
+        cubby_text_tail_bytes((cubby_text){line.data, match_start}, max_chars / 5).data;
     cubby_text rest = {from, line.size - (size_t)(from - line.data)};
     cubby_text shown = cubby_text_head_chars(rest, max_chars);
     return cubby_string_printf("%s%.*s%s", from > line.data ? "..." : "", (int)shown.size, from,
@@ -301,7 +301,8 @@ static int grep_open_file(search *search, int fd, cubby_error *error) {
 static int grep_found_file(search *search, const struct stat *status, cubby_error *error) {
     CUBBY_AUTO_CLOSE int fd = -1;
     struct stat opened;
-    if (!S_ISREG(status->st_mode) || place_open_file(search->path.data, 0, &fd, &opened, NULL) < 0) {
+    if (!S_ISREG(status->st_mode) ||
+        place_open_file(search->path.data, 0, &fd, &opened, NULL) < 0) {
         return 0;
     }
     return grep_open_file(search, fd, error);

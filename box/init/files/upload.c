@@ -105,15 +105,15 @@ static int rename_draft(const upload *upload, cubby_error *error) {
 }
 
 static int copy_draft(const upload *upload, cubby_error *error) {
-    CUBBY_AUTO_CLOSE int fd = openat(
-        upload->place.folder_fd, upload->place.name,
-        O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, upload->mode);
+    CUBBY_AUTO_CLOSE int fd =
+        openat(upload->place.folder_fd, upload->place.name,
+               O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, upload->mode);
     off_t size = lseek(upload->draft_fd, 0, SEEK_END);
     off_t start = fd < 0 ? -1 : lseek(fd, 0, upload->append ? SEEK_END : SEEK_SET);
 
     /* Taking the room first means that a full disk leaves the file as it was. */
-    if (start < 0 || (size > 0 && fallocate(fd, FALLOC_FL_KEEP_SIZE, start, size) < 0 &&
-                      errno != EOPNOTSUPP)) {
+    if (start < 0 ||
+        (size > 0 && fallocate(fd, FALLOC_FL_KEEP_SIZE, start, size) < 0 && errno != EOPNOTSUPP)) {
         return cannot_write(upload, error);
     }
     for (off_t at = 0; at < size;) {

@@ -1,6 +1,7 @@
-/* Messages between the file service and its caller: a 32-bit length, then a msgpack object. A request
- * has `operation`; its reply is a result, or {failure: a code's name, message}. Both ends come from
- * one build. Paths and other exact text travel as bytes, which msgpack leaves unrepaired. */
+/* Messages between the file service and its caller: a 32-bit length, then a msgpack object. A
+ * request has `operation`; its reply is a result, or {failure: a code's name, message}. Both ends
+ * come from one build. Paths and other exact text travel as bytes, which msgpack leaves unrepaired.
+ */
 #ifndef BOX_INIT_FILES_WIRE_H
 #define BOX_INIT_FILES_WIRE_H
 
