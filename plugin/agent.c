@@ -34,6 +34,17 @@ static const struct {
     [CANCELLED] = {"cancelled", "I was stopped before I could finish."},
 };
 
+static const char STUCK_NOTICE[] = "I stopped, because the same tool call kept failing in the same "
+                                   "way. Tell me how you would like to go on.";
+
+static cubby_value *limit_notice(int64_t limit) {
+    return message_new_take(
+        "assistant",
+        cubby_string_printf("I stopped at the limit of %" PRId64
+                            " rounds of tool calls for one message. Ask me to go on if you like.",
+                            limit));
+}
+
 struct agent {
     struct settings settings;
     struct link link;
@@ -157,17 +168,15 @@ static int take_turn(struct agent *agent, cubby_value **message, cubby_error *er
     return status;
 }
 
-static void set_answer_take(struct agent *agent, cubby_value *message) {
-    cubby_value_free(agent->answer);
-    agent->answer = message;
-}
-
-static int end_with_notice_take(struct agent *agent, cubby_value *notice) {
-    set_answer_take(agent, message_new_take("assistant", notice));
-    return 0;
-}
-
 /* Gives 1 if the model should have another turn. */
+static int settle_take(struct agent *agent, cubby_value *answer) {
+    cubby_value_free(agent->answer);
+    agent->answer = answer;
+    context_add(&agent->context, answer);
+    return steer(agent);
+}
+
+/* The same, after running an answer's tool calls. */
 static int run_tools(struct agent *agent, const cubby_value *message, cubby_error *error) {
     AUTO_BATCH struct batch batch = {0};
     int status = batch_run(&batch, &agent->toolbox, message, error);
@@ -175,42 +184,33 @@ static int run_tools(struct agent *agent, const cubby_value *message, cubby_erro
         agent->failure = TOOL_FAILED;
         return status;
     }
-    if (batch.stuck) {
-        return end_with_notice_take(
-            agent, cubby_string("I stopped, because the same tool call kept failing in the same "
-                                "way. Tell me how you would like to go on."));
-    }
     for (size_t i = 0; i < cubby_count(batch.messages); i++) {
         context_add(&agent->context, cubby_at(batch.messages, i));
     }
     context_add_images(&agent->context, batch.images);
+    if (batch.stuck) {
+        return settle_take(agent, message_new_take("assistant", cubby_string(STUCK_NOTICE)));
+    }
     return steer(agent) || !batch.terminates;
 }
 
 static int converse(struct agent *agent, cubby_error *error) {
-    for (int64_t batches = 0;; budget_fit(&agent->budget, &agent->context)) {
+    int64_t limit = agent->settings.max_iterations;
+    for (int64_t batches = 0;;) {
         CUBBY_AUTO_VALUE cubby_value *message = NULL;
         CUBBY_TRY(take_turn(agent, &message, error));
         bool calls_tools = cubby_get(message, "tool_calls") != NULL;
-        if (calls_tools && batches++ < agent->settings.max_iterations) {
-            int more = run_tools(agent, message, error);
-            if (more <= 0) {
-                return more;
-            }
-            continue;
+        int more = 0;
+        if (calls_tools && batches++ < limit) {
+            more = run_tools(agent, message, error);
+        } else {
+            output_end_turn(&agent->output, NULL);
+            more = settle_take(agent, calls_tools ? limit_notice(limit) : CUBBY_MOVE(message));
         }
-        output_end_turn(&agent->output, NULL);
-        if (calls_tools) {
-            return end_with_notice_take(
-                agent, cubby_string_printf("I stopped at the limit of %" PRId64 " rounds of tool "
-                                           "calls for one message. Ask me to go on if you like.",
-                                           agent->settings.max_iterations));
+        if (more <= 0) {
+            return more;
         }
-        context_add(&agent->context, message);
-        set_answer_take(agent, CUBBY_MOVE(message));
-        if (!steer(agent)) {
-            return 0;
-        }
+        budget_fit(&agent->budget, &agent->context);
     }
 }
 
@@ -237,12 +237,18 @@ static void end_well(struct agent *agent, const cubby_value *file_ids) {
     output_completed_take(&agent->output, "stop", usage_total(&agent->models.usage));
 }
 
-static void end_badly(struct agent *agent, const cubby_value *file_ids, cubby_error *error) {
-    /* A stop is the cause of whatever failed after it, but a lost delivery must still be told. */
+/* A stop is the cause of whatever failed after it, but a lost delivery must still be told. */
+static enum failure diagnose(struct agent *agent, cubby_error *error) {
     int stop = link_check_stop(&agent->link, agent->exports.fatal.code ? NULL : error);
-    enum failure failure = stop == 0                 ? agent->failure
-                           : stop == CUBBY_CANCELLED ? CANCELLED
-                                                     : TIMED_OUT;
+    if (stop == CUBBY_TIMED_OUT && agent->failure != FAILED) {
+        cubby_fail(error, stop, "%s while waiting for %s", error->message,
+                   agent->failure == MODEL_FAILED ? "the model" : "a tool");
+    }
+    return stop == 0 ? agent->failure : stop == CUBBY_CANCELLED ? CANCELLED : TIMED_OUT;
+}
+
+static void end_badly(struct agent *agent, const cubby_value *file_ids, cubby_error *error) {
+    enum failure failure = diagnose(agent, error);
     const char *code = FAILURES[failure].code;
     cubby_log(failure == CANCELLED ? CUBBY_LOG_INFO : CUBBY_LOG_WARNING, "run %s: %s: %s",
               cubby_run_id(agent->link.run), code, error->message);

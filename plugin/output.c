@@ -182,8 +182,10 @@ static cubby_value *final_text(cubby_text text) {
 
 void output_message(struct output *output, cubby_text text, const cubby_value *fields,
                     const cubby_value *file_ids) {
-    cubby_value *content = final_text(text);
-    cubby_text shown = cubby_buffer_text(&output->text), last = cubby_as_text(content);
+    /* LangBot would post an empty ending as a second message, so what was shown stands for it. */
+    cubby_text shown = cubby_buffer_text(&output->text);
+    cubby_value *content = final_text(text.size > 0 ? text : shown);
+    cubby_text last = cubby_as_text(content);
     if (shown.size < last.size ||
         memcmp(shown.data + shown.size - last.size, last.data, last.size) != 0) {
         begin_turn(output);

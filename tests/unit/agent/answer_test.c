@@ -5,7 +5,8 @@
 #include "plugin/tools/arguments.h"
 #include "tests/unit/agent/literal.h"
 
-#define PIECE(id, name, text) "{'id':'" id "','function':{'name':'" name "','arguments':'" text "'}}"
+#define PIECE(id, name, text) \
+    "{'id':'" id "','function':{'name':'" name "','arguments':'" text "'}}"
 #define CALLS(pieces) "{'tool_calls':[" pieces "]}"
 
 static void feed(struct answer *answer, const char *chunks) {
@@ -21,13 +22,17 @@ static void fragments_join_by_id_or_else_by_position(void **state) {
     static const struct {
         const char *chunks, *calls;
     } rows[] = {
-        {"[" CALLS(PIECE("a", "f", "")) "," CALLS(PIECE("", "", "1")) "," CALLS(PIECE("", "f", "2")) "]",
+        {"[" CALLS(PIECE("a", "f", "")) "," CALLS(PIECE("", "", "1")) "," CALLS(
+             PIECE("", "f", "2")) "]",
          "[['a','f','12']]"},
-        {"[" CALLS(PIECE("a", "f", "1")) "," CALLS(PIECE("b", "g", "2")) "," CALLS(PIECE("a", "f", "3")) "]",
+        {"[" CALLS(PIECE("a", "f", "1")) "," CALLS(PIECE("b", "g", "2")) "," CALLS(
+             PIECE("a", "f", "3")) "]",
          "[['a','f','13'],['b','g','2']]"},
-        {"[" CALLS(PIECE("a", "f", "1")) "," CALLS(PIECE("b", "g", "2")) "," CALLS(PIECE("", "", "3")) "]",
+        {"[" CALLS(PIECE("a", "f", "1")) "," CALLS(PIECE("b", "g", "2")) "," CALLS(
+             PIECE("", "", "3")) "]",
          "[['a','f','1'],['b','g','23']]"},
-        {"[" CALLS(PIECE("a", "f", "1") "," PIECE("b", "f", "2")) "," CALLS(PIECE("", "", "3") "," PIECE("", "", "4")) "]",
+        {"[" CALLS(PIECE("a", "f", "1") "," PIECE("b", "f", "2")) "," CALLS(
+             PIECE("", "", "3") "," PIECE("", "", "4")) "]",
          "[['a','f','13'],['b','f','24']]"},
         {"[" CALLS(PIECE("", "f", "1")) "," CALLS(PIECE("", "g", "2")) "]",
          "[['made','f','1'],['made','g','2']]"},
@@ -42,9 +47,10 @@ static void fragments_join_by_id_or_else_by_position(void **state) {
             const cubby_value *function = cubby_get(cubby_at(calls, at), "function");
             const char *id = cubby_get_string(cubby_at(calls, at), "id", "");
             bool made = strncmp(id, "call_", 5) == 0 && strspn(id + 5, "0123456789abcdef") == 32;
-            cubby_array_push_take(seen, CUBBY_ARRAY_OF(cubby_string(made ? "made" : id),
-                                                       cubby_value_ref(cubby_get(function, "name")),
-                                                       cubby_value_ref(cubby_get(function, "arguments"))));
+            cubby_array_push_take(
+                seen, CUBBY_ARRAY_OF(cubby_string(made ? "made" : id),
+                                     cubby_value_ref(cubby_get(function, "name")),
+                                     cubby_value_ref(cubby_get(function, "arguments"))));
         }
         expect_json(seen, rows[i].calls);
     }
@@ -54,7 +60,8 @@ static void whole_messages_keep_calls_apart_even_with_one_id(void **state) {
     (void)state;
     AUTO_ANSWER struct answer answer;
     answer_init(&answer);
-    CUBBY_AUTO_VALUE cubby_value *given = literal(CALLS(PIECE("a", "f", "1") "," PIECE("a", "f", "2")));
+    CUBBY_AUTO_VALUE cubby_value *given =
+        literal(CALLS(PIECE("a", "f", "1") "," PIECE("a", "f", "2")));
     assert_int_equal(answer_add_message(&answer, given, NULL), 0);
     assert_int_equal(answer.call_count, 2);
     assert_false(cubby_value_equals(answer.calls[0].id, answer.calls[1].id));
@@ -138,7 +145,8 @@ static void usage_sums_numbers_at_any_depth(void **state) {
     struct usage usage = {0};
     usage_add(&usage, NULL);
     assert_null(usage_total(&usage));
-    CUBBY_AUTO_VALUE cubby_value *turn = literal("{'n': 2, 'cost': 0.5, 'in': {'n': 1}, 'tier': 'a'}");
+    CUBBY_AUTO_VALUE cubby_value *turn =
+        literal("{'n': 2, 'cost': 0.5, 'in': {'n': 1}, 'tier': 'a'}");
     usage_add(&usage, turn);
     usage_add(&usage, turn);
     CUBBY_AUTO_VALUE cubby_value *total = usage_total(&usage);

@@ -54,10 +54,11 @@ static void push_round_take(cubby_value *entries, size_t calls, cubby_value *tex
     cubby_value *made = cubby_array(), *message = message_new_take("assistant", cubby_string(""));
     size_t first = cubby_count(entries);
     for (size_t i = 0; i < calls; i++) {
-        cubby_value *function = CUBBY_OBJECT_OF({"name", cubby_string("f")},
-                                                {"arguments", cubby_json_string(text)});
-        cubby_array_push_take(made, CUBBY_OBJECT_OF({"id", cubby_string_printf("%zu.%zu", first, i)},
-                                                    {"function", function}));
+        cubby_value *function =
+            CUBBY_OBJECT_OF({"name", cubby_string("f")}, {"arguments", cubby_json_string(text)});
+        cubby_array_push_take(made,
+                              CUBBY_OBJECT_OF({"id", cubby_string_printf("%zu.%zu", first, i)},
+                                              {"function", function}));
     }
     cubby_object_set_take(message, "tool_calls", made);
     push_take(entries, message);
@@ -84,8 +85,10 @@ static void expect_whole_rounds(const cubby_value *entries) {
 static void expect_sound(const struct context *context) {
     expect_whole_rounds(context->history);
     expect_whole_rounds(context->turn);
-    assert_true(cubby_text_starts_with(cubby_get_text(entry_message(context->prompt, 0), "content"), "rule"));
-    assert_true(cubby_text_starts_with(cubby_get_text(entry_message(context->turn, 0), "content"), "task"));
+    assert_true(cubby_text_starts_with(cubby_get_text(entry_message(context->prompt, 0), "content"),
+                                       "rule"));
+    assert_true(
+        cubby_text_starts_with(cubby_get_text(entry_message(context->turn, 0), "content"), "task"));
 }
 
 static struct context opening(size_t rules, size_t tasks) {
@@ -161,7 +164,8 @@ static void random_contexts_fit_and_stay_sound(void **state) {
         unsigned seed = number * 2654435761u;
         CUBBY_CLEANUP(model_clear) struct model model = {1 + below(&seed, 6)};
         model.summary_words = below(&seed, 3) * 200;
-        AUTO_CONTEXT struct context least = random_context(number), context = random_context(number);
+        AUTO_CONTEXT struct context least = random_context(number),
+                                    context = random_context(number);
         AUTO_COMPACTION struct compaction all = run(&least, &model, 1, 0, 0);
         int64_t floor = size_of(&least, &model);
         size_t spare = (size_t)(size_of(&context, &model) - floor);
@@ -182,7 +186,8 @@ static struct context long_chat(void) {
     struct context context = opening(1, 1);
     context.summary = cubby_string("before");
     for (int i = 0; i < 40; i++) {
-        push_take(context.history, message_new_take(i % 2 ? "assistant" : "user", repeated("chat", 93)));
+        push_take(context.history,
+                  message_new_take(i % 2 ? "assistant" : "user", repeated("chat", 93)));
     }
     return context;
 }

@@ -76,13 +76,12 @@ static cubby_value *parsed(cubby_text text, size_t max_chars) {
 
 static void the_attachment_index_drops_whole_entries(void **state) {
     (void)state;
-    static const struct {
-        size_t name_chars, listed;
-    } rows[] = {{1, 20}, {600, 14}};
+    static const struct { size_t name_chars, listed; } rows[] = {{1, 20}, {600, 14}};
     for (size_t i = 0; i < CUBBY_COUNT(rows); i++) {
         CUBBY_AUTO_VALUE cubby_value *attachments = cubby_array();
         for (int n = 0; n < 25; n++) {
-            cubby_value *attachment = literal("{'url': 'data:,secret', 'content': 'secret', 'size': 1}");
+            cubby_value *attachment =
+                literal("{'url': 'data:,secret', 'content': 'secret', 'size': 1}");
             cubby_object_set_take(attachment, "name", repeated("报", rows[i].name_chars));
             cubby_array_push_take(attachments, attachment);
         }
@@ -104,11 +103,13 @@ static void text_alone_is_a_plain_string(void **state) {
 
 static void event_facts_stay_json_within_their_limit(void **state) {
     (void)state;
-    CUBBY_AUTO_VALUE cubby_value *run = literal("{'event':{'event_type':'message.received','data':{}}}");
+    CUBBY_AUTO_VALUE cubby_value *run =
+        literal("{'event':{'event_type':'message.received','data':{}}}");
     assert_null(input_event_facts(run));
     cubby_object_set_take(run, "actor", repeated("\\", 40000));
-    cubby_object_set_take(run, "event", CUBBY_OBJECT_OF({"event_type", cubby_string("group.joined")},
-                                                        {"data", repeated("\"", 40000)}));
+    cubby_object_set_take(run, "event",
+                          CUBBY_OBJECT_OF({"event_type", cubby_string("group.joined")},
+                                          {"data", repeated("\"", 40000)}));
     CUBBY_AUTO_VALUE cubby_value *message = input_event_facts(run);
     CUBBY_AUTO_VALUE cubby_value *facts = parsed(cubby_get_text(message, "content"), 32000);
     expect_json(cubby_get(facts, "event_type"), "'group.joined'");

@@ -42,19 +42,21 @@ static void results_within_the_limit_go_whole(void **state) {
 static void a_cut_keeps_counts_files_and_guidance(void **state) {
     (void)state;
     AUTO_RESULT struct result result = shape(
-        "{'📊': 1, 'files': [{'path': '/a', 'size': 2, 'content': 'x'}], 'other': {'path': '/b'}}", 3,
-        true);
+        "{'📊': 1, 'files': [{'path': '/a', 'size': 2, 'content': 'x'}], 'other': {'path': '/b'}}",
+        3, true);
     expect_json(result.event, "{'type': 'langbot_tool_result_preview', 'truncated': true,"
                               "'original_chars': 76, 'preview': '{\\'📊', 'sandbox_outbox': '/out',"
                               "'file_refs': [{'path': '/a', 'size': 2}]}");
-    assert_string_equal(cubby_as_text(result.text).data,
-                        "{\"📊\n[Result cut: these are the first 3 of 76 characters.]\n"
-                        "{\"file_refs\":[{\"path\":\"/a\",\"size\":2}],\"sandbox_outbox\":\"/out\"}");
+    assert_string_equal(
+        cubby_as_text(result.text).data,
+        "{\"📊\n[Result cut: these are the first 3 of 76 characters.]\n"
+        "{\"file_refs\":[{\"path\":\"/a\",\"size\":2}],\"sandbox_outbox\":\"/out\"}");
 }
 
 static void file_refs_are_bounded_in_depth_and_number(void **state) {
     (void)state;
-    AUTO_RESULT struct result deep = shape("[[[[[[{'path': '/six'}, [{'path': '/seven'}]]]]]]]", 1, false);
+    AUTO_RESULT struct result deep =
+        shape("[[[[[[{'path': '/six'}, [{'path': '/seven'}]]]]]]]", 1, false);
     expect_json(cubby_get(deep.event, "file_refs"), "[{'path': '/six'}]");
     CUBBY_AUTO_VALUE cubby_value *files = cubby_array();
     for (int i = 0; i < 30; i++) {
@@ -74,8 +76,9 @@ static void sandbox_images_leave_the_text(void **state) {
                                                   {"data", cubby_bytes("B", 1)}))});
     AUTO_RESULT struct result result = result_shape(given, 2, guidance);
     expect_json(result.event, "{'sandbox_outbox': '/out'}");
-    expect_json(result.images, "[{'type':'image_base64','image_base64':'data:image/png;base64,QQ=='},"
-                               "{'type':'image_base64','image_base64':'data:image/gif;base64,Qg=='}]");
+    expect_json(result.images,
+                "[{'type':'image_base64','image_base64':'data:image/png;base64,QQ=='},"
+                "{'type':'image_base64','image_base64':'data:image/gif;base64,Qg=='}]");
 
     AUTO_CONTEXT struct context context = context_init();
     for (int i = 0; i < 5; i++) {

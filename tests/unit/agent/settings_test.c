@@ -88,10 +88,10 @@ static void the_sender_list_takes_text_and_numbers(void **state) {
         const char *list, *sender;
         bool allowed;
     } rows[] = {
-        {"[]", "'a'", true},         {"null", "null", true},   {"[' ', '']", "'a'", true},
-        {"[' a ']", "'a'", true},    {"['a']", "'ab'", false}, {"['a']", "null", false},
-        {"[42]", "'42'", true},      {"['42']", "42", true},   {"'a'", "'b'", false},
-        {"['a', '']", "''", false},  {"42", "'42'", true},
+        {"[]", "'a'", true},        {"null", "null", true},   {"[' ', '']", "'a'", true},
+        {"[' a ']", "'a'", true},   {"['a']", "'ab'", false}, {"['a']", "null", false},
+        {"[42]", "'42'", true},     {"['42']", "42", true},   {"'a'", "'b'", false},
+        {"['a', '']", "''", false}, {"42", "'42'", true},
     };
     for (size_t i = 0; i < CUBBY_COUNT(rows); i++) {
         CUBBY_AUTO_VALUE cubby_value *sender = literal(rows[i].sender);
@@ -127,14 +127,15 @@ static void key_names_fall_back_in_order(void **state) {
         "'event': {'event_id': 'e', 'event_type': 't', 'data': {'bot_uuid': 'b'}},"
         "'conversation': {'conversation_id': 'c', 'launcher_id': null}, 'actor': {'actor_id': 'a'},"
         "'delivery': {'reply_target': {'target_type': 'group', 'target_id': 7}}}");
-    expect_json_take(reuse_key_names(sparse),
-                     "{'global': 'global', 'own': 1, 'run_id': 'r', 'query_id': 'r', 'event_id': 'e',"
-                     "'event_type': 't', 'launcher_type': 'group', 'launcher_id': 7,"
-                     "'sender_id': 'a', 'conversation_id': 'c', 'bot_id': 'b'}");
-    CUBBY_AUTO_VALUE cubby_value *full = literal(
-        "{'variables': {'query_id': 0, 'conversation_id': 'v'}, 'actor': {'actor_id': 'a'},"
-        "'conversation': {'conversation_id': 'c', 'launcher_id': 'l', 'sender_id': 's'},"
-        "'delivery': {'reply_target': {'target_id': 7}}}");
+    expect_json_take(
+        reuse_key_names(sparse),
+        "{'global': 'global', 'own': 1, 'run_id': 'r', 'query_id': 'r', 'event_id': 'e',"
+        "'event_type': 't', 'launcher_type': 'group', 'launcher_id': 7,"
+        "'sender_id': 'a', 'conversation_id': 'c', 'bot_id': 'b'}");
+    CUBBY_AUTO_VALUE cubby_value *full =
+        literal("{'variables': {'query_id': 0, 'conversation_id': 'v'}, 'actor': {'actor_id': 'a'},"
+                "'conversation': {'conversation_id': 'c', 'launcher_id': 'l', 'sender_id': 's'},"
+                "'delivery': {'reply_target': {'target_id': 7}}}");
     expect_json_take(reuse_key_names(full), "{'global': 'global', 'query_id': 0, 'sender_id': 's',"
                                             "'conversation_id': 'v', 'launcher_id': 'l'}");
 }
