@@ -150,6 +150,9 @@ void console_note_timeout(session *self, int64_t seconds, cubby_wait wait) {
 
 bool console_interrupt(session *self, transcript *output, cubby_buffer *report) {
     static const int signals[] = {SIGINT, SIGINT, SIGKILL};
+    if (console_await(self, output, report, cubby_wait_for(0), NULL) == 0) {
+        return false;
+    }
     for (size_t i = 0; i < CUBBY_COUNT(signals); i++) {
         process_signal(self->process, signals[i], NULL);
         if (console_await(self, output, report, cubby_wait_for(SIGNAL_GAP_MS), NULL) == 0) {
