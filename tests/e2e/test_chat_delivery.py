@@ -1,0 +1,122 @@
+"""Each accepted file arrives once, whenever `cubby chat` is killed or the disk fills."""
+
+import itertools
+import os
+import shutil
+import uuid
+
+import pytest
+
+from tests.support.build import BUILD
+from tests.support.chat import (
+    box_output,
+    delivered,
+    export,
+    running,
+    script,
+    shell,
+    state,
+    turn,
+)
+from tests.support.service import Sleeper, eventually
+
+FILES = {"a.txt": b"first\n", "b.txt": b"second\n"}
+MAKE = shell("echo first > a.txt; echo second > b.txt")
+JOB = [MAKE, export(*FILES), "Done."]
+
+
+def with_fault(fault, step, **more):
+    return {
+        "LD_PRELOAD": str(BUILD / "tests/disk_faults.so"),
+        "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
+        "FAULT": fault,
+        "FAULT_STEP": str(step),
+    } | more
+
+
+def take_away(cubby, folder):
+    """Does what a user does with delivered files, and gives them."""
+    files = {name: data for name, data in delivered(cubby, folder).items() if name[0] != "."}
+    for name in files:
+        (cubby.home / folder / name).rename(cubby.home / uuid.uuid4().hex)
+    return list(files.items())
+
+
+@pytest.mark.parametrize(
+    ("fault", "names", "later_out", "more"),
+    [
+        ("kill", ["a.txt", "b.txt"], "cubby-out", {}),
+        ("kill", ["a.txt"], "elsewhere", {"NO_RENAME": "1"}),
+        ("full", ["a.txt"], "cubby-out", {}),
+    ],
+)
+def test_a_fault_at_any_step_neither_loses_nor_repeats_a_file(cubby, fault, names, later_out, more):
+    outcomes = set()
+    for step in itertools.count(1):
+        env = with_fault(fault, step, **more)
+        first = turn(cubby, MAKE, export(*names), "Done.", env=env, check=False)
+        early = take_away(cubby, "cubby-out")
+        second = cubby.run("chat", *script(cubby), "--out", later_out)
+        late = take_away(cubby, later_out)
+        if early or late:
+            assert sorted(early + late) == [(name, FILES[name]) for name in names], step
+            assert all(f"/{name} (" in first.stderr + second.stderr for name in names), step
+        else:
+            assert box_output(cubby, "cat a.txt b.txt") == "first\nsecond\n", step
+        assert delivered(cubby) == delivered(cubby, later_out) == {}, step
+        assert not list((state(cubby) / "chat/spool").iterdir()), step
+        outcomes.add((len(early), len(late)))
+        if "fault\n" not in first.stderr:
+            break
+    assert outcomes == {(0, 0)} | {(n, len(names) - n) for n in range(len(names) + 1)}
+
+
+def test_files_wait_for_their_own_chat_and_never_leave_a_live_run(cubby):
+    sleeper = Sleeper()
+    with running(cubby, *script(cubby, *JOB[:2], shell(sleeper.command)), "go") as first:
+        eventually(sleeper.pids)
+        turn(cubby, "Hi.")
+        first.kill()
+        first.wait()
+    turn(cubby, "Hi.", flags=["--chat", "another"])
+    assert delivered(cubby) == {}
+    with running(cubby, *script(cubby)) as one, running(cubby, *script(cubby)) as two:
+        reports = one.communicate()[1] + two.communicate()[1]
+    assert delivered(cubby) == FILES
+    assert reports.count("which was waiting") == 2
+
+
+def test_an_output_folder_that_cannot_be_made_keeps_the_files_waiting(cubby):
+    (cubby.home / "cubby-out").write_text("in the way")
+    done = turn(cubby, *JOB, check=False)
+    assert done.returncode == 1
+    assert done.stderr.count("a.txt is not delivered") == 1
+    (cubby.home / "cubby-out").unlink()
+    turn(cubby, "Hi.")
+    assert delivered(cubby) == FILES
+
+
+def test_a_file_staged_in_a_folder_that_is_then_deleted_is_still_delivered(cubby):
+    turn(cubby, *JOB, env=with_fault("kill", "rename"), check=False)
+    assert list(delivered(cubby).values()) == [FILES["a.txt"]]
+    assert "a.txt" not in delivered(cubby)
+    shutil.rmtree(cubby.home / "cubby-out")
+    turn(cubby, "Hi.")
+    assert delivered(cubby) == FILES
+
+
+def test_nothing_in_the_output_folder_is_overwritten_or_followed(cubby):
+    out = cubby.home / "cubby-out"
+    out.mkdir()
+    long = "报" * 78 + ".txt"
+    mine = dict.fromkeys(["a.txt", "a (2).txt", "b.tar.gz", ".profile", long], b"mine")
+    for name, data in mine.items():
+        (out / name).write_bytes(data)
+    (out / "link").symlink_to(cubby.home / "target")
+    names = ["a.txt", "b.tar.gz", ".profile", long, "link"]
+    turn(cubby, shell(f"echo new | tee {' '.join(names)}; chmod +x a.txt"), export(*names), "Done.")
+    (out / "link").unlink()
+    new = ["a (3).txt", "b (2).tar.gz", ".profile (2)", long.replace(".", " (2)."), "link (2)"]
+    assert delivered(cubby) == mine | dict.fromkeys(new, b"new\n")
+    assert not (cubby.home / "target").exists()
+    assert not os.access(out / "a (3).txt", os.X_OK)
