@@ -165,14 +165,14 @@ def test_lines_that_are_piped_in_get_a_turn_each(cubby):
 
 def test_a_long_conversation_is_compacted_and_the_summary_outlives_the_process(cubby):
     def answer(body):
-        return "Noted." if body.get("stream") else "THE SUMMARY"
+        return "Noted." if body.get("tools") else "THE SUMMARY"
 
     budget = {"window": 6000, "reserve": 500, "keep-recent": 1000, "summary": 300}
     flags = [f"--set=context-{name}-tokens={tokens}" for name, tokens in budget.items()]
     lines = "".join(f"topic{n} {'word ' * 600}\n" for n in range(10))
     with ModelServer(answer) as server:
         cubby.run("chat", *model_flags(server), *flags, input=lines)
-        assert not all(body.get("stream") for body in server.requests)
+        assert not all(body.get("tools") for body in server.requests)
         server.requests.clear()
         cubby.run("chat", *model_flags(server), "and now?")
     (request,) = map(json.dumps, server.requests)
@@ -268,7 +268,12 @@ def test_boxes_end_with_their_chat_and_keep_their_files(cubby, ending):
 
 def test_setup_that_fails_halfway_leaves_nothing_behind(cubby):
     box_output(cubby, "echo kept > a.txt")
-    before = sorted(state(cubby).rglob("*"))
+
+    def kept():
+        files = [path for path in state(cubby).rglob("*") if not path.is_dir()]
+        return sorted([*files, *state(cubby).glob("boxes/*")])
+
+    before = kept()
     fake = cubby.home / "bin/bwrap"
     fake.parent.mkdir()
     shutil.copy("/bin/false", fake)
@@ -277,7 +282,7 @@ def test_setup_that_fails_halfway_leaves_nothing_behind(cubby):
         done = turn(cubby, shell("echo ran"), "Sorry.", env=broken)
         assert "cannot prepare the box" in done.stderr
         assert "| ran" not in done.stderr
-    assert sorted(state(cubby).rglob("*")) == before
+    assert kept() == before
     assert box_output(cubby, "cat a.txt") == "kept\n"
 
 

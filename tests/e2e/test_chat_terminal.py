@@ -103,7 +103,7 @@ def test_nothing_from_a_box_or_a_model_controls_the_terminal(cubby):
     )
     with terminal(cubby, *script(cubby, noisy, export(name), "Fine\x1b[31m.")) as screen:
         screen.type("go\n")
-        for text in ("* exec printf", r"| x\x1b]0;title\x07\x0d\u009by", "| oops", "exit status 3"):
+        for text in ("* exec printf", r"| x\x1b]0;title\x07\x0d\x9by", "| oops", "exit status 3"):
             screen.expect(text)
         screen.expect(r"Fine\x1b[31m.")
         screen.leave()
