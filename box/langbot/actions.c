@@ -82,10 +82,9 @@ static int shut_down(const call *asked, cubby_value **reply, cubby_error *error)
 
 /* The members that the status and the storage analysis share. */
 static cubby_value *activity_of(const call *asked, const cubby_value *capacity) {
-    return CUBBY_OBJECT_OF(
-        {"active_sessions", cubby_value_ref(cubby_get(capacity, "used"))},
-        {"managed_processes",
-         cubby_int(managed_count_running(asked->self->processes, &asked->caller))});
+    return CUBBY_OBJECT_OF({"active_sessions", cubby_value_ref(cubby_get(capacity, "used"))},
+                           {"managed_processes", cubby_int(managed_count_running(
+                                                     asked->self->processes, &asked->caller))});
 }
 
 static int get_status(const call *asked, cubby_value **reply, cubby_error *error) {
@@ -123,7 +122,8 @@ static int analyse_storage(const call *asked, cubby_value **reply, cubby_error *
     int64_t bytes = 0, entries = 0, failures = 0;
     for (size_t i = 0; i < cubby_count(listed); i++) {
         tree_size size = {0};
-        failures += measure_box(boxes, cubby_get_string(cubby_at(listed, i), "id", ""), wait, &size) < 0;
+        failures +=
+            measure_box(boxes, cubby_get_string(cubby_at(listed, i), "id", ""), wait, &size) < 0;
         bytes += size.bytes;
         entries += size.entries;
     }
@@ -133,7 +133,8 @@ static int analyse_storage(const call *asked, cubby_value **reply, cubby_error *
         {"kind", cubby_string("root")}, {"exists", cubby_bool(cubby_count(listed) > 0)},
         {"size_bytes", cubby_int(bytes)}, {"file_count", cubby_int(entries)},
         {"error_count", cubby_int(failures)}, {"scope", cubby_string("sandbox_sessions")});
-    CUBBY_AUTO_VALUE cubby_value *capacity = sessions_capacity(asked->self->sessions, &asked->caller);
+    CUBBY_AUTO_VALUE cubby_value *capacity =
+        sessions_capacity(asked->self->sessions, &asked->caller);
     *reply = activity_of(asked, capacity);
     cubby_object_set_take(*reply, "size_bytes", cubby_int(bytes));
     cubby_object_set_take(*reply, "directories", CUBBY_ARRAY_OF(workspaces));
@@ -153,6 +154,7 @@ static int create_session(const call *asked, cubby_value **reply, cubby_error *e
     CUBBY_TRY(engine_check(asked->self->context->engine, wait, error));
     AUTO_SESSION session *one = NULL;
     CUBBY_TRY(open_session(asked, spec, &one, error));
+    CUBBY_TRY(workspace_expect_imports(one->workspace, error));
     AUTO_MOUNT_LIST mount_list checked = {0};
     CUBBY_TRY(workspace_open_mounts(one->workspace, one->box, cubby_get(spec, "extra_mounts"),
                                     &checked, wait, error));
@@ -202,7 +204,8 @@ static int start_process(const call *asked, cubby_value **reply, cubby_error *er
     CUBBY_AUTO_VALUE cubby_value *spec = NULL;
     CUBBY_TRY(wire_process_spec(cubby_get(asked->data, "spec"), &spec, error));
     AUTO_MANAGED managed *one = NULL;
-    CUBBY_TRY(managed_start(asked->self->processes, asked->session, spec, asked->wait, &one, error));
+    CUBBY_TRY(
+        managed_start(asked->self->processes, asked->session, spec, asked->wait, &one, error));
     *reply = managed_describe(one);
     return 0;
 }

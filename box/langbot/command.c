@@ -55,7 +55,8 @@ static int run_to_end(session *one, const cubby_value *spec, cubby_buffer *notes
         .head_bytes = MAX_STDOUT_BYTES,
         .tail_bytes = 1,
     };
-    CUBBY_TRY(command_start(one, asked, cubby_get(spec, "extra_mounts"), notes, wait, ended, error));
+    CUBBY_TRY(
+        command_start(one, asked, cubby_get(spec, "extra_mounts"), notes, wait, ended, error));
     if (process_wait(*ended, wait, error) < 0) {
         process_kill(*ended);
         return error->code;
@@ -89,12 +90,12 @@ int command_run(session *one, const cubby_value *spec, cubby_wait wait, cubby_va
         cubby_buffer_printf(&notes, "\ncubby: the command timed out after %lld seconds",
                             (long long)cubby_get_int(spec, "timeout_sec", 0));
     }
-    *result = CUBBY_OBJECT_OF(
-        {"session_id", cubby_string(one->id)}, {"backend_name", cubby_string(WIRE_BACKEND)},
-        {"status", cubby_string(timed_out ? "timed_out" : "completed")},
-        {"exit_code", timed_out ? cubby_null() : cubby_int(status.exit_code)},
-        {"stdout", output_of(ended, PROCESS_STDOUT, MAX_STDOUT_BYTES)},
-        {"stderr", errors_with_notes(ended, cubby_buffer_text(&notes))},
-        {"duration_ms", cubby_int(status.duration_ms)});
+    *result = CUBBY_OBJECT_OF({"session_id", cubby_string(one->id)},
+                              {"backend_name", cubby_string(WIRE_BACKEND)},
+                              {"status", cubby_string(timed_out ? "timed_out" : "completed")},
+                              {"exit_code", timed_out ? cubby_null() : cubby_int(status.exit_code)},
+                              {"stdout", output_of(ended, PROCESS_STDOUT, MAX_STDOUT_BYTES)},
+                              {"stderr", errors_with_notes(ended, cubby_buffer_text(&notes))},
+                              {"duration_ms", cubby_int(status.duration_ms)});
     return 0;
 }

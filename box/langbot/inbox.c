@@ -177,10 +177,6 @@ static int claim_from(inbox *imports, int folder_fd, box *home, cubby_text text,
 int inbox_claim(inbox *imports, const char *tenant_name, int host_fd, box *home, cubby_text text,
                 cubby_wait wait, cubby_error *error) {
     CUBBY_AUTO_CLOSE int fresh = listing_open(host_fd, INBOX_FOLDER);
-    if (fresh < 0 && errno == EACCES) {
-        return cubby_fail_errno(error, "run `cubby serve` as LangBot's user, or as root: it cannot "
-                                       "read the folder where LangBot puts attachments");
-    }
     int result = claim_from(imports, fresh, home, text, wait, error);
     CUBBY_AUTO_CLOSE int all_held = listing_open(engine_state_fd(imports->engine), HELD_FOLDER);
     CUBBY_AUTO_CLOSE int held = listing_open(all_held, tenant_name);

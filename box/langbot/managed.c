@@ -42,7 +42,8 @@ struct managed_table {
 managed_table *managed_table_new(void) {
     managed_table *table = malloc(sizeof *table);
     if (table) {
-        *table = (managed_table){.max_running = MANAGED_DEFAULT_RUNNING, .max_ended = MANAGED_DEFAULT_ENDED};
+        *table = (managed_table){.max_running = MANAGED_DEFAULT_RUNNING,
+                                 .max_ended = MANAGED_DEFAULT_ENDED};
         pthread_mutex_init(&table->mutex, NULL);
         pthread_cond_init(&table->detached, NULL);
         TAILQ_INIT(&table->list);
@@ -223,7 +224,8 @@ static int launch(managed *one, session *owner, cubby_wait wait, cubby_error *er
                          .open_stdin = true,
                          .lossless = true,
                          .label = cubby_as_text(label).data};
-    CUBBY_TRY(command_start(owner, spec, owner->first_mounts, NULL, wait, &one->stdio.process, error));
+    CUBBY_TRY(
+        command_start(owner, spec, owner->first_mounts, NULL, wait, &one->stdio.process, error));
     one->owner = session_hold(owner);
     if (pthread_create(&one->keeper, NULL, keep, one) != 0) {
         process_kill(one->stdio.process);
@@ -290,8 +292,7 @@ int managed_find(managed_table *table, const session *owner, const char *id, man
 }
 
 static cubby_value *preview_of(managed *one, const process_status *status) {
-    while (one->errors_offset < status->written[PROCESS_STDERR] &&
-           read_errors(one)) {
+    while (one->errors_offset < status->written[PROCESS_STDERR] && read_errors(one)) {
     }
     cubby_text text = cubby_text_trim(cubby_buffer_text(&one->preview));
     size_t chars = cubby_text_count_chars(text);

@@ -36,15 +36,15 @@ static int send_line(const relay *self, cubby_text line, cubby_error *error) {
                                            while_connected(self), error);
 }
 
-/* Sends the whole lines that have been read. One that could not be sent stays for the next client. */
+/* Sends the whole lines that have been read. One that could not be sent stays for the next client.
+ */
 static int send_lines(const relay *self, cubby_error *error) {
     managed_stdio *stdio = self->stdio;
     cubby_text all = cubby_buffer_text(&stdio->unsent);
     size_t sent = 0;
     int result = 0;
-    for (const char *end;
-         result == 0 &&
-         (end = memchr(all.data + stdio->searched, '\n', all.size - stdio->searched));) {
+    for (const char *end; result == 0 && (end = memchr(all.data + stdio->searched, '\n',
+                                                       all.size - stdio->searched));) {
         size_t size = (size_t)(end - all.data) - sent;
         result = send_line(self, (cubby_text){all.data + sent, size}, error);
         sent += result == 0 ? size + 1 : 0;
@@ -90,7 +90,8 @@ static void *run_input(void *user) {
     for (;;) {
         CUBBY_AUTO_VALUE cubby_value *message = NULL;
         if (websocket_receive(self->socket, cubby_wait_forever(), &message, &error) < 0) {
-            websocket_close(self->socket, error.code == CUBBY_TOO_LARGE ? CLOSE_TOO_BIG : CLOSE_FAILED,
+            websocket_close(self->socket,
+                            error.code == CUBBY_TOO_LARGE ? CLOSE_TOO_BIG : CLOSE_FAILED,
                             error.message);
             return NULL;
         }
@@ -131,8 +132,8 @@ static int serve_attached(managed_stdio *stdio, door_request *request, cubby_err
 
 int relay_serve(managed *one, door_request *request, cubby_error *error) {
     managed_stdio *stdio = NULL;
-    CUBBY_TRY(
-        managed_attach(one, cubby_wait_within(door_wait(request), ATTACH_TIMEOUT_MS), &stdio, error));
+    CUBBY_TRY(managed_attach(one, cubby_wait_within(door_wait(request), ATTACH_TIMEOUT_MS), &stdio,
+                             error));
     int result = serve_attached(stdio, request, error);
     managed_detach(one);
     return result;

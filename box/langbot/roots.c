@@ -53,8 +53,8 @@ static cubby_value *resolve_roots(const cubby_value *given, cubby_value *problem
         if (fd >= 0) {
             cubby_array_push_take(resolved, cubby_string(real));
         } else {
-            cubby_array_push_take(problems, cubby_string_printf("--mount-root %s: %s", path,
-                                                                strerror(errno)));
+            cubby_array_push_take(
+                problems, cubby_string_printf("--mount-root %s: %s", path, strerror(errno)));
         }
     }
     return resolved;
@@ -217,8 +217,8 @@ static int walk_to(const roots *allowed, const char *path, size_t make_from, int
         cubby_fd_clear(&folder);
         folder = next;
         if (folder < 0 && errno == ENOTDIR) {
-            return cubby_fail(error, CUBBY_DENIED, "cannot mount %s: %.*s is a link or a file", path,
-                              (int)end, path);
+            return cubby_fail(error, CUBBY_DENIED, "cannot mount %s: %.*s is a link or a file",
+                              path, (int)end, path);
         }
         struct stat status;
         if (folder < 0 || fstat(folder, &status) < 0) {
@@ -243,10 +243,10 @@ static int remember(roots *allowed, const char *tenant_name, const char *path,
     CUBBY_AUTO_VALUE cubby_value *folders = cubby_object();
     cubby_object_merge(folders, allowed->tenant_folders);
     cubby_object_set_take(folders, path, cubby_string(tenant_name));
-    CUBBY_AUTO_VALUE cubby_value *record = CUBBY_OBJECT_OF(
-        {"version", cubby_int(RECORD_VERSION)},
-        {"pinned", cubby_value_ref(pins ? pins : allowed->pinned)},
-        {"tenant_folders", cubby_value_ref(folders)});
+    CUBBY_AUTO_VALUE cubby_value *record =
+        CUBBY_OBJECT_OF({"version", cubby_int(RECORD_VERSION)},
+                        {"pinned", cubby_value_ref(pins ? pins : allowed->pinned)},
+                        {"tenant_folders", cubby_value_ref(folders)});
     CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
     CUBBY_TRY(cubby_json_write_indented(&text, record, error));
     CUBBY_TRY(file_replace(allowed->state_fd, RECORD_FILE, cubby_buffer_text(&text), 0600, error));

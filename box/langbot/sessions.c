@@ -246,8 +246,11 @@ int session_open(sessions *table, const tenant *caller, const cubby_value *spec,
                  session **held, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *settings = wire_session_settings(spec);
     CUBBY_AUTO_VALUE cubby_value *mounts = cubby_value_ref(cubby_get(spec, "extra_mounts"));
-    session wanted = {
-        .table = table, .tenant = *caller, .settings = settings, .first_mounts = mounts, .users = 1};
+    session wanted = {.table = table,
+                      .tenant = *caller,
+                      .settings = settings,
+                      .first_mounts = mounts,
+                      .users = 1};
     CUBBY_TRY(wire_session_id(spec, wanted.id, error));
     forget_idle(table);
     AUTO_SESSION session *one = NULL;
@@ -328,7 +331,9 @@ void sessions_end(sessions *table, bool (*chosen)(const session *one, const void
 }
 
 static cubby_value *describe(const session *one) {
-    const char *status = one->state != SESSION_OPEN ? "closing" : one->commands ? "running" : "idle";
+    const char *status = one->state != SESSION_OPEN ? "closing"
+                         : one->commands            ? "running"
+                                                    : "idle";
     cubby_value *info = CUBBY_OBJECT_OF(
         {"session_id", cubby_string(one->id)}, {"backend_name", cubby_string(WIRE_BACKEND)},
         {"backend_session_id", cubby_string(box_id(one->box))},

@@ -12,6 +12,7 @@
 #include <sys/stat.h>
 
 #define CHAT_PREFIX "runner-"
+#define SEAL_NAME ".not-a-skill"
 
 enum {
     WITHDRAW_TIMEOUT_MS = 5000,
@@ -137,8 +138,8 @@ static int mount_host_take(workspace *space, box *home, int host_fd, cubby_wait 
     return 0;
 }
 
-static int share(const box *home, int fd, bool writable, const char *const *skipped, cubby_wait wait,
-                 cubby_error *error) {
+static int share(const box *home, int fd, bool writable, const char *const *skipped,
+                 cubby_wait wait, cubby_error *error) {
     tree_sharing sharing = {.writable = writable, .skipped = skipped};
     engine_box_user(box_engine(home), &sharing.uid, &sharing.gid);
     return tree_share(fd, &sharing, wait, error);
@@ -168,6 +169,27 @@ static int mount_private(workspace *space, box *home, cubby_error *error) {
     return 0;
 }
 
+/* LangBot's register_skill copies whatever folder a chat names, unless there is a link in it. So a
+ * link keeps a chat from publishing the folders that hold what others have sent or drafted. */
+static int open_host_sealed(const workspace *space, int *fd, cubby_error *error) {
+    CUBBY_TRY(open_host(space, fd, error));
+    for (size_t i = 0; i < COVERED_COUNT; i++) {
+        CUBBY_AUTO_CLOSE int folder = roots_make_folder(*fd, covered[i], 0700);
+        if (folder < 0 || (symlinkat("nothing", folder, SEAL_NAME) < 0 && errno != EEXIST)) {
+            return cubby_fail_errno(error,
+                                    "run `cubby serve` as LangBot's user, or as root: it cannot "
+                                    "write in %s/%s",
+                                    space->host_path, covered[i]);
+        }
+    }
+    return 0;
+}
+
+int workspace_expect_imports(const workspace *space, cubby_error *error) {
+    CUBBY_AUTO_CLOSE int host = -1;
+    return space->is_private && space->host_path ? open_host_sealed(space, &host, error) : 0;
+}
+
 static int claim(workspace *space, box *home, cubby_text command, cubby_text workdir,
                  cubby_wait wait, cubby_error *error) {
     inbox *imports = space->context->inbox;
@@ -177,7 +199,7 @@ static int claim(workspace *space, box *home, cubby_text command, cubby_text wor
         return 0;
     }
     CUBBY_AUTO_CLOSE int host = -1;
-    CUBBY_TRY(open_host(space, &host, error));
+    CUBBY_TRY(open_host_sealed(space, &host, error));
     return inbox_claim(imports, space->tenant_name, host, home, command, wait, error);
 }
 
@@ -207,7 +229,7 @@ void workspace_settle(workspace *space, box *home, cubby_buffer *notes, cubby_wa
     CUBBY_LOCK(&space->mutex);
     CUBBY_AUTO_CLOSE int host = -1;
     cubby_error error;
-    if (space->named_drafts && (open_host(space, &host, &error) < 0 ||
+    if (space->named_drafts && (open_host_sealed(space, &host, &error) < 0 ||
                                 drafts_copy(home, host, space->copied_drafts, wait, &error) < 0)) {
         cubby_buffer_printf(notes, "\ncubby: %s", error.message);
     }
@@ -254,8 +276,8 @@ void workspace_hold_inboxes(const workspace_context *context, cubby_wait wait) {
         cubby_error error;
         if (roots_open_folder(context->roots, tenant_name, path, false, &host, &error) == 0 &&
             inbox_hold(context->inbox, tenant_name, host, wait, &error) < 0) {
-            cubby_log(CUBBY_LOG_WARNING, "cannot keep all the unclaimed attachments in %s: %s", path,
-                      error.message);
+            cubby_log(CUBBY_LOG_WARNING, "cannot keep all the unclaimed attachments in %s: %s",
+                      path, error.message);
         }
     }
 }

@@ -24,6 +24,9 @@ void workspace_close(workspace *space);
 /* Whether it shows a host folder with the inbox covered. LangBot uncovers it by removing it. */
 bool workspace_covers_inbox(const workspace *space);
 
+/* Readies the host's folder for a run, which may import before its first command. */
+int workspace_expect_imports(const workspace *space, cubby_error *error);
+
 /* Readies the box for a process whose command and folder are these. A failure that need not stop
  * the process, such as an attachment that could not move, is appended to `notes`. */
 int workspace_prepare(workspace *space, box *home, cubby_text command, cubby_text workdir,

@@ -17,10 +17,9 @@ enum {
 static const struct {
     int code, status;
 } statuses[] = {
-    {CUBBY_INVALID, 400},   {CUBBY_DENIED, 403},       {CUBBY_NOT_FOUND, 404},
-    {CUBBY_TIMED_OUT, 408}, {CUBBY_EXISTS, 409},       {CUBBY_TOO_LARGE, 413},
-    {CUBBY_LIMIT, 429},     {CUBBY_REMOTE, 502},       {CUBBY_BUSY, 503},
-    {CUBBY_CANCELLED, 503}, {CUBBY_UNAVAILABLE, 503},
+    {CUBBY_INVALID, 400}, {CUBBY_DENIED, 403},    {CUBBY_NOT_FOUND, 404},   {CUBBY_TIMED_OUT, 408},
+    {CUBBY_EXISTS, 409},  {CUBBY_TOO_LARGE, 413}, {CUBBY_LIMIT, 429},       {CUBBY_REMOTE, 502},
+    {CUBBY_BUSY, 503},    {CUBBY_CANCELLED, 503}, {CUBBY_UNAVAILABLE, 503},
 };
 
 static int status_of_code(int code) {

@@ -15,7 +15,7 @@
 #define MASK "[masked]"
 
 enum {
-    MAX_TEXT_BYTES = 1024, /* Of each string in a record. */
+    MAX_TEXT_BYTES = 1024, /* Of a command: well short of where the engine cuts it. */
     MAX_LINE_BYTES = 64 << 10,
 };
 
@@ -79,7 +79,8 @@ int audit_start(audit *log, int state_fd, const cubby_value *secrets, cubby_erro
 
 /* The start of `text`, masking known secrets before it is cut, so that no half of one is left. */
 static void append_without_known(const audit *log, cubby_text text, cubby_buffer *out) {
-    while (text.size > 0 && out->size < MAX_TEXT_BYTES) {
+    const char *limit = text.data + (text.size < MAX_TEXT_BYTES ? text.size : MAX_TEXT_BYTES);
+    while (text.data < limit) {
         size_t hidden = 0;
         for (size_t i = 0; i < cubby_count(log->secrets) && hidden == 0; i++) {
             cubby_text secret = cubby_as_text(cubby_at(log->secrets, i));

@@ -11,6 +11,10 @@ static int open_native(const door_context *context, void **state, cubby_error *e
     return 0;
 }
 
+static void drain_native(void *state, cubby_wait wait) {
+    native_door_drain(state, wait);
+}
+
 static void close_native(void *state) {
     native_door_close(state, cubby_wait_for(0));
 }
@@ -34,4 +38,5 @@ const door chat_door = {
     .routes = routes,
     .open = open_native,
     .close = close_native,
+    .drain = drain_native,
 };

@@ -81,9 +81,9 @@ static cubby_value *head_of(const call *self, const char *method) {
     MHD_get_connection_values(self->http, MHD_HEADER_KIND, add_header, headers);
     cubby_text path = {self->target, strcspn(self->target, "?")};
     const char *query = path.data + path.size;
-    cubby_value *head = CUBBY_OBJECT_OF(
-        {"method", cubby_string(method)}, {"path", cubby_string_text(path)},
-        {"query", cubby_string(*query ? query + 1 : query)}, {"headers", headers});
+    cubby_value *head =
+        CUBBY_OBJECT_OF({"method", cubby_string(method)}, {"path", cubby_string_text(path)},
+                        {"query", cubby_string(*query ? query + 1 : query)}, {"headers", headers});
     cubby_object_set_take(head, "upgrade", cubby_bool(request_wants_websocket(head)));
     return head;
 }

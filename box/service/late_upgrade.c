@@ -63,8 +63,7 @@ static void *serve(void *user) {
     return NULL;
 }
 
-void late_upgrade_serve(service *served, connection *from, int client_fd,
-                        const cubby_value *head) {
+void late_upgrade_serve(service *served, connection *from, int client_fd, const cubby_value *head) {
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0) {
         return;

@@ -20,8 +20,9 @@ static cubby_value *parse_query(const char *query) {
         size_t name_size = strcspn(query, "&=");
         size_t skipped = name_size < size ? name_size + 1 : size;
         CUBBY_AUTO_VALUE cubby_value *name = http_decode((cubby_text){query, name_size}, true);
-        cubby_object_set_text_take(parameters, cubby_as_text(name),
-                                   http_decode((cubby_text){query + skipped, size - skipped}, true));
+        cubby_object_set_text_take(
+            parameters, cubby_as_text(name),
+            http_decode((cubby_text){query + skipped, size - skipped}, true));
         query += size + (query[size] == '&');
     }
     return parameters;
@@ -124,8 +125,8 @@ static void check_token(door_request *request) {
 
 int request_check(door_request *request, connection *from, cubby_error *error) {
     service *served = request->service;
-    const char *method = request->upgrade_fd >= 0 ? DOOR_WEBSOCKET
-                                                  : cubby_get_string(request->head, "method", "");
+    const char *method =
+        request->upgrade_fd >= 0 ? DOOR_WEBSOCKET : cubby_get_string(request->head, "method", "");
     if (request->upgrade_fd < 0 && strcmp(method, DOOR_WEBSOCKET) == 0) {
         return door_refuse(request, 501, error, "that is not an HTTP method");
     }

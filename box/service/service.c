@@ -32,12 +32,17 @@ static cubby_value *check_and_read_tokens(const service_settings *settings, cubb
     return tokens_from_environment(problems);
 }
 
+static bool check_engine(const engine_settings *settings, cubby_value *problems) {
+    size_t before = cubby_count(problems);
+    cubby_error error;
+    require(engine_settings_check(settings, &error) == 0, error.message, problems);
+    require(proxy_settings_check(&settings->proxy, &error) == 0, error.message, problems);
+    return cubby_count(problems) == before;
+}
+
 void service_check(const service_settings *settings, cubby_value *problems) {
     cubby_value_free(check_and_read_tokens(settings, problems));
-    cubby_error error;
-    if (proxy_settings_check(&settings->engine.proxy, &error) < 0) {
-        cubby_array_push_take(problems, cubby_string(error.message));
-    }
+    check_engine(&settings->engine, problems);
 }
 
 static void service_free(service *served) {
@@ -124,12 +129,13 @@ int service_open(const service_settings *settings, service **opened, cubby_value
     served->settings = *settings;
     served->listen_fd = -1;
     served->tokens = check_and_read_tokens(settings, problems);
+    bool engine_can_open = check_engine(&settings->engine, problems);
     int result = cubby_count(problems) > 0 ? CUBBY_INVALID : 0;
     if (listener_open(settings->listen, &served->listen_fd, &error) < 0) {
         cubby_error_prefix(&error, "--listen");
         result = note_failure(result, &error, problems);
     }
-    if (open_engine(served, &error) < 0) {
+    if (engine_can_open && open_engine(served, &error) < 0) {
         result = note_failure(result, &error, problems);
     }
     if (result == 0 && start(served, &error) < 0) {

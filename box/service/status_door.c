@@ -52,6 +52,12 @@ static void write_engine(cubby_buffer *out, engine *boxes) {
     CUBBY_AUTO_VALUE cubby_value *status = engine_status(boxes);
     write_figures(out, "engine", status, "");
     write_figures(out, "engine", cubby_get(status, "counters"), "_total");
+    CUBBY_AUTO_VALUE cubby_value *traffic = proxy_counters(engine_proxy(boxes));
+    CUBBY_AUTO_VALUE cubby_value *named =
+        CUBBY_OBJECT_OF({"allowed_total", cubby_value_ref(cubby_get(traffic, "allowed"))},
+                        {"denied_total", cubby_value_ref(cubby_get(traffic, "denied"))},
+                        {"connections", cubby_value_ref(cubby_get(traffic, "open_connections"))});
+    write_figures(out, "proxy", named, "");
     const cubby_value *limits = cubby_get(status, "limits");
     cubby_buffer_append_string(out, "# TYPE cubby_engine_limit_hard gauge\n");
     for (size_t i = 0; i < cubby_count(limits); i++) {

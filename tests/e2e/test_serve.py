@@ -52,11 +52,13 @@ def test_a_doors_token_opens_that_door_alone(cubby):
 def test_bad_settings_are_all_named_at_once(cubby):
     flags = ["--listen", "nowhere", "--max-calls", "0", "--mount-root", cubby.home / "missing"]
     flags += ["--upstream-proxy", "ftp://", "--network", "a b", "--state", cubby.home / "state"]
+    flags += ["--box-processes", "0"]
     env = {"CUBBY_TOKEN": "too short", "CUBBY_TOKEN_NOBODY": "x" * 32}
     done = cubby.run("serve", *flags, env=env, check=False)
     assert done.returncode == 2
     for word in ("--listen", "--max-calls", "missing", "upstream", "a b", "TOKEN:", "NOBODY"):
         assert word in done.stderr
+    assert "--box-processes" in done.stderr
     assert "too short" not in done.stderr
 
     done = cubby.run("serve", "--drain", "soon", env=env, check=False)

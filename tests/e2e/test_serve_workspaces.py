@@ -44,7 +44,7 @@ def test_an_attachment_reaches_only_the_chat_that_names_its_run(link):
     assert link.output(MCP, "find /workspace -type f") == ""
     assert link.output(A, f"echo more >> {path}; cat {path}") == "for amore"
     assert link.run(B, f"cat {path}")["exit_code"] == 1
-    assert list((link.folder / "inbox").iterdir()) == []
+    assert list(link.folder.glob("inbox/*-attachment-*")) == []
 
 
 def test_a_run_belongs_to_the_first_session_that_names_it(link):
@@ -95,7 +95,7 @@ def test_claiming_works_across_file_systems(each_cubby):
         ):
             _, path = link.attach("across")
             assert link.output(A, f"touch {path}; cat {path}") == "across"
-            assert list((link.folder / "inbox").iterdir()) == []
+            assert list(link.folder.glob("inbox/*-attachment-*")) == []
 
 
 @as_root
@@ -176,11 +176,11 @@ def test_skill_drafts_are_copied_to_where_langbot_reads_them(link):
     link.output(A, "mkdir -p skill-drafts/one skill-drafts/notes; touch skill-drafts/notes/n")
     link.output(A, "cd skill-*/one; echo draft > SKILL.md")
     drafts = link.folder / "skill-drafts"
-    assert os.listdir(drafts) == ["one"]
+    assert [path.name for path in drafts.iterdir() if path.is_dir()] == ["one"]
     assert (drafts / "one/SKILL.md").read_text() == "draft\n"
     assert link.output(MCP, "ls -A skill-drafts") == link.output(B, "ls -A") == ""
     link.call("delete_session", session_id=A)
-    assert os.listdir(drafts) == []
+    assert not (drafts / "one").exists()
 
 
 def test_mounts_outside_the_pinned_folder_are_refused_after_a_restart_too(cubby):

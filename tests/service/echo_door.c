@@ -9,11 +9,10 @@ static int echo_json(void *state, door_request *request, cubby_error *error) {
     (void)state;
     CUBBY_AUTO_VALUE cubby_value *body = NULL;
     CUBBY_TRY(door_read_json(request, &body, error));
-    CUBBY_AUTO_VALUE cubby_value *answer =
-        CUBBY_OBJECT_OF({"name", cubby_string(door_part(request, "name"))},
-                        {"rest", cubby_string(door_part(request, "rest"))},
-                        {"q", cubby_string(door_query(request, "q"))},
-                        {"body", cubby_value_ref(body)});
+    CUBBY_AUTO_VALUE cubby_value *answer = CUBBY_OBJECT_OF(
+        {"name", cubby_string(door_part(request, "name"))},
+        {"rest", cubby_string(door_part(request, "rest"))},
+        {"q", cubby_string(door_query(request, "q"))}, {"body", cubby_value_ref(body)});
     return door_reply_json(request, 200, answer, error);
 }
 
