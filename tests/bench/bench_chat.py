@@ -13,8 +13,9 @@ NAMESPACES = ["user", "pid", "ipc", "net", "uts", "cgroup-try"]
 BUBBLEWRAP = [
     shutil.which("bwrap"),
     *(f"--unshare-{name}" for name in NAMESPACES),
-    *"--ro-bind /usr /usr --symlink usr/bin /bin --symlink usr/lib /lib".split(),
-    *"--symlink usr/lib64 /lib64 --proc /proc --dev /dev /bin/sh -c true".split(),
+    *("--ro-bind", "/usr", "/usr", "--proc", "/proc", "--dev", "/dev"),
+    *(word for top in ("bin", "lib", "lib64") for word in ("--symlink", f"usr/{top}", f"/{top}")),
+    *("/bin/sh", "-c", "true"),
 ]
 REPLIES = [
     {"calls": [{"name": "exec", "arguments": {"command": "sort ${{attachments.0.path}} >o.csv"}}]},
