@@ -1,5 +1,5 @@
-/* A scenario's own way into boxes, past the plugin and the faults. `box_name` is an id, or null for a
- * chat that has used none. Any thread; the calls block. */
+/* A scenario's own way into boxes, past the plugin and the faults. `box_name` is an id, or null for
+ * a chat that has used none. Any thread; the calls block. */
 #ifndef TOOLS_HARNESS_INSPECT_H
 #define TOOLS_HARNESS_INSPECT_H
 

@@ -36,8 +36,7 @@ host_interceptor recorder_intercept;
 cubby_value *recorder_scope(const recorder *self, host_turn *turn);
 
 /* Blocks until something in the timeline matches. Fails if the turn ends without. */
-int recorder_await(recorder *self, const cubby_value *pattern, cubby_wait wait,
-                   cubby_error *error);
+int recorder_await(recorder *self, const cubby_value *pattern, cubby_wait wait, cubby_error *error);
 
 /* Sets events, dropped, calls, requests, tools and results in `observed`; or gives the mistake. */
 int recorder_report(recorder *self, cubby_value *observed, cubby_error *error);

@@ -1,4 +1,5 @@
 /* The model behind an OpenAI-compatible server: the transfer, its deadlines and its retries. */
+#include "tools/cli/libcurl.h"
 #include "tools/model/kind.h"
 #include "tools/model/refusal.h"
 #include "tools/model/request.h"
@@ -6,7 +7,6 @@
 
 #include <cubby/encoding.h>
 #include <cubby/log.h>
-#include <curl/curl.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -48,17 +48,17 @@ typedef struct transfer {
 
 static void transfer_clear(transfer *attempt) {
     if (attempt->multi && attempt->easy) {
-        curl_multi_remove_handle(attempt->multi, attempt->easy);
+        libcurl.multi_remove_handle(attempt->multi, attempt->easy);
     }
-    curl_easy_cleanup(attempt->easy);
-    curl_multi_cleanup(atomic_exchange(&attempt->owner->idle, attempt->multi));
+    libcurl.easy_cleanup(attempt->easy);
+    libcurl.multi_cleanup(atomic_exchange(&attempt->owner->idle, attempt->multi));
     response_clear(&attempt->body);
     cubby_buffer_clear(&attempt->refusal);
 }
 
 static long transfer_status(const transfer *attempt) {
     long status = 0;
-    curl_easy_getinfo(attempt->easy, CURLINFO_RESPONSE_CODE, &status);
+    libcurl.easy_getinfo(attempt->easy, CURLINFO_RESPONSE_CODE, &status);
     return status;
 }
 
@@ -79,26 +79,26 @@ static size_t receive(char *bytes, size_t size, size_t count, void *user) {
 static int transfer_start(transfer *attempt, cubby_text body) {
     const server *self = attempt->owner;
     attempt->multi = atomic_exchange(&attempt->owner->idle, NULL);
-    attempt->multi = attempt->multi ? attempt->multi : curl_multi_init();
-    CURL *easy = attempt->easy = curl_easy_init();
+    attempt->multi = attempt->multi ? attempt->multi : libcurl.multi_init();
+    CURL *easy = attempt->easy = libcurl.easy_init();
     if (!attempt->multi || !easy) {
         return cubby_fail_memory(attempt->error);
     }
-    curl_easy_setopt(easy, CURLOPT_URL, self->url);
-    curl_easy_setopt(easy, CURLOPT_HTTPHEADER, self->headers);
-    curl_easy_setopt(easy, CURLOPT_USERAGENT, "cubby/" CUBBY_VERSION);
-    curl_easy_setopt(easy, CURLOPT_POSTFIELDS, body.data);
-    curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body.size);
-    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, receive);
-    curl_easy_setopt(easy, CURLOPT_WRITEDATA, attempt);
-    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, attempt->detail);
-    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
+    libcurl.easy_setopt(easy, CURLOPT_URL, self->url);
+    libcurl.easy_setopt(easy, CURLOPT_HTTPHEADER, self->headers);
+    libcurl.easy_setopt(easy, CURLOPT_USERAGENT, "cubby/" CUBBY_VERSION);
+    libcurl.easy_setopt(easy, CURLOPT_POSTFIELDS, body.data);
+    libcurl.easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body.size);
+    libcurl.easy_setopt(easy, CURLOPT_WRITEFUNCTION, receive);
+    libcurl.easy_setopt(easy, CURLOPT_WRITEDATA, attempt);
+    libcurl.easy_setopt(easy, CURLOPT_ERRORBUFFER, attempt->detail);
+    libcurl.easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+    libcurl.easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
     if (self->loopback) {
-        curl_easy_setopt(easy, CURLOPT_NOPROXY, "*");
+        libcurl.easy_setopt(easy, CURLOPT_NOPROXY, "*");
     }
     attempt->heard_at_ms = cubby_now_ms();
-    return curl_multi_add_handle(attempt->multi, easy) ? cubby_fail_memory(attempt->error) : 0;
+    return libcurl.multi_add_handle(attempt->multi, easy) ? cubby_fail_memory(attempt->error) : 0;
 }
 
 static int64_t silence_limit_ms(const model_call *call) {
@@ -113,8 +113,8 @@ static int transfer_run(transfer *attempt, const model_call *call, CURLcode *res
                                  .events = CURL_WAIT_POLLIN};
     for (;;) {
         int count = 0;
-        CURLMcode trouble = curl_multi_perform(attempt->multi, &count);
-        const CURLMsg *ended = curl_multi_info_read(attempt->multi, &count);
+        CURLMcode trouble = libcurl.multi_perform(attempt->multi, &count);
+        const CURLMsg *ended = libcurl.multi_info_read(attempt->multi, &count);
         if (ended) {
             *result = ended->data.result;
             return attempt->failure;
@@ -130,13 +130,13 @@ static int transfer_run(transfer *attempt, const model_call *call, CURLcode *res
         }
         CUBBY_TRY(cubby_wait_check(call->wait, "waiting for the model server", attempt->error));
         if (trouble == CURLM_OK) {
-            trouble =
-                curl_multi_poll(attempt->multi, &cancel, cancel.fd >= 0,
-                                cubby_wait_left_ms(cubby_wait_within(call->wait, left_ms)), NULL);
+            trouble = libcurl.multi_poll(attempt->multi, &cancel, cancel.fd >= 0,
+                                         cubby_wait_left_ms(cubby_wait_within(call->wait, left_ms)),
+                                         NULL);
         }
         if (trouble != CURLM_OK) {
             return cubby_fail(attempt->error, CUBBY_SYSTEM, "cannot call the model server: %s",
-                              curl_multi_strerror(trouble));
+                              libcurl.multi_strerror(trouble));
         }
     }
 }
@@ -153,14 +153,14 @@ static int try_once(server *self, const model_call *call, cubby_text body, compl
     CUBBY_TRY(transfer_run(&attempt, call, &result));
     long status = transfer_status(&attempt);
     if (status >= 300) {
-        curl_easy_getinfo(attempt.easy, CURLINFO_RETRY_AFTER, retry_after_s);
+        libcurl.easy_getinfo(attempt.easy, CURLINFO_RETRY_AFTER, retry_after_s);
         return refusal_explain(status, cubby_buffer_text(&attempt.refusal), self->key, error);
     }
     if (result != CURLE_OK && !attempt.body.done && !reply->finish_reason) {
         return cubby_fail(error, CUBBY_UNAVAILABLE, "the model server at %s %s: %s", self->place,
                           status == 0 ? "is down or cannot be reached"
                                       : "stopped before its reply was complete",
-                          *attempt.detail ? attempt.detail : curl_easy_strerror(result));
+                          *attempt.detail ? attempt.detail : libcurl.easy_strerror(result));
     }
     return response_end(&attempt.body, error);
 }
@@ -201,32 +201,31 @@ static int server_stream(model *kind, const model_call *call, model_sink sink, v
 
 static void server_close(model *kind) {
     server *self = (server *)kind;
-    curl_multi_cleanup(self->idle);
-    curl_slist_free_all(self->headers);
+    libcurl.multi_cleanup(self->idle);
+    libcurl.slist_free_all(self->headers);
     free(self->url);
     free(self->place);
     free(self->name);
     free(self->key);
     free(self);
-    curl_global_cleanup();
 }
 
 static void url_clear(CURLU **url) {
-    curl_url_cleanup(*url);
+    libcurl.url_cleanup(*url);
 }
 
 /* A part of the URL from malloc, or NULL. */
 static char *url_part(CURLU *url, CURLUPart which, unsigned flags) {
     char *part = NULL;
-    char *copy = curl_url_get(url, which, &part, flags) == CURLUE_OK ? strdup(part) : NULL;
-    curl_free(part);
+    char *copy = libcurl.url_get(url, which, &part, flags) == CURLUE_OK ? strdup(part) : NULL;
+    libcurl.free(part);
     return copy;
 }
 
 static int set_address(server *self, const char *base, cubby_error *error) {
-    CUBBY_CLEANUP(url_clear) CURLU *url = curl_url();
+    CUBBY_CLEANUP(url_clear) CURLU *url = libcurl.url();
     bool web = strncasecmp(base, "http://", 7) == 0 || strncasecmp(base, "https://", 8) == 0;
-    if (!web || curl_url_set(url, CURLUPART_URL, base, 0) != CURLUE_OK) {
+    if (!web || libcurl.url_set(url, CURLUPART_URL, base, 0) != CURLUE_OK) {
         return cubby_fail(error, CUBBY_INVALID,
                           "the model's URL is not valid; it should look like "
                           "http://127.0.0.1:11434/v1");
@@ -243,7 +242,7 @@ static int set_address(server *self, const char *base, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *whole = cubby_string_printf(
         "%s%s", path, cubby_text_ends_with(cubby_text_of(path), ENDPOINT) ? "" : ENDPOINT);
     CUBBY_AUTO_VALUE cubby_value *place = cubby_string_printf("%s:%s", host, port);
-    curl_url_set(url, CURLUPART_PATH, cubby_as_string(whole, ENDPOINT), 0);
+    libcurl.url_set(url, CURLUPART_PATH, cubby_as_string(whole, ENDPOINT), 0);
     self->url = url_part(url, CURLUPART_URL, 0);
     self->place = strdup(cubby_as_string(place, host));
     self->loopback = strcmp(host, "localhost") == 0 || strcmp(host, "127.0.0.1") == 0 ||
@@ -255,7 +254,7 @@ static int add_header(server *self, const char *name, const char *value, cubby_e
     CUBBY_AUTO_VALUE cubby_value *line = cubby_string_printf("%s%s", name, value);
     struct curl_slist *longer = cubby_value_failed(line)
                                     ? NULL
-                                    : curl_slist_append(self->headers, cubby_as_text(line).data);
+                                    : libcurl.slist_append(self->headers, cubby_as_text(line).data);
     if (!longer) {
         return cubby_fail_memory(error);
     }
@@ -285,17 +284,17 @@ static int server_set_up(server *self, const model_server *settings, cubby_error
 }
 
 int model_open_server(const model_server *settings, model **opened, cubby_error *error) {
-    CUBBY_AUTO_FREE server *self = calloc(1, sizeof *self);
-    if (!self || curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK) {
-        return cubby_fail(error, CUBBY_SYSTEM, "cannot set up libcurl");
+    CUBBY_TRY(libcurl_load(error));
+    server *self = calloc(1, sizeof *self);
+    if (!self) {
+        return cubby_fail_memory(error);
     }
     self->kind = (model){server_stream, server_close};
     int code = server_set_up(self, settings, error);
-    model *made = &CUBBY_MOVE(self)->kind;
     if (code < 0) {
-        model_close(made);
+        server_close(&self->kind);
         return code;
     }
-    *opened = made;
+    *opened = &self->kind;
     return 0;
 }
