@@ -1,9 +1,11 @@
 """`cubby test` itself: that it fails when it should, and says why."""
 
 import json
+import os
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -154,6 +156,18 @@ def test_an_interrupt_leaves_no_folder(cubby, stuck, tmp_path):
         assert "interrupted" in process.communicate(timeout=60)[0]
     assert process.returncode == 1
     assert list(tmp_path.iterdir()) == [stuck]
+
+
+def test_a_scenario_whose_process_dies_fails_alone(cubby, stuck, tmp_path):
+    arguments = ("test", "--jobs", "1", stuck, scenario(tmp_path, "sound", turn()))
+    with cubby.start(*arguments, stdout=subprocess.PIPE, text=True) as process:
+        children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
+        while not (child := children.read_text()):
+            time.sleep(0.02)
+        os.kill(int(child), signal.SIGKILL)
+        output = process.communicate(timeout=60)[0]
+    assert "it crashed: Killed" in output
+    assert output.endswith("1 passed, 1 failed\n")
 
 
 def test_the_manuals_example_passes_for_an_ordinary_user(ordinary_cubby):

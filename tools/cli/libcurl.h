@@ -16,8 +16,8 @@
     X(mime_init) X(mime_free) X(mime_addpart) X(mime_name) X(mime_filename) X(mime_data)
 /* clang-format on */
 
-#define LIBCURL_MEMBER(name) __typeof__(curl_##name) *name; /* NOLINT(bugprone-macro-parentheses) \
-                                                             */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
+#define LIBCURL_MEMBER(name) __typeof__(curl_##name) *name;
 typedef struct libcurl_functions {
     LIBCURL_FUNCTIONS(LIBCURL_MEMBER)
 } libcurl_functions;

@@ -72,6 +72,7 @@ int suite_find(const char *path, cubby_value *paths, cubby_error *error) {
 static void *cancel_on_signal(void *cancel) {
     sigset_t stop;
     sigemptyset(&stop);
+    sigaddset(&stop, SIGINT);
     sigaddset(&stop, SIGTERM);
     int number;
     sigwait(&stop, &number);
@@ -92,8 +93,7 @@ static bool play_in_child(const suite *self, const job *own) {
                              .verbose = self->options->verbose,
                              .wait = {own->started_ms + self->options->timeout_ms, cancel}};
     bool passed = stage_play(&options);
-    pthread_kill(watcher,
-                 SIGTERM); /* NOLINT(bugprone-bad-signal-to-kill-thread): it waits for it. */
+    pthread_kill(watcher, SIGINT);
     pthread_join(watcher, NULL);
     cubby_cancel_free(cancel);
     return passed;
