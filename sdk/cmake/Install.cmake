@@ -13,6 +13,7 @@ set(public_library ${PROJECT_BINARY_DIR}/lib/libcubby-sdk.a)
 add_custom_command(OUTPUT ${public_library} DEPENDS cubby_sdk VERBATIM
     COMMAND ${CMAKE_LINKER} -r --unique --whole-archive $<TARGET_FILE:cubby_sdk> -o cubby-sdk.o
     COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=cubby_* cubby-sdk.o
+    COMMAND ${CMAKE_COMMAND} -E rm -f ${public_library}
     COMMAND ${CMAKE_AR} rcsD ${public_library} cubby-sdk.o)
 add_custom_target(cubby_sdk_public ALL DEPENDS ${public_library})
 
