@@ -56,7 +56,8 @@ static void poll_send(struct link *link, cubby_request *poll) {
 
 static void poll_finish(struct link *link, cubby_request *poll) {
     CUBBY_AUTO_VALUE cubby_value *state = NULL;
-    if (cubby_request_finish(poll, link->wait, &state, NULL) == 0) {
+    link->polls_fail = cubby_request_finish(poll, link->wait, &state, NULL) < 0;
+    if (!link->polls_fail) {
         link->cancelled |=
             cubby_value_type(cubby_get(state, "cancel_requested_at")) != CUBBY_NULL ||
             cubby_text_equals(cubby_get_text(state, "status"), "cancelled");
@@ -151,6 +152,13 @@ int link_check_fresh(struct link *link, cubby_error *error) {
         poll_finish(link, poll);
     }
     return link_check_stop(link, error);
+}
+
+bool link_may_emit(struct link *link) {
+    if (link->files_wait && !link->polls_fail) {
+        link_check_fresh(link, NULL);
+    }
+    return !link->cancelled;
 }
 
 void link_send(struct link *link, cubby_request *request) {

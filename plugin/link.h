@@ -14,6 +14,8 @@ struct link {
     const cubby_value *context;
     cubby_wait wait; /* When work stops: early enough for the host to read the ending. */
     bool cancelled;
+    bool files_wait; /* Accepted files are lost unless the final message is read. */
+    bool polls_fail; /* The last poll got no answer. */
     cubby_request polls[LINK_POLLS];
     int64_t next_poll_ms, heartbeat_ms;
 };
@@ -26,6 +28,10 @@ int link_check_stop(struct link *link, cubby_error *error);
 
 /* The same after a fresh poll, which takes a second at most. */
 int link_check_fresh(struct link *link, cubby_error *error);
+
+/* Whether an event may go now. A host reads just one after a cancel request, so while files wait
+ * this polls first, to keep that one for them. */
+bool link_may_emit(struct link *link);
 
 /* Sends a request, unless the run must stop. Finishing it tells how that went. */
 void link_send(struct link *link, cubby_request *request);

@@ -82,14 +82,15 @@ void output_clear(struct output *output) {
 }
 
 static void send_delta(struct output *output, bool final, const cubby_value *calls) {
-    if (!output->streams || output->link->cancelled) {
+    if (!output->streams || !link_may_emit(output->link)) {
         return;
     }
     cubby_value *content =
         fitted_text(cubby_buffer_text(&output->text), cubby_text_tail_bytes, MAX_TEXT_BYTES);
+    output->sequence++;
     cubby_value *chunk = CUBBY_OBJECT_OF(
         {"role", cubby_string("assistant")}, {"content", content}, {"is_final", cubby_bool(final)},
-        {"msg_sequence", cubby_int(++output->sequence)},
+        {"msg_sequence", cubby_int(output->sequence)},
         {"tool_calls", cubby_count(calls) > 0 ? fitted_calls(calls) : NULL});
     link_emit_take(output->link, "message.delta", CUBBY_OBJECT_OF({"chunk", chunk}), NULL);
     output->changed = false;
@@ -142,12 +143,21 @@ static cubby_value *call_event(const cubby_value *call) {
                            {"tool_name", cubby_value_ref(cubby_get_path(call, "function.name"))});
 }
 
+static void emit_or_hold_take(struct output *output, const char *type, cubby_value *data) {
+    if (link_may_emit(output->link)) {
+        link_emit_take(output->link, type, data, NULL);
+    } else {
+        cubby_array_push_take(output->held,
+                              CUBBY_OBJECT_OF({"type", cubby_string(type)}, {"data", data}));
+    }
+}
+
 void output_call_started(struct output *output, const cubby_value *call,
                          const cubby_value *parameters) {
     cubby_value *data = call_event(call);
     cubby_object_set_take(data, "parameters",
                           parameters ? fitted_payload(parameters) : cubby_object());
-    link_emit_take(output->link, "tool.call.started", data, NULL);
+    emit_or_hold_take(output, "tool.call.started", data);
 }
 
 void output_call_completed(struct output *output, const cubby_value *call,
@@ -155,17 +165,14 @@ void output_call_completed(struct output *output, const cubby_value *call,
     cubby_value *data = call_event(call);
     cubby_object_set_take(data, "result", result ? fitted_payload(result) : NULL);
     cubby_object_set_take(data, "error", cubby_value_ref(error));
-    if (output->link->cancelled) {
-        cubby_array_push_take(output->held, data);
-    } else {
-        link_emit_take(output->link, "tool.call.completed", data, NULL);
-    }
+    emit_or_hold_take(output, "tool.call.completed", data);
 }
 
 static void release_held(struct output *output) {
     for (size_t i = 0; i < cubby_count(output->held); i++) {
-        link_emit_take(output->link, "tool.call.completed",
-                       cubby_value_ref(cubby_at(output->held, i)), NULL);
+        const cubby_value *event = cubby_at(output->held, i);
+        link_emit_take(output->link, cubby_get_string(event, "type", ""),
+                       cubby_value_ref(cubby_get(event, "data")), NULL);
     }
 }
 

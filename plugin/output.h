@@ -12,7 +12,7 @@ struct output {
     size_t turn_start; /* Where the current turn begins in it. */
     bool changed;      /* Since the last delta. */
     int64_t not_before_ms, sequence;
-    cubby_value *held; /* Completions that wait, after a cancel, for the files to go first. */
+    cubby_value *held; /* Tool events that wait, after a cancel, for the files to go first. */
 };
 
 void output_init(struct output *output, struct link *link);

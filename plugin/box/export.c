@@ -136,6 +136,7 @@ static cubby_value *record(struct exports *exports, const cubby_value *items) {
         if (id && !cubby_get(exports->ids, id)) {
             cubby_object_set_take(exports->ids, id, cubby_bool(true));
             cubby_array_push_take(fresh, cubby_string(id));
+            exports->box->link->files_wait = exports->automatic_reply;
         }
     }
     return fresh;
