@@ -1,17 +1,11 @@
 /* Starting the file service, and requests to it. */
 #include "box/files/link.h"
 
-#include "box/engine/process.h"
 #include "box/init/files/wire.h"
 
 #include <limits.h>
 
 #define EXIT_NOTICE_MS 1000
-
-struct files {
-    int fd; /* -1 once requests and replies may be out of step. */
-    process *service;
-};
 
 int files_open(box *box, cubby_wait wait, files **opened, cubby_error *error) {
     AUTO_FILES files *files = calloc(1, sizeof *files);

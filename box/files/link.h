@@ -2,7 +2,13 @@
 #ifndef BOX_FILES_LINK_H
 #define BOX_FILES_LINK_H
 
+#include "box/engine/process.h"
 #include "box/files/files.h"
+
+struct files {
+    int fd; /* -1 once requests and replies may be out of step. */
+    process *service;
+};
 
 /* Sends one request, with `path` if that is not NULL. `reply` may be NULL, and is unchecked. */
 int files_ask_take(files *files, const char *operation, const char *path, cubby_value *request,

@@ -10,6 +10,7 @@
 
 #define CONNECT_MS 10000
 #define REATTACH_MS 15000
+#define STREAM_SILENCE_MS 120000
 #define FIRST_PAUSE_MS 5
 #define LONGEST_PAUSE_MS 500
 #define MAX_ADDRESS_BYTES ((size_t)2 * PATH_MAX)
@@ -201,7 +202,8 @@ static int read_stream(rpc_call *started, const call *call, cubby_value **reply,
                        cubby_error *error) {
     for (;;) {
         CUBBY_AUTO_VALUE cubby_value *next = NULL;
-        int more = cubby_call_next(started, with_grace(call->wait), &next, error);
+        cubby_wait wait = with_grace(cubby_wait_within(call->wait, STREAM_SILENCE_MS));
+        int more = cubby_call_next(started, wait, &next, error);
         CUBBY_TRY(more);
         if (!more) {
             return *reply ? 0 : cubby_fail(error, CUBBY_REMOTE, "a stream ended with no reply");

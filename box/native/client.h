@@ -78,7 +78,8 @@ void client_clear(client **client);
 int client_call(client *client, const char *action, const cubby_value *data, cubby_wait wait,
                 cubby_value **reply, cubby_error *error);
 
-/* The same, for an action that sends items before its reply. If `sink` fails, so does the call. */
+/* The same, for an action that sends items before its reply. If `sink` fails, so does the call.
+ * A remote engine that sends nothing for 2 minutes has timed out. */
 typedef int client_sink(void *user, const cubby_value *item, cubby_error *error);
 int client_stream(client *client, const char *action, const cubby_value *data, client_sink *sink,
                   void *user, cubby_wait wait, cubby_value **reply, cubby_error *error);

@@ -75,7 +75,13 @@ static int run_exec(box *box, const cubby_value *arguments, cubby_wait wait, cub
                          .head_bytes = HEAD_BYTES,
                          .tail_bytes = TAIL_BYTES};
     AUTO_PROCESS process *process = NULL;
-    CUBBY_TRY(process_start(box, &spec, wait, &process, error));
+    cubby_error trouble;
+    int started = process_start(box, &spec, wait, &process, &trouble);
+    if (started < 0) {
+        /* To callers, CUBBY_NOT_FOUND means that there is no such tool. */
+        return cubby_fail(error, started == CUBBY_NOT_FOUND ? CUBBY_INVALID : started, "%s",
+                          trouble.message);
+    }
     int waited = process_wait(process, wait, error);
     if (waited < 0) {
         process_kill(process);

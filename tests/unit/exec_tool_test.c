@@ -43,6 +43,7 @@ static void names_the_mistake_in_bad_arguments(void **state) {
         {"exec", "{'command': 'ls', 'timeout_sec': 0}", "integer of at least 1"},
         {"exec", "{'command': 'ls', 'timeout_sec': 1.5}", "integer of at least 1"},
         {"exec", "{'command': 'ls', 'env': {'A': 1}}", "every member of \"env\""},
+        {"exec", "{'command': 'ls', 'workdir': '/proc/none'}", "/proc/none"},
         {"read", "{'path': 'a\\u0000b'}", "NUL"},
         {"write", "{'path': 'a', 'content': '', 'mode': 'w'}", "one of: overwrite, append"},
     };
