@@ -30,6 +30,7 @@ from tests.support.chat import (
     turn,
 )
 from tests.support.model_server import ModelServer, Refusal, Reply, call, in_order
+from tests.support.probe import PROBE
 from tests.support.service import Service, Sleeper, eventually
 
 AGENT = BUILD / "lib/cubby-agent.so"
@@ -191,8 +192,10 @@ def test_an_image_reaches_a_model_that_can_see_and_is_not_kept_in_the_history(cu
 
 
 def test_an_installed_plugin_is_found_by_name(cubby):
-    cubby.run("install", BUILD / "cubby-agent.lbpkg")
-    assert turn(cubby, "Hello.", flags=["--plugin", "cubby-agent"]).stdout == "Hello.\n"
+    cubby.run("pack", PROBE, "-o", "probe.lbpkg")
+    cubby.run("install", "probe.lbpkg")
+    done = cubby.run("chat", "--plugin", "probe", "hi", env={"CUBBY_LOG": "info"})
+    assert "probe is registered" in done.stderr
 
 
 def test_a_plugin_in_another_process_connects_with_the_token(cubby):
@@ -245,6 +248,21 @@ def test_a_chat_carries_on_when_the_one_that_held_the_boxes_is_killed(cubby):
             owner.kill()
             owner.wait()
             assert guest.communicate("second\n", timeout=WAIT)[0] == "[kept\n]\n"
+
+
+def test_a_chat_stays_for_those_that_use_its_boxes_unless_it_is_interrupted(cubby):
+    with (
+        running(cubby, *script(cubby, "One."), "--chat", "a") as owner,
+        running(cubby, *script(cubby, "Two."), "--chat", "b") as guest,
+    ):
+        for chat, answer in ((owner, "One.\n"), (guest, "Two.\n")):
+            print("hi", file=chat.stdin, flush=True)
+            assert chat.stdout.readline() == answer
+        owner.stdin.close()
+        eventually(lambda: len(list((state(cubby) / "chat/sockets").iterdir())) == 1)
+        assert owner.poll() is None
+        owner.send_signal(signal.SIGINT)
+        assert owner.wait(WAIT) == -signal.SIGINT
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL, signal.SIGHUP])

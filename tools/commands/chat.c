@@ -135,9 +135,10 @@ static int hold_chat(const chat_options *options, const engine_settings *engine,
         return command_misuse("MESSAGE is empty and nothing is attached");
     }
 
+    /* A plugin must not be given the token that opens the box service. */
     char made_token[33];
     const char *token = getenv("CUBBY_TOKEN");
-    if (options->listen && !(token && token[0])) {
+    if (options->listen && (options->box || !(token && token[0]))) {
         cubby_random_hex(made_token, sizeof made_token);
         token = made_token;
         fprintf(stderr, "the plugin needs CUBBY_TOKEN=%s\n", token);
@@ -150,7 +151,7 @@ static int hold_chat(const chat_options *options, const engine_settings *engine,
                                      .token = token,
                                      .json = options->json,
                                      .box_url = options->box,
-                                     .box_token = token,
+                                     .box_token = getenv("CUBBY_TOKEN"),
                                      .engine = engine,
                                      .network = network,
                                      .models = &only,

@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -40,7 +41,7 @@ typedef struct console {
     bool stopping;
 } console;
 
-static int wake_writer = -1;
+static atomic_int wake_writer = -1;
 
 static void wake(int reason) {
     int saved = errno;
@@ -49,22 +50,27 @@ static void wake(int reason) {
     errno = saved;
 }
 
-/* A signal that was ignored, as under nohup, stays so. The pipe lasts as long as the handlers. */
-static int catch_signals(console *console, cubby_error *error) {
+/* Under nohup, SIGHUP stays ignored. */
+static void set_handlers(sighandler_t handler) {
     static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
+    for (size_t i = 0; i < CUBBY_COUNT(signals); i++) {
+        struct sigaction before, action = {.sa_handler = handler, .sa_flags = SA_RESTART};
+        sigaction(signals[i], NULL, &before);
+        if (before.sa_handler != SIG_IGN || signals[i] != SIGHUP) {
+            sigaction(signals[i], &action, NULL);
+        }
+    }
+}
+
+/* The pipe is never closed, since a handler may be running on another thread. */
+static int catch_signals(console *console, cubby_error *error) {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0) {
         return cubby_fail_errno(error, "cannot make a pipe");
     }
     console->wake_fd = ends[0];
     wake_writer = ends[1];
-    for (size_t i = 0; i < CUBBY_COUNT(signals); i++) {
-        struct sigaction before, action = {.sa_handler = wake, .sa_flags = SA_RESTART};
-        sigaction(signals[i], NULL, &before);
-        if (before.sa_handler != SIG_IGN || signals[i] != SIGHUP) {
-            sigaction(signals[i], &action, NULL);
-        }
-    }
+    set_handlers(wake);
     return 0;
 }
 
@@ -351,6 +357,9 @@ int console_run(const console_options *options) {
                        .queue = cubby_array()};
     view_init(&console.view, console.terminal);
     int status = hold_chat(&console, options);
+
+    /* Closing waits for the other commands that use these boxes, and a signal may end that. */
+    set_handlers(SIG_DFL);
     host_close(console.host);
     view_clear(&console.view);
     cubby_buffer_clear(&console.input);
