@@ -66,6 +66,10 @@ static int run_test(int argc, char **argv) {
             return command_fail(&error);
         }
     }
+    if (!suite->verbose) {
+        /* A failure is shown with its log, which routine lines would bury it in. */
+        setenv("CUBBY_LOG", "warning", 0);
+    }
     return suite_run(suite, paths) ? EXIT_DONE : EXIT_FAILED;
 }
 
