@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define CUBBY_CLEANUP(function) __attribute__((cleanup(function)))
+#define CUBBY_CLEANUP(function) __attribute__((cleanup(function), unused))
 
 /* CUBBY_AUTO_FREE char *text = strdup(...); */
 #define CUBBY_AUTO_FREE CUBBY_CLEANUP(cubby_memory_clear)
@@ -29,9 +29,8 @@ static inline void cubby_fd_clear(int *fd) {
 /* Holds a pthread mutex until the block ends. */
 #define CUBBY_LOCK(mutex) CUBBY_LOCK_AT(mutex, __COUNTER__)
 #define CUBBY_LOCK_AT(mutex, n) CUBBY_LOCK_AS(mutex, n)
-#define CUBBY_LOCK_AS(mutex, n)                                                               \
-    __attribute__((unused)) CUBBY_CLEANUP(cubby_lock_clear) pthread_mutex_t *cubby_held_##n = \
-        cubby_lock_init(mutex)
+#define CUBBY_LOCK_AS(mutex, n) \
+    CUBBY_CLEANUP(cubby_lock_clear) pthread_mutex_t *cubby_held_##n = cubby_lock_init(mutex)
 static inline pthread_mutex_t *cubby_lock_init(pthread_mutex_t *mutex) {
     pthread_mutex_lock(mutex);
     return mutex;
