@@ -133,7 +133,7 @@ static int read_state(const host_turn *turn, cubby_value *state, cubby_error *er
     return 0;
 }
 
-static cubby_value *merge_deeply(const cubby_value *base, const cubby_value *overlay) {
+cubby_value *host_merge_deeply(const cubby_value *base, const cubby_value *overlay) {
     if (!cubby_value_is(base, CUBBY_OBJECT) || !cubby_value_is(overlay, CUBBY_OBJECT)) {
         return cubby_value_ref(overlay);
     }
@@ -141,7 +141,7 @@ static cubby_value *merge_deeply(const cubby_value *base, const cubby_value *ove
     for (size_t i = 0; i < cubby_count(overlay); i++) {
         cubby_text key = cubby_key_at(overlay, i);
         cubby_object_set_text_take(
-            merged, key, merge_deeply(cubby_get_text_key(base, key), cubby_at(overlay, i)));
+            merged, key, host_merge_deeply(cubby_get_text_key(base, key), cubby_at(overlay, i)));
     }
     return merged;
 }
@@ -170,7 +170,7 @@ int context_build(host_turn *turn, cubby_wait wait, cubby_value **context, cubby
         {"runtime", make_runtime(turn, config)}, {"variables", make_variables(turn)},
         {"config", cubby_value_ref(config)}, {"adapter", CUBBY_OBJECT_OF({"extra", extra})},
         {"metadata", cubby_object()});
-    *context = cubby_value_is(turn->overlay, CUBBY_OBJECT) ? merge_deeply(built, turn->overlay)
+    *context = cubby_value_is(turn->overlay, CUBBY_OBJECT) ? host_merge_deeply(built, turn->overlay)
                                                            : cubby_value_ref(built);
     return cubby_value_failed(*context) ? cubby_fail_memory(error) : 0;
 }

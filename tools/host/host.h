@@ -126,6 +126,9 @@ typedef struct host_message {
     void *user;
 } host_message;
 
+/* What an overlay does: objects merge at every depth, and anything else replaces. */
+cubby_value *host_merge_deeply(const cubby_value *base, const cubby_value *overlay);
+
 /* Starts a run on a thread of its own, which first waits for a plugin. Turns may overlap. */
 int host_turn_start(host *host, const host_message *message, host_turn **turn, cubby_error *error);
 
