@@ -112,10 +112,23 @@ static cubby_value *clipped(const cubby_value *member, size_t max_chars) {
     return CUBBY_OBJECT_OF({"truncated", cubby_bool(true)}, {"preview", cubby_string_text(head)});
 }
 
+/* LangBot puts its own bookkeeping in every pipeline message. It tells a model nothing. */
+static bool has_event_data(const cubby_value *run) {
+    static const char *const routine[] = {"instance_uuid", "workspace_uuid", "placement_generation",
+                                          "type", "time"};
+    const cubby_value *data = cubby_get_path(run, "event.data");
+    bool pipeline = cubby_as_bool(cubby_get_path(run, "delivery.automatic_reply"), false);
+    size_t ignored = 0;
+    for (size_t i = 0; pipeline && i < CUBBY_COUNT(routine); i++) {
+        ignored += cubby_get(data, routine[i]) != NULL;
+    }
+    return cubby_count(data) > ignored;
+}
+
 cubby_value *input_event_facts(const cubby_value *run) {
     const cubby_value *event = cubby_get(run, "event");
     const char *type = cubby_get_string(event, "event_type", "message.received");
-    if (strcmp(type, "message.received") == 0 && cubby_count(cubby_get(event, "data")) == 0) {
+    if (strcmp(type, "message.received") == 0 && !has_event_data(run)) {
         return NULL;
     }
     CUBBY_AUTO_VALUE cubby_value *facts = CUBBY_OBJECT_OF(

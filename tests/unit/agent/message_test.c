@@ -106,6 +106,9 @@ static void event_facts_stay_json_within_their_limit(void **state) {
     CUBBY_AUTO_VALUE cubby_value *run =
         literal("{'event':{'event_type':'message.received','data':{}}}");
     assert_null(input_event_facts(run));
+    CUBBY_AUTO_VALUE cubby_value *routine = literal(
+        "{'delivery':{'automatic_reply':true},'event':{'data':{'instance_uuid':'i','time':1}}}");
+    assert_null(input_event_facts(routine));
     cubby_object_set_take(run, "actor", repeated("\\", 40000));
     cubby_object_set_take(run, "event",
                           CUBBY_OBJECT_OF({"event_type", cubby_string("group.joined")},
