@@ -52,7 +52,7 @@ void inbox_free(inbox *imports) {
 static bool starts_with_run_id(cubby_text text) {
     static const char shape[] = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
     for (size_t i = 0; i < RUN_ID_BYTES; i++) {
-        char next = i < text.size ? text.data[i] : (char)0;
+        int next = i < text.size ? (unsigned char)text.data[i] : 0;
         bool is_digit = (next >= '0' && next <= '9') || (next >= 'a' && next <= 'f');
         if (shape[i] == '-' ? next != '-' : !is_digit) {
             return false;

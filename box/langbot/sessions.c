@@ -242,6 +242,13 @@ static int find_or_reserve(const session *wanted, cubby_wait wait, session **hel
     return 0;
 }
 
+/* By the operator, or for its age. */
+static bool is_box_deleted(const session *one) {
+    AUTO_BOX box *found = NULL;
+    cubby_error error;
+    return box_open_id(one->table->engine, box_id(one->box), &found, &error) == CUBBY_NOT_FOUND;
+}
+
 int session_open(sessions *table, const tenant *caller, const cubby_value *spec, cubby_wait wait,
                  session **held, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *settings = wire_session_settings(spec);
@@ -255,6 +262,11 @@ int session_open(sessions *table, const tenant *caller, const cubby_value *spec,
     forget_idle(table);
     AUTO_SESSION session *one = NULL;
     CUBBY_TRY(find_or_reserve(&wanted, wait, &one, error));
+    while (one->box && is_box_deleted(one)) {
+        session_end(one);
+        session_clear(&one);
+        CUBBY_TRY(find_or_reserve(&wanted, wait, &one, error));
+    }
     if (!one->box) {
         int result = furnish(one, wait, error);
         CUBBY_LOCK(&table->mutex);

@@ -247,7 +247,7 @@ int wire_session_id(const cubby_value *data, char id[WIRE_ID_SIZE], cubby_error 
     size_t size = 0;
     for (bool replaced = false; *given && size < WIRE_ID_SIZE - 1; given++) {
         bool replacing = !strchr(plain, *given);
-        char next = replacing ? (char)'-' : *given;
+        char next = *(replacing ? "-" : given);
         if (!(replacing && replaced) && (size > 0 || next != '-')) {
             id[size++] = next;
         }

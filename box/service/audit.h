@@ -15,7 +15,7 @@ void audit_free(audit *log);
  * whatever in a command has the look of a password. */
 int audit_start(audit *log, int state_fd, const cubby_value *secrets, cubby_error *error);
 
-/* Fits engine_settings.audit. */
-void audit_record(void *log, const cubby_value *record);
+/* Fits engine_settings.audit, with the log as its `user`. */
+void audit_record(void *user, const cubby_value *record);
 
 #endif

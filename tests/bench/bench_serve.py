@@ -7,6 +7,7 @@ import secrets
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import AsyncExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -43,7 +44,7 @@ def answers(port, path):
 
 @contextmanager
 def runtime(port):
-    """Gives its folder, the milliseconds that it took to be ready, and its resident MiB then.
+    """Gives the milliseconds that it took to be ready, and its resident MiB then.
 
     Ours must pass /readyz, which starts a trial box; theirs need only pass /healthz."""
     with tmpfs_folder() as folder:
@@ -59,7 +60,7 @@ def runtime(port):
                     time.sleep(0.002)
                 ready_ms = (time.perf_counter() - started) * 1000
                 status = Path(f"/proc/{child.pid}/status").read_text()
-                yield folder, ready_ms, int(re.search(r"VmRSS:\s*(\d+)", status)[1]) / 1024
+                yield ready_ms, int(re.search(r"VmRSS:\s*(\d+)", status)[1]) / 1024
             finally:
                 child.terminate()
 
@@ -67,7 +68,7 @@ def runtime(port):
 def measure_starts():
     times, sizes = {OURS: [], THEIRS: []}, {OURS: [], THEIRS: []}
     for port in [OURS, THEIRS] * STARTS:
-        with runtime(port) as (_, ready_ms, resident_mib):
+        with runtime(port) as (ready_ms, resident_mib):
             times[port].append(ready_ms)
             sizes[port].append(resident_mib)
     for measure, samples, unit, target in [
@@ -81,9 +82,10 @@ def measure_starts():
 async def measure_commands():
     caller = context()
     async with AsyncExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory())  # Neither mounts from /dev.
         sides = []
         for port in (OURS, THEIRS):
-            folder, _, _ = stack.enter_context(runtime(port))
+            stack.enter_context(runtime(port))
             client = await stack.enter_async_context(box_client(f"127.0.0.1:{port}", TOKEN))
             await client.init({"backend": "host", "local": {"host_root": f"{folder}/box"}})
             tenant = f"{folder}/box/default/tenants/{box_namespace(caller)}"

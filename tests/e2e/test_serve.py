@@ -166,3 +166,12 @@ def test_cubby_box_works_beside_the_service_and_by_url(cubby):
         assert "runner-a" in cubby.run("box", "ls", "--state", service.state).stdout
         remote = ["box", "exec", "--box", service.url, "runner-a", "cat", "note"]
         assert cubby.run(*remote, env=service.env).stdout == "kept\n"
+        cubby.run("box", "rm", "--state", service.state, "runner-a")
+        assert link.output("runner-a", "ls") == ""
+
+
+def test_no_box_sees_a_token(cubby):
+    with Service(cubby) as service, BoxLink(service) as link:
+        seen = link.run("s", "cat /proc/*/environ /proc/*/cmdline")["stdout"]
+        assert "PATH=" in seen
+        assert service.token not in seen
