@@ -64,7 +64,7 @@ static const char *advice_for(const machine_facts *facts, const char *complaint)
                "--security-opt systempaths=unconfined; in systemd, drop ProtectKernelTunables=, "
                "ProtectKernelLogs= and ProtectHostname=.";
     }
-    return "`cubby doctor` checks this machine.";
+    return "If that is about a mounted folder, the box's user must be able to enter it.";
 }
 
 int diagnose(const machine_facts *facts, const char *complaint, cubby_error *error) {

@@ -6,11 +6,11 @@
 #include <stdbool.h>
 
 typedef struct machine_facts {
-    bool no_user_namespaces;   /* user.max_user_namespaces is 0. */
-    bool privileged_only;      /* kernel.unprivileged_userns_clone is 0. */
-    bool apparmor_restricts;   /* kernel.apparmor_restrict_unprivileged_userns is 1. */
-    bool apparmor_confines;    /* This process has an enforced profile. */
-    bool seccomp_filters;      /* This process has a filter. */
+    bool no_user_namespaces; /* user.max_user_namespaces is 0. */
+    bool privileged_only;    /* kernel.unprivileged_userns_clone is 0. */
+    bool apparmor_restricts; /* kernel.apparmor_restrict_unprivileged_userns is 1. */
+    bool apparmor_confines;  /* This process has an enforced profile. */
+    bool seccomp_filters;    /* This process has a filter. */
 } machine_facts;
 
 machine_facts machine_facts_read(void);

@@ -24,8 +24,8 @@ static const char *const own_files[][2] = {
     {"nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"},
     /* The system is read-only, so pip installs in the home folder, where it can break nothing. */
     {"pip.conf", "[global]\nbreak-system-packages = true\ndisable-pip-version-check = true\n"},
-    {"gitconfig", "[safe]\n\tdirectory = *\n[user]\n\tname = " BOX_USER "\n\temail = " BOX_USER
-                  "@localhost\n"},
+    {"gitconfig",
+     "[safe]\n\tdirectory = *\n[user]\n\tname = " BOX_USER "\n\temail = " BOX_USER "@localhost\n"},
 };
 
 static const char *const own_links[][2] = {
@@ -34,16 +34,26 @@ static const char *const own_links[][2] = {
 };
 
 static const char *const copied_files[] = {
-    "ld.so.cache", "localtime", "timezone",       "os-release",   "debian_version",  "mime.types",
-    "protocols",   "services",  "inputrc",        "matplotlibrc", "ssl/openssl.cnf", "papersize",
+    "ld.so.cache", "localtime", "timezone", "os-release",   "debian_version",  "mime.types",
+    "protocols",   "services",  "inputrc",  "matplotlibrc", "ssl/openssl.cnf", "papersize",
 };
 
 /* Each costs a mount in every box, so only what programs fail without is here. */
 static const char *const shared_folders[] = {
-    ETC "alternatives",   ETC "ssl/certs",       ETC "fonts",         "/var/cache/fontconfig",
-    ETC "pki/tls/certs",  ETC "pki/ca-trust",    ETC "ca-certificates/extracted",
-    ETC "java-*-openjdk", ETC "ImageMagick-*",   ETC "libreoffice",   ETC "R",
-    ETC "texmf",          "/var/lib/texmf",      "/var/lib/ghostscript",
+    ETC "alternatives",
+    ETC "ssl/certs",
+    ETC "fonts",
+    "/var/cache/fontconfig",
+    ETC "pki/tls/certs",
+    ETC "pki/ca-trust",
+    ETC "ca-certificates/extracted",
+    ETC "java-*-openjdk",
+    ETC "ImageMagick-*",
+    ETC "libreoffice",
+    ETC "R",
+    ETC "texmf",
+    "/var/lib/texmf",
+    "/var/lib/ghostscript",
 };
 
 static const char *const chinese_fonts[][2] = {

@@ -11,14 +11,18 @@
 #include <sys/socket.h>
 
 static const int forbidden[] = {
-    SCMP_SYS(setns),         SCMP_SYS(mount),           SCMP_SYS(umount2),
-    SCMP_SYS(pivot_root),    SCMP_SYS(open_tree),       SCMP_SYS(move_mount),
-    SCMP_SYS(fsopen),        SCMP_SYS(fsconfig),        SCMP_SYS(fsmount),
-    SCMP_SYS(fspick),        SCMP_SYS(mount_setattr),   SCMP_SYS(open_by_handle_at),
-    SCMP_SYS(keyctl),        SCMP_SYS(add_key),         SCMP_SYS(request_key),
-    SCMP_SYS(bpf),           SCMP_SYS(perf_event_open), SCMP_SYS(userfaultfd),
-    SCMP_SYS(syslog),        SCMP_SYS(quotactl),        SCMP_SYS(kexec_load),
-    SCMP_SYS(kexec_file_load), SCMP_SYS(init_module),   SCMP_SYS(finit_module),
+    SCMP_SYS(setns),           SCMP_SYS(mount),
+    SCMP_SYS(umount2),         SCMP_SYS(pivot_root),
+    SCMP_SYS(open_tree),       SCMP_SYS(move_mount),
+    SCMP_SYS(fsopen),          SCMP_SYS(fsconfig),
+    SCMP_SYS(fsmount),         SCMP_SYS(fspick),
+    SCMP_SYS(mount_setattr),   SCMP_SYS(open_by_handle_at),
+    SCMP_SYS(keyctl),          SCMP_SYS(add_key),
+    SCMP_SYS(request_key),     SCMP_SYS(bpf),
+    SCMP_SYS(perf_event_open), SCMP_SYS(userfaultfd),
+    SCMP_SYS(syslog),          SCMP_SYS(quotactl),
+    SCMP_SYS(kexec_load),      SCMP_SYS(kexec_file_load),
+    SCMP_SYS(init_module),     SCMP_SYS(finit_module),
 };
 
 /* Refused as missing, which makes libraries do the same job another way. */

@@ -58,8 +58,8 @@ struct engine {
     pthread_mutex_t registry_lock; /* Held to find, make or delete a box. */
 
     pthread_mutex_t lock;
-    pthread_cond_t changed; /* A box changed phase, or lost a sandbox, a process or a hold. */
-    void *loaded;           /* Boxes in memory, as a search tree by id. */
+    pthread_cond_t changed;  /* A box changed phase, or lost a sandbox, a process or a hold. */
+    void *loaded;            /* Boxes in memory, as a search tree by id. */
     LIST_HEAD(, box) pinned; /* Those that have mounts. */
     LIST_HEAD(, box) warm;   /* Those that are not stopped. */
     int64_t box_count, warm_count, running_count;
@@ -125,7 +125,7 @@ struct box {
     int holds; /* Calls that need it to stay warm. */
     int busy;  /* Running processes that are not in the background. */
     int64_t idle_since_ms;
-    uint64_t last_use; /* Orders boxes by use, however close in time. */
+    uint64_t last_use;    /* Orders boxes by use, however close in time. */
     cgroup_events events; /* Those already told. */
 
     struct {
@@ -137,12 +137,12 @@ struct box {
 struct process {
     LIST_ENTRY(process) link;
     engine *engine;
-    box *box;         /* These two until nothing of it is left in the box. */
+    box *box; /* These two until nothing of it is left in the box. */
     sandbox *sandbox;
     int references; /* Callers'; it is freed when it has none and has left the box. */
     uint32_t id;
     bool background, terminal;
-    bool in_use; /* Between process_use_begin() and _end(), which lifts `background`. */
+    bool in_use;   /* Between process_use_begin() and _end(), which lifts `background`. */
     limit no_room; /* The disk limit that forbids it to write, if any. */
     int64_t started_at_ms;
     uint64_t denials; /* Its sandbox's, when it started. */
@@ -155,6 +155,7 @@ struct process {
 
     process_end doom; /* How it is to be reported, once it is being killed. */
     bool doomed;
+    bool swept; /* It killed its keeper before that could say that it had started. */
     process_status status;
 };
 

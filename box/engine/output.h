@@ -9,7 +9,8 @@ typedef struct output {
     size_t head_bytes, tail_bytes;
     bool lossless;
     uint64_t written;
-    uint64_t kept_from; /* The tail buffer may hold older bytes, until it is worth moving the rest. */
+    uint64_t
+        kept_from; /* The tail buffer may hold older bytes, until it is worth moving the rest. */
 } output;
 
 output output_init(size_t head_bytes, size_t tail_bytes, bool lossless);

@@ -61,7 +61,7 @@ typedef struct process_status {
     int64_t duration_ms;
     uint64_t written[2]; /* Bytes so far, by stream. */
     const char *limit;   /* NULL, or the limit that was hit: "memory", "processes" or "disk". */
-    char notice[512];    /* For people: that limit, why the box was lost, or what the proxy refused. */
+    char notice[512]; /* For people: that limit, why the box was lost, or what the proxy refused. */
 } process_status;
 
 /* Warms the box if need be. Gives a reference; the process runs on when the last is released.

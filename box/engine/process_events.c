@@ -130,7 +130,7 @@ static void detach_locked(process *process, bool keeper_is_idle) {
     LIST_REMOVE(process, link);
     box->process_count--;
     box->disk.stale = true;
-    if (box_is_doomed_locked(box)) {
+    if (process->doomed || box_is_doomed_locked(box)) {
         pthread_cond_broadcast(&engine->changed);
     }
 }
@@ -192,7 +192,7 @@ static void keeper_ready(watch *watch) {
         return;
     }
     int64_t exit_code = cubby_get_int(message.body, "code", -1);
-    if (code == 0 && message.kind == WIRE_SWEPT) {
+    if (process->swept || (code == 0 && message.kind == WIRE_SWEPT)) {
         process_end_as(process, end, KILLED_CODE, REMAINS_NONE);
     } else if (code < 0 || message.kind != WIRE_ENDED || message.id != process->id ||
                exit_code < 0 || exit_code > 255 || process->status.end != PROCESS_RUNNING) {

@@ -154,16 +154,27 @@ static int request_fill(request *request, box *box, const process_spec *spec, pr
     return 0;
 }
 
-/* Ends what finished commands left behind, since no command could be run to do it. */
-static int box_is_full(box *box, cubby_error *error) {
-    CUBBY_LOCK(&box->engine->lock);
-    bool freed = false;
+/* Returns whether there were any. */
+static bool leftovers_doom_locked(box *box) {
+    bool found = false;
     process *each;
     LIST_FOREACH(each, &box->processes, link) {
         if (each->status.end != PROCESS_RUNNING) {
             process_doom_locked(each, PROCESS_KILLED);
-            freed = true;
+            found = true;
         }
+    }
+    return found;
+}
+
+/* Ends what finished commands left behind, since no command could be run to do it. */
+static int box_is_full(box *box, cubby_wait wait, cubby_error *error) {
+    engine *engine = box->engine;
+    CUBBY_LOCK(&engine->lock);
+    bool freed = false;
+    while (leftovers_doom_locked(box)) {
+        freed = true;
+        CUBBY_TRY(cubby_wait_cond(wait, &engine->changed, &engine->lock, "making room", error));
     }
     box_note_limit_locked(box, LIMIT_PROCESSES);
     return cubby_fail(error, CUBBY_LIMIT, "%s%s", box->last_error,
@@ -171,14 +182,10 @@ static int box_is_full(box *box, cubby_error *error) {
                             : "");
 }
 
-static int refusal_explain(box *box, const process_spec *spec, const cubby_value *refusal,
+static int refusal_explain(const process_spec *spec, const cubby_value *refusal,
                            cubby_error *error) {
     const char *step = cubby_get_string(refusal, "step", "");
-    int number = (int)cubby_get_int(refusal, "errno", EIO);
-    if (number == EAGAIN) {
-        return box_is_full(box, error);
-    }
-    errno = number;
+    errno = (int)cubby_get_int(refusal, "errno", EIO);
     if (strcmp(step, "workdir") == 0) {
         return cubby_fail_errno(error, "cannot enter the working directory %s",
                                 spec->workdir ? spec->workdir : BOX_WORKSPACE);
@@ -238,10 +245,15 @@ static int answer_await(box *box, sandbox *sandbox, const process_spec *spec, pr
     }
     CUBBY_TRY(code);
     if (reply.kind == WIRE_FAILED) {
-        return refusal_explain(box, spec, reply.body, error);
+        return cubby_get_int(reply.body, "errno", 0) == EAGAIN
+                   ? box_is_full(box, wait, error)
+                   : refusal_explain(spec, reply.body, error);
     }
     if (reply.kind == WIRE_SWEPT) {
-        return cubby_fail(error, CUBBY_REMOTE, "the command was killed from inside the box");
+        process->swept = true;
+        return cubby_get_bool(reply.body, "unread", false)
+                   ? cubby_fail(error, CUBBY_DISCONNECTED, "the box killed the command's keeper")
+                   : 0;
     }
     if (reply.kind != WIRE_STARTED || reply.id != process->id) {
         return cubby_fail(error, CUBBY_INVALID, "the box sent a malformed message");

@@ -91,11 +91,11 @@ static int box_create(engine *engine, const box_key *key, const cubby_value *spe
     char id[BOX_ID_SIZE];
     cubby_random_hex(id, sizeof id);
     int64_t now_ms = cubby_epoch_ms();
-    CUBBY_AUTO_VALUE cubby_value *record = CUBBY_OBJECT_OF(
-        {"id", cubby_string(id)}, {"door", cubby_string(key->door)},
-        {"tenant", cubby_string(key->tenant)}, {"name", cubby_string(key->name)}, {"spec", checked},
-        {"created_at_ms", cubby_int(now_ms)}, {"used_at_ms", cubby_int(now_ms)},
-        {"stopped_at_ms", cubby_int(now_ms)});
+    CUBBY_AUTO_VALUE cubby_value *record =
+        CUBBY_OBJECT_OF({"id", cubby_string(id)}, {"door", cubby_string(key->door)},
+                        {"tenant", cubby_string(key->tenant)}, {"name", cubby_string(key->name)},
+                        {"spec", checked}, {"created_at_ms", cubby_int(now_ms)},
+                        {"used_at_ms", cubby_int(now_ms)}, {"stopped_at_ms", cubby_int(now_ms)});
     CUBBY_TRY(store_save(engine->store, record, error));
     pthread_mutex_lock(&engine->lock);
     engine->box_count++;

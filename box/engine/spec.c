@@ -68,16 +68,11 @@ static const struct {
     int (*check)(const char *key, const cubby_value *value, cubby_error *error); /* Or NULL. */
     bool is_prefix;
 } keys[] = {
-    {"memory_bytes", number_check},
-    {"max_processes", number_check},
-    {"cpu_percent", number_check},
-    {"disk_bytes", number_check},
-    {"idle_stop_ms", number_check},
-    {"retention_ms", number_check},
-    {"ephemeral", switch_check},
-    {"env", variables_check},
-    {"network", network_check},
-    {"notes", NULL},
+    {"memory_bytes", number_check}, {"max_processes", number_check},
+    {"cpu_percent", number_check},  {"disk_bytes", number_check},
+    {"idle_stop_ms", number_check}, {"retention_ms", number_check},
+    {"ephemeral", switch_check},    {"env", variables_check},
+    {"network", network_check},     {"notes", NULL},
     {"had_", NULL, true},
 };
 

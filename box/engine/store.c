@@ -173,7 +173,9 @@ static int store_prepare(store *store, int state_fd, const char *state_dir, cubb
                           "upgrade Cubby, or use another --state",
                           state_dir, (long long)version, FORMAT_VERSION);
     }
-    CUBBY_TRY(execute(store, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON", error));
+    CUBBY_TRY(execute(
+        store, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON",
+        error));
     if (version == 0) {
         return execute(store, schema, error);
     }

@@ -1,4 +1,5 @@
-/* A thread for chores that may block. It starts when it is first woken, and sleeps between steps. */
+/* A thread for chores that may block. It starts when it is first woken, and sleeps between steps.
+ */
 #ifndef BOX_ENGINE_WORKER_H
 #define BOX_ENGINE_WORKER_H
 

@@ -100,9 +100,9 @@ static int by_pid(const void *pid, const void *entry) {
 }
 
 const census_entry *census_find(const census *census, pid_t pid) {
-    return census->count ? bsearch(&pid, census->entries, census->count, sizeof(census_entry),
-                                   by_pid)
-                         : NULL;
+    return census->count
+               ? bsearch(&pid, census->entries, census->count, sizeof(census_entry), by_pid)
+               : NULL;
 }
 
 bool census_is_command(const census_entry *entry) {

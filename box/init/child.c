@@ -16,7 +16,7 @@ typedef struct child_plan {
     char **argv;
     int sources[CHILD_FD_LIMIT]; /* What each descriptor is to be, or -1. */
     bool terminal;
-    int64_t max_processes, max_file_bytes; /* Or -1. */
+    int64_t max_file_bytes; /* Or -1. */
 } child_plan;
 
 static void limit_lower(int resource, int64_t value) {
@@ -31,8 +31,8 @@ static bool child_prepare(const child_plan *plan) {
     for (int fd = 0; fd < CHILD_FD_LIMIT; fd++) {
         /* Those for the standard streams are placed before any can be overwritten. */
         bool at_risk = plan->sources[fd] >= 0 && fd > STDERR_FILENO;
-        sources[fd] = at_risk ? fcntl(plan->sources[fd], F_DUPFD_CLOEXEC, CHILD_FD_LIMIT)
-                              : plan->sources[fd];
+        sources[fd] =
+            at_risk ? fcntl(plan->sources[fd], F_DUPFD_CLOEXEC, CHILD_FD_LIMIT) : plan->sources[fd];
         if (at_risk && sources[fd] < 0) {
             return false;
         }
@@ -45,7 +45,6 @@ static bool child_prepare(const child_plan *plan) {
     if (setsid() < 0 || (plan->terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0)) {
         return false;
     }
-    limit_lower(RLIMIT_NPROC, plan->max_processes);
     limit_lower(RLIMIT_FSIZE, plan->max_file_bytes);
     sigset_t none;
     sigemptyset(&none);
@@ -146,9 +145,7 @@ int child_start(const wire_message *request, child *child) {
     const cubby_value *body = request->body;
     CUBBY_AUTO_FREE char **argv = wire_strings(cubby_get(body, "argv"));
     CUBBY_AUTO_FREE char **variables = wire_strings(cubby_get(body, "env"));
-    child_plan plan = {.argv = argv,
-                       .max_processes = cubby_get_int(body, "max_processes", -1),
-                       .max_file_bytes = cubby_get_int(body, "max_file_bytes", -1)};
+    child_plan plan = {.argv = argv, .max_file_bytes = cubby_get_int(body, "max_file_bytes", -1)};
     *child = (struct child){.terminal = -1, .step = "request"};
     if (!argv || !variables || !sources_read(request, &plan)) {
         return EINVAL;
@@ -163,6 +160,7 @@ int child_start(const wire_message *request, child *child) {
     }
     if (!failure) {
         child->step = "fork";
+        limit_lower(RLIMIT_NPROC, cubby_get_int(body, "max_processes", -1));
         environ = variables;
         failure = argv[0] ? program_start(&plan, child) : file_service_start(&plan, child);
         environ = NULL;

@@ -60,10 +60,10 @@ static void keeper_make(init *init, wire_message *request) {
 }
 
 static void listener_make(const wire_message *request) {
-    struct sockaddr_in address = {
-        .sin_family = AF_INET,
-        .sin_port = htons((uint16_t)cubby_get_int(request->body, "port", 0)),
-        .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    struct sockaddr_in address = {.sin_family = AF_INET,
+                                  .sin_port =
+                                      htons((uint16_t)cubby_get_int(request->body, "port", 0)),
+                                  .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     CUBBY_AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
         bind(fd, (struct sockaddr *)&address, sizeof address) < 0 || listen(fd, 128) < 0) {
@@ -150,6 +150,15 @@ static bool sweep(init *init) {
     return false;
 }
 
+/* Says whether a request came too late for the keeper, so that the engine may send it again. */
+static void farewell_send_take(int socket) {
+    shutdown(socket, SHUT_RD);
+    bool unread = recv(socket, &(char){0}, 1, MSG_DONTWAIT) > 0;
+    CUBBY_AUTO_VALUE cubby_value *body = CUBBY_OBJECT_OF({"unread", cubby_bool(unread)});
+    wire_send(socket, WIRE_SWEPT, 0, body, NULL, 0, NULL);
+    close(socket);
+}
+
 static bool children_serve(init *init) {
     struct signalfd_siginfo ignored;
     if (read(init->slots[CHILDREN].fd, &ignored, sizeof ignored) < 0) {
@@ -160,8 +169,7 @@ static bool children_serve(init *init) {
     }
     for (size_t i = init->count; i-- > FIRST_KEEPER;) {
         if (init->keepers[i] == 0) {
-            wire_send(init->slots[i].fd, WIRE_SWEPT, 0, NULL, NULL, 0, NULL);
-            close(init->slots[i].fd);
+            farewell_send_take(init->slots[i].fd);
             init->count--;
             init->slots[i] = init->slots[init->count];
             init->keepers[i] = init->keepers[init->count];

@@ -11,7 +11,7 @@
  *   SPAWN    see child.h; answered by STARTED {pid}, with a terminal's master, or FAILED
  *   SIGNAL   {signal}
  *   ENDED    {code, alone}; a keeper that is alone takes another SPAWN
- *   SWEPT    from the init: the keeper and all beneath it are gone
+ *   SWEPT    {unread}, from the init: the keeper and all beneath it are gone
  * FAILED is {errno, step}. */
 #ifndef BOX_INIT_WIRE_H
 #define BOX_INIT_WIRE_H

@@ -64,9 +64,9 @@ static void a_child_left_behind_holds_nothing_up(void **state) {
 static void a_timeout_ends_every_descendant(void **state) {
     AUTO_BOX box *box = engine_fixture_box(*state, NULL);
     fixture_expect(box, "tail -f /dev/null & echo $! > bystander", "");
-    AUTO_PROCESS process *process = start(
-        box, "echo begun; trap '' TERM; (setsid sh -c 'sleep 600; touch late' &); sleep 600",
-        (process_spec){.timeout_ms = 1000});
+    AUTO_PROCESS process *process =
+        start(box, "echo begun; trap '' TERM; (setsid sh -c 'sleep 600; touch late' &); sleep 600",
+              (process_spec){.timeout_ms = 1000});
     run_result result = fixture_finish(process);
     assert_int_equal(result.status.end, PROCESS_TIMED_OUT);
     assert_string_equal(result.out, "begun\n");
@@ -81,10 +81,8 @@ static void a_command_cannot_slip_its_keeper(void **state) {
     process_kill(stopper);
     assert_int_equal(fixture_finish(stopper).status.end, PROCESS_KILLED);
 
-    AUTO_PROCESS process *killer = start(box, "read go; setsid sleep 600 & kill -9 $PPID; wait",
-                                         (process_spec){.open_stdin = true});
-    process_close_stdin(killer);
-    assert_int_equal(fixture_finish(killer).status.exit_code, 128 + SIGKILL);
+    run_result killer = fixture_run(box, "setsid sleep 600 & kill -9 $PPID; wait");
+    assert_int_equal(killer.status.exit_code, 128 + SIGKILL);
     fixture_expect(box, COUNT_SLEEPERS, "0\n");
 }
 
@@ -96,8 +94,7 @@ static void killing_everything_leaves_the_box_usable(void **state) {
     process_close_stdin(killer);
     fixture_finish(killer);
     fixture_expect(box, "echo alive", "alive\n");
-    CUBBY_AUTO_VALUE cubby_value *description = box_describe(box);
-    assert_int_equal(cubby_get_int(description, "starts", 0), 1);
+    assert_int_equal(fixture_box_number(box, "starts"), 1);
 }
 
 static void commands_run_side_by_side(void **state) {
@@ -131,11 +128,11 @@ static void a_signal_reaches_the_group(void **state) {
 
 static void a_terminal_has_a_size_and_job_control(void **state) {
     AUTO_BOX box *box = engine_fixture_box(*state, NULL);
-    AUTO_PROCESS process *shell = fixture_start(
-        box, &(process_spec){.argv = (const char *[]){"bash", "--norc", NULL},
-                             .terminal = true,
-                             .rows = 30,
-                             .columns = 100});
+    AUTO_PROCESS process *shell =
+        fixture_start(box, &(process_spec){.argv = (const char *[]){"bash", "--norc", NULL},
+                                           .terminal = true,
+                                           .rows = 30,
+                                           .columns = 100});
     cubby_wait wait = cubby_wait_for(60000);
     process_write(shell, cubby_text_of("echo $(tty) $(stty size)\n"), wait, NULL);
     fixture_await_output(shell, "/dev/pts/0 30 100");
@@ -174,9 +171,8 @@ static void variables_are_layered(void **state) {
 
 static void output_keeps_its_head_and_tail(void **state) {
     AUTO_BOX box *box = engine_fixture_box(*state, NULL);
-    AUTO_PROCESS process *process =
-        start(box, "echo first; head -c 50000000 /dev/zero; echo last",
-              (process_spec){.head_bytes = 6, .tail_bytes = 5});
+    AUTO_PROCESS process *process = start(box, "echo first; head -c 50000000 /dev/zero; echo last",
+                                          (process_spec){.head_bytes = 6, .tail_bytes = 5});
     run_result result = fixture_finish(process);
     assert_string_equal(result.out, "first\n");
     assert_int_equal(result.status.written[PROCESS_STDOUT], 50000011);
@@ -236,7 +232,7 @@ static void a_bad_request_is_refused_by_name(void **state) {
     fixture_expect(box, "echo fine", "fine\n");
 }
 
-int main(void) {
+static int group(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(gives_both_streams_and_the_exit_code),
         cmocka_unit_test(input_is_at_its_end_unless_opened),
@@ -256,4 +252,8 @@ int main(void) {
         cmocka_unit_test(a_bad_request_is_refused_by_name),
     };
     return cmocka_run_group_tests(tests, engine_fixture_setup, engine_fixture_teardown);
+}
+
+int main(void) {
+    return fixture_as_each_user(group);
 }

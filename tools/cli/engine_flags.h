@@ -17,9 +17,10 @@ extern const flag engine_proxy_flags[];
 #define ENGINE_STATE_GROUP(settings) \
     { "State", engine_state_flags, (settings), true }
 
-#define ENGINE_FLAG_GROUPS(settings)                                             \
-    ENGINE_STATE_GROUP(settings), {"Boxes", engine_box_flags, (settings), true}, \
-        {"The boxes' proxy", engine_proxy_flags, (settings), true}
+#define ENGINE_FLAG_GROUPS(settings)                                               \
+    ENGINE_STATE_GROUP(settings), {"Boxes", engine_box_flags, (settings), true}, { \
+        "The boxes' proxy", engine_proxy_flags, (settings), true                   \
+    }
 
 /* The engine's defaults, with the state folder at $XDG_STATE_HOME/cubby or ~/.local/state/cubby,
  * and the clock's speed from CUBBY_TEST_CLOCK_SPEED. Call it before starting threads. */

@@ -3,12 +3,13 @@
 
 #include "box/tree/tree.h"
 
-
 #include <fcntl.h>
+#include <grp.h>
+#include <setjmp.h>
 #include <stdio.h>
 #include <string.h>
-
-#include <setjmp.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 
 #include <cmocka.h>
 
@@ -44,6 +45,40 @@ int engine_fixture_teardown(void **state) {
 void engine_fixture_reopen(engine_fixture *fixture) {
     engine_close(CUBBY_MOVE(fixture->engine));
     fixture_open(fixture);
+}
+
+int fixture_as_ordinary_user(void (*prepare)(void), int (*group)(void)) {
+    fflush(NULL);
+    pid_t child = fork();
+    if (child == 0) {
+        if (prepare) {
+            prepare();
+        }
+        bool changed = setgroups(0, NULL) == 0 && setgid(ORDINARY_UID) == 0 &&
+                       setuid(ORDINARY_UID) == 0 && prctl(PR_SET_DUMPABLE, 1) == 0;
+        printf("As an ordinary user:\n");
+        exit(changed ? group() : 1);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    return status != 0;
+}
+
+int fixture_as_each_user(int (*group)(void)) {
+    int failed = geteuid() == 0 ? fixture_as_ordinary_user(NULL, group) : 0;
+    return failed + group();
+}
+
+int64_t fixture_box_number(box *box, const char *key) {
+    CUBBY_AUTO_VALUE cubby_value *description = box_describe(box);
+    return cubby_as_int(cubby_get_path(description, key), -1);
+}
+
+const char *fixture_box_text(box *box, const char *key) {
+    static char text[1024];
+    CUBBY_AUTO_VALUE cubby_value *description = box_describe(box);
+    snprintf(text, sizeof text, "%s", cubby_as_string(cubby_get_path(description, key), ""));
+    return text;
 }
 
 box *engine_fixture_box(engine_fixture *fixture, const cubby_value *spec) {

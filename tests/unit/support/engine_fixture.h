@@ -22,6 +22,25 @@ int engine_fixture_teardown(void **state);
 /* Closes the engine and opens it again, with `settings` as they now are. */
 void engine_fixture_reopen(engine_fixture *fixture);
 
+/* Runs a group of tests as this user and, if that is root, first as an ordinary one in a child.
+ * Call it before any thread starts. Returns how many failed. */
+int fixture_as_each_user(int (*group)(void));
+
+/* Just the child, for root. `prepare`, which may be NULL, runs in it while it is still root. */
+#define ORDINARY_UID 54321
+int fixture_as_ordinary_user(void (*prepare)(void), int (*group)(void));
+
+/* A member of box_describe(); text lasts until the next call. */
+int64_t fixture_box_number(box *box, const char *key);
+const char *fixture_box_text(box *box, const char *key);
+
+/* Fails the test unless `condition` comes true within a minute. */
+#define EVENTUALLY(condition)                                        \
+    for (int64_t until_ms = cubby_now_ms() + 60000; !(condition);) { \
+        assert_true(cubby_now_ms() < until_ms);                      \
+        usleep(5000);                                                \
+    }
+
 /* A new box of the door "test", named 1, 2 and so on. `spec` may be NULL. */
 box *engine_fixture_box(engine_fixture *fixture, const cubby_value *spec);
 
