@@ -46,6 +46,7 @@ def application(site_folder, box_service, website):
     langbot = LangBot(site_folder, box_service.token, marketplace_url=website.url)
     try:
         langbot.start()
+        until(langbot.box_is_available, "LangBot to find its Box runtime")
         yield langbot
     finally:
         langbot.stop()
