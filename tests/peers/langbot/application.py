@@ -22,7 +22,7 @@ from tests.support.build import ROOT
 MANIFEST = json.loads((ROOT / "manifest.json").read_bytes())
 PLUGIN = f"{MANIFEST['author']}/{MANIFEST['name']}"
 URL = "http://127.0.0.1:5300"
-BOX_ADDRESS = "127.0.0.1:5410"
+BOX_PORT = 5410
 
 # LangBot lets only the plugins that its settings name cancel another's run.
 ADMIN_PLUGIN = "tests/canceller"
@@ -104,9 +104,6 @@ class Worker:
     def descriptors(self):
         return len(os.listdir(self.proc / "fd"))
 
-    def threads(self):
-        return set(os.listdir(self.proc / "task"))
-
 
 class LangBot:
     def __init__(self, folder, box_token, marketplace_url):
@@ -132,7 +129,7 @@ class LangBot:
             "SPACE__DISABLE_MODELS_SERVICE": "true",
             "LITELLM_LOCAL_MODEL_COST_MAP": "True",
             "PLUGIN__RUNTIME_WS_URL": "ws://127.0.0.1:5400/control/ws",
-            "BOX__RUNTIME__ENDPOINT": f"ws://{BOX_ADDRESS}",
+            "BOX__RUNTIME__ENDPOINT": f"ws://127.0.0.1:{BOX_PORT}",
             "BOX__BACKEND": "host",  # Only the stock runtime reads this; it needs no Docker.
             "LANGBOT_BOX_CONTROL_TOKEN": self.box_token,
         }

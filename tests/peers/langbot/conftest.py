@@ -4,17 +4,27 @@ import secrets
 import shutil
 import subprocess
 import tempfile
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import pytest
 
-from tests.peers.langbot.application import PLUGIN, LangBot, require_loopback_only, until
-from tests.peers.langbot.box_runtime import BoxRuntime
+from tests.peers.langbot.application import BOX_PORT, PLUGIN, LangBot, require_loopback_only, until
 from tests.peers.langbot.platforms import HttpBot, OneBotGroup
 from tests.peers.langbot.website import Website
-from tests.support.build import BUILD
+from tests.support.build import BUILD, CUBBY, Cubby
 from tests.support.model_server import ModelServer
+from tests.support.service import Service
+
+
+class BoxRuntime(Service):
+    @contextmanager
+    def stopped(self):
+        self.stop()
+        try:
+            yield
+        finally:
+            self.start()
 
 
 @pytest.fixture(scope="session")
@@ -37,7 +47,9 @@ def website():
 @pytest.fixture(scope="session")
 def box_service(site_folder):
     """`cubby serve`, where LangBot looks for its Box runtime."""
-    with BoxRuntime(site_folder) as service:
+    service = BoxRuntime(Cubby(CUBBY, site_folder))
+    service.port = BOX_PORT
+    with service:
         yield service
 
 

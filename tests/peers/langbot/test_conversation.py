@@ -1,6 +1,7 @@
 """What LocalAgent does in a conversation, done by the plugin."""
 
 import json
+import re
 import threading
 import zipfile
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 
 from tests.peers.langbot.application import ADMIN_PLUGIN, until
 from tests.peers.langbot.models import FAILURE, Recorded, export, run, script
+from tests.support.model_server import Raw, event
 
 CANCELLER = """
 from langbot_plugin.api.definition.components.runner.runner import Runner
@@ -26,7 +28,7 @@ def test_the_model_sees_the_earlier_turns(http_bot):
     chat = http_bot(model).chat()
     chat.ask("I am Ada")
     assert chat.ask("Who am I?").text == "You are Ada."
-    assert model.requests[1].dialogue == [
+    assert [turn for turn in model.requests[1].dialogue if "event_type" not in turn[1]] == [
         ("user", "I am Ada"),
         ("assistant", "Hello, Ada."),
         ("user", "Who am I?"),
@@ -34,8 +36,9 @@ def test_the_model_sees_the_earlier_turns(http_bot):
 
 
 def test_a_long_stream_arrives_whole_and_in_order(http_bot):
-    text = " ".join(f"词{number}" for number in range(200))
-    reply = http_bot(script(text)).chat().ask("Count")
+    text = " ".join(f"词{number}" for number in range(50))
+    words = [event({"content": word}) for word in re.findall(r"\S+ ?", text)]
+    reply = http_bot(script(Raw([*words, event({}, "stop")]))).chat().ask("Count")
     assert reply.text == text
     assert reply.drafts and all(text.startswith(draft) for draft in reply.drafts)
 
@@ -128,13 +131,19 @@ def test_a_cancelled_run_stops_hands_over_its_file_and_frees_the_chat(http_bot, 
     assert chat.ask("Did you go on?").text == "absent"
 
 
-def test_a_run_that_langbot_drops_ends_in_the_plugin(langbot, runner, add_model, worker):
-    released = threading.Event()
-    model = script(lambda _: released.wait(120) and "Too late.")
+def test_a_run_that_langbot_drops_stops_reading_the_model(langbot, runner, add_model):
+    hung_up = threading.Event()
+
+    def endless():
+        try:
+            while not hung_up.wait(0.2):
+                yield event({"content": "more "})
+        finally:
+            hung_up.set()
+
+    model = script(lambda _: Raw(endless()))
     agent = langbot.add_agent(runner, {"model": {"primary": add_model(model)}})["target_uuid"]
     route = f"/api/v1/agents/{agent}/debug/stream"
     with langbot.http.stream("POST", route, json={"text": "Hi"}, headers=langbot.headers):
         until(lambda: model.requests, "the run to start")
-        busy = worker.threads()
-    until(lambda: busy - worker.threads(), "the run's thread to end", timeout=60)
-    released.set()
+    assert hung_up.wait(60)

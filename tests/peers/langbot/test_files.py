@@ -77,12 +77,12 @@ def test_a_group_member_quotes_a_file_and_gets_a_chart(onebot_group, website):
     assert chart.startswith(b"\x89PNG") and b"\0\0\0\0\xff" + b"\0\0\0\0\0" in chart
 
 
-def test_a_file_that_onebot_gives_no_address_for_is_reported_to_the_model(onebot_group):
+def test_langbot_drops_a_quoted_onebot_file_that_has_no_url(onebot_group):
     model = script("I cannot open it.")
     group = onebot_group(model)
     reply = group.ask("Read it", quoting=group.post(("file", {"file": "a.csv", "file_id": "1"})))
     assert reply.text == "I cannot open it."
-    assert "/workspace/inbox" not in model.requests[0].everything
+    assert "a.csv" not in model.requests[0].everything
 
 
 def fails_after_export():

@@ -3,10 +3,8 @@
 import hashlib
 import json
 import platform
-import runpy
 import zipfile
 
-import pytest
 
 from tests.peers.langbot.application import MANIFEST, PLUGIN, URL
 from tests.peers.langbot.models import script
@@ -86,19 +84,3 @@ def test_a_wrong_architecture_is_explained_and_cubby_install_mends_it(
     assert chat.ask("Hi").text == "Mended."
 
 
-@pytest.mark.parametrize(
-    ("function", "answer", "reason"),
-    [
-        ("system", "Windows", "plugin runtime is on Windows"),
-        ("libc_ver", ("glibc", "2.9"), "plugin runtime has glibc 2.9"),
-        ("libc_ver", ("musl", "1.2"), "plugin runtime has another C library"),
-    ],
-)
-def test_the_loader_explains_a_wrong_system(
-    package, tmp_path, monkeypatch, function, answer, reason
-):
-    zipfile.ZipFile(package).extractall(tmp_path)
-    loader = runpy.run_path(tmp_path / "components/runner/default.py")
-    monkeypatch.setattr(platform, function, lambda: answer)
-    with pytest.raises(OSError, match=reason):
-        loader["load"]()

@@ -14,7 +14,7 @@ def test_twenty_chats_at_once_each_get_their_own_answer_from_their_own_box(http_
         if request.result:
             return request.result["stdout"].strip()
         everyone.wait(120)
-        return run(f"echo {request.dialogue[0][1]} >> /workspace/mine; cat /workspace/mine")
+        return run(f"echo {request.dialogue[-1][1]} >> /workspace/mine; cat /workspace/mine")
 
     bot = http_bot(Recorded(respond))
     chats = [bot.chat() for _ in range(CHATS)]

@@ -1,5 +1,7 @@
 """The plugin does not depend on `cubby serve`."""
 
+from contextlib import ExitStack
+
 from tests.peers.langbot.application import until
 from tests.peers.langbot.models import run, script
 
@@ -9,17 +11,12 @@ def test_it_chats_with_no_box_runtime_and_runs_commands_on_the_stock_one(
 ):
     model = script("No box.", run("echo $((6 * 7))"), lambda r: r.result["stdout"].strip())
     chat = http_bot(model).chat()
-    with box_service.stopped():
+    with box_service.stopped(), ExitStack() as restore:
         until(lambda: not langbot.box_is_available(), "LangBot to miss its Box runtime")
-        stock = None
-        try:
-            assert chat.ask("Hello", [("note.txt", b"note")]).text == "No box."
-            assert not {"exec", "export_box_files"} & set(model.requests[0].tools)
+        assert chat.ask("Hello", [("note.txt", b"note")]).text == "No box."
+        assert not {"exec", "export_box_files"} & set(model.requests[0].tools)
 
-            stock = langbot.stock_box_runtime()
-            until(langbot.box_is_available, "LangBot to find the stock runtime")
-            assert langbot.api("GET", "box/status")["backend"]["name"] == "host"
-            assert chat.ask("Multiply").text == "42"
-        finally:
-            if stock:
-                stock.stop()
+        restore.callback(langbot.stock_box_runtime().stop)
+        until(langbot.box_is_available, "LangBot to find the stock runtime")
+        assert langbot.api("GET", "box/status")["backend"]["name"] == "host"
+        assert chat.ask("Multiply").text == "42"

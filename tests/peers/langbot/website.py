@@ -8,13 +8,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        self.server.fetched.append(self.path)
         page = self.server.pages.get(self.path)
         self.answer(404 if page is None else 200, page or b"{}")
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.server.posts[self.path].append(json.loads(body or "null"))
+        if self.headers["Content-Type"] == "application/json":
+            self.server.posts[self.path].append(json.loads(body))
         self.answer(200, b"{}")
 
     def answer(self, status, body):
@@ -34,7 +34,6 @@ class Website(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.pages = {}
-        self.fetched = []
         self.posts = defaultdict(list)
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
