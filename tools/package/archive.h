@@ -13,9 +13,9 @@
 
 /* Unpacks untrusted bytes. Gives only regular files whose paths stay inside one folder and hold
  * just ASCII letters, digits and "._+-". An error names the entry at fault. */
-int archive_read(cubby_text zip, cubby_value **files, cubby_error *error);
+int archive_read(cubby_text bytes, cubby_value **files, cubby_error *error);
 
 /* Appends an archive that depends on nothing but `files` and their order. */
-int archive_write(const cubby_value *files, cubby_buffer *zip, cubby_error *error);
+int archive_write(const cubby_value *files, cubby_buffer *out, cubby_error *error);
 
 #endif

@@ -5,7 +5,6 @@ import json
 import platform
 import zipfile
 
-
 from tests.peers.langbot.application import MANIFEST, PLUGIN, URL
 from tests.peers.langbot.models import script
 
@@ -82,5 +81,3 @@ def test_a_wrong_architecture_is_explained_and_cubby_install_mends_it(
     assert reason in chat.runs()[0]["status_reason"]
     assert mended.returncode == 0, mended.stderr
     assert chat.ask("Hi").text == "Mended."
-
-
