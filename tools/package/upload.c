@@ -1,8 +1,9 @@
 /* Uploads a package, follows LangBot's task for it, and sees that the plugin started. */
 #include "tools/package/upload.h"
 
+#include "tools/cli/libcurl.h"
+
 #include <cubby/encoding.h>
-#include <curl/curl.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -21,9 +22,9 @@ typedef struct session {
 } session;
 
 static void session_clear(session *api) {
-    curl_easy_cleanup(api->curl);
-    curl_mime_free(api->form);
-    curl_slist_free_all(api->headers);
+    libcurl.easy_cleanup(api->curl);
+    libcurl.mime_free(api->form);
+    libcurl.slist_free_all(api->headers);
 }
 
 static size_t collect(char *data, size_t size, size_t count, void *body) {
@@ -38,13 +39,13 @@ static int session_init(session *api, const char *api_key, cubby_error *error) {
         api->url.size--;
     }
     CUBBY_AUTO_VALUE cubby_value *header = cubby_string_printf("X-API-Key: %s", api_key);
-    api->curl = curl_easy_init();
-    api->headers = curl_slist_append(NULL, cubby_as_text(header).data);
+    api->curl = libcurl.easy_init();
+    api->headers = libcurl.slist_append(NULL, cubby_as_text(header).data);
     if (api->curl == NULL || api->headers == NULL) {
         return cubby_fail_memory(error);
     }
-    curl_easy_setopt(api->curl, CURLOPT_HTTPHEADER, api->headers);
-    curl_easy_setopt(api->curl, CURLOPT_WRITEFUNCTION, collect);
+    libcurl.easy_setopt(api->curl, CURLOPT_HTTPHEADER, api->headers);
+    libcurl.easy_setopt(api->curl, CURLOPT_WRITEFUNCTION, collect);
     return 0;
 }
 
@@ -54,17 +55,17 @@ static int request(session *api, const char *route, cubby_value **data, cubby_er
     CUBBY_AUTO_VALUE cubby_value *url =
         cubby_string_printf("%.*s/api/v1/%s", (int)api->url.size, api->url.data, route);
     CUBBY_AUTO_BUFFER cubby_buffer body = cubby_buffer_init(MAX_REPLY_BYTES);
-    curl_easy_setopt(api->curl, CURLOPT_URL, cubby_as_text(url).data);
-    curl_easy_setopt(api->curl, CURLOPT_WRITEDATA, &body);
-    curl_easy_setopt(api->curl, CURLOPT_TIMEOUT_MS, (long)cubby_wait_left_ms(api->wait) + 1);
-    CURLcode result = curl_easy_perform(api->curl);
+    libcurl.easy_setopt(api->curl, CURLOPT_URL, cubby_as_text(url).data);
+    libcurl.easy_setopt(api->curl, CURLOPT_WRITEDATA, &body);
+    libcurl.easy_setopt(api->curl, CURLOPT_TIMEOUT_MS, (long)cubby_wait_left_ms(api->wait) + 1);
+    CURLcode result = libcurl.easy_perform(api->curl);
     CUBBY_TRY(cubby_buffer_check(&body, "LangBot's reply", error));
     if (result != CURLE_OK) {
         return cubby_fail(error, CUBBY_UNAVAILABLE, "no answer from LangBot: %s",
-                          curl_easy_strerror(result));
+                          libcurl.easy_strerror(result));
     }
     long status = 0;
-    curl_easy_getinfo(api->curl, CURLINFO_RESPONSE_CODE, &status);
+    libcurl.easy_getinfo(api->curl, CURLINFO_RESPONSE_CODE, &status);
     if (status == 401 || status == 403) {
         return cubby_fail(error, CUBBY_DENIED,
                           "LangBot refused the key in " UPLOAD_KEY_VARIABLE " (HTTP %ld)", status);
@@ -88,17 +89,17 @@ static int request(session *api, const char *route, cubby_value **data, cubby_er
 static int send_package(session *api, cubby_text zip, const char *name, int64_t *task,
                         cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *file_name = cubby_string_printf("%s.lbpkg", name);
-    api->form = curl_mime_init(api->curl);
-    curl_mimepart *part = curl_mime_addpart(api->form);
-    if (curl_mime_name(part, "file") != CURLE_OK ||
-        curl_mime_filename(part, cubby_as_text(file_name).data) != CURLE_OK ||
-        curl_mime_data(part, zip.data, zip.size) != CURLE_OK) {
+    api->form = libcurl.mime_init(api->curl);
+    curl_mimepart *part = libcurl.mime_addpart(api->form);
+    if (libcurl.mime_name(part, "file") != CURLE_OK ||
+        libcurl.mime_filename(part, cubby_as_text(file_name).data) != CURLE_OK ||
+        libcurl.mime_data(part, zip.data, zip.size) != CURLE_OK) {
         return cubby_fail_memory(error);
     }
-    curl_easy_setopt(api->curl, CURLOPT_MIMEPOST, api->form);
+    libcurl.easy_setopt(api->curl, CURLOPT_MIMEPOST, api->form);
     CUBBY_AUTO_VALUE cubby_value *data = NULL;
     CUBBY_TRY(request(api, "plugins/install/local", &data, error));
-    curl_easy_setopt(api->curl, CURLOPT_HTTPGET, 1L);
+    libcurl.easy_setopt(api->curl, CURLOPT_HTTPGET, 1L);
     *task = cubby_get_int(data, "task_id", -1);
     return 0;
 }
@@ -138,6 +139,7 @@ static int check_started(session *api, const cubby_value *manifest, cubby_error 
 
 int upload_package(const char *url, const char *api_key, cubby_text zip, const package *opened,
                    cubby_wait wait, cubby_error *error) {
+    CUBBY_TRY(libcurl_load(error));
     CUBBY_CLEANUP(session_clear) session api = {.url = cubby_text_of(url), .wait = wait};
     CUBBY_TRY(session_init(&api, api_key, error));
     int64_t task = -1;
