@@ -10,6 +10,7 @@ static const native_action actions[] = {
     {"list", action_list},
     {"open", action_open},
     {"find", action_find},
+    {"start", action_start, ACTION_ON_BOX},
     {"stop", action_stop, ACTION_ON_BOX},
     {"delete", action_delete, ACTION_ON_BOX},
     {"tools", action_tools},

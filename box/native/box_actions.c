@@ -166,6 +166,11 @@ int action_find(const native_request *request, cubby_value **reply, cubby_error 
     return 0;
 }
 
+int action_start(const native_request *request, cubby_value **reply, cubby_error *error) {
+    (void)reply;
+    return box_start(request->box, request->wait, error);
+}
+
 int action_stop(const native_request *request, cubby_value **reply, cubby_error *error) {
     (void)reply;
     return box_stop(request->box, request->wait, error);

@@ -10,8 +10,9 @@
  *   open {door, tenant?, name, spec?}  DESCRIPTION. Makes a missing box, and starts no process.
  *                                    The keys of `spec` replace those of a box that is there
  *   find {name}                      DESCRIPTION and `instance`. `name` is an id, a name,
- * DOOR/NAME, a LangBot chat's reuse key, or 4 or more digits that start an id stop {box}, delete
- * {box}         {}
+ *                                    DOOR/NAME, a LangBot chat's reuse key, or 4 or more digits
+ *                                    that start an id
+ *   start {box}, stop {box}, delete {box}   {}
  *
  *   tools {}                         {tools: [{name, description, parameters, changes}]}
  *   call {box, tool, arguments?}     {result}. Cancelling it kills what it started
@@ -38,8 +39,9 @@
  *                                    `instance`, a service that has restarted since refuses
  *   process_read {box, id, stdout_offset, stderr_offset}
  *                                    {stdout, stderr, status?}. Frees what lies below the offsets
- * and waits up to 20 s for more. STATUS comes once all has been read process_write {box, id,
- * offset, bytes?, close?}  {closed?} Skips what was taken before. `closed`: it reads no more
+ *                                    and waits up to 20 s for more. STATUS comes once all is read
+ *   process_write {box, id, offset, bytes?, close?}
+ *                                    {closed?}: it reads no more. Skips what was taken before
  *   process_resize {box, id, rows, columns}, process_signal {box, id, signal}   {}
  *   process_kill {box, id}           {}. With every descendant
  *   process_wait {box, id}           STATUS: {end: "exited" | "timed_out" | "killed" | "lost",

@@ -1,6 +1,7 @@
 """What the local host says to a plugin, and refuses it. The test plays the plugin."""
 
 import json
+import signal
 
 import pytest
 from websockets.exceptions import InvalidStatus
@@ -137,6 +138,18 @@ def test_accepted_files_outlast_a_bad_ending(cubby, plugin, ending):
     words = {"foreign id": "does not belong", "repeated id": "Duplicate", "failure": "it broke"}
     assert (status, out) == (1, "")
     assert words[ending] in errors
+    assert delivered(cubby) == {"a.txt": b"kept\n"}
+
+
+def test_a_cancelled_run_is_heard_until_it_has_sent_its_files(cubby, plugin):
+    plugin.bind()
+    plugin.shell("echo kept > a.txt")
+    (item,) = plugin.ask("export_box_files", paths=paths("a.txt"))["items"]
+    plugin.process.send_signal(signal.SIGINT)
+    eventually(lambda: plugin.ask("run_get")["cancel_requested_at"])
+    plugin.emit("message.delta", chunk={"role": "assistant", "content": "Still"})
+    plugin.end("Stopped.", file_ids=[item["id"]])
+    assert plugin.finish()[:2] == (1, "Stopped.\n")
     assert delivered(cubby) == {"a.txt": b"kept\n"}
 
 

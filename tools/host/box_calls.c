@@ -122,10 +122,8 @@ static void acquire_by_id(host_call *call, const char *box_id) {
 
 /* Where boxes cannot be isolated, this fails with the cause and the fix. */
 static int start_box(host_call *call, const char *box_id, cubby_error *error) {
-    return ask_boxes_take(
-        call, "stat",
-        CUBBY_OBJECT_OF({"box", cubby_string(box_id)}, {"path", cubby_string("/workspace")}), NULL,
-        error);
+    return ask_boxes_take(call, "start", CUBBY_OBJECT_OF({"box", cubby_string(box_id)}), NULL,
+                          error);
 }
 
 int serve_bind_box(host_call *call, cubby_value **reply, cubby_error *error) {

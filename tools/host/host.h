@@ -141,7 +141,7 @@ int host_turn_start(host *host, const host_message *message, host_turn **turn, c
 int host_turn_wait(host_turn *turn, cubby_wait wait, cubby_value **outcome, cubby_error *error);
 
 /* Asks the run to stop, as `run_get` then shows. It ends, and its commands with it, after its next
- * event or 5 s. Does not block. */
+ * event (or the one with its unsent files) or 5 s. Does not block. */
 void host_turn_cancel(host_turn *turn);
 
 /* Ends the run and its commands at once, without a word to the plugin. Does not block. */

@@ -24,42 +24,52 @@ static int64_t run_deadline_ms(const host_turn *turn) {
     return at <= 0 || left_ms > year_ms ? CUBBY_NEVER : cubby_now_ms() + (int64_t)left_ms;
 }
 
-/* Gives 1 with an event, or 0 at the stream's end. A cancelled run has a moment for one more. */
-static int next_event(host_turn *turn, rpc_call *stream, int64_t deadline_ms, cubby_value **event,
+/* Gives 1 with an event, or 0 at the stream's end. A cancel brings the deadline near, once. */
+static int next_event(host_turn *turn, rpc_call *stream, cubby_wait *wait, cubby_value **event,
                       cubby_error *error) {
-    cubby_wait wait = {deadline_ms, turn->stopping};
-    if (deadline_ms == CUBBY_NEVER) {
-        wait = cubby_wait_within(wait, SILENCE_TIMEOUT_MS);
-    }
-    int code = cubby_call_next(stream, wait, event, error);
-    if (code == CUBBY_CANCELLED) {
-        wait.cancel = turn->abandoned;
-        code = cubby_call_next(stream, cubby_wait_within(wait, CANCEL_GRACE_MS), event, error);
+    bool endless = wait->deadline_ms == CUBBY_NEVER;
+    cubby_wait next = endless ? cubby_wait_within(*wait, SILENCE_TIMEOUT_MS) : *wait;
+    int code =
+        cubby_wait_check(next, "run_runner", error) ?: cubby_call_next(stream, next, event, error);
+    if (code == CUBBY_CANCELLED && wait->cancel == turn->stopping) {
+        *wait =
+            cubby_wait_within((cubby_wait){wait->deadline_ms, turn->abandoned}, CANCEL_GRACE_MS);
+        code = cubby_call_next(stream, *wait, event, error);
     }
     return code;
 }
 
+/* An export that is under way counts. */
+static bool has_unsent_files(host_turn *turn) {
+    if (pthread_mutex_trylock(&turn->files_lock) != 0) {
+        return true;
+    }
+    bool unsent = cubby_count(turn->exported) > cubby_count(turn->sent);
+    pthread_mutex_unlock(&turn->files_lock);
+    return unsent;
+}
+
 static int read_events(host_turn *turn, cubby_error *error) {
-    int64_t deadline_ms = run_deadline_ms(turn);
+    cubby_wait wait = {run_deadline_ms(turn), turn->stopping};
     CUBBY_AUTO_VALUE cubby_value *request =
         CUBBY_OBJECT_OF({"runner_name", cubby_string(MANIFEST_RUNNER_NAME)},
                         {"context", cubby_value_ref(turn->context)});
     CUBBY_AUTO_CALL rpc_call *stream = NULL;
-    CUBBY_TRY(rpc_call_start(turn->link.rpc, "run_runner", request, NULL,
-                             (cubby_wait){deadline_ms, turn->stopping}, &stream, error));
+    CUBBY_TRY(rpc_call_start(turn->link.rpc, "run_runner", request, NULL, wait, &stream, error));
     for (;;) {
         CUBBY_AUTO_VALUE cubby_value *event = NULL;
-        int code = next_event(turn, stream, deadline_ms, &event, error);
+        int code = next_event(turn, stream, &wait, &event, error);
         if (code == 0) {
             event_stream_end(turn);
         }
         if (code <= 0) {
             return code;
         }
-        /* Asked before the event is handled, so that a cancel which it prompts gets an answer. */
-        bool last = cancel_requested_at(turn) != 0;
+        /* As in LangBot, a cancelled run gets one more event; but here it may first send its files.
+         * Asked before the event is handled, so that a cancel which it prompts gets an answer. */
+        bool cancelled = cancel_requested_at(turn) != 0;
         code = event_handle(turn, event, error);
-        if (code != 0 || last) {
+        if (code != 0 || (cancelled && (!turn_is_pipeline(turn) || !has_unsent_files(turn)))) {
             return code < 0 ? code : 0;
         }
     }
