@@ -1,19 +1,6 @@
 /* Stands in for the host on one call. */
 #include "tools/harness/fault.h"
 
-cubby_value *merge_deeply(const cubby_value *base, const cubby_value *over) {
-    if (!cubby_value_is(base, CUBBY_OBJECT) || !cubby_value_is(over, CUBBY_OBJECT)) {
-        return cubby_value_ref(over ? over : base);
-    }
-    cubby_value *merged = cubby_value_copy(base);
-    for (size_t i = 0; i < cubby_count(over); i++) {
-        cubby_text key = cubby_key_at(over, i);
-        cubby_object_set_text_take(merged, key,
-                                   merge_deeply(cubby_get_text_key(base, key), cubby_at(over, i)));
-    }
-    return merged;
-}
-
 int fault_apply(const cubby_value *fault, host_call *call, cubby_value **reply,
                 cubby_error *error) {
     const cubby_value *stream = cubby_get(fault, "stream");
@@ -47,7 +34,8 @@ int fault_apply(const cubby_value *fault, host_call *call, cubby_value **reply,
     if (cubby_get(fault, "reply")) {
         *reply = cubby_value_ref(cubby_get(fault, "reply"));
     } else if (served && !stream) {
-        *reply = merge_deeply(served, cubby_get(fault, "merge"));
+        const cubby_value *over = cubby_get(fault, "merge");
+        *reply = over ? host_merge_deeply(served, over) : CUBBY_MOVE(served);
     }
     return 0;
 }

@@ -7,7 +7,4 @@
 /* Answers the call as a fault whose placeholders are filled says. May block. */
 int fault_apply(const cubby_value *fault, host_call *call, cubby_value **reply, cubby_error *error);
 
-/* `over` merged into `base`: objects by key at every depth, and anything else replacing. */
-cubby_value *merge_deeply(const cubby_value *base, const cubby_value *over);
-
 #endif

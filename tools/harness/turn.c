@@ -1,7 +1,6 @@
 /* Each turn has a thread that sends its message and interrupts it. Judging waits for them all. */
 #include "tools/harness/turn.h"
 
-#include "tools/harness/fault.h"
 #include "tools/harness/files.h"
 #include "tools/harness/inspect.h"
 #include "tools/harness/recorder.h"
@@ -41,7 +40,7 @@ static cubby_value *all_faults(const turn *self) {
 static cubby_value *inherit(const turn *self, const char *key) {
     const cubby_value *shared = cubby_get(self->stage->scenario, key);
     const cubby_value *own = cubby_get(self->step, key);
-    return shared || own ? merge_deeply(shared, own) : NULL;
+    return own ? host_merge_deeply(shared, own) : shared ? cubby_value_ref(shared) : NULL;
 }
 
 static int send_message(turn *self, cubby_error *error) {
