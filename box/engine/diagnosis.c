@@ -64,7 +64,11 @@ static const char *advice_for(const machine_facts *facts, const char *complaint)
                "--security-opt systempaths=unconfined; in systemd, drop ProtectKernelTunables=, "
                "ProtectKernelLogs= and ProtectHostname=.";
     }
-    return "If that is about a mounted folder, the box's user must be able to enter it.";
+    if (strstr(complaint, "Permission denied")) {
+        return "The box's user must be able to enter each mounted folder, and to make its mount "
+               "point.";
+    }
+    return "Nothing was run.";
 }
 
 int diagnose(const machine_facts *facts, const char *complaint, cubby_error *error) {

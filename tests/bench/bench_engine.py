@@ -1,9 +1,11 @@
 """The engine alone: a warm command, a new box, and a thousand warm boxes."""
 
+import os
 import statistics
 import subprocess
 import time
-from contextlib import contextmanager
+from collections import defaultdict
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tests.bench.report import report, tmpfs_folder
@@ -38,12 +40,25 @@ def in_turn(*jobs, rounds):
     return [statistics.median(column) for column in zip(*samples, strict=True)]
 
 
+def kib_in(path, *labels):
+    rows = (line.split() for line in Path(path).read_text().splitlines())
+    return sum(int(row[1]) for row in rows if row[0].rstrip(":") in labels)
+
+
 def used_mib():
-    """All of the machine's memory but what is free or caches files: the kernel's counts."""
-    lines = (line.split() for line in Path("/proc/meminfo").read_text().splitlines())
-    kib = {words[0].rstrip(":"): int(words[1]) for words in lines}
-    cache = kib["Active(file)"] + kib["Inactive(file)"]
-    return (kib["MemTotal"] - kib["MemFree"] - cache) / 1024
+    """The PSS of this process's descendants, and all that the kernel holds, tmpfs included."""
+    table = subprocess.check_output(["ps", "-e", "-o", "pid=,ppid="], text=True)
+    children = defaultdict(list)
+    for pid, parent in map(str.split, table.splitlines()):
+        children[parent].append(pid)
+    kib = kib_in("/proc/meminfo", "Slab", "VmallocUsed", "PageTables", "Percpu", "Shmem")
+    family = list(children[str(os.getpid())])
+    while family:
+        pid = family.pop()
+        family += children[pid]
+        with suppress(FileNotFoundError):  # ps itself
+            kib += kib_in(f"/proc/{pid}/smaps_rollup", "Pss")
+    return kib / 1024
 
 
 def settled(job, *arguments):
