@@ -182,7 +182,7 @@ int key_part_check(const char *part, const char *text, cubby_error *error);
 
 /* mounts.c */
 mount_set *mount_set_ref(mount_set *set);
-void mount_set_clear(mount_set **set);
+void mount_set_clear(mount_set **slot);
 size_t mount_set_copy(const mount_set *set, box_mount *mounts);
 void box_mounts_drop(box *box);
 
@@ -222,7 +222,7 @@ void sandbox_kill_locked(sandbox *sandbox, const char *reason);
 /* For one that has ended by itself. */
 void sandbox_note_death_locked(sandbox *sandbox);
 #define AUTO_SANDBOX CUBBY_CLEANUP(sandbox_clear)
-void sandbox_clear(sandbox **sandbox);
+void sandbox_clear(sandbox **slot);
 
 /* References to a box's sandboxes that are ready and not doomed. */
 typedef struct sandbox_list {
