@@ -206,13 +206,18 @@ cubby_value *proxy_environment(proxy *self, const cubby_value *policy) {
         return environment;
     }
     cubby_error error;
-    if (proxy_tls(self, &(tls *){NULL}, &error) < 0) {
+    tls *authority = NULL;
+    if (proxy_tls(self, &authority, &error) < 0) {
         cubby_log(CUBBY_LOG_ERROR, "%s", error.message);
         return environment;
     }
     for (size_t i = 0; i < CUBBY_COUNT(trust_variables); i++) {
         cubby_object_set_take(environment, trust_variables[i], cubby_string(PROXY_TRUST_PATH));
     }
+    /* Chromium reads none of those. */
+    cubby_buffer pin = cubby_buffer_init(64);
+    tls_write_pin(authority, &pin);
+    cubby_object_set_take(environment, "CUBBY_PROXY_PIN", cubby_string_take(&pin));
     return environment;
 }
 

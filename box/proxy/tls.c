@@ -3,6 +3,7 @@
 
 #include "sdk/core/file.h"
 
+#include <cubby/encoding.h>
 #include <fcntl.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
@@ -201,6 +202,16 @@ int tls_write_roots(tls *self, cubby_buffer *out, cubby_error *error) {
     cubby_buffer_append(out, text, (size_t)size);
     BIO_free(memory);
     return cubby_buffer_check(out, "the list of roots", error);
+}
+
+void tls_write_pin(const tls *self, cubby_buffer *out) {
+    unsigned char *key = NULL;
+    int size = i2d_PUBKEY(self->leaf_key, &key);
+    unsigned char digest[SHA256_DIGEST_LENGTH];
+    if (size > 0 && SHA256(key, (size_t)size, digest) != NULL) {
+        cubby_base64_encode(out, (cubby_text){(const char *)digest, sizeof digest});
+    }
+    OPENSSL_free(key);
 }
 
 static ssize_t progress_of(SSL *stream, int result, short *wanted, bool *cut) {

@@ -21,6 +21,9 @@ void tls_free(tls *self);
 /* Appends, as PEM, the system's roots, the extra ones and ours. */
 int tls_write_roots(tls *self, cubby_buffer *out, cubby_error *error);
 
+/* Appends the base64 SHA-256 of the key that every leaf has, for programs that take a pin. */
+void tls_write_pin(const tls *self, cubby_buffer *out);
+
 /* Shakes hands on a non-blocking socket, offering HTTP/1.1 alone. As the server, a name that the
  * client asks for must be `place`'s; as the client, the certificate must be good for it. */
 int tls_open(tls *self, int fd, bool as_server, const endpoint *place, cubby_wait wait,

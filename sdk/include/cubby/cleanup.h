@@ -28,9 +28,10 @@ static inline void cubby_fd_clear(int *fd) {
 
 /* Holds a pthread mutex until the block ends. */
 #define CUBBY_LOCK(mutex) CUBBY_LOCK_AT(mutex, __COUNTER__)
+typedef pthread_mutex_t *cubby_held_lock;
 #define CUBBY_LOCK_AT(mutex, n) CUBBY_LOCK_AS(mutex, n)
 #define CUBBY_LOCK_AS(mutex, n) \
-    CUBBY_CLEANUP(cubby_lock_clear) pthread_mutex_t *cubby_held_##n = cubby_lock_init(mutex)
+    CUBBY_CLEANUP(cubby_lock_clear) cubby_held_lock cubby_held_##n = cubby_lock_init(mutex)
 static inline pthread_mutex_t *cubby_lock_init(pthread_mutex_t *mutex) {
     pthread_mutex_lock(mutex);
     return mutex;
