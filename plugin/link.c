@@ -6,7 +6,9 @@
 
 #define ENDING_MARGIN_MS 5000
 #define POLL_EVERY_MS 500
-#define POLL_LIMIT_MS 1000
+#define POLL_AT_LEAST_EVERY_MS 5000
+#define POLL_REST_FACTOR 4
+#define FRESH_POLL_MS 1000
 #define HEARTBEAT_MS 60000
 #define PATIENCE_MS 2000
 
@@ -47,40 +49,42 @@ int link_check_stop(struct link *link, cubby_error *error) {
     return 0;
 }
 
-static void poll_send(struct link *link, cubby_request *poll) {
-    *poll = cubby_request_run_status(cubby_run_id(link->run));
-    poll->timeout_ms = POLL_LIMIT_MS;
-    cubby_request_send(poll, link->run, link->wait);
-    link->next_poll_ms = cubby_now_ms() + POLL_EVERY_MS;
-}
-
-static void poll_finish(struct link *link, cubby_request *poll) {
-    CUBBY_AUTO_VALUE cubby_value *state = NULL;
-    link->polls_fail = cubby_request_finish(poll, link->wait, &state, NULL) < 0;
-    if (!link->polls_fail) {
-        link->cancelled |=
-            cubby_value_type(cubby_get(state, "cancel_requested_at")) != CUBBY_NULL ||
-            cubby_text_equals(cubby_get_text(state, "status"), "cancelled");
-    }
-    cubby_request_clear(poll);
-}
-
-/* An unused poll, or else the oldest, given up. */
-static cubby_request *poll_vacate(struct link *link) {
-    cubby_request *oldest = &link->polls[0];
-    for (size_t i = 1; i < LINK_POLLS && oldest->action; i++) {
-        if (!link->polls[i].action || link->polls[i].deadline_ms < oldest->deadline_ms) {
-            oldest = &link->polls[i];
+/* A host goes on working on a call that we give up, so a poll is never abandoned early, and the
+ * next one waits for its reply. Gives NULL if too many are unanswered. */
+static cubby_request *poll_send(struct link *link) {
+    link->next_poll_ms = cubby_now_ms() + POLL_AT_LEAST_EVERY_MS;
+    for (size_t i = 0; i < LINK_POLLS; i++) {
+        cubby_request *poll = &link->polls[i];
+        if (!poll->action) {
+            *poll = cubby_request_run_status(cubby_run_id(link->run));
+            cubby_request_send(poll, link->run, cubby_wait_within(link->wait, FRESH_POLL_MS));
+            return poll;
         }
     }
-    cubby_request_clear(oldest);
-    return oldest;
+    return NULL;
+}
+
+/* Takes a poll's reply if it comes within `wait_ms`. The slower the host, the longer it rests. */
+static void poll_finish(struct link *link, cubby_request *poll, int64_t wait_ms) {
+    CUBBY_AUTO_VALUE cubby_value *state = NULL;
+    int status = cubby_request_finish(poll, cubby_wait_within(link->wait, wait_ms), &state, NULL);
+    int64_t now = cubby_now_ms();
+    int64_t took_ms = poll->call ? now - (poll->deadline_ms - poll->timeout_ms) : 0;
+    link->polls_fail = status < 0 || took_ms > FRESH_POLL_MS;
+    if (status == CUBBY_TIMED_OUT && poll->call && now < poll->deadline_ms) {
+        return;
+    }
+    link->cancelled |= cubby_value_type(cubby_get(state, "cancel_requested_at")) != CUBBY_NULL ||
+                       cubby_text_equals(cubby_get_text(state, "status"), "cancelled");
+    int64_t rest_ms = earlier(POLL_REST_FACTOR * took_ms, POLL_AT_LEAST_EVERY_MS);
+    link->next_poll_ms = now + (rest_ms > POLL_EVERY_MS ? rest_ms : POLL_EVERY_MS);
+    cubby_request_clear(poll);
 }
 
 static void do_what_is_due(struct link *link) {
     int64_t now = cubby_now_ms();
     if (now >= link->next_poll_ms) {
-        poll_send(link, poll_vacate(link));
+        poll_send(link);
     }
     if (now >= link->heartbeat_ms) {
         link_emit_take(link, "processor.log",
@@ -137,7 +141,7 @@ int link_wait(struct link *link, cubby_request *const *requests, size_t count, i
                                    earlier(link->next_poll_ms, link->heartbeat_ms));
         size_t ready = first_ready(all, LINK_POLLS + count, wait);
         if (ready < LINK_POLLS) {
-            poll_finish(link, all[ready]);
+            poll_finish(link, all[ready], 0);
         } else if (ready < LINK_POLLS + count) {
             *index = ready - LINK_POLLS;
             return 1;
@@ -147,9 +151,8 @@ int link_wait(struct link *link, cubby_request *const *requests, size_t count, i
 
 int link_check_fresh(struct link *link, cubby_error *error) {
     if (link->next_poll_ms != CUBBY_NEVER && link_check_stop(link, NULL) == 0) {
-        cubby_request *poll = poll_vacate(link);
-        poll_send(link, poll);
-        poll_finish(link, poll);
+        cubby_request *poll = poll_send(link);
+        poll_finish(link, poll ? poll : &link->polls[0], FRESH_POLL_MS);
     }
     return link_check_stop(link, error);
 }

@@ -15,7 +15,7 @@ struct link {
     cubby_wait wait; /* When work stops: early enough for the host to read the ending. */
     bool cancelled;
     bool files_wait; /* Accepted files are lost unless the final message is read. */
-    bool polls_fail; /* The last poll got no answer. */
+    bool polls_fail; /* The last poll failed or was slow. */
     cubby_request polls[LINK_POLLS];
     int64_t next_poll_ms, heartbeat_ms;
 };
