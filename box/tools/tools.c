@@ -1,4 +1,5 @@
 /* The table of tools. */
+#include "box/browser/browser.h"
 #include "box/tools/arguments.h"
 #include "box/tools/table.h"
 #include "box/workbench/python.h"
@@ -9,8 +10,8 @@
 #include <string.h>
 
 static const tool *const tools[] = {
-    &exec_tool, &read_tool, &write_tool, &edit_tool,
-    &glob_tool, &grep_tool, &shell_tool, &python_tool,
+    &exec_tool, &read_tool,  &write_tool,  &edit_tool,    &glob_tool,
+    &grep_tool, &shell_tool, &python_tool, &browser_tool,
 };
 
 /* Boxes see the host's /usr. */

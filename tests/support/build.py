@@ -27,6 +27,11 @@ class Cubby:
         base = {"PATH": "/usr/bin:/bin", "HOME": str(self.home), "LANG": "C.UTF-8"}
         return base | kept | (extra or {})
 
+    def give(self, *paths):
+        """Makes files that the test wrote this user's own."""
+        for path in paths if self.uid else ():
+            os.chown(path, self.uid, self.uid)
+
     def _options(self, env, options):
         account = {"user": self.uid, "group": self.uid, "extra_groups": []} if self.uid else {}
         return {"cwd": self.home, "env": self.environment(env)} | account | options

@@ -1,0 +1,92 @@
+"""The browser in a box, serving the requests that box/workbench/console.h describes."""
+
+import contextlib
+import json
+import os
+import signal
+
+from actions import Actions, parse
+from devtools import Failure, Json
+from page_view import PageView, window
+from tabs import Browser
+
+STEP_SECONDS = 30
+LOOK_SECONDS = 20
+MAX_PART_CHARS = 9000  # The text and the tree together fit the agent's limit on a result.
+MAX_DOM_CHARS = 10000
+
+SCROLLED = "scrollY / Math.max(1, document.documentElement?.scrollHeight ?? 1)"
+
+
+def act(browser: Browser, actions: Actions, text: str) -> Json:
+    """Runs the calls until one fails. SIGINT counts only here."""
+    last = ""
+    try:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        for line, call in parse(actions, text):
+            last = line
+            browser.devtools.allow(STEP_SECONDS)
+            call()
+            browser.settle()
+        return {"last_action": last}
+    except (Failure, TypeError, ValueError, KeyboardInterrupt) as error:
+        return {"last_action": last, "error": str(error) or "it was interrupted"}
+    finally:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+def look(browser: Browser, request: Json) -> Json:
+    browser.devtools.allow(LOOK_SECONDS)
+    view = PageView(browser)
+    position = browser.evaluate(SCROLLED)
+    position = position if isinstance(position, float) and 0 < position < 1 else 0
+    seen = {
+        "focused": view.focused,
+        "content": window(view.text, position, MAX_PART_CHARS),
+        "tree": window(view.tree, position, MAX_PART_CHARS),
+    }
+    if request["include_dom"]:
+        dom = str(browser.evaluate("document.documentElement?.outerHTML ?? ''"))
+        seen["dom"] = window(dom, position, MAX_DOM_CHARS)
+    if request["screenshot"]:
+        seen["screenshot"] = browser.call("Page.captureScreenshot")["data"]
+    targets = browser.devtools.call("Target.getTargets")["targetInfos"]
+    about = {target["targetId"]: target for target in targets}
+    for tab in browser.tabs:
+        tab.url = about.get(tab.target, {}).get("url", tab.url)
+    title = about.get(browser.active().target, {}).get("title", "")
+    return seen | {"title": title, "tabs": [tab.url for tab in browser.tabs]}
+
+
+def observe(browser: Browser, request: Json) -> Json:
+    """A page may change under the first look. One that fails a second is given up."""
+    for _ in range(2):
+        try:
+            return look(browser, request)
+        except Failure as error:
+            cause = error
+            for tab in browser.tabs[-1:]:
+                browser.devtools.post("Runtime.terminateExecution", tab.session)
+    for tab in browser.tabs[-1:]:
+        browser.close(tab)
+    return {"error": f"the page could not be read, and its tab was closed: {cause}"}
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    browser = Browser()
+    actions = Actions(browser)
+    with open(4, "rb") as requests, open(4, "wb", closefd=False) as reports:
+        for line in requests:
+            request = json.loads(line)
+            with contextlib.suppress(OSError):
+                os.chdir(request["directory"])
+            report = act(browser, actions, request["actions"])
+            report = observe(browser, request) | report | {"notes": " ".join(browser.notes)}
+            browser.notes.clear()
+            os.write(1, b"\036cubby-done\037%d\036" % request["number"])
+            reports.write(b"%d %s\0" % (request["number"], json.dumps(report).encode()))
+            reports.flush()
+
+
+main()

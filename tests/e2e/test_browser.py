@@ -1,0 +1,153 @@
+"""The lasting browser, with real Chromium, on pages served inside the box."""
+
+import base64
+import json
+import re
+
+import pytest
+
+from tests.support import web
+from tests.support.build import CUBBY, Cubby
+from tests.support.tool_box import ToolBox
+
+SITE = "http://localhost:8123"
+HEAD = "<!doctype html><meta charset=utf-8>"
+SAY = "<p id=out></p><script>const say = text => out.append(text + ';')</script>"
+PAGES = {
+    "index.html": """<title>首页</title><h1>Welcome</h1><p>Some <b>bold</b> text.</p>
+        <ul><li><a href=form.html>Form</a><li><a href=long.html target=_blank>Long</a></ul>
+        <table><tr><th>k<th>v<tr><td>a<td>1</table><p hidden>unseen</p>
+        <iframe srcdoc="<button onclick='this.innerText=`Pressed`'>Framed</button>"></iframe>""",
+    "form.html": """<form action=index.html><label>Name <input name=n value=old></label>
+        <label>Note <textarea name=t>gone</textarea></label>
+        <label>Size <select name=s><option>S<option value=l>Large</select></label>
+        <label><input type=checkbox name=c>Agree</label></form>""",
+    "mouse.html": SAY
+    + """<p style=height:50px></p><button ondblclick="say('double')" onmouseenter="innerText='Hovered'"
+        oncontextmenu="say('right ' + event.shiftKey)">Target</button>
+        <button onclick="alert('Sure?'); fetch('index.html').then(r => say(r.status))">Ask</button>
+        <h2 draggable=true ondragstart="event.dataTransfer.setData('text', 'cargo')">From</h2>
+        <h2 ondragover="event.preventDefault()"
+            ondrop="say(event.dataTransfer.getData('text'))">To</h2>
+        <input type=file aria-label=File onchange="files[0].text().then(say)">
+        <div style=position:relative><button>Under</button>
+        <div style="position:absolute;inset:0"></div></div>""",
+    "long.html": "".join(f"<p>Paragraph number {n}.</p>" for n in range(1500)),
+}
+
+
+@pytest.fixture(scope="module")
+def box(tmp_path_factory):
+    with ToolBox(Cubby(CUBBY, tmp_path_factory.mktemp("browser"))) as box:
+        for name, text in PAGES.items():
+            assert box.call("write", path=name, content=HEAD + text)["ok"]
+        box.shell("python3 -m http.server -b 127.0.0.1 8123 >/dev/null 2>&1 &")
+        assert box.shell("until curl -so /dev/null localhost:8123; do sleep 0.05; done")["ok"]
+        yield box
+
+
+def browse(box, *actions, screenshot=False, **arguments):
+    page = box.call("browser", actions="\r\n".join(actions), screenshot=screenshot, **arguments)
+    assert page["ok"], page
+    return page
+
+
+def bid(page, role, name):
+    return re.search(rf"\[(\d+)\] {role} '{name}'", page["tree"])[1]
+
+
+def test_a_page_comes_as_text_tree_and_screenshot(box):
+    page = browse(box, f"goto('{SITE}/')", screenshot=True, include_dom=True)
+    assert (page["url"], page["title"]) == (f"{SITE}/", "首页")
+    assert (page["tabs"], page["active_tab"]) == ([f"{SITE}/"], 0)
+    assert page["last_action"] == f"goto('{SITE}/')"
+    assert page["content"].startswith(f"# Welcome\n\nSome bold text.\n\n- [Form]({SITE}/form.html)")
+    assert "| a | 1 |" in page["content"] and "unseen" not in page["content"] + page["tree"]
+    assert "<b>bold</b>" in page["dom"]
+    assert base64.b64decode(page["images"][0]["data"]).startswith(b"\x89PNG")
+    assert "[Pressed]" in browse(box, f"click({bid(page, 'button', 'Framed')})")["content"]
+
+
+def test_links_history_and_new_tabs(box):
+    page = browse(box, f"goto('{SITE}/')")
+    stale = bid(page, "link", "Form")
+    assert browse(box, f"click('{stale}')")["url"] == f"{SITE}/form.html"
+    assert "no element with the id" in box.call("browser", actions=f"click('{stale}')")["error"]
+    assert browse(box, "go_back()")["url"] == f"{SITE}/"
+    assert browse(box, "go_forward()", "noop(10)")["url"] == f"{SITE}/form.html"
+    page = browse(box, f"click('{bid(browse(box, 'go_back()'), 'link', 'Long')}')")
+    assert (page["tabs"], page["active_tab"]) == ([f"{SITE}/", f"{SITE}/long.html"], 1)
+    assert "number 0." in page["content"] and "characters below" in page["content"]
+    assert "number 1499." in browse(box, "scroll(0, 1000000)")["content"]
+    assert browse(box, "go_back()")["tabs"] == [f"{SITE}/"]
+
+
+def test_a_form_is_filled_and_sent(box):
+    page = browse(box, f"goto('{SITE}/form.html')")
+    name, note = bid(page, "textbox", "Name"), bid(page, "textbox", "Note")
+    page = browse(
+        box,
+        f"""fill('{name}', "中'); x")""",
+        f"clear('{note}')",
+        f"press('{note}', 'Shift+a')",
+        f"select_option('{bid(page, 'combobox', 'Size')}', 'Large')",
+        f"click('{bid(page, 'checkbox', 'Agree')}')",
+        f"focus('{note}')",
+    )
+    assert page["focused"] == note and "'Agree' checked" in page["tree"]
+    page = browse(box, f"press('{name}', 'Enter')")
+    assert page["url"] == f"{SITE}/index.html?n=%E4%B8%AD%27%29%3B+x&t=A&s=l&c=on"
+
+
+def test_the_mouse_dialogs_and_uploads(box):
+    box.exec("printf uploaded > 文件.txt")
+    page = browse(box, f"goto('{SITE}/mouse.html')")
+    target, under = bid(page, "button", "Target"), bid(page, "button", "Under")
+    assert "[Hovered]" in browse(box, f"hover('{target}')")["content"]
+    page = browse(
+        box,
+        f"dblclick('{target}')",
+        f"click('{target}', button='right', modifiers=['Shift'])",
+        f"click('{bid(page, 'button', 'Ask')}')",
+        f"drag_and_drop('{bid(page, 'heading', 'From')}', '{bid(page, 'heading', 'To')}')",
+        f"upload_file('{bid(page, 'button', 'File')}', '文件.txt')",
+        "noop(100)",
+    )
+    assert page["content"].startswith("double;right true;200;cargo;uploaded;")
+    assert "A dialog was accepted: Sure?" in page["notice"]
+    assert "covered by a <div>" in box.call("browser", actions=f"click('{under}')")["error"]
+
+
+def test_a_failed_call_is_an_observation(box):
+    browse(box, f"goto('{SITE}/')")
+    for text in ("open('x')", "goto(__import__('os').getcwd())", "goto()", "go_back(); noop()"):
+        page = box.call("browser", actions=f"goto('{SITE}/form.html')\n{text}", screenshot=False)
+        assert not page["ok"] and text in page["error"] and page["url"] == f"{SITE}/"
+    page = box.call("browser", actions=f"goto('http://localhost:8124')\ngoto('{SITE}/')")
+    assert "ERR_CONNECTION_REFUSED" in page["error"] and "8124" in page["last_action"]
+
+
+def test_a_browser_that_died_is_started_again_and_says_what_was_lost(box):
+    browse(box, f"goto('{SITE}/')")
+    box.exec(
+        "pkill -KILL -f '[r]emote-debugging-pipe'; while pgrep -f '[-]Iuc'; do sleep 0.02; done"
+    )
+    page = browse(box, "")
+    assert page["url"] == "about:blank" and "pages and cookies are lost" in page["notice"]
+
+
+def test_it_is_under_the_boxs_network_rule(ordinary_cubby):
+    certificate = web.make_certificate(ordinary_cubby.home)
+    with web.serve(certificate=certificate, demands="key") as site, web.serve() as closed:
+        rule = {"match_hosts": [site.address]}
+        rule["headers"] = [{"name": "Authorization", "value": "key"}]
+        rules = ordinary_cubby.home / "rules.json"
+        rules.write_text(json.dumps({"rules": [rule]}))
+        rules.chmod(0o600)
+        ordinary_cubby.give(rules, certificate)
+        flags = ["--network", "public", "--allow-private", site.address]
+        flags += ["--network-rules", rules, "--extra-roots", certificate]
+        with ToolBox(ordinary_cubby, *flags) as box:
+            assert browse(box, f"goto('{site.url}')")["content"] == "hello"
+            assert "Cubby blocked" in browse(box, f"goto('{closed.url}')")["content"]
+        assert closed.seen == []
