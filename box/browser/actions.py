@@ -26,14 +26,15 @@ KEY_CODES = {
 # into, such as a date, whose value it sets.
 PREPARE_FIELD = """function (value) {
     const field = this.matches('input, textarea');
-    if (!(field || this.isContentEditable) || this.matches('[type=checkbox], [type=radio], [type=file]'))
-        throw 'the element is not a text field';
+    const other = this.matches('[type=checkbox], [type=radio], [type=file]');
+    if (other || !(field || this.isContentEditable)) throw 'the element is not a text field';
     if (this.disabled || this.readOnly) throw 'the field cannot be changed';
     this.focus();
     if (field && /date|time|month|week|color|range/.test(this.type)) {
         this.value = value;
         if (this.value !== value) throw 'the field does not take that value';
-        for (const name of ['input', 'change']) this.dispatchEvent(new Event(name, {bubbles: true}));
+        for (const name of ['input', 'change'])
+            this.dispatchEvent(new Event(name, {bubbles: true}));
         return false;
     }
     field ? this.select() : this.ownerDocument.getSelection().selectAllChildren(this);
@@ -44,7 +45,8 @@ SELECT_OPTIONS = """function (wanted) {
     if (!this.matches('select')) throw 'the element is not a list of options';
     const options = [...this.options];
     const chosen = wanted.map(name => options.find(o => o.label === name || o.value === name));
-    if (chosen.includes(undefined)) throw 'the options are: ' + options.map(o => o.label).join(', ');
+    if (chosen.includes(undefined))
+        throw 'the options are: ' + options.map(o => o.label).join(', ');
     for (const option of options) option.selected = chosen.includes(option);
     for (const name of ['input', 'change']) this.dispatchEvent(new Event(name, {bubbles: true}));
 }"""
@@ -54,7 +56,8 @@ CHECK_UNCOVERED = """function () {
     if (this.nodeType !== Node.ELEMENT_NODE) return;
     if (this.disabled) throw 'the element is disabled';
     const box = [...this.getClientRects()].find(each => each.width && each.height);
-    const top = box && this.getRootNode().elementFromPoint(box.x + box.width / 2, box.y + box.height / 2);
+    if (!box) return;
+    const top = this.getRootNode().elementFromPoint(box.x + box.width / 2, box.y + box.height / 2);
     if (top && !this.contains(top) && !top.contains(this) && top.closest('label')?.control !== this)
         throw `the element is covered by a <${top.localName}>`;
 }"""
@@ -187,7 +190,6 @@ class Actions:
         browser = self._browser
         browser.node(to_bid)
         self.hover(from_bid)
-        browser.drag = None
         browser.call("Input.setInterceptDrags", enabled=True)
         self._mouse("mousePressed", button="left", buttons=1, clickCount=1)
         try:
@@ -195,12 +197,14 @@ class Actions:
             for _ in range(2):
                 self._mouse("mouseMoved", button="left", buttons=1)
             browser.settle()
-            for kind in ("dragEnter", "dragOver", "drop") if browser.drag else ():
+            steps = ["dragEnter", "dragOver", "drop"] if browser.drag else []
+            for kind in steps:
                 browser.call(
                     "Input.dispatchDragEvent", type=kind, data=browser.drag, **self._pointer
                 )
         finally:
             self._mouse("mouseReleased", button="left", clickCount=1)
+            browser.drag = None
             browser.call("Input.setInterceptDrags", enabled=False)
 
     def upload_file(self, bid: str, files: str | Sequence[str]) -> None:

@@ -100,8 +100,9 @@ static int run_browser(box *box, const cubby_value *arguments, cubby_wait wait,
     }
     AUTO_SESSION session *browser = NULL;
     CUBBY_TRY(session_enter(box, &browser_kind, cubby_as_text(actions), wait, &browser, error));
+    browser->request++;
     CUBBY_AUTO_VALUE cubby_value *request = CUBBY_OBJECT_OF(
-        {"number", cubby_int((int64_t)++browser->request)}, {"actions", cubby_value_ref(actions)},
+        {"number", cubby_int((int64_t)browser->request)}, {"actions", cubby_value_ref(actions)},
         {"directory", shell_directory(box)},
         {"include_dom", cubby_bool(cubby_get_bool(arguments, "include_dom", false))},
         {"screenshot", cubby_bool(cubby_get_bool(arguments, "screenshot", true))});

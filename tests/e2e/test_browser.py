@@ -23,7 +23,8 @@ PAGES = {
         <label>Size <select name=s><option>S<option value=l>Large</select></label>
         <label><input type=checkbox name=c>Agree</label></form>""",
     "mouse.html": SAY
-    + """<p style=height:50px></p><button ondblclick="say('double')" onmouseenter="innerText='Hovered'"
+    + """<p style=height:50px></p>
+        <button ondblclick="say('double')" onmouseenter="innerText='Hovered'"
         oncontextmenu="say('right ' + event.shiftKey)">Target</button>
         <button onclick="alert('Sure?'); fetch('index.html').then(r => say(r.status))">Ask</button>
         <h2 draggable=true ondragstart="event.dataTransfer.setData('text', 'cargo')">From</h2>
