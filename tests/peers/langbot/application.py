@@ -50,21 +50,20 @@ def require_loopback_only():
 
 
 class Process:
-    """A Python module of LangBot's, in a process group of its own."""
+    """A Python module of LangBot's, which does not outlive the tests."""
 
     def __init__(self, folder, name, arguments, environment):
         require_loopback_only()
         self.log = folder / f"{name}.log"
         with self.log.open("ab") as log:
             self.child = subprocess.Popen(
-                [sys.executable, "-m", *arguments],
+                ["setpriv", "--pdeathsig=KILL", sys.executable, "-m", *arguments],
                 cwd=folder,
                 env={"PATH": os.environ["PATH"], "HOME": str(folder), "PYTHONUNBUFFERED": "1"}
                 | environment,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                start_new_session=True,
             )
 
     def check(self):
@@ -127,6 +126,8 @@ class LangBot:
             "SPACE__URL": self.marketplace_url,
             "SPACE__DISABLE_TELEMETRY": "true",
             "SPACE__DISABLE_MODELS_SERVICE": "true",
+            "LLM_REQUEST_POLICY__FIRST_EVENT_TIMEOUT": "280",  # Tests hold a model's answer back.
+            "LLM_REQUEST_POLICY__READ_TIMEOUT": "280",
             "LITELLM_LOCAL_MODEL_COST_MAP": "True",
             "PLUGIN__RUNTIME_WS_URL": "ws://127.0.0.1:5400/control/ws",
             "BOX__RUNTIME__ENDPOINT": f"ws://127.0.0.1:{BOX_PORT}",

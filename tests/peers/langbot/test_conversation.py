@@ -28,7 +28,7 @@ def test_the_model_sees_the_earlier_turns(http_bot):
     chat = http_bot(model).chat()
     chat.ask("I am Ada")
     assert chat.ask("Who am I?").text == "You are Ada."
-    assert [turn for turn in model.requests[1].dialogue if "event_type" not in turn[1]] == [
+    assert model.requests[1].dialogue == [
         ("user", "I am Ada"),
         ("assistant", "Hello, Ada."),
         ("user", "Who am I?"),
