@@ -42,6 +42,5 @@ def test_the_workers_memory_is_flat_over_200_runs(langbot, add_target, worker):
 
     # A run holds several copies of its 20 kB message. Keeping just one would cost 3 MB.
     early, late = after(range(40)), after(range(40, 200))
-    print(early, late)
     assert late[0] - early[0] < 2 << 20
     assert late[1] <= early[1]
