@@ -40,6 +40,7 @@ int proxy_policy_check(const cubby_value *policy, cubby_error *error) {
     }
     CUBBY_TRY(patterns_check(cubby_get(policy, "allow"), "the allow list", error));
     CUBBY_TRY(patterns_check(cubby_get(policy, "deny"), "the deny list", error));
+    CUBBY_TRY(proxy_policy_check(cubby_get(policy, "ceiling"), error));
     return rules_check(cubby_get(policy, "rules"), error);
 }
 
@@ -54,6 +55,8 @@ static int check_deny_list(const cubby_value *policy, const endpoint *place,
 }
 
 int policy_allows_name(const cubby_value *policy, const endpoint *place, cubby_error *error) {
+    const cubby_value *ceiling = cubby_get(policy, "ceiling");
+    CUBBY_TRY(ceiling ? policy_allows_name(ceiling, place, error) : 0);
     if (proxy_policy_is_off(policy)) {
         return cubby_fail(error, CUBBY_DENIED,
                           "Cubby blocked %s: this box's network is off; --network turns it on",
@@ -84,6 +87,10 @@ int policy_allows_address(const cubby_value *policy, const proxy_settings *setti
                           const endpoint *place, const ip_address *address, bool is_own,
                           cubby_error *error) {
     CUBBY_TRY(check_deny_list(policy, place, address, error));
+    if (cubby_get(policy, "ceiling")) {
+        return policy_allows_address(cubby_get(policy, "ceiling"), settings, place, address, is_own,
+                                     error);
+    }
     endpoint_name name = endpoint_show(place);
     pattern_match listed = patterns_match(settings->allow_private, place, address);
     bool is_public = ip_is_public(address) && !is_own;

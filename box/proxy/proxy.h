@@ -1,12 +1,14 @@
 /* The egress proxy, a box's only way out. It knows nothing of the engine: it serves listening
  * sockets that were opened on a box's loopback, each under a policy. Any thread.
  *
- * A policy is {mode, allow, deny, rules}:
+ * A policy is {mode, allow, deny, rules, ceiling}:
  *   mode    "off", "public", or "list" (only `allow`)
  *   allow, deny   patterns: host, *.domain, IP, CIDR or ~regex, the first four with an optional
  *           :PORT. They never open a non-public address; only the operator's settings do.
  *   rules   [{name, enabled, match_hosts, match_paths, match_headers, env_vars,
- *           headers: [{name, type, value}]}], which add headers to HTTPS requests */
+ *           headers: [{name, type, value}]}], which add headers to HTTPS requests
+ *   ceiling the operator's policy, for one that a client wrote: it must allow a host too, and it
+ *           alone can open a port. Its rules are not used. */
 #ifndef BOX_PROXY_PROXY_H
 #define BOX_PROXY_PROXY_H
 
