@@ -1,5 +1,6 @@
 /* The doors that the service mounts. A request goes to the first with a route that fits. */
 #include "box/langbot/door.h"
+#include "box/langsmith/door.h"
 #include "box/mcp/door.h"
 #include "box/service/chat_door.h"
 #include "box/service/request.h"
@@ -10,6 +11,7 @@ const door *const service_doors[] = {
     &chat_door,
     &langbot_door,
     &mcp_door,
+    &langsmith_door,
     NULL,
 };
 
