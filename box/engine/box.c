@@ -154,8 +154,7 @@ int box_update(box *box, const cubby_value *changes, cubby_error *error) {
     return box_network_apply(box, cubby_wait_for(PATIENCE_MS), error);
 }
 
-int box_rename(box *box, const char *name, cubby_error *error) {
-    CUBBY_TRY(key_part_check("name", name, error));
+static int rename_here(box *box, const char *name, cubby_error *error) {
     CUBBY_LOCK(&box->engine->registry_lock);
     CUBBY_LOCK(&box->change_lock);
     CUBBY_AUTO_VALUE cubby_value *identity = cubby_value_copy(box->identity);
@@ -165,6 +164,20 @@ int box_rename(box *box, const char *name, cubby_error *error) {
     cubby_value_free(box->identity);
     box->identity = CUBBY_MOVE(identity);
     return 0;
+}
+
+int box_rename(box *box, const char *name, cubby_error *error) {
+    CUBBY_TRY(key_part_check("name", name, error));
+    const engine_settings *settings = &box->engine->settings;
+    if (!settings->claim_name) {
+        return rename_here(box, name, error);
+    }
+    CUBBY_AUTO_VALUE cubby_value *now = box_describe(box);
+    box_key key = {cubby_get_string(now, "door", ""), cubby_get_string(now, "tenant", ""), name};
+    CUBBY_TRY(settings->claim_name(settings->name_user, &key, error));
+    int result = rename_here(box, name, error);
+    settings->release_name(settings->name_user, &key);
+    return result;
 }
 
 static void *part_find_locked(const box *box, const box_part_kind *kind) {

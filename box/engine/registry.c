@@ -106,8 +106,8 @@ static int box_create(engine *engine, const box_key *key, const cubby_value *spe
     return 0;
 }
 
-int box_open(engine *engine, const box_key *key, box_open_mode mode, const cubby_value *spec,
-             box **opened, cubby_error *error) {
+static int open_here(engine *engine, const box_key *key, box_open_mode mode,
+                     const cubby_value *spec, box **opened, cubby_error *error) {
     box_key whole = {key->door, key->tenant ? key->tenant : "", key->name};
     CUBBY_TRY(key_part_check("door", whole.door, error));
     CUBBY_TRY(key_part_check("tenant", whole.tenant, error));
@@ -124,6 +124,18 @@ int box_open(engine *engine, const box_key *key, box_open_mode mode, const cubby
     }
     return id ? box_find_id(engine, id, opened, error)
               : box_create(engine, &whole, spec, opened, error);
+}
+
+int box_open(engine *engine, const box_key *key, box_open_mode mode, const cubby_value *spec,
+             box **opened, cubby_error *error) {
+    const engine_settings *settings = &engine->settings;
+    if (mode == BOX_FIND || !settings->claim_name || cubby_get_bool(spec, "ephemeral", false)) {
+        return open_here(engine, key, mode, spec, opened, error);
+    }
+    CUBBY_TRY(settings->claim_name(settings->name_user, key, error));
+    int result = open_here(engine, key, mode, spec, opened, error);
+    settings->release_name(settings->name_user, key);
+    return result;
 }
 
 int box_open_id(engine *engine, const char *id, box **opened, cubby_error *error) {

@@ -6,6 +6,8 @@
 
 #include <sys/types.h>
 
+struct box_key;
+
 typedef struct engine_settings {
     const char *state_dir;
     const char *box_user; /* For a root engine; NULL picks an unused uid. */
@@ -34,6 +36,13 @@ typedef struct engine_settings {
      * Called from any thread, the engine's own too, so it must be quick and leave the engine be. */
     void (*audit)(void *user, const cubby_value *record);
     void *audit_user;
+
+    /* For names that other engines share. These bracket making a box that is not ephemeral, and
+     * renaming one; a failed claim fails that call. They may block, and look boxes up. May be NULL.
+     */
+    int (*claim_name)(void *user, const struct box_key *key, cubby_error *error);
+    void (*release_name)(void *user, const struct box_key *key);
+    void *name_user;
 } engine_settings;
 
 engine_settings engine_settings_default(void);

@@ -3,6 +3,7 @@
 #include "box/mcp/door.h"
 
 #include "box/mcp/server.h"
+#include "box/service/forward.h"
 #include "box/tools/tools.h"
 
 #include <cubby/encoding.h>
@@ -39,6 +40,18 @@ static int call_tool(void *user, const char *name, const cubby_value *arguments,
     return tools_call(box, name, arguments, wait, result, error);
 }
 
+static const char *box_name_of(const door_request *request) {
+    const char *name = door_part(request, "box");
+    return name == NULL || *name == '\0' ? MCP_DEFAULT_BOX : name;
+}
+
+/* Every message follows its box, so that a cancellation meets its call. */
+static int place(void *user, door_request *request, cubby_error *error) {
+    (void)user;
+    cluster_target wanted = {{MCP_DOOR, "", box_name_of(request)}, .may_create = true};
+    return door_forward(request, &wanted, error);
+}
+
 static int on_post(void *user, door_request *request, cubby_error *error) {
     mcp_state *state = user;
     CUBBY_AUTO_BUFFER cubby_buffer body = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
@@ -50,8 +63,7 @@ static int on_post(void *user, door_request *request, cubby_error *error) {
         session = new_session;
         door_set_header(request, "Mcp-Session-Id", session);
     }
-    const char *name = door_part(request, "box");
-    target wanted = {state->context, name == NULL || *name == '\0' ? MCP_DEFAULT_BOX : name};
+    target wanted = {state->context, box_name_of(request)};
     mcp_peer peer = {session, door_wait(request), &wanted, list_tools, call_tool};
     mcp_call *call = NULL;
     CUBBY_AUTO_VALUE cubby_value *reply =
@@ -100,5 +112,6 @@ const door mcp_door = {
         },
     .open = mcp_open,
     .close = free,
+    .place = place,
     .refusal = refusal,
 };

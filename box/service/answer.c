@@ -12,6 +12,7 @@ enum {
     MAX_ANSWER_BYTES = 64 << 20,
     MAX_HEAD_BYTES = 64 << 10,
     RAW_ANSWER_TIMEOUT_MS = 1000,
+    CLOSE_GOING_AWAY = 1001,
 };
 
 static const struct {
@@ -64,6 +65,11 @@ void request_reject(door_request *request, const cubby_error *error) {
 }
 
 int door_read(door_request *request, cubby_text *piece, cubby_error *error) {
+    if (request->replays) {
+        request->replays = false;
+        *piece = cubby_buffer_text(&request->body);
+        return 0;
+    }
     if (!request->exchange || request->answered) {
         *piece = cubby_text_of("");
         return 0;
@@ -79,12 +85,24 @@ int door_read_all(door_request *request, cubby_buffer *body, cubby_error *error)
     return cubby_buffer_check(body, "the request's body", error);
 }
 
+static int parse_body(const cubby_buffer *body, cubby_value **value, cubby_error *error) {
+    cubby_text text = cubby_text_trim(cubby_text_skip_bom(cubby_buffer_text(body)));
+    *value = NULL;
+    return text.size == 0 ? 0 : cubby_json_parse(text, value, error);
+}
+
 int door_read_json(door_request *request, cubby_value **value, cubby_error *error) {
     CUBBY_AUTO_BUFFER cubby_buffer body = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
     CUBBY_TRY(door_read_all(request, &body, error));
-    cubby_text text = cubby_text_trim(cubby_text_skip_bom(cubby_buffer_text(&body)));
-    *value = NULL;
-    return text.size == 0 ? 0 : cubby_json_parse(text, value, error);
+    return parse_body(&body, value, error);
+}
+
+int door_peek_json(door_request *request, cubby_value **value, cubby_error *error) {
+    if (!request->replays) {
+        CUBBY_TRY(door_read_all(request, &request->body, error));
+        request->replays = true;
+    }
+    return parse_body(&request->body, value, error);
 }
 
 void door_set_header(door_request *request, const char *name, const char *value) {
@@ -175,4 +193,18 @@ int door_upgrade(door_request *request, const websocket_options *options, websoc
     cubby_wait wait = cubby_wait_within(door_wait(request), served->settings.client_timeout_ms);
     return websocket_adopt_take(served->loop, cubby_fd_move(&request->upgrade_fd), options, wait,
                                 socket, error);
+}
+
+int door_serve_rpc(door_request *request, const rpc_options *options, cubby_error *error) {
+    websocket *socket = NULL;
+    CUBBY_TRY(door_upgrade(request, &(websocket_options){.subprotocol = RPC_SUBPROTOCOL}, &socket,
+                           error));
+    rpc *link = NULL;
+    CUBBY_TRY(rpc_open_take(socket, options, &link, error));
+    if (door_await_drain(request, rpc_ended(link))) {
+        rpc_drain(link, door_wait(request), error);
+        websocket_close(socket, CLOSE_GOING_AWAY, "the service is stopping");
+    }
+    rpc_free(link);
+    return 0;
 }

@@ -6,12 +6,13 @@
 
 #include "box/engine/engine.h"
 #include "box/service/settings.h"
-#include "sdk/net/websocket.h"
+#include "sdk/net/rpc.h"
 
 /* What the service lends a door until it is closed. */
 typedef struct door_context {
     engine *engine;
     const service_settings *settings;
+    cluster *cluster; /* NULL if the service stands alone. */
 
     /* Set when the service begins to stop. New requests are refused from then on, and a handler
      * that would last, such as a websocket's or an event stream's, finishes up and returns. */
@@ -53,6 +54,10 @@ typedef struct door {
 
     /* Called once `draining` is set, to see out work that no handler stands for. May be NULL. */
     void (*drain)(void *state, cubby_wait wait);
+
+    /* With replicas, runs before the handler, and may have another replica answer in its place:
+     * see forward.h. NULL serves every request where it arrives. */
+    door_handler *place;
 
     /* Appends the token that a request carries. NULL is door_bearer_token. */
     void (*find_token)(const door_request *request, cubby_buffer *token);
@@ -104,6 +109,9 @@ int door_read_all(door_request *request, cubby_buffer *body, cubby_error *error)
 /* Parses a JSON body of up to CUBBY_MAX_MESSAGE_BYTES. An empty one gives NULL. */
 int door_read_json(door_request *request, cubby_value **value, cubby_error *error);
 
+/* The same, but the body is kept, to be read again or forwarded. */
+int door_peek_json(door_request *request, cubby_value **value, cubby_error *error);
+
 /* Reads a multipart/form-data body in flat memory, giving `sink` each piece of each part in turn.
  * An empty part may give no piece. A failure of the sink ends the reading. */
 typedef int door_form_sink(void *user, const char *field, cubby_text piece, cubby_error *error);
@@ -128,6 +136,9 @@ int door_write(door_request *request, cubby_text bytes, cubby_error *error);
 /* Accepts a websocket request. The handler frees the socket before it returns. */
 int door_upgrade(door_request *request, const websocket_options *options, websocket **socket,
                  cubby_error *error);
+
+/* Accepts a websocket request, and serves calls on it until it ends or the service has drained. */
+int door_serve_rpc(door_request *request, const rpc_options *options, cubby_error *error);
 
 /* Blocks until `ended` is set or the service drains, and says whether it was the latter. */
 bool door_await_drain(const door_request *request, cubby_cancel *ended);

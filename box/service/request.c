@@ -40,6 +40,7 @@ door_request *request_new_take(service *served, cubby_value *head) {
                               .head = head,
                               .query = parse_query(cubby_get_string(head, "query", "")),
                               .cancel = cancel,
+                              .body = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES),
                               .answer_headers = cubby_object(),
                               .upgrade_fd = -1};
     connections_begin_request(served->connections);
@@ -51,6 +52,7 @@ void request_free(door_request *request) {
     exchange_free(request->exchange);
     cubby_fd_clear(&request->upgrade_fd);
     cubby_cancel_free(request->cancel);
+    cubby_buffer_clear(&request->body);
     cubby_value_free(request->head);
     cubby_value_free(request->parts);
     cubby_value_free(request->query);
@@ -155,9 +157,20 @@ int request_check(door_request *request, connection *from, cubby_error *error) {
     return 0;
 }
 
+bool request_may_forward(const door_request *request) {
+    return request->service->context.cluster && !door_header(request, FORWARDED_HEADER);
+}
+
+static int place_and_handle(door_request *request, cubby_error *error) {
+    if (request->door->place && request->authorised && request_may_forward(request)) {
+        CUBBY_TRY(request->door->place(request->state, request, error));
+    }
+    return request->answered ? 0 : request->route->handler(request->state, request, error);
+}
+
 void request_run(door_request *request) {
     cubby_error error = {0};
-    int result = request->route->handler(request->state, request, &error);
+    int result = place_and_handle(request, &error);
     bool cut_short = result < 0 && request->answered;
     if (!request->answered) {
         if (result == 0) {

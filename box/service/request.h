@@ -10,6 +10,9 @@
 
 #include <stdatomic.h>
 
+/* On a request that another replica has passed on. All it can do is keep a request here. */
+#define FORWARDED_HEADER "cubby-forwarded"
+
 enum {
     SERVICE_MAX_DOORS = 16,
 };
@@ -30,7 +33,7 @@ struct service {
     struct http_server *http;
 
     cubby_cancel *stopping; /* Set when the drain is over. */
-    atomic_llong unauthorised_total, busy_total;
+    atomic_llong unauthorised_total, busy_total, forwarded_total;
 };
 
 struct door_request {
@@ -42,6 +45,9 @@ struct door_request {
     const door_route *route;
     void *state;
     bool authorised, by_operator;
+
+    cubby_buffer body; /* What door_peek_json() has read. */
+    bool replays;      /* The next read gives that. */
 
     int refusal_status; /* 0 lets the error's code decide. */
     cubby_value *answer_headers;
@@ -62,6 +68,9 @@ bool request_wants_websocket(const cubby_value *head);
 
 /* Finds the route and checks the token and the limits. If this fails, refuse the request. */
 int request_check(door_request *request, connection *from, cubby_error *error);
+
+/* Whether there are replicas, and the request has not come through one. */
+bool request_may_forward(const door_request *request);
 
 /* Runs the handler of an admitted request, and sees that it is answered. */
 void request_run(door_request *request);

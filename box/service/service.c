@@ -29,7 +29,11 @@ static cubby_value *check_and_read_tokens(const service_settings *settings, cubb
             (*each)->check(settings, problems);
         }
     }
-    return tokens_from_environment(problems);
+    cluster_settings_check(&settings->cluster, problems);
+    cubby_value *tokens = tokens_from_environment(problems);
+    require(!settings->cluster.address || cubby_get(tokens, TOKENS_OPERATOR),
+            "--replica needs CUBBY_TOKEN, the same on every replica", problems);
+    return tokens;
 }
 
 static bool check_engine(const engine_settings *settings, cubby_value *problems) {
@@ -53,6 +57,7 @@ static void service_free(service *served) {
             service_doors[last]->close(served->door_states[last]);
         }
     }
+    cluster_close(served->context.cluster);
     if (served->loop) {
         websocket_loop_free(served->loop);
     }
@@ -68,6 +73,14 @@ static void service_free(service *served) {
     free(served);
 }
 
+static int claim_name(void *user, const box_key *key, cubby_error *error) {
+    return cluster_claim(((service *)user)->context.cluster, key, error);
+}
+
+static void release_name(void *user, const box_key *key) {
+    cluster_release(((service *)user)->context.cluster, key);
+}
+
 static int open_engine(service *served, cubby_error *error) {
     engine_settings *settings = &served->settings.engine;
     if (served->settings.audit_bytes > 0) {
@@ -77,6 +90,11 @@ static int open_engine(service *served, cubby_error *error) {
         }
         settings->audit = audit_record;
         settings->audit_user = served->audit;
+    }
+    if (served->settings.cluster.address) {
+        settings->claim_name = claim_name;
+        settings->release_name = release_name;
+        settings->name_user = served;
     }
     return engine_open(settings, &served->context.engine, error);
 }
@@ -107,6 +125,9 @@ static int start(service *served, cubby_error *error) {
         CUBBY_TRY(audit_start(served->audit, state_fd, served->tokens, error));
     }
     CUBBY_TRY(websocket_loop_new(&served->loop, error));
+    CUBBY_TRY(cluster_open(&served->settings.cluster, served->context.engine, served->loop,
+                           cubby_get_string(served->tokens, TOKENS_OPERATOR, ""),
+                           &served->context.cluster, error));
     CUBBY_TRY(open_doors(served, error));
     CUBBY_TRY(http_server_open(served, &served->http, error));
     errno = pthread_create(&served->acceptor, NULL, acceptor_run, served);

@@ -2,10 +2,12 @@
 #ifndef BOX_SERVICE_SETTINGS_H
 #define BOX_SERVICE_SETTINGS_H
 
+#include "box/cluster/cluster.h"
 #include "box/engine/settings.h"
 
 typedef struct service_settings {
     engine_settings engine;
+    cluster_settings cluster;
 
     const char *listen;         /* HOST:PORT or unix:PATH. */
     const cubby_value *network; /* The proxy policy of a box whose client asks to be online. */

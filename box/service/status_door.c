@@ -21,6 +21,11 @@ static int answer_ready(void *state, door_request *request, cubby_error *error) 
     if (cubby_cancel_is_set(context->draining)) {
         return door_refuse(request, 503, error, "the service is stopping");
     }
+    if (context->cluster && cluster_check(context->cluster, error) < 0) {
+        return door_refuse(request, 503, error, "%s",
+                           door_is_authorised(request) ? error->message
+                                                       : "the other replicas refuse this volume");
+    }
     cubby_wait wait = cubby_wait_within(door_wait(request), READY_TIMEOUT_MS);
     if (engine_check(context->engine, wait, error) < 0) {
         return door_refuse(request, 503, error, "%s",
@@ -76,6 +81,7 @@ static int answer_metrics(void *state, door_request *request, cubby_error *error
     CUBBY_AUTO_VALUE cubby_value *own = connections_metrics(served->connections);
     cubby_object_set_take(own, "unauthorised_total", cubby_int(served->unauthorised_total));
     cubby_object_set_take(own, "refused_busy_total", cubby_int(served->busy_total));
+    cubby_object_set_take(own, "forwarded_total", cubby_int(served->forwarded_total));
     write_figures(&out, "service", own, "");
     write_engine(&out, served->context.engine);
     for (size_t i = 0; service_doors[i]; i++) {

@@ -37,6 +37,14 @@ static const flag langbot_flags[] = {
     {NULL},
 };
 
+static const flag cluster_flags[] = {
+    {"replica", FLAG_STRING, AT(cluster.address), "HOST:PORT",
+     "Be one of several replicas, which reach this one at that address"},
+    {"peer", FLAG_LIST, AT(cluster.peers), "HOST:PORT",
+     "Another replica; the rest are learnt from it"},
+    {NULL},
+};
+
 static const char usage[] =
     "cubby serve [OPTIONS]\n\n"
     "Serves boxes to LangBot and other clients, every protocol on one port. The token comes from\n"
@@ -100,6 +108,7 @@ static int run(int argc, char **argv) {
     options.settings.engine = engine_flags_default();
     const flag_group groups[] = {{"The service", service_flags, &options, true},
                                  {"LangBot", langbot_flags, &options, true},
+                                 {"Replicas", cluster_flags, &options, true},
                                  ENGINE_FLAG_GROUPS(&options.settings.engine)};
     command_line line = {.usage = usage, .groups = groups, .group_count = CUBBY_COUNT(groups)};
     CUBBY_AUTO_VALUE cubby_value *problems = cubby_array();

@@ -1,0 +1,77 @@
+/* What the cluster's own files share. */
+#ifndef BOX_CLUSTER_INTERNAL_H
+#define BOX_CLUSTER_INTERNAL_H
+
+#include "box/cluster/cluster.h"
+#include "box/cluster/line.h"
+#include "box/cluster/roster.h"
+#include "box/cluster/upstream.h"
+
+#include <stdatomic.h>
+#include <sys/queue.h>
+
+#define HINT_COUNT 16384
+
+struct replica {
+    size_t index;
+    char address[272];
+
+    /* A reservation waits on questions, so the two must not queue on one connection. */
+    line questions, reservations;
+    upstream_pool pool;
+
+    cubby_error problem; /* Of the last question. Under the cluster's mutex. */
+};
+
+struct cluster {
+    const char *address;
+    const cubby_value *seeds; /* They count before they have ever answered. */
+    engine *engine;
+    websocket_loop *loop;
+    cubby_value *headers;
+    roster *roster;
+
+    cubby_cancel *closing;
+    pthread_t greeter;
+    bool has_greeter;
+
+    pthread_mutex_t mutex;
+    replica_list known; /* Only grows. */
+
+    pthread_mutex_t claims_mutex;
+    pthread_cond_t claims_settled;
+    LIST_HEAD(, claim) claims;
+    size_t claim_count;
+
+    /* By a target's hash, one more than the index of the replica to ask first. A wrong one only
+     * costs time. */
+    _Atomic uint8_t hints[HINT_COUNT];
+};
+
+/* The others that count now, those that were down last. */
+int cluster_peers(cluster *self, replica_list *peers, cubby_error *error);
+
+/* Exchanges cards with a question and its answer. CUBBY_UNAVAILABLE if no answer comes, or either
+ * volume is not to be worked with. `data` and `answer` may be NULL. */
+int replica_ask(cluster *self, replica *other, const char *action, const cubby_value *data,
+                cubby_wait wait, cubby_value **answer, cubby_error *error);
+
+/* Asks each peer once, `first` first, and also those that the answers bring to light. `heard`
+ * returns true to stop there. Otherwise, a peer that did not answer is the failure. */
+typedef bool canvass_listener(void *user, replica *other, const cubby_value *answer);
+int cluster_canvass(cluster *self, const char *action, const cubby_value *data, size_t first,
+                    canvass_listener *heard, void *user, cubby_wait wait, cubby_error *error);
+
+#define ASK_HELLO "hello"
+#define ASK_HAS "has"
+#define ASK_RESERVE "reserve"
+
+/* The answers to the last two. */
+int ownership_answer_has(cluster *self, const cubby_value *data, cubby_value *answer,
+                         cubby_error *error);
+int ownership_answer_reserve(cluster *self, const cubby_value *data, cubby_wait wait,
+                             cubby_value *answer, cubby_error *error);
+
+void ownership_clear(cluster *self);
+
+#endif

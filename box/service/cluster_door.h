@@ -1,0 +1,9 @@
+/* The door through which replicas talk, and an operator looks at them. */
+#ifndef BOX_SERVICE_CLUSTER_DOOR_H
+#define BOX_SERVICE_CLUSTER_DOOR_H
+
+#include "box/service/door.h"
+
+extern const door cluster_door;
+
+#endif
