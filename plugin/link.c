@@ -10,7 +10,6 @@
 #define POLL_REST_FACTOR 4
 #define FRESH_POLL_MS 1000
 #define HEARTBEAT_MS 60000
-#define PATIENCE_MS 2000
 
 static int64_t earlier(int64_t one, int64_t other) {
     return one < other ? one : other;
@@ -86,7 +85,7 @@ static void do_what_is_due(struct link *link) {
     if (now >= link->next_poll_ms) {
         poll_send(link);
     }
-    if (now >= link->heartbeat_ms) {
+    if (now >= link->heartbeat_ms && link_may_emit(link)) {
         link_emit_take(link, "processor.log",
                        CUBBY_OBJECT_OF({"text", cubby_string("Still working.")},
                                        {"level", cubby_string("info")}),
@@ -157,9 +156,13 @@ int link_check_fresh(struct link *link, cubby_error *error) {
     return link_check_stop(link, error);
 }
 
+int link_check_for_files(struct link *link, cubby_error *error) {
+    return link->polls_fail ? link_check_stop(link, error) : link_check_fresh(link, error);
+}
+
 bool link_may_emit(struct link *link) {
-    if (link->files_wait && !link->polls_fail) {
-        link_check_fresh(link, NULL);
+    if (link->files_wait) {
+        link_check_for_files(link, NULL);
     }
     return !link->cancelled;
 }
@@ -182,14 +185,19 @@ int link_call(struct link *link, cubby_request *request, cubby_value **result, c
     return link_finish(link, request, result, error);
 }
 
-int link_call_patiently(struct link *link, cubby_request *request, cubby_value **result,
-                        cubby_error *error) {
-    link_send(link, request);
+/* Half of the time until the host's deadline stays for the ending. */
+static cubby_wait past_stop(const struct link *link, int64_t patience_ms) {
+    int64_t half_left_ms = cubby_wait_left_ms(cubby_run_wait(link->run)) / 2;
+    return (cubby_wait){cubby_now_ms() + earlier(patience_ms, half_left_ms), link->wait.cancel};
+}
+
+int link_call_patiently(struct link *link, cubby_request *request, int64_t patience_ms,
+                        cubby_value **result, cubby_error *error) {
+    cubby_wait wait = link_check_stop(link, NULL) < 0 ? past_stop(link, patience_ms) : link->wait;
+    cubby_request_send(request, link->run, wait);
     size_t index = 0;
-    cubby_wait wait = link->wait;
     if (link_wait(link, &request, 1, CUBBY_NEVER, &index, NULL) < 0) {
-        int64_t half_left_ms = cubby_wait_left_ms(cubby_run_wait(link->run)) / 2;
-        wait.deadline_ms = cubby_now_ms() + earlier(PATIENCE_MS, half_left_ms);
+        wait = past_stop(link, patience_ms);
     }
     return cubby_request_finish(request, wait, result, error);
 }

@@ -29,6 +29,9 @@ int link_check_stop(struct link *link, cubby_error *error);
 /* The same after a fresh poll, which takes a second at most. */
 int link_check_fresh(struct link *link, cubby_error *error);
 
+/* The same before each step that could lose files, with no poll while polls fail. */
+int link_check_for_files(struct link *link, cubby_error *error);
+
 /* Whether an event may go now. A host reads just one after a cancel request, so while files wait
  * this polls first, to keep that one for them. */
 bool link_may_emit(struct link *link);
@@ -46,9 +49,10 @@ int link_finish(struct link *link, cubby_request *request, cubby_value **result,
                 cubby_error *error);
 int link_call(struct link *link, cubby_request *request, cubby_value **result, cubby_error *error);
 
-/* As link_call, for a call whose reply must not be lost: it waits a little after a stop. */
-int link_call_patiently(struct link *link, cubby_request *request, cubby_value **result,
-                        cubby_error *error);
+/* As link_call, for a call that files depend on: it is sent even after a stop, and then has up to
+ * `patience_ms` for its reply. */
+int link_call_patiently(struct link *link, cubby_request *request, int64_t patience_ms,
+                        cubby_value **result, cubby_error *error);
 
 /* Makes one request for each of `subjects`, several at a time. Gives a list in the same order, of
  * {result} or {error}. Fails only as link_check_stop does. */

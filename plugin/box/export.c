@@ -11,6 +11,10 @@
 #define MAX_PART_BYTES 240
 #define MAX_WAITING_FILES 100
 
+/* How long a stopped run waits. A send that it gives up goes on; an export's files are lost. */
+#define EXPORT_PATIENCE_MS 30000
+#define SEND_PATIENCE_MS 2000
+
 /* Beside the base64 of its files, a host's transport carries their names and some JSON. */
 #define TRANSPORT_OVERHEAD_BYTES 4096
 
@@ -149,7 +153,7 @@ static int deliver(struct exports *exports, const cubby_value *ids) {
     }
     CUBBY_AUTO_REQUEST cubby_request request = cubby_request_send_files(ids);
     cubby_error error = {0};
-    if (link_call_patiently(exports->box->link, &request, NULL, &error) < 0) {
+    if (link_call_patiently(exports->box->link, &request, SEND_PATIENCE_MS, NULL, &error) < 0) {
         return cubby_fail(&exports->fatal, error.code,
                           "the files were accepted but not delivered, as far as is known, and must "
                           "not be remade or resent: %s",
@@ -188,7 +192,10 @@ static cubby_value *take_accepted(struct exports *exports, const cubby_value *pa
 static cubby_value *attempt(struct exports *exports, const cubby_value *parameters,
                             cubby_buffer *refusal) {
     cubby_error error = {0};
-    if (check(exports, parameters, &error) < 0 || box_prepare(exports->box, &error) < 0) {
+    struct link *link = exports->box->link;
+    /* A host with a cancel request may have stopped reading, and would still delete the files. */
+    if (check(exports, parameters, &error) < 0 || box_prepare(exports->box, &error) < 0 ||
+        link_check_for_files(link, &error) < 0) {
         cubby_buffer_append_string(refusal, error.message);
         return NULL;
     }
@@ -196,7 +203,7 @@ static cubby_value *attempt(struct exports *exports, const cubby_value *paramete
     CUBBY_AUTO_REQUEST cubby_request request = cubby_request_box_export(paths);
     CUBBY_AUTO_VALUE cubby_value *reply = NULL;
     /* By now the host may have deleted the originals, and only its reply has their ids. */
-    if (link_call_patiently(exports->box->link, &request, &reply, &error) < 0) {
+    if (link_call_patiently(link, &request, EXPORT_PATIENCE_MS, &reply, &error) < 0) {
         explain_refusal(exports, &request, &error, refusal);
         append_repeats(exports, paths, refusal);
         return NULL;
