@@ -120,3 +120,11 @@ def test_nothing_in_the_output_folder_is_overwritten_or_followed(cubby):
     assert delivered(cubby) == mine | dict.fromkeys(new, b"new\n")
     assert not (cubby.home / "target").exists()
     assert not os.access(out / "a (3).txt", os.X_OK)
+
+
+def test_a_staged_file_outlives_its_folder_even_if_another_chat_makes_that_again(cubby):
+    turn(cubby, *JOB, env=with_fault("kill", "rename"), check=False)
+    shutil.rmtree(cubby.home / "cubby-out")
+    turn(cubby, shell("touch other"), export("other"), "Done.", flags=["--chat", "another"])
+    turn(cubby, "Hi.")
+    assert delivered(cubby) == FILES | {"other": b""}

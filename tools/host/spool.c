@@ -235,9 +235,39 @@ static int rename_if_free(int folder_fd, const char *from, const char *to) {
     return result;
 }
 
+static bool is_missing(const char *path) {
+    return access(path, F_OK) < 0 && errno == ENOENT;
+}
+
+/* A deleted folder took the hidden copies of every chat with it. Once it is made again they would
+ * pass for delivered, so their staging is taken back first. The second look leaves alone what
+ * another process has staged since the first. */
+static int unstage_if_folder_gone(spool *spool, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *rows = NULL;
+    if (is_missing(spool->out_dir)) {
+        CUBBY_TRY(database_run_take(
+            spool->database,
+            "SELECT id, stagings FROM deliveries WHERE folder = ? AND staged_as IS NOT NULL",
+            CUBBY_ARRAY_OF(cubby_string(spool->out_dir)), &rows, error));
+    }
+    size_t count = rows && is_missing(spool->out_dir) ? cubby_count(rows) : 0;
+    for (size_t i = 0; i < count; i++) {
+        const cubby_value *row = cubby_at(rows, i);
+        CUBBY_TRY(
+            database_run_take(spool->database,
+                              "UPDATE deliveries SET staged_as = NULL, stagings = stagings + 1"
+                              " WHERE id = ? AND stagings = ?",
+                              CUBBY_ARRAY_OF(cubby_value_ref(cubby_get(row, "id")),
+                                             cubby_value_ref(cubby_get(row, "stagings"))),
+                              NULL, error));
+    }
+    return 0;
+}
+
 static int place_file(spool *spool, const cubby_value *file, cubby_value **path,
                       cubby_error *error) {
     CUBBY_AUTO_CLOSE int out_fd = -1;
+    CUBBY_TRY(unstage_if_folder_gone(spool, error));
     CUBBY_TRY(folder_open_made(AT_FDCWD, spool->out_dir, 0777, &out_fd, error));
     CUBBY_TRY(write_hidden_copy(spool, file, out_fd, error));
     file_name hidden = hidden_name(file);
