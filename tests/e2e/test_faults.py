@@ -1,0 +1,23 @@
+"""A seeded sample of the sweep, and a short soak. `tools/dev sweep` and `soak` run them whole."""
+
+import subprocess
+import sys
+
+from tests.support.build import ROOT, SANITIZED
+
+
+def last_line(module, *arguments):
+    command = [sys.executable, "-m", f"tests.faults.{module}", *map(str, arguments)]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout.splitlines()[-1]
+
+
+def test_no_fault_in_a_sample_loses_or_doubles_a_file():
+    count = 16 if SANITIZED else 48
+    assert last_line("sweep", "--sample", count).startswith(f"{count} passed, 0 failed")
+
+
+def test_chats_at_once_get_only_their_own_files():
+    summary = last_line("soak", "--chats", 12, "--rounds", 1)
+    assert summary.startswith("12 chats, 60 turns")
