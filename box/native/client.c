@@ -62,7 +62,8 @@ static int dial(client *client, const char *address, const char *token, cubby_wa
     }
     CUBBY_AUTO_VALUE cubby_value *headers =
         CUBBY_OBJECT_OF({"Authorization", cubby_string_printf("Bearer %s", token)});
-    websocket_options options = {.subprotocol = RPC_SUBPROTOCOL, .headers = headers};
+    websocket_options options = {
+        .subprotocol = RPC_SUBPROTOCOL, .headers = headers, .patient = true};
     websocket *socket = NULL;
     CUBBY_TRY(websocket_connect(client->loop, address, &options, wait, &socket, error));
     return rpc_open_take(socket, &(rpc_options){.carry_codes = true}, &route->link, error);
@@ -250,7 +251,7 @@ static int call_once(client *client, const call *call, cubby_value **reply, bool
     CUBBY_CLEANUP(route_clear) route *route = NULL;
     int result = route_get(client, with_grace(call->wait), &route, error);
     if (result < 0) {
-        *lost = result != CUBBY_DENIED && result != CUBBY_INVALID;
+        *lost = result != CUBBY_DENIED && result != CUBBY_INVALID && result != CUBBY_BUSY;
         return result;
     }
     if (!route->link) {

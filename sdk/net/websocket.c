@@ -13,6 +13,8 @@
 #define MAX_POSTED_COUNT 8192
 #define WEBSOCKET_KEY_CHARS 24
 #define DRAIN_TIMEOUT_MS 1000
+#define BACKOFF_MS 500
+#define BLIND_ATTEMPTS 3 /* At a server that names no time to come back. */
 
 void queued_message_free(queued_message *message) {
     if (message) {
@@ -106,10 +108,13 @@ static int handshake_wait(websocket *socket, cubby_wait wait, cubby_error *error
 }
 
 static int websocket_open_take(websocket *made, cubby_wait wait, websocket **socket,
-                               cubby_error *error) {
+                               dial_refusal *refusal, cubby_error *error) {
     websocket_loop_notify(made);
     int status = handshake_wait(made, wait, error);
     if (status < 0) {
+        pthread_mutex_lock(&made->mutex);
+        *refusal = made->refusal;
+        pthread_mutex_unlock(&made->mutex);
         websocket_free(made);
         return status;
     }
@@ -117,17 +122,25 @@ static int websocket_open_take(websocket *made, cubby_wait wait, websocket **soc
     return 0;
 }
 
+typedef struct dialling {
+    websocket_loop *loop;
+    net_address address;
+    const websocket_options *options;
+    cubby_wait wait;
+    dial_refusal refusal;
+} dialling;
+
 /* `where` is numeric, or "+" and a Unix path. `fd` stays open with the socket. */
-static int dial_take(websocket_loop *loop, const net_address *address, const char *where, int fd,
-                     const websocket_options *options, cubby_wait wait, websocket **socket,
+static int dial_take(dialling *dial, const char *where, int fd, websocket **socket,
                      cubby_error *error) {
-    websocket *made = websocket_new(loop, options);
+    const net_address *address = &dial->address;
+    websocket *made = websocket_new(dial->loop, dial->options);
     if (!made) {
         cubby_fd_clear(&fd);
         return cubby_fail_memory(error);
     }
     made->fd = fd;
-    made->dial.headers = cubby_value_ref(options->headers);
+    made->dial.headers = cubby_value_ref(dial->options->headers);
     made->dial.plan = CUBBY_OBJECT_OF(
         {"address", cubby_string(where)}, {"port", cubby_int(strtol(address->port, NULL, 10))},
         {"authority", cubby_string(address->authority)}, {"target", cubby_string(address->target)},
@@ -136,12 +149,11 @@ static int dial_take(websocket_loop *loop, const net_address *address, const cha
         websocket_release(made);
         return cubby_fail_memory(error);
     }
-    return websocket_open_take(made, wait, socket, error);
+    return websocket_open_take(made, dial->wait, socket, &dial->refusal, error);
 }
 
-static int dial_unix(websocket_loop *loop, const net_address *address,
-                     const websocket_options *options, cubby_wait wait, websocket **socket,
-                     cubby_error *error) {
+static int dial_unix(dialling *dial, websocket **socket, cubby_error *error) {
+    const net_address *address = &dial->address;
     CUBBY_AUTO_CLOSE int fd = open(address->unix_path, O_PATH | O_CLOEXEC);
     if (fd < 0) {
         return cubby_fail(error, CUBBY_UNAVAILABLE, "%m");
@@ -153,22 +165,39 @@ static int dial_unix(websocket_loop *loop, const net_address *address,
     } else {
         snprintf(where, sizeof where, "+" ADDRESS_BY_DESCRIPTOR "%d", fd);
     }
-    return dial_take(loop, address, where, cubby_fd_move(&fd), options, wait, socket, error);
+    return dial_take(dial, where, cubby_fd_move(&fd), socket, error);
 }
 
 /* Resolves here, since the I/O thread must not wait for a name server. */
-static int dial_tcp(websocket_loop *loop, const net_address *address,
-                    const websocket_options *options, cubby_wait wait, websocket **socket,
-                    cubby_error *error) {
+static int dial_tcp(dialling *dial, websocket **socket, cubby_error *error) {
     AUTO_ADDRESSES struct addrinfo *found = NULL;
-    CUBBY_TRY(address_resolve(address, &found, error));
+    CUBBY_TRY(address_resolve(&dial->address, &found, error));
     int status = CUBBY_UNAVAILABLE;
-    for (const struct addrinfo *at = found; at && status == CUBBY_UNAVAILABLE; at = at->ai_next) {
+    for (const struct addrinfo *at = found;
+         at && status == CUBBY_UNAVAILABLE && !dial->refusal.passing; at = at->ai_next) {
         char where[NI_MAXHOST] = "";
         getnameinfo(at->ai_addr, at->ai_addrlen, where, sizeof where, NULL, 0, NI_NUMERICHOST);
-        status = dial_take(loop, address, where, -1, options, wait, socket, error);
+        status = dial_take(dial, where, -1, socket, error);
     }
     return status;
+}
+
+static int dial_patiently(dialling *dial, websocket **socket, cubby_error *error) {
+    for (int64_t attempt = 1;; attempt++) {
+        dial->refusal = (dial_refusal){0};
+        int status = (dial->address.unix_path ? dial_unix : dial_tcp)(dial, socket, error);
+        int64_t asked_ms = dial->refusal.retry_after_ms;
+        if (status == 0 || !dial->options->patient || !dial->refusal.passing ||
+            (asked_ms == 0 && attempt >= BLIND_ATTEMPTS)) {
+            return status;
+        }
+        if (asked_ms > cubby_wait_left_ms(dial->wait)) {
+            return cubby_fail(error, CUBBY_BUSY, "it is busy, and asks to be tried again in %lld s",
+                              (long long)(asked_ms / 1000));
+        }
+        CUBBY_TRY(
+            cubby_wait_sleep(dial->wait, asked_ms ?: attempt * BACKOFF_MS, "a busy server", error));
+    }
 }
 
 static int headers_check(const cubby_value *headers, cubby_error *error) {
@@ -186,15 +215,14 @@ int websocket_connect(websocket_loop *loop, const char *address, const websocket
                       cubby_wait wait, websocket **socket, cubby_error *error) {
     const websocket_options defaults = {0};
     options = options ?: &defaults;
-    net_address parsed;
-    CUBBY_TRY(address_parse_url(address, &parsed, error));
+    dialling dial = {.loop = loop, .options = options, .wait = wait};
+    CUBBY_TRY(address_parse_url(address, &dial.address, error));
     CUBBY_TRY(headers_check(options->headers, error));
     cubby_error cause;
-    int status =
-        (parsed.unix_path ? dial_unix : dial_tcp)(loop, &parsed, options, wait, socket, &cause);
+    int status = dial_patiently(&dial, socket, &cause);
     if (status < 0) {
         return cubby_fail(error, status, "cannot connect to %s: %s",
-                          parsed.unix_path ?: parsed.authority, cause.message);
+                          dial.address.unix_path ?: dial.address.authority, cause.message);
     }
     return 0;
 }
@@ -246,7 +274,7 @@ int websocket_adopt_take(websocket_loop *loop, int fd, const websocket_options *
         websocket_release(made);
         return status;
     }
-    return websocket_open_take(made, wait, socket, error);
+    return websocket_open_take(made, wait, socket, &(dial_refusal){0}, error);
 }
 
 const char *websocket_subprotocol(const websocket *socket) {

@@ -19,6 +19,10 @@ typedef struct websocket_options {
     const cubby_value *headers; /* A client's extra request headers, {name: value}. */
     size_t max_receive_bytes;   /* A message; 0 is CUBBY_MAX_MESSAGE_BYTES. */
     size_t max_send_bytes;      /* What the peer takes; 0 is CUBBY_MAX_MESSAGE_BYTES. */
+
+    /* A client dials again after an HTTP status that means "later", such as 429 or 503: when its
+     * Retry-After says, else twice. If the wait would end before that time, it is CUBBY_BUSY. */
+    bool patient;
 } websocket_options;
 
 /* Dials ws://, wss:// or unix:PATH. An HTTP 401 or 403 is CUBBY_DENIED. */

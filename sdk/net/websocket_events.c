@@ -2,6 +2,7 @@
 #include "sdk/net/websocket_loop.h"
 
 #include <string.h>
+#include <time.h>
 
 #define CUT_HEAD_BYTES 256
 
@@ -60,8 +61,29 @@ static void on_established(websocket *socket) {
     pthread_cond_broadcast(&socket->outgoing.changed);
 }
 
+/* Retry-After is a count of seconds, or a date. */
+static int64_t retry_after_ms(struct lws *connection) {
+    char text[64] = "";
+    struct tm date = {0};
+    lws_hdr_copy(connection, text, sizeof text, WSI_TOKEN_HTTP_RETRY_AFTER);
+    int64_t seconds = strptime(text, "%a, %d %b %Y %T GMT", &date) ? timegm(&date) - time(NULL)
+                                                                   : strtoll(text, NULL, 10);
+    return seconds <= 0 ? 0 : (seconds < INT32_MAX ? seconds : INT32_MAX) * 1000;
+}
+
+static void refusal_note(websocket *socket, unsigned status) {
+    static const unsigned passing[] = {408, 409, 425, 429, 500, 502, 503, 504, 529};
+    for (size_t i = 0; i < CUBBY_COUNT(passing); i++) {
+        if (status == passing[i]) {
+            CUBBY_LOCK(&socket->mutex);
+            socket->refusal = (dial_refusal){true, retry_after_ms(socket->connection)};
+        }
+    }
+}
+
 static void on_dial_failed(websocket *socket, const char *reason) {
     unsigned status = lws_http_client_http_response(socket->connection);
+    refusal_note(socket, status);
     cubby_error cause = {0};
     if (status == HTTP_STATUS_UNAUTHORIZED || status == HTTP_STATUS_FORBIDDEN) {
         cubby_fail(&cause, CUBBY_DENIED, "it refused the token (HTTP %u)", status);

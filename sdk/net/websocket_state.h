@@ -31,6 +31,12 @@ void message_queue_push_take(message_queue *queue, queued_message *message);
 queued_message *message_queue_pop(message_queue *queue);
 bool message_queue_full(const message_queue *queue);
 
+/* What a server that did not upgrade said about trying again. */
+typedef struct dial_refusal {
+    bool passing;
+    int64_t retry_after_ms; /* 0 if it named no time. */
+} dial_refusal;
+
 struct websocket {
     /* Fixed before the I/O thread first sees it. */
     websocket_loop *loop;
@@ -64,6 +70,7 @@ struct websocket {
     int close_code;
     char close_reason[124];
     cubby_error ending; /* The first cause. */
+    dial_refusal refusal;
 
     /* The I/O thread's own. */
     struct lws *connection;
