@@ -64,6 +64,10 @@ static void a_refusal_names_the_place_and_the_setting(void **state) {
     static const char *const listed =
         "{'mode':'list','allow':['*.a.test','B.test.','c.test:8443','~d[0-9]+[.]test',"
         "'11.0.0.0/24','lan.test:22']}";
+    static const char *const bounded =
+        "{'mode':'list','allow':['~.*[.]test','a.test:22'],'deny':['12.0.0.0/8'],"
+        "'ceiling':{'mode':'list','allow':['a.test','c.test:8443','e.example'],"
+        "'deny':['13.0.0.0/8']}}";
     static const struct {
         const char *const *policy;
         const char *place, *address;
@@ -91,6 +95,13 @@ static void a_refusal_names_the_place_and_the_setting(void **state) {
         {&listed, "d12.test.evil.test:443", "11.0.0.1", false, "allowed hosts"},
         {&listed, "11.0.0.9:443", "11.0.0.9", false, NULL},
         {&listed, "lan.test:22", "10.0.0.1", false, "--allow-port 22"},
+        {&bounded, "a.test:443", "11.0.0.1", false, NULL},
+        {&bounded, "c.test:8443", "11.0.0.1", false, NULL},
+        {&bounded, "b.test:443", "11.0.0.1", false, "allowed hosts"},
+        {&bounded, "e.example:443", "11.0.0.1", false, "allowed hosts"},
+        {&bounded, "a.test:22", "11.0.0.1", false, "--allow-port 22"},
+        {&bounded, "a.test:443", "12.0.0.1", false, "deny list"},
+        {&bounded, "a.test:443", "13.0.0.1", false, "deny list"},
     };
     CUBBY_AUTO_VALUE cubby_value *allow_private = json("['lan.test','10.9.0.0/16:9000']");
     CUBBY_AUTO_VALUE cubby_value *ports = json("['8080']");
