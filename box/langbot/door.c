@@ -31,6 +31,7 @@ static int furnish(langbot *self, cubby_error *error) {
     CUBBY_TRY(
         roots_open(engine_state_fd(boxes), settings->mount_roots, &self->workspaces.roots, error));
     self->workspaces.shared = settings->shared_workspace;
+    workspace_sweep_drafts(&self->workspaces);
     self->workspaces.inbox = inbox_new(boxes);
     self->sessions = sessions_new(boxes, &self->workspaces, settings->network);
     self->processes = managed_table_new();
@@ -80,7 +81,8 @@ static int serve_control(void *state, door_request *request, cubby_error *error)
     langbot *self = state;
     CUBBY_TRY(check_instance(self, request, true, error));
     websocket *socket = NULL;
-    CUBBY_TRY(door_upgrade(request, &(websocket_options){0}, &socket, error));
+    websocket_options limits = {.max_send_bytes = door_max_reply_bytes(request)};
+    CUBBY_TRY(door_upgrade(request, &limits, &socket, error));
     rpc_options options = {.handler = actions_serve,
                            .user = self,
                            .max_requests = (size_t)self->context->settings->max_calls};

@@ -22,6 +22,23 @@ static int64_t stamp_of(int drafts_fd, const char *name) {
            (int64_t)status.st_ino;
 }
 
+static bool is_copy(int drafts_fd, const char *name) {
+    struct stat status;
+    return fstatat(drafts_fd, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(status.st_mode) &&
+           (status.st_mode & S_ISVTX);
+}
+
+void drafts_sweep(int host_fd, cubby_wait wait) {
+    CUBBY_AUTO_CLOSE int drafts = listing_open(host_fd, DRAFTS_FOLDER);
+    CUBBY_AUTO_VALUE cubby_value *names = listing_read(drafts);
+    for (size_t i = 0; i < cubby_count(names); i++) {
+        const char *name = cubby_as_text(cubby_at(names, i)).data;
+        if (is_copy(drafts, name)) {
+            tree_remove(drafts, name, wait, NULL);
+        }
+    }
+}
+
 void drafts_withdraw(int host_fd, cubby_value *copied, cubby_wait wait) {
     CUBBY_AUTO_CLOSE int drafts = listing_open(host_fd, DRAFTS_FOLDER);
     while (cubby_count(copied) > 0) {
@@ -36,10 +53,13 @@ void drafts_withdraw(int host_fd, cubby_value *copied, cubby_wait wait) {
 static int copy_draft(int draft_fd, int host_fd, const char *name, cubby_value *copied,
                       cubby_wait wait, cubby_error *error) {
     CUBBY_AUTO_CLOSE int drafts = roots_make_folder(host_fd, DRAFTS_FOLDER, 0700);
-    if (drafts >= 0) {
+    if (is_copy(drafts, name)) {
         CUBBY_TRY(tree_remove(drafts, name, wait, error));
+    } else if (stamp_of(drafts, name) != 0) {
+        return cubby_fail(error, CUBBY_EXISTS,
+                          "LangBot's own folder has a draft of that name; choose another");
     }
-    CUBBY_AUTO_CLOSE int copy = drafts < 0 ? -1 : roots_make_folder(drafts, name, 0700);
+    CUBBY_AUTO_CLOSE int copy = drafts < 0 ? -1 : roots_make_folder(drafts, name, S_ISVTX | 0700);
     struct stat status;
     if (copy < 0 || fstat(copy, &status) < 0) {
         return cubby_fail_errno(error, "cannot make its folder");

@@ -1,5 +1,6 @@
 /* Skill drafts. LangBot's register_skill reads its tenant's folder directly, and it tells the model
- * to write drafts in /workspace/skill-drafts, so copies of those are put where it looks. */
+ * to write drafts in /workspace/skill-drafts, so copies of those are put where it looks.
+ * The sticky bit tells a copy from a draft that lives there, which is never removed. */
 #ifndef BOX_LANGBOT_DRAFTS_H
 #define BOX_LANGBOT_DRAFTS_H
 
@@ -13,5 +14,8 @@ int drafts_copy(box *home, int host_fd, cubby_value *copied, cubby_wait wait, cu
 
 /* Removes the noted copies, but for those that another box has replaced. Blocks. */
 void drafts_withdraw(int host_fd, cubby_value *copied, cubby_wait wait);
+
+/* Removes every copy, such as those that a killed service left. Blocks. */
+void drafts_sweep(int host_fd, cubby_wait wait);
 
 #endif

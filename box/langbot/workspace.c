@@ -281,3 +281,16 @@ void workspace_hold_inboxes(const workspace_context *context, cubby_wait wait) {
         }
     }
 }
+
+void workspace_sweep_drafts(const workspace_context *context) {
+    CUBBY_AUTO_VALUE cubby_value *folders = roots_tenant_folders(context->roots);
+    cubby_wait wait = cubby_wait_for(WITHDRAW_TIMEOUT_MS);
+    for (size_t i = 0; i < cubby_count(folders); i++) {
+        CUBBY_AUTO_CLOSE int host = -1;
+        cubby_error error;
+        if (roots_open_folder(context->roots, cubby_as_string(cubby_at(folders, i), ""),
+                              cubby_key_at(folders, i).data, false, &host, &error) == 0) {
+            drafts_sweep(host, wait);
+        }
+    }
+}

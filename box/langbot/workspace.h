@@ -51,4 +51,7 @@ int workspace_open_mounts(const workspace *space, const box *home, const cubby_v
 /* Saves every tenant's unclaimed attachments from LangBot's clean-up. */
 void workspace_hold_inboxes(const workspace_context *context, cubby_wait wait);
 
+/* At the start, withdraws the drafts of the sessions that the last service had. */
+void workspace_sweep_drafts(const workspace_context *context);
+
 #endif

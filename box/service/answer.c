@@ -183,6 +183,10 @@ int door_write(door_request *request, cubby_text bytes, cubby_error *error) {
     return exchange_write(request->exchange, bytes, error);
 }
 
+size_t door_max_reply_bytes(const door_request *request) {
+    return (size_t)request->service->settings.max_reply_bytes;
+}
+
 int door_upgrade(door_request *request, const websocket_options *options, websocket **socket,
                  cubby_error *error) {
     if (request->upgrade_fd < 0) {

@@ -20,7 +20,8 @@ static void close_native(void *state) {
 }
 
 static int serve_client(void *state, door_request *request, cubby_error *error) {
-    websocket_options options = {.subprotocol = RPC_SUBPROTOCOL};
+    websocket_options options = {.subprotocol = RPC_SUBPROTOCOL,
+                                 .max_send_bytes = door_max_reply_bytes(request)};
     websocket *socket = NULL;
     CUBBY_TRY(door_upgrade(request, &options, &socket, error));
     native_door_serve_take(state, socket, door_is_operator(request) ? NULL : chat_door.name,

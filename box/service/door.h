@@ -143,4 +143,7 @@ int door_serve_rpc(door_request *request, const rpc_options *options, cubby_erro
 /* Blocks until `ended` is set or the service drains, and says whether it was the latter. */
 bool door_await_drain(const door_request *request, cubby_cancel *ended);
 
+/* The largest RPC message that clients take, for a websocket's `max_send_bytes`. */
+size_t door_max_reply_bytes(const door_request *request);
+
 #endif

@@ -10,6 +10,7 @@
 enum {
     FAREWELL_MS = 1000, /* For handlers whose calls were cancelled to say so. */
     MIN_AUDIT_BYTES = 64 << 10,
+    MIN_REPLY_BYTES = 64 << 10,
 };
 
 static void require(bool holds, const char *problem, cubby_value *problems) {
@@ -21,6 +22,9 @@ static void require(bool holds, const char *problem, cubby_value *problems) {
 static cubby_value *check_and_read_tokens(const service_settings *settings, cubby_value *problems) {
     require(settings->max_connections > 0, "--max-connections must be at least 1", problems);
     require(settings->max_calls > 0, "--max-calls must be at least 1", problems);
+    require(settings->max_reply_bytes >= MIN_REPLY_BYTES &&
+                settings->max_reply_bytes <= (int64_t)CUBBY_MAX_MESSAGE_BYTES,
+            "--max-reply must be from 64K to 16M", problems);
     require(settings->client_timeout_ms > 0, "--client-timeout must be more than 0", problems);
     require(settings->audit_bytes == 0 || settings->audit_bytes >= MIN_AUDIT_BYTES,
             "--audit-size must be 0, or at least 64K", problems);

@@ -7,6 +7,7 @@ service_settings service_settings_default(void) {
         .listen = "127.0.0.1:5410",
         .max_connections = 256,
         .max_calls = 128,
+        .max_reply_bytes = CUBBY_MAX_MESSAGE_BYTES,
         .client_timeout_ms = 30000,
         .drain_ms = 25000,
         .audit_bytes = (int64_t)64 << 20,

@@ -14,6 +14,7 @@ typedef struct service_settings {
 
     int64_t max_connections;   /* That have shown a token. */
     int64_t max_calls;         /* In flight on one connection. */
+    int64_t max_reply_bytes;   /* The largest RPC message that a client takes. */
     int64_t client_timeout_ms; /* For a request's head, and for each stall in HTTP after it. */
     int64_t drain_ms;
     int64_t audit_bytes; /* On disk. 0 keeps no audit log. */

@@ -1,8 +1,12 @@
 """What becomes of boxes and calls when the service, a box or a connection ends."""
 
+import base64
 import json
 import os
+import shutil
 import signal
+import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -90,6 +94,48 @@ def test_calls_that_race_to_open_a_session_share_one_box(cubby):
         assert service.metrics()["cubby_engine_boxes"] == 1
 
 
+SLOW_BWRAP = """
+#include <stdio.h>
+#include <unistd.h>
+int main(int count, char **words) {
+    if (rename(SLOW, WAITING) == 0)
+        while (access(WAITING, F_OK) == 0) usleep(10000);
+    return execv(BWRAP, words);
+}
+"""
+
+
+@pytest.fixture
+def gate():
+    """A folder that a box's launcher can write in. Under root, it cannot see /tmp."""
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        os.chmod(folder, 0o777)
+        yield Path(folder)
+
+
+def test_calls_that_meet_a_box_that_is_slow_to_start_share_it_and_hold_up_no_other(cubby, gate):
+    slow, waiting = gate / "slow", gate / "waiting"
+    paths = {"SLOW": slow, "WAITING": waiting, "BWRAP": shutil.which("bwrap")}
+    build = ["cc", "-xc", "-", "-o", "bwrap", *(f'-D{k}="{v}"' for k, v in paths.items())]
+    subprocess.run(build, input=SLOW_BWRAP, text=True, check=True, cwd=cubby.home)
+    with (
+        Service(cubby, env={"PATH": f"{cubby.home}:/usr/bin:/bin"}) as service,
+        BoxLink(service) as link,
+    ):
+        link.output("runner-warm", "true")
+        slow.touch()
+        calls = [link.begin("runner-a", "readlink /proc/self/ns/pid")]
+        eventually(waiting.exists)
+        calls.append(link.begin("runner-a", "readlink /proc/self/ns/pid"))
+        assert link.output("runner-warm", "echo warm") == "warm"
+        assert link.output("runner-cold", "sleep 2; echo cold") == "cold"
+        assert not link.early
+        waiting.unlink()
+        first, second = (link.finish(call)["stdout"] for call in calls)
+        assert first == second != ""
+        assert service.metrics()["cubby_engine_warm"] == 3
+
+
 def init_of(pid):
     """The host's id for the first process of the box that `pid` is in."""
     while True:
@@ -132,6 +178,15 @@ def test_fragments_and_pings_do_not_change_a_large_message(cubby):
             link.socket.protocol.send_ping(b"between")
             link.socket.protocol.send_continuation(whole[middle:], fin=True)
         assert link.finish(request["seq_id"])["stdout"] == text
+
+
+def test_a_reply_that_a_client_cannot_take_fails_alone_and_the_file_stays(cubby):
+    with Service(cubby, "--max-reply", "1M") as service, BoxLink(service, max_size=1 << 20) as link:
+        link.output("runner-a", "head -c 800K /dev/urandom > big")
+        with pytest.raises(Refused, match="takes at most 1048576"):
+            link.run("runner-a", "base64 -w0 big")
+        parts = (link.output("runner-a", f"{end} -c 400K big | base64") for end in ("head", "tail"))
+        assert sum(len(base64.b64decode(part)) for part in parts) == 800 << 10
 
 
 @pytest.mark.parametrize("byte", ["x", r"\001", r"\377"])

@@ -183,6 +183,21 @@ def test_skill_drafts_are_copied_to_where_langbot_reads_them(link):
     assert not (drafts / "one").exists()
 
 
+def test_copies_of_drafts_do_not_outlive_a_killed_service_or_replace_an_original(link):
+    drafts = link.folder / "skill-drafts"
+    (drafts / "old").mkdir()
+    (drafts / "old/SKILL.md").write_text("from before the switch")
+    write = (
+        "for d in old new; do mkdir -p skill-drafts/$d; echo mine > skill-drafts/$d/SKILL.md; done"
+    )
+    assert "the draft old cannot be registered" in link.run(A, write)["stderr"]
+    assert (drafts / "new").exists()
+    link.service.stop(signal.SIGKILL)
+    link.service.start()
+    assert not (drafts / "new").exists()
+    assert (drafts / "old/SKILL.md").read_text() == "from before the switch"
+
+
 def test_mounts_outside_the_pinned_folder_are_refused_after_a_restart_too(cubby):
     root = data_box(cubby)
     with Service(cubby) as service:

@@ -22,6 +22,7 @@ static const flag service_flags[] = {
      NETWORK_RULES_HELP},
     {"max-connections", FLAG_NUMBER, AT(max_connections), "N", "Clients with a token at once"},
     {"max-calls", FLAG_NUMBER, AT(max_calls), "N", "Calls in flight on one connection"},
+    {"max-reply", FLAG_SIZE, AT(max_reply_bytes), "SIZE", "The largest message that clients take"},
     {"client-timeout", FLAG_DURATION, AT(client_timeout_ms), "TIME",
      "How long an HTTP client may stall"},
     {"drain", FLAG_DURATION, AT(drain_ms), "TIME", "How long calls may finish after SIGTERM"},
