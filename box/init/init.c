@@ -73,6 +73,15 @@ static void listener_make(const wire_message *request) {
     wire_send(request->fds[0], WIRE_LISTENING, request->id, NULL, &fd, 1, NULL);
 }
 
+static void socket_make(const wire_message *request) {
+    CUBBY_AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0) {
+        wire_send_failure(request->fds[0], request->id, errno, "socket");
+        return;
+    }
+    wire_send(request->fds[0], WIRE_SOCKET, request->id, NULL, &fd, 1, NULL);
+}
+
 static bool request_serve(init *init) {
     AUTO_MESSAGE wire_message request = {0};
     if (wire_receive_request(init->slots[CONTROL].fd, &request, NULL) < 0 ||
@@ -83,6 +92,8 @@ static bool request_serve(init *init) {
         keeper_make(init, &request);
     } else if (request.kind == WIRE_LISTEN) {
         listener_make(&request);
+    } else if (request.kind == WIRE_SOCKET) {
+        socket_make(&request);
     }
     return true;
 }

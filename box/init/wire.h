@@ -7,6 +7,7 @@
  *   READY    from the init, with its /proc
  *   KEEPER   with a socket, which a new keeper then serves
  *   LISTEN   {port}, with a socket for the answer: LISTENING with the listener, or FAILED
+ *   SOCKET   likewise: SOCKET with an unused TCP socket of the box's network, or FAILED
  * On a keeper's socket, where the end of input kills everything beneath that keeper:
  *   SPAWN    see child.h; answered by STARTED {pid}, with a terminal's master, or FAILED
  *   SIGNAL   {signal}
@@ -34,6 +35,7 @@ typedef enum wire_kind {
     WIRE_ENDED,
     WIRE_SWEPT,
     WIRE_FAILED,
+    WIRE_SOCKET,
     WIRE_KIND_COUNT,
 } wire_kind;
 

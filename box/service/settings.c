@@ -11,5 +11,6 @@ service_settings service_settings_default(void) {
         .client_timeout_ms = 30000,
         .drain_ms = 25000,
         .audit_bytes = (int64_t)64 << 20,
+        .max_episodes = 128,
     };
 }

@@ -22,6 +22,11 @@ typedef struct service_settings {
     /* For LangBot's door. */
     cubby_value *mount_roots; /* An array of paths, or NULL. */
     bool shared_workspace;
+
+    /* For OpenEnv's door. */
+    const char *bundled_environments; /* The folder that holds them, or NULL. */
+    cubby_value *environments;        /* An array of further folders, or NULL. */
+    int64_t max_episodes;
 } service_settings;
 
 service_settings service_settings_default(void);

@@ -1,4 +1,5 @@
 /* `cubby serve`: the box service, until a signal stops it. */
+#include "box/episode/environment.h"
 #include "box/service/service.h"
 #include "tools/cli/engine_flags.h"
 #include "tools/cli/network_flags.h"
@@ -43,6 +44,13 @@ static const flag cluster_flags[] = {
      "Be one of several replicas, which reach this one at that address"},
     {"peer", FLAG_LIST, AT(cluster.peers), "HOST:PORT",
      "Another replica; the rest are learnt from it"},
+    {NULL},
+};
+
+static const flag openenv_flags[] = {
+    {"environment", FLAG_LIST, AT(environments), "DIR",
+     "An environment's folder, to serve beside the bundled one"},
+    {"max-episodes", FLAG_NUMBER, AT(max_episodes), "N", "Episodes open at once"},
     {NULL},
 };
 
@@ -107,9 +115,14 @@ static int serve(const service_settings *settings, cubby_value *problems) {
 static int run(int argc, char **argv) {
     serve_options options = {.settings = service_settings_default(), .network = "public"};
     options.settings.engine = engine_flags_default();
+    CUBBY_AUTO_BUFFER cubby_buffer bundled = cubby_buffer_init(8192);
+    if (command_own_path(BUNDLED_ENVIRONMENTS, &bundled, NULL) == 0) {
+        options.settings.bundled_environments = bundled.data;
+    }
     const flag_group groups[] = {{"The service", service_flags, &options, true},
                                  {"LangBot", langbot_flags, &options, true},
                                  {"Replicas", cluster_flags, &options, true},
+                                 {"OpenEnv", openenv_flags, &options, true},
                                  ENGINE_FLAG_GROUPS(&options.settings.engine)};
     command_line line = {.usage = usage, .groups = groups, .group_count = CUBBY_COUNT(groups)};
     CUBBY_AUTO_VALUE cubby_value *problems = cubby_array();

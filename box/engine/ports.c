@@ -1,0 +1,116 @@
+/* A socket stays in the network namespace where it was made, so the init makes them for us. */
+#include "box/engine/ports.h"
+
+#include "box/engine/internal.h"
+#include "box/init/census.h"
+#include "sdk/core/file.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#define MAX_PORTS 64
+#define MAX_TABLE_BYTES ((size_t)1 << 20)
+
+/* Null unless it is ready and not doomed. */
+static sandbox *main_sandbox(box *box) {
+    CUBBY_LOCK(&box->engine->lock);
+    if (box->phase != BOX_WARM || box_is_doomed_locked(box)) {
+        return NULL;
+    }
+    box->main->references++;
+    return box->main;
+}
+
+static int socket_ask(box *box, wire_kind kind, uint16_t port, cubby_wait wait, int *fd,
+                      cubby_error *error) {
+    AUTO_SANDBOX sandbox *sandbox = main_sandbox(box);
+    if (!sandbox) {
+        return cubby_fail(error, CUBBY_NOT_FOUND, "the box is not running");
+    }
+    CUBBY_AUTO_VALUE cubby_value *request = CUBBY_OBJECT_OF({"port", cubby_int(port)});
+    CUBBY_AUTO_CLOSE int socket = -1;
+    CUBBY_TRY(sandbox_ask(sandbox, kind, request, &socket, error));
+    AUTO_MESSAGE wire_message reply = {0};
+    CUBBY_TRY(reply_await(socket, wait, &reply, error));
+    if (reply.kind == WIRE_FAILED || reply.fd_count != 1) {
+        errno = (int)cubby_get_int(reply.body, "errno", EPROTO);
+        return cubby_fail_errno(error, "cannot use the box's port %d", port);
+    }
+    *fd = cubby_fd_move(&reply.fds[0]);
+    return 0;
+}
+
+int box_port_listen(box *box, uint16_t port, cubby_wait wait, int *fd, cubby_error *error) {
+    return socket_ask(box, WIRE_LISTEN, port, wait, fd, error);
+}
+
+int box_port_connect(box *box, uint16_t port, cubby_wait wait, int *fd, cubby_error *error) {
+    CUBBY_AUTO_CLOSE int socket = -1;
+    CUBBY_TRY(socket_ask(box, WIRE_SOCKET, port, wait, &socket, error));
+    struct sockaddr_in address = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
+    if (connect(socket, (struct sockaddr *)&address, sizeof address) < 0 && errno != EINPROGRESS) {
+        return cubby_fail_errno(error, "cannot connect to the box's port %d", port);
+    }
+    CUBBY_TRY(cubby_wait_fd(wait, socket, POLLOUT, "connecting to the box's port", error));
+    int failure = 0;
+    if (getsockopt(socket, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof failure}) < 0 ||
+        failure != 0) {
+        errno = failure != 0 ? failure : errno;
+        return cubby_fail_errno(error, "cannot connect to the box's port %d", port);
+    }
+    *fd = cubby_fd_move(&socket);
+    return 0;
+}
+
+static void port_add(cubby_value *ports, int64_t port) {
+    size_t at = 0;
+    while (cubby_as_int(cubby_at(ports, at), INT64_MAX) < port) {
+        at++;
+    }
+    if (cubby_count(ports) < MAX_PORTS && cubby_as_int(cubby_at(ports, at), -1) != port) {
+        cubby_array_insert_take(ports, at, cubby_int(port));
+    }
+}
+
+/* A row is "N: ADDRESS:PORT ADDRESS:PORT STATE ...", in hex. Listeners come first. */
+static void table_read(int proc_fd, const char *path, cubby_value *ports) {
+    CUBBY_AUTO_BUFFER cubby_buffer table = cubby_buffer_init(MAX_TABLE_BYTES);
+    file_read(proc_fd, path, &table, NULL);
+    const char *row = cubby_buffer_text(&table).data;
+    while ((row = strchr(row, ':')) && (row = strchr(row + 1, ':'))) {
+        long port = strtol(row + 1, NULL, 16);
+        const char *remote = strchr(row + 1, ':');
+        const char *state = remote ? strchr(remote, ' ') : NULL;
+        if (!state || strtol(state, NULL, 16) != TCP_LISTEN) {
+            return;
+        }
+        port_add(ports, port);
+        row += strcspn(row, "\n");
+    }
+}
+
+cubby_value *box_ports_listening(box *box) {
+    cubby_value *ports = cubby_array();
+    AUTO_SANDBOX sandbox *sandbox = main_sandbox(box);
+    /* Reading a table walks a hash table of the whole machine's, so the counts are asked first. */
+    if (sandbox && kernel_file_number(sandbox->proc_fd, "1/net/sockstat", "TCP: inuse") > 0) {
+        table_read(sandbox->proc_fd, "1/net/tcp", ports);
+    }
+    if (sandbox && kernel_file_number(sandbox->proc_fd, "1/net/sockstat6", "TCP6: inuse") > 0) {
+        table_read(sandbox->proc_fd, "1/net/tcp6", ports);
+    }
+    return ports;
+}
+
+bool box_is_asleep(box *box) {
+    AUTO_SANDBOX sandbox *sandbox = main_sandbox(box);
+    AUTO_CENSUS census all = {0};
+    bool asleep = sandbox && census_take(sandbox->proc_fd, &all);
+    for (size_t i = 0; asleep && i < all.count; i++) {
+        asleep = all.entries[i].state == 'S' || all.entries[i].state == 'Z';
+    }
+    return asleep;
+}
