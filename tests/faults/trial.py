@@ -7,6 +7,7 @@ import signal
 import subprocess
 import tempfile
 import time
+import traceback
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -25,6 +26,12 @@ MAKE = (
 )
 ENDING_MARGIN_S = 5
 WAIT_S = 90
+VICTIMS = {
+    "kill-plugin": "plugin",
+    "kill-host": "host",
+    "kill-service": "service",
+    "cancel": "host",
+}
 
 
 class Case(NamedTuple):
@@ -125,7 +132,7 @@ class Trial:
         self.to_host.token, self.to_host.url = eventually(listening).groups()
 
     def start_what_is_down(self):
-        if not self.service.child:
+        if not self.service.child or self.service.child.poll() is not None:
             self.service.start()
             self.groups |= census.cgroups(self.service.child.pid)
             self.to_boxes.url = f"ws://{self.service.address}/cubby/ws"
@@ -159,13 +166,11 @@ class Trial:
         self.start_what_is_down()
         self.type("/attach in.txt", "Make the files")
         self.armed = False
-        if self.struck and self.case.fault in ("kill-host", "cancel"):
-            self.host.wait(WAIT_S)
-        if self.struck and self.case.fault == "kill-service":
-            self.service.wait(-signal.SIGKILL)
         for name, process in self.processes().items():
-            meant = self.case.fault in (f"kill-{name}", "cancel" if name == "host" else None)
-            assert meant or process.poll() is None, f"the {name} died"
+            if self.struck and VICTIMS.get(self.case.fault) == name:
+                process.wait(WAIT_S)
+            else:
+                assert process.poll() is None, f"the {name} died"
         self.take_files()
         disk.relieve(self.disk)
         self.start_what_is_down()
@@ -262,8 +267,8 @@ def attempt(case, most_descriptors, run_s):
             descriptors = trial.descriptors()
             trial.stop()
             assert Path("/proc/self/mountinfo").read_text() == mounts, "a mount is left"
-        except (AssertionError, OSError, ValueError, subprocess.TimeoutExpired) as error:
-            return Result(case, "FAILED", f"{error!r}\n{trial.logs()}")
+        except (AssertionError, OSError, ValueError, subprocess.TimeoutExpired):
+            return Result(case, "FAILED", traceback.format_exc() + trial.logs())
         fate = fate if trial.struck or not case.step else "step not reached"
         return Result(case, fate, None, tuple(trial.steps), descriptors)
 
