@@ -71,7 +71,7 @@ static int dial(client *client, const char *address, const char *token, cubby_wa
 
 static int dial_service(client *client, cubby_wait wait, route *route, cubby_error *error) {
     cubby_text url = cubby_text_trim(cubby_text_of(client->options.url));
-    cubby_text token = cubby_text_trim(cubby_text_of(client->options.token));
+    cubby_text token = cubby_text_trim(cubby_text_skip_bom(cubby_text_of(client->options.token)));
     if (token.size == 0) {
         return cubby_fail(error, CUBBY_DENIED, "the box service wants a token: set CUBBY_TOKEN");
     }

@@ -137,8 +137,10 @@ static int hold_chat(const chat_options *options, const engine_settings *engine,
 
     /* A plugin must not be given the token that opens the box service. */
     char made_token[33];
-    const char *token = getenv("CUBBY_TOKEN");
-    if (options->listen && (options->box || !(token && token[0]))) {
+    cubby_text given = cubby_text_trim(cubby_text_skip_bom(cubby_text_of(getenv("CUBBY_TOKEN"))));
+    CUBBY_AUTO_VALUE cubby_value *given_token = cubby_string_text(given);
+    const char *token = cubby_as_string(given_token, "");
+    if (options->listen && (options->box || !token[0])) {
         cubby_random_hex(made_token, sizeof made_token);
         token = made_token;
         fprintf(stderr, "the plugin needs CUBBY_TOKEN=%s\n", token);

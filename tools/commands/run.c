@@ -107,7 +107,7 @@ static int run_run(int argc, char **argv) {
     if (address_parse_url(options.host ?: "", &(net_address){0}, &error) < 0) {
         return command_misuse("--host: %s", error.message);
     }
-    cubby_text given = cubby_text_trim(cubby_text_of(getenv(TOKEN_VARIABLE)));
+    cubby_text given = cubby_text_trim(cubby_text_skip_bom(cubby_text_of(getenv(TOKEN_VARIABLE))));
     CUBBY_AUTO_FREE char *token = strndup(given.data, given.size);
     if (given.size == 0) {
         return command_misuse("set " TOKEN_VARIABLE " to the host's token");

@@ -67,8 +67,8 @@ int settings_from_text(const cubby_value *manifest, const cubby_value *typed, cu
             return fail_unknown(known, key, error);
         }
         cubby_value *value = NULL;
-        CUBBY_TRY(read_value(key, cubby_get_text(known, key), cubby_as_text(cubby_at(typed, i)),
-                             &value, error));
+        cubby_text text = cubby_text_skip_bom(cubby_as_text(cubby_at(typed, i)));
+        CUBBY_TRY(read_value(key, cubby_get_text(known, key), text, &value, error));
         cubby_object_set_take(read, key, value);
     }
     *config = CUBBY_MOVE(read);

@@ -102,7 +102,9 @@ static int read_files(const char *path, const cubby_value *names, cubby_value *f
             shape_path_beside(path, cubby_as_string(cubby_at(names, i), ""));
         CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
         CUBBY_TRY(file_read(AT_FDCWD, cubby_as_string(beside, ""), &text, error));
-        cubby_object_set_text_take(files, cubby_key_at(names, i), cubby_string_take(&text));
+        cubby_object_set_text_take(
+            files, cubby_key_at(names, i),
+            cubby_string_text(cubby_text_skip_bom(cubby_buffer_text(&text))));
     }
     return 0;
 }

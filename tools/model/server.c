@@ -263,7 +263,7 @@ static int add_header(server *self, const char *name, const char *value, cubby_e
 }
 
 static int server_set_up(server *self, const model_server *settings, cubby_error *error) {
-    cubby_text key = cubby_text_trim(cubby_text_of(settings->key));
+    cubby_text key = cubby_text_trim(cubby_text_skip_bom(cubby_text_of(settings->key)));
     for (size_t i = 0; i < key.size; i++) {
         if ((unsigned char)key.data[i] < ' ' || (unsigned char)key.data[i] > '~') {
             return cubby_fail(error, CUBBY_INVALID,
