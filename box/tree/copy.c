@@ -70,30 +70,12 @@ static int finish_folder(const copy *copy, int path_fd, const struct stat *origi
     return finish_entry(copy, fd, original, error);
 }
 
-/* Opens a regular file, even one whose owner took away the right to read it. */
-static int reopen_for_reading(int path_fd, mode_t mode) {
-    descriptor_path path = descriptor_path_of(path_fd);
-    bool lent = !(mode & S_IRUSR) && chmod(path.text, (mode & 07777) | S_IRUSR) == 0;
-    int fd = open(path.text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    if (lent) {
-        (void)chmod(path.text, mode & 07777);
-    }
-    return fd;
-}
-
 static int copy_file(copy *copy, const walk_entry *entry, cubby_error *error) {
-    CUBBY_AUTO_CLOSE int path_fd =
-        openat(entry->folder_fd, entry->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    CUBBY_AUTO_CLOSE int from = -1;
     struct stat status;
-    if (path_fd < 0 || fstat(path_fd, &status) < 0) {
-        return errno == ENOENT ? 0 : cubby_fail_errno(error, "cannot open %s", entry->name);
-    }
-    if (!S_ISREG(status.st_mode)) {
-        return 0;
-    }
-    CUBBY_AUTO_CLOSE int from = reopen_for_reading(path_fd, status.st_mode);
+    CUBBY_TRY(walk_file_open(entry, &from, &status, error));
     if (from < 0) {
-        return cubby_fail_errno(error, "cannot read %s", entry->name);
+        return 0;
     }
     AUTO_IDENTITY identity before = identity_assume(copy->target->uid, copy->target->gid);
     CUBBY_AUTO_CLOSE int to = openat(descent_top(&copy->folders)->fd, entry->name,

@@ -98,6 +98,27 @@ int descent_pop(descent *descent, descent_level *left, cubby_error *error) {
     return 0;
 }
 
+int walk_file_open(const walk_entry *entry, int *fd, struct stat *status, cubby_error *error) {
+    *fd = -1;
+    CUBBY_AUTO_CLOSE int path_fd =
+        openat(entry->folder_fd, entry->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (path_fd < 0 || fstat(path_fd, status) < 0) {
+        return errno == ENOENT ? 0 : cubby_fail_errno(error, "cannot open %s", entry->name);
+    }
+    if (!S_ISREG(status->st_mode)) {
+        return 0;
+    }
+    descriptor_path path = descriptor_path_of(path_fd);
+    mode_t mode = status->st_mode & 07777;
+    bool lent = !(mode & S_IRUSR) && chmod(path.text, mode | S_IRUSR) == 0;
+    *fd = open(path.text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    int result = *fd < 0 ? cubby_fail_errno(error, "cannot read %s", entry->name) : 0;
+    if (lent) {
+        (void)chmod(path.text, mode);
+    }
+    return result;
+}
+
 typedef struct walk {
     const walk_visitor *visitor;
     void *user;

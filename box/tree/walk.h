@@ -55,6 +55,10 @@ typedef struct walk_entry {
     const struct stat *status;
 } walk_entry;
 
+/* Opens a file for reading, even one whose owner took away that right. Leaves `fd` at -1 if the
+ * entry has vanished or is not a regular file. */
+int walk_file_open(const walk_entry *entry, int *fd, struct stat *status, cubby_error *error);
+
 typedef int walk_step(void *user, const walk_entry *entry, cubby_error *error);
 
 typedef struct walk_visitor {

@@ -2,6 +2,7 @@
 #include "tools/cli/command.h"
 #include "tools/package/archive.h"
 #include "tools/package/installed.h"
+#include "tools/package/langbot_api.h"
 #include "tools/package/upload.h"
 
 #include <stdio.h>
@@ -13,20 +14,19 @@ typedef struct settings {
 
 static const flag flags[] = {
     {"langbot", FLAG_STRING, offsetof(settings, langbot), "URL",
-     "Install into this LangBot, with the API key in " UPLOAD_KEY_VARIABLE},
+     "Install into this LangBot, with the API key in " LANGBOT_KEY_VARIABLE},
     {"timeout", FLAG_DURATION, offsetof(settings, timeout_ms), "TIME",
      "How long to wait for LangBot"},
     {0},
 };
 
-static int install(const char *path, const settings *given, const char *api_key,
-                   cubby_error *error) {
+static int install(const char *path, const settings *given, cubby_error *error) {
     CUBBY_AUTO_BUFFER cubby_buffer zip = cubby_buffer_init(ARCHIVE_MAX_BYTES);
     CUBBY_CLEANUP(package_clear) package opened = {0};
     CUBBY_TRY(package_load(path, &zip, &opened, error));
     CUBBY_AUTO_VALUE cubby_value *description = package_describe(&opened);
     if (given->langbot != NULL) {
-        CUBBY_TRY(upload_package(given->langbot, api_key, cubby_buffer_text(&zip), &opened,
+        CUBBY_TRY(upload_package(given->langbot, cubby_buffer_text(&zip), &opened,
                                  cubby_wait_for(given->timeout_ms), error));
         printf("Installed %s into LangBot.\n", cubby_as_text(description).data);
         return 0;
@@ -55,20 +55,11 @@ static int run(int argc, char **argv) {
     if (status >= 0) {
         return status;
     }
-    const char *api_key = getenv(UPLOAD_KEY_VARIABLE);
-    if (given.langbot != NULL) {
-        cubby_text url = cubby_text_of(given.langbot);
-        if (!cubby_text_starts_with(url, "http://") && !cubby_text_starts_with(url, "https://")) {
-            return command_misuse("--langbot takes an address such as http://127.0.0.1:5300");
-        }
-        if (api_key == NULL || api_key[0] == '\0') {
-            return command_misuse(
-                "--langbot needs one of LangBot's API keys in " UPLOAD_KEY_VARIABLE);
-        }
-    }
     cubby_error error = {0};
-    return install(line.arguments[0], &given, api_key, &error) < 0 ? command_fail(&error)
-                                                                   : EXIT_DONE;
+    if (given.langbot != NULL && langbot_api_check(given.langbot, &error) < 0) {
+        return command_misuse("%s", error.message);
+    }
+    return install(line.arguments[0], &given, &error) < 0 ? command_fail(&error) : EXIT_DONE;
 }
 
 COMMAND("install", "Install a package here, or into a running LangBot", run);

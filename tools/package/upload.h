@@ -6,10 +6,8 @@
 
 #include <cubby/wait.h>
 
-#define UPLOAD_KEY_VARIABLE "LANGBOT_API_KEY"
-
-/* `url` is the address of LangBot's web page. Succeeds once the plugin has started there. */
-int upload_package(const char *url, const char *api_key, cubby_text zip, const package *opened,
-                   cubby_wait wait, cubby_error *error);
+/* `zip` holds the bytes of `opened`. Returns once the plugin has started there. */
+int upload_package(const char *url, cubby_text zip, const package *opened, cubby_wait wait,
+                   cubby_error *error);
 
 #endif

@@ -1,0 +1,192 @@
+/* Unpacks a backup into a draft inside the state folder, which may be a mount point, and moves it
+ * into place once it is whole. */
+#include "box/engine/account.h"
+#include "box/tree/libarchive.h"
+#include "box/tree/tree.h"
+#include "sdk/core/file.h"
+#include "tools/backup/backup.h"
+
+#include <cubby/encoding.h>
+#include <dirent.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+
+#define DRAFT ".restoring"
+#define CANNOT_READ "cannot read the backup"
+#define EXTRACT_OPTIONS                                                                  \
+    (ARCHIVE_EXTRACT_PERM | ARCHIVE_EXTRACT_TIME | ARCHIVE_EXTRACT_SECURE_SYMLINKS |     \
+     ARCHIVE_EXTRACT_SECURE_NODOTDOT | ARCHIVE_EXTRACT_SECURE_NOABSOLUTEPATHS)
+
+typedef struct restorer {
+    struct archive *in, *disk;
+    int64_t old_owner;
+    account boxes;
+} restorer;
+
+static void restorer_clear(restorer *restorer) {
+    libarchive_clear(&restorer->in);
+    libarchive_clear(&restorer->disk);
+}
+
+static int header_read(restorer *restorer, struct archive_entry **entry, cubby_text *path,
+                       cubby_error *error) {
+    int status = libarchive.read_next_header(restorer->in, entry);
+    if (status != ARCHIVE_OK && status != ARCHIVE_WARN) {
+        return libarchive_fail(restorer->in, CANNOT_READ, error);
+    }
+    *path = cubby_text_of(libarchive.entry_pathname(*entry));
+    return 0;
+}
+
+static int head_read(restorer *restorer, int in_fd, cubby_error *error) {
+    libarchive.read_support_filter_all(restorer->in);
+    libarchive.read_support_format_tar(restorer->in);
+    if (libarchive.read_open_fd(restorer->in, in_fd, 256 << 10) != ARCHIVE_OK) {
+        return libarchive_fail(restorer->in, CANNOT_READ, error);
+    }
+    struct archive_entry *entry;
+    cubby_text path = {0};
+    CUBBY_TRY(header_read(restorer, &entry, &path, error));
+    char text[4096];
+    ssize_t size = libarchive.read_data(restorer->in, text, sizeof text);
+    CUBBY_AUTO_VALUE cubby_value *head = NULL;
+    if (!cubby_text_equals(path, BACKUP_FIRST_ENTRY) || size < 0 ||
+        cubby_json_parse((cubby_text){text, (size_t)size}, &head, NULL) < 0) {
+        return cubby_fail(error, CUBBY_INVALID, "this file was not made by `cubby backup`");
+    }
+    long long format = cubby_get_int(head, "format", 0);
+    if (format != BACKUP_FORMAT) {
+        return cubby_fail(error, CUBBY_INVALID,
+                          "the backup has format %lld, and this Cubby knows only up to %d; "
+                          "upgrade Cubby",
+                          format, BACKUP_FORMAT);
+    }
+    restorer->old_owner = cubby_get_int(head, "owner", 0);
+    return 0;
+}
+
+static int entry_extract(restorer *restorer, struct archive_entry *entry, cubby_text path,
+                         cubby_error *error) {
+    const char *linked = libarchive.entry_hardlink(entry);
+    mode_t type = libarchive.entry_filetype(entry);
+    bool is_inside = cubby_text_starts_with(path, BACKUP_ROOT "/");
+    bool is_nested = is_inside && strchr(path.data + sizeof BACKUP_ROOT, '/');
+    if (!is_inside || (linked ? !cubby_text_starts_with(cubby_text_of(linked), BACKUP_ROOT "/")
+                              : !S_ISREG(type) && !S_ISDIR(type) && !(S_ISLNK(type) && is_nested))) {
+        return cubby_fail(error, CUBBY_INVALID, "the backup has an entry that Cubby never writes");
+    }
+    bool is_a_boxes = cubby_text_starts_with(path, BACKUP_ROOT "/boxes/") ||
+                      libarchive.entry_uid(entry) != restorer->old_owner;
+    libarchive.entry_set_uid(entry, is_a_boxes ? restorer->boxes.uid : geteuid());
+    libarchive.entry_set_gid(entry, is_a_boxes ? restorer->boxes.gid : getegid());
+    libarchive.entry_set_perm(entry, libarchive.entry_perm(entry) & (ACCESSPERMS | S_ISVTX));
+    return libarchive.read_extract2(restorer->in, entry, restorer->disk) == ARCHIVE_OK
+               ? 0
+               : libarchive_fail(restorer->in, "cannot unpack the backup", error);
+}
+
+static int draft_fill(restorer *restorer, int state_fd, const engine_settings *settings,
+                      cubby_error *error) {
+    CUBBY_AUTO_CLOSE int folder = -1;
+    CUBBY_TRY(folder_open_made(state_fd, DRAFT "/" BACKUP_ROOT "/boxes", 0700, &folder, error));
+    CUBBY_TRY(account_choose(settings, folder, &restorer->boxes, error));
+    if (fchdir(state_fd) < 0 || chdir(DRAFT) < 0) {
+        return cubby_fail_errno(error, "cannot enter %s", settings->state_dir);
+    }
+    libarchive.write_disk_set_options(
+        restorer->disk, EXTRACT_OPTIONS | (geteuid() == 0 ? ARCHIVE_EXTRACT_OWNER : 0));
+    for (;;) {
+        struct archive_entry *entry;
+        cubby_text path = {0};
+        CUBBY_TRY(header_read(restorer, &entry, &path, error));
+        if (cubby_text_equals(path, BACKUP_LAST_ENTRY)) {
+            break;
+        }
+        CUBBY_TRY(entry_extract(restorer, entry, path, error));
+    }
+    if (libarchive.write_close(restorer->disk) != ARCHIVE_OK) {
+        return libarchive_fail(restorer->disk, "cannot unpack the backup", error);
+    }
+    return syncfs(state_fd) < 0 ? cubby_fail_errno(error, "cannot sync the restored files") : 0;
+}
+
+static int is_content(const struct dirent *entry) {
+    static const char *const others[] = {".", "..", "lost+found", DRAFT};
+    for (size_t i = 0; i < CUBBY_COUNT(others); i++) {
+        if (strcmp(entry->d_name, others[i]) == 0) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static int names_read(int folder_fd, const char *path, cubby_value *names, cubby_error *error) {
+    CUBBY_AUTO_FREE struct dirent **entries = NULL;
+    int count = scandirat(folder_fd, path, &entries, is_content, NULL);
+    for (int i = 0; i < count; i++) {
+        cubby_array_push_take(names, cubby_string(entries[i]->d_name));
+        free(entries[i]);
+    }
+    return count < 0 ? cubby_fail_errno(error, "cannot list the state folder") : 0;
+}
+
+static int draft_publish(int state_fd, cubby_error *error) {
+    CUBBY_AUTO_CLOSE int root =
+        openat(state_fd, DRAFT "/" BACKUP_ROOT, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    CUBBY_AUTO_VALUE cubby_value *names = cubby_array();
+    CUBBY_TRY(names_read(root, ".", names, error));
+    for (size_t i = 0; i < cubby_count(names); i++) {
+        const char *name = cubby_as_text(cubby_at(names, i)).data;
+        if (renameat(root, name, state_fd, name) < 0) {
+            return cubby_fail_errno(error, "cannot move %s into the state folder", name);
+        }
+    }
+    return fsync(state_fd) < 0 ? cubby_fail_errno(error, "cannot sync the state folder") : 0;
+}
+
+/* Holds the lock that a service would, so that none starts on half a folder. */
+static int state_take(const char *path, int *fd, cubby_error *error) {
+    CUBBY_AUTO_CLOSE int made = -1;
+    CUBBY_TRY(folder_open_made(AT_FDCWD, path, 0700, &made, error));
+    *fd = openat(made, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct stat status;
+    if (*fd < 0 || fstat(*fd, &status) < 0) {
+        return cubby_fail_errno(error, "cannot open %s", path);
+    }
+    bool is_locked = flock(*fd, LOCK_EX | LOCK_NB) == 0;
+    CUBBY_AUTO_VALUE cubby_value *names = cubby_array();
+    CUBBY_TRY(names_read(*fd, ".", names, error));
+    if (!is_locked || cubby_count(names) > 0) {
+        return cubby_fail(error, CUBBY_EXISTS,
+                          "%s is not empty, or is in use; stop the service and move the folder "
+                          "aside, or choose another --state",
+                          path);
+    }
+    if (geteuid() == 0 && status.st_uid != 0 &&
+        (setgroups(0, NULL) < 0 || setgid(status.st_gid) < 0 || setuid(status.st_uid) < 0)) {
+        return cubby_fail_errno(error, "cannot become the owner of %s", path);
+    }
+    return tree_remove(*fd, DRAFT, cubby_wait_forever(), error);
+}
+
+int backup_restore(int in_fd, const engine_settings *settings, cubby_error *error) {
+    CUBBY_TRY(libarchive_load(error));
+    CUBBY_CLEANUP(restorer_clear)
+    restorer restorer = {libarchive.read_new(), libarchive.write_disk_new()};
+    if (!restorer.in || !restorer.disk) {
+        return cubby_fail_memory(error);
+    }
+    CUBBY_TRY(head_read(&restorer, in_fd, error));
+    CUBBY_AUTO_CLOSE int state_fd = -1;
+    CUBBY_TRY(state_take(settings->state_dir, &state_fd, error));
+    int result = draft_fill(&restorer, state_fd, settings, error);
+    restorer_clear(&restorer);
+    if (result == 0) {
+        result = draft_publish(state_fd, error);
+    }
+    tree_remove(state_fd, DRAFT, cubby_wait_forever(), NULL);
+    return result;
+}

@@ -1,0 +1,2 @@
+cubby_sources(backup_sources backup)
+target_sources(cubby_tools PRIVATE ${backup_sources})
