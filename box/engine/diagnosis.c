@@ -6,6 +6,8 @@
 #include <fcntl.h>
 #include <string.h>
 
+#define PROFILES "share/cubby/deploy/profiles"
+
 static bool file_has(const char *path, const char *text, bool whole) {
     char found[512];
     return kernel_file_read(AT_FDCWD, path, found, sizeof found) &&
@@ -32,8 +34,7 @@ static const char *advice_for(const machine_facts *facts, const char *complaint)
         return "This bubblewrap is too old: install 0.10 or later, or Debian 12's.";
     }
     if (strstr(complaint, "root cannot mount")) {
-        return "Root lacks CAP_SYS_ADMIN here, as in most containers: run Cubby as an ordinary "
-               "user (docker run --user 1000).";
+        return "Root may not mount here: drop CAP_SYS_ADMIN, or run Cubby as an ordinary user.";
     }
     if (about_namespace && facts->no_user_namespaces) {
         return "User namespaces are off: sudo sysctl -w user.max_user_namespaces=15000";
@@ -47,26 +48,30 @@ static const char *advice_for(const machine_facts *facts, const char *complaint)
                "sysctls, or lower --max-warm-boxes.";
     }
     if (about_namespace && facts->seccomp_filters) {
-        return "A seccomp filter on this process forbids new namespaces: in Docker, add "
-               "--security-opt seccomp=unconfined; in systemd, drop RestrictNamespaces= and "
+        return "A seccomp filter on this process forbids new namespaces: give a container Cubby's "
+               "seccomp.json (in " PROFILES "); in systemd, drop RestrictNamespaces= and "
                "SystemCallFilter=.";
     }
     if (about_setup && facts->apparmor_confines) {
-        return "This process's AppArmor profile forbids it: in Docker, add "
-               "--security-opt apparmor=unconfined.";
+        return "This process's AppArmor profile forbids it: load cubby-container.apparmor "
+               "(in " PROFILES ") on the host, and add --security-opt apparmor=cubby-container.";
     }
     if (about_setup && facts->apparmor_restricts) {
-        return "AppArmor restricts user namespaces: give /usr/bin/bwrap a profile that allows "
-               "`userns`, or: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0";
+        return "AppArmor restricts user namespaces (kernel.apparmor_restrict_unprivileged_userns), "
+               "as on Ubuntu 24.04: copy cubby-host.apparmor (in " PROFILES ") to "
+               "/etc/apparmor.d/cubby, see that it names this program's path, and run: "
+               "sudo apparmor_parser -r /etc/apparmor.d/cubby";
     }
     if (strstr(complaint, "mount proc")) {
         return "Parts of /proc are covered here: in Docker, add "
-               "--security-opt systempaths=unconfined; in systemd, drop ProtectKernelTunables=, "
+               "--security-opt systempaths=unconfined; in Kubernetes, procMount: Unmasked; "
+               "in systemd, drop ProtectKernelTunables=, "
                "ProtectKernelLogs= and ProtectHostname=.";
     }
     if (strstr(complaint, "Permission denied")) {
         return "The box's user must be able to enter each mounted folder, and to make its mount "
-               "point.";
+               "point. Under a root with no CAP_SYS_ADMIN, that goes for the state folder and all "
+               "folders above too: chmod o+x them.";
     }
     return "Nothing was run.";
 }

@@ -9,6 +9,7 @@
 
 #define FILE_NAME "boxes.db"
 #define FORMAT_VERSION 1
+#define BUSY_TIMEOUT_MS 5000
 #define MAX_SPEC_BYTES ((size_t)1 << 20)
 
 #define RECORD                                                                             \
@@ -164,7 +165,7 @@ static int store_prepare(store *store, int state_fd, const char *state_dir, cubb
                         SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL) != SQLITE_OK) {
         return store_failure(store, error);
     }
-    CUBBY_TRY(execute(store, "PRAGMA locking_mode = EXCLUSIVE", error));
+    sqlite3_busy_timeout(store->database, BUSY_TIMEOUT_MS); /* A backup may be reading. */
     int64_t version;
     CUBBY_TRY(number_read(store, VERSION, &version, error));
     if (version > FORMAT_VERSION) {

@@ -88,11 +88,15 @@ static bool stage_one(int fd) {
 }
 
 /* Bubblewrap binds even a descriptor by its path, as the box's user. So root first mounts each
- * where that user can reach it, in a mount namespace that nobody else sees. */
+ * where that user can reach it, in a mount namespace that nobody else sees. A container's root may
+ * not mount; there the paths themselves must be open to that user, or bubblewrap fails. */
 static bool stage_all(const cubby_value *fds) {
     for (size_t i = 0; i < cubby_count(fds); i++) {
         CUBBY_AUTO_CLOSE int tree =
             open_tree(fd_at(fds, i), "", OPEN_TREE_CLONE | AT_EMPTY_PATH | AT_RECURSIVE);
+        if (tree < 0 && i == 0 && (errno == EPERM || errno == ENOSYS)) {
+            return true;
+        }
         if (tree < 0 || dup2(tree, fd_at(fds, i)) < 0) {
             return false;
         }

@@ -197,7 +197,8 @@ int tree_move(int parent_fd, const char *name, const tree_target *target, const 
     }
     char draft[24] = ".cubby-";
     cubby_random_hex(draft + strlen(draft), sizeof draft - strlen(draft));
-    int result = copy_and_rename(&copy, descent_top(&source), new_parent_fd, draft, new_name, error);
+    int result =
+        copy_and_rename(&copy, descent_top(&source), new_parent_fd, draft, new_name, error);
     if (result < 0) {
         AUTO_IDENTITY identity before = identity_assume(target->uid, target->gid);
         (void)tree_remove(new_parent_fd, draft, cubby_wait_forever(), NULL);

@@ -98,10 +98,10 @@ static void each_cause_of_a_failed_start_has_its_own_fix(void **state) {
     } cases[] = {
         {{.no_user_namespaces = true}, denied, "user.max_user_namespaces"},
         {{.privileged_only = true}, denied, "unprivileged_userns_clone"},
-        {{.seccomp_filters = true, .apparmor_confines = true}, denied, "seccomp=unconfined"},
+        {{.seccomp_filters = true, .apparmor_confines = true}, denied, "seccomp.json"},
         {{.seccomp_filters = true, .apparmor_confines = true},
          "bwrap: Failed to make / slave: Permission denied",
-         "apparmor=unconfined"},
+         "apparmor=cubby-container"},
         {{.apparmor_restricts = true},
          "bwrap: setting up uid map: Permission denied",
          "apparmor_restrict_unprivileged_userns"},

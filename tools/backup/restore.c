@@ -16,8 +16,8 @@
 
 #define DRAFT ".restoring"
 #define CANNOT_READ "cannot read the backup"
-#define EXTRACT_OPTIONS                                                                  \
-    (ARCHIVE_EXTRACT_PERM | ARCHIVE_EXTRACT_TIME | ARCHIVE_EXTRACT_SECURE_SYMLINKS |     \
+#define EXTRACT_OPTIONS                                                              \
+    (ARCHIVE_EXTRACT_PERM | ARCHIVE_EXTRACT_TIME | ARCHIVE_EXTRACT_SECURE_SYMLINKS | \
      ARCHIVE_EXTRACT_SECURE_NODOTDOT | ARCHIVE_EXTRACT_SECURE_NOABSOLUTEPATHS)
 
 typedef struct restorer {
@@ -74,8 +74,9 @@ static int entry_extract(restorer *restorer, struct archive_entry *entry, cubby_
     mode_t type = libarchive.entry_filetype(entry);
     bool is_inside = cubby_text_starts_with(path, BACKUP_ROOT "/");
     bool is_nested = is_inside && strchr(path.data + sizeof BACKUP_ROOT, '/');
-    if (!is_inside || (linked ? !cubby_text_starts_with(cubby_text_of(linked), BACKUP_ROOT "/")
-                              : !S_ISREG(type) && !S_ISDIR(type) && !(S_ISLNK(type) && is_nested))) {
+    if (!is_inside ||
+        (linked ? !cubby_text_starts_with(cubby_text_of(linked), BACKUP_ROOT "/")
+                : !S_ISREG(type) && !S_ISDIR(type) && !(S_ISLNK(type) && is_nested))) {
         return cubby_fail(error, CUBBY_INVALID, "the backup has an entry that Cubby never writes");
     }
     bool is_a_boxes = cubby_text_starts_with(path, BACKUP_ROOT "/boxes/") ||

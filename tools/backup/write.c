@@ -17,8 +17,8 @@
 
 /* What the next start makes anew, and what is already in a database's copy. */
 static const char *const passed_over[] = {
-    "etc",      "trash",    "boxes/*/tmp",  "owner.token", "lost+found", "*.db-wal",
-    "*.db-shm", "*.db-journal", "*/*.db-wal", "*/*.db-shm", "*/*.db-journal", NULL,
+    "etc",      "trash",        "boxes/*/tmp", "owner.token", "lost+found",     "*.db-wal",
+    "*.db-shm", "*.db-journal", "*/*.db-wal",  "*/*.db-shm",  "*/*.db-journal", NULL,
 };
 
 /* What boxes write lies deeper, and must never be opened as a database. */
@@ -115,7 +115,8 @@ static int file_add(writer *writer, const walk_entry *entry, cubby_error *error)
 static int link_add(writer *writer, const walk_entry *entry, cubby_error *error) {
     char target[PATH_MAX] = "";
     if (readlinkat(entry->folder_fd, entry->name, target, sizeof target - 1) < 0) {
-        return errno == ENOENT || errno == EINVAL ? 0 : cubby_fail_errno(error, "cannot read a link");
+        return errno == ENOENT || errno == EINVAL ? 0
+                                                  : cubby_fail_errno(error, "cannot read a link");
     }
     return tar_add_name(&writer->tar, writer->path.data, entry->status, target, error);
 }
@@ -170,7 +171,8 @@ int backup_write(const char *state_dir, int out_fd, backup_totals *totals, cubby
     CUBBY_AUTO_CLOSE int state_fd = state_path ? open(state_path, O_PATH | O_CLOEXEC) : -1;
     struct stat state;
     if (state_fd < 0 || fstat(state_fd, &state) < 0 ||
-        (faccessat(state_fd, BOXES_DATABASE, R_OK, 0) < 0 && faccessat(state_fd, "chat", R_OK, 0) < 0)) {
+        (faccessat(state_fd, BOXES_DATABASE, R_OK, 0) < 0 &&
+         faccessat(state_fd, "chat", R_OK, 0) < 0)) {
         return cubby_fail_errno(error, "cannot read a state folder at %s (see --state)", state_dir);
     }
     CUBBY_CLEANUP(writer_clear)

@@ -34,7 +34,8 @@ static int file_write(const char *state_dir, const char *path, backup_totals *to
     if (fd < 0) {
         return cubby_fail_errno(error, "cannot write %s", path);
     }
-    if (backup_write(state_dir, fd, totals, error) < 0 || draft_finish(fd, draft, path, error) < 0) {
+    if (backup_write(state_dir, fd, totals, error) < 0 ||
+        draft_finish(fd, draft, path, error) < 0) {
         unlink(draft);
         return error->code;
     }
@@ -64,7 +65,8 @@ static int run(int argc, char **argv) {
     fprintf(stderr, "Backed up %s: %lld entries, %.1f MiB.\n", settings.state_dir,
             (long long)totals.entries, (double)totals.bytes / (1 << 20));
     if (totals.left_out > 0) {
-        cubby_fail(&error, CUBBY_LIMIT, "the backup can be restored, but %lld entries were left out",
+        cubby_fail(&error, CUBBY_LIMIT,
+                   "the backup can be restored, but %lld entries were left out",
                    (long long)totals.left_out);
         return command_fail(&error);
     }

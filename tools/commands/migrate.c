@@ -17,7 +17,8 @@ typedef struct migration {
 static const flag flags[] = {
     {"langbot", FLAG_STRING, offsetof(migration, langbot), "URL",
      "LangBot's address. Its API key comes from " LANGBOT_KEY_VARIABLE},
-    {"apply", FLAG_SWITCH, offsetof(migration, apply), NULL, "Make the changes, not just list them"},
+    {"apply", FLAG_SWITCH, offsetof(migration, apply), NULL,
+     "Make the changes, not just list them"},
     {"overwrite", FLAG_SWITCH, offsetof(migration, overwrite), NULL,
      "Copy even where a pipeline already has settings for Cubby"},
     {"back", FLAG_SWITCH, offsetof(migration, back), NULL,
@@ -61,7 +62,8 @@ static cubby_value *settings_copy(const cubby_value *form, const cubby_value *ol
         const char *key = cubby_get_string(cubby_at(form, i), "name", "");
         const cubby_value *value = cubby_get(old, key);
         cubby_object_set_take(
-            settings, key, cubby_value_ref(value ? value : cubby_get(cubby_at(form, i), "default")));
+            settings, key,
+            cubby_value_ref(value ? value : cubby_get(cubby_at(form, i), "default")));
     }
     cubby_buffer_append_string(report, "settings copied");
     const char *separator = ", but for these that Cubby lacks: ";
@@ -88,9 +90,9 @@ static cubby_value *config_change(const migration *plan, const cubby_value *conf
     const cubby_value *stored = cubby_get(ai, "runner_config");
     const char *current = cubby_get_string(runner, "id", "");
     if (strcmp(current, runner_left(plan)) != 0) {
-        cubby_buffer_printf(report, "left alone: %s%s", current[0] ? "its runner is " : "",
-                            current[0] ? current
-                                       : "it has no runner, or still needs LangBot's own migration");
+        cubby_buffer_printf(
+            report, "left alone: %s%s", current[0] ? "its runner is " : "",
+            current[0] ? current : "it has no runner, or still needs LangBot's own migration");
         return NULL;
     }
     if (!cubby_value_is(cubby_get(stored, plan->from), CUBBY_OBJECT)) {

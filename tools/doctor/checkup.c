@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define PATIENCE_MS 60000
 #define TEMPORARY "/tmp"
@@ -134,6 +135,7 @@ int checkup_run(const engine_settings *settings, cubby_value **findings, cubby_e
     if (!mkdtemp(folder)) {
         return cubby_fail_errno(error, "cannot make a folder in " TEMPORARY);
     }
+    chmod(folder, 0711); /* In a container, the box's user goes through it. */
     engine_settings trial = *settings;
     trial.state_dir = folder;
     trial.min_free_disk_bytes = 0;

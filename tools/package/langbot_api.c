@@ -54,7 +54,8 @@ int langbot_api_init(langbot_api *api, const char *url, cubby_wait wait, cubby_e
     return 0;
 }
 
-int langbot_api_request(langbot_api *api, const char *route, cubby_value **data, cubby_error *error) {
+int langbot_api_request(langbot_api *api, const char *route, cubby_value **data,
+                        cubby_error *error) {
     CUBBY_TRY(cubby_wait_check(api->wait, "LangBot", error));
     CUBBY_AUTO_VALUE cubby_value *url =
         cubby_string_printf("%.*s/api/v1/%s", (int)api->url.size, api->url.data, route);

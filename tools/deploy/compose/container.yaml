@@ -35,5 +35,9 @@ services:
 
   langbot:
     environment:
+      - BOX__ENABLED=true
       - BOX__RUNTIME__ENDPOINT=ws://langbot_box:5410
       - LANGBOT_BOX_CONTROL_TOKEN=${LANGBOT_BOX_CONTROL_TOKEN}
+    volumes:
+      # LangBot writes attachments under this path, and the service reads them under the same.
+      - ${LANGBOT_BOX_ROOT:-${PWD}/data/box}:${LANGBOT_BOX_ROOT:-${PWD}/data/box}

@@ -8,6 +8,7 @@ services:
     extra_hosts:
       - host.docker.internal:host-gateway
     environment:
+      - BOX__ENABLED=true
       - BOX__RUNTIME__ENDPOINT=ws://host.docker.internal:5410
       - LANGBOT_BOX_CONTROL_TOKEN=${LANGBOT_BOX_CONTROL_TOKEN:?set it in .env, to Cubby's CUBBY_TOKEN_LANGBOT}
     volumes:
