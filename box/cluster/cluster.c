@@ -1,6 +1,8 @@
 /* Opening and closing, the greetings that spread the roster, and what an operator may ask. */
 #include "box/cluster/internal.h"
 
+#include <stdio.h>
+
 enum {
     GREETING_INTERVAL_MS = 2000,
 };
@@ -76,6 +78,7 @@ int cluster_open(const cluster_settings *settings, engine *boxes, websocket_loop
         .claims_mutex = PTHREAD_MUTEX_INITIALIZER,
         .claims_settled = PTHREAD_COND_INITIALIZER,
     };
+    snprintf(self->own.address, sizeof self->own.address, "%s", self->address);
     if (!self->closing || pthread_create(&self->greeter, NULL, keep_greeting, self) != 0) {
         cluster_close(self);
         return cubby_fail(error, CUBBY_SYSTEM, "cannot start a thread");
@@ -100,11 +103,16 @@ void cluster_close(cluster *self) {
         upstream_pool_clear(&other->pool);
         free(other);
     }
+    upstream_pool_clear(&self->own.pool);
     ownership_clear(self);
     cubby_cancel_free(self->closing);
     cubby_value_free(self->headers);
     roster_close(self->roster);
     free(self);
+}
+
+replica *cluster_own_replica(cluster *self) {
+    return &self->own;
 }
 
 int cluster_check(cluster *self, cubby_error *error) {

@@ -37,6 +37,9 @@ int cluster_check(cluster *self, cubby_error *error);
 
 const char *replica_address(const replica *other);
 
+/* This replica as the others see it, for an HTTP request to itself. */
+replica *cluster_own_replica(cluster *self);
+
 /* The box that has either the key or the id. */
 typedef struct cluster_target {
     box_key key; /* Its name may be NULL. */

@@ -30,6 +30,7 @@ struct cluster {
     websocket_loop *loop;
     cubby_value *headers;
     roster *roster;
+    replica own;
 
     cubby_cancel *closing;
     pthread_t greeter;

@@ -45,6 +45,20 @@ static int read_limit(const call *asked, const char *name, int64_t *limit, cubby
     return 0;
 }
 
+static int set_limits(const call *asked, cubby_value **reply, cubby_error *error) {
+    (void)reply;
+    int64_t max_sessions = SESSIONS_DEFAULT_LIMIT;
+    int64_t max_running = MANAGED_DEFAULT_RUNNING;
+    int64_t max_ended = MANAGED_DEFAULT_ENDED;
+    CUBBY_TRY(read_limit(asked, "max_sessions", &max_sessions, error));
+    CUBBY_TRY(read_limit(asked, "max_managed_processes", &max_running, error));
+    CUBBY_TRY(read_limit(asked, "max_completed_processes", &max_ended, error));
+    langbot *self = asked->self;
+    sessions_set_limit(self->sessions, max_sessions);
+    managed_set_limits(self->processes, max_running, max_ended);
+    return 0;
+}
+
 static bool covers_inbox(const session *one, const void *user) {
     (void)user;
     return workspace_covers_inbox(one->workspace);
@@ -57,15 +71,8 @@ static int init(const call *asked, cubby_value **reply, cubby_error *error) {
                           "box.admission.required is for LangBot's hosted edition, which Cubby "
                           "does not serve");
     }
-    int64_t max_sessions = SESSIONS_DEFAULT_LIMIT;
-    int64_t max_running = MANAGED_DEFAULT_RUNNING;
-    int64_t max_ended = MANAGED_DEFAULT_ENDED;
-    CUBBY_TRY(read_limit(asked, "max_sessions", &max_sessions, error));
-    CUBBY_TRY(read_limit(asked, "max_managed_processes", &max_running, error));
-    CUBBY_TRY(read_limit(asked, "max_completed_processes", &max_ended, error));
+    CUBBY_TRY(set_limits(asked, reply, error));
     langbot *self = asked->self;
-    sessions_set_limit(self->sessions, max_sessions);
-    managed_set_limits(self->processes, max_running, max_ended);
 
     /* LangBot removes its inboxes next, with what is in them and the mounts that cover them. */
     sessions_end(self->sessions, covers_inbox, NULL);
@@ -244,6 +251,7 @@ typedef struct action {
 static const action actions[] = {
     {"box_exec", SCOPE_TENANT, execute},
     {"box_init", SCOPE_INSTANCE, init},
+    {ACTION_SET_LIMITS, SCOPE_INSTANCE, set_limits},
     {"box_health", SCOPE_INSTANCE, get_backend},
     {"box_get_backend_info", SCOPE_INSTANCE, get_backend},
     {"box_shutdown", SCOPE_INSTANCE, shut_down},
@@ -258,22 +266,32 @@ static const action actions[] = {
     {"box_stop_managed_process", SCOPE_PROCESS, stop_process},
 };
 
+static int check_context(const langbot *self, const cubby_value *context, cubby_error *error) {
+    if (!cubby_text_equals(cubby_get_text(context, "instance_uuid"), self->instance)) {
+        return cubby_fail(error, CUBBY_DENIED,
+                          "PermissionError: the action needs a Workspace context of the trusted "
+                          "instance");
+    }
+    return 0;
+}
+
+int actions_identify(const langbot *self, const rpc_request *request, tenant *caller,
+                     cubby_error *error) {
+    const cubby_value *context = rpc_request_context(request);
+    CUBBY_TRY(check_context(self, context, error));
+    return wire_tenant(self->instance, cubby_get_string(context, "workspace_uuid", ""),
+                       cubby_get_int(context, "placement_generation", 0), caller, error);
+}
+
 static int run_action(langbot *self, const action *chosen, const rpc_request *request,
                       cubby_value **reply, cubby_error *error) {
     call asked = {.self = self,
                   .data = rpc_request_data(request),
                   .wait = {.deadline_ms = CUBBY_NEVER, .cancel = rpc_request_cancel(request)}};
     const cubby_value *context = rpc_request_context(request);
-    if ((cubby_count(context) > 0 || chosen->scope >= SCOPE_TENANT) &&
-        !cubby_text_equals(cubby_get_text(context, "instance_uuid"), self->instance)) {
-        return cubby_fail(error, CUBBY_DENIED,
-                          "PermissionError: the action needs a Workspace context of the trusted "
-                          "instance");
-    }
+    CUBBY_TRY(cubby_count(context) > 0 ? check_context(self, context, error) : 0);
     if (chosen->scope >= SCOPE_TENANT) {
-        CUBBY_TRY(wire_tenant(self->instance, cubby_get_string(context, "workspace_uuid", ""),
-                              cubby_get_int(context, "placement_generation", 0), &asked.caller,
-                              error));
+        CUBBY_TRY(actions_identify(self, request, &asked.caller, error));
         CUBBY_TRY(sessions_fence(self->sessions, &asked.caller, true, error));
     }
     AUTO_SESSION session *one = NULL;

@@ -19,6 +19,13 @@ typedef struct langbot {
     char instance[LANGBOT_INSTANCE_SIZE]; /* The first that connected. Constant from then on. */
 } langbot;
 
+/* Cubby's own, from one replica to another: the part of box_init that ends nothing. */
+#define ACTION_SET_LIMITS "cubby_set_limits"
+
+/* The tenant that a request's context names. */
+int actions_identify(const langbot *self, const rpc_request *request, tenant *caller,
+                     cubby_error *error);
+
 /* An rpc_handler, given a langbot whose instance is set. */
 int actions_serve(void *user, rpc_request *request, cubby_value **reply, cubby_error *error);
 

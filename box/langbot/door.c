@@ -1,15 +1,15 @@
 /* The door's routes: who may come in, and what each connection is handed to. */
 #include "box/langbot/door.h"
 
-#include "box/langbot/actions.h"
 #include "box/langbot/relay.h"
+#include "box/langbot/routing.h"
+#include "box/service/forward.h"
 
 #include <stdio.h>
 #include <string.h>
 
-enum {
-    CLOSE_GOING_AWAY = 1001,
-};
+#define TOKEN_HEADER "x-langbot-box-control-token"
+#define INSTANCE_HEADER "x-langbot-instance-id"
 
 static void check_settings(const service_settings *settings, cubby_value *problems) {
     roots_check(settings->mount_roots, problems);
@@ -32,7 +32,7 @@ static int furnish(langbot *self, cubby_error *error) {
         roots_open(engine_state_fd(boxes), settings->mount_roots, &self->workspaces.roots, error));
     self->workspaces.shared = settings->shared_workspace;
     workspace_sweep_drafts(&self->workspaces);
-    self->workspaces.inbox = inbox_new(boxes);
+    self->workspaces.inbox = inbox_new(boxes, self->context->cluster != NULL);
     self->sessions = sessions_new(boxes, &self->workspaces, settings->network);
     self->processes = managed_table_new();
     return self->workspaces.inbox && self->sessions && self->processes ? 0
@@ -55,14 +55,14 @@ static int open_door(const door_context *context, void **state, cubby_error *err
 }
 
 static void find_token(const door_request *request, cubby_buffer *token) {
-    const char *given = door_header(request, "x-langbot-box-control-token");
+    const char *given = door_header(request, TOKEN_HEADER);
     cubby_buffer_append_text(token, cubby_text_of(given));
 }
 
 /* One service has one LangBot, which is the first to open the control connection. */
 static int check_instance(langbot *self, door_request *request, bool may_be_first,
                           cubby_error *error) {
-    cubby_text given = cubby_text_of(door_header(request, "x-langbot-instance-id"));
+    cubby_text given = cubby_text_of(door_header(request, INSTANCE_HEADER));
     if (given.size == 0 || given.size >= sizeof self->instance) {
         return door_refuse(request, 401, error, "X-LangBot-Instance-Id is missing or too long");
     }
@@ -80,31 +80,26 @@ static int check_instance(langbot *self, door_request *request, bool may_be_firs
 static int serve_control(void *state, door_request *request, cubby_error *error) {
     langbot *self = state;
     CUBBY_TRY(check_instance(self, request, true, error));
-    websocket *socket = NULL;
-    websocket_options limits = {.max_send_bytes = door_max_reply_bytes(request)};
-    CUBBY_TRY(door_upgrade(request, &limits, &socket, error));
-    rpc_options options = {.handler = actions_serve,
-                           .user = self,
+    routing connection = {self};
+    CUBBY_TRY(door_mirror(request, (const char *[]){TOKEN_HEADER, INSTANCE_HEADER, NULL}, false,
+                          &connection.others, error));
+    rpc_options options = {.handler = routing_serve,
+                           .user = &connection,
                            .max_requests = (size_t)self->context->settings->max_calls};
-    rpc *link = NULL;
-    CUBBY_TRY(rpc_open_take(socket, &options, &link, error));
-    if (door_await_drain(request, rpc_ended(link))) {
-        rpc_drain(link, door_wait(request), error);
-        websocket_close(socket, CLOSE_GOING_AWAY, "the service is stopping");
-    }
-    rpc_free(link);
-    return 0;
+    int result = door_serve_rpc(request, &options, error);
+    mirror_free(connection.others);
+    return result;
 }
 
 /* Gives the tenant that the headers name, and what follows its prefix in the path's session. */
-static int identify_caller(langbot *self, door_request *request, tenant *caller,
-                           const char **session_id, cubby_error *error) {
+static int identify_caller(const door_request *request, tenant *caller, const char **session_id,
+                           cubby_error *error) {
     const char *digits = cubby_text_of(door_header(request, "x-langbot-placement-generation")).data;
     char *end = NULL;
     int64_t generation = strtoll(digits, &end, 10);
-    CUBBY_TRY(wire_tenant(self->instance, door_header(request, "x-langbot-workspace-id"),
-                          *end ? 0 : generation, caller, error));
-    CUBBY_TRY(sessions_fence(self->sessions, caller, false, error));
+    CUBBY_TRY(wire_tenant(cubby_text_of(door_header(request, INSTANCE_HEADER)).data,
+                          door_header(request, "x-langbot-workspace-id"), *end ? 0 : generation,
+                          caller, error));
     char prefix[WIRE_NAMESPACE_SIZE + 32];
     int size = snprintf(prefix, sizeof prefix, "%s-g%lld-", caller->name, (long long)generation);
     cubby_text named = cubby_text_of(door_part(request, "session"));
@@ -115,12 +110,24 @@ static int identify_caller(langbot *self, door_request *request, tenant *caller,
     return 0;
 }
 
+/* A relay goes to its session's replica, which checks the caller. */
+static int place(void *state, door_request *request, cubby_error *error) {
+    (void)state;
+    tenant caller;
+    const char *session_id = NULL;
+    if (identify_caller(request, &caller, &session_id, error) < 0) {
+        return 0;
+    }
+    return door_forward(request, &(cluster_target){{WIRE_DOOR, caller.name, session_id}}, error);
+}
+
 static int serve_relay(void *state, door_request *request, cubby_error *error) {
     langbot *self = state;
     CUBBY_TRY(check_instance(self, request, false, error));
     tenant caller;
     const char *session_id = NULL;
-    if (identify_caller(self, request, &caller, &session_id, error) < 0) {
+    if (identify_caller(request, &caller, &session_id, error) < 0 ||
+        sessions_fence(self->sessions, &caller, false, error) < 0) {
         return door_refuse(request, 401, error, "%s", error->message);
     }
     CUBBY_AUTO_VALUE cubby_value *named = CUBBY_OBJECT_OF({"session_id", cubby_string(session_id)});
@@ -154,6 +161,7 @@ const door langbot_door = {
     .check = check_settings,
     .open = open_door,
     .close = close_door,
+    .place = place,
     .find_token = find_token,
     .metrics = gather_metrics,
 };

@@ -24,15 +24,16 @@ enum {
 
 struct inbox {
     engine *engine;
+    bool replicated;
     pthread_mutex_t owners_mutex;
     cubby_value *owners, *older_owners; /* {run id: box id} */
     pthread_mutex_t hold_mutex;
 };
 
-inbox *inbox_new(engine *boxes) {
+inbox *inbox_new(engine *boxes, bool replicated) {
     inbox *imports = malloc(sizeof *imports);
     if (imports) {
-        *imports = (inbox){.engine = boxes, .owners = cubby_object()};
+        *imports = (inbox){.engine = boxes, .replicated = replicated, .owners = cubby_object()};
         pthread_mutex_init(&imports->owners_mutex, NULL);
         pthread_mutex_init(&imports->hold_mutex, NULL);
     }
@@ -141,23 +142,26 @@ static void take_waiting_runs(inbox *imports, const box *home, const cubby_value
     }
 }
 
-static int move_to_workspace(int from_fd, const char *name, box *home, cubby_wait wait,
-                             cubby_error *error) {
+static int move_to_workspace(int from_fd, const char *name, bool is_copy, box *home,
+                             cubby_wait wait, cubby_error *error) {
     CUBBY_AUTO_CLOSE int workspace = -1;
     CUBBY_TRY(box_workspace_open(home, &workspace, error));
     tree_target target = {.folder_fd = workspace};
     engine_box_user(box_engine(home), &target.uid, &target.gid);
     char path[sizeof INBOX_FOLDER + NAME_MAX + 1];
     snprintf(path, sizeof path, INBOX_FOLDER "/%s", name);
-    if (tree_move(from_fd, name, &target, path, wait, error) < 0) {
-        return cubby_error_prefix(error, "the attachment /workspace/%s has not arrived", path);
+    int result = tree_move(from_fd, name, &target, path, wait, error);
+    if (result == CUBBY_EXISTS && is_copy) {
+        return tree_remove(from_fd, name, wait, error); /* The original came first. */
     }
-    return 0;
+    return result < 0
+               ? cubby_error_prefix(error, "the attachment /workspace/%s has not arrived", path)
+               : 0;
 }
 
 /* One attachment that cannot move does not keep the others back. */
-static int claim_from(inbox *imports, int folder_fd, box *home, cubby_text text, cubby_wait wait,
-                      cubby_error *error) {
+static int claim_from(inbox *imports, int folder_fd, bool has_copies, box *home, cubby_text text,
+                      cubby_wait wait, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *names = listing_read(folder_fd);
     take_waiting_runs(imports, home, names, text);
     int result = 0;
@@ -167,7 +171,7 @@ static int claim_from(inbox *imports, int folder_fd, box *home, cubby_text text,
         if (starts_with_run_id(name) &&
             owns(imports, home, (cubby_text){name.data, RUN_ID_BYTES}, false) &&
             is_complete(folder_fd, name.data) &&
-            move_to_workspace(folder_fd, name.data, home, wait, &failure) < 0) {
+            move_to_workspace(folder_fd, name.data, has_copies, home, wait, &failure) < 0) {
             result = cubby_fail(error, failure.code, "%s", failure.message);
         }
     }
@@ -177,10 +181,10 @@ static int claim_from(inbox *imports, int folder_fd, box *home, cubby_text text,
 int inbox_claim(inbox *imports, const char *tenant_name, int host_fd, box *home, cubby_text text,
                 cubby_wait wait, cubby_error *error) {
     CUBBY_AUTO_CLOSE int fresh = listing_open(host_fd, INBOX_FOLDER);
-    int result = claim_from(imports, fresh, home, text, wait, error);
+    int result = claim_from(imports, fresh, false, home, text, wait, error);
     CUBBY_AUTO_CLOSE int all_held = listing_open(engine_state_fd(imports->engine), HELD_FOLDER);
     CUBBY_AUTO_CLOSE int held = listing_open(all_held, tenant_name);
-    CUBBY_TRY(claim_from(imports, held, home, text, wait, error));
+    CUBBY_TRY(claim_from(imports, held, imports->replicated, home, text, wait, error));
     return result;
 }
 
@@ -203,13 +207,17 @@ int inbox_hold(inbox *imports, const char *tenant_name, int host_fd, cubby_wait 
     snprintf(path, sizeof path, HELD_FOLDER "/%s", tenant_name);
     CUBBY_AUTO_CLOSE int held = -1;
     CUBBY_TRY(folder_open_made(engine_state_fd(imports->engine), path, 0700, &held, error));
-    tree_target target = {.folder_fd = held, .uid = geteuid(), .gid = getegid()};
+    tree_target target = {.folder_fd = held,
+                          .uid = geteuid(),
+                          .gid = getegid(),
+                          .keeps_original = imports->replicated};
     CUBBY_AUTO_CLOSE int fresh = listing_open(host_fd, INBOX_FOLDER);
     CUBBY_AUTO_VALUE cubby_value *names = listing_read(fresh);
     int result = 0;
     for (size_t i = 0; i < cubby_count(names); i++) {
         cubby_text name = cubby_as_text(cubby_at(names, i));
         if (starts_with_run_id(name) && is_complete(fresh, name.data) &&
+            faccessat(held, name.data, F_OK, AT_SYMLINK_NOFOLLOW) < 0 &&
             tree_move(fresh, name.data, &target, name.data, wait, error) < 0) {
             result = error->code;
         }

@@ -10,7 +10,8 @@
 
 typedef struct inbox inbox;
 
-inbox *inbox_new(engine *boxes);
+/* With `replicated`, other replicas may serve the same tenants' folders. */
+inbox *inbox_new(engine *boxes, bool replicated);
 void inbox_free(inbox *imports);
 
 /* Gives the box the run ids in `text` that have no owner yet. Says whether it found any id. */
@@ -22,7 +23,8 @@ int inbox_claim(inbox *imports, const char *tenant_name, int host_fd, box *home,
                 cubby_wait wait, cubby_error *error);
 
 /* Moves unclaimed attachments into the state folder, where they can be claimed for a week. LangBot
- * empties the inbox each time that it connects. */
+ * empties the inbox each time that it connects. Replicas each take a copy, since any of them may
+ * have the box that claims it. */
 int inbox_hold(inbox *imports, const char *tenant_name, int host_fd, cubby_wait wait,
                cubby_error *error);
 

@@ -3,6 +3,7 @@
 #include "box/langsmith/door.h"
 
 #include "box/langsmith/egress.h"
+#include "box/langsmith/placement.h"
 #include "box/langsmith/routes.h"
 
 #include <string.h>
@@ -173,6 +174,7 @@ const door langsmith_door = {
     .check = check,
     .open = state_open,
     .close = state_close,
+    .place = langsmith_place,
     .find_token = find_token,
     .refusal = refusal,
     .metrics = metrics,

@@ -65,16 +65,38 @@ int native_read_number(const native_request *request, const char *key, int64_t m
     return 0;
 }
 
+cubby_value *native_bound_spec(const native_session *session, const cubby_value *spec) {
+    cubby_value *bound = cubby_value_copy(spec);
+    const cubby_value *asked = cubby_get(spec, "network");
+    if (session->terms.only_door && !proxy_policy_is_off(asked)) {
+        cubby_value *ceiling = cubby_value_copy(session->terms.network_ceiling);
+        cubby_object_remove(ceiling, "rules");
+        cubby_value *policy = cubby_value_copy(asked);
+        cubby_object_set_take(policy, "ceiling", ceiling);
+        cubby_object_set_take(bound, "network", policy);
+    }
+    return bound;
+}
+
+/* The operator may have opened the box, or narrowed the ceiling since it was opened. */
+static int keep_within_ceiling(const native_session *session, box *box,
+                               const cubby_value *description, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *has =
+        CUBBY_OBJECT_OF({"network", cubby_value_ref(cubby_get_path(description, "spec.network"))});
+    CUBBY_AUTO_VALUE cubby_value *bound = native_bound_spec(session, has);
+    return cubby_value_equals(has, bound) ? 0 : box_update(box, bound, error);
+}
+
 /* To a limited token, another door's box looks like no box. */
 static int open_own_box(const native_request *request, box **opened, cubby_error *error) {
     const native_session *session = request->session;
     const char *id = NULL;
     CUBBY_TRY(native_need_string(request, "box", &id, error));
     int result = box_open_id(session->service->engine, id, opened, error);
-    if (result == 0 && session->only_door) {
+    if (result == 0 && session->terms.only_door) {
         CUBBY_AUTO_VALUE cubby_value *description = box_describe(*opened);
-        bool own = cubby_text_equals(cubby_get_text(description, "door"), session->only_door);
-        result = own ? 0 : CUBBY_NOT_FOUND;
+        bool own = cubby_text_equals(cubby_get_text(description, "door"), session->terms.only_door);
+        result = own ? keep_within_ceiling(session, *opened, description, error) : CUBBY_NOT_FOUND;
     }
     return result == CUBBY_NOT_FOUND ? cubby_fail(error, result, "there is no box %s", id) : result;
 }

@@ -3,6 +3,7 @@
 #define BOX_NATIVE_ACTIONS_H
 
 #include "box/native/client.h"
+#include "box/native/door.h"
 
 typedef struct process_table process_table;
 typedef struct upload_table upload_table;
@@ -17,7 +18,7 @@ typedef struct native_service {
 /* One caller. */
 typedef struct native_session {
     const native_service *service;
-    const char *only_door; /* NULL for the operator. */
+    native_terms terms;
     upload_table *uploads;
 } native_session;
 
@@ -48,6 +49,9 @@ typedef struct native_action {
 int native_action_find(const char *name, const native_action **action, cubby_error *error);
 int native_run(const native_action *action, native_request request, cubby_value **reply,
                cubby_error *error);
+
+/* A copy of a box's spec, or of changes to it, with the network held to the caller's ceiling. */
+cubby_value *native_bound_spec(const native_session *session, const cubby_value *spec);
 
 /* A member of the request's data that must be there, as a string with no NUL. */
 int native_need_string(const native_request *request, const char *key, const char **string,

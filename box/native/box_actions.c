@@ -17,7 +17,7 @@ static cubby_value *without_spec(const cubby_value *description) {
 }
 
 static int check_door(const native_request *request, const char *door, cubby_error *error) {
-    const char *only = request->session->only_door;
+    const char *only = request->session->terms.only_door;
     if (only && door && strcmp(only, door) != 0) {
         return cubby_fail(error, CUBBY_DENIED, "this token opens only the boxes of the door %s",
                           only);
@@ -42,18 +42,49 @@ int action_status(const native_request *request, cubby_value **reply, cubby_erro
     return 0;
 }
 
+static void add_boxes(cubby_value *boxes, const cubby_value *more, const char *instance) {
+    for (size_t i = 0; i < cubby_count(more); i++) {
+        cubby_value *shown = without_spec(cubby_at(more, i));
+        if (instance) {
+            cubby_object_set_take(shown, "instance", cubby_string(instance));
+        }
+        cubby_array_push_take(boxes, shown);
+    }
+}
+
+/* Adds the boxes of every replica, each with its replica's `instance` if `with_instance`. If one
+ * is down this fails, having added the others'. */
+static int list_boxes(const native_request *request, const char *door, const char *tenant,
+                      bool with_instance, cubby_value *boxes, cubby_error *error) {
+    const native_session *session = request->session;
+    CUBBY_AUTO_VALUE cubby_value *own = NULL;
+    CUBBY_TRY(engine_list(session->service->engine, door, tenant, &own, error));
+    add_boxes(boxes, own, with_instance ? session->service->instance : NULL);
+    if (!session->terms.others) {
+        return 0;
+    }
+    CUBBY_AUTO_VALUE cubby_value *data =
+        CUBBY_OBJECT_OF({"door", cubby_string(door)}, {"tenant", cubby_string(tenant)});
+    CUBBY_AUTO_VALUE cubby_value *replies = cubby_array();
+    int result =
+        mirror_gather(session->terms.others, "list", data, NULL, request->wait, replies, error);
+    for (size_t i = 0; i < cubby_count(replies); i++) {
+        const cubby_value *reply = cubby_at(replies, i);
+        add_boxes(boxes, cubby_get(reply, "boxes"),
+                  with_instance ? cubby_get_string(reply, "instance", "") : NULL);
+    }
+    return result;
+}
+
 int action_list(const native_request *request, cubby_value **reply, cubby_error *error) {
     const native_session *session = request->session;
-    const char *door = cubby_get_string(request->data, "door", session->only_door);
+    const char *door = cubby_get_string(request->data, "door", session->terms.only_door);
     CUBBY_TRY(check_door(request, door, error));
-    CUBBY_AUTO_VALUE cubby_value *all = NULL;
-    CUBBY_TRY(engine_list(session->service->engine, door,
-                          cubby_get_string(request->data, "tenant", NULL), &all, error));
-    cubby_value *boxes = cubby_array();
-    for (size_t i = 0; i < cubby_count(all); i++) {
-        cubby_array_push_take(boxes, without_spec(cubby_at(all, i)));
-    }
-    *reply = CUBBY_OBJECT_OF({"boxes", boxes});
+    CUBBY_AUTO_VALUE cubby_value *boxes = cubby_array();
+    CUBBY_TRY(list_boxes(request, door, cubby_get_string(request->data, "tenant", NULL), false,
+                         boxes, error));
+    *reply = CUBBY_OBJECT_OF({"boxes", CUBBY_MOVE(boxes)},
+                             {"instance", cubby_string(session->service->instance)});
     return 0;
 }
 
@@ -72,7 +103,8 @@ int action_open(const native_request *request, cubby_value **reply, cubby_error 
     CUBBY_TRY(native_need_string(request, "door", &key.door, error));
     CUBBY_TRY(native_need_string(request, "name", &key.name, error));
     CUBBY_TRY(check_door(request, key.door, error));
-    const cubby_value *spec = cubby_get(request->data, "spec");
+    CUBBY_AUTO_VALUE cubby_value *spec =
+        native_bound_spec(request->session, cubby_get(request->data, "spec"));
     AUTO_BOX box *box = NULL;
     CUBBY_TRY(
         box_open(request->session->service->engine, &key, BOX_FIND_OR_CREATE, spec, &box, error));
@@ -137,8 +169,9 @@ int action_find(const native_request *request, cubby_value **reply, cubby_error 
     const native_session *session = request->session;
     const char *name = NULL;
     CUBBY_TRY(native_need_string(request, "name", &name, error));
-    CUBBY_AUTO_VALUE cubby_value *all = NULL;
-    CUBBY_TRY(engine_list(session->service->engine, session->only_door, NULL, &all, error));
+    CUBBY_AUTO_VALUE cubby_value *all = cubby_array();
+    int listed = list_boxes(request, session->terms.only_door, NULL, true, all, error);
+    CUBBY_TRY(listed == CUBBY_UNAVAILABLE ? 0 : listed);
     const char *slash = strchr(name, '/');
     spelling whole = spelling_of(name);
     spelling after_door = spelling_of(slash ? slash + 1 : "");
@@ -155,14 +188,14 @@ int action_find(const native_request *request, cubby_value **reply, cubby_error 
         }
     }
     if (cubby_count(best) == 0) {
+        CUBBY_TRY(listed);
         return cubby_fail(error, CUBBY_NOT_FOUND,
                           "no box has the id, name or reuse key \"%s\": see `cubby box ls`", name);
     }
     if (cubby_count(best) > 1) {
         return fail_ambiguous(name, best, error);
     }
-    *reply = without_spec(cubby_at(best, 0));
-    cubby_object_set_take(*reply, "instance", cubby_string(session->service->instance));
+    *reply = cubby_value_ref(cubby_at(best, 0));
     return 0;
 }
 

@@ -111,7 +111,8 @@ static int dial_owner(client *client, cubby_wait wait, route *route, cubby_error
 static int embed(const engine_settings *settings, route *route, cubby_error *error) {
     CUBBY_TRY(engine_open(settings, &route->engine, error));
     CUBBY_TRY(native_door_open(route->engine, settings->state_dir, &route->door, error));
-    route->session = (native_session){native_door_service(route->door), NULL, upload_table_new()};
+    route->session =
+        (native_session){native_door_service(route->door), .uploads = upload_table_new()};
     return route->session.uploads ? 0 : cubby_fail_memory(error);
 }
 

@@ -6,7 +6,7 @@
  *
  *   status {check?}                  engine_status(), with {available, reason?, version, instance}.
  *                                    With `check` false, no box is tried and `available` is true
- *   list {door?, tenant?}            {boxes: [DESCRIPTION]}
+ *   list {door?, tenant?}            {boxes: [DESCRIPTION], instance}
  *   open {door, tenant?, name, spec?}  DESCRIPTION. Makes a missing box, and starts no process.
  *                                    The keys of `spec` replace those of a box that is there
  *   find {name}                      DESCRIPTION and `instance`. `name` is an id, a name,

@@ -77,10 +77,35 @@ static int send_item(void *user, const cubby_value *item, cubby_error *error) {
     return rpc_request_send(answer->request, wrapped, answer->wait, error);
 }
 
+/* Gives 1 if the box is another replica's, which has then served the request. */
+static int pass_on(const native_terms *terms, const native_action *action, rpc_request *request,
+                   cubby_value **reply, cubby_error *error) {
+    const cubby_value *data = rpc_request_data(request);
+    cluster_target target = {0};
+    if (action->traits & ACTION_ON_BOX) {
+        target.id = cubby_get_string(data, "box", NULL);
+    } else if (action->run == action_open) {
+        target.key =
+            (box_key){cubby_get_string(data, "door", ""), cubby_get_string(data, "tenant", ""),
+                      cubby_get_string(data, "name", NULL)};
+        target.may_create = true;
+    }
+    bool allowed =
+        !terms->only_door || !target.key.door || strcmp(terms->only_door, target.key.door) == 0;
+    return terms->others && allowed && (target.id || target.key.name)
+               ? mirror_forward(terms->others, &target, request, action->traits & ACTION_STREAMS,
+                                reply, error)
+               : 0;
+}
+
 static int run_request(const native_session *session, rpc_request *request, cubby_value **reply,
                        cubby_error *error) {
     const native_action *action = NULL;
     CUBBY_TRY(native_action_find(rpc_request_action(request), &action, error));
+    int passed = pass_on(&session->terms, action, request, reply, error);
+    if (passed != 0) {
+        return passed < 0 ? passed : 0;
+    }
     int64_t timeout_ms = cubby_get_int(rpc_request_context(request), "timeout_ms", -1);
     answer answer = {request, {CUBBY_NEVER, rpc_request_cancel(request)}};
     if (timeout_ms >= 0 && timeout_ms < INT_MAX) {
@@ -123,10 +148,13 @@ static void await_any(cubby_cancel *first, cubby_cancel *second, cubby_cancel *t
     }
 }
 
-static void serve_take(native_door *door, websocket *socket, const char *only_door,
+static void serve_take(native_door *door, websocket *socket, const native_terms *terms,
                        cubby_cancel *stop) {
-    connection connection = {door, {&door->service, only_door, upload_table_new()}};
-    rpc_options options = {.handler = serve_request, .user = &connection, .carry_codes = true};
+    connection connection = {door, {&door->service, *terms, upload_table_new()}};
+    rpc_options options = {.handler = serve_request,
+                           .user = &connection,
+                           .max_requests = terms->max_calls,
+                           .carry_codes = true};
     rpc *link = NULL;
     if (!connection.session.uploads) {
         websocket_free(socket);
@@ -138,13 +166,13 @@ static void serve_take(native_door *door, websocket *socket, const char *only_do
     upload_table_free(connection.session.uploads);
 }
 
-void native_door_serve_take(native_door *door, websocket *socket, const char *only_door,
+void native_door_serve_take(native_door *door, websocket *socket, const native_terms *terms,
                             cubby_cancel *stop) {
     if (!client_enter(door)) {
         websocket_free(socket);
         return;
     }
-    serve_take(door, socket, only_door, stop);
+    serve_take(door, socket, terms, stop);
     client_leave(door);
 }
 
@@ -167,7 +195,7 @@ static void *serve_guest(void *user) {
     native_door *door = guest->door;
     websocket *socket = NULL;
     if (admit_take(door, guest->fd, &socket) == 0) {
-        serve_take(door, socket, NULL, NULL);
+        serve_take(door, socket, &(native_terms){0}, NULL);
     }
     client_leave(door);
     CUBBY_LOCK(&door->mutex);

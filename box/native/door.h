@@ -3,8 +3,7 @@
 #ifndef BOX_NATIVE_DOOR_H
 #define BOX_NATIVE_DOOR_H
 
-#include "box/engine/engine.h"
-#include "sdk/net/rpc.h"
+#include "box/cluster/mirror.h"
 
 /* Where `cubby serve` mounts it, with the subprotocol RPC_SUBPROTOCOL. */
 #define NATIVE_DOOR_PATH "/cubby/ws"
@@ -23,9 +22,16 @@ void native_door_drain(native_door *door, cubby_wait wait);
  * that they started. Calls to native_door_serve_take() return; make no new one. */
 void native_door_close(native_door *door, cubby_wait wait);
 
-/* Serves an authorised websocket until it ends, or `stop` (which may be NULL) is set. `only_door`
- * is the door whose boxes the token opens, or NULL for all. */
-void native_door_serve_take(native_door *door, websocket *socket, const char *only_door,
+/* What a caller gets. All zeros is the operator, on this engine alone. */
+typedef struct native_terms {
+    const char *only_door;              /* The door whose boxes its token opens. */
+    const cubby_value *network_ceiling; /* With `only_door`: the most that those boxes may reach. */
+    size_t max_calls;
+    mirror *others; /* The way to other replicas' boxes. */
+} native_terms;
+
+/* Serves an authorised websocket until it ends, or `stop` (which may be NULL) is set. */
+void native_door_serve_take(native_door *door, websocket *socket, const native_terms *terms,
                             cubby_cancel *stop);
 
 #endif

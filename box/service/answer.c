@@ -201,8 +201,9 @@ int door_upgrade(door_request *request, const websocket_options *options, websoc
 
 int door_serve_rpc(door_request *request, const rpc_options *options, cubby_error *error) {
     websocket *socket = NULL;
-    CUBBY_TRY(door_upgrade(request, &(websocket_options){.subprotocol = RPC_SUBPROTOCOL}, &socket,
-                           error));
+    websocket_options limits = {.subprotocol = RPC_SUBPROTOCOL,
+                                .max_send_bytes = door_max_reply_bytes(request)};
+    CUBBY_TRY(door_upgrade(request, &limits, &socket, error));
     rpc *link = NULL;
     CUBBY_TRY(rpc_open_take(socket, options, &link, error));
     if (door_await_drain(request, rpc_ended(link))) {

@@ -157,6 +157,7 @@ int door_fetch(door_request *request, replica *other, const char *path, const ch
         {"method", cubby_string("GET")}, {"path", cubby_string(path)},
         {"query", cubby_string(query)}, {"headers", onward_headers(request, false)});
     int status = 0;
+    other = other ?: cluster_own_replica(request->service->context.cluster);
     if (fetch(request, other, head, &status, body, error) < 0) {
         return cubby_fail(error, status == 404 ? CUBBY_NOT_FOUND : CUBBY_UNAVAILABLE,
                           "cannot ask the replica %s: %s", replica_address(other), error->message);

@@ -13,7 +13,7 @@ int door_forward(door_request *request, const cluster_target *target, cubby_erro
 /* The same for a replica that the door has found by itself. */
 int door_forward_to(door_request *request, replica *other, cubby_error *error);
 
-/* Gets `path` from another replica as the client would, and parses the JSON. A 404 is
+/* Gets `path` from a replica (NULL is this one) as the client would, and parses the JSON. A 404 is
  * CUBBY_NOT_FOUND. */
 int door_fetch(door_request *request, replica *other, const char *path, const char *query,
                cubby_value **body, cubby_error *error);

@@ -204,5 +204,5 @@ int tree_move(int parent_fd, const char *name, const tree_target *target, const 
         (void)tree_remove(new_parent_fd, draft, cubby_wait_forever(), NULL);
         return result;
     }
-    return tree_remove(parent_fd, name, wait, error);
+    return target->keeps_original ? 0 : tree_remove(parent_fd, name, wait, error);
 }

@@ -29,7 +29,8 @@ typedef struct tree_target {
     int folder_fd; /* The user must be able to write in it. */
     uid_t uid;     /* Who owns what is made, if this process is root: see engine_box_user(). */
     gid_t gid;
-    int64_t max_bytes; /* More is CUBBY_LIMIT. 0 is no limit. */
+    int64_t max_bytes;   /* More is CUBBY_LIMIT. 0 is no limit. */
+    bool keeps_original; /* For tree_move(), which then only copies. */
 } tree_target;
 
 /* Copies what is in a folder into the target, which must hold none of the same names. Keeps

@@ -138,15 +138,17 @@ static void files_keep_their_bytes_both_ways_up_to_the_limit(void **state) {
         cubby_sha256_hex(digest, sent);
         assert_string_equal(cubby_get_string(file, "sha256", ""), digest);
         CUBBY_AUTO_BUFFER cubby_buffer got = cubby_buffer_init(bytes.max_bytes);
-        assert_int_equal(file_read(rig->spool_fd, cubby_get_string(file, "spool", ""), &got, NULL), 0);
+        assert_int_equal(file_read(rig->spool_fd, cubby_get_string(file, "spool", ""), &got, NULL),
+                         0);
         assert_int_equal(got.size, sent.size);
         assert_int_equal(memcmp(cubby_buffer_text(&got).data, sent.data, sent.size), 0);
         CUBBY_AUTO_VALUE cubby_value *removed =
             call_take(rig, "remove_exported", cubby_value_copy(result));
         assert_null(cubby_get(removed, "warning"));
     }
-    assert_int_equal(try_take(rig, "import", import_data("big.bin", cubby_buffer_text(&bytes)), NULL),
-                     CUBBY_TOO_LARGE);
+    assert_int_equal(
+        try_take(rig, "import", import_data("big.bin", cubby_buffer_text(&bytes)), NULL),
+        CUBBY_TOO_LARGE);
     check_holds(rig->error.message, "big.bin has 10485761 bytes, over the limit of 10485760");
     fixture_expect(rig->box, "ls -A in; rmdir in; ln -s /tmp in", "");
     assert_int_equal(try_take(rig, "import", import_data("a", cubby_text_of("a")), NULL),
@@ -167,10 +169,12 @@ static void one_bad_path_fails_the_whole_export(void **state) {
         {"/workspace/here/good", "\"here\" is a symbolic link"},
         {"/workspace/pipe", "not a regular file"},
     };
-    fixture_expect(rig->box, "echo 1 > good; mkdir d; ln -s good link; ln -s . here; mkfifo pipe", "");
+    fixture_expect(rig->box, "echo 1 > good; mkdir d; ln -s good link; ln -s . here; mkfifo pipe",
+                   "");
     for (size_t i = 0; i < CUBBY_COUNT(rows); i++) {
         CUBBY_AUTO_VALUE cubby_value *result = NULL;
-        cubby_value *paths = CUBBY_ARRAY_OF(cubby_string("/workspace/good"), cubby_string(rows[i][0]));
+        cubby_value *paths =
+            CUBBY_ARRAY_OF(cubby_string("/workspace/good"), cubby_string(rows[i][0]));
         assert_true(export_take(rig, paths, &result) < 0);
         check_holds(rig->error.message, rows[i][1]);
         assert_null(result);
@@ -192,7 +196,8 @@ static void an_export_over_a_limit_gives_its_details(void **state) {
     }
     CUBBY_AUTO_VALUE cubby_value *together = NULL;
     assert_int_equal(export_take(rig, paths, &together), CUBBY_LIMIT);
-    check_members(together, "{'limit_type': 'collection_bytes', 'actual': 52428801, 'remaining': 0}");
+    check_members(together,
+                  "{'limit_type': 'collection_bytes', 'actual': 52428801, 'remaining': 0}");
     assert_int_equal(count_spooled(rig), 0);
 }
 
@@ -200,10 +205,12 @@ static void only_unchanged_files_are_removed_after_an_export(void **state) {
     rig *rig = *state;
     fixture_expect(rig->box, "echo 1 | tee same edited replaced", "1\n");
     CUBBY_AUTO_VALUE cubby_value *result = NULL;
-    cubby_value *paths = check_json("['/workspace/edited', '/workspace/replaced', '/workspace/same']");
+    cubby_value *paths =
+        check_json("['/workspace/edited', '/workspace/replaced', '/workspace/same']");
     assert_int_equal(export_take(rig, paths, &result), 0);
     fixture_expect(rig->box, "echo 2 > edited; echo 1 > new; mv new replaced", "");
-    CUBBY_AUTO_VALUE cubby_value *reply = call_take(rig, "remove_exported", cubby_value_copy(result));
+    CUBBY_AUTO_VALUE cubby_value *reply =
+        call_take(rig, "remove_exported", cubby_value_copy(result));
     check_holds(cubby_get_string(reply, "warning", ""), "/workspace/replaced has changed");
     fixture_expect(rig->box, "ls", "edited\nreplaced\n");
 }
@@ -216,7 +223,8 @@ static void a_process_outlives_its_connection_and_never_runs_twice(void **state)
     join(rig);
     expect(rig, "process_start", start, "{'started': false}");
     expect_failure(rig, "process_write", "{'id': 'p', 'offset': 9}", CUBBY_INVALID, "offset 3");
-    expect(rig, "process_write", "{'id': 'p', 'offset': 0, 'bytes': 'YWJjZA==', 'close': true}", "{}");
+    expect(rig, "process_write", "{'id': 'p', 'offset': 0, 'bytes': 'YWJjZA==', 'close': true}",
+           "{}");
     expect(rig, "process_wait", "{'id': 'p'}", "{'end': 'exited', 'exit_code': 4}");
     for (int i = 0; i < 2; i++) {
         CUBBY_AUTO_VALUE cubby_value *read =
@@ -281,7 +289,7 @@ static void boxes_are_found_by_name_and_their_specs_stay_hidden(void **state) {
 }
 
 static int run_limited(rig *rig, const char *name, const char *json, cubby_value **reply) {
-    native_session session = {native_door_service(rig->door), "mcp"};
+    native_session session = {native_door_service(rig->door), {"mcp"}};
     CUBBY_AUTO_VALUE cubby_value *data = check_json(json);
     cubby_object_set_take(data, "box", cubby_string(box_id(rig->box)));
     cubby_object_set_take(data, "name", cubby_string(box_id(rig->box)));
