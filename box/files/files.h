@@ -44,6 +44,13 @@ int files_stat(files *files, const char *path, cubby_wait wait, file_info *info,
 int files_list(files *files, const char *path, cubby_wait wait, cubby_value **listing,
                cubby_error *error);
 
+/* The same, after the first `skip` names. */
+int files_list_from(files *files, const char *path, size_t skip, cubby_wait wait,
+                    cubby_value **listing, cubby_error *error);
+
+int files_set_mode(files *files, const char *path, int64_t mode, cubby_wait wait,
+                   cubby_error *error);
+
 /* Makes a folder and its missing parents. One that is there is fine. */
 int files_make_folder(files *files, const char *path, cubby_wait wait, cubby_error *error);
 
@@ -59,10 +66,29 @@ typedef struct files_lines {
 int files_read_lines(files *files, const files_lines *request, cubby_wait wait, cubby_value **page,
                      cubby_error *error);
 
-/* Replaces the one place where `old_text` stands, in a file of at most 16 MiB. Line endings match
- * in either style, and the new text takes the style of what it replaces. */
-int files_edit(files *files, const char *path, cubby_text old_text, cubby_text new_text,
-               cubby_wait wait, cubby_error *error);
+/* A change to a file of at most 16 MiB. Line endings match in either style, and new text takes the
+ * style of what it replaces. Without `old_text`, a missing file is made. */
+typedef struct files_change {
+    const char *path;
+    cubby_text new_text;
+
+    /* What it replaces: the one place where `old_text` stands, in the lines if they are given; else
+     * the lines; else, with `whole`, the file, of any size and byte for byte. */
+    cubby_text old_text;
+    int64_t start_line; /* From 1; -1 is after the last, and 0 is no range. */
+    int64_t end_line;   /* Included; -1 is the last, and `start_line` - 1 inserts. */
+    bool whole;
+
+    bool lint; /* It is not applied if it adds a syntax error. */
+} files_change;
+
+/* Gives {applied, undoable, diff, syntax_error?}. */
+int files_apply(files *files, const files_change *change, cubby_wait wait, cubby_value **outcome,
+                cubby_error *error);
+
+/* Takes back a file's last change, if nothing else has changed it since. Gives {removed, diff}. */
+int files_undo(files *files, const char *path, cubby_wait wait, cubby_value **outcome,
+               cubby_error *error);
 
 typedef struct files_search {
     const char *path;
@@ -117,6 +143,7 @@ typedef struct files_target {
     bool append;
     bool no_links;
     int64_t mode; /* 0 keeps a file's mode, and makes a new one 0644. */
+    bool unsynced; /* For one of many, whose original is kept. */
 } files_target;
 
 /* An upload shows only once it is finished, whole. A failure abandons it. */

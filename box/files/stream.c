@@ -28,6 +28,12 @@ int files_make_folder(files *files, const char *path, cubby_wait wait, cubby_err
     return files_ask_take(files, "make_folder", path, NULL, wait, NULL, error);
 }
 
+int files_set_mode(files *files, const char *path, int64_t mode, cubby_wait wait,
+                   cubby_error *error) {
+    return files_ask_take(files, "set_mode", path, CUBBY_OBJECT_OF({"mode", cubby_int(mode)}), wait,
+                          NULL, error);
+}
+
 int files_select(files *files, const files_source *source, cubby_wait wait, file_info *info,
                  cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *reply = NULL;
@@ -94,7 +100,7 @@ int files_upload_begin(files *files, const files_target *target, cubby_wait wait
     return files_ask_take(files, "upload_begin", target->path,
                           CUBBY_OBJECT_OF({"append", cubby_bool(target->append)},
                                           {"no_links", cubby_bool(target->no_links)},
-                                          {"mode", cubby_int(target->mode)}),
+                                          {"mode", cubby_int(target->mode)}, {"unsynced", cubby_bool(target->unsynced)}),
                           wait, NULL, error);
 }
 

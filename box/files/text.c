@@ -37,9 +37,14 @@ static bool is_entry_name(cubby_text name) {
 
 int files_list(files *files, const char *path, cubby_wait wait, cubby_value **listing,
                cubby_error *error) {
+    return files_list_from(files, path, 0, wait, listing, error);
+}
+
+int files_list_from(files *files, const char *path, size_t skip, cubby_wait wait,
+                    cubby_value **listing, cubby_error *error) {
     static const char *const types[] = {"file", "folder", "link", NULL};
     CUBBY_AUTO_VALUE cubby_value *reply = NULL;
-    CUBBY_TRY(files_ask_take(files, "list", path, NULL, wait, &reply, error));
+    CUBBY_TRY(files_ask_take(files, "list", path, CUBBY_OBJECT_OF({"skip", cubby_int((int64_t)skip)}), wait, &reply, error));
     const cubby_value *given = cubby_get(reply, "entries");
     CUBBY_AUTO_VALUE cubby_value *entries = cubby_array();
     for (size_t i = 0; i < cubby_count(given); i++) {
@@ -87,12 +92,34 @@ static cubby_value *exact(cubby_text text) {
     return cubby_bytes(text.data, text.size);
 }
 
-int files_edit(files *files, const char *path, cubby_text old_text, cubby_text new_text,
-               cubby_wait wait, cubby_error *error) {
-    return files_ask_take(
-        files, "edit", path,
-        CUBBY_OBJECT_OF({"old_text", exact(old_text)}, {"new_text", exact(new_text)}), wait, NULL,
-        error);
+static cubby_value *report_of(const cubby_value *reply, const char *key) {
+    cubby_text text = cubby_text_head_bytes(cubby_get_text(reply, key), FILE_WIRE_MAX_DIFF_BYTES);
+    return cubby_get(reply, key) ? cubby_string_text(text) : NULL;
+}
+
+int files_apply(files *files, const files_change *change, cubby_wait wait, cubby_value **outcome,
+                cubby_error *error) {
+    cubby_value *request = CUBBY_OBJECT_OF(
+        {"old_text", change->old_text.size ? exact(change->old_text) : NULL},
+        {"new_text", exact(change->new_text)}, {"start_line", cubby_int(change->start_line)},
+        {"end_line", cubby_int(change->end_line)}, {"whole", cubby_bool(change->whole)},
+        {"lint", cubby_bool(change->lint)});
+    CUBBY_AUTO_VALUE cubby_value *reply = NULL;
+    CUBBY_TRY(files_ask_take(files, "change", change->path, request, wait, &reply, error));
+    *outcome = CUBBY_OBJECT_OF({"applied", cubby_bool(cubby_get_bool(reply, "applied", false))},
+                               {"undoable", cubby_bool(cubby_get_bool(reply, "undoable", false))},
+                               {"diff", report_of(reply, "diff")},
+                               {"syntax_error", report_of(reply, "syntax_error")});
+    return 0;
+}
+
+int files_undo(files *files, const char *path, cubby_wait wait, cubby_value **outcome,
+               cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *reply = NULL;
+    CUBBY_TRY(files_ask_take(files, "undo", path, NULL, wait, &reply, error));
+    *outcome = CUBBY_OBJECT_OF({"removed", cubby_bool(cubby_get_bool(reply, "removed", false))},
+                               {"diff", report_of(reply, "diff")});
+    return 0;
 }
 
 static cubby_value *glob_match(const cubby_value *given) {

@@ -78,7 +78,8 @@ static int check_names(const tool_parameter *parameters, const cubby_value *give
 static int check_integer(const tool_parameter *parameter, const cubby_value *value,
                          cubby_value **checked, cubby_error *error) {
     const char *digits = cubby_as_string(value, "");
-    bool spelled = *digits && digits[strspn(digits, "0123456789")] == '\0';
+    const char *first = digits + (*digits == '-');
+    bool spelled = *first && first[strspn(first, "0123456789")] == '\0';
     double number = spelled ? strtod(digits, NULL) : cubby_as_float(value, NAN);
     if (number != floor(number) || number < (double)parameter->minimum) {
         return cubby_fail(error, CUBBY_INVALID, "\"%s\" must be an integer of at least %lld",

@@ -1,7 +1,37 @@
 /* The frame around a file tool's job. */
 #include "box/tools/file_tool.h"
 
+#include "box/workbench/shell.h"
+
+#include <string.h>
+
 #define MAX_JOB_MS 60000
+
+cubby_value *file_tool_path(const char *directory, const char *path) {
+    if (*path == '/') {
+        return cubby_string(path);
+    }
+    while (*path == '.' && (path[1] == '/' || path[1] == '\0')) {
+        path += 1 + strspn(path + 1, "/");
+    }
+    bool joined = *path && !cubby_text_ends_with(cubby_text_of(directory), "/");
+    return cubby_string_printf("%s%s%s", directory, joined ? "/" : "", path);
+}
+
+int file_tool_lines(const file_call *call, int64_t *start_line, int64_t *end_line,
+                    cubby_error *error) {
+    *start_line = cubby_get_int(call->arguments, "start_line", 0);
+    *end_line = cubby_get_int(call->arguments, "end_line", -1);
+
+    /* Models often fill an optional number with 0 instead of leaving it out. */
+    if (*start_line == 0 && *end_line > 0) {
+        return cubby_fail(error, CUBBY_INVALID, "end_line needs a start_line, counting from 1");
+    }
+    if (*end_line >= 0 && *end_line < *start_line - 1) {
+        return cubby_fail(error, CUBBY_INVALID, "end_line is before start_line");
+    }
+    return 0;
+}
 
 int file_tool_run(file_tool_job *job, box *box, const cubby_value *arguments, cubby_wait wait,
                   cubby_value **result, cubby_error *error) {
@@ -9,8 +39,12 @@ int file_tool_run(file_tool_job *job, box *box, const cubby_value *arguments, cu
     AUTO_FILES files *files = NULL;
     CUBBY_TRY(files_open(box, wait, &files, error));
     CUBBY_AUTO_VALUE cubby_value *findings = CUBBY_OBJECT_OF({"ok", cubby_bool(true)});
+    CUBBY_AUTO_VALUE cubby_value *directory = shell_directory(box);
+    CUBBY_AUTO_VALUE cubby_value *path =
+        file_tool_path(cubby_as_text(directory).data, cubby_get_string(arguments, "path", ""));
+    file_call call = {box, files, arguments, cubby_as_text(path).data, wait, findings};
     cubby_error trouble;
-    int code = job(files, arguments, wait, findings, &trouble);
+    int code = job(&call, &trouble);
     if (code < 0 && !files_refused(code)) {
         return cubby_fail(error, code, "%s", trouble.message);
     }

@@ -1,4 +1,4 @@
-/* What the five file tools share. */
+/* What the file tools share. */
 #ifndef BOX_TOOLS_FILE_TOOL_H
 #define BOX_TOOLS_FILE_TOOL_H
 
@@ -7,13 +7,29 @@
 
 #define FILE_TOOL_MAX_BYTES ((int64_t)50 << 10)
 
-/* Adds its findings to `result`, which starts as {ok: true}. */
-typedef int file_tool_job(files *files, const cubby_value *arguments, cubby_wait wait,
-                          cubby_value *result, cubby_error *error);
+typedef struct file_call {
+    box *box;
+    files *files;
+    const cubby_value *arguments;
+    const char *path; /* That argument, made absolute from the shell's directory. */
+    cubby_wait wait;
+    cubby_value *result; /* Starts as {ok: true}, and takes the findings. */
+} file_call;
+
+typedef int file_tool_job(const file_call *call, cubby_error *error);
 
 /* Runs a job on a file service of its own, and turns a refusal into {ok: false, error}. */
 int file_tool_run(file_tool_job *job, box *box, const cubby_value *arguments, cubby_wait wait,
                   cubby_value **result, cubby_error *error);
+
+/* `path` as a string, from `directory` if it is relative. */
+cubby_value *file_tool_path(const char *directory, const char *path);
+
+/* Every tool counts lines from 1 and includes the last. Gives 0 and -1 for those left out. */
+#define LINE_PARAMETER(name, description) \
+    { name, CUBBY_INT, description, .default_number = -2, .minimum = -1 }
+int file_tool_lines(const file_call *call, int64_t *start_line, int64_t *end_line,
+                    cubby_error *error);
 
 /* Sets `truncated` and `truncated_by`, from a reason or NULL. */
 void file_tool_set_truncation(cubby_value *result, const char *reason);

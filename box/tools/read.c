@@ -3,10 +3,9 @@
 
 #include <cubby/encoding.h>
 
-static int read_folder(files *files, const char *path, cubby_wait wait, cubby_value *result,
-                       cubby_error *error) {
+static int read_folder(const file_call *call, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *listing = NULL;
-    CUBBY_TRY(files_list(files, path, wait, &listing, error));
+    CUBBY_TRY(files_list(call->files, call->path, call->wait, &listing, error));
     const cubby_value *entries = cubby_get(listing, "entries");
     int64_t total = cubby_get_int(listing, "total", 0);
     const char *cut = total > (int64_t)cubby_count(entries) ? "entries" : NULL;
@@ -20,22 +19,21 @@ static int read_folder(files *files, const char *path, cubby_wait wait, cubby_va
         cubby_buffer_append(&names, "\n", i > 0);
         cubby_buffer_append_text(&names, name);
     }
-    cubby_object_set_take(result, "is_directory", cubby_bool(true));
-    cubby_object_set_take(result, "total", cubby_int(total));
-    file_tool_set_truncation(result, cut);
-    cubby_object_set_take(result, "content", cubby_string_take(&names));
+    cubby_object_set_take(call->result, "is_directory", cubby_bool(true));
+    cubby_object_set_take(call->result, "total", cubby_int(total));
+    file_tool_set_truncation(call->result, cut);
+    cubby_object_set_take(call->result, "content", cubby_string_take(&names));
     return 0;
 }
 
-static int read_base64(files *files, const cubby_value *arguments, cubby_wait wait,
-                       cubby_value *result, cubby_error *error) {
-    int64_t offset = cubby_get_int(arguments, "byte_offset", 0);
-    size_t max_bytes = (size_t)cubby_get_int(arguments, "max_bytes", 0);
-    files_source source = {cubby_get_string(arguments, "path", "")};
+static int read_base64(const file_call *call, cubby_error *error) {
+    int64_t offset = cubby_get_int(call->arguments, "byte_offset", 0);
+    size_t max_bytes = (size_t)cubby_get_int(call->arguments, "max_bytes", 0);
+    files_source source = {call->path};
     file_info info;
     CUBBY_AUTO_BUFFER cubby_buffer bytes = cubby_buffer_init(max_bytes + 1);
-    CUBBY_TRY(files_select(files, &source, wait, &info, error));
-    CUBBY_TRY(files_read(files, offset, max_bytes + 1, &bytes, wait, error));
+    CUBBY_TRY(files_select(call->files, &source, call->wait, &info, error));
+    CUBBY_TRY(files_read(call->files, offset, max_bytes + 1, &bytes, call->wait, error));
     bool more = bytes.size > max_bytes;
     int64_t length = (int64_t)(more ? max_bytes : bytes.size);
     CUBBY_AUTO_BUFFER cubby_buffer content = cubby_buffer_init(2 * max_bytes + 8);
@@ -46,7 +44,7 @@ static int read_base64(files *files, const cubby_value *arguments, cubby_wait wa
         {"has_more", cubby_bool(more)},
         {"next_byte_offset", more ? cubby_int(offset + length) : cubby_null()},
         {"max_bytes", cubby_int((int64_t)max_bytes)}, {"content", cubby_string_take(&content)});
-    cubby_object_merge(result, findings);
+    cubby_object_merge(call->result, findings);
     return 0;
 }
 
@@ -62,15 +60,24 @@ static cubby_value *notice_of(cubby_text content, bool stuck) {
     return NULL;
 }
 
-static int read_text(files *files, const cubby_value *arguments, cubby_wait wait,
-                     cubby_value *result, cubby_error *error) {
+static int read_text(const file_call *call, cubby_error *error) {
     files_lines request = {
-        cubby_get_string(arguments, "path", ""), cubby_get_int(arguments, "offset", 1),
-        cubby_get_int(arguments, "limit", 0), cubby_get_int(arguments, "max_bytes", 0)};
+        call->path, cubby_get_int(call->arguments, "offset", 1),
+        cubby_get_int(call->arguments, "limit", 0), cubby_get_int(call->arguments, "max_bytes", 0)};
+    int64_t start_line = 0;
+    int64_t end_line = 0;
+    CUBBY_TRY(file_tool_lines(call, &start_line, &end_line, error));
+    if (start_line < 0) {
+        return cubby_fail(error, CUBBY_INVALID, "start_line counts from 1");
+    }
+    request.first_line = start_line > 0 ? start_line : request.first_line;
+    bool range_fits = end_line > 0 && end_line - start_line < request.max_lines;
+    request.max_lines = range_fits ? end_line - start_line + 1 : request.max_lines;
     CUBBY_AUTO_VALUE cubby_value *page = NULL;
-    CUBBY_TRY(files_read_lines(files, &request, wait, &page, error));
+    CUBBY_TRY(files_read_lines(call->files, &request, call->wait, &page, error));
     const char *cut = cubby_get_string(page, "truncated_by", NULL);
     int64_t next = request.first_line + cubby_get_int(page, "lines", 0);
+    cut = range_fits && next > end_line ? NULL : cut;
     cubby_text content = cubby_get_text(page, "content");
     CUBBY_AUTO_BUFFER cubby_buffer repaired = cubby_buffer_init(3 * FILE_TOOL_MAX_BYTES);
     cubby_buffer_append_utf8(&repaired, content);
@@ -80,21 +87,20 @@ static int read_text(files *files, const cubby_value *arguments, cubby_wait wait
         {"max_lines", cubby_int(request.max_lines)}, {"max_bytes", cubby_int(request.max_bytes)},
         {"notice", notice_of(content, cut && next == request.first_line)},
         {"content", cubby_string_take(&repaired)});
-    file_tool_set_truncation(result, cut);
-    cubby_object_merge(result, findings);
+    file_tool_set_truncation(call->result, cut);
+    cubby_object_merge(call->result, findings);
     return 0;
 }
 
-static int read_path(files *files, const cubby_value *arguments, cubby_wait wait,
-                     cubby_value *result, cubby_error *error) {
-    const char *path = cubby_get_string(arguments, "path", "");
+static int read_path(const file_call *call, cubby_error *error) {
     file_info info;
-    CUBBY_TRY(files_stat(files, path, wait, &info, error));
+    CUBBY_TRY(files_stat(call->files, call->path, call->wait, &info, error));
+    cubby_object_set_take(call->result, "path", cubby_string(call->path));
     if (info.is_folder) {
-        return read_folder(files, path, wait, result, error);
+        return read_folder(call, error);
     }
-    bool base64 = cubby_text_equals(cubby_get_text(arguments, "encoding"), "base64");
-    return (base64 ? read_base64 : read_text)(files, arguments, wait, result, error);
+    bool base64 = cubby_text_equals(cubby_get_text(call->arguments, "encoding"), "base64");
+    return (base64 ? read_base64 : read_text)(call, error);
 }
 
 static int run_read(box *box, const cubby_value *arguments, cubby_wait wait, cubby_value **result,
@@ -119,6 +125,8 @@ const tool read_tool = {
             {"encoding", CUBBY_STRING, "Use base64 for a binary file.",
              .choices = (const char *const[]){"text", "base64", NULL}, .default_string = "text"},
             {"byte_offset", CUBBY_INT, "With base64, the first byte to give, counting from 0."},
+            LINE_PARAMETER("start_line", "In place of offset: the first line of a range."),
+            LINE_PARAMETER("end_line", "The last line of that range."),
             {0},
         },
     .run = run_read,

@@ -22,10 +22,9 @@ static void take_absolute_glob(files_search *search, cubby_buffer *folder) {
     search->anchored = true;
 }
 
-static int find_names(files *files, const cubby_value *arguments, cubby_wait wait,
-                      cubby_value *result, cubby_error *error) {
-    files_search search = {.path = cubby_get_string(arguments, "path", ""),
-                           .glob = cubby_get_string(arguments, "pattern", ""),
+static int find_names(const file_call *call, cubby_error *error) {
+    files_search search = {.path = call->path,
+                           .glob = cubby_get_string(call->arguments, "pattern", ""),
                            .skip_clutter = true,
                            .max_matches = GLOB_MAX_MATCHES,
                            .max_bytes = FILE_TOOL_MAX_BYTES,
@@ -35,19 +34,19 @@ static int find_names(files *files, const cubby_value *arguments, cubby_wait wai
         take_absolute_glob(&search, &folder);
     }
     CUBBY_AUTO_VALUE cubby_value *found = NULL;
-    CUBBY_TRY(files_glob(files, &search, wait, &found, error));
+    CUBBY_TRY(files_glob(call->files, &search, call->wait, &found, error));
     const cubby_value *matches = cubby_get(found, "matches");
     cubby_value *paths = cubby_array();
     CUBBY_AUTO_BUFFER cubby_buffer preview = cubby_buffer_init(3 * FILE_TOOL_MAX_BYTES);
     for (size_t i = 0; i < cubby_count(matches); i++) {
         const cubby_value *path = cubby_get(cubby_at(matches, i), "path");
-        cubby_array_push_take(paths, cubby_value_ref(path));
+        cubby_array_push_take(paths, cubby_value_ref(call->path));
         if (preview.size < TOOL_PREVIEW_CHARS) {
-            cubby_buffer_printf(&preview, "%s%s", i ? "\n" : "", cubby_as_text(path).data);
+            cubby_buffer_printf(&preview, "%s%s", i ? "\n" : "", cubby_as_text(call->path).data);
         }
     }
-    set_findings(result, found, paths);
-    cubby_object_set_take(result, "preview", cubby_string_take(&preview));
+    set_findings(call->result, found, paths);
+    cubby_object_set_take(call->result, "preview", cubby_string_take(&preview));
     return 0;
 }
 
@@ -70,17 +69,16 @@ const tool glob_tool = {
     .run = run_glob,
 };
 
-static int find_lines(files *files, const cubby_value *arguments, cubby_wait wait,
-                      cubby_value *result, cubby_error *error) {
-    files_search search = {.path = cubby_get_string(arguments, "path", ""),
-                           .glob = cubby_get_string(arguments, "include", NULL),
+static int find_lines(const file_call *call, cubby_error *error) {
+    files_search search = {.path = call->path,
+                           .glob = cubby_get_string(call->arguments, "include", NULL),
                            .skip_clutter = true,
                            .max_matches = GREP_MAX_MATCHES,
                            .max_bytes = FILE_TOOL_MAX_BYTES,
-                           .pattern = cubby_get_text(arguments, "pattern"),
+                           .pattern = cubby_get_text(call->arguments, "pattern"),
                            .max_line_chars = GREP_MAX_LINE_CHARS};
     CUBBY_AUTO_VALUE cubby_value *found = NULL;
-    CUBBY_TRY(files_grep(files, &search, wait, &found, error));
+    CUBBY_TRY(files_grep(call->files, &search, call->wait, &found, error));
     const cubby_value *matches = cubby_get(found, "matches");
     cubby_value *lines = cubby_array();
     for (size_t i = 0; i < cubby_count(matches); i++) {
@@ -93,10 +91,10 @@ static int find_lines(files *files, const cubby_value *arguments, cubby_wait wai
     int64_t skipped = cubby_get_int(found, "binary_files", 0);
     if (skipped > 0) {
         cubby_object_set_take(
-            result, "notice",
+            call->result, "notice",
             cubby_string_printf("Binary or UTF-16 files not searched: %lld.", (long long)skipped));
     }
-    set_findings(result, found, lines);
+    set_findings(call->result, found, lines);
     return 0;
 }
 

@@ -1,6 +1,7 @@
 /* The table of tools. */
 #include "box/browser/browser.h"
 #include "box/tools/arguments.h"
+#include "box/tools/dispatch.h"
 #include "box/tools/table.h"
 #include "box/workbench/python.h"
 #include "box/workbench/shell.h"
@@ -10,8 +11,8 @@
 #include <string.h>
 
 static const tool *const tools[] = {
-    &exec_tool, &read_tool,  &write_tool,  &edit_tool,    &glob_tool,
-    &grep_tool, &shell_tool, &python_tool, &browser_tool,
+    &exec_tool, &read_tool, &write_tool, &edit_tool, &glob_tool, &grep_tool, &list_files_tool,
+    &undo_edit_tool, &shell_tool, &python_tool, &browser_tool, &copy_to_tool, &copy_from_tool,
 };
 
 /* Boxes see the host's /usr. */
@@ -27,6 +28,10 @@ static bool is_offered(const tool *tool) {
     return !tool->program;
 }
 
+tool_risk tool_risk_of(const tool *tool) {
+    return !tool->changes ? TOOL_RISK_LOW : tool->only_files ? TOOL_RISK_MEDIUM : TOOL_RISK_HIGH;
+}
+
 cubby_value *tools_describe(void) {
     cubby_value *list = cubby_array();
     for (size_t i = 0; i < CUBBY_COUNT(tools); i++) {
@@ -36,14 +41,14 @@ cubby_value *tools_describe(void) {
                 list, CUBBY_OBJECT_OF({"name", cubby_string(tool->name)},
                                       {"description", cubby_string(tool->description)},
                                       {"parameters", arguments_schema(tool->parameters)},
-                                      {"changes", cubby_bool(tool->changes)}));
+                                      {"changes", cubby_bool(tool->changes)}, {"risk", cubby_int(tool_risk_of(tool))}));
         }
     }
     return list;
 }
 
-int tools_call(box *box, const char *name, const cubby_value *arguments, cubby_wait wait,
-               cubby_value **result, cubby_error *error) {
+int tools_find(const char *name, const cubby_value *arguments, const tool **found,
+               cubby_value **checked, cubby_error *error) {
     for (size_t i = 0; i < CUBBY_COUNT(tools); i++) {
         const tool *tool = tools[i];
         if (strcmp(tool->name, name) != 0) {
@@ -53,13 +58,22 @@ int tools_call(box *box, const char *name, const cubby_value *arguments, cubby_w
             return cubby_fail(error, CUBBY_NOT_FOUND,
                               "the tool %s needs %s, which is not installed", name, tool->program);
         }
-        CUBBY_AUTO_VALUE cubby_value *checked = NULL;
         cubby_error mistake;
-        if (arguments_check(tool->parameters, arguments, &checked, &mistake) < 0) {
+        if (arguments_check(tool->parameters, arguments, checked, &mistake) < 0) {
             return cubby_fail(error, mistake.code, "%s: %s", name, mistake.message);
         }
-        CUBBY_TRY(cubby_wait_check(wait, name, error));
-        return tool->run(box, checked, wait, result, error);
+        *found = tool;
+        return 0;
     }
     return cubby_fail(error, CUBBY_NOT_FOUND, "there is no tool named \"%s\"", name);
+}
+
+int tools_call(box *box, const char *name, const cubby_value *arguments, cubby_wait wait,
+               cubby_value **result, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *action =
+        CUBBY_OBJECT_OF({"tool", cubby_string(name)}, {"arguments", cubby_value_ref(arguments)});
+    CUBBY_AUTO_VALUE cubby_value *observation = dispatch_action(box, action, NULL, wait);
+    CUBBY_TRY(observation_check(observation, error));
+    *result = cubby_value_ref(cubby_get(observation, "result"));
+    return 0;
 }

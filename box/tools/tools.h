@@ -24,6 +24,8 @@ typedef struct tool {
     const char *description;
     const tool_parameter *parameters;
     bool changes;        /* It can change the box or what is in it. */
+    bool only_files;     /* What it changes is only the files that it is told to. */
+    const struct session_kind *session; /* The lasting program that it uses, or NULL. */
     const char *program; /* If not NULL, it is offered only where boxes have this program. */
 
     /* `arguments` have been checked and hold the defaults. Trouble that the model can act on is a
@@ -32,7 +34,20 @@ typedef struct tool {
                cubby_error *error);
 } tool;
 
-/* The tools on offer: [{name, description, parameters (a JSON schema), changes}]. */
+typedef enum tool_risk {
+    TOOL_RISK_UNKNOWN = -1,
+    TOOL_RISK_LOW,    /* It changes nothing. */
+    TOOL_RISK_MEDIUM, /* It changes the files that it names. */
+    TOOL_RISK_HIGH,   /* It can do whatever the box can. */
+} tool_risk;
+
+tool_risk tool_risk_of(const tool *tool);
+
+/* Gives a tool that is on offer, and its arguments checked; fails as tools_call() does. */
+int tools_find(const char *name, const cubby_value *arguments, const tool **found,
+               cubby_value **checked, cubby_error *error);
+
+/* The tools on offer: [{name, description, parameters (a JSON schema), changes, risk}]. */
 cubby_value *tools_describe(void);
 
 /* CUBBY_NOT_FOUND for an unknown tool and CUBBY_INVALID for bad arguments, which may be NULL.

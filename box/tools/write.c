@@ -1,22 +1,57 @@
-/* The `write` and `edit` tools. */
+/* The `write`, `edit` and `undo_edit` tools. */
 #include "box/tools/file_tool.h"
+#include "box/workbench/variables.h"
 
 #include <cubby/encoding.h>
 
-static int write_file(files *files, const cubby_value *arguments, cubby_wait wait,
-                      cubby_value *result, cubby_error *error) {
-    cubby_text content = cubby_get_text(arguments, "content");
+static int change_file(const file_call *call, files_change *change, cubby_error *error) {
+    CUBBY_TRY(file_tool_lines(call, &change->start_line, &change->end_line, error));
+    if (change->start_line > 0 && !cubby_get(call->arguments, "end_line")) {
+        return cubby_fail(error, CUBBY_INVALID,
+                          "give end_line too: the last line to replace, -1 for the file's end, or "
+                          "start_line - 1 to insert");
+    }
+    change->path = call->path;
+    change->whole &= change->start_line == 0;
+    change->lint = variables_want_lint(call->box);
+    CUBBY_AUTO_VALUE cubby_value *outcome = NULL;
+    CUBBY_TRY(files_apply(call->files, change, call->wait, &outcome, error));
+    const char *mistake = cubby_get_string(outcome, "syntax_error", NULL);
+    bool applied = cubby_get_bool(outcome, "applied", false);
+    cubby_value *notice = NULL;
+    if (applied && mistake) {
+        notice = cubby_string_printf("The file still has a syntax error: %s", mistake);
+    } else if (applied && !cubby_get_bool(outcome, "undoable", false)) {
+        notice = cubby_string("The old contents could not be kept, so this cannot be undone.");
+    }
+    CUBBY_AUTO_VALUE cubby_value *findings = CUBBY_OBJECT_OF(
+        {"ok", cubby_bool(applied)}, {"path", cubby_string(call->path)}, {"notice", notice},
+        {"error", applied ? NULL
+                          : cubby_string_printf("The change was not applied, since it adds a "
+                                                "syntax error: %s",
+                                                mistake ? mistake : "")},
+        {"diff", change->whole ? NULL : cubby_value_ref(cubby_get(outcome, "diff"))});
+    cubby_object_merge(call->result, findings);
+    return 0;
+}
+
+static int write_file(const file_call *call, cubby_error *error) {
+    cubby_text content = cubby_get_text(call->arguments, "content");
     CUBBY_AUTO_BUFFER cubby_buffer decoded = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
-    if (cubby_text_equals(cubby_get_text(arguments, "encoding"), "base64")) {
+    if (cubby_text_equals(cubby_get_text(call->arguments, "encoding"), "base64")) {
         if (cubby_base64_decode(&decoded, content, error) < 0) {
             return cubby_error_prefix(error, "invalid base64 content");
         }
         content = cubby_buffer_text(&decoded);
     }
-    files_target target = {cubby_get_string(arguments, "path", ""),
-                           cubby_text_equals(cubby_get_text(arguments, "mode"), "append")};
-    cubby_object_set_take(result, "path", cubby_string(target.path));
-    return files_write(files, &target, content, wait, error);
+    if (!cubby_text_equals(cubby_get_text(call->arguments, "mode"), "append")) {
+        return change_file(call, &(files_change){.new_text = content, .whole = true}, error);
+    }
+    if (cubby_get_int(call->arguments, "start_line", 0) > 0) {
+        return cubby_fail(error, CUBBY_INVALID, "a range of lines cannot go with mode append");
+    }
+    cubby_object_set_take(call->result, "path", cubby_string(call->path));
+    return files_write(call->files, &(files_target){call->path, true}, content, call->wait, error);
 }
 
 static int run_write(box *box, const cubby_value *arguments, cubby_wait wait, cubby_value **result,
@@ -24,10 +59,13 @@ static int run_write(box *box, const cubby_value *arguments, cubby_wait wait, cu
     return file_tool_run(write_file, box, arguments, wait, result, error);
 }
 
+#define START_LINE_HELP "The first line to replace, counting from 1. -1 adds to the end."
+#define END_LINE_HELP "The last line to replace. -1 is the file's last; start_line - 1 inserts."
+
 const tool write_tool = {
     .name = "write",
-    .description = "Make a file, replace its contents or add to its end. Missing directories are "
-                   "made, and an existing file keeps its permissions.",
+    .description = "Make a file, replace its contents or some of its lines, or add to its end. "
+                   "Missing directories are made, and an existing file keeps its permissions.",
     .parameters =
         (const tool_parameter[]){
             {"path", CUBBY_STRING, "The file, such as /workspace/report.md.", .required = true},
@@ -37,18 +75,19 @@ const tool write_tool = {
             {"mode", CUBBY_STRING, "Whether to replace the contents or add to them.",
              .choices = (const char *const[]){"overwrite", "append", NULL},
              .default_string = "overwrite"},
+            LINE_PARAMETER("start_line", START_LINE_HELP),
+            LINE_PARAMETER("end_line", END_LINE_HELP),
             {0},
         },
     .changes = true,
+    .only_files = true,
     .run = run_write,
 };
 
-static int edit_file(files *files, const cubby_value *arguments, cubby_wait wait,
-                     cubby_value *result, cubby_error *error) {
-    const char *path = cubby_get_string(arguments, "path", "");
-    cubby_object_set_take(result, "path", cubby_string(path));
-    return files_edit(files, path, cubby_get_text(arguments, "old_string"),
-                      cubby_get_text(arguments, "new_string"), wait, error);
+static int edit_file(const file_call *call, cubby_error *error) {
+    files_change change = {.old_text = cubby_get_text(call->arguments, "old_string"),
+                           .new_text = cubby_get_text(call->arguments, "new_string")};
+    return change_file(call, &change, error);
 }
 
 static int run_edit(box *box, const cubby_value *arguments, cubby_wait wait, cubby_value **result,
@@ -58,17 +97,45 @@ static int run_edit(box *box, const cubby_value *arguments, cubby_wait wait, cub
 
 const tool edit_tool = {
     .name = "edit",
-    .description = "Replace one piece of text in a file, and leave the rest as it is. The file's "
-                   "style of line endings is kept.",
+    .description = "Replace one piece of text, or a range of lines, in a file, and get the diff. "
+                   "The rest stays as it is, and the file's style of line endings is kept.",
     .parameters =
         (const tool_parameter[]){
             {"path", CUBBY_STRING, "The file to change.", .required = true},
-            {"old_string", CUBBY_STRING, "The text to replace. It must occur exactly once.",
-             .required = true, .any_text = true},
+            {"old_string", CUBBY_STRING,
+             "The text to replace. It must occur exactly once in the file, or in the range. Leave "
+             "it out to replace the whole range.",
+             .any_text = true},
             {"new_string", CUBBY_STRING, "What takes its place.", .required = true,
              .any_text = true},
+            LINE_PARAMETER("start_line", START_LINE_HELP),
+            LINE_PARAMETER("end_line", END_LINE_HELP),
             {0},
         },
     .changes = true,
+    .only_files = true,
     .run = run_edit,
+};
+
+static int undo_change(const file_call *call, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *outcome = NULL;
+    CUBBY_TRY(files_undo(call->files, call->path, call->wait, &outcome, error));
+    cubby_object_set_take(call->result, "path", cubby_string(call->path));
+    cubby_object_merge(call->result, outcome);
+    return 0;
+}
+
+static int run_undo(box *box, const cubby_value *arguments, cubby_wait wait, cubby_value **result,
+                    cubby_error *error) {
+    return file_tool_run(undo_change, box, arguments, wait, result, error);
+}
+
+const tool undo_edit_tool = {
+    .name = "undo_edit",
+    .description = "Take back the last edit or write of a file. Call it again to go further back.",
+    .parameters = (const tool_parameter[]){{"path", CUBBY_STRING, "The file.", .required = true},
+                                           {0}},
+    .changes = true,
+    .only_files = true,
+    .run = run_undo,
 };

@@ -80,7 +80,11 @@ def start_shell(editor_source: str) -> Shell:
 
 
 def prepare(request: dict[str, Any]) -> None:
-    os.environ.update(request["variables"])
+    for name, text in request["variables"].items():
+        if text is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = text
     if "directory" in request:
         try:
             os.chdir(request["directory"])

@@ -132,6 +132,7 @@ const tool python_tool = {
             {0},
         },
     .changes = true,
+    .session = &python_kind,
     .program = "ipython3",
     .run = run_python,
 };

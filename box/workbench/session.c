@@ -1,6 +1,8 @@
 /* Taking turns at a lasting program, and starting it when it is not there. */
 #include "box/workbench/session.h"
 
+#include "box/workbench/variables.h"
+
 #include <sys/socket.h>
 
 #define MAX_NOTICE_BYTES 4096
@@ -151,13 +153,7 @@ void session_leave(session **slot) {
 cubby_value *session_new_variables(session *self, box *box) {
     CUBBY_AUTO_VALUE cubby_value *description = box_describe(box);
     const cubby_value *wanted = cubby_get_path(description, "spec.env");
-    cubby_value *changed = cubby_object();
-    for (size_t i = 0; i < cubby_count(wanted); i++) {
-        cubby_text name = cubby_key_at(wanted, i);
-        if (!cubby_value_equals(cubby_at(wanted, i), cubby_get_text_key(self->environment, name))) {
-            cubby_object_set_text_take(changed, name, cubby_value_ref(cubby_at(wanted, i)));
-        }
-    }
+    cubby_value *changed = variables_difference(self->environment, wanted);
     cubby_value_free(self->environment);
     self->environment = cubby_value_ref(wanted);
     return changed;
@@ -170,6 +166,15 @@ void session_set_directory(session *self, cubby_text directory) {
         cubby_value_free(self->directory);
         self->directory = cubby_string_text(directory);
     }
+}
+
+bool session_is_running(box *box, const session_kind *kind) {
+    session *self = box_part(box, &kind->part);
+    if (self == NULL) {
+        return false;
+    }
+    CUBBY_LOCK(&self->mutex);
+    return is_alive(self);
 }
 
 cubby_value *session_directory(box *box, const session_kind *kind) {

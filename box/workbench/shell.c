@@ -61,10 +61,13 @@ static int command_send(call *self, cubby_text command, cubby_wait wait, cubby_e
     }
     CUBBY_AUTO_VALUE cubby_value *variables = session_new_variables(shell, self->box);
     for (size_t i = 0; i < cubby_count(variables); i++) {
-        cubby_buffer_append_string(&request, "builtin export -- ");
+        bool gone = cubby_value_is(cubby_at(variables, i), CUBBY_NULL);
+        cubby_buffer_printf(&request, "builtin %s -- ", gone ? "unset -v" : "export");
         cubby_buffer_append_quoted(&request, cubby_key_at(variables, i));
-        cubby_buffer_append_string(&request, "=");
-        cubby_buffer_append_quoted(&request, cubby_as_text(cubby_at(variables, i)));
+        if (!gone) {
+            cubby_buffer_append_string(&request, "=");
+            cubby_buffer_append_quoted(&request, cubby_as_text(cubby_at(variables, i)));
+        }
         cubby_buffer_append_string(&request, "\n");
     }
     cubby_buffer_append(&request, "", 1);
@@ -235,6 +238,7 @@ const tool shell_tool = {
             {0},
         },
     .changes = true,
+    .session = &shell_kind,
     .program = "bash",
     .run = run_shell,
 };

@@ -98,8 +98,10 @@ static void editing_changes_only_the_match(void **state) {
     for (size_t i = 0; i < CUBBY_COUNT(rows); i++) {
         assert_int_equal(
             files_write(files, &(files_target){"f"}, cubby_text_of(rows[i][0]), wait, NULL), 0);
+        files_change change = {"f", cubby_text_of(rows[i][2]), cubby_text_of(rows[i][1])};
+        CUBBY_AUTO_VALUE cubby_value *outcome = NULL;
         assert_int_equal(
-            files_edit(files, "f", cubby_text_of(rows[i][1]), cubby_text_of(rows[i][2]), wait, NULL),
+            files_apply(files, &change, wait, &outcome, NULL),
             0);
         fixture_expect(box, "cat f", rows[i][3]);
     }

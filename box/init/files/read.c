@@ -5,7 +5,7 @@
 
 #include <fcntl.h>
 
-#define MAX_LISTED_NAMES 200000
+#define MAX_LISTED_NAMES 200001 /* One over what a copy takes, so that it sees the excess. */
 
 static const char *type_name(mode_t mode) {
     return S_ISREG(mode) ? "file" : S_ISDIR(mode) ? "folder" : S_ISLNK(mode) ? "link" : "other";
@@ -44,7 +44,8 @@ int serve_list(const file_request *request, cubby_value *reply, cubby_error *err
         return place_fail(request->path, error);
     }
     cubby_value *entries = cubby_array();
-    for (size_t i = 0; i < cubby_count(names) && i < FILE_WIRE_MAX_RESULTS; i++) {
+    size_t skip = (size_t)cubby_get_int(request->data, "skip", 0);
+    for (size_t i = skip; i < cubby_count(names) && i - skip < FILE_WIRE_MAX_RESULTS; i++) {
         const cubby_value *name = cubby_at(names, i);
         struct stat status = {0};
         (void)fstatat(fd, cubby_as_text(name).data, &status, AT_SYMLINK_NOFOLLOW);

@@ -13,11 +13,18 @@ static int serve_make_folder(const file_request *request, cubby_value *reply, cu
     return folder_open_made(AT_FDCWD, request->path, 0755, &fd, error);
 }
 
+static int serve_set_mode(const file_request *request, cubby_value *reply, cubby_error *error) {
+    (void)reply;
+    mode_t mode = (mode_t)cubby_get_int(request->data, "mode", 0) & 0777;
+    return chmod(request->path, mode) < 0 ? place_fail(request->path, error) : 0;
+}
+
 static int serve_upload_begin(const file_request *request, cubby_value *reply, cubby_error *error) {
     (void)reply;
     upload_target target = {request->path, cubby_get_bool(request->data, "append", false),
                             cubby_get_bool(request->data, "no_links", false),
-                            (mode_t)cubby_get_int(request->data, "mode", 0) & 0777};
+                            (mode_t)cubby_get_int(request->data, "mode", 0) & 0777,
+ cubby_get_bool(request->data, "unsynced", false)};
     return upload_begin(&request->session->upload, &target, error);
 }
 
@@ -39,6 +46,7 @@ static const struct {
     {"stat", serve_stat},
     {"list", serve_list},
     {"make_folder", serve_make_folder},
+    {"set_mode", serve_set_mode},
     {"select", serve_select},
     {"read", serve_read},
     {"read_lines", serve_read_lines},
@@ -46,7 +54,8 @@ static const struct {
     {"upload_begin", serve_upload_begin},
     {"upload_write", serve_upload_write},
     {"upload_finish", serve_upload_finish},
-    {"edit", serve_edit},
+    {"change", serve_change},
+    {"undo", serve_undo},
     {"glob", serve_glob},
     {"grep", serve_grep},
 };

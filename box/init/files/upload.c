@@ -52,6 +52,7 @@ static int open_draft(upload *upload, const upload_target *target, cubby_error *
     int exists = find_target(upload, target->no_links, &status, error);
     CUBBY_TRY(exists);
     upload->append = target->append;
+    upload->unsynced = target->unsynced;
     upload->mode = target->mode ? target->mode : exists ? status.st_mode & 07777 : 0644;
 
     /* A new inode would cut the file off from its other names, and from whoever appends to it. */
@@ -92,7 +93,7 @@ static int rename_draft(const upload *upload, cubby_error *error) {
     char passing[32];
     (void)snprintf(draft, sizeof draft, "/proc/self/fd/%d", upload->draft_fd);
     (void)snprintf(passing, sizeof passing, ".cubby-%08x%08x", arc4random(), arc4random());
-    if (fchmod(upload->draft_fd, upload->mode) < 0 || fsync(upload->draft_fd) < 0 ||
+    if (fchmod(upload->draft_fd, upload->mode) < 0 || (!upload->unsynced && fsync(upload->draft_fd) < 0) ||
         linkat(AT_FDCWD, draft, folder_fd, passing, AT_SYMLINK_FOLLOW) < 0) {
         return cannot_write(upload, error);
     }

@@ -10,6 +10,7 @@ typedef struct upload_target {
     bool append;
     bool no_links;
     mode_t mode; /* 0 keeps the file's. */
+    bool unsynced;
 } upload_target;
 
 typedef struct upload {
@@ -17,6 +18,7 @@ typedef struct upload {
     int draft_fd;
     bool in_place; /* The draft is copied into the file, instead of taking its name. */
     bool append;
+    bool unsynced;
     mode_t mode;
     char *path;
 } upload;

@@ -14,6 +14,7 @@
 
 #define FILE_WIRE_MAX_RESULTS 10000
 #define FILE_WIRE_MAX_TEXT_BYTES ((int64_t)4 << 20)
+#define FILE_WIRE_MAX_DIFF_BYTES ((size_t)64 << 10)
 #define FILE_WIRE_PEER "the box's file service"
 
 static inline int file_wire_send(int fd, const cubby_value *message, cubby_wait wait,
