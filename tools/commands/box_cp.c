@@ -1,248 +1,75 @@
-/* `cubby box cp`. Only regular files and folders are copied, and what a box lists never decides
- * where outside the destination a byte lands. */
+/* `cubby box cp`: its arguments, its progress bar, and a clean end at Ctrl-C. */
 #include "tools/commands/box.h"
 
-#include "sdk/core/file.h"
+#include "box/native/copy.h"
+#include "tools/cli/interrupt.h"
+#include "tools/cli/terminal_text.h"
 
-#include <cubby/encoding.h>
 #include <cubby/log.h>
-#include <fcntl.h>
-#include <fts.h>
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
-#define CHUNK_BYTES ((size_t)1 << 20)
-#define MAX_DEPTH 128
-#define STANDARD_STREAM "-"
+#define QUIET_MS 500
+#define REDRAW_MS 100
+#define BAR_WIDTH 24
 
-static cubby_value *path_data(const char *path) {
-    return CUBBY_OBJECT_OF({"path", cubby_bytes(path, strlen(path))});
-}
+static const flag cp_flags[] = {
+    {"zip", FLAG_SWITCH, offsetof(copy_job, zip), NULL,
+     "Unpack the zip SOURCE in the folder PATH, or make the zip DESTINATION of PATH"},
+    {"zip-encoding", FLAG_STRING, offsetof(copy_job, encoding), "NAME",
+     "Of a zip's names that are not UTF-8"},
+    {NULL},
+};
 
-static int ask(const box_command *command, const char *action, const char *path,
-               cubby_value **reply, cubby_error *error) {
-    return box_command_call_take(command, action, path_data(path), cubby_wait_for(BOX_CALL_MS),
-                                 reply, error);
-}
+typedef struct bar {
+    int64_t next_ms;
+    bool shown;
+} bar;
 
-static bool is_folder(const cubby_value *entry) {
-    return cubby_text_equals(cubby_get_text(entry, "type"), "folder");
-}
-
-/* Appends where `source` goes in the folder `folder`. A source such as "a/." gives its contents. */
-static void append_inside(cubby_buffer *out, const char *folder, const char *source) {
-    cubby_text name = cubby_text_of(source);
-    while (cubby_text_ends_with(name, "/")) {
-        name.size--;
-    }
-    const char *slash = memrchr(name.data, '/', name.size);
-    name = slash ? (cubby_text){slash + 1, name.size - (size_t)(slash + 1 - name.data)} : name;
-    bool named = name.size > 2 || strspn(name.data, ".") < name.size;
-    cubby_buffer_printf(out, "%s/%.*s", folder, named ? (int)name.size : 1,
-                        named ? name.data : ".");
-}
-
-static int upload_file(const box_command *command, int fd, const char *target, mode_t mode,
-                       cubby_error *error) {
-    CUBBY_AUTO_FREE char *chunk = malloc(CHUNK_BYTES);
-    if (!chunk) {
-        return cubby_fail_memory(error);
-    }
-    for (int64_t offset = 0;;) {
-        size_t size = 0;
-        ssize_t count = 0;
-        while (size < CHUNK_BYTES && (count = read(fd, chunk + size, CHUNK_BYTES - size)) > 0) {
-            size += (size_t)count;
-        }
-        if (count < 0) {
-            return cubby_fail_errno(error, "cannot read the bytes for %s", target);
-        }
-        cubby_value *data = CUBBY_OBJECT_OF(
-            {"id", cubby_string("cp")}, {"path", cubby_bytes(target, strlen(target))},
-            {"mode", cubby_int(mode & 0777)}, {"offset", cubby_int(offset)},
-            {"bytes", cubby_bytes(chunk, size)}, {"last", cubby_bool(count == 0)});
-        CUBBY_TRY(box_command_call_take(command, "upload", data, cubby_wait_for(BOX_CALL_MS), NULL,
-                                        error));
-        if (count == 0) {
-            return 0;
-        }
-        offset += (int64_t)size;
-    }
-}
-
-static void skip(const char *path) {
-    cubby_log(CUBBY_LOG_WARNING, "skipped %s, which is neither a file nor a folder", path);
-}
-
-static int upload_entry(const box_command *command, const FTSENT *entry, const char *target,
-                        cubby_error *error) {
-    if (entry->fts_info == FTS_D) {
-        return ask(command, "make_folder", target, NULL, error);
-    }
-    if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR || entry->fts_info == FTS_NS) {
-        errno = entry->fts_errno;
-        return cubby_fail_errno(error, "cannot read %s", entry->fts_path);
-    }
-    if (entry->fts_info == FTS_DP) {
-        return 0;
-    }
-    if (entry->fts_info != FTS_F && entry->fts_level > 0) {
-        skip(entry->fts_path);
-        return 0;
-    }
-    CUBBY_AUTO_CLOSE int fd = open(entry->fts_accpath, O_RDONLY | O_NOCTTY | O_CLOEXEC);
-    if (fd < 0) {
-        return cubby_fail_errno(error, "cannot read %s", entry->fts_path);
-    }
-    return upload_file(command, fd, target, entry->fts_statp->st_mode, error);
-}
-
-static void walk_clear(FTS **walk) {
-    if (*walk) {
-        fts_close(*walk);
-    }
-}
-
-static int copy_in(const box_command *command, char *source, const char *destination,
-                   cubby_error *error) {
-    if (strcmp(source, STANDARD_STREAM) == 0) {
-        return upload_file(command, STDIN_FILENO, destination, 0, error);
-    }
-    CUBBY_AUTO_VALUE cubby_value *there = NULL;
-    (void)ask(command, "stat", destination, &there, NULL);
-    CUBBY_AUTO_BUFFER cubby_buffer target = cubby_buffer_init(PATH_MAX);
-    if (is_folder(there) || cubby_text_ends_with(cubby_text_of(destination), "/")) {
-        append_inside(&target, destination, source);
-    } else {
-        cubby_buffer_append_string(&target, destination);
-    }
-    size_t root_size = target.size;
-    CUBBY_CLEANUP(walk_clear)
-    FTS *walk =
-        fts_open((char *[]){source, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
-    if (!walk) {
-        return cubby_fail_errno(error, "cannot read %s", source);
-    }
-    for (const FTSENT *entry; (entry = fts_read(walk));) {
-        cubby_buffer_truncate(&target, root_size);
-        if (entry->fts_level > 0) {
-            cubby_buffer_printf(&target, "/%s", entry->fts_path + strlen(source));
-        }
-        CUBBY_TRY(cubby_buffer_check(&target, "a path", error));
-        CUBBY_TRY(upload_entry(command, entry, target.data, error));
-    }
-    return errno ? cubby_fail_errno(error, "cannot read %s", source) : 0;
-}
-
-static int write_item(void *user, const cubby_value *item, cubby_error *error) {
-    return fd_write_all(*(int *)user, cubby_get_text(item, "bytes"), cubby_wait_forever(),
-                        "the copy", error);
-}
-
-static int download_to(const box_command *command, const char *source, int fd, cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *data = path_data(source);
-    cubby_object_set_take(data, "box", cubby_value_ref(cubby_get(command->box, "id")));
-    return client_stream(command->client, "download", data, write_item, &fd, cubby_wait_forever(),
-                         NULL, error);
-}
-
-/* The copy gets its name only once it is whole, and replaces a link instead of following it. */
-static int download_file(const box_command *command, const char *source, const cubby_value *entry,
-                         const char *target, cubby_error *error) {
-    char random[17];
-    cubby_random_hex(random, sizeof random);
-    CUBBY_AUTO_BUFFER cubby_buffer draft = cubby_buffer_init(PATH_MAX);
-    cubby_buffer_printf(&draft, "%.*s.cubby-%s", (int)(basename(target) - target), target, random);
-    CUBBY_TRY(cubby_buffer_check(&draft, "a path", error));
-    mode_t mode = cubby_get_int(entry, "mode", 0) & S_IXUSR ? 0777 : 0666;
-    CUBBY_AUTO_CLOSE int fd = open(draft.data, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-    if (fd < 0) {
-        return cubby_fail_errno(error, "cannot write %s", target);
-    }
-    int result = download_to(command, source, fd, error);
-    if (result == 0 && rename(draft.data, target) < 0) {
-        result = cubby_fail_errno(error, "cannot write %s", target);
-    }
-    if (result < 0) {
-        unlink(draft.data);
-    }
-    return result;
-}
-
-static int make_local_folder(const char *path, int depth, cubby_error *error) {
-    struct stat status;
-    if (depth > MAX_DEPTH) {
-        return cubby_fail(error, CUBBY_LIMIT, "folders are nested over %d deep", MAX_DEPTH);
-    }
-    if (mkdir(path, 0777) < 0 &&
-        (errno != EEXIST || lstat(path, &status) < 0 || !S_ISDIR(status.st_mode))) {
-        return cubby_fail_errno(error, "cannot make the folder %s", path);
-    }
-    return 0;
-}
-
-// NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH.
-static int download_folder(const box_command *command, const char *source, const char *target,
-                           int depth, cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *listing = NULL;
-    CUBBY_TRY(ask(command, "list_files", source, &listing, error));
-    const cubby_value *entries = cubby_get(listing, "entries");
-    if (cubby_get_int(listing, "total", 0) > (int64_t)cubby_count(entries)) {
-        return cubby_fail(error, CUBBY_LIMIT,
-                          "%s has over %zu entries: pack it with `cubby box exec BOX tar c`",
-                          source, cubby_count(entries));
-    }
-    CUBBY_TRY(make_local_folder(target, depth, error));
-    for (size_t i = 0; i < cubby_count(entries); i++) {
-        const cubby_value *entry = cubby_at(entries, i);
-        const char *name =
-            cubby_get_text(entry, cubby_get(entry, "raw_name") ? "raw_name" : "name").data;
-        CUBBY_AUTO_BUFFER cubby_buffer from = cubby_buffer_init(PATH_MAX);
-        CUBBY_AUTO_BUFFER cubby_buffer to = cubby_buffer_init(PATH_MAX);
-        cubby_buffer_printf(&from, "%s/%s", source, name);
-        append_inside(&to, target, name);
-        CUBBY_TRY(cubby_buffer_check(from.failure ? &from : &to, "a path", error));
-        if (is_folder(entry)) {
-            CUBBY_TRY(download_folder(command, from.data, to.data, depth + 1, error));
-        } else if (cubby_text_equals(cubby_get_text(entry, "type"), "file")) {
-            CUBBY_TRY(download_file(command, from.data, entry, to.data, error));
-        } else {
-            skip(from.data);
-        }
-    }
-    return 0;
-}
-
-static int copy_out(const box_command *command, const char *source, const char *destination,
+static int bar_draw(void *user, const char *stage, int64_t done, int64_t total,
                     cubby_error *error) {
-    if (strcmp(destination, STANDARD_STREAM) == 0) {
-        return download_to(command, source, STDOUT_FILENO, error);
+    (void)error;
+    bar *self = user;
+    if (cubby_now_ms() < self->next_ms) {
+        return 0;
     }
-    struct stat there = {0};
-    bool exists = stat(destination, &there) == 0;
-    if (exists && !S_ISDIR(there.st_mode) && !S_ISREG(there.st_mode)) {
-        CUBBY_AUTO_CLOSE int fd = open(destination, O_WRONLY | O_NOCTTY | O_CLOEXEC);
-        return fd < 0 ? cubby_fail_errno(error, "cannot write %s", destination)
-                      : download_to(command, source, fd, error);
-    }
-    CUBBY_AUTO_VALUE cubby_value *entry = NULL;
-    CUBBY_TRY(ask(command, "stat", source, &entry, error));
-    CUBBY_AUTO_BUFFER cubby_buffer target = cubby_buffer_init(PATH_MAX);
-    if (S_ISDIR(there.st_mode) || cubby_text_ends_with(cubby_text_of(destination), "/")) {
-        CUBBY_AUTO_CLOSE int fd = -1;
-        CUBBY_TRY(folder_open_made(AT_FDCWD, destination, 0777, &fd, error));
-        append_inside(&target, destination, source);
+    *self = (bar){cubby_now_ms() + REDRAW_MS, true};
+    fprintf(stderr, "\r%-10.*s", (int)strspn(stage, "abcdefghijklmnopqrstuvwxyz"), stage);
+    if (total > 0 && done >= 0 && done <= total) {
+        double part = (double)done / (double)total;
+        fprintf(stderr, "[%-*.*s] %3d%% of %.1f MiB\033[K", BAR_WIDTH, (int)(part * BAR_WIDTH),
+                "########################", (int)(part * 100), (double)total / (1 << 20));
     } else {
-        /* A link that the user named is followed, as cp does. */
-        CUBBY_AUTO_FREE char *resolved = realpath(destination, NULL);
-        cubby_buffer_append_string(&target, resolved ? resolved : destination);
+        fprintf(stderr, "%.1f MiB\033[K", (double)done / (1 << 20));
     }
-    CUBBY_TRY(cubby_buffer_check(&target, "a path", error));
-    const char *path = cubby_buffer_text(&target).data;
-    return is_folder(entry) ? download_folder(command, source, path, 0, error)
-                            : download_file(command, source, entry, path, error);
+    return 0;
+}
+
+static void warn_of_skipped(const cubby_value *summary) {
+    const cubby_value *paths = cubby_get(summary, "skipped");
+    for (size_t i = 0; i < cubby_count(paths); i++) {
+        CUBBY_AUTO_BUFFER cubby_buffer path = cubby_buffer_init((size_t)8 * PATH_MAX);
+        terminal_text_append(&path, cubby_as_text(cubby_at(paths, i)), false);
+        cubby_log(CUBBY_LOG_WARNING, "skipped %s, which is neither a file nor a folder",
+                  cubby_buffer_text(&path).data);
+    }
+    long long more = cubby_get_int(summary, "skipped_count", 0) - (int64_t)cubby_count(paths);
+    if (more > 0) {
+        cubby_log(CUBBY_LOG_WARNING, "skipped %lld more", more);
+    }
+}
+
+static int copy(copy_job job, bool outward) {
+    bar progress = {cubby_now_ms() + QUIET_MS};
+    job.progress = (copy_progress){isatty(STDERR_FILENO) ? bar_draw : NULL, &progress};
+    AUTO_INTERRUPT interrupt *stop = interrupt_catch();
+    job.wait = interrupt_wait(stop);
+    CUBBY_AUTO_VALUE cubby_value *summary = NULL;
+    cubby_error error;
+    int result = (outward ? client_copy_from : client_copy_to)(&job, &summary, &error);
+    fputs(progress.shown ? "\r\033[K" : "", stderr);
+    warn_of_skipped(summary);
+    return result < 0 ? interrupt_fail(&error) : EXIT_DONE;
 }
 
 /* The colon in BOX:PATH, or NULL for a path here. A reuse key may hold colons too. */
@@ -255,12 +82,13 @@ static char *find_colon(char *word) {
 }
 
 int box_cp_run(int argc, char **argv) {
+    copy_job job = {.encoding = COPY_DEFAULT_ENCODING};
     AUTO_BOX_COMMAND box_command command = {0};
     box_verb verb = {"cubby box cp [OPTIONS] BOX:PATH DESTINATION\n"
                      "       cubby box cp [OPTIONS] SOURCE BOX:PATH\n\n"
                      "Copies a file, or a folder with its files. A relative PATH starts at\n"
                      "/workspace, and - is standard input or output.",
-                     .min_arguments = 2, .max_arguments = 2, .may_create = true};
+                     cp_flags, &job, .min_arguments = 2, .max_arguments = 2, .may_create = true};
     int status = box_command_parse(&command, &verb, argc, argv);
     if (status >= 0) {
         return status;
@@ -274,12 +102,17 @@ int box_cp_run(int argc, char **argv) {
                               "machine with ./ if it has a colon");
     }
     *colon = '\0';
-    const char *path = colon[1] ? colon + 1 : ".";
+    job.box_path = colon[1] ? colon + 1 : ".";
+    job.local_path = outward ? destination : source;
     cubby_error error;
-    if (box_command_find(&command, outward ? source : destination, &error) < 0 ||
-        (outward ? copy_out(&command, path, destination, &error)
-                 : copy_in(&command, source, path, &error)) < 0) {
+    if (!outward && strcmp(source, COPY_STANDARD_STREAM) != 0 && access(source, R_OK) < 0) {
+        cubby_fail_errno(&error, "cannot read %s", source);
         return command_fail(&error);
     }
-    return EXIT_DONE;
+    if (box_command_find(&command, outward ? source : destination, &error) < 0) {
+        return command_fail(&error);
+    }
+    job.client = command.client;
+    job.box_id = cubby_get_string(command.box, "id", "");
+    return copy(job, outward);
 }
