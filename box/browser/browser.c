@@ -135,6 +135,7 @@ const tool browser_tool = {
             {0},
         },
     .changes = true,
+    .session = &browser_kind,
     .program = "chromium-headless-shell",
     .run = run_browser,
 };

@@ -70,10 +70,8 @@ static int finish(copy_side *side, cubby_error *error) {
     return files_upload_finish(side->files, side->wait, error);
 }
 
-int copy_side_in_box(box *box, const char *root, cubby_wait wait, copy_side *side,
-                     cubby_error *error) {
+copy_side copy_side_in_box(files *files, const char *root, cubby_wait wait) {
     static const copy_operations operations = {list,  select_file, read_file, make_folder,
                                                set_folder_mode, begin, write_file, finish};
-    *side = (copy_side){&operations, root, wait, .fd = -1, .folder_fd = -1};
-    return files_open(box, wait, &side->files, error);
+    return (copy_side){&operations, root, wait, files, -1, -1};
 }

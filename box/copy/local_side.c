@@ -14,16 +14,12 @@
 #define KEPT_MODE_BITS 0775
 
 void copy_side_clear(copy_side *side) {
-    if (!side->operations) {
-        return;
-    }
     if (side->draft_name[0]) {
         unlinkat(side->folder_fd, side->draft_name, 0);
         side->draft_name[0] = '\0';
     }
     cubby_fd_clear(&side->fd);
     cubby_fd_clear(&side->folder_fd);
-    files_clear(&side->files);
 }
 
 static int cannot(const char *verb, const copy_side *side, const char *path, cubby_error *error) {

@@ -41,14 +41,13 @@ struct copy_side {
     char draft_name[32];
 };
 
-/* `root` is borrowed, and need not exist yet. */
-int copy_side_in_box(box *box, const char *root, cubby_wait wait, copy_side *side,
-                     cubby_error *error);
+/* Both are borrowed, and `root` need not exist yet. */
+copy_side copy_side_in_box(files *files, const char *root, cubby_wait wait);
 
 /* Below the root it follows no link, and makes nothing that every user may write. */
 copy_side copy_side_here(const char *root, cubby_wait wait);
 
-/* Abandons an unfinished file, which leaves nothing. A side that is all zeros is fine. */
+/* For such a side. It abandons an unfinished file, which leaves nothing. */
 #define AUTO_COPY_SIDE CUBBY_CLEANUP(copy_side_clear)
 void copy_side_clear(copy_side *side);
 

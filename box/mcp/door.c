@@ -5,6 +5,7 @@
 #include "box/mcp/server.h"
 #include "box/service/forward.h"
 #include "box/tools/tools.h"
+#include "box/workbench/variables.h"
 
 #include <cubby/encoding.h>
 
@@ -37,6 +38,8 @@ static int call_tool(void *user, const char *name, const cubby_value *arguments,
                             cubby_get(spec, "network"))) {
         CUBBY_TRY(box_update(box, spec, error));
     }
+    const cubby_value *variables = wanted->context->settings->variables;
+    CUBBY_TRY(variables ? variables_open(box, variables, error) : 0);
     return tools_call(box, name, arguments, wait, result, error);
 }
 

@@ -38,6 +38,7 @@ enum {
     ACTION_ON_BOX = 1,
     ACTION_STREAMS = 2,    /* Over RPC, its stream is {item} any number of times, then {reply}. */
     ACTION_REPEATABLE = 4, /* Sending it twice does no more than sending it once. */
+    ACTION_QUIET = 8, /* Its stream may be silent for as long as it runs. */
 };
 
 typedef struct native_action {
@@ -65,6 +66,7 @@ native_handler action_status, action_list, action_open, action_find, action_star
     action_delete;
 native_handler action_tools, action_call, action_import, action_export, action_remove_exported;
 native_handler action_stat, action_list_files, action_make_folder, action_download, action_upload;
+native_handler action_act, action_variables, action_pack, action_zip_piece, action_unpack;
 native_handler action_process_start, action_process_read, action_process_write,
     action_process_resize, action_process_signal, action_process_kill, action_process_wait,
     action_process_forget;

@@ -1,6 +1,6 @@
 /* Actions that list, find, make and end boxes, and that call their tools. */
 #include "box/native/actions.h"
-#include "box/tools/tools.h"
+#include "box/workbench/variables.h"
 
 #include <cubby/encoding.h>
 #include <string.h>
@@ -114,6 +114,8 @@ int action_open(const native_request *request, cubby_value **reply, cubby_error 
         cubby_value_free(description);
         description = box_describe(box);
     }
+    const cubby_value *variables = cubby_get(request->data, "variables");
+    CUBBY_TRY(variables ? variables_open(box, variables, error) : 0);
     *reply = without_spec(description);
     return 0;
 }

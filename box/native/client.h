@@ -8,14 +8,17 @@
  *                                    With `check` false, no box is tried and `available` is true
  *   list {door?, tenant?}            {boxes: [DESCRIPTION], instance}
  *   open {door, tenant?, name, spec?}  DESCRIPTION. Makes a missing box, and starts no process.
- *                                    The keys of `spec` replace those of a box that is there
+ *                                    The keys of `spec` replace those of a box that is there.
+ *                                    With `variables`, also as variables_open()
  *   find {name}                      DESCRIPTION and `instance`. `name` is an id, a name,
  *                                    DOOR/NAME, a LangBot chat's reuse key, or 4 or more digits
  *                                    that start an id
  *   start {box}, stop {box}, delete {box}   {}
  *
- *   tools {}                         {tools: [{name, description, parameters, changes}]}
+ *   tools {}                         {tools: tools_describe()}
  *   call {box, tool, arguments?}     {result}. Cancelling it kills what it started
+ *   act {box, action}                Use client_act()
+ *   variables {box, changes?}        {names}, after variables_change()
  *
  *   import {box, folder, name, bytes}  {name, path, size}, as transfer_import()
  *   export {box, paths}              Use client_export()
@@ -28,6 +31,10 @@
  *   upload {box, id, path, mode?, offset, bytes, last}
  *                                    {}. Chunks come in order under an id of the caller's. The file
  *                                    shows with the last; a lost connection leaves nothing
+ *   pack {box, path}                 items {offset, bytes} and {stage, done, total}, then a summary
+ *   zip_piece {box, id, first, offset, bytes}   {}. Gathers a zip, as an upload does a file
+ *   unpack {box, id, path, mode?, encoding?}    items {stage, done, total}, then a summary
+ *                                    box/native/copy.h uses these three
  *
  * A process has an id that the caller chose, so after a lost connection each of these can be sent
  * again, and the client does that by itself for 15 s. A process is killed and forgotten when no
@@ -50,6 +57,7 @@
 #ifndef BOX_NATIVE_CLIENT_H
 #define BOX_NATIVE_CLIENT_H
 
+#include "box/tools/dispatch.h"
 #include "box/tools/transfer.h"
 
 /* A remote engine is told each call's deadline and acts on it. The client waits this much longer
@@ -85,6 +93,10 @@ int client_call(client *client, const char *action, const cubby_value *data, cub
 typedef int client_sink(void *user, const cubby_value *item, cubby_error *error);
 int client_stream(client *client, const char *action, const cubby_value *data, client_sink *sink,
                   void *user, cubby_wait wait, cubby_value **reply, cubby_error *error);
+
+/* dispatch_action() on the box with that id. `listener` may be NULL. */
+cubby_value *client_act(client *client, const char *box_id, const cubby_value *action,
+                        const status_listener *listener, cubby_wait wait);
 
 /* transfer_export() into new files in the folder `spool_fd`, synced with it. Each of the result's
  * `files` also has `spool`, its random name there. On failure none is left, and CUBBY_LIMIT may set

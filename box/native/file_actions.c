@@ -1,9 +1,12 @@
 /* Actions that move files in and out of a box. */
-#include "box/files/files.h"
+#include "box/copy/zip.h"
 #include "box/native/actions.h"
 
 #include <string.h>
 
+#define PROGRESS_GAP_MS 100
+#define ZIP_HEADERS_BYTES ((int64_t)128 << 20)
+#define ROOM_CHECK_BYTES ((int64_t)64 << 20)
 #define MAX_UPLOADS 16
 #define MAX_UPLOAD_ID_BYTES 64
 
@@ -112,7 +115,9 @@ int action_remove_exported(const native_request *request, cubby_value **reply, c
 
 /* Between its chunks an upload rests in the table; a request that serves one takes it out. */
 typedef struct upload {
-    files *files; /* NULL in a free place. */
+    files *files; /* For a file. A free place has neither this nor a zip. */
+    bool is_zip;
+    int zip_fd;
     int64_t offset;
     char id[MAX_UPLOAD_ID_BYTES + 1];
 } upload;
@@ -132,6 +137,10 @@ upload_table *upload_table_new(void) {
 
 static void upload_clear(upload *upload) {
     files_clear(&upload->files);
+    if (upload->is_zip) {
+        cubby_fd_clear(&upload->zip_fd);
+    }
+    *upload = (struct upload){0};
 }
 
 void upload_table_free(upload_table *table) {
@@ -147,9 +156,9 @@ void upload_table_free(upload_table *table) {
 static void upload_take_out(upload_table *table, const char *id, upload *taken) {
     CUBBY_LOCK(&table->mutex);
     for (size_t i = 0; i < MAX_UPLOADS; i++) {
-        if (table->resting[i].files && strcmp(table->resting[i].id, id) == 0) {
+        if (strcmp(table->resting[i].id, id) == 0) {
             *taken = table->resting[i];
-            table->resting[i].files = NULL;
+            table->resting[i] = (upload){0};
             return;
         }
     }
@@ -158,9 +167,9 @@ static void upload_take_out(upload_table *table, const char *id, upload *taken) 
 static int upload_put_back(upload_table *table, upload *upload, cubby_error *error) {
     CUBBY_LOCK(&table->mutex);
     for (size_t i = 0; i < MAX_UPLOADS; i++) {
-        if (!table->resting[i].files) {
+        if (!table->resting[i].files && !table->resting[i].is_zip) {
             table->resting[i] = *upload;
-            upload->files = NULL;
+            *upload = (struct upload){0};
             return 0;
         }
     }
@@ -168,14 +177,23 @@ static int upload_put_back(upload_table *table, upload *upload, cubby_error *err
                       MAX_UPLOADS);
 }
 
-static int upload_begin(const native_request *request, const char *id, upload *upload,
-                        cubby_error *error) {
+static int fail_interrupted(cubby_error *error) {
+    return cubby_fail(error, CUBBY_INVALID,
+                      "the upload was interrupted, and nothing was written: start it again");
+}
+
+static int upload_renew(upload *upload, const char *id, cubby_error *error) {
     if (strlen(id) > MAX_UPLOAD_ID_BYTES) {
         return cubby_fail(error, CUBBY_INVALID, "an id has at most %d bytes", MAX_UPLOAD_ID_BYTES);
     }
     upload_clear(upload);
-    upload->offset = 0;
     memcpy(upload->id, id, strlen(id) + 1);
+    return 0;
+}
+
+static int upload_begin(const native_request *request, const char *id, upload *upload,
+                        cubby_error *error) {
+    CUBBY_TRY(upload_renew(upload, id, error));
     files_target target = {0};
     CUBBY_TRY(native_read_number(request, "mode", 0777, &target.mode, error));
     CUBBY_TRY(open_for_path(request, &upload->files, &target.path, error));
@@ -193,8 +211,7 @@ int action_upload(const native_request *request, cubby_value **reply, cubby_erro
     if (offset == 0) {
         CUBBY_TRY(upload_begin(request, id, &upload, error));
     } else if (!upload.files || upload.offset != offset) {
-        return cubby_fail(error, CUBBY_INVALID,
-                          "the upload was interrupted, and nothing was written: start it again");
+        return fail_interrupted(error);
     }
     CUBBY_AUTO_VALUE cubby_value *bytes = NULL;
     CUBBY_TRY(cubby_value_to_bytes(cubby_get(request->data, "bytes"), &bytes, error));
@@ -204,4 +221,95 @@ int action_upload(const native_request *request, cubby_value **reply, cubby_erro
         return files_upload_finish(upload.files, request->wait, error);
     }
     return upload_put_back(request->session->uploads, &upload, error);
+}
+
+typedef struct relay {
+    const native_request *request;
+    int64_t next_ms;
+} relay;
+
+static int relay_take(const relay *self, cubby_value *made, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *item = made;
+    return self->request->send(self->request->send_user, item, error);
+}
+
+static int relay_progress(void *user, const char *stage, int64_t done, int64_t total,
+                          cubby_error *error) {
+    relay *self = user;
+    if (cubby_now_ms() < self->next_ms) {
+        return 0;
+    }
+    self->next_ms = cubby_now_ms() + PROGRESS_GAP_MS;
+    return relay_take(self, CUBBY_OBJECT_OF({"stage", cubby_string(stage)}, {"done", cubby_int(done)},
+                                            {"total", cubby_int(total)}), error);
+}
+
+static int relay_piece(void *user, int64_t offset, cubby_text bytes, cubby_error *error) {
+    return relay_take(user, CUBBY_OBJECT_OF({"offset", cubby_int(offset)},
+                                            {"bytes", cubby_bytes(bytes.data, bytes.size)}), error);
+}
+
+int action_pack(const native_request *request, cubby_value **reply, cubby_error *error) {
+    AUTO_FILES files *files = NULL;
+    const char *path = NULL;
+    CUBBY_TRY(open_for_path(request, &files, &path, error));
+    file_info root;
+    CUBBY_TRY(files_stat(files, path, request->wait, &root, error));
+    copy_side side = copy_side_in_box(files, path, request->wait);
+    relay out = {request};
+    return copy_pack(&side, &root, relay_piece, &out, (copy_progress){relay_progress, &out}, reply,
+                     error);
+}
+
+/* For a zip, `offset` counts the bytes that have come since the disk was last looked at. */
+int action_zip_piece(const native_request *request, cubby_value **reply, cubby_error *error) {
+    (void)reply;
+    const char *id = NULL;
+    int64_t offset = 0;
+    CUBBY_TRY(native_need_string(request, "id", &id, error));
+    CUBBY_TRY(native_read_number(request, "offset", INT64_MAX, &offset, error));
+    CUBBY_CLEANUP(upload_clear) upload upload = {0};
+    upload_take_out(request->session->uploads, id, &upload);
+    if (cubby_get_bool(request->data, "first", false)) {
+        CUBBY_TRY(upload_renew(&upload, id, error));
+        CUBBY_TRY(copy_spool_open(engine_state_fd(box_engine(request->box)), ".", &upload.zip_fd,
+                                  error));
+        upload.is_zip = true;
+    }
+    if (!upload.is_zip) {
+        return fail_interrupted(error);
+    }
+    int64_t limit = copy_box_limit(request->box);
+    if (offset - ZIP_HEADERS_BYTES > limit) {
+        return cubby_fail(error, CUBBY_LIMIT, "the copy is over the box's disk limit of %lld MiB",
+                          (long long)limit >> 20);
+    }
+    CUBBY_AUTO_VALUE cubby_value *bytes = NULL;
+    CUBBY_TRY(cubby_value_to_bytes(cubby_get(request->data, "bytes"), &bytes, error));
+    upload.offset += (int64_t)cubby_as_text(bytes).size;
+    if (upload.offset > ROOM_CHECK_BYTES) {
+        upload.offset = 0;
+        CUBBY_TRY(box_check_room(request->box, request->wait, error));
+    }
+    CUBBY_TRY(copy_piece_store(&upload.zip_fd, offset, cubby_as_text(bytes), error));
+    return upload_put_back(request->session->uploads, &upload, error);
+}
+
+int action_unpack(const native_request *request, cubby_value **reply, cubby_error *error) {
+    const char *id = NULL;
+    CUBBY_TRY(native_need_string(request, "id", &id, error));
+    CUBBY_CLEANUP(upload_clear) upload upload = {0};
+    upload_take_out(request->session->uploads, id, &upload);
+    if (!upload.is_zip) {
+        return fail_interrupted(error);
+    }
+    relay out = {request};
+    copy_unpacking options = {copy_box_limit(request->box),
+                              cubby_get_string(request->data, "encoding", NULL),
+                              .progress = {relay_progress, &out}};
+    CUBBY_TRY(native_read_number(request, "mode", 0777, &options.root_mode, error));
+    const char *path = NULL;
+    CUBBY_TRY(open_for_path(request, &upload.files, &path, error));
+    copy_side side = copy_side_in_box(upload.files, path, request->wait);
+    return copy_unpack(upload.zip_fd, &side, &options, reply, error);
 }

@@ -11,6 +11,7 @@ typedef struct service_settings {
 
     const char *listen;         /* HOST:PORT or unix:PATH. */
     const cubby_value *network; /* The proxy policy of a box whose client asks to be online. */
+    const cubby_value *variables; /* {NAME: text} for the boxes of MCP clients. May be NULL. */
 
     int64_t max_connections;   /* That have shown a token. */
     int64_t max_calls;         /* In flight on one connection. */

@@ -40,9 +40,9 @@ static int find_names(const file_call *call, cubby_error *error) {
     CUBBY_AUTO_BUFFER cubby_buffer preview = cubby_buffer_init(3 * FILE_TOOL_MAX_BYTES);
     for (size_t i = 0; i < cubby_count(matches); i++) {
         const cubby_value *path = cubby_get(cubby_at(matches, i), "path");
-        cubby_array_push_take(paths, cubby_value_ref(call->path));
+        cubby_array_push_take(paths, cubby_value_ref(path));
         if (preview.size < TOOL_PREVIEW_CHARS) {
-            cubby_buffer_printf(&preview, "%s%s", i ? "\n" : "", cubby_as_text(call->path).data);
+            cubby_buffer_printf(&preview, "%s%s", i ? "\n" : "", cubby_as_text(path).data);
         }
     }
     set_findings(call->result, found, paths);

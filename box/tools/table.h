@@ -5,7 +5,7 @@
 #include "box/tools/tools.h"
 
 extern const tool exec_tool, read_tool, write_tool, edit_tool, glob_tool, grep_tool;
-extern const tool list_files_tool, undo_edit_tool;
+extern const tool list_files_tool, undo_edit_tool, copy_to_tool, copy_from_tool;
 
 #define TOOL_MAX_CHARS 30000
 

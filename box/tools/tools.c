@@ -32,16 +32,20 @@ tool_risk tool_risk_of(const tool *tool) {
     return !tool->changes ? TOOL_RISK_LOW : tool->only_files ? TOOL_RISK_MEDIUM : TOOL_RISK_HIGH;
 }
 
+cubby_value *tool_describe(const tool *tool) {
+    return CUBBY_OBJECT_OF({"name", cubby_string(tool->name)},
+                           {"description", cubby_string(tool->description)},
+                           {"parameters", arguments_schema(tool->parameters)},
+                           {"changes", cubby_bool(tool->changes)},
+                           {"risk", cubby_int(tool_risk_of(tool))},
+                           {"for_programs", cubby_bool(tool->for_programs)});
+}
+
 cubby_value *tools_describe(void) {
     cubby_value *list = cubby_array();
     for (size_t i = 0; i < CUBBY_COUNT(tools); i++) {
-        const tool *tool = tools[i];
-        if (is_offered(tool)) {
-            cubby_array_push_take(
-                list, CUBBY_OBJECT_OF({"name", cubby_string(tool->name)},
-                                      {"description", cubby_string(tool->description)},
-                                      {"parameters", arguments_schema(tool->parameters)},
-                                      {"changes", cubby_bool(tool->changes)}, {"risk", cubby_int(tool_risk_of(tool))}));
+        if (is_offered(tools[i])) {
+            cubby_array_push_take(list, tool_describe(tools[i]));
         }
     }
     return list;

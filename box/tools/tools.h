@@ -25,6 +25,7 @@ typedef struct tool {
     const tool_parameter *parameters;
     bool changes;        /* It can change the box or what is in it. */
     bool only_files;     /* What it changes is only the files that it is told to. */
+    bool for_programs;   /* Of no use to a chat's model. */
     const struct session_kind *session; /* The lasting program that it uses, or NULL. */
     const char *program; /* If not NULL, it is offered only where boxes have this program. */
 
@@ -47,7 +48,9 @@ tool_risk tool_risk_of(const tool *tool);
 int tools_find(const char *name, const cubby_value *arguments, const tool **found,
                cubby_value **checked, cubby_error *error);
 
-/* The tools on offer: [{name, description, parameters (a JSON schema), changes, risk}]. */
+/* The tools on offer: [{name, description, parameters (a JSON schema), changes, risk,
+ * for_programs}]. */
+cubby_value *tool_describe(const tool *tool);
 cubby_value *tools_describe(void);
 
 /* CUBBY_NOT_FOUND for an unknown tool and CUBBY_INVALID for bad arguments, which may be NULL.

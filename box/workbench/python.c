@@ -1,7 +1,7 @@
 /* The `python` tool: IPython, driven through kernel.py. */
 #include "box/workbench/python.h"
 
-#include "box/workbench/console.h"
+#include "box/workbench/ask.h"
 #include "box/workbench/shell.h"
 
 #include <cubby/encoding.h>
@@ -26,20 +26,15 @@ static const session_kind python_kind = {
 };
 
 /* Python follows the shell when that has moved, and may move by itself in between. */
-static int cell_send(session *python, box *box, const cubby_value *code, cubby_wait wait,
-                     cubby_error *error) {
+static cubby_value *request_of(session *python, box *box, const cubby_value *code) {
     cubby_value *directory = shell_directory(box);
     bool moved = !cubby_value_equals(directory, python->state);
     cubby_value_free(python->state);
     python->state = directory;
-    CUBBY_AUTO_VALUE cubby_value *request = CUBBY_OBJECT_OF(
+    return CUBBY_OBJECT_OF(
         {"number", cubby_int((int64_t)++python->request)}, {"code", cubby_value_ref(code)},
         {"variables", session_new_variables(python, box)},
         {"directory", moved ? cubby_value_ref(directory) : NULL});
-    CUBBY_AUTO_BUFFER cubby_buffer line = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
-    CUBBY_TRY(cubby_json_write(&line, request, error));
-    CUBBY_TRY(cubby_buffer_append_string(&line, "\n"));
-    return console_send(python, cubby_buffer_text(&line), wait, error);
 }
 
 /* Only what is really a PNG or a JPEG is passed on, under the type that its bytes have. */
@@ -100,18 +95,12 @@ static int run_python(box *box, const cubby_value *arguments, cubby_wait wait, c
     }
     AUTO_SESSION session *python = NULL;
     CUBBY_TRY(session_enter(box, &python_kind, cubby_as_text(code), wait, &python, error));
-    CUBBY_TRY(cell_send(python, box, code, wait, error));
+    CUBBY_AUTO_VALUE cubby_value *request = request_of(python, box, code);
     AUTO_TRANSCRIPT transcript output = transcript_init();
     CUBBY_AUTO_BUFFER cubby_buffer report = cubby_buffer_init(MAX_REPORT_BYTES);
-    int64_t seconds = cubby_get_int(arguments, "timeout_sec", 0);
-    int waited =
-        console_await(python, &output, &report, cubby_wait_within(wait, seconds * 1000), error);
-    if (waited < 0) {
-        console_note_timeout(python, seconds, wait);
-        console_interrupt(python, &output, &report);
-        CUBBY_TRY(waited == CUBBY_TIMED_OUT ? 0 : waited);
-    }
-    *result = result_of(python, &output, cubby_buffer_text(&report), waited < 0,
+    int timed_out = console_ask(python, request, cubby_get_int(arguments, "timeout_sec", 0), &output, &report, wait, error);
+    CUBBY_TRY(timed_out);
+    *result = result_of(python, &output, cubby_buffer_text(&report), timed_out > 0,
                         cubby_get_bool(arguments, "include_extra", false));
     return 0;
 }

@@ -1,48 +1,15 @@
 """The engine alone: a warm command, a new box, and a thousand warm boxes."""
 
 import os
-import statistics
-import subprocess
 import time
 from collections import defaultdict
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tests.bench.report import report, tmpfs_folder
-from tests.support.build import BUILD
+from tests.bench.engine_timing import in_turn, timer
+from tests.bench.report import report
 
 CROWD = 1000
-
-
-@contextmanager
-def timer():
-    """Gives a function that has a new engine do a job `count` times, and gives the median."""
-    with (
-        tmpfs_folder() as folder,
-        subprocess.Popen(
-            [BUILD / "bin/engine_timer", folder],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            bufsize=0,
-        ) as process,
-    ):
-
-        def job(name, count=1):
-            process.stdin.write(f"{name} {count}\n".encode())
-            return float(process.stdout.readline())
-
-        yield job
-
-
-def in_turn(*jobs, rounds):
-    """The median of each job, run in turn so that a change in load hits them alike."""
-    samples = [[job() for job in jobs] for _ in range(rounds)]
-    return [statistics.median(column) for column in zip(*samples, strict=True)]
-
-
-def kib_in(path, *labels):
-    rows = (line.split() for line in Path(path).read_text().splitlines())
-    return sum(int(row[1]) for row in rows if row[0].rstrip(":") in labels)
 
 
 def used_mib():

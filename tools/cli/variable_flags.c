@@ -18,7 +18,7 @@ const flag variable_flags[] = {
     {NULL},
 };
 
-static int set_pair(cubby_value *variables, const char *pair, cubby_error *error) {
+int variable_flags_set(cubby_value *variables, const char *pair, cubby_error *error) {
     size_t size = strspn(pair, NAME_CHARACTERS);
     if (size == 0 || pair[size] != '=' || (*pair >= '0' && *pair <= '9')) {
         return cubby_fail(error, CUBBY_INVALID,
@@ -29,9 +29,9 @@ static int set_pair(cubby_value *variables, const char *pair, cubby_error *error
     return 0;
 }
 
-int variable_flags_split(const cubby_value *pairs, cubby_value *variables, cubby_error *error) {
+static int set_each(const cubby_value *pairs, cubby_value *variables, cubby_error *error) {
     for (size_t i = 0; i < cubby_count(pairs); i++) {
-        CUBBY_TRY(set_pair(variables, cubby_as_string(cubby_at(pairs, i), ""), error));
+        CUBBY_TRY(variable_flags_set(variables, cubby_as_string(cubby_at(pairs, i), ""), error));
     }
     return 0;
 }
@@ -41,15 +41,15 @@ int variable_flags_gather(const variable_options *options, cubby_value **variabl
     CUBBY_AUTO_VALUE cubby_value *all = cubby_object();
     for (char **pair = environ; *pair; pair++) {
         if (cubby_text_starts_with(cubby_text_of(*pair), PREFIX) &&
-            set_pair(all, *pair + strlen(PREFIX), error) < 0) {
+            variable_flags_set(all, *pair + strlen(PREFIX), error) < 0) {
             return cubby_error_prefix(error, "%.*s", (int)strcspn(*pair, "="), *pair);
         }
     }
     if (options->auto_lint) {
         cubby_object_set_take(all, VARIABLES_AUTO_LINT, cubby_string("true"));
     }
-    CUBBY_TRY(variable_flags_split(options->given, all, error));
-    CUBBY_TRY(variable_flags_split(options->startup, all, error));
+    CUBBY_TRY(set_each(options->given, all, error));
+    CUBBY_TRY(set_each(options->startup, all, error));
     *variables = CUBBY_MOVE(all);
     return 0;
 }

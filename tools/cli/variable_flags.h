@@ -17,7 +17,7 @@ extern const flag variable_flags[];
 int variable_flags_gather(const variable_options *options, cubby_value **variables,
                           cubby_error *error);
 
-/* Sets each NAME=VALUE of an array. An error shows no value. */
-int variable_flags_split(const cubby_value *pairs, cubby_value *variables, cubby_error *error);
+/* Sets NAME=VALUE. An error shows no value. */
+int variable_flags_set(cubby_value *variables, const char *pair, cubby_error *error);
 
 #endif

@@ -1,6 +1,10 @@
-/* `cubby box`: its verbs, what they share, and the two simplest, `rm` and `stop`. */
+/* `cubby box`: its verbs, what they share, and the simplest, `rm`, `stop` and `env`. */
 #include "tools/commands/box.h"
 
+#include "tools/cli/terminal_text.h"
+#include "tools/cli/variable_flags.h"
+
+#include <stdio.h>
 #include <string.h>
 
 #define DELETE_MS 600000
@@ -82,9 +86,11 @@ int box_command_find(box_command *command, const char *name, cubby_error *error)
     if (result == CUBBY_NOT_FOUND && command->create) {
         bool prefixed = cubby_text_starts_with(cubby_text_of(name), CREATED_DOOR "/");
         const char *key = name + (prefixed ? strlen(CREATED_DOOR "/") : 0);
+        cubby_value *variables = NULL;
+        CUBBY_TRY(variable_flags_gather(&(variable_options){0}, &variables, error));
         CUBBY_TRY(open_take(
             command,
-            CUBBY_OBJECT_OF({"door", cubby_string(CREATED_DOOR)}, {"name", cubby_string(key)}),
+            CUBBY_OBJECT_OF({"door", cubby_string(CREATED_DOOR)}, {"name", cubby_string(key)}, {"variables", variables}),
             error));
         return find(command, name, error);
     }
@@ -137,12 +143,59 @@ static int run_stop(int argc, char **argv) {
         argc, argv);
 }
 
+static int run_env(int argc, char **argv) {
+    static const flag flags[] = {{"unset", FLAG_LIST, 0, "NAME", "A variable to remove"}, {NULL}};
+    cubby_value *unset = NULL;
+    AUTO_BOX_COMMAND box_command command = {0};
+    box_verb verb = {"cubby box env [OPTIONS] BOX [NAME=VALUE...]\n\n"
+                     "Sets variables in a box, for its running shell and Python too, and prints\n"
+                     "the names of all.",
+                     flags, (void *)&unset, .min_arguments = 1, .max_arguments = SIZE_MAX, .may_create = true};
+    int status = box_command_parse(&command, &verb, argc, argv);
+    if (status >= 0) {
+        return status;
+    }
+    CUBBY_AUTO_VALUE cubby_value *changes = cubby_object();
+    for (size_t i = 0; i < cubby_count(unset); i++) {
+        cubby_object_set_text_take(changes, cubby_as_text(cubby_at(unset, i)), cubby_null());
+    }
+    cubby_error error;
+    for (size_t i = 1; i < command.line.argument_count; i++) {
+        if (variable_flags_set(changes, command.line.arguments[i], &error) < 0) {
+            return command_misuse("%s", error.message);
+        }
+    }
+    CUBBY_AUTO_VALUE cubby_value *reply = NULL;
+    if (box_command_find(&command, command.line.arguments[0], &error) < 0 ||
+        box_command_call_take(&command, "variables", CUBBY_OBJECT_OF({"changes", CUBBY_MOVE(changes)}),
+                              cubby_wait_for(BOX_CALL_MS), &reply, &error) < 0) {
+        return command_fail(&error);
+    }
+    const cubby_value *names = cubby_get(reply, "names");
+    for (size_t i = 0; i < cubby_count(names); i++) {
+        CUBBY_AUTO_BUFFER cubby_buffer name = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
+        terminal_text_append(&name, cubby_as_text(cubby_at(names, i)), false);
+        puts(cubby_buffer_text(&name).data);
+    }
+    return EXIT_DONE;
+}
+
 static int run_box(int argc, char **argv) {
     const command *const verbs[] = {
         &(command){"ls", "List boxes, with their size, last use and last error", box_ls_run},
         &(command){"exec", "Run a command in a box", box_exec_run},
         &(command){"shell", "Open a shell in a box", box_shell_run},
         &(command){"cp", "Copy files into or out of a box", box_cp_run},
+        &(command){"run", "Run a command in a box's lasting shell", box_tool_run},
+        &(command){"python", "Run a cell in a box's lasting Python", box_tool_run},
+        &(command){"browser", "Use a box's browser", box_tool_run},
+        &(command){"files", "List a folder in a box", box_tool_run},
+        &(command){"read", "Print a file's lines", box_tool_run},
+        &(command){"write", "Replace a file, or some of its lines", box_tool_run},
+        &(command){"edit", "Replace text in a file, and print the diff", box_tool_run},
+        &(command){"undo", "Take back a file's last edit", box_tool_run},
+        &(command){"act", "Run actions that come as JSON, for programs", box_act_run},
+        &(command){"env", "Set a box's variables, or list their names", run_env},
         &(command){"stop", "End boxes' processes, and keep their files", run_stop},
         &(command){"rm", "Delete boxes with their files", run_rm},
     };

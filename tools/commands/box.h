@@ -46,5 +46,7 @@ int box_ls_run(int argc, char **argv);
 int box_exec_run(int argc, char **argv);
 int box_shell_run(int argc, char **argv);
 int box_cp_run(int argc, char **argv);
+int box_tool_run(int argc, char **argv); /* For each verb of its table. */
+int box_act_run(int argc, char **argv);
 
 #endif

@@ -115,7 +115,7 @@ static int save_images(const cubby_value *images, const char *folder, cubby_erro
 }
 
 static void print_result(const cubby_value *result, const tool_options *options) {
-    static const char *const shown[] = {"url", "content", "accessibility_tree", "diff"};
+    static const char *const shown[] = {"url", "content", "tree", "diff"};
     for (size_t i = 0; i < CUBBY_COUNT(shown); i++) {
         print_text(stdout, "", cubby_get_text(result, shown[i]));
     }

@@ -1,6 +1,7 @@
 /* `cubby chat`: flags, and the model, settings and attachments that they name. */
 #include "tools/cli/engine_flags.h"
 #include "tools/cli/network_flags.h"
+#include "tools/cli/variable_flags.h"
 #include "tools/host/console.h"
 #include "tools/model/model.h"
 
@@ -15,7 +16,8 @@ typedef struct chat_options {
     bool no_vision;
     cubby_value *attach, *set;
     const char *out, *chat, *network, *network_rules, *box, *plugin, *listen;
-    bool json;
+    bool json, confirm;
+    variable_options variables;
 } chat_options;
 
 #define AT(member) offsetof(chat_options, member)
@@ -34,6 +36,7 @@ static const flag chat_flags[] = {
     {"network", FLAG_STRING, AT(network), "POLICY",
      "What the box may reach: off, public, or domains joined by commas"},
     {"network-rules", FLAG_STRING, AT(network_rules), "FILE", NETWORK_RULES_HELP},
+    {"confirm", FLAG_SWITCH, AT(confirm), NULL, "Ask before each action that changes anything"},
     {"box", FLAG_STRING, AT(box), "URL", "Use the boxes of a running `cubby serve`"},
     {"plugin", FLAG_STRING, AT(plugin), "NAME|FILE",
      "An installed plugin or a .so, in place of Cubby's agent"},
@@ -113,10 +116,12 @@ static void model_clear(model **slot) {
 static int hold_chat(const chat_options *options, const engine_settings *engine, const char *text) {
     cubby_error error;
     CUBBY_AUTO_VALUE cubby_value *network = NULL;
+    CUBBY_AUTO_VALUE cubby_value *variables = NULL;
     CUBBY_AUTO_VALUE cubby_value *settings = cubby_object();
     CUBBY_AUTO_VALUE cubby_value *attachments = cubby_array();
     CUBBY_CLEANUP(model_clear) model *model = NULL;
     if (network_flags_policy(options->network, options->network_rules, &network, &error) < 0 ||
+        variable_flags_gather(&options->variables, &variables, &error) < 0 ||
         engine_settings_check(engine, &error) < 0 ||
         proxy_settings_check(&engine->proxy, &error) < 0 ||
         split_settings(options->set, settings, &error) < 0) {
@@ -155,13 +160,13 @@ static int hold_chat(const chat_options *options, const engine_settings *engine,
                                      .box_url = options->box,
                                      .box_token = getenv("CUBBY_TOKEN"),
                                      .engine = engine,
-                                     .network = network,
+                                     .network = network, .variables = variables,
                                      .models = &only,
                                      .model_count = model != NULL},
                             .chat = options->chat,
                             .settings = settings,
                             .attachments = attachments,
-                            .text = text};
+                            .text = text, .confirm = options->confirm};
     return console_run(&chat);
 }
 
@@ -169,7 +174,7 @@ static int run_chat(int argc, char **argv) {
     chat_options options = {.out = "./cubby-out", .chat = "main", .network = "off"};
     setenv("CUBBY_LOG", "warning", 0); /* The chat shows progress in its own way. */
     engine_settings engine = engine_flags_default();
-    flag_group groups[] = {{"Options", chat_flags, &options}, ENGINE_FLAG_GROUPS(&engine)};
+    flag_group groups[] = {{"Options", chat_flags, &options}, VARIABLE_FLAG_GROUP(&options.variables), ENGINE_FLAG_GROUPS(&engine)};
     command_line line = {usage, groups, CUBBY_COUNT(groups), 0, 1};
     int status = command_line_parse(&line, argc, argv);
     if (status < 0) {

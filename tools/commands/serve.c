@@ -3,6 +3,7 @@
 #include "box/service/service.h"
 #include "tools/cli/engine_flags.h"
 #include "tools/cli/network_flags.h"
+#include "tools/cli/variable_flags.h"
 
 #include <cubby/log.h>
 #include <signal.h>
@@ -119,8 +120,10 @@ static int run(int argc, char **argv) {
     if (command_own_path(BUNDLED_ENVIRONMENTS, &bundled, NULL) == 0) {
         options.settings.bundled_environments = bundled.data;
     }
+    variable_options wanted = {0};
     const flag_group groups[] = {{"The service", service_flags, &options, true},
                                  {"LangBot", langbot_flags, &options, true},
+{"The variables of MCP clients' boxes", variable_flags, &wanted, true},
                                  {"Replicas", cluster_flags, &options, true},
                                  {"OpenEnv", openenv_flags, &options, true},
                                  ENGINE_FLAG_GROUPS(&options.settings.engine)};
@@ -134,6 +137,11 @@ static int run(int argc, char **argv) {
         cubby_array_push_take(problems, cubby_string(error.message));
     }
     options.settings.network = policy;
+    CUBBY_AUTO_VALUE cubby_value *variables = NULL;
+    if (status != EXIT_DONE && variable_flags_gather(&wanted, &variables, &error) < 0) {
+        cubby_array_push_take(problems, cubby_string(error.message));
+    }
+    options.settings.variables = variables;
     if (status < 0) {
         status = serve(&options.settings, problems);
     } else if (status == EXIT_USAGE) {

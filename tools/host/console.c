@@ -3,6 +3,7 @@
 
 #include "tools/cli/command.h"
 #include "tools/host/attachment.h"
+#include "tools/host/question.h"
 #include "tools/host/setting.h"
 #include "tools/host/view.h"
 
@@ -17,7 +18,9 @@
 
 #define MAX_INPUT_BYTES ((size_t)1 << 20)
 #define READ_BYTES 65536
-#define TURN_ENDED 0 /* In the pipe; any other byte is a signal's number. */
+/* In the pipe; any other byte is a signal's number. */
+#define TURN_ENDED 0
+#define QUESTION_OPENED 255
 
 static const char help[] = "/attach FILE adds a file to your next message. A line typed during a "
                            "turn steers it. Ctrl-C stops the turn; /quit or Ctrl-D leaves.";
@@ -39,6 +42,8 @@ typedef struct console {
     host_turn *turn;
     bool steerable; /* New lines go to the turn. Those that a script wrote ahead do not. */
     bool stopping;
+    bool one_turn; /* Input is read only for answers. */
+    question question;
 } console;
 
 static atomic_int wake_writer = -1;
@@ -81,6 +86,15 @@ static void observe(void *user, host_turn *turn, const char *kind, const cubby_v
     if (strcmp(kind, "outcome") == 0) {
         wake(TURN_ENDED);
     }
+}
+
+static void wake_for_question(void) {
+    wake(QUESTION_OPENED);
+}
+
+static bool confirm(void *user, const cubby_value *action, cubby_wait wait) {
+    console *console = user;
+    return question_ask(&console->question, &console->view, action, wake_for_question, wait);
 }
 
 static void report(console *console, const cubby_error *error) {
@@ -153,7 +167,9 @@ static void take_line(console *console, cubby_text whole) {
     cubby_text line = cubby_text_trim(cubby_text_skip_bom(whole));
     size_t verb = strlen("/attach");
     console->prompted = false;
-    if (cubby_text_equals(line, "/quit") || cubby_text_equals(line, "/exit")) {
+    if (question_is_open(&console->question)) {
+        question_answer(&console->question, line);
+    } else if (cubby_text_equals(line, "/quit") || cubby_text_equals(line, "/exit")) {
         console->input_ended = true;
         cubby_buffer_clear(&console->input);
     } else if (cubby_text_equals(line, "/help")) {
@@ -206,7 +222,7 @@ static void start_turn(console *console) {
     host_message message = console->message;
     message.text = cubby_get_text(next, "text");
     message.attachments = cubby_get(next, "attachments");
-    console->steerable = console->terminal || !input_is_ahead(console);
+    console->steerable = !console->one_turn && (console->terminal || !input_is_ahead(console));
     cubby_error error;
     if (host_turn_start(console->host, &message, &console->turn, &error) < 0) {
         report(console, &error);
@@ -268,8 +284,13 @@ static void take_signal(console *console, int number) {
     }
 }
 
+static bool wants_lines(console *console) {
+    return question_is_open(&console->question) ||
+           (console->turn ? console->steerable : !console->one_turn);
+}
+
 static void wait_for_news(console *console) {
-    bool reading = !console->input_ended && (!console->turn || console->steerable);
+    bool reading = !console->input_ended && wants_lines(console);
     if (console->terminal && !console->turn && !console->prompted) {
         fputs("> ", stderr);
         console->prompted = true;
@@ -285,7 +306,7 @@ static void wait_for_news(console *console) {
         }
     } else if (reason == TURN_ENDED) {
         finish_turn(console);
-    } else {
+    } else if (reason != QUESTION_OPENED) {
         take_signal(console, reason);
     }
 }
@@ -294,9 +315,11 @@ static void converse(console *console) {
     while (console->turn || !console->leaving) {
         if (!console->turn && cubby_count(console->queue) > 0) {
             start_turn(console);
-        } else if ((!console->turn || console->steerable) && take_next_line(console)) {
+        } else if (wants_lines(console) && take_next_line(console)) {
             continue;
-        } else if (!console->turn && console->input_ended) {
+        } else if (console->input_ended && console->input.size == 0 && question_is_open(&console->question)) {
+            question_answer(&console->question, cubby_text_of("no"));
+        } else if (!console->turn && (console->input_ended || console->one_turn)) {
             break;
         } else {
             wait_for_news(console);
@@ -328,7 +351,9 @@ static int hold_chat(console *console, const console_options *options) {
     cubby_error error;
     CUBBY_AUTO_VALUE cubby_value *manifest = NULL;
     CUBBY_AUTO_VALUE cubby_value *config = NULL;
-    if (open_host(console, options->host, &manifest, &error) < 0 ||
+    host_options wanted = options->host;
+    wanted.confirm = options->confirm ? confirm : NULL;
+    if (open_host(console, wanted, &manifest, &error) < 0 ||
         catch_signals(console, &error) < 0) {
         return command_fail(&error);
     }
@@ -351,7 +376,7 @@ static int hold_chat(console *console, const console_options *options) {
 int console_run(const console_options *options) {
     console console = {.message.chat = options->chat,
                        .terminal = !options->text && isatty(STDIN_FILENO),
-                       .input_ended = options->text != NULL,
+                       .one_turn = options->text != NULL, .question = QUESTION_INIT,
                        .input = cubby_buffer_init(MAX_INPUT_BYTES + READ_BYTES),
                        .attachments = cubby_value_copy(options->attachments),
                        .queue = cubby_array()};

@@ -152,11 +152,24 @@ static cubby_value *unsent_items(const host_turn *turn) {
     return items;
 }
 
+/* An export takes its files out of the box, so it is a change too. */
+static int confirm_export(const host_call *call, cubby_error *error) {
+    const host_options *options = &call->host->options;
+    CUBBY_AUTO_VALUE cubby_value *action = CUBBY_OBJECT_OF(
+        {"tool", cubby_string("export_box_files")}, {"risk", cubby_int(TOOL_RISK_MEDIUM)},
+        {"arguments", CUBBY_OBJECT_OF({"paths", cubby_value_ref(cubby_get(call->data, "paths"))})});
+    if (options->confirm && !options->confirm(options->user, action, call->wait)) {
+        return cubby_fail(error, CUBBY_DENIED, "The user refused this export, so nothing was sent");
+    }
+    return 0;
+}
+
 int serve_export(host_call *call, cubby_value **reply, cubby_error *error) {
     host_turn *turn = call->turn;
     client *boxes = NULL;
     const char *box_id = NULL;
     CUBBY_TRY(turn_bound_box(turn, &boxes, &box_id, error));
+    CUBBY_TRY(confirm_export(call, error));
     CUBBY_LOCK(&turn->files_lock);
     CUBBY_AUTO_VALUE cubby_value *read = NULL;
     int code = accept_files(call, boxes, box_id, &read, error);

@@ -154,6 +154,9 @@ static int grant_tools(host_turn *turn, cubby_wait wait, cubby_value *granted, c
     CUBBY_TRY(host_box_tools(turn->host, wait, &tools, error));
     for (size_t i = 0; i < cubby_count(tools); i++) {
         const cubby_value *tool = cubby_at(tools, i);
+        if (cubby_get_bool(tool, "for_programs", false)) {
+            continue;
+        }
         cubby_array_push_take(
             granted,
             CUBBY_OBJECT_OF({"tool_name", cubby_value_ref(cubby_get(tool, "name"))},

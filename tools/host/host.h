@@ -41,6 +41,9 @@ typedef void host_observer(void *user, host_turn *turn, const char *kind,
  * host_call_serve() to let the call through, or sets `reply` itself, or fails. */
 typedef int host_interceptor(void *user, host_call *call, cubby_value **reply, cubby_error *error);
 
+/* Asks the user about {tool, arguments, risk}, on the call's own thread, and may block. */
+typedef bool host_confirmer(void *user, const cubby_value *action, cubby_wait wait);
+
 /* All of it is borrowed while the host is open. */
 typedef struct host_options {
     const char *state_dir; /* Several processes may share it. */
@@ -60,12 +63,14 @@ typedef struct host_options {
     const char *box_token;
     const engine_settings *engine;
     const cubby_value *network; /* A policy from proxy_policy_parse(); NULL is off. */
+    const cubby_value *variables; /* {NAME: text} for the chats' boxes. May be NULL. */
 
     const host_model *models;
     size_t model_count;
 
     host_observer *observe;      /* May be NULL. */
     host_interceptor *intercept; /* May be NULL. */
+    host_confirmer *confirm; /* For what changes anything. NULL confirms all. */
     void *user;
 } host_options;
 

@@ -44,15 +44,37 @@ static int call_reply_tool(host_call *call, const cubby_value *parameters, cubby
     return 0;
 }
 
+static cubby_value *act(const host_call *call, client *boxes, const char *box_id, const char *state) {
+    CUBBY_AUTO_VALUE cubby_value *action =
+        CUBBY_OBJECT_OF({"tool", cubby_value_ref(cubby_get(call->data, "tool_name"))},
+                        {"arguments", cubby_value_ref(cubby_get(call->data, "parameters"))},
+                        {"confirmation", cubby_string(state)});
+    return client_act(boxes, box_id, action, NULL, call->wait);
+}
+
 static int call_box_tool(host_call *call, const char *name, const cubby_value *parameters,
                          cubby_value **reply, cubby_error *error) {
     client *boxes = NULL;
     const char *box_id = NULL;
     CUBBY_TRY(turn_bound_box(call->turn, &boxes, &box_id, error));
-    CUBBY_AUTO_VALUE cubby_value *request =
-        CUBBY_OBJECT_OF({"box", cubby_string(box_id)}, {"tool", cubby_string(name)},
-                        {"arguments", cubby_value_ref(parameters)});
-    return client_call(boxes, "call", request, call->wait, reply, error);
+    const char *state = "confirmed";
+    const host_options *options = &call->host->options;
+    CUBBY_AUTO_VALUE cubby_value *observation = NULL;
+    if (options->confirm) {
+        CUBBY_AUTO_VALUE cubby_value *held = act(call, boxes, box_id, "awaiting");
+        CUBBY_TRY(observation_check(held, error));
+        CUBBY_AUTO_VALUE cubby_value *shown = CUBBY_OBJECT_OF(
+            {"tool", cubby_string(name)}, {"arguments", cubby_value_ref(parameters)},
+            {"risk", cubby_value_ref(cubby_get(held, "risk"))});
+        if (cubby_get_bool(held, "changes", true) && !options->confirm(options->user, shown, call->wait)) {
+            CUBBY_TRY(cubby_wait_check(call->wait, "the user's answer", error));
+            state = "rejected";
+        }
+    }
+    observation = act(call, boxes, box_id, state);
+    CUBBY_TRY(observation_check(observation, error));
+    *reply = CUBBY_OBJECT_OF({"result", cubby_value_ref(cubby_get(observation, "result"))});
+    return 0;
 }
 
 int serve_call_tool(host_call *call, cubby_value **reply, cubby_error *error) {

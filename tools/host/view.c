@@ -96,7 +96,7 @@ static void show_message(view *view, const cubby_value *record) {
 }
 
 static void show_tool_start(view *view, const cubby_value *data) {
-    static const char *const telling[] = {"command", "pattern", "path", "paths"};
+    static const char *const telling[] = {"command", "code", "actions", "pattern", "path", "paths"};
     const cubby_value *subject = cubby_get(data, "parameters");
     for (size_t i = 0; i < CUBBY_COUNT(telling); i++) {
         if (cubby_get(subject, telling[i])) {
@@ -150,6 +150,7 @@ static void show_tool_end(view *view, const cubby_value *data) {
     reason = reason.size ? reason : cubby_get_text(result, "error");
     show_output(view, cubby_get_text(result, "stdout"));
     show_output(view, cubby_get_text(result, "stderr"));
+    show_output(view, cubby_get_text(result, cubby_get(result, "directory") ? "content" : "diff"));
     if (cubby_get_bool(result, "truncated", false) && !cubby_get(result, "stdout")) {
         show_output(view, cubby_get_text(result, "preview"));
     }

@@ -1,6 +1,7 @@
 /* engine_timer STATE: reads lines of "JOB COUNT", does the job that many times, and prints the
  * median in milliseconds. */
 #include "box/engine/process.h"
+#include "box/tools/tools.h"
 
 #include <spawn.h>
 #include <stdio.h>
@@ -67,10 +68,25 @@ static int warm(cubby_error *error) {
     return run_in(bench.boxes[bench.turn++ % bench.count], error);
 }
 
+static int use_tool(const char *name, const char *key, const char *text, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *arguments = CUBBY_OBJECT_OF({key, cubby_string(text)});
+    CUBBY_AUTO_VALUE cubby_value *result = NULL;
+    CUBBY_TRY(tools_call(bench.boxes[0], name, arguments, cubby_wait_forever(), &result, error));
+    return cubby_get_bool(result, "ok", false) ? 0 : cubby_fail(error, CUBBY_SYSTEM, "%s failed", name);
+}
+
+static int shell(cubby_error *error) {
+    return use_tool("shell", "command", "true", error);
+}
+
+static int python(cubby_error *error) {
+    return use_tool("python", "code", "x = 1", error);
+}
+
 static const struct {
     const char *name;
     int (*run)(cubby_error *error);
-} jobs[] = {{"plain", plain}, {"bare", bare}, {"add", add}, {"drop", drop}, {"warm", warm}};
+} jobs[] = {{"plain", plain}, {"bare", bare}, {"add", add}, {"drop", drop}, {"warm", warm}, {"shell", shell}, {"python", python}};
 
 static double now_ms(void) {
     struct timespec now;

@@ -1,0 +1,142 @@
+"""Actions and observations, variables, confirmation, and the workbench's verbs."""
+
+import json
+import signal
+import subprocess
+
+from tests.support.chat import delivered, export, running, script, turn, use
+from tests.support.model_server import ModelServer, Reply, call
+from tests.support.service import Service
+from tests.support.tool_box import ToolBox
+
+TOUCH = {"tool": "shell", "arguments": {"command": "echo x >> ran"}}
+PLOT = "import matplotlib.pyplot as plt; plt.plot([1, 2]);"
+
+
+def test_each_observation_names_its_cause_and_only_a_confirmed_action_runs(cubby):
+    actions = [
+        TOUCH | {"id": "a", "confirmation": "awaiting"},
+        TOUCH | {"confirmation": "rejected"},
+        TOUCH | {"confirmation": "perhaps"},
+        TOUCH | {"confirm": "rejected"},
+        {"tool": "fly"},
+        TOUCH,
+        {"tool": "read", "arguments": {"path": "ran"}},
+        {"tool": "shell", "arguments": {"command": "sleep 60"}, "timeout_sec": 1},
+        {"tool": "shell", "arguments": {"command": "exit"}},
+    ]
+    text = "\ufeff" + "".join(json.dumps(action) + "\r\n" for action in actions) + "\n{"
+    done = cubby.run("box", "act", "--create", "a", input=text)
+    lines = [json.loads(line) for line in done.stdout.splitlines()]
+    seen = [line["observation"] for line in lines if "observation" in line]
+    assert [(each["cause"], each["type"], each["risk"]) for each in seen] == [
+        *[("a", "awaiting", 2), (2, "rejected", 2), (3, "error", 2), (4, "error", -1)],
+        *[(5, "error", -1), (6, "result", 2), (7, "result", 0), (8, "result", 2)],
+        *[(9, "result", 2), (11, "error", -1)],
+    ]
+    assert seen[0]["result"] == {} and "user refused" in seen[1]["result"]["error"]
+    assert '"fly"' in seen[4]["result"]["error"] and seen[6]["result"]["content"] == "x"
+    assert seen[7]["result"]["status"] == "timed_out"
+    statuses = [line["status"]["id"] for line in lines if "status" in line]
+    assert statuses == ["box_starting", "box_ready", "session_starting", "session_ended"]
+
+
+def test_a_lost_connection_has_a_status_of_its_own(cubby):
+    with Service(cubby) as service:
+        words = ("box", "run", "--json", "--create", "--box", service.url, "a", "sleep 60")
+        env = {"CUBBY_TOKEN": service.token}
+        with cubby.start(*words, env=env, stdout=subprocess.PIPE, text=True) as child:
+            assert "box_starting" in child.stdout.readline()
+            service.stop(signal.SIGKILL)
+            assert "connection_lost" in child.stdout.read() and child.wait(30) == 1
+        service.start()
+
+
+def test_variables_keep_their_order_stay_text_and_out_of_logs(cubby):
+    secret = "hunter2 $(touch ran) `id` \"$HOME\" 'q'\n!x"
+    env = {f"SANDBOX_ENV_{name}": "host" for name in "ABC"} | {"CUBBY_LOG": "debug"}
+    flags = ["--startup-env", "C=startup", "--env", "B=given", "--env", "C=given"]
+    with ToolBox(cubby, *flags, env=env | {"SANDBOX_ENV_S": secret}) as box:
+
+        def seen(name):
+            in_shell = box.shell(f'printf %s "${{{name}-None}}"')["content"]
+            in_python = box.python(f"import os; print(os.getenv('{name}'))")["content"]
+            assert in_python == in_shell + "\n"
+            return in_shell
+
+        def change(*words):
+            words = ("box", "env", "--state", box.state, "default", *words)
+            return cubby.run(*words, env={"SANDBOX_ENV_ATTACHED": "1"}).stdout.split()
+
+        assert [seen(name) for name in "ABCS"] == ["host", "given", "startup", secret]
+        assert change() == ["A", "B", "C", "S"]
+        for text in (secret, secret, "again"):
+            change(f"C={text}", "--unset", "B")
+            assert (seen("C"), seen("B"), seen("SANDBOX_ENV_A")) == (text, "None", "None")
+        assert box.exec("ls")["stdout"] == ""
+    assert "hunter2" not in box.logged
+    with ToolBox(cubby, env={"SANDBOX_ENV_A": "new"}) as box:
+        assert box.exec("echo $A${S-}")["stdout"] == "new\n"
+
+
+def test_people_have_a_verb_for_each_tool_and_attach_to_a_running_box(cubby):
+    with ToolBox(cubby) as box:
+
+        def verb(name, *words, **options):
+            return cubby.run("box", name, "--state", box.state, "default", *words, **options)
+
+        box.shell("kept=yes")
+        failed = verb("run", "echo $kept; (exit 7)", check=False)
+        assert (failed.stdout, failed.returncode) == ("yes\n", 7)
+        verb("write", "f.py", input="a\nb\nc\n")
+        assert "-b\n+(\n" in verb("edit", "f.py", "--old", "b", "(").stdout
+        assert verb("read", "f.py", "--lines", "2-").stdout == "(\nc\n"
+        assert "+b" in verb("undo", "f.py").stdout
+        assert verb("files").stdout == "f.py\n"
+        assert verb("python", "--images", "plots", input=PLOT + "print(42)").stdout == "42\n"
+        assert next((cubby.home / "plots").iterdir()).read_bytes().startswith(b"\x89PNG")
+        assert "Hello" in verb("browser", "goto('data:text/html,Hello')").stdout
+
+
+def test_the_chat_asks_before_each_change_and_the_model_hears_a_refusal(cubby):
+    replies = [
+        use("write", path="yes", content="1\n\x1b[2J"),
+        use("list_files"),
+        export("yes"),
+        use("shell", command="touch no"),
+        use("python", code="open('unanswered', 'w')"),
+        "[${{result.error}}]",
+    ]
+    done = turn(cubby, *replies, flags=["--confirm"], input="Y\r\nn\nyes please\n")
+    assert "The user refused" in done.stdout and done.stderr.count("? Allow") == 4
+    assert "? shell (risk: high)\n?   command: touch no\n" in done.stderr
+    assert "?   content: \\x1b[2J\n" in done.stderr and "refused this export" in done.stderr
+    listed = json.loads(cubby.run("box", "ls", "--json").stdout)
+    assert cubby.run("box", "files", listed[0]["id"]).stdout == "yes\n"
+    assert delivered(cubby) == {}
+
+
+def test_a_conversation_takes_the_next_line_as_the_answer(cubby):
+    replies = script(cubby, use("shell", command="echo $A"), "[${{result.content}}]")
+    with running(cubby, "--confirm", "--env", "A=set", *replies) as chat:
+        print("go", file=chat.stdin, flush=True)
+        assert any("? Allow" in line for line in chat.stderr)
+        assert "[set" in chat.communicate("y\n", timeout=60)[0]
+
+
+def test_the_agent_has_the_workbench_under_the_box_policy_and_sees_plots(cubby):
+    bodies = []
+
+    def answer(body):
+        bodies.append(body)
+        return Reply(calls=[call("python", code=PLOT)]) if len(bodies) == 1 else "Done."
+
+    workbench = {"shell", "python", "browser", "list_files", "undo_edit"}
+    with ModelServer(answer) as server:
+        model = ("chat", "--model-url", server.url, "--model", "m")
+        cubby.run(*model, "plot")
+        cubby.run(*model, "--set", "box-enabled=false", "again")
+    offered = [{tool["function"]["name"] for tool in body.get("tools", [])} for body in bodies]
+    assert offered[0] >= workbench and "copy_to" not in offered[0]
+    assert not offered[-1] & workbench
+    assert '"url": "data:image/png;base64,iVBOR' in json.dumps(bodies[1]["messages"])
