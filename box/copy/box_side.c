@@ -71,7 +71,7 @@ static int finish(copy_side *side, cubby_error *error) {
 }
 
 copy_side copy_side_in_box(files *files, const char *root, cubby_wait wait) {
-    static const copy_operations operations = {list,  select_file, read_file, make_folder,
-                                               set_folder_mode, begin, write_file, finish};
+    static const copy_operations operations = {
+        list, select_file, read_file, make_folder, set_folder_mode, begin, write_file, finish};
     return (copy_side){&operations, root, wait, files, -1, -1};
 }

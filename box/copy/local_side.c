@@ -46,7 +46,8 @@ static int list(copy_side *side, const char *path, copy_visit *visit, void *user
         if (fstatat(dirfd(listing), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
             return cannot("read", side, copy_path_join(path, entry->d_name).text, error);
         }
-        time_t modified = status.st_mtime >= 0 && status.st_mtime < UINT32_MAX ? status.st_mtime : 0;
+        time_t modified =
+            status.st_mtime >= 0 && status.st_mtime < UINT32_MAX ? status.st_mtime : 0;
         file_info info = {S_ISREG(status.st_mode), S_ISDIR(status.st_mode), status.st_size,
                           status.st_mode & 0777, modified * 1000000000};
         CUBBY_TRY(visit(user, entry->d_name, &info, error));
@@ -140,8 +141,9 @@ static int write_file(copy_side *side, cubby_text bytes, cubby_error *error) {
 }
 
 static int finish(copy_side *side, cubby_error *error) {
-    if ((!side->draft_name[0] && linkat(AT_FDCWD, descriptor_path_of(side->fd).text,
-                                        side->folder_fd, name_draft(side), AT_SYMLINK_FOLLOW) < 0) ||
+    if ((!side->draft_name[0] &&
+         linkat(AT_FDCWD, descriptor_path_of(side->fd).text, side->folder_fd, name_draft(side),
+                AT_SYMLINK_FOLLOW) < 0) ||
         renameat(side->folder_fd, side->draft_name, side->folder_fd, side->name) < 0) {
         return cubby_fail_errno(error, "cannot write %s in %s", side->name, side->root);
     }
@@ -150,7 +152,7 @@ static int finish(copy_side *side, cubby_error *error) {
 }
 
 copy_side copy_side_here(const char *root, cubby_wait wait) {
-    static const copy_operations operations = {list,  select_file, read_file, make_folder,
-                                               set_folder_mode, begin, write_file, finish};
+    static const copy_operations operations = {
+        list, select_file, read_file, make_folder, set_folder_mode, begin, write_file, finish};
     return (copy_side){&operations, root, wait, .fd = -1, .folder_fd = -1};
 }

@@ -83,8 +83,9 @@ static zip_int64_t member_serve(void *user, void *data, zip_uint64_t size,
     case ZIP_SOURCE_SUPPORTS:
         return ZIP_SOURCE_SUPPORTS_READABLE;
     case ZIP_SOURCE_STAT:
-        *(zip_stat_t *)data = (zip_stat_t){ZIP_STAT_SIZE | ZIP_STAT_MTIME,
-                                           .size = (zip_uint64_t)file->size, .mtime = file->modified};
+        *(zip_stat_t *)data =
+            (zip_stat_t){ZIP_STAT_SIZE | ZIP_STAT_MTIME, .size = (zip_uint64_t)file->size,
+                         .mtime = file->modified};
         return sizeof(zip_stat_t);
     case ZIP_SOURCE_OPEN:
         cubby_buffer_truncate(&self->chunk, self->chunk_used = 0);
@@ -175,7 +176,8 @@ static zip_int64_t add_file(packer *self, const char *path, const file_info *inf
         free(file);
         return cubby_fail_memory(&self->failure);
     }
-    zip_int64_t index = zip_file_add(self->zip, *path ? path : basename(self->from->root), source, 0);
+    zip_int64_t index =
+        zip_file_add(self->zip, *path ? path : basename(self->from->root), source, 0);
     if (index < 0) {
         zip_source_free(source);
     }
@@ -206,7 +208,8 @@ static int add_entry(void *user, const char *name, const file_info *info, cubby_
     zip_int64_t index =
         info->is_folder ? zip_dir_add(self->zip, path.text, 0) : add_file(self, path.text, info);
     zip_uint32_t mode = (zip_uint32_t)info->mode | (info->is_folder ? S_IFDIR : S_IFREG);
-    if (index < 0 || zip_set_file_compression(self->zip, (zip_uint64_t)index, ZIP_CM_STORE, 0) < 0 ||
+    if (index < 0 ||
+        zip_set_file_compression(self->zip, (zip_uint64_t)index, ZIP_CM_STORE, 0) < 0 ||
         zip_file_set_external_attributes(self->zip, (zip_uint64_t)index, 0, ZIP_OPSYS_UNIX,
                                          mode << 16) < 0) {
         return fail_packing(self, error);
@@ -233,9 +236,15 @@ static int add_all(packer *self, const file_info *root, cubby_error *error) {
 int copy_pack(copy_side *from, const file_info *root, copy_piece_sink *sink, void *user,
               copy_progress progress, cubby_value **summary, cubby_error *error) {
     CUBBY_CLEANUP(packer_clear)
-    packer self = {.from = from, .progress = progress, .folders = cubby_array(), .folder = "",
-                   .skipped = cubby_array(), .chunk = cubby_buffer_init(FILES_CHUNK_BYTES),
-                   .sink = sink, .user = user, .piece = cubby_buffer_init(FILES_CHUNK_BYTES)};
+    packer self = {.from = from,
+                   .progress = progress,
+                   .folders = cubby_array(),
+                   .folder = "",
+                   .skipped = cubby_array(),
+                   .chunk = cubby_buffer_init(FILES_CHUNK_BYTES),
+                   .sink = sink,
+                   .user = user,
+                   .piece = cubby_buffer_init(FILES_CHUNK_BYTES)};
     zip_source_t *output = zip_source_function_create(output_serve, &self, NULL);
     self.zip = output ? zip_open_from_source(output, ZIP_CREATE | ZIP_TRUNCATE, NULL) : NULL;
     if (!self.zip) {

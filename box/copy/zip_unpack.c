@@ -161,8 +161,9 @@ static int judge_all(unpacker *self, int64_t zip_bytes, cubby_error *error) {
         const entry *next = &self->entries[i];
         size_t size = strlen(last->path);
         if (strncmp(last->path, next->path, size) == 0 &&
-            (next->path[size] == '/' ? !last->is_folder
-                                     : !next->path[size] && !(last->is_folder && next->is_folder))) {
+            (next->path[size] == '/'
+                 ? !last->is_folder
+                 : !next->path[size] && !(last->is_folder && next->is_folder))) {
             return refuse(last->path, "has the name of another", error);
         }
     }
@@ -257,8 +258,8 @@ int copy_unpack(int zip_fd, copy_side *to, const copy_unpacking *options, cubby_
                                             : read_through(&self, &self.entries[i], false, error));
     }
     CUBBY_TRY(write_all(&self, error));
-    *summary = CUBBY_OBJECT_OF({"files", cubby_int((int64_t)self.count - folders)},
-                               {"folders", cubby_int(folders)},
-                               {"bytes", cubby_int(self.done_bytes)});
+    *summary =
+        CUBBY_OBJECT_OF({"files", cubby_int((int64_t)self.count - folders)},
+                        {"folders", cubby_int(folders)}, {"bytes", cubby_int(self.done_bytes)});
     return 0;
 }

@@ -100,7 +100,8 @@ int files_upload_begin(files *files, const files_target *target, cubby_wait wait
     return files_ask_take(files, "upload_begin", target->path,
                           CUBBY_OBJECT_OF({"append", cubby_bool(target->append)},
                                           {"no_links", cubby_bool(target->no_links)},
-                                          {"mode", cubby_int(target->mode)}, {"unsynced", cubby_bool(target->unsynced)}),
+                                          {"mode", cubby_int(target->mode)},
+                                          {"unsynced", cubby_bool(target->unsynced)}),
                           wait, NULL, error);
 }
 

@@ -44,7 +44,9 @@ int files_list_from(files *files, const char *path, size_t skip, cubby_wait wait
                     cubby_value **listing, cubby_error *error) {
     static const char *const types[] = {"file", "folder", "link", NULL};
     CUBBY_AUTO_VALUE cubby_value *reply = NULL;
-    CUBBY_TRY(files_ask_take(files, "list", path, CUBBY_OBJECT_OF({"skip", cubby_int((int64_t)skip)}), wait, &reply, error));
+    CUBBY_TRY(files_ask_take(files, "list", path,
+                             CUBBY_OBJECT_OF({"skip", cubby_int((int64_t)skip)}), wait, &reply,
+                             error));
     const cubby_value *given = cubby_get(reply, "entries");
     CUBBY_AUTO_VALUE cubby_value *entries = cubby_array();
     for (size_t i = 0; i < cubby_count(given); i++) {

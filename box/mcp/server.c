@@ -81,11 +81,13 @@ static int on_tools_list(const mcp_peer *peer, const cubby_value *params, cubby_
         /* A client that asks its user before a change goes by this. */
         cubby_value *read_only = cubby_bool(!cubby_get_bool(tool, "changes", true));
         cubby_array_push_take(
-            listed,
-            CUBBY_OBJECT_OF({"name", cubby_value_ref(cubby_get(tool, "name"))},
-                            {"description", cubby_value_ref(cubby_get(tool, "description"))},
-                            {"inputSchema", cubby_value_ref(cubby_get(tool, "parameters"))},
-                            {"_meta", CUBBY_OBJECT_OF({"cubby/risk", cubby_value_ref(cubby_get(tool, "risk"))})}, {"annotations", CUBBY_OBJECT_OF({"readOnlyHint", read_only})}));
+            listed, CUBBY_OBJECT_OF(
+                        {"name", cubby_value_ref(cubby_get(tool, "name"))},
+                        {"description", cubby_value_ref(cubby_get(tool, "description"))},
+                        {"inputSchema", cubby_value_ref(cubby_get(tool, "parameters"))},
+                        {"_meta",
+                         CUBBY_OBJECT_OF({"cubby/risk", cubby_value_ref(cubby_get(tool, "risk"))})},
+                        {"annotations", CUBBY_OBJECT_OF({"readOnlyHint", read_only})}));
     }
     *result = CUBBY_OBJECT_OF({"tools", listed});
     return 0;
@@ -101,10 +103,11 @@ static cubby_value *tool_result(const cubby_value *outcome) {
     cubby_object_remove(plain, "zip");
     cubby_value *content = CUBBY_ARRAY_OF(text_part_take(cubby_json_string(plain)));
     if (cubby_get(outcome, "zip")) {
-        cubby_value *resource = CUBBY_OBJECT_OF({"uri", cubby_string("cubby:copy.zip")},
-                                                {"mimeType", cubby_string("application/zip")},
-                                                {"blob", cubby_value_ref(cubby_get(outcome, "zip"))});
-        cubby_array_push_take(content, CUBBY_OBJECT_OF({"type", cubby_string("resource")}, {"resource", resource}));
+        cubby_value *resource = CUBBY_OBJECT_OF(
+            {"uri", cubby_string("cubby:copy.zip")}, {"mimeType", cubby_string("application/zip")},
+            {"blob", cubby_value_ref(cubby_get(outcome, "zip"))});
+        cubby_array_push_take(
+            content, CUBBY_OBJECT_OF({"type", cubby_string("resource")}, {"resource", resource}));
     }
     const cubby_value *images = cubby_get(outcome, "images");
     for (size_t i = 0; i < cubby_count(images); i++) {

@@ -38,7 +38,7 @@ enum {
     ACTION_ON_BOX = 1,
     ACTION_STREAMS = 2,    /* Over RPC, its stream is {item} any number of times, then {reply}. */
     ACTION_REPEATABLE = 4, /* Sending it twice does no more than sending it once. */
-    ACTION_QUIET = 8, /* Its stream may be silent for as long as it runs. */
+    ACTION_QUIET = 8,      /* Its stream may be silent for as long as it runs. */
 };
 
 typedef struct native_action {

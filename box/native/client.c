@@ -204,7 +204,9 @@ static int read_stream(rpc_call *started, const call *call, cubby_value **reply,
                        cubby_error *error) {
     for (;;) {
         CUBBY_AUTO_VALUE cubby_value *next = NULL;
-        cubby_wait wait = with_grace(call->action->traits & ACTION_QUIET ? call->wait : cubby_wait_within(call->wait, STREAM_SILENCE_MS));
+        cubby_wait wait = with_grace(call->action->traits & ACTION_QUIET
+                                         ? call->wait
+                                         : cubby_wait_within(call->wait, STREAM_SILENCE_MS));
         int more = cubby_call_next(started, wait, &next, error);
         CUBBY_TRY(more);
         if (!more) {

@@ -134,8 +134,9 @@ static int send_folder(transfer *self, const char *target, int64_t mode, cubby_v
 int client_copy_to(const copy_job *job, cubby_value **summary, cubby_error *error) {
     transfer self = transfer_of(job);
     bool piped = strcmp(job->local_path, COPY_STANDARD_STREAM) == 0;
-    CUBBY_AUTO_CLOSE int fd = self.fd = piped ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                                              : open(job->local_path, O_RDONLY | O_NOCTTY | O_CLOEXEC);
+    CUBBY_AUTO_CLOSE int fd = self.fd =
+        piped ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+              : open(job->local_path, O_RDONLY | O_NOCTTY | O_CLOEXEC);
     struct stat source;
     if (fd < 0 || fstat(fd, &source) < 0) {
         return cubby_fail_errno(error, "cannot read %s", job->local_path);

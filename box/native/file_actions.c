@@ -240,13 +240,17 @@ static int relay_progress(void *user, const char *stage, int64_t done, int64_t t
         return 0;
     }
     self->next_ms = cubby_now_ms() + PROGRESS_GAP_MS;
-    return relay_take(self, CUBBY_OBJECT_OF({"stage", cubby_string(stage)}, {"done", cubby_int(done)},
-                                            {"total", cubby_int(total)}), error);
+    return relay_take(self,
+                      CUBBY_OBJECT_OF({"stage", cubby_string(stage)}, {"done", cubby_int(done)},
+                                      {"total", cubby_int(total)}),
+                      error);
 }
 
 static int relay_piece(void *user, int64_t offset, cubby_text bytes, cubby_error *error) {
-    return relay_take(user, CUBBY_OBJECT_OF({"offset", cubby_int(offset)},
-                                            {"bytes", cubby_bytes(bytes.data, bytes.size)}), error);
+    return relay_take(user,
+                      CUBBY_OBJECT_OF({"offset", cubby_int(offset)},
+                                      {"bytes", cubby_bytes(bytes.data, bytes.size)}),
+                      error);
 }
 
 int action_pack(const native_request *request, cubby_value **reply, cubby_error *error) {
@@ -272,8 +276,8 @@ int action_zip_piece(const native_request *request, cubby_value **reply, cubby_e
     upload_take_out(request->session->uploads, id, &upload);
     if (cubby_get_bool(request->data, "first", false)) {
         CUBBY_TRY(upload_renew(&upload, id, error));
-        CUBBY_TRY(copy_spool_open(engine_state_fd(box_engine(request->box)), ".", &upload.zip_fd,
-                                  error));
+        CUBBY_TRY(
+            copy_spool_open(engine_state_fd(box_engine(request->box)), ".", &upload.zip_fd, error));
         upload.is_zip = true;
     }
     if (!upload.is_zip) {

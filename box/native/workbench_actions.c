@@ -37,8 +37,8 @@ cubby_value *client_act(client *client, const char *box_id, const cubby_value *a
         CUBBY_OBJECT_OF({"box", cubby_string(box_id)}, {"action", cubby_value_ref(action)});
     cubby_value *observation = NULL;
     cubby_error error;
-    int result =
-        client_stream(client, "act", data, take_status, (void *)listener, wait, &observation, &error);
+    int result = client_stream(client, "act", data, take_status, (void *)listener, wait,
+                               &observation, &error);
     if (result == CUBBY_DISCONNECTED) {
         status_tell(listener, "connection_lost", true, error.message);
     }

@@ -9,8 +9,8 @@ typedef struct service_settings {
     engine_settings engine;
     cluster_settings cluster;
 
-    const char *listen;         /* HOST:PORT or unix:PATH. */
-    const cubby_value *network; /* The proxy policy of a box whose client asks to be online. */
+    const char *listen;           /* HOST:PORT or unix:PATH. */
+    const cubby_value *network;   /* The proxy policy of a box whose client asks to be online. */
     const cubby_value *variables; /* {NAME: text} for the boxes of MCP clients. May be NULL. */
 
     int64_t max_connections;   /* That have shown a token. */

@@ -66,10 +66,9 @@ static int check_names(const tool_parameter *parameters, const cubby_value *give
             cubby_buffer_printf(&known, "%s%s", known.size ? ", " : "", parameter->name);
         }
         if (!parameter->name) {
-            return cubby_fail(error, CUBBY_INVALID,
-                              "unknown argument \"%.*s\"; the arguments are: %s",
-                              (int)cubby_text_head_chars(key, 64).size, key.data,
-                              cubby_buffer_text(&known).data);
+            return cubby_fail(
+                error, CUBBY_INVALID, "unknown argument \"%.*s\"; the arguments are: %s",
+                (int)cubby_text_head_chars(key, 64).size, key.data, cubby_buffer_text(&known).data);
         }
     }
     return 0;

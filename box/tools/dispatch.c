@@ -8,7 +8,7 @@
 #define DEFAULT_TIMEOUT_SEC 120
 #define MAX_TIMEOUT_SEC 86400
 
-#define REFUSAL                                                                                  \
+#define REFUSAL                                                                                \
     "The user refused this action, so it did not run. Do not try it in another way: ask what " \
     "they want instead."
 

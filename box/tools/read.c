@@ -61,9 +61,9 @@ static cubby_value *notice_of(cubby_text content, bool stuck) {
 }
 
 static int read_text(const file_call *call, cubby_error *error) {
-    files_lines request = {
-        call->path, cubby_get_int(call->arguments, "offset", 1),
-        cubby_get_int(call->arguments, "limit", 0), cubby_get_int(call->arguments, "max_bytes", 0)};
+    files_lines request = {call->path, cubby_get_int(call->arguments, "offset", 1),
+                           cubby_get_int(call->arguments, "limit", 0),
+                           cubby_get_int(call->arguments, "max_bytes", 0)};
     int64_t start_line = 0;
     int64_t end_line = 0;
     CUBBY_TRY(file_tool_lines(call, &start_line, &end_line, error));

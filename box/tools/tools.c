@@ -11,8 +11,9 @@
 #include <string.h>
 
 static const tool *const tools[] = {
-    &exec_tool, &read_tool, &write_tool, &edit_tool, &glob_tool, &grep_tool, &list_files_tool,
-    &undo_edit_tool, &shell_tool, &python_tool, &browser_tool, &copy_to_tool, &copy_from_tool,
+    &exec_tool,    &read_tool,       &write_tool,     &edit_tool,  &glob_tool,
+    &grep_tool,    &list_files_tool, &undo_edit_tool, &shell_tool, &python_tool,
+    &browser_tool, &copy_to_tool,    &copy_from_tool,
 };
 
 /* Boxes see the host's /usr. */
@@ -33,12 +34,10 @@ tool_risk tool_risk_of(const tool *tool) {
 }
 
 cubby_value *tool_describe(const tool *tool) {
-    return CUBBY_OBJECT_OF({"name", cubby_string(tool->name)},
-                           {"description", cubby_string(tool->description)},
-                           {"parameters", arguments_schema(tool->parameters)},
-                           {"changes", cubby_bool(tool->changes)},
-                           {"risk", cubby_int(tool_risk_of(tool))},
-                           {"for_programs", cubby_bool(tool->for_programs)});
+    return CUBBY_OBJECT_OF(
+        {"name", cubby_string(tool->name)}, {"description", cubby_string(tool->description)},
+        {"parameters", arguments_schema(tool->parameters)}, {"changes", cubby_bool(tool->changes)},
+        {"risk", cubby_int(tool_risk_of(tool))}, {"for_programs", cubby_bool(tool->for_programs)});
 }
 
 cubby_value *tools_describe(void) {

@@ -23,9 +23,9 @@ typedef struct tool {
     const char *name;
     const char *description;
     const tool_parameter *parameters;
-    bool changes;        /* It can change the box or what is in it. */
-    bool only_files;     /* What it changes is only the files that it is told to. */
-    bool for_programs;   /* Of no use to a chat's model. */
+    bool changes;                       /* It can change the box or what is in it. */
+    bool only_files;                    /* What it changes is only the files that it is told to. */
+    bool for_programs;                  /* Of no use to a chat's model. */
     const struct session_kind *session; /* The lasting program that it uses, or NULL. */
     const char *program; /* If not NULL, it is offered only where boxes have this program. */
 

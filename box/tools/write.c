@@ -133,8 +133,8 @@ static int run_undo(box *box, const cubby_value *arguments, cubby_wait wait, cub
 const tool undo_edit_tool = {
     .name = "undo_edit",
     .description = "Take back the last edit or write of a file. Call it again to go further back.",
-    .parameters = (const tool_parameter[]){{"path", CUBBY_STRING, "The file.", .required = true},
-                                           {0}},
+    .parameters =
+        (const tool_parameter[]){{"path", CUBBY_STRING, "The file.", .required = true}, {0}},
     .changes = true,
     .only_files = true,
     .run = run_undo,

@@ -31,10 +31,10 @@ static cubby_value *request_of(session *python, box *box, const cubby_value *cod
     bool moved = !cubby_value_equals(directory, python->state);
     cubby_value_free(python->state);
     python->state = directory;
-    return CUBBY_OBJECT_OF(
-        {"number", cubby_int((int64_t)++python->request)}, {"code", cubby_value_ref(code)},
-        {"variables", session_new_variables(python, box)},
-        {"directory", moved ? cubby_value_ref(directory) : NULL});
+    return CUBBY_OBJECT_OF({"number", cubby_int((int64_t)++python->request)},
+                           {"code", cubby_value_ref(code)},
+                           {"variables", session_new_variables(python, box)},
+                           {"directory", moved ? cubby_value_ref(directory) : NULL});
 }
 
 /* Only what is really a PNG or a JPEG is passed on, under the type that its bytes have. */
@@ -98,7 +98,8 @@ static int run_python(box *box, const cubby_value *arguments, cubby_wait wait, c
     CUBBY_AUTO_VALUE cubby_value *request = request_of(python, box, code);
     AUTO_TRANSCRIPT transcript output = transcript_init();
     CUBBY_AUTO_BUFFER cubby_buffer report = cubby_buffer_init(MAX_REPORT_BYTES);
-    int timed_out = console_ask(python, request, cubby_get_int(arguments, "timeout_sec", 0), &output, &report, wait, error);
+    int timed_out = console_ask(python, request, cubby_get_int(arguments, "timeout_sec", 0),
+                                &output, &report, wait, error);
     CUBBY_TRY(timed_out);
     *result = result_of(python, &output, cubby_buffer_text(&report), timed_out > 0,
                         cubby_get_bool(arguments, "include_extra", false));

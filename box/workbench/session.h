@@ -52,7 +52,8 @@ void session_notice(session *self, const char *format, ...) CUBBY_PRINTF(2, 3);
  * program's end if it came, or NULL if there are none. */
 cubby_value *session_finish(session *self, const session_kind *kind);
 
-/* The box's variables that the program does not have yet, as {NAME: text, or null if it is gone}. */
+/* The box's variables that the program does not have yet, as {NAME: text, or null if it is gone}.
+ */
 cubby_value *session_new_variables(session *self, box *box);
 
 bool session_is_running(box *box, const session_kind *kind);

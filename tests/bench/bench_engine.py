@@ -1,15 +1,21 @@
 """The engine alone: a warm command, a new box, and a thousand warm boxes."""
 
 import os
+import subprocess
 import time
 from collections import defaultdict
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from tests.bench.engine_timing import in_turn, timer
 from tests.bench.report import report
 
 CROWD = 1000
+
+
+def kib_in(path, *labels):
+    rows = (line.split() for line in Path(path).read_text().splitlines())
+    return sum(int(row[1]) for row in rows if row[0].rstrip(":") in labels)
 
 
 def used_mib():

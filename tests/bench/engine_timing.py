@@ -32,8 +32,3 @@ def in_turn(*jobs, rounds):
     """The median of each job, run in turn so that a change in load hits them alike."""
     samples = [[job() for job in jobs] for _ in range(rounds)]
     return [statistics.median(column) for column in zip(*samples, strict=True)]
-
-
-def kib_in(path, *labels):
-    rows = (line.split() for line in Path(path).read_text().splitlines())
-    return sum(int(row[1]) for row in rows if row[0].rstrip(":") in labels)

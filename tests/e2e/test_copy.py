@@ -47,7 +47,9 @@ def test_a_tree_keeps_its_name_modes_and_empty_folders(each_cubby):
     box(each_cubby, "cp", "a:树", "one/two/")
     box(each_cubby, "cp", "one/two/树", "a:/workspace/not/yet/")
     listing = "find . -printf '%p %m %U\\n' -type f -exec cksum {} + | sort"
-    assert inside(each_cubby, f"cd not/yet/树; {listing}") == inside(each_cubby, f"cd 树; {listing}")
+    assert inside(each_cubby, f"cd not/yet/树; {listing}") == inside(
+        each_cubby, f"cd 树; {listing}"
+    )
     box(each_cubby, "cp", "one/two/树/kept.zip", "a:树/big")
     assert inside(each_cubby, "cat 树/big") == "2\n"
     box(each_cubby, "cp", "--zip", "a:not/yet/树", "tree.zip")
@@ -97,7 +99,7 @@ def test_a_bad_zip_is_refused_and_leaves_nothing(cubby):
         assert tools.exec("ls -A")["stdout"] == ""
 
 
-@pytest.mark.parametrize(("name", "encoding"), [("乗/運.txt", "gb18030"), ("表/能.txt", "sjis")])
+@pytest.mark.parametrize(("name", "encoding"), [("乗/運.txt", "gb18030"), ("表/能.txt", "cp932")])
 def test_a_name_is_decoded_before_its_separators_are_sought(cubby, name, encoding):
     raw = name.replace("/", "\\").encode(encoding)
     assert raw.count(b"\\") > 1

@@ -17,11 +17,13 @@ static box *box_with(void **state, const char *script) {
 }
 
 static void reads_pages_ranges_and_folders(void **state) {
-    AUTO_BOX box *box = box_with(state, "printf '\\357\\273\\277one\\r\\n\\r\\n三\\nfour' > a;"
-                                        "mkdir d; : > empty; seq 300000 > long;"
-                                        "(head -c 9000000 /dev/zero | tr '\\0' x; echo; echo y) > wide");
-    tool_expect(box, "read", "{'path': '/workspace/a'}",
-                "{'ok': true, 'content': 'one\\n\\n三\\nfour', 'end_line': 4, 'next_offset': null}");
+    AUTO_BOX box *box =
+        box_with(state, "printf '\\357\\273\\277one\\r\\n\\r\\n三\\nfour' > a;"
+                        "mkdir d; : > empty; seq 300000 > long;"
+                        "(head -c 9000000 /dev/zero | tr '\\0' x; echo; echo y) > wide");
+    tool_expect(
+        box, "read", "{'path': '/workspace/a'}",
+        "{'ok': true, 'content': 'one\\n\\n三\\nfour', 'end_line': 4, 'next_offset': null}");
     tool_expect(box, "read", "{'path': 'a', 'offset': 2, 'limit': 2}",
                 "{'content': '\\n三', 'truncated_by': 'lines', 'start_line': 2, 'next_offset': 4}");
     tool_expect(box, "read", "{'path': 'long', 'offset': 299998, 'max_bytes': 13}",
@@ -29,16 +31,19 @@ static void reads_pages_ranges_and_folders(void **state) {
     tool_expect(box, "read", "{'path': 'wide'}", "{'content': '', 'truncated_by': 'bytes'}");
     tool_expect(box, "read", "{'path': 'wide', 'offset': 2}", "{'content': 'y', 'end_line': 2}");
     tool_expect(box, "read", "{'path': 'empty'}", "{'content': '', 'truncated': false}");
-    tool_expect(box, "read", "{'path': 'a', 'encoding': 'base64', 'byte_offset': 3, 'max_bytes': 3}",
+    tool_expect(box, "read",
+                "{'path': 'a', 'encoding': 'base64', 'byte_offset': 3, 'max_bytes': 3}",
                 "{'content': 'b25l', 'has_more': true, 'next_byte_offset': 6, 'size_bytes': 18}");
     tool_expect(box, "read", "{'path': '/workspace/'}",
                 "{'is_directory': true, 'content': 'a\\nd\\nempty\\nlong\\nwide', 'total': 5}");
 }
 
 static void says_why_text_in_another_encoding_looks_wrong(void **state) {
-    AUTO_BOX box *box = box_with(state, "printf '\\377\\376a\\0' > wide; printf '\\261\\250' > gbk");
+    AUTO_BOX box *box =
+        box_with(state, "printf '\\377\\376a\\0' > wide; printf '\\261\\250' > gbk");
     tool_expect_refusal(box, "read", "{'path': 'wide'}", "UTF-16");
-    CUBBY_AUTO_VALUE cubby_value *result = tool_result_take(box, "read", check_json("{'path':'gbk'}"));
+    CUBBY_AUTO_VALUE cubby_value *result =
+        tool_result_take(box, "read", check_json("{'path':'gbk'}"));
     check_holds(cubby_get_string(result, "notice", ""), "not UTF-8");
 }
 
@@ -47,8 +52,9 @@ static void an_exact_name_wins_and_a_near_one_is_named(void **state) {
                                         "echo narrow > 'shot 9.00\u202fAM.png'");
     tool_expect_refusal(box, "read", "{'path': '/workspace/5 月账单.csv'}",
                         "near match is \"/workspace/5月账单.csv\"");
-    tool_expect_refusal(box, "read", "{'path': 'shot 9.00 AM.png'}", "9.00\u202fAM.png\" (its name");
-    tool_expect_refusal(box, "grep", "{'pattern': 'a', 'path': 'data/x'}", "\"Data/x\"");
+    tool_expect_refusal(box, "read", "{'path': 'shot 9.00 AM.png'}",
+                        "9.00\u202fAM.png\" (its name");
+    tool_expect_refusal(box, "grep", "{'pattern': 'a', 'path': 'data/x'}", "\"/workspace/Data/x\"");
     fixture_expect(box, "echo plain > 'shot 9.00 AM.png'", "");
     tool_expect(box, "read", "{'path': 'shot 9.00 AM.png'}", "{'content': 'plain'}");
     tool_expect(box, "read", "{'path': 'shot 9.00\\u202fAM.png'}", "{'content': 'narrow'}");
@@ -62,11 +68,12 @@ static void names_that_are_not_utf8_are_found_and_explained(void **state) {
 }
 
 static void writing_keeps_modes_and_links_and_makes_parents(void **state) {
-    AUTO_BOX box *box = box_with(state, "echo 'echo old' > run.sh; chmod 755 run.sh; mkdir -m 555 ro;"
-                                        "echo 1 > a; ln a hard; ln -s run.sh soft; : > locked;"
-                                        "chmod 444 locked");
+    AUTO_BOX box *box =
+        box_with(state, "echo 'echo old' > run.sh; chmod 755 run.sh; mkdir -m 555 ro;"
+                        "echo 1 > a; ln a hard; ln -s run.sh soft; : > locked;"
+                        "chmod 444 locked");
     tool_expect(box, "edit", "{'path': 'soft', 'old_string': 'old', 'new_string': 'new'}",
-                "{'ok': true, 'path': 'soft'}");
+                "{'ok': true, 'path': '/workspace/soft'}");
     tool_expect(box, "write", "{'path': 'new/dir/f', 'content': 'a\\u0000'}", "{'ok': true}");
     tool_expect(box, "write",
                 "{'path': 'new/dir/f', 'content': '/w==', 'encoding': 'base64', 'mode': 'append'}",
@@ -76,7 +83,8 @@ static void writing_keeps_modes_and_links_and_makes_parents(void **state) {
     tool_expect_refusal(box, "write", "{'path': 'locked', 'content': 'x'}", "Permission denied");
     tool_expect_refusal(box, "write", "{'path': 'new', 'content': ''}", "is a directory");
     tool_expect_refusal(box, "write", "{'path': '/usr/f', 'content': ''}", "Read-only");
-    tool_expect_refusal(box, "write", "{'path': 'a', 'content': '*', 'encoding': 'base64'}", "base64");
+    tool_expect_refusal(box, "write", "{'path': 'a', 'content': '*', 'encoding': 'base64'}",
+                        "base64");
     fixture_expect(box, "./run.sh; stat -c %a run.sh new/dir/f; od -An -tx1 new/dir/f; cat hard",
                    "new\n755\n644\n 61 00 ff\n2");
 }
@@ -100,23 +108,25 @@ static void editing_changes_only_the_match(void **state) {
             files_write(files, &(files_target){"f"}, cubby_text_of(rows[i][0]), wait, NULL), 0);
         files_change change = {"f", cubby_text_of(rows[i][2]), cubby_text_of(rows[i][1])};
         CUBBY_AUTO_VALUE cubby_value *outcome = NULL;
-        assert_int_equal(
-            files_apply(files, &change, wait, &outcome, NULL),
-            0);
+        assert_int_equal(files_apply(files, &change, wait, &outcome, NULL), 0);
         fixture_expect(box, "cat f", rows[i][3]);
     }
     fixture_expect(box, "printf 'aaa b b' > f", "");
-    tool_expect_refusal(box, "edit", "{'path': 'f', 'old_string': 'b', 'new_string': ''}", "2 places");
-    tool_expect_refusal(box, "edit", "{'path': 'f', 'old_string': 'aa', 'new_string': ''}", "2 places");
-    tool_expect_refusal(box, "edit", "{'path': 'f', 'old_string': 'c', 'new_string': ''}", "not found");
+    tool_expect_refusal(box, "edit", "{'path': 'f', 'old_string': 'b', 'new_string': ''}",
+                        "2 places");
+    tool_expect_refusal(box, "edit", "{'path': 'f', 'old_string': 'aa', 'new_string': ''}",
+                        "2 places");
+    tool_expect_refusal(box, "edit", "{'path': 'f', 'old_string': 'c', 'new_string': ''}",
+                        "not found");
     tool_expect_refusal(box, "edit", "{'path': 'f', 'old_string': '', 'new_string': ''}", "empty");
     fixture_expect(box, "cat f", "aaa b b");
 }
 
 static void globs_match_at_any_depth_newest_first(void **state) {
-    AUTO_BOX box *box = box_with(state, "mkdir -p s/t node_modules many; touch -d @1 a.py;"
-                                        "touch -d @3 s/b.py; touch -d @2 s/t/月.py s/c.js 's/[x'"
-                                        " node_modules/n.py; ln -s . loop; cd many; touch $(seq 120)");
+    AUTO_BOX box *box =
+        box_with(state, "mkdir -p s/t node_modules many; touch -d @1 a.py;"
+                        "touch -d @3 s/b.py; touch -d @2 s/t/月.py s/c.js 's/[x'"
+                        " node_modules/n.py; ln -s . loop; cd many; touch $(seq 120)");
     tool_expect(box, "glob", "{'pattern': '?.py'}",
                 "{'matches': ['/workspace/s/b.py', '/workspace/s/t/月.py', '/workspace/a.py']}");
     tool_expect(box, "glob", "{'pattern': 's/**/*.{py,js}'}", "{'total': 3}");
@@ -129,18 +139,21 @@ static void globs_match_at_any_depth_newest_first(void **state) {
 }
 
 static void grep_finds_lines_within_its_limits(void **state) {
-    AUTO_BOX box *box = box_with(state, "printf '\\357\\273\\277总计 1\\r\\n\\377 总计 2\\n' > a.csv;"
-                                        "printf '总计\\0' > b.bin; seq 999 > n;"
-                                        "printf '%05000d needle\\n' 0 > wide;"
-                                        "printf 'aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa!' > slow");
+    AUTO_BOX box *box =
+        box_with(state, "printf '\\357\\273\\277总计 1\\r\\n\\377 总计 2\\n' > a.csv;"
+                        "printf '总计\\0' > b.bin; seq 999 > n;"
+                        "printf '%05000d needle\\n' 0 > wide;"
+                        "printf 'aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa!' > slow");
     tool_expect(box, "grep", "{'pattern': '^\\\\w+ 1$'}",
                 "{'matches': [{'file': '/workspace/a.csv', 'line': 1, 'content': '总计 1'}]}");
     tool_expect(box, "grep", "{'pattern': '总计'}",
                 "{'total': 2, 'notice': 'Binary or UTF-16 files not searched: 1.'}");
     tool_expect(box, "grep", "{'pattern': '.', 'path': 'n'}",
                 "{'total': 200, 'truncated_by': 'matches'}");
-    CUBBY_AUTO_VALUE cubby_value *wide = tool_result_take(box, "grep", check_json("{'pattern': 'needle'}"));
-    check_holds(cubby_get_string(cubby_at(cubby_get(wide, "matches"), 0), "content", ""), "0 needle");
+    CUBBY_AUTO_VALUE cubby_value *wide =
+        tool_result_take(box, "grep", check_json("{'pattern': 'needle'}"));
+    check_holds(cubby_get_string(cubby_at(cubby_get(wide, "matches"), 0), "content", ""),
+                "0 needle");
     check_members(wide, "{'truncated_by': 'line'}");
     tool_expect_refusal(box, "grep", "{'pattern': '('}", "Invalid regex");
     tool_expect_refusal(box, "grep", "{'pattern': '^(a+)+$', 'path': 'slow'}", "too costly");
@@ -150,8 +163,8 @@ static void sees_no_more_than_a_command_and_never_blocks(void **state) {
     engine_fixture *fixture = *state;
     CUBBY_AUTO_CLOSE int folder_fd = open(fixture->folder, O_RDONLY | O_CLOEXEC);
     assert_int_equal(file_replace(folder_fd, "canary", cubby_text_of("secret"), 0666, NULL), 0);
-    CUBBY_AUTO_VALUE cubby_value *script =
-        cubby_string_printf("ln -s %s/canary link; mkfifo pipe; : > shut; chmod 0 shut", fixture->folder);
+    CUBBY_AUTO_VALUE cubby_value *script = cubby_string_printf(
+        "ln -s %s/canary link; mkfifo pipe; : > shut; chmod 0 shut", fixture->folder);
     AUTO_BOX box *box = box_with(state, cubby_as_text(script).data);
     tool_expect_refusal(box, "read", "{'path': 'link'}", "link to nothing");
     tool_expect_refusal(box, "write", "{'path': 'link', 'content': 'x'}", "link to nothing");

@@ -88,10 +88,10 @@ int box_command_find(box_command *command, const char *name, cubby_error *error)
         const char *key = name + (prefixed ? strlen(CREATED_DOOR "/") : 0);
         cubby_value *variables = NULL;
         CUBBY_TRY(variable_flags_gather(&(variable_options){0}, &variables, error));
-        CUBBY_TRY(open_take(
-            command,
-            CUBBY_OBJECT_OF({"door", cubby_string(CREATED_DOOR)}, {"name", cubby_string(key)}, {"variables", variables}),
-            error));
+        CUBBY_TRY(open_take(command,
+                            CUBBY_OBJECT_OF({"door", cubby_string(CREATED_DOOR)},
+                                            {"name", cubby_string(key)}, {"variables", variables}),
+                            error));
         return find(command, name, error);
     }
     if (result == 0 && command->spec) {
@@ -150,7 +150,11 @@ static int run_env(int argc, char **argv) {
     box_verb verb = {"cubby box env [OPTIONS] BOX [NAME=VALUE...]\n\n"
                      "Sets variables in a box, for its running shell and Python too, and prints\n"
                      "the names of all.",
-                     flags, (void *)&unset, .min_arguments = 1, .max_arguments = SIZE_MAX, .may_create = true};
+                     flags,
+                     (void *)&unset,
+                     .min_arguments = 1,
+                     .max_arguments = SIZE_MAX,
+                     .may_create = true};
     int status = box_command_parse(&command, &verb, argc, argv);
     if (status >= 0) {
         return status;
@@ -167,7 +171,8 @@ static int run_env(int argc, char **argv) {
     }
     CUBBY_AUTO_VALUE cubby_value *reply = NULL;
     if (box_command_find(&command, command.line.arguments[0], &error) < 0 ||
-        box_command_call_take(&command, "variables", CUBBY_OBJECT_OF({"changes", CUBBY_MOVE(changes)}),
+        box_command_call_take(&command, "variables",
+                              CUBBY_OBJECT_OF({"changes", CUBBY_MOVE(changes)}),
                               cubby_wait_for(BOX_CALL_MS), &reply, &error) < 0) {
         return command_fail(&error);
     }

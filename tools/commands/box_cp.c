@@ -88,7 +88,11 @@ int box_cp_run(int argc, char **argv) {
                      "       cubby box cp [OPTIONS] SOURCE BOX:PATH\n\n"
                      "Copies a file, or a folder with its files. A relative PATH starts at\n"
                      "/workspace, and - is standard input or output.",
-                     cp_flags, &job, .min_arguments = 2, .max_arguments = 2, .may_create = true};
+                     cp_flags,
+                     &job,
+                     .min_arguments = 2,
+                     .max_arguments = 2,
+                     .may_create = true};
     int status = box_command_parse(&command, &verb, argc, argv);
     if (status >= 0) {
         return status;

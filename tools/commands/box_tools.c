@@ -40,37 +40,71 @@ typedef struct tool_verb {
 } tool_verb;
 
 static const tool_verb tool_verbs[] = {
-    {"run", "shell",
+    {"run",
+     "shell",
      "cubby box run [OPTIONS] BOX [COMMAND]\n\n"
      "Runs COMMAND, or standard input, in the box's lasting shell, and exits with its status.",
-     {"command"}, true, 1,
+     {"command"},
+     true,
+     1,
      {TIMEOUT_FLAG,
       {"no-wait", FLAG_SWITCH, AT(no_wait), NULL, "Leave it running if it takes over 5 s"},
       JSON_FLAG}},
-    {"python", "python",
+    {"python",
+     "python",
      "cubby box python [OPTIONS] BOX [CODE]\n\n"
      "Runs CODE, or standard input, in the box's lasting Python.",
-     {"code"}, true, 1, {TIMEOUT_FLAG, IMAGES_FLAG, JSON_FLAG}},
-    {"browser", "browser",
+     {"code"},
+     true,
+     1,
+     {TIMEOUT_FLAG, IMAGES_FLAG, JSON_FLAG}},
+    {"browser",
+     "browser",
      "cubby box browser [OPTIONS] BOX [ACTIONS]\n\n"
      "Makes the calls in ACTIONS, or on standard input, in the box's browser.",
-     {"actions"}, true, 1, {IMAGES_FLAG, JSON_FLAG}},
-    {"files", "list_files", "cubby box files [OPTIONS] BOX [PATH]\n\nLists a folder in a box.",
-     {"path"}, false, 1, {JSON_FLAG}},
-    {"read", "read", "cubby box read [OPTIONS] BOX PATH\n\nPrints a page of a file's lines.",
-     {"path"}, false, 2, {LINES_FLAG, JSON_FLAG}},
-    {"write", "write",
+     {"actions"},
+     true,
+     1,
+     {IMAGES_FLAG, JSON_FLAG}},
+    {"files",
+     "list_files",
+     "cubby box files [OPTIONS] BOX [PATH]\n\nLists a folder in a box.",
+     {"path"},
+     false,
+     1,
+     {JSON_FLAG}},
+    {"read",
+     "read",
+     "cubby box read [OPTIONS] BOX PATH\n\nPrints a page of a file's lines.",
+     {"path"},
+     false,
+     2,
+     {LINES_FLAG, JSON_FLAG}},
+    {"write",
+     "write",
      "cubby box write [OPTIONS] BOX PATH [TEXT]\n\n"
      "Puts TEXT, or standard input, in place of a file or of some of its lines.",
-     {"path", "content"}, true, 2, {LINES_FLAG, JSON_FLAG}},
-    {"edit", "edit",
+     {"path", "content"},
+     true,
+     2,
+     {LINES_FLAG, JSON_FLAG}},
+    {"edit",
+     "edit",
      "cubby box edit [OPTIONS] BOX PATH [TEXT]\n\n"
      "Puts TEXT, or standard input, in place of --old or --lines, and prints the diff.",
-     {"path", "new_string"}, true, 2,
-     {{"old", FLAG_STRING, AT(old), "TEXT", "What to replace, which must occur once"}, LINES_FLAG,
+     {"path", "new_string"},
+     true,
+     2,
+     {{"old", FLAG_STRING, AT(old), "TEXT", "What to replace, which must occur once"},
+      LINES_FLAG,
       JSON_FLAG}},
-    {"undo", "undo_edit", "cubby box undo [OPTIONS] BOX PATH\n\nTakes back a file's last edit.",
-     {"path"}, false, 2, {JSON_FLAG}},
+    {"undo",
+     "undo_edit",
+     "cubby box undo [OPTIONS] BOX PATH\n\nTakes back a file's last edit.",
+     {"path"},
+     false,
+     2,
+     {JSON_FLAG}},
 };
 
 static void print_json(void *user, const cubby_value *value) {
@@ -223,8 +257,9 @@ int box_tool_run(int argc, char **argv) {
     }
     tool_options options = {0};
     AUTO_BOX_COMMAND box_command command = {0};
-    box_verb parsing = {verb->usage, verb->flags, &options, verb->min_arguments,
-                        verb->words[1] ? 3 : 2, .may_create = true};
+    box_verb parsing = {
+        verb->usage,       verb->flags, &options, verb->min_arguments, verb->words[1] ? 3 : 2,
+        .may_create = true};
     int status = box_command_parse(&command, &parsing, argc, argv);
     if (status >= 0) {
         return status;

@@ -160,13 +160,15 @@ static int hold_chat(const chat_options *options, const engine_settings *engine,
                                      .box_url = options->box,
                                      .box_token = getenv("CUBBY_TOKEN"),
                                      .engine = engine,
-                                     .network = network, .variables = variables,
+                                     .network = network,
+                                     .variables = variables,
                                      .models = &only,
                                      .model_count = model != NULL},
                             .chat = options->chat,
                             .settings = settings,
                             .attachments = attachments,
-                            .text = text, .confirm = options->confirm};
+                            .text = text,
+                            .confirm = options->confirm};
     return console_run(&chat);
 }
 
@@ -174,7 +176,9 @@ static int run_chat(int argc, char **argv) {
     chat_options options = {.out = "./cubby-out", .chat = "main", .network = "off"};
     setenv("CUBBY_LOG", "warning", 0); /* The chat shows progress in its own way. */
     engine_settings engine = engine_flags_default();
-    flag_group groups[] = {{"Options", chat_flags, &options}, VARIABLE_FLAG_GROUP(&options.variables), ENGINE_FLAG_GROUPS(&engine)};
+    flag_group groups[] = {{"Options", chat_flags, &options},
+                           VARIABLE_FLAG_GROUP(&options.variables),
+                           ENGINE_FLAG_GROUPS(&engine)};
     command_line line = {usage, groups, CUBBY_COUNT(groups), 0, 1};
     int status = command_line_parse(&line, argc, argv);
     if (status < 0) {

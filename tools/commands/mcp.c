@@ -80,18 +80,20 @@ static int serve(const mcp_options *options, const engine_settings *settings) {
     }
     CUBBY_AUTO_VALUE cubby_value *variables = NULL;
     cubby_value *network = NULL;
-    if (variable_flags_gather(&options->variables, &variables, &error) < 0 || network_flags_policy(options->network, options->network_rules, &network, &error) < 0) {
+    if (variable_flags_gather(&options->variables, &variables, &error) < 0 ||
+        network_flags_policy(options->network, options->network_rules, &network, &error) < 0) {
         return command_misuse("%s", error.message);
     }
-    CUBBY_AUTO_VALUE cubby_value *key =
-        CUBBY_OBJECT_OF({"door", cubby_string(MCP_DOOR)}, {"name", cubby_string(options->name)},
-                        {"variables", CUBBY_MOVE(variables)}, {"spec", CUBBY_OBJECT_OF({"network", network})});
+    CUBBY_AUTO_VALUE cubby_value *key = CUBBY_OBJECT_OF(
+        {"door", cubby_string(MCP_DOOR)}, {"name", cubby_string(options->name)},
+        {"variables", CUBBY_MOVE(variables)}, {"spec", CUBBY_OBJECT_OF({"network", network})});
     AUTO_CLIENT client *boxes = NULL;
     client_options where = {options->url, getenv("CUBBY_TOKEN"), settings};
     if (client_open(&where, cubby_wait_for(OPEN_MS), &boxes, &error) < 0) {
         return command_fail(&error);
     }
-    mcp_peer peer = {"stdio", cubby_wait_forever(), &(backend){boxes, key, share}, list_tools, call_tool};
+    mcp_peer peer = {"stdio", cubby_wait_forever(), &(backend){boxes, key, share}, list_tools,
+                     call_tool};
     return mcp_serve_stdio(&peer, &error) < 0 ? command_fail(&error) : EXIT_DONE;
 }
 
@@ -100,7 +102,8 @@ static int run(int argc, char **argv) {
     engine_settings settings = engine_flags_default();
     flag_group groups[] = {{"Options", own_flags, &options},
                            {"Service and network", shared_flags, &options, true},
-                           VARIABLE_FLAG_GROUP(&options.variables), ENGINE_FLAG_GROUPS(&settings)};
+                           VARIABLE_FLAG_GROUP(&options.variables),
+                           ENGINE_FLAG_GROUPS(&settings)};
     CUBBY_CLEANUP(command_line_clear)
     command_line line = {"cubby mcp [OPTIONS]", groups, CUBBY_COUNT(groups)};
     int status = command_line_parse(&line, argc, argv);

@@ -121,12 +121,13 @@ static int run(int argc, char **argv) {
         options.settings.bundled_environments = bundled.data;
     }
     variable_options wanted = {0};
-    const flag_group groups[] = {{"The service", service_flags, &options, true},
-                                 {"LangBot", langbot_flags, &options, true},
-{"The variables of MCP clients' boxes", variable_flags, &wanted, true},
-                                 {"Replicas", cluster_flags, &options, true},
-                                 {"OpenEnv", openenv_flags, &options, true},
-                                 ENGINE_FLAG_GROUPS(&options.settings.engine)};
+    const flag_group groups[] = {
+        {"The service", service_flags, &options, true},
+        {"LangBot", langbot_flags, &options, true},
+        {"The variables of MCP clients' boxes", variable_flags, &wanted, true},
+        {"Replicas", cluster_flags, &options, true},
+        {"OpenEnv", openenv_flags, &options, true},
+        ENGINE_FLAG_GROUPS(&options.settings.engine)};
     command_line line = {.usage = usage, .groups = groups, .group_count = CUBBY_COUNT(groups)};
     CUBBY_AUTO_VALUE cubby_value *problems = cubby_array();
     int status = command_line_parse(&line, argc, argv);

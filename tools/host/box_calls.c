@@ -78,11 +78,12 @@ static int open_box(host_call *call, const char *key, cubby_value **found, cubby
     cubby_value *policy =
         network ? cubby_value_ref(network) : CUBBY_OBJECT_OF({"mode", cubby_string("off")});
     const cubby_value *variables = call->host->options.variables;
-    return ask_boxes_take(call, "open",
-                          CUBBY_OBJECT_OF({"door", cubby_string(BOX_DOOR)},
-                                          {"name", cubby_string(key)},
-                                          {"variables", variables ? cubby_value_ref(variables) : NULL}, {"spec", CUBBY_OBJECT_OF({"network", policy})}),
-                          found, error);
+    return ask_boxes_take(
+        call, "open",
+        CUBBY_OBJECT_OF({"door", cubby_string(BOX_DOOR)}, {"name", cubby_string(key)},
+                        {"variables", variables ? cubby_value_ref(variables) : NULL},
+                        {"spec", CUBBY_OBJECT_OF({"network", policy})}),
+        found, error);
 }
 
 static int acquire_box(host_call *call, const char *key, cubby_value **found, cubby_error *error) {

@@ -317,7 +317,8 @@ static void converse(console *console) {
             start_turn(console);
         } else if (wants_lines(console) && take_next_line(console)) {
             continue;
-        } else if (console->input_ended && console->input.size == 0 && question_is_open(&console->question)) {
+        } else if (console->input_ended && console->input.size == 0 &&
+                   question_is_open(&console->question)) {
             question_answer(&console->question, cubby_text_of("no"));
         } else if (!console->turn && (console->input_ended || console->one_turn)) {
             break;
@@ -353,8 +354,7 @@ static int hold_chat(console *console, const console_options *options) {
     CUBBY_AUTO_VALUE cubby_value *config = NULL;
     host_options wanted = options->host;
     wanted.confirm = options->confirm ? confirm : NULL;
-    if (open_host(console, wanted, &manifest, &error) < 0 ||
-        catch_signals(console, &error) < 0) {
+    if (open_host(console, wanted, &manifest, &error) < 0 || catch_signals(console, &error) < 0) {
         return command_fail(&error);
     }
     if (settings_from_text(manifest, options->settings, &config, &error) < 0) {
@@ -376,7 +376,8 @@ static int hold_chat(console *console, const console_options *options) {
 int console_run(const console_options *options) {
     console console = {.message.chat = options->chat,
                        .terminal = !options->text && isatty(STDIN_FILENO),
-                       .one_turn = options->text != NULL, .question = QUESTION_INIT,
+                       .one_turn = options->text != NULL,
+                       .question = QUESTION_INIT,
                        .input = cubby_buffer_init(MAX_INPUT_BYTES + READ_BYTES),
                        .attachments = cubby_value_copy(options->attachments),
                        .queue = cubby_array()};

@@ -14,7 +14,7 @@ typedef struct console_options {
     const cubby_value *settings;    /* {KEY: text}, as settings_from_text() takes them. */
     const cubby_value *attachments; /* For the first message. */
     const char *text;               /* The one message; NULL to read them from stdin. */
-    bool confirm; /* Ask before each action that changes anything. */
+    bool confirm;                   /* Ask before each action that changes anything. */
 } console_options;
 
 /* Opens the host and holds the chat. Prints every failure, and returns the exit status. */

@@ -62,7 +62,7 @@ typedef struct host_options {
     const char *box_url;
     const char *box_token;
     const engine_settings *engine;
-    const cubby_value *network; /* A policy from proxy_policy_parse(); NULL is off. */
+    const cubby_value *network;   /* A policy from proxy_policy_parse(); NULL is off. */
     const cubby_value *variables; /* {NAME: text} for the chats' boxes. May be NULL. */
 
     const host_model *models;
@@ -70,7 +70,7 @@ typedef struct host_options {
 
     host_observer *observe;      /* May be NULL. */
     host_interceptor *intercept; /* May be NULL. */
-    host_confirmer *confirm; /* For what changes anything. NULL confirms all. */
+    host_confirmer *confirm;     /* For what changes anything. NULL confirms all. */
     void *user;
 } host_options;
 

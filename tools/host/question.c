@@ -41,7 +41,8 @@ bool question_ask(question *self, view *view, const cubby_value *action, void (*
     self->agreed = false;
     show_action(view, action);
     opened();
-    while (self->open && cubby_wait_cond(wait, &self->changed, &self->lock, "the user", NULL) == 0) {
+    while (self->open &&
+           cubby_wait_cond(wait, &self->changed, &self->lock, "the user", NULL) == 0) {
     }
     if (self->open) {
         view_note(view, "? There was no answer in time, so it did not run.");
@@ -59,8 +60,8 @@ bool question_is_open(question *self) {
 void question_answer(question *self, cubby_text line) {
     CUBBY_LOCK(&self->lock);
     if (self->open) {
-        self->agreed = (line.size == 1 || line.size == 3) &&
-                       strncasecmp(line.data, "yes", line.size) == 0;
+        self->agreed =
+            (line.size == 1 || line.size == 3) && strncasecmp(line.data, "yes", line.size) == 0;
         self->open = false;
         pthread_cond_broadcast(&self->changed);
     }

@@ -44,7 +44,8 @@ static int call_reply_tool(host_call *call, const cubby_value *parameters, cubby
     return 0;
 }
 
-static cubby_value *act(const host_call *call, client *boxes, const char *box_id, const char *state) {
+static cubby_value *act(const host_call *call, client *boxes, const char *box_id,
+                        const char *state) {
     CUBBY_AUTO_VALUE cubby_value *action =
         CUBBY_OBJECT_OF({"tool", cubby_value_ref(cubby_get(call->data, "tool_name"))},
                         {"arguments", cubby_value_ref(cubby_get(call->data, "parameters"))},
@@ -66,7 +67,8 @@ static int call_box_tool(host_call *call, const char *name, const cubby_value *p
         CUBBY_AUTO_VALUE cubby_value *shown = CUBBY_OBJECT_OF(
             {"tool", cubby_string(name)}, {"arguments", cubby_value_ref(parameters)},
             {"risk", cubby_value_ref(cubby_get(held, "risk"))});
-        if (cubby_get_bool(held, "changes", true) && !options->confirm(options->user, shown, call->wait)) {
+        if (cubby_get_bool(held, "changes", true) &&
+            !options->confirm(options->user, shown, call->wait)) {
             CUBBY_TRY(cubby_wait_check(call->wait, "the user's answer", error));
             state = "rejected";
         }

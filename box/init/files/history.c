@@ -11,7 +11,7 @@
 #include <string.h>
 #include <sys/file.h>
 
-#define FOLDER "/home//.cache/cubby-undo"
+#define FOLDER "/home/box/.cache/cubby-undo"
 #define FORMAT_VERSION 1
 #define MAX_EDITS 100
 #define MAX_BYTES ((off_t)32 << 20)

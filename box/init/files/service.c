@@ -24,7 +24,7 @@ static int serve_upload_begin(const file_request *request, cubby_value *reply, c
     upload_target target = {request->path, cubby_get_bool(request->data, "append", false),
                             cubby_get_bool(request->data, "no_links", false),
                             (mode_t)cubby_get_int(request->data, "mode", 0) & 0777,
- cubby_get_bool(request->data, "unsynced", false)};
+                            cubby_get_bool(request->data, "unsynced", false)};
     return upload_begin(&request->session->upload, &target, error);
 }
 

@@ -93,7 +93,8 @@ static int rename_draft(const upload *upload, cubby_error *error) {
     char passing[32];
     (void)snprintf(draft, sizeof draft, "/proc/self/fd/%d", upload->draft_fd);
     (void)snprintf(passing, sizeof passing, ".cubby-%08x%08x", arc4random(), arc4random());
-    if (fchmod(upload->draft_fd, upload->mode) < 0 || (!upload->unsynced && fsync(upload->draft_fd) < 0) ||
+    if (fchmod(upload->draft_fd, upload->mode) < 0 ||
+        (!upload->unsynced && fsync(upload->draft_fd) < 0) ||
         linkat(AT_FDCWD, draft, folder_fd, passing, AT_SYMLINK_FOLLOW) < 0) {
         return cannot_write(upload, error);
     }

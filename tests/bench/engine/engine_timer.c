@@ -72,7 +72,8 @@ static int use_tool(const char *name, const char *key, const char *text, cubby_e
     CUBBY_AUTO_VALUE cubby_value *arguments = CUBBY_OBJECT_OF({key, cubby_string(text)});
     CUBBY_AUTO_VALUE cubby_value *result = NULL;
     CUBBY_TRY(tools_call(bench.boxes[0], name, arguments, cubby_wait_forever(), &result, error));
-    return cubby_get_bool(result, "ok", false) ? 0 : cubby_fail(error, CUBBY_SYSTEM, "%s failed", name);
+    return cubby_get_bool(result, "ok", false) ? 0
+                                               : cubby_fail(error, CUBBY_SYSTEM, "%s failed", name);
 }
 
 static int shell(cubby_error *error) {
@@ -86,7 +87,8 @@ static int python(cubby_error *error) {
 static const struct {
     const char *name;
     int (*run)(cubby_error *error);
-} jobs[] = {{"plain", plain}, {"bare", bare}, {"add", add}, {"drop", drop}, {"warm", warm}, {"shell", shell}, {"python", python}};
+} jobs[] = {{"plain", plain}, {"bare", bare},   {"add", add},      {"drop", drop},
+            {"warm", warm},   {"shell", shell}, {"python", python}};
 
 static double now_ms(void) {
     struct timespec now;
