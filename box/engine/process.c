@@ -147,6 +147,14 @@ void process_acknowledge(process *process, process_stream stream, uint64_t offse
     stream_resume_locked(process, stream);
 }
 
+void process_set_lossless(process *process, bool lossless) {
+    CUBBY_LOCK(&process->engine->lock);
+    for (process_stream i = 0; i < 2 && process->status.end == PROCESS_RUNNING; i++) {
+        process->outputs[i].lossless = lossless;
+        stream_resume_locked(process, i);
+    }
+}
+
 int process_poll(process *process, const uint64_t offsets[2], cubby_wait wait, cubby_error *error) {
     pthread_mutex_t *lock = &process->engine->lock;
     CUBBY_LOCK(lock);

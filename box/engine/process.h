@@ -85,6 +85,9 @@ uint64_t process_read(process *process, process_stream stream, uint64_t *offset,
 /* Frees a stream's bytes below `offset`. */
 void process_acknowledge(process *process, process_stream stream, uint64_t offset);
 
+/* Changes the spec's `lossless`, for a process that is running. */
+void process_set_lossless(process *process, bool lossless);
+
 /* Blocks until a stream has grown past its offset, or the process has ended. */
 int process_poll(process *process, const uint64_t offsets[2], cubby_wait wait, cubby_error *error);
 

@@ -152,7 +152,7 @@ static void command_tend(remote_command *command) {
         if (has_passed(table, command->alone_since_ms, command->idle_ms)) {
             process_kill(process);
         } else if (command->ring && has_passed(table, command->alone_since_ms, RETURN_GRACE_MS)) {
-            transcript_make_room(command->output);
+            process_set_lossless(process, false);
         }
     }
 }
@@ -318,6 +318,9 @@ int command_hold_take(command_table *table, box *box, const char *id, const comm
     hold->process = command->output->process;
     command->holds++;
     command->readers += hold->reads;
+    if (hold->reads && command->ring) {
+        process_set_lossless(hold->process, true);
+    }
     return 0;
 }
 

@@ -44,15 +44,6 @@ uint64_t transcript_oldest(transcript *transcript, process_stream stream) {
     return process_read(transcript->process, stream, &(uint64_t){0}, 0, &nothing);
 }
 
-void transcript_make_room(transcript *transcript) {
-    process_status status = process_inspect(transcript->process);
-    for (process_stream i = 0; i < 2; i++) {
-        if (status.written[i] >= transcript_oldest(transcript, i) + TRANSCRIPT_BYTES) {
-            process_acknowledge(transcript->process, i, status.written[i] - TRANSCRIPT_BYTES / 2);
-        }
-    }
-}
-
 /* The newest mark follows the furthest reader; those before it are spaced out. */
 static void mark_add(transcript *transcript, process_stream stream, text_place place) {
     CUBBY_LOCK(&transcript->lock);

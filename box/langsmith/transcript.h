@@ -39,9 +39,6 @@ void transcript_read(transcript *transcript, const process_status *status, proce
 /* The offset of the oldest byte kept. */
 uint64_t transcript_oldest(transcript *transcript, process_stream stream);
 
-/* Drops the older half of each stream that is full, so that the process can go on. */
-void transcript_make_room(transcript *transcript);
-
 typedef struct text_reader {
     text_place place;
     uint64_t wanted; /* Text below this offset is passed over. */
