@@ -5,7 +5,9 @@ import json
 import os
 import platform
 import re
+import select
 import shutil
+import socket
 import stat
 import struct
 import subprocess
@@ -162,6 +164,7 @@ def test_packing_names_what_is_wrong_and_keeps_the_old_package(run, tmp_path):
     assert "--notice libgreet.so.1=FILE" in run(tmp_path, "pack", status=1)
     assert "not a plugin" in run(tmp_path, "pack", "build/libgreet.so.1", status=1)
     assert "not a whole shared library" in run(tmp_path, "pack", "COPYING", status=1)
+    assert "build/NAME.lbpkg" in run(tmp_path, "pack", NOTICE, "-o", "build/", status=1)
     (tmp_path / "build/libgreet.so.1").unlink()
     assert "cannot find libgreet.so.1" in run(tmp_path, "pack", NOTICE, status=1)
     (tmp_path / "manifest.json").write_text(json.dumps(MANIFEST | {"version": "2.0.0"}))
@@ -309,3 +312,24 @@ def test_installing_into_langbot_wants_an_address_and_a_key(run, project):
     assert "LANGBOT_API_KEY" in run(
         project, *arguments, "http://127.0.0.1:5300", status=2, LANGBOT_API_KEY=""
     )
+
+
+def test_langbots_key_is_not_shown_to_a_proxy(run, project):
+    with (
+        socket.create_server(("127.0.0.1", 0)) as langbot,
+        socket.create_server(("127.0.0.1", 0)) as proxy,
+    ):
+        url, proxy_url = (f"http://127.0.0.1:{one.getsockname()[1]}" for one in (langbot, proxy))
+        variables = {"LANGBOT_API_KEY": "key", "http_proxy": proxy_url, "all_proxy": proxy_url}
+        run(
+            project,
+            "install",
+            "greeter.lbpkg",
+            "--langbot",
+            url,
+            "--timeout",
+            "1s",
+            status=1,
+            **variables,
+        )
+        assert select.select([langbot, proxy], [], [], 0)[0] == [langbot]

@@ -75,6 +75,10 @@ static int choose_inputs(pack_options *options, cubby_buffer *found, cubby_error
 
 static int save(const char *path, cubby_text zip, cubby_error *error) {
     const char *slash = strrchr(path, '/');
+    if (*(slash != NULL ? slash + 1 : path) == '\0') {
+        return cubby_fail(error, CUBBY_INVALID, "-o takes a file's name, such as %sNAME.lbpkg",
+                          path);
+    }
     CUBBY_AUTO_VALUE cubby_value *folder =
         slash != NULL ? cubby_string_printf("%.*s", (int)(slash + 1 - path), path)
                       : cubby_string(".");

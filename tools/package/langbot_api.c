@@ -51,6 +51,9 @@ int langbot_api_init(langbot_api *api, const char *url, cubby_wait wait, cubby_e
     }
     libcurl.easy_setopt(api->curl, CURLOPT_HTTPHEADER, api->headers);
     libcurl.easy_setopt(api->curl, CURLOPT_WRITEFUNCTION, collect);
+    if (cubby_text_starts_with(api->url, "http://")) { /* A proxy would read the key. */
+        libcurl.easy_setopt(api->curl, CURLOPT_NOPROXY, "*");
+    }
     return 0;
 }
 
