@@ -35,7 +35,7 @@ def show(data: dict[str, Any]) -> None:
         print(f"[an image was left out: a cell shows {MAX_IMAGES} and 6 MiB at most]")
 
 
-class Publisher(DisplayPublisher):
+class Publisher(DisplayPublisher):  # type: ignore[misc]
     def publish(self, data: dict[str, Any], *_: Any, **__: Any) -> None:
         show(data)
 
@@ -43,7 +43,7 @@ class Publisher(DisplayPublisher):
         pass
 
 
-class LastValue(DisplayHook):
+class LastValue(DisplayHook):  # type: ignore[misc]
     def write_output_prompt(self) -> None:
         pass
 
@@ -51,7 +51,7 @@ class LastValue(DisplayHook):
         show(data)
 
 
-class Shell(InteractiveShell):
+class Shell(InteractiveShell):  # type: ignore[misc]
     def enable_gui(self, gui: str | None = None) -> None:
         """Plots are drawn inline, so there is no event loop to join."""
 
@@ -134,8 +134,8 @@ def main() -> None:
             if os.getpid() != kernel:
                 os._exit(0)  # A cell forked, and this is the child.
             report = {"ok": ok, "directory": directory(), "interpreter": sys.executable}
-            os.write(marks, b"\036cubby-done\037%d\036" % request["number"])
             text = json.dumps(report | {"images": images})
+            os.write(marks, b"\036cubby-done\037%d\036" % request["number"])
             reports.write(b"%d %s\0" % (request["number"], text.encode()))
             reports.flush()
             images.clear()

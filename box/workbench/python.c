@@ -31,7 +31,8 @@ static cubby_value *request_of(session *python, box *box, const cubby_value *cod
     bool moved = !cubby_value_equals(directory, python->state);
     cubby_value_free(python->state);
     python->state = directory;
-    return CUBBY_OBJECT_OF({"number", cubby_int((int64_t)++python->request)},
+    python->request++;
+    return CUBBY_OBJECT_OF({"number", cubby_int((int64_t)python->request)},
                            {"code", cubby_value_ref(code)},
                            {"variables", session_new_variables(python, box)},
                            {"directory", moved ? cubby_value_ref(directory) : NULL});

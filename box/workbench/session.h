@@ -44,7 +44,7 @@ void session_free(void *part);
 int session_enter(box *box, const session_kind *kind, cubby_text command, cubby_wait wait,
                   session **entered, cubby_error *error);
 #define AUTO_SESSION CUBBY_CLEANUP(session_leave)
-void session_leave(session **self);
+void session_leave(session **slot);
 
 void session_notice(session *self, const char *format, ...) CUBBY_PRINTF(2, 3);
 

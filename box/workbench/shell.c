@@ -11,6 +11,8 @@
 
 #define MAX_TYPED_LINE_BYTES 4000 /* A terminal silently drops what is past 4095. */
 #define MAX_REPORT_BYTES 8192
+#define START_SCRIPT \
+    "export __cubby_setup=\"$1\" PS1= PS2=; exec bash --noprofile --norc --noediting -i <&3 3<&-"
 
 extern const char shell_setup[]; /* shell.sh */
 
@@ -19,10 +21,7 @@ static const session_kind shell_kind = {
     "shell",
     "its directory, variables and jobs",
     &(const process_spec){
-        .argv = (const char *const[]){"sh", "-c",
-                                      "export __cubby_setup=\"$1\" PS1= PS2=; exec bash "
-                                      "--noprofile --norc --noediting -i <&3 3<&-",
-                                      "sh", shell_setup, NULL},
+        .argv = (const char *const[]){"sh", "-c", START_SCRIPT, "sh", shell_setup, NULL},
         .terminal = true,
         .open_stdin = true,
         .rows = 50,

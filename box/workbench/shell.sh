@@ -11,7 +11,7 @@ if command -v git >/dev/null && ! git config user.email >/dev/null; then
     git config --global user.name Cubby
     git config --global user.email cubby@box.invalid
 fi
-__cubby_number=0 __cubby_status=0 __cubby_left=0 __cubby_busy=''
+__cubby_number=0 __cubby_status=0 __cubby_left=0 __cubby_busy='' __cubby_failed=0
 
 # Whether the text ends where a command does. The `return` keeps any of it from running.
 __cubby_is_whole() {

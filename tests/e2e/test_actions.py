@@ -52,6 +52,20 @@ def test_a_lost_connection_has_a_status_of_its_own(cubby):
         service.start()
 
 
+def test_a_tool_whose_program_is_missing_is_not_offered(cubby):
+    hiding = ["bwrap", "--dev-bind", "/", "/", "--ro-bind", "/dev/null", "/usr/bin/ipython3"]
+    done = subprocess.run(
+        [*hiding, cubby.program, "mcp", "--soft-limits"],
+        input='{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}',
+        env=cubby.environment(),
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    names = {tool["name"] for tool in json.loads(done.stdout)["result"]["tools"]}
+    assert "shell" in names and "python" not in names
+
+
 def test_variables_keep_their_order_stay_text_and_out_of_logs(cubby):
     secret = "hunter2 $(touch ran) `id` \"$HOME\" 'q'\n!x"
     env = {f"SANDBOX_ENV_{name}": "host" for name in "ABC"} | {"CUBBY_LOG": "debug"}

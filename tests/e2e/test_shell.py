@@ -57,6 +57,20 @@ def test_commands_come_through_as_written(box):
     assert [(command, output(box, command)) for command, _ in rows] == rows
 
 
+def test_many_commands_with_mixed_quoting_run_in_one_request(box):
+    rows = [
+        ('echo "it\'s"', "it's\n"),
+        ("echo 'say \"hi\"'", 'say "hi"\n'),
+        ('echo -e "tab\\there"', "tab\there\n"),
+        ("echo 'two\nlines'", "two\nlines\n"),
+        ("echo $'it\\'s'", "it's\n"),
+        ('echo "a \\\nb"', "a b\n"),
+        ('echo "$(echo "in\n\nner")" `echo \\#`', "in\n\nner #\n"),
+    ]
+    commands, printed = zip(*rows, strict=True)
+    assert output(box, "\n".join(commands)) == "".join(printed)
+
+
 def test_printing_the_shells_own_variables_does_not_end_a_command(box):
     text = output(box, "env; set; sleep 0.1; echo the-end")
     assert "PROMPT_COMMAND" in text and text.endswith("the-end\n")
