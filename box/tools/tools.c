@@ -33,7 +33,7 @@ tool_risk tool_risk_of(const tool *tool) {
     return !tool->changes ? TOOL_RISK_LOW : tool->only_files ? TOOL_RISK_MEDIUM : TOOL_RISK_HIGH;
 }
 
-cubby_value *tool_describe(const tool *tool) {
+cubby_value *tools_describe_one(const tool *tool) {
     return CUBBY_OBJECT_OF(
         {"name", cubby_string(tool->name)}, {"description", cubby_string(tool->description)},
         {"parameters", arguments_schema(tool->parameters)}, {"changes", cubby_bool(tool->changes)},
@@ -44,7 +44,7 @@ cubby_value *tools_describe(void) {
     cubby_value *list = cubby_array();
     for (size_t i = 0; i < CUBBY_COUNT(tools); i++) {
         if (is_offered(tools[i])) {
-            cubby_array_push_take(list, tool_describe(tools[i]));
+            cubby_array_push_take(list, tools_describe_one(tools[i]));
         }
     }
     return list;

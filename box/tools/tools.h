@@ -50,7 +50,7 @@ int tools_find(const char *name, const cubby_value *arguments, const tool **foun
 
 /* The tools on offer: [{name, description, parameters (a JSON schema), changes, risk,
  * for_programs}]. */
-cubby_value *tool_describe(const tool *tool);
+cubby_value *tools_describe_one(const tool *tool);
 cubby_value *tools_describe(void);
 
 /* CUBBY_NOT_FOUND for an unknown tool and CUBBY_INVALID for bad arguments, which may be NULL.
