@@ -13,6 +13,7 @@ from websockets.sync.server import serve
 
 OPTIONS = {"subprotocols": ["cubby.msgpack.v1"], "max_size": None, "compression": None}
 GONE = (OSError, EOFError, WebSocketException)
+STREAMS = ("invoke_llm_stream", "export")
 
 # How many deltas there are depends on timing.
 EVENTS = ("tool.call.started", "tool.call.completed", "message.completed", "run.completed")
@@ -71,10 +72,12 @@ class Line:
     def step_of_server(self, frame):
         if frame.get("action") == "run_runner":
             self.relay.on_run(frame["data"]["context"])
-        if "action" in frame or (frame["code"] == 0 and frame.get("chunk_status") == "continue"):
+        step = None if "action" in frame else self.pending.get(frame["seq_id"])
+        if not step or (
+            step.name in STREAMS and not frame["code"] and frame["chunk_status"] != "end"
+        ):
             return None
-        step = self.pending.pop(frame["seq_id"], None)
-        return step and step._replace(moment="after")
+        return self.pending.pop(frame["seq_id"])._replace(moment="after")
 
     def pump(self, source, target, step_of):
         with suppress(*GONE):

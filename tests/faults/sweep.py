@@ -4,6 +4,7 @@ import argparse
 import logging
 import os
 import random
+import re
 import sys
 import time
 from collections import Counter
@@ -23,7 +24,7 @@ def applies(fault, step):
 
 
 def choose(cases, options):
-    cases = [case for case in cases if options.only in str(case)]
+    cases = [case for case in cases if re.search(options.only, str(case))]
     if options.sample is None:
         return cases
     quick = [c for c in cases if c.fault != "timeout" or c.step.name not in SLOW_TO_TIME_OUT]
@@ -56,6 +57,8 @@ def sweep(pool, options):
             sys.exit(f"with no fault, the {kind} run ends as: {clean.fate}\n{clean.trouble}")
         most[kind] = clean.descriptors
         steps = sorted(clean.steps)
+        calls = [step for step in steps if step.name not in (*EVENTS, "run_get")]
+        assert all(step._replace(moment="after") in calls for step in calls), "a reply was missed"
         print(f"{kind} run: {len(steps)} steps", flush=True)
         cases += [Case(kind, f, step) for step in steps for f in FAULTS if applies(f, step)]
     results = []
@@ -70,7 +73,7 @@ def sweep(pool, options):
 
 def main():
     parser = argparse.ArgumentParser("tools/dev sweep", description=__doc__)
-    parser.add_argument("--only", default="", metavar="TEXT", help="cases whose names hold this")
+    parser.add_argument("--only", default="", metavar="REGEX", help="cases whose names match")
     parser.add_argument("--sample", type=int, metavar="N", help="only N cases")
     parser.add_argument("--seed", type=int, default=1, help="which sample")
     parser.add_argument("--jobs", type=int, default=2 * os.cpu_count())
