@@ -19,6 +19,7 @@
     X(entry_copy_symlink) X(entry_copy_stat) X(entry_unset_atime) X(entry_unset_ctime)            \
     X(entry_filetype) X(entry_perm) X(entry_set_perm) X(entry_uid) X(entry_set_uid)               \
     X(entry_set_gid) X(entry_sparse_add_entry)                                                    \
+    X(entry_rdev) X(entry_xattr_count) X(entry_xattr_clear) X(entry_xattr_add_entry)              \
     X(entry_linkresolver_new) X(entry_linkresolver_free) X(entry_linkify)
 /* clang-format on */
 

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/fsuid.h>
+#include <sys/xattr.h>
 
 /* Levels above this stay open. Below it, the way back is "..", checked against the way down. */
 #define OPEN_LEVELS 24
@@ -119,6 +120,22 @@ int walk_file_open(const walk_entry *entry, int *fd, struct stat *status, cubby_
     return result;
 }
 
+bool walk_is_whiteout(const struct stat *status) {
+    return S_ISCHR(status->st_mode) && status->st_rdev == 0;
+}
+
+bool walk_entered_is_opaque(const walk_entry *entry) {
+    descriptor_path path = descriptor_path_of(entry->own_fd);
+    mode_t mode = entry->status->st_mode & 07777;
+    bool lent = !(mode & S_IRUSR) && chmod(path.text, mode | S_IRUSR) == 0;
+    char value;
+    bool is_opaque = getxattr(path.text, WALK_OPAQUE_ATTRIBUTE, &value, 1) == 1 && value == 'y';
+    if (lent) {
+        (void)chmod(path.text, mode);
+    }
+    return is_opaque;
+}
+
 typedef struct walk {
     const walk_visitor *visitor;
     void *user;
@@ -202,7 +219,8 @@ static int go_down(walk *walk, cubby_error *error) {
     }
     CUBBY_TRY(result);
     if (walk->visitor->enter) {
-        walk_entry entry = {-1, name, &descent_top(&walk->folders)->status};
+        const descent_level *top = descent_top(&walk->folders);
+        walk_entry entry = {-1, name, &top->status, top->fd};
         CUBBY_TRY(walk->visitor->enter(walk->user, &entry, error));
     }
     return list_top(walk, error);

@@ -53,7 +53,13 @@ typedef struct walk_entry {
     int folder_fd; /* What holds it, whose owner's rights the thread has. -1 on entering. */
     const char *name;
     const struct stat *status;
+    int own_fd; /* Only on entering: the folder itself, O_PATH. */
 } walk_entry;
+
+/* How an overlay's upper layer hides what is below: a name by a whiteout, a folder by this. */
+#define WALK_OPAQUE_ATTRIBUTE "user.overlay.opaque"
+bool walk_is_whiteout(const struct stat *status);
+bool walk_entered_is_opaque(const walk_entry *entry);
 
 /* Opens a file for reading, even one whose owner took away that right. Leaves `fd` at -1 if the
  * entry has vanished or is not a regular file. */

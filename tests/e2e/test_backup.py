@@ -4,6 +4,7 @@ import io
 import json
 import os
 import sqlite3
+import stat
 import tarfile
 from contextlib import closing
 
@@ -87,6 +88,21 @@ def test_an_old_backup_does_not_expire_on_arrival(cubby):
         assert in_box(cubby, new, "cat file") == "kept\n"
 
 
+def test_a_layer_still_hides_what_it_hid(cubby, ordinary_cubby):
+    in_box(cubby, "old", "true")
+    [box] = (cubby.home / "old/boxes").iterdir()
+    for folder in ("upper/replaced", "upper/merged", "work/work"):
+        (box / "layer" / folder).mkdir(parents=True)
+    os.mknod(box / "layer/upper/deleted", stat.S_IFCHR, 0)
+    os.setxattr(box / "layer/upper/replaced", "user.overlay.opaque", b"y")
+    (box / "layer/upper/replaced").chmod(0o555)
+    restore(ordinary_cubby, "new", back_up(cubby, "old"))
+    layer = ordinary_cubby.home / "new/boxes" / box.name / "layer"
+    assert (layer / "upper/deleted").is_char_device() and not (layer / "work").exists()
+    assert os.getxattr(layer / "upper/replaced", "user.overlay.opaque") == b"y"
+    assert "user.overlay.opaque" not in os.listxattr(layer / "upper/merged")
+
+
 @pytest.fixture
 def backup(cubby):
     box_output(cubby, "seq 5000 > numbers")
@@ -145,6 +161,7 @@ def handmade(*entries, version=1):
         for name, kind, target in (*entries, ("cubby-backup.end", tarfile.REGTYPE, "")):
             entry = tarfile.TarInfo(name)
             entry.type, entry.linkname, entry.mode = kind, target, 0o6755
+            entry.devmajor, entry.devminor = 1, 3
             archive.addfile(entry)
     return out.getvalue()
 
@@ -167,7 +184,7 @@ def test_no_entry_reaches_outside_the_folder(cubby):
         [link, ("state/stolen", tarfile.LNKTYPE, "state/boxes/link/mine")],
         [("state/stolen", tarfile.LNKTYPE, f"{outside}/mine")],
         [("state/chat", tarfile.SYMTYPE, str(outside))],
-        [("state/device", tarfile.CHRTYPE, "")],
+        [("state/boxes/device", tarfile.CHRTYPE, "")],
     ):
         assert restore(cubby, "new", handmade(*entries), check=False).returncode == 1, entries
         assert os.listdir(outside) == ["mine"] and (outside / "mine").stat().st_nlink == 1

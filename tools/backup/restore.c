@@ -2,13 +2,14 @@
  * into place once it is whole. */
 #include "box/engine/account.h"
 #include "box/tree/libarchive.h"
-#include "box/tree/tree.h"
+#include "box/tree/walk.h"
 #include "sdk/core/file.h"
 #include "tools/backup/backup.h"
 
 #include <cubby/encoding.h>
 #include <dirent.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <grp.h>
 #include <stdio.h>
 #include <string.h>
@@ -16,9 +17,10 @@
 
 #define DRAFT ".restoring"
 #define CANNOT_READ "cannot read the backup"
-#define EXTRACT_OPTIONS                                                              \
-    (ARCHIVE_EXTRACT_PERM | ARCHIVE_EXTRACT_TIME | ARCHIVE_EXTRACT_SECURE_SYMLINKS | \
-     ARCHIVE_EXTRACT_SECURE_NODOTDOT | ARCHIVE_EXTRACT_SECURE_NOABSOLUTEPATHS)
+#define EXTRACT_OPTIONS                                                    \
+    (ARCHIVE_EXTRACT_PERM | ARCHIVE_EXTRACT_XATTR | ARCHIVE_EXTRACT_TIME | \
+     ARCHIVE_EXTRACT_SECURE_SYMLINKS | ARCHIVE_EXTRACT_SECURE_NODOTDOT |   \
+     ARCHIVE_EXTRACT_SECURE_NOABSOLUTEPATHS)
 
 typedef struct restorer {
     struct archive *in, *disk;
@@ -68,19 +70,44 @@ static int head_read(restorer *restorer, int in_fd, cubby_error *error) {
     return 0;
 }
 
+static bool is_allowed(struct archive_entry *entry, cubby_text path) {
+    if (!cubby_text_starts_with(path, BACKUP_ROOT "/")) {
+        return false;
+    }
+    const char *linked = libarchive.entry_hardlink(entry);
+    if (linked) {
+        return cubby_text_starts_with(cubby_text_of(linked), BACKUP_ROOT "/");
+    }
+    struct stat status = {.st_mode = libarchive.entry_filetype(entry),
+                          .st_rdev = libarchive.entry_rdev(entry)};
+    bool is_nested = strchr(path.data + sizeof BACKUP_ROOT, '/');
+    return S_ISREG(status.st_mode) || S_ISDIR(status.st_mode) ||
+           (is_nested && (S_ISLNK(status.st_mode) || walk_is_whiteout(&status)));
+}
+
+/* In a backup of an ordinary user's, owners do not tell. */
+static bool is_box_written(cubby_text path) {
+    static const char *const trees[] = {"boxes", "snapshots/*/files", "images/*/root"};
+    for (size_t i = 0; i < CUBBY_COUNT(trees); i++) {
+        if (fnmatch(trees[i], path.data + sizeof BACKUP_ROOT, FNM_PATHNAME | FNM_LEADING_DIR) ==
+            0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static int entry_extract(restorer *restorer, struct archive_entry *entry, cubby_text path,
                          cubby_error *error) {
-    const char *linked = libarchive.entry_hardlink(entry);
-    mode_t type = libarchive.entry_filetype(entry);
-    bool is_inside = cubby_text_starts_with(path, BACKUP_ROOT "/");
-    bool is_nested = is_inside && strchr(path.data + sizeof BACKUP_ROOT, '/');
-    if (!is_inside ||
-        (linked ? !cubby_text_starts_with(cubby_text_of(linked), BACKUP_ROOT "/")
-                : !S_ISREG(type) && !S_ISDIR(type) && !(S_ISLNK(type) && is_nested))) {
+    if (!is_allowed(entry, path)) {
         return cubby_fail(error, CUBBY_INVALID, "the backup has an entry that Cubby never writes");
     }
-    bool is_a_boxes = cubby_text_starts_with(path, BACKUP_ROOT "/boxes/") ||
-                      libarchive.entry_uid(entry) != restorer->old_owner;
+    /* A backup keeps one attribute, and no other may come in through one. */
+    if (libarchive.entry_xattr_count(entry) > 0) {
+        libarchive.entry_xattr_clear(entry);
+        libarchive.entry_xattr_add_entry(entry, WALK_OPAQUE_ATTRIBUTE, "y", 1);
+    }
+    bool is_a_boxes = is_box_written(path) || libarchive.entry_uid(entry) != restorer->old_owner;
     libarchive.entry_set_uid(entry, is_a_boxes ? restorer->boxes.uid : geteuid());
     libarchive.entry_set_gid(entry, is_a_boxes ? restorer->boxes.gid : getegid());
     libarchive.entry_set_perm(entry, libarchive.entry_perm(entry) & (ACCESSPERMS | S_ISVTX));

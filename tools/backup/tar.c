@@ -2,6 +2,7 @@
 #include "tools/backup/tar.h"
 
 #include "box/tree/libarchive.h"
+#include "box/tree/walk.h"
 
 #include <cubby/buffer.h>
 #include <string.h>
@@ -78,6 +79,16 @@ int tar_add_name(tar *tar, const char *path, const struct stat *status, const ch
     CUBBY_CLEANUP(libarchive_entry_clear) struct archive_entry *entry = NULL;
     CUBBY_TRY(entry_make(path, status, &entry, error));
     libarchive.entry_copy_symlink(entry, target);
+    return header_write(tar, entry, error);
+}
+
+int tar_add_folder(tar *tar, const char *path, const struct stat *status, bool is_opaque,
+                   cubby_error *error) {
+    CUBBY_CLEANUP(libarchive_entry_clear) struct archive_entry *entry = NULL;
+    CUBBY_TRY(entry_make(path, status, &entry, error));
+    if (is_opaque) {
+        libarchive.entry_xattr_add_entry(entry, WALK_OPAQUE_ATTRIBUTE, "y", 1);
+    }
     return header_write(tar, entry, error);
 }
 

@@ -20,7 +20,10 @@ void tar_clear(tar *tar);
 /* No later entry becomes a hard link to an earlier one. */
 void tar_forget_links(tar *tar);
 
-/* Adds a folder, or with `target` a symbolic link. */
+int tar_add_folder(tar *tar, const char *path, const struct stat *status, bool is_opaque,
+                   cubby_error *error);
+
+/* Adds a whiteout, or with `target` a symbolic link. */
 int tar_add_name(tar *tar, const char *path, const struct stat *status, const char *target,
                  cubby_error *error);
 

@@ -17,8 +17,11 @@
 
 /* What the next start makes anew, and what is already in a database's copy. */
 static const char *const passed_over[] = {
-    "etc",      "trash",        "boxes/*/tmp", "owner.token", "lost+found",     "*.db-wal",
-    "*.db-shm", "*.db-journal", "*/*.db-wal",  "*/*.db-shm",  "*/*.db-journal", NULL,
+    "etc",          "trash",          "owner.token",
+    "lost+found",   "boxes/*/tmp",    "boxes/*/layer/work",
+    "snapshots/.*", "images/.*",      "*.db-wal",
+    "*.db-shm",     "*.db-journal",   "*/*.db-wal",
+    "*/*.db-shm",   "*/*.db-journal", NULL,
 };
 
 /* What boxes write lies deeper, and must never be opened as a database. */
@@ -124,12 +127,15 @@ static int link_add(writer *writer, const walk_entry *entry, cubby_error *error)
 static int other_visit(void *user, const walk_entry *entry, cubby_error *error) {
     writer *writer = user;
     bool is_link = S_ISLNK(entry->status->st_mode), wanted = false;
-    if (writer->muted_at > 0 || (!is_link && !S_ISREG(entry->status->st_mode))) {
+    bool is_whiteout = walk_is_whiteout(entry->status);
+    if (writer->muted_at > 0 || !(is_link || is_whiteout || S_ISREG(entry->status->st_mode))) {
         return 0;
     }
     CUBBY_TRY(path_push(writer, entry->name, &wanted, error));
     if (wanted && is_link && writer->depth == 0) {
         leave_out(writer, "it is a link; keep it in the state folder, or mount it there");
+    } else if (wanted && is_whiteout) {
+        CUBBY_TRY(tar_add_name(&writer->tar, writer->path.data, entry->status, NULL, error));
     } else if (wanted) {
         CUBBY_TRY(is_link ? link_add(writer, entry, error) : file_add(writer, entry, error));
     }
@@ -150,7 +156,9 @@ static int folder_enter(void *user, const walk_entry *entry, cubby_error *error)
     bool wanted = false;
     CUBBY_TRY(path_push(writer, entry->name, &wanted, error));
     writer->muted_at = wanted ? 0 : writer->depth;
-    return wanted ? tar_add_name(&writer->tar, writer->path.data, entry->status, NULL, error) : 0;
+    return wanted ? tar_add_folder(&writer->tar, writer->path.data, entry->status,
+                                   walk_entered_is_opaque(entry), error)
+                  : 0;
 }
 
 static int folder_leave(void *user, const walk_entry *entry, cubby_error *error) {
