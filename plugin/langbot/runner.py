@@ -1,20 +1,14 @@
-"""Loads a package's .so into LangBot's worker, and relays between the two.
-
-The worker's stdout is LangBot's wire: nothing here may print.
-"""
+"""Relays between LangBot's worker and the plugin. Stdout is LangBot's wire: never print."""
 
 import asyncio
 import contextvars
-import ctypes
 import itertools
 import json
 import logging
-import platform
 import secrets
 import tempfile
 from collections.abc import AsyncIterator
-from contextlib import aclosing, suppress
-from pathlib import Path
+from contextlib import AsyncExitStack, aclosing, suppress
 from typing import Any
 
 from langbot_plugin.api.definition.components.runner.runner import Runner
@@ -25,52 +19,9 @@ from websockets.exceptions import ConnectionClosed
 
 Frame = dict[str, Any]
 
-PACKAGE = Path(__file__).resolve().parents[2]
 MAX_MESSAGE_BYTES = 16 << 20
 STREAM_WINDOW = 8
 CONNECT_TIMEOUT_S = 10  # LangBot gives a plugin 15 s to start.
-JSON_ONLY = 2
-
-log = logging.getLogger("cubby")
-
-
-class Options(ctypes.Structure):
-    _fields_ = (
-        *((name, ctypes.c_uint32) for name in ("size", "flags")),
-        *((name, ctypes.c_char_p) for name in ("address", "token")),
-    )
-
-
-class Entry(ctypes.Structure):
-    """`cubby_plugin_abi` of <cubby/plugin.h>."""
-
-    _takes = (ctypes.c_void_p, ctypes.c_char_p, ctypes.c_size_t)
-    _fields_ = (
-        *((name, ctypes.c_uint32) for name in ("abi_version", "size")),
-        ("manifest", ctypes.c_char_p),
-        ("start", ctypes.CFUNCTYPE(ctypes.c_void_p, *_takes)),
-        ("wait", ctypes.CFUNCTYPE(ctypes.c_int, *_takes)),
-        ("stop", ctypes.CFUNCTYPE(None, ctypes.c_void_p)),
-    )
-
-
-def load() -> Entry:
-    needs = json.loads((PACKAGE / "cubby-package.json").read_bytes())
-    system, machine = platform.system(), platform.machine()
-    if (system, machine) != (needs["system"], needs["architecture"]):
-        raise OSError(
-            f"this package is for {needs['system']} on {needs['architecture']}, but LangBot's "
-            f"plugin runtime is on {system} on {machine}: install a package built for it"
-        )
-    libc, version = platform.libc_ver()
-    wanted = [int(part) for part in needs["glibc"].split(".")]
-    if libc != "glibc" or [int(part) for part in version.split(".")] < wanted:
-        found = f"glibc {version}" if libc == "glibc" else "another C library"
-        raise OSError(
-            f"this package needs glibc {needs['glibc']} or later, but LangBot's plugin runtime "
-            f"has {found}: use LangBot's own image, or build the package on this system"
-        )
-    return Entry.in_dll(ctypes.CDLL(str(PACKAGE / "lib" / "plugin.so")), "cubby_plugin_entry")
 
 
 class Link:
@@ -164,7 +115,7 @@ class CubbyRunner(Runner):
 
     async def keep(self, link: "asyncio.Future[Link]") -> None:
         """Runs one instance of the plugin until it disconnects. The next run starts another."""
-        token, message, instance = secrets.token_hex(32), ctypes.create_string_buffer(1024), None
+        token, started = secrets.token_hex(32), AsyncExitStack()
 
         async def welcome(socket: ServerConnection) -> None:
             offered = socket.request.headers.get("Authorization", "") if socket.request else ""
@@ -173,29 +124,27 @@ class CubbyRunner(Runner):
                 await socket.wait_closed()
 
         try:
-            entry = load()
             with tempfile.TemporaryDirectory() as folder:
                 path = f"{folder}/socket"
                 server = await unix_serve(
                     welcome, path, max_size=MAX_MESSAGE_BYTES, ping_interval=None
                 )
-                address = f"unix:{path}".encode()
-                options = Options(ctypes.sizeof(Options), JSON_ONLY, address, token.encode())
-                if instance := entry.start(ctypes.byref(options), message, len(message)):
+                try:
+                    await started.enter_async_context(self.plugin.running(f"unix:{path}", token))
                     await asyncio.wait([link], timeout=CONNECT_TIMEOUT_S)
-                server.close(close_connections=False)
+                finally:
+                    server.close(close_connections=False)
             if not link.done():
-                raise OSError(message.value.decode(errors="replace") or "it did not connect")
+                raise OSError("it did not connect")
             await link.result().listen()
         except Exception as error:
-            log.error("The plugin %s: %s", "stopped" if link.done() else "cannot start", error)
+            reason = f"The plugin {'stopped' if link.done() else 'cannot start'}: {error}"
+            logging.getLogger("cubby").error(reason)
             if not link.done():
-                link.set_exception(OSError(f"The plugin cannot start: {error}"))
+                link.set_exception(OSError(reason))
         finally:
             self.link = None
-            if instance:
-                entry.stop(instance)
-                await asyncio.to_thread(entry.wait, instance, message, len(message))
+            await started.aclose()
 
     async def run(self, ctx: RunnerContext) -> AsyncIterator[RunnerResult]:
         link = await self.connect()

@@ -15,7 +15,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def loader(package, tmp_path_factory):
     folder = tmp_path_factory.mktemp("loader")
     zipfile.ZipFile(package).extractall(folder)
-    return SimpleNamespace(**runpy.run_path(folder / "components/runner/default.py"))
+    main, runner = map(
+        runpy.run_path, (folder / "main.py", folder / "components/runner/default.py")
+    )
+    return SimpleNamespace(**main | runner)
 
 
 class Host:
@@ -51,7 +54,8 @@ def context(text="Hi"):
 def with_runner(loader, host, test):
     async def main():
         runner = loader.CubbyRunner()
-        runner.plugin = SimpleNamespace(plugin_runtime_handler=host)
+        runner.plugin = loader.CubbyPlugin()
+        runner.plugin.plugin_runtime_handler = host
         await runner.initialize()
         await asyncio.wait_for(test(runner), 60)
 
