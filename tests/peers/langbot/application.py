@@ -77,7 +77,7 @@ class Process:
                     found += map(int, children.read_text().split())
         return found[1:]
 
-    def stop(self):
+    def close(self):
         for pid in self.descendants():
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
@@ -118,6 +118,9 @@ class LangBot:
         admin = {"identity": ADMIN_PLUGIN, "permissions": ["agent_run:admin"]}
         template = distribution("langbot").locate_file("langbot/templates/config.yaml")
         settings = yaml.safe_load(template.read_bytes()) | {"runner": {"admin_plugins": [admin]}}
+        # For a burst of chats: LangBot takes 4 webhooks at once, and waits 5 s for SQLite's lock.
+        settings["system"]["blocking_executor"] |= {"max_workers": 64, "max_inflight_per_scope": 32}
+        settings["database"]["sqlite"]["path"] += "?timeout=120"
         (self.folder / "data/config.yaml").write_text(yaml.safe_dump(settings))
         self.runtime = Process(self.folder, "runtime", ["langbot_plugin.cli.__init__", "rt"], {})
         environment = {
@@ -147,10 +150,10 @@ class LangBot:
     def stop(self):
         self.http.close()
         for process in filter(None, (self.core, self.runtime)):
-            process.stop()
+            process.close()
 
     def stock_box_runtime(self):
-        """Starts `lbp box` where Core looks for its Box runtime. The caller stops it."""
+        """Starts `lbp box` where Core looks for its Box runtime. The caller closes it."""
         arguments = ["langbot_plugin.cli.__init__", "box", "--host", "127.0.0.1"]
         return Process(self.folder, "box", arguments, {"LANGBOT_BOX_CONTROL_TOKEN": self.box_token})
 
@@ -213,7 +216,7 @@ class LangBot:
             query = "SELECT * FROM agent_run WHERE conversation_id = ? ORDER BY id"
             return [dict(row) for row in database.execute(query, [conversation])]
 
-    def add_model(self, name, base_url, abilities=("func_call",)):
+    def add_model(self, name, base_url, abilities=("func_call", "vision")):
         provider = {"name": name, "requester": "openai-chat-completions", "base_url": base_url}
         created = self.api("POST", "provider/providers", provider | {"api_keys": ["unused"]})
         model = {"name": name, "provider_uuid": created["uuid"], "abilities": list(abilities)}

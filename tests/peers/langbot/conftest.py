@@ -1,4 +1,7 @@
-"""One LangBot for the whole suite, since it is slow to start. Tests add bots of their own."""
+"""One LangBot for the whole suite, since it is slow to start. Tests add bots of their own.
+
+LangBot has `cubby serve` as its Box runtime, except in the first test and the last.
+"""
 
 import secrets
 import shutil
@@ -17,7 +20,29 @@ from tests.support.model_server import ModelServer
 from tests.support.service import Service
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "before_the_service: LangBot has never had a Box runtime")
+    config.addinivalue_line("markers", "after_the_service: the test stops `cubby serve` for good")
+
+
+def pytest_collection_modifyitems(items):
+    """Tests that need no LangBot run while it waits to look for its Box runtime again."""
+
+    def place(item):
+        if item.get_closest_marker("before_the_service"):
+            return 0
+        if item.get_closest_marker("after_the_service"):
+            return 3
+        return 2 if "application" in item.fixturenames else 1
+
+    items.sort(key=place)
+
+
 class BoxRuntime(Service):
+    def ensure_started(self):
+        if not self.child:
+            self.start()
+
     @contextmanager
     def stopped(self):
         self.stop()
@@ -46,10 +71,11 @@ def website():
 
 @pytest.fixture(scope="session")
 def box_service(site_folder):
-    """`cubby serve`, where LangBot looks for its Box runtime."""
+    """`cubby serve`, where LangBot looks for its Box runtime. `langbot` starts it."""
     service = BoxRuntime(Cubby(CUBBY, site_folder))
     service.port = BOX_PORT
-    with service:
+    with ExitStack() as ending:
+        ending.push(service)
         yield service
 
 
@@ -58,17 +84,20 @@ def application(site_folder, box_service, website):
     langbot = LangBot(site_folder, box_service.token, marketplace_url=website.url)
     try:
         langbot.start()
-        until(langbot.box_is_available, "LangBot to find its Box runtime")
         yield langbot
     finally:
         langbot.stop()
 
 
 @pytest.fixture
-def langbot(application):
+def langbot(application, box_service, request):
     """The running LangBot. A test that fails shows what LangBot logged meanwhile."""
     logs = {p.log: p.log.stat().st_size for p in (application.core, application.runtime)}
-    until(application.box_is_available, "LangBot to find its Box runtime")
+    if request.node.get_closest_marker("before_the_service"):
+        request.addfinalizer(box_service.ensure_started)
+    else:
+        box_service.ensure_started()
+        until(application.box_is_available, "LangBot to find its Box runtime")
     yield application
     for log, start in logs.items():
         lines = log.read_bytes()[start:].decode(errors="replace").splitlines()

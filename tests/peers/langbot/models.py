@@ -34,6 +34,8 @@ class Request:
         self.streamed = bool(body.get("stream"))
         self.tools = [tool["function"]["name"] for tool in body.get("tools") or []]
         self.dialogue = [(m["role"], text_of(m)) for m in messages if m["role"] != "system"]
+        parts = (p for m in messages if isinstance(m.get("content"), list) for p in m["content"])
+        self.images = [part["image_url"]["url"] for part in parts if "image_url" in part]
         self.everything = "\n".join(map(text_of, messages))
 
     @property

@@ -63,12 +63,13 @@ class Chat:
         self.turns = self.read = 0
 
     def send(self, text, files=()):
-        """Does not wait. A file is (name, bytes), or (name, URL)."""
+        """Does not wait. A file is (name, bytes), or (name, URL); a PNG has no name."""
         message = [{"type": "Plain", "text": text}]
         for name, content in files:
             inline = isinstance(content, bytes)
             source = {"base64": base64.b64encode(content).decode()} if inline else {"url": content}
-            message.append({"type": "File", "name": name} | source)
+            image = {"type": "Image", "base64": f"data:image/png;base64,{source.get('base64')}"}
+            message.append({"type": "File", "name": name} | source if name else image)
         body = {"session_id": self.id, "message": message}
         response = self.bot.langbot.http.post(f"/bots/{self.bot.uuid}", json=body)
         assert response.status_code == 202, response.text

@@ -1,6 +1,7 @@
 """Many chats at once, and many runs in one worker."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 from tests.peers.langbot.application import until
 from tests.peers.langbot.models import Recorded, run
@@ -20,10 +21,8 @@ def test_twenty_chats_at_once_each_get_their_own_answer_from_their_own_box(http_
     model = Recorded(respond)
     bot = http_bot(model)
     chats = [bot.chat() for _ in range(CHATS)]
-    # One after another, since a burst can outlast the lock timeout of LangBot's SQLite.
-    for count, chat in enumerate(chats, 1):
-        chat.send(chat.id)
-        until(lambda count=count: len(model.requests) >= count, "a chat to reach the model")
+    with ThreadPoolExecutor(CHATS) as senders:
+        list(senders.map(lambda chat: chat.send(chat.id), chats))
     assert [chat.reply().text for chat in chats] == [chat.id for chat in chats]
 
 
@@ -32,15 +31,15 @@ def test_the_workers_memory_is_flat_over_200_runs(langbot, add_target, worker):
     model = Recorded(lambda request: request.dialogue[-1][1].split()[0])
     agent = add_target(model, kind="agent")["target_uuid"]
 
-    def after(numbers):
-        for number in numbers:
-            event = {"text": f"run{number}" + " filler" * 2800, "conversation_id": f"c{number}"}
-            assert (
-                langbot.api("POST", f"agents/{agent}/debug", event)["final_text"] == f"run{number}"
-            )
-        return worker.memory_bytes(), worker.descriptors()
+    def ask(number):
+        event = {"text": f"run{number}" + " filler" * 2800, "conversation_id": f"c{number}"}
+        assert langbot.api("POST", f"agents/{agent}/debug", event)["final_text"] == f"run{number}"
 
+    # Core is the slowest part, and three runs at a time keep it busy.
+    with ThreadPoolExecutor(3) as senders:
+        list(senders.map(ask, range(40)))
+        memory_bytes, descriptors = worker.memory_bytes(), worker.descriptors()
+        list(senders.map(ask, range(40, 200)))
     # A run holds several copies of its 20 kB message. Keeping just one would cost 3 MB.
-    early, late = after(range(40)), after(range(40, 200))
-    assert late[0] - early[0] < 2 << 20
-    assert late[1] <= early[1]
+    assert worker.memory_bytes() - memory_bytes < 2 << 20
+    until(lambda: worker.descriptors() <= descriptors, "the last run's descriptors to close", 10)

@@ -1,22 +1,39 @@
 """The plugin does not depend on `cubby serve`."""
 
-from contextlib import ExitStack
+from contextlib import closing
+
+import pytest
 
 from tests.peers.langbot.application import until
 from tests.peers.langbot.models import run, script
 
 
-def test_it_chats_with_no_box_runtime_and_runs_commands_on_the_stock_one(
+def check_chats_without_a_box(http_bot):
+    model = script("No box.")
+    assert http_bot(model).chat().ask("Hello", [("note.txt", b"note")]).text == "No box."
+    assert "note.txt" in model.requests[0].everything
+    assert not {"exec", "export_box_files"} & set(model.requests[0].tools)
+
+
+@pytest.mark.before_the_service
+def test_it_installs_and_chats_where_there_has_never_been_a_box_runtime(
     langbot, box_service, http_bot
 ):
-    model = script("No box.", run("echo $((6 * 7))"), lambda r: r.result["stdout"].strip())
-    chat = http_bot(model).chat()
-    with box_service.stopped(), ExitStack() as restore:
-        until(lambda: not langbot.box_is_available(), "LangBot to miss its Box runtime")
-        assert chat.ask("Hello", [("note.txt", b"note")]).text == "No box."
-        assert not {"exec", "export_box_files"} & set(model.requests[0].tools)
+    assert not box_service.state.exists() and not langbot.box_is_available()
+    check_chats_without_a_box(http_bot)
 
-        restore.callback(langbot.stock_box_runtime().stop)
+
+@pytest.mark.after_the_service
+def test_it_chats_when_the_runtime_has_gone_and_runs_commands_on_the_stock_one(
+    langbot, box_service, http_bot
+):
+    box_service.stop()
+    until(lambda: not langbot.box_is_available(), "LangBot to miss its Box runtime")
+    check_chats_without_a_box(http_bot)
+
+    model = script(run("echo $((6 * 7))"), lambda request: request.result["stdout"].strip())
+    with closing(langbot.stock_box_runtime()):
+        chat = http_bot(model).chat()
         until(langbot.box_is_available, "LangBot to find the stock runtime")
         assert langbot.api("GET", "box/status")["backend"]["name"] == "host"
         assert chat.ask("Multiply").text == "42"
