@@ -103,6 +103,9 @@ cubby_value *box_describe(box *box) {
     const char *state = box->phase == BOX_STOPPED ? "stopped" : box->busy ? "busy" : "warm";
     cubby_object_set_take(description, "state", cubby_string(state));
     cubby_object_set_take(description, "limits", box_limits_value(&box->limits));
+    if (cubby_get(box->spec, "image")) {
+        cubby_object_set_take(description, "image", cubby_value_ref(cubby_get(box->spec, "image")));
+    }
     return description;
 }
 
@@ -132,6 +135,7 @@ int box_update(box *box, const cubby_value *changes, cubby_error *error) {
     CUBBY_LOCK(&box->change_lock);
     CUBBY_AUTO_VALUE cubby_value *spec = NULL;
     CUBBY_TRY(spec_merge(box->spec, changes, &spec, error));
+    CUBBY_TRY(spec_image_check(engine->state_fd, box->spec, spec, error));
     if (cubby_value_equals(spec, box->spec)) {
         /* A change that was stored may have failed to apply. */
         CUBBY_TRY(box_network_apply(box, cubby_wait_for(PATIENCE_MS), error));

@@ -44,6 +44,7 @@ typedef struct box_key {
  *   ephemeral                    true: deleted when the engine closes or next opens
  *   env                          {NAME: text} for every process
  *   network                      a policy, as box/proxy/proxy.h describes it; absent is off
+ *   image                        the name of its root file system; once set, it stays
  *   notes, had_*                 the door's own and other modules', which the engine only keeps */
 
 typedef enum box_open_mode {
@@ -64,7 +65,7 @@ void box_clear(box **box);
 const char *box_id(const box *box);
 engine *box_engine(const box *box);
 
-/* {id, door, tenant, name, state: "stopped" | "warm" | "busy", spec, limits (as applied),
+/* {id, door, tenant, name, image?, state: "stopped" | "warm" | "busy", spec, limits (as applied),
  * created_at_ms, used_at_ms, stopped_at_ms, size_bytes, last_error, starts}. The spec may hold
  * secrets, so a door picks what it shows. `starts` rises each time the box is warmed. */
 cubby_value *box_describe(box *box);

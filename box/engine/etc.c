@@ -20,7 +20,9 @@ static const char *const own_files[][2] = {
                "nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n"},
     {"group", "root:x:0:\n" BOX_USER ":x:" BOX_USER_ID ":\nnogroup:x:65534:\n"},
     {"hostname", BOX_HOST_NAME "\n"},
-    {"hosts", "127.0.0.1 localhost " BOX_HOST_NAME "\n::1 localhost\n"},
+    {"hosts", BOX_HOSTS},
+    /* For images. A box has one user, so apt cannot change to another to download. */
+    {"cubby/apt.conf", "APT::Sandbox::User \"root\";\n"},
     {"nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"},
     /* The system is read-only, so pip installs in the home folder, where it can break nothing. */
     {"pip.conf", "[global]\nbreak-system-packages = true\ndisable-pip-version-check = true\n"},

@@ -65,11 +65,23 @@ static int rules_add(scmp_filter_ctx filter) {
     return failure;
 }
 
-int filter_compile(cubby_buffer *program, cubby_error *error) {
+static int chown_feign(scmp_filter_ctx filter) {
+    static const int calls[] = {SCMP_SYS(chown), SCMP_SYS(lchown), SCMP_SYS(fchown),
+                                SCMP_SYS(fchownat)};
+    int failure = 0;
+    for (size_t i = 0; i < CUBBY_COUNT(calls); i++) {
+        failure |= seccomp_rule_add(filter, SCMP_ACT_ERRNO(0), calls[i], 0);
+    }
+    return failure;
+}
+
+int filter_compile(bool feigns_chown, cubby_buffer *program, cubby_error *error) {
     CUBBY_AUTO_CLOSE int file = -1;
     CUBBY_TRY(wire_file_of(cubby_text_of(""), &file, error));
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
-    bool compiled = filter && rules_add(filter) == 0 && seccomp_export_bpf(filter, file) == 0;
+    bool compiled = filter && rules_add(filter) == 0 &&
+                    (!feigns_chown || chown_feign(filter) == 0) &&
+                    seccomp_export_bpf(filter, file) == 0;
     seccomp_release(filter);
     if (!compiled) {
         return cubby_fail(error, CUBBY_UNAVAILABLE, "libseccomp cannot compile the boxes' filter");

@@ -4,7 +4,8 @@
 
 #include <cubby/buffer.h>
 
-/* Appends the filter, as the BPF program that bubblewrap loads. */
-int filter_compile(cubby_buffer *program, cubby_error *error);
+/* Appends the filter, as the BPF program that bubblewrap loads. A box has one user, so
+ * `feigns_chown` has every change of owner do nothing and succeed, as package managers need. */
+int filter_compile(bool feigns_chown, cubby_buffer *program, cubby_error *error);
 
 #endif

@@ -37,11 +37,26 @@ static int own_folder_open(const engine *engine, int parent_fd, const char *name
     return cubby_fd_move(&fd);
 }
 
+int own_path_open(const engine *engine, int parent_fd, const char *path, int *fd,
+                  cubby_error *error) {
+    size_t size = strcspn(path, "/");
+    CUBBY_AUTO_FREE char *name = strndup(path, size);
+    CUBBY_AUTO_CLOSE int first = name ? own_folder_open(engine, parent_fd, name, 0755) : -1;
+    if (first < 0) {
+        return cubby_fail_errno(error, "cannot open the box's %s folder", path);
+    }
+    if (path[size] != '\0') {
+        return own_path_open(engine, first, path + size + 1, fd, error);
+    }
+    *fd = cubby_fd_move(&first);
+    return 0;
+}
+
 int box_folder_open(box *box, const char *name, int *fd, cubby_error *error) {
     const engine *engine = box->engine;
     CUBBY_AUTO_CLOSE int folder = own_folder_open(engine, engine->boxes_fd, box->id, 0700);
-    *fd = folder < 0 ? -1 : own_folder_open(engine, folder, name, 0755);
-    return *fd < 0 ? cubby_fail_errno(error, "cannot open the box's %s folder", name) : 0;
+    return folder < 0 ? cubby_fail_errno(error, "cannot open the box's folder")
+                      : own_path_open(engine, folder, name, fd, error);
 }
 
 int box_workspace_open(box *box, int *fd, cubby_error *error) {

@@ -105,6 +105,7 @@ struct box {
     int references; /* Being warm is one, and having mounts is one. */
     bool unlisted;  /* The box of engine_check(), which is neither stored nor audited. */
     bool deleted;
+    bool without_layer; /* On an image, and this machine gave it no writable layer. */
 
     pthread_mutex_t change_lock; /* Held to store it, and to open or close its way out. */
     cubby_value *identity;       /* {id, door, tenant, name}; replaced, never changed. */
@@ -177,6 +178,10 @@ int box_save(box *box, cubby_error *error);
 
 /* registry.c. With `only_expired`, a box that has been used since is left alone. */
 int box_remove(box *box, bool only_expired, cubby_wait wait, cubby_error *error);
+
+/* box_open(), where a new box gets `id` unless that is NULL. */
+int box_open_as(engine *engine, const box_key *key, box_open_mode mode, const cubby_value *spec,
+                const char *id, box **opened, cubby_error *error);
 void box_unload_locked(box *box);
 int key_part_check(const char *part, const char *text, cubby_error *error);
 
@@ -186,7 +191,14 @@ void mount_set_clear(mount_set **slot);
 size_t mount_set_copy(const mount_set *set, box_mount *mounts);
 void box_mounts_drop(box *box);
 
-/* folders.c. A box's folders are "workspace", "home" and "tmp". */
+/* folders.c. A box's folders are "workspace", "home", "tmp" and, on an image, these. */
+#define LAYER "layer"
+#define LAYER_UPPER LAYER "/upper"
+#define LAYER_WORK LAYER "/work"
+
+/* Opens a path of folders that belong to the boxes' user, making those that are missing. */
+int own_path_open(const engine *engine, int parent_fd, const char *path, int *fd,
+                  cubby_error *error);
 int box_folder_open(box *box, const char *name, int *fd, cubby_error *error);
 void box_tmp_discard(box *box);
 int box_folders_discard(box *box, cubby_error *error);

@@ -1,5 +1,7 @@
 /* Lifetimes: stops idle boxes, deletes those past their retention, and empties the trash. */
 #include "box/engine/internal.h"
+#include "box/engine/shelf.h"
+#include "box/engine/snapshot.h"
 
 #include <cubby/log.h>
 #include <sys/param.h>
@@ -92,5 +94,6 @@ int64_t janitor_step(engine *engine) {
     int64_t next_stop_ms = idle_boxes_stop(engine, wait);
     int64_t next_expiry_ms = expired_boxes_remove(engine, wait);
     trash_empty(engine, wait);
+    shelf_tidy(engine->state_fd, SNAPSHOT_SHELF, wait);
     return MIN(next_stop_ms, next_expiry_ms);
 }

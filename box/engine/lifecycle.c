@@ -126,6 +126,23 @@ static int sandbox_make(box *box, cubby_wait wait, sandbox **made, cubby_error *
     box_tmp_discard(box);
     CUBBY_TRY(cgroup_make(&engine->toolkit.cgroups, box->id, &box->limits, error));
     CUBBY_TRY(box_save(box, error));
+    box->without_layer = false;
+    int code = sandbox_start(box, NULL, 0, wait, made, error);
+    CUBBY_AUTO_VALUE cubby_value *upper = cubby_string_printf("%s/" LAYER_UPPER, box->id);
+    if (code != CUBBY_UNAVAILABLE ||
+        !folder_is_empty(engine->boxes_fd, cubby_as_text(upper).data)) {
+        return code;
+    }
+    /* A box with nothing in its layer can do without one, and says so. */
+    {
+        CUBBY_LOCK(&engine->lock);
+        box->without_layer = true;
+        while (!LIST_EMPTY(&box->sandboxes)) {
+            pthread_cond_wait(&engine->changed, &engine->lock);
+        }
+        box_error_set_locked(box, "the image is read-only: a writable layer needs bubblewrap 0.11, "
+                                  "and a state folder that overlayfs can write to");
+    }
     return sandbox_start(box, NULL, 0, wait, made, error);
 }
 

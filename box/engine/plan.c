@@ -4,6 +4,7 @@
 #include "box/engine/etc.h"
 #include "box/init/launch.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/openat2.h>
@@ -11,6 +12,8 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+
+#define RUN_BYTES (16 << 20)
 
 #define ADD(plan, ...) words_add(plan, (const char *[]){__VA_ARGS__, NULL})
 
@@ -56,9 +59,14 @@ static void number_add(plan *plan, const char *option, int64_t number) {
     cubby_array_push_take(plan->argv, cubby_string_printf("%lld", (long long)number));
 }
 
-static void bind_add(plan *plan, const box_mount *mount) {
-    int number = fd_add(plan, mount->fd);
+static int staged_fd_add(plan *plan, int fd) {
+    int number = fd_add(plan, fd);
     cubby_array_push_take(plan->stage, cubby_int(number));
+    return number;
+}
+
+static void bind_add(plan *plan, const box_mount *mount) {
+    int number = staged_fd_add(plan, mount->fd);
     number_add(plan, mount->writable ? "--bind-fd" : "--ro-bind-fd", number);
     ADD(plan, mount->path);
 }
@@ -79,10 +87,77 @@ static void system_add(plan *plan, const plan_sources *sources) {
         const char *path = cubby_as_text(cubby_at(shared, i)).data;
         ADD(plan, "--ro-bind-try", path, path);
     }
-    bind_add(plan, &(box_mount){sources->trust_fd, PROXY_TRUST_PATH});
-    ADD(plan, "--proc", "/proc", "--dev", "/dev");
-    number_add(plan, "--size", sources->shared_memory_bytes);
-    ADD(plan, "--tmpfs", "/dev/shm", "--dir", "/var", "--symlink", "/tmp", "/var/tmp");
+    ADD(plan, "--dir", "/var", "--symlink", "/tmp", "/var/tmp");
+}
+
+/* Those that every box has of its own. */
+static const char *const replaced_roots[] = {"/proc", "/dev",  "/tmp",
+                                             "/run",  "/home", BOX_WORKSPACE};
+
+bool folder_is_empty(int parent_fd, const char *name) {
+    struct dirent **entries = NULL;
+    int count = scandirat(parent_fd, name, &entries, NULL, NULL);
+    for (int i = 0; i < count; i++) {
+        free(entries[i]);
+    }
+    free(entries);
+    return count == 2;
+}
+
+static void fd_path_add(plan *plan, int number, const char *below) {
+    cubby_array_push_take(plan->argv, cubby_string_printf("/proc/self/fd/%d%s", number, below));
+}
+
+/* The root stays a tmpfs, and each entry at the image's top is put in it. An empty folder is made
+ * anew, so that there can be mount points in it. */
+static void image_entries_add(plan *plan, int image_fd, int number) {
+    struct dirent **entries = NULL;
+    int count = scandirat(image_fd, ".", &entries, NULL, NULL);
+    plan->failed |= count < 0;
+    for (int i = 0; i < count; i++) {
+        CUBBY_AUTO_FREE struct dirent *entry = entries[i];
+        char path[NAME_MAX + 2], target[PATH_MAX] = "";
+        snprintf(path, sizeof path, "/%s", entry->d_name);
+        bool skipped = entry->d_name[0] == '.';
+        for (size_t j = 0; j < CUBBY_COUNT(replaced_roots); j++) {
+            skipped |= strcmp(path, replaced_roots[j]) == 0;
+        }
+        if (skipped) {
+            continue;
+        }
+        if (readlinkat(image_fd, entry->d_name, target, sizeof target - 1) > 0) {
+            ADD(plan, "--symlink", target);
+        } else if (folder_is_empty(image_fd, entry->d_name)) {
+            ADD(plan, "--dir");
+        } else {
+            ADD(plan, "--ro-bind");
+            fd_path_add(plan, number, path);
+        }
+        ADD(plan, path);
+    }
+    free(entries);
+}
+
+static void image_system_add(plan *plan, const plan_sources *sources) {
+    int image = staged_fd_add(plan, sources->image_fd);
+    if (sources->layer_fd < 0) {
+        image_entries_add(plan, sources->image_fd, image);
+    } else {
+        int layer = staged_fd_add(plan, sources->layer_fd);
+        ADD(plan, "--overlay-src");
+        fd_path_add(plan, image, "");
+        ADD(plan, sources->layer_is_taken ? "--overlay-src" : "--overlay");
+        fd_path_add(plan, layer, "/upper");
+        if (sources->layer_is_taken) {
+            ADD(plan, "--tmp-overlay");
+        } else {
+            fd_path_add(plan, layer, "/work");
+        }
+        ADD(plan, "/");
+    }
+    number_add(plan, "--size", RUN_BYTES);
+    ADD(plan, "--tmpfs", "/run");
+    bind_add(plan, &(box_mount){sources->etc_fd, IMAGE_OUR_ETC});
 }
 
 /* Parents first. */
@@ -108,30 +183,47 @@ static size_t mounts_gather(const plan_sources *sources, box_mount *all) {
 }
 
 /* Bubblewrap follows links on the way to a mount point, and a box can plant them. */
-static int mount_point_check(const box_mount *all, size_t index, cubby_error *error) {
+static int way_check(int folder_fd, const char *below, const char *path, cubby_error *error) {
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
+    CUBBY_AUTO_CLOSE int fd = (int)syscall(SYS_openat2, folder_fd, below, &how, sizeof how);
+    /* Bubblewrap may enter a closed folder, which could hide a link from us. */
+    if (fd < 0 && (errno == ELOOP || errno == ENOTDIR || errno == EACCES)) {
+        return cubby_fail(error, CUBBY_INVALID,
+                          "cannot mount at %s: a link or a file is in the way, or a closed folder",
+                          path);
+    }
+    return 0;
+}
+
+static int image_way_check(const plan_sources *sources, const char *path, cubby_error *error) {
+    if (sources->image_fd < 0) {
+        return 0;
+    }
+    CUBBY_AUTO_VALUE cubby_value *upper = cubby_string_printf("upper%s", path);
+    CUBBY_TRY(way_check(sources->image_fd, path + 1, path, error));
+    return sources->layer_fd < 0
+               ? 0
+               : way_check(sources->layer_fd, cubby_as_text(upper).data, path, error);
+}
+
+static int mount_point_check(const plan_sources *sources, const box_mount *all, size_t index,
+                             cubby_error *error) {
     const char *path = all[index].path;
     for (size_t i = index; i-- > 0;) {
         size_t size = strlen(all[i].path);
         if (strncmp(path, all[i].path, size) != 0 || path[size] != '/') {
             continue;
         }
-        struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
-        CUBBY_AUTO_CLOSE int fd =
-            (int)syscall(SYS_openat2, all[i].fd, path + size + 1, &how, sizeof how);
-        if (fd < 0 && (errno == ELOOP || errno == ENOTDIR)) {
-            return cubby_fail(error, CUBBY_INVALID,
-                              "cannot mount at %s: a link or a file is in the way", path);
-        }
-        break;
+        return all[i].fd < 0 ? 0 : way_check(all[i].fd, path + size + 1, path, error);
     }
-    return 0;
+    return image_way_check(sources, path, error);
 }
 
 static int mounts_add(plan *plan, const plan_sources *sources, cubby_error *error) {
     box_mount all[3 + 2 * MAX_MOUNTS];
     size_t count = mounts_gather(sources, all);
     for (size_t i = 0; i < count; i++) {
-        CUBBY_TRY(mount_point_check(all, i, error));
+        CUBBY_TRY(mount_point_check(sources, all, i, error));
         if (all[i].fd >= 0) {
             bind_add(plan, &all[i]);
         } else {
@@ -147,14 +239,25 @@ static int mounts_add(plan *plan, const plan_sources *sources, cubby_error *erro
 }
 
 int plan_make(plan *plan, const plan_sources *sources, cubby_error *error) {
+    const char *user_id = sources->image_fd < 0 ? BOX_USER_ID : "0";
     ADD(plan, sources->bubblewrap, "--unshare-user", "--unshare-pid", "--unshare-ipc",
-        "--unshare-net", "--unshare-uts", "--unshare-cgroup-try", "--uid", BOX_USER_ID, "--gid",
-        BOX_USER_ID, "--hostname", BOX_HOST_NAME, "--cap-drop", "ALL", "--new-session",
+        "--unshare-net", "--unshare-uts", "--unshare-cgroup-try", "--uid", user_id, "--gid",
+        user_id, "--hostname", BOX_HOST_NAME, "--cap-drop", "ALL", "--new-session",
         "--die-with-parent", "--as-pid-1");
-    system_add(plan, sources);
+    for (size_t i = 0; i < CUBBY_COUNT(replaced_roots); i++) {
+        CUBBY_TRY(image_way_check(sources, replaced_roots[i], error));
+    }
+    (sources->image_fd < 0 ? system_add : image_system_add)(plan, sources);
+    bind_add(plan, &(box_mount){sources->trust_fd, PROXY_TRUST_PATH});
+    ADD(plan, "--proc", "/proc", "--dev", "/dev");
+    number_add(plan, "--size", sources->shared_memory_bytes);
+    ADD(plan, "--tmpfs", "/dev/shm");
     CUBBY_TRY(mounts_add(plan, sources, error));
     /* Both are tmpfs, of half the machine's memory each. */
-    ADD(plan, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/");
+    ADD(plan, "--remount-ro", "/dev", "--chdir", "/");
+    if (sources->layer_fd < 0 || sources->layer_is_taken) {
+        ADD(plan, "--remount-ro", "/");
+    }
 
     int filter_fd = -1;
     CUBBY_TRY(wire_file_of(sources->filter, &filter_fd, error));

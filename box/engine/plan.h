@@ -11,6 +11,10 @@
 #define BOX_HOME "/home/" BOX_USER
 #define BOX_WORKSPACE "/workspace"
 #define BOX_HOST_NAME "box"
+#define BOX_HOSTS "127.0.0.1 localhost " BOX_HOST_NAME "\n::1 localhost\n"
+
+/* Where a box on an image finds the /etc that other boxes have. */
+#define IMAGE_OUR_ETC "/run/cubby/etc"
 
 #define MAX_MOUNTS 64 /* For a box, and again for a process. */
 
@@ -37,6 +41,9 @@ typedef struct plan_sources {
     cubby_text filter;
     int etc_fd, trust_fd;
     int workspace_fd, home_fd, tmp_fd;
+    int image_fd;        /* -1 for the machine's own system. */
+    int layer_fd;        /* Holds `upper` and `work`. -1 leaves the image read-only. */
+    bool layer_is_taken; /* Another sandbox writes it, so this one only reads it. */
     int64_t shared_memory_bytes;
     const box_mount *mounts; /* Of two at one path, the later wins. */
     size_t mount_count;
@@ -46,5 +53,7 @@ int plan_make(plan *plan, const plan_sources *sources, cubby_error *error);
 
 /* CUBBY_INVALID unless there are few enough, each with a plain absolute path. */
 int mounts_check(const box_mount *mounts, size_t count, cubby_error *error);
+
+bool folder_is_empty(int parent_fd, const char *name);
 
 #endif

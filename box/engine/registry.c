@@ -83,19 +83,20 @@ static int room_check(engine *engine, cubby_error *error) {
     return 0;
 }
 
-static int box_create(engine *engine, const box_key *key, const cubby_value *spec, box **opened,
-                      cubby_error *error) {
+static int box_create(engine *engine, const box_key *key, const cubby_value *spec,
+                      const char *given_id, box **opened, cubby_error *error) {
     CUBBY_TRY(room_check(engine, error));
+    CUBBY_TRY(spec_image_check(engine->state_fd, NULL, spec, error));
     cubby_value *checked = NULL;
     CUBBY_TRY(spec_merge(NULL, spec, &checked, error));
     char id[BOX_ID_SIZE];
     cubby_random_hex(id, sizeof id);
     int64_t now_ms = cubby_epoch_ms();
-    CUBBY_AUTO_VALUE cubby_value *record =
-        CUBBY_OBJECT_OF({"id", cubby_string(id)}, {"door", cubby_string(key->door)},
-                        {"tenant", cubby_string(key->tenant)}, {"name", cubby_string(key->name)},
-                        {"spec", checked}, {"created_at_ms", cubby_int(now_ms)},
-                        {"used_at_ms", cubby_int(now_ms)}, {"stopped_at_ms", cubby_int(now_ms)});
+    CUBBY_AUTO_VALUE cubby_value *record = CUBBY_OBJECT_OF(
+        {"id", cubby_string(given_id ? given_id : id)}, {"door", cubby_string(key->door)},
+        {"tenant", cubby_string(key->tenant)}, {"name", cubby_string(key->name)}, {"spec", checked},
+        {"created_at_ms", cubby_int(now_ms)}, {"used_at_ms", cubby_int(now_ms)},
+        {"stopped_at_ms", cubby_int(now_ms)});
     CUBBY_TRY(store_save(engine->store, record, error));
     pthread_mutex_lock(&engine->lock);
     engine->box_count++;
@@ -107,7 +108,8 @@ static int box_create(engine *engine, const box_key *key, const cubby_value *spe
 }
 
 static int open_here(engine *engine, const box_key *key, box_open_mode mode,
-                     const cubby_value *spec, box **opened, cubby_error *error) {
+                     const cubby_value *spec, const char *new_id, box **opened,
+                     cubby_error *error) {
     box_key whole = {key->door, key->tenant ? key->tenant : "", key->name};
     CUBBY_TRY(key_part_check("door", whole.door, error));
     CUBBY_TRY(key_part_check("tenant", whole.tenant, error));
@@ -123,17 +125,22 @@ static int open_here(engine *engine, const box_key *key, box_open_mode mode,
         return cubby_fail(error, CUBBY_NOT_FOUND, "there is no box named \"%.200s\"", whole.name);
     }
     return id ? box_find_id(engine, id, opened, error)
-              : box_create(engine, &whole, spec, opened, error);
+              : box_create(engine, &whole, spec, new_id, opened, error);
 }
 
 int box_open(engine *engine, const box_key *key, box_open_mode mode, const cubby_value *spec,
              box **opened, cubby_error *error) {
+    return box_open_as(engine, key, mode, spec, NULL, opened, error);
+}
+
+int box_open_as(engine *engine, const box_key *key, box_open_mode mode, const cubby_value *spec,
+                const char *id, box **opened, cubby_error *error) {
     const engine_settings *settings = &engine->settings;
     if (mode == BOX_FIND || !settings->claim_name || cubby_get_bool(spec, "ephemeral", false)) {
-        return open_here(engine, key, mode, spec, opened, error);
+        return open_here(engine, key, mode, spec, id, opened, error);
     }
     CUBBY_TRY(settings->claim_name(settings->name_user, key, error));
-    int result = open_here(engine, key, mode, spec, opened, error);
+    int result = open_here(engine, key, mode, spec, id, opened, error);
     settings->release_name(settings->name_user, key);
     return result;
 }

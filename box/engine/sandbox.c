@@ -1,5 +1,7 @@
 /* One bubblewrap: its launch, its first word and its end. */
 #include "box/engine/diagnosis.h"
+#include "box/engine/filter.h"
+#include "box/engine/image.h"
 #include "box/engine/internal.h"
 #include "box/init/census.h"
 #include "box/init/launch.h"
@@ -13,6 +15,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#define MAX_FILTER_BYTES ((size_t)64 << 10)
 #define MAX_PAUSED_BYTES ((size_t)4 << 20)
 
 static int socket_pair(int *ours, int *theirs, cubby_error *error) {
@@ -196,6 +199,27 @@ static int launcher_start(sandbox *sandbox, int stderr_fd, cubby_error *error) {
                       "than 5.6");
 }
 
+/* Leaves the descriptors alone for what the box does not have. */
+static int image_open(box *box, int *image, int *layer, bool *layer_is_taken, cubby_error *error) {
+    pthread_mutex_lock(&box->engine->lock);
+    CUBBY_AUTO_VALUE cubby_value *name = cubby_value_ref(cubby_get(box->spec, "image"));
+    bool without_layer = box->without_layer;
+    *layer_is_taken = box->phase != BOX_STARTING;
+    pthread_mutex_unlock(&box->engine->lock);
+    if (cubby_value_is(name, CUBBY_NULL)) {
+        return 0;
+    }
+    CUBBY_TRY(image_root_open(box->engine->state_fd, cubby_as_string(name, ""), image, error));
+    if (without_layer) {
+        return 0;
+    }
+    CUBBY_AUTO_CLOSE int upper = -1;
+    CUBBY_AUTO_CLOSE int work = -1;
+    CUBBY_TRY(box_folder_open(box, LAYER_UPPER, &upper, error));
+    CUBBY_TRY(box_folder_open(box, LAYER_WORK, &work, error));
+    return box_folder_open(box, LAYER, layer, error);
+}
+
 static int plan_fill(box *box, const box_mount *extra, size_t extra_count, plan *plan,
                      cubby_error *error) {
     engine *engine = box->engine;
@@ -224,6 +248,16 @@ static int plan_fill(box *box, const box_mount *extra, size_t extra_count, plan 
                             .shared_memory_bytes = box->limits.memory_bytes / 2,
                             .mounts = mounts,
                             .mount_count = count};
+    CUBBY_AUTO_CLOSE int image = -1;
+    CUBBY_AUTO_CLOSE int layer = -1;
+    CUBBY_AUTO_BUFFER cubby_buffer image_filter = cubby_buffer_init(MAX_FILTER_BYTES);
+    CUBBY_TRY(image_open(box, &image, &layer, &sources.layer_is_taken, error));
+    sources.image_fd = image;
+    sources.layer_fd = layer;
+    if (image >= 0) {
+        CUBBY_TRY(filter_compile(true, &image_filter, error));
+        sources.filter = cubby_buffer_text(&image_filter);
+    }
     CUBBY_TRY(proxy_trust_bundle(engine->proxy, &sources.trust_fd, error));
     CUBBY_TRY(cgroup_plan_entry(&toolkit->cgroups, box->id, plan, error));
     return plan_make(plan, &sources, error);

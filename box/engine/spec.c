@@ -1,6 +1,7 @@
 /* Checks specs, and works out limits and variables from them. */
 #include "box/engine/spec.h"
 
+#include "box/engine/image.h"
 #include "box/engine/plan.h"
 
 #include <string.h>
@@ -9,15 +10,26 @@
 #define MAX_VARIABLE_BYTES ((size_t)128 * 1024 - 2) /* The kernel's limit. */
 #define MAX_NUMBER ((int64_t)1 << 53)
 
+#define USUAL_PATH \
+    BOX_HOME "/.local/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
 static const char *const default_variables[][2] = {
-    {"PATH", BOX_HOME "/.local/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:"
-                      "/etc/cubby/bin"},
+    {"PATH", USUAL_PATH ":/etc/cubby/bin"},
     {"HOME", BOX_HOME},
     {"USER", BOX_USER},
     {"LOGNAME", BOX_USER},
     {"LANG", "C.UTF-8"},
     {"MATPLOTLIBRC", "/etc/cubby/matplotlibrc"},
     {"NPM_CONFIG_PREFIX", BOX_HOME "/.local"},
+};
+
+/* An image has an /etc of its own. */
+static const char *const image_variables[][2] = {
+    {"PATH", USUAL_PATH ":" IMAGE_OUR_ETC "/cubby/bin"},
+    {"USER", "root"},
+    {"LOGNAME", "root"},
+    {"APT_CONFIG", IMAGE_OUR_ETC "/cubby/apt.conf"},
+    {"PIP_CONFIG_FILE", IMAGE_OUR_ETC "/pip.conf"},
 };
 
 static int variables_check(const char *key, const cubby_value *variables, cubby_error *error) {
@@ -68,11 +80,17 @@ static const struct {
     int (*check)(const char *key, const cubby_value *value, cubby_error *error); /* Or NULL. */
     bool is_prefix;
 } keys[] = {
-    {"memory_bytes", number_check}, {"max_processes", number_check},
-    {"cpu_percent", number_check},  {"disk_bytes", number_check},
-    {"idle_stop_ms", number_check}, {"retention_ms", number_check},
-    {"ephemeral", switch_check},    {"env", variables_check},
-    {"network", network_check},     {"notes", NULL},
+    {"memory_bytes", number_check},
+    {"max_processes", number_check},
+    {"cpu_percent", number_check},
+    {"disk_bytes", number_check},
+    {"idle_stop_ms", number_check},
+    {"retention_ms", number_check},
+    {"ephemeral", switch_check},
+    {"env", variables_check},
+    {"network", network_check},
+    {"notes", NULL},
+    {"image", NULL},
     {"had_", NULL, true},
 };
 
@@ -105,6 +123,19 @@ int spec_merge(const cubby_value *base, const cubby_value *changes, cubby_value 
     }
     *merged = CUBBY_MOVE(spec);
     return 0;
+}
+
+int spec_image_check(int state_fd, const cubby_value *before, const cubby_value *spec,
+                     cubby_error *error) {
+    const cubby_value *had = cubby_get(before, "image"), *wanted = cubby_get(spec, "image");
+    if (cubby_value_equals(had, wanted)) {
+        return 0;
+    }
+    if (had) {
+        return cubby_fail(error, CUBBY_INVALID, "a box keeps its image, which its layer stands on");
+    }
+    CUBBY_AUTO_VALUE cubby_value *image = NULL;
+    return image_find(state_fd, cubby_as_string(wanted, ""), &image, error);
 }
 
 static int64_t bounded(const cubby_value *spec, const char *key, int64_t least, int64_t ceiling) {
@@ -141,6 +172,9 @@ int spec_environment(const cubby_value *spec, proxy *proxy, const process_spec *
     CUBBY_AUTO_VALUE cubby_value *all = cubby_object();
     for (size_t i = 0; i < CUBBY_COUNT(default_variables); i++) {
         cubby_object_set_take(all, default_variables[i][0], cubby_string(default_variables[i][1]));
+    }
+    for (size_t i = 0; cubby_get(spec, "image") && i < CUBBY_COUNT(image_variables); i++) {
+        cubby_object_set_take(all, image_variables[i][0], cubby_string(image_variables[i][1]));
     }
     if (process->terminal) {
         cubby_object_set_take(all, "TERM", cubby_string("xterm-256color"));

@@ -25,4 +25,8 @@ cubby_value *box_limits_value(const box_limits *limits);
 int spec_environment(const cubby_value *spec, proxy *proxy, const process_spec *process,
                      cubby_value **variables, cubby_error *error);
 
+/* The image that `spec` names must exist, and be the one that `before` names, if it names one. */
+int spec_image_check(int state_fd, const cubby_value *before, const cubby_value *spec,
+                     cubby_error *error);
+
 #endif

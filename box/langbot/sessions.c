@@ -2,6 +2,7 @@
  * while the session's state keeps others who want the same id waiting. */
 #include "box/langbot/sessions.h"
 
+#include "box/engine/image.h"
 #include <cubby/encoding.h>
 #include <string.h>
 
@@ -177,11 +178,18 @@ static int furnish(session *one, cubby_wait wait, cubby_error *error) {
     CUBBY_TRY(workspace_open(table->workspaces, one->tenant.name, one->id, one->settings,
                              &one->workspace, error));
     CUBBY_AUTO_VALUE cubby_value *spec = box_spec_of(table, one->settings);
+    CUBBY_AUTO_VALUE cubby_value *image = NULL;
+    image_find(engine_state_fd(table->engine), cubby_get_string(one->settings, "image", ""), &image,
+               NULL);
     box_key key = {WIRE_DOOR, one->tenant.name, one->id};
     CUBBY_TRY(box_open(table->engine, &key, BOX_FIND_OR_CREATE, spec, &one->box, error));
     CUBBY_AUTO_VALUE cubby_value *found = box_describe(one->box);
-    if (cubby_value_equals(cubby_get_path(found, "spec.notes"), cubby_get(spec, "notes")) &&
-        cubby_value_equals(cubby_get_path(found, "spec.network"), cubby_get(spec, "network"))) {
+    /* An image is used if there is one of that name, and a box keeps the first that it gets. */
+    if (image && !cubby_get(found, "image")) {
+        cubby_object_set_take(spec, "image", cubby_value_ref(cubby_get(image, "name")));
+    } else if (cubby_value_equals(cubby_get_path(found, "spec.notes"), cubby_get(spec, "notes")) &&
+               cubby_value_equals(cubby_get_path(found, "spec.network"),
+                                  cubby_get(spec, "network"))) {
         return 0;
     }
     CUBBY_TRY(box_update(one->box, spec, error));

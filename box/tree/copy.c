@@ -8,8 +8,10 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/sendfile.h>
+#include <sys/xattr.h>
 
 #define KEPT_MODE_BITS 01777
+#define OPAQUE_MARK "user.overlay.opaque"
 #define STEP_BYTES ((off_t)8 << 20)
 
 typedef struct copy {
@@ -104,7 +106,19 @@ static int copy_link(copy *copy, const walk_entry *entry, cubby_error *error) {
     return 0;
 }
 
+/* A whiteout is the device 0:0, which opens nothing and which anyone may make. */
+static int copy_whiteout(copy *copy, const walk_entry *entry, cubby_error *error) {
+    AUTO_IDENTITY identity before = identity_assume(copy->target->uid, copy->target->gid);
+    return mknodat(descent_top(&copy->folders)->fd, entry->name, S_IFCHR, 0) < 0
+               ? cubby_fail_errno(error, "cannot make the copy of %s", entry->name)
+               : 0;
+}
+
 static int copy_other(void *user, const walk_entry *entry, cubby_error *error) {
+    if (((copy *)user)->target->is_layer && S_ISCHR(entry->status->st_mode) &&
+        entry->status->st_rdev == 0) {
+        return copy_whiteout(user, entry, error);
+    }
     if (S_ISLNK(entry->status->st_mode)) {
         return copy_link(user, entry, error);
     }
@@ -121,12 +135,23 @@ static int enter_folder(void *user, const walk_entry *entry, cubby_error *error)
     return descent_push(&copy->folders, parent_fd, entry->name, error);
 }
 
+static bool is_opaque(const walk_entry *entry) {
+    CUBBY_AUTO_CLOSE int fd =
+        openat(entry->folder_fd, entry->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    char mark = '\0';
+    return getxattr(descriptor_path_of(fd).text, OPAQUE_MARK, &mark, 1) == 1 && mark == 'y';
+}
+
 static int leave_folder(void *user, const walk_entry *entry, cubby_error *error) {
     copy *copy = user;
+    bool opaque = copy->target->is_layer && is_opaque(entry);
     AUTO_IDENTITY identity before = identity_assume(copy->target->uid, copy->target->gid);
     descent_level left;
     CUBBY_TRY(descent_pop(&copy->folders, &left, error));
     CUBBY_AUTO_CLOSE int fd = left.fd;
+    if (opaque && setxattr(descriptor_path_of(fd).text, OPAQUE_MARK, "y", 1, 0) < 0) {
+        return cubby_fail_errno(error, "cannot mark the copy of %s", entry->name);
+    }
     return finish_folder(copy, fd, entry->status, error);
 }
 

@@ -20,7 +20,7 @@
     X(entry_filetype) X(entry_perm) X(entry_set_perm) X(entry_uid) X(entry_set_uid)               \
     X(entry_set_gid) X(entry_sparse_add_entry)                                                    \
     X(entry_rdev) X(entry_xattr_count) X(entry_xattr_clear) X(entry_xattr_add_entry)              \
-    X(entry_linkresolver_new) X(entry_linkresolver_free) X(entry_linkify)
+    X(entry_size) X(entry_linkresolver_new) X(entry_linkresolver_free) X(entry_linkify)
 /* clang-format on */
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses) */
