@@ -31,6 +31,7 @@ typedef struct tree_target {
     gid_t gid;
     int64_t max_bytes;   /* More is CUBBY_LIMIT. 0 is no limit. */
     bool keeps_original; /* For tree_move(), which then only copies. */
+    bool is_layer;       /* Keeps the marks by which an overlay's layer hides what is beneath it. */
 } tree_target;
 
 /* Copies what is in a folder into the target, which must hold none of the same names. Keeps
