@@ -2,7 +2,7 @@
 
 import io
 import os
-import shutil
+import subprocess
 import tarfile
 
 import pytest
@@ -12,6 +12,16 @@ from tests.support.root_image import make_root
 from tests.support.service import Service
 
 BASE_ID = "00000000-0000-4000-8000-000000000000"
+
+# Stands in for a bubblewrap before 0.11.
+OLDER_BWRAP = """
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+int main(int argc, char **argv) {
+    while (argc--) if (strstr(argv[argc], "--overlay")) return !!fputs("Unknown option", stderr);
+    return execv("/usr/bin/bwrap", argv);
+}"""
 
 
 def image(cubby, verb, *arguments, **options):
@@ -40,19 +50,19 @@ def test_a_box_on_an_image_is_root_over_a_layer_of_its_own(each_cubby):
         image(each_cubby, "add", "acme/tiny", tarball(each_cubby, *extra))
         on = {"image": "acme/tiny:latest"}
         facts = "id -u; cat /etc/名字 /etc/hosts; stat -c '%a %u' /su; ls /opt /srv"
-        before = "0\ntiny127.0.0.1 localhost box\n::1 localhost\n755 0\n/opt:\n\n/srv:\nb\nold\n"
+        before = "0\ntiny127.0.0.1 localhost box\n::1 localhost\n755 0\n/opt:\n\n/srv:\nb\nold"
         assert link.output("runner-a", facts, **on) == before
         link.output("runner-a", "echo new > /opt/new && chown 5:5 /opt/new && rm /srv/b", **on)
         assert link.output("runner-b", facts, **on) == before
-        assert link.output("runner-c", "id -u", image="unknown") == "1000\n"
+        assert link.output("runner-c", "id -u", image="unknown") == "1000"
         probes = (
             "cat /proc/1/environ || ls /proc/1/root/ || cat /proc/self/status; ls /proc/self/fd"
         )
-        status = link.output("runner-a", probes, **on)
-        assert "CapEff:\t0000000000000000" in status and status.endswith("\n0\n1\n2\n3\n")
+        status = link.run("runner-a", probes, **on)["stdout"]
+        assert "CapEff:\t0000000000000000" in status and status.endswith("\n0\n1\n2\n3")
         assert "boxes (2)" in image(each_cubby, "rm", "acme/tiny", check=False).stderr
     with Service(each_cubby) as service, BoxLink(service) as link:
-        assert link.output("runner-a", "cat /opt/new; ls /srv", **on) == "new\nold\n"
+        assert link.output("runner-a", "cat /opt/new; ls /srv", **on) == "new\nold"
         each_cubby.run("box", "rm", "--state", service.state, "runner-a", "runner-b")
         image(each_cubby, "rm", "acme/tiny")
     assert names(each_cubby) == ["base"] and os.listdir(service.state / "images") == []
@@ -62,16 +72,12 @@ def test_without_overlays_an_image_is_read_only_and_the_box_says_so(ordinary_cub
     cubby = ordinary_cubby
     older = cubby.home / "bin" / "bwrap"
     older.parent.mkdir()
-    older.write_text(
-        '#!/bin/sh\ncase "$*" in *--overlay*) echo "Unknown option --overlay-src" >&2; exit 1;; esac\n'
-        f'exec {shutil.which("bwrap")} "$@"\n'
-    )
-    older.chmod(0o755)
+    subprocess.run(["cc", "-xc", "-", "-o", older], input=OLDER_BWRAP, text=True, check=True)
     image(cubby, "add", "tiny", make_root(cubby.home / "root"))
     env = {"PATH": f"{older.parent}:/usr/bin"}
     with Service(cubby, env=env) as service, BoxLink(service) as link:
         script = "cat /etc/名字; echo x > /srv/x || echo x > /x || echo kept > f; cat f"
-        assert link.output("runner-a", script, image="tiny") == "tinykept\n"
+        assert link.run("runner-a", script, image="tiny")["stdout"] == "tinykept"
         assert "image is read-only" in cubby.run("box", "ls", "--state", service.state).stdout
 
 
