@@ -8,6 +8,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -113,4 +114,18 @@ bool box_is_asleep(box *box) {
         asleep = all.entries[i].state == 'S' || all.entries[i].state == 'Z';
     }
     return asleep;
+}
+
+int64_t box_starved_ms(box *box) {
+    AUTO_SANDBOX sandbox *sandbox = main_sandbox(box);
+    AUTO_CENSUS census all = {0};
+    int64_t starved_ns = 0;
+    bool counted = sandbox && census_take(sandbox->proc_fd, &all);
+    for (size_t i = 0; counted && i < all.count; i++) {
+        char path[32], text[128] = "";
+        snprintf(path, sizeof path, "%d/schedstat", all.entries[i].pid);
+        kernel_file_read(sandbox->proc_fd, path, text, sizeof text);
+        starved_ns += strtoll(text + strcspn(text, " "), NULL, 10);
+    }
+    return starved_ns / 1000000;
 }

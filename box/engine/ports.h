@@ -17,4 +17,8 @@ cubby_value *box_ports_listening(box *box);
 /* Whether every process is asleep, so that none is about to open a port. */
 bool box_is_asleep(box *box);
 
+/* How long its processes have been ready to run with no core free for them, in all. 0 where the
+ * kernel does not count that. */
+int64_t box_starved_ms(box *box);
+
 #endif

@@ -18,6 +18,11 @@
 /* A service that listens on other ports, and sleeps this long, has finished starting. */
 #define ASLEEP_MS 20
 
+/* An overloaded machine must not lower a score. Time without a core does not count against a
+ * start, up to this many times its limit; and answers that were held up this long prove nothing. */
+#define START_PATIENCE 3
+#define MAX_STARVED_MS 2000
+
 #define MAX_FEEDBACK_BYTES 16384
 
 void verdict_clear(verdict *self) {
@@ -48,6 +53,10 @@ static bool has_port(const cubby_value *ports, uint16_t port) {
     return false;
 }
 
+static int overloaded(cubby_error *error) {
+    return cubby_fail(error, CUBBY_BUSY, "the machine was too busy to grade fairly");
+}
+
 /* Gives {listening, ports, exit_code}, from the kernel and never from what the service prints. */
 static int service_await(const environment *environment, box *box, process *service,
                          cubby_wait wait, cubby_value **report, cubby_error *error) {
@@ -63,12 +72,16 @@ static int service_await(const environment *environment, box *box, process *serv
         } else if (asleep_since_ms > now_ms) {
             asleep_since_ms = now_ms;
         }
+        int64_t overdue_ms = now_ms - began_at_ms - environment->start_ms;
         if (listening || ended || now_ms - ASLEEP_MS >= asleep_since_ms ||
-            now_ms - began_at_ms >= environment->start_ms) {
+            (overdue_ms >= 0 && overdue_ms >= box_starved_ms(box))) {
             *report =
                 CUBBY_OBJECT_OF({"listening", cubby_bool(listening)}, {"ports", CUBBY_MOVE(ports)},
                                 {"exit_code", ended ? cubby_int(status.exit_code) : cubby_null()});
             return 0;
+        }
+        if (now_ms - began_at_ms >= environment->start_ms * START_PATIENCE) {
+            return overloaded(error);
         }
         int64_t pause_ms = now_ms - began_at_ms < QUICK_LOOKS_MS ? LOOK_MS : SLOW_LOOK_MS;
         process_wait(service, cubby_wait_within(wait, pause_ms), NULL);
@@ -119,7 +132,11 @@ static int copy_grade(program_run *grader, int work_fd, cubby_wait wait, verdict
     if (cubby_get_bool(report, "listening", false)) {
         CUBBY_TRY(bridge_open(referee->own.box, copy.box, environment->port, wait, &bridge, error));
     }
-    return verdict_read(grader, report, wait, given, error);
+    int64_t starved_ms = box_starved_ms(copy.box);
+    CUBBY_TRY(verdict_read(grader, report, wait, given, error));
+    return bridge && given->score < 1 && box_starved_ms(copy.box) - starved_ms > MAX_STARVED_MS
+               ? overloaded(error)
+               : 0;
 }
 
 int grading_run(program_run *grader, int work_fd, cubby_wait wait, verdict *given,
