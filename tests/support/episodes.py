@@ -59,7 +59,7 @@ def mend_port(run):
 
 def mend_syntax(run):
     line = re.search(r"users\.js:(\d+)", run("node --check routes/users.js 2>&1"))[1]
-    return f"sed -i '{line}s/;$/);/' routes/users.js"
+    return f"sed -i -E '{line}s/([a-z]) }}\\);$/\\1) }});/; t; {line}s/;$/);/' routes/users.js"
 
 
 def mend_await(run):
