@@ -3,10 +3,10 @@
 #include "box/service/http.h"
 
 #include "box/service/late_upgrade.h"
+#include "box/service/microhttpd.h"
 #include "box/service/request.h"
 
 #include <ctype.h>
-#include <microhttpd.h>
 #include <string.h>
 
 enum {
@@ -39,11 +39,11 @@ cubby_value *http_decode(cubby_text text, bool in_query) {
     for (char *plus = copy; in_query && (plus = strchr(plus, '+'));) {
         *plus = ' ';
     }
-    return cubby_string_text((cubby_text){copy, MHD_http_unescape(copy)});
+    return cubby_string_text((cubby_text){copy, microhttpd.http_unescape(copy)});
 }
 
 const char *http_reason(int status) {
-    return MHD_get_reason_phrase_for((unsigned)status);
+    return microhttpd.get_reason_phrase_for((unsigned)status);
 }
 
 static unsigned timeout_seconds(const service *served) {
@@ -52,12 +52,12 @@ static unsigned timeout_seconds(const service *served) {
 
 /* The client is not to blame for the time that a handler takes. */
 static void run_clock(const call *self, bool running) {
-    MHD_set_connection_option(self->http, MHD_CONNECTION_OPTION_TIMEOUT,
-                              running ? timeout_seconds(self->server->service) : 0U);
+    microhttpd.set_connection_option(self->http, MHD_CONNECTION_OPTION_TIMEOUT,
+                                     running ? timeout_seconds(self->server->service) : 0U);
 }
 
 static int socket_of(struct MHD_Connection *http) {
-    return MHD_get_connection_info(http, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    return microhttpd.get_connection_info(http, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
 }
 
 static enum MHD_Result add_header(void *headers, enum MHD_ValueKind kind, const char *name,
@@ -78,7 +78,7 @@ static enum MHD_Result add_header(void *headers, enum MHD_ValueKind kind, const 
 
 static cubby_value *head_of(const call *self, const char *method) {
     cubby_value *headers = cubby_object();
-    MHD_get_connection_values(self->http, MHD_HEADER_KIND, add_header, headers);
+    microhttpd.get_connection_values(self->http, MHD_HEADER_KIND, add_header, headers);
     cubby_text path = {self->target, strcspn(self->target, "?")};
     const char *query = path.data + path.size;
     cubby_value *head =
@@ -104,20 +104,22 @@ static enum MHD_Result queue_answer(call *self, const exchange_answer *answer) {
     uint64_t size = answer->stream_size < 0 ? MHD_SIZE_UNKNOWN : (uint64_t)answer->stream_size;
     struct MHD_Response *response =
         answer->body
-            ? MHD_create_response_from_buffer(body.size, (void *)body.data, MHD_RESPMEM_PERSISTENT)
-            : MHD_create_response_from_callback(size, BLOCK_BYTES, pull_body, self, NULL);
+            ? microhttpd.create_response_from_buffer(body.size, (void *)body.data,
+                                                     MHD_RESPMEM_PERSISTENT)
+            : microhttpd.create_response_from_callback(size, BLOCK_BYTES, pull_body, self, NULL);
     if (!response) {
         return MHD_NO;
     }
     for (size_t i = 0; i < cubby_count(answer->headers); i++) {
-        MHD_add_response_header(response, cubby_key_at(answer->headers, i).data,
-                                cubby_as_string(cubby_at(answer->headers, i), ""));
+        microhttpd.add_response_header(response, cubby_key_at(answer->headers, i).data,
+                                       cubby_as_string(cubby_at(answer->headers, i), ""));
     }
     if (cubby_cancel_is_set(self->server->service->context.draining) || answer->status == 503) {
-        MHD_add_response_header(response, "Connection", "close");
+        microhttpd.add_response_header(response, "Connection", "close");
     }
-    enum MHD_Result result = MHD_queue_response(self->http, (unsigned)answer->status, response);
-    MHD_destroy_response(response);
+    enum MHD_Result result =
+        microhttpd.queue_response(self->http, (unsigned)answer->status, response);
+    microhttpd.destroy_response(response);
     return result;
 }
 
@@ -138,7 +140,8 @@ static bool answers_before_body(const door_request *request) {
 static enum MHD_Result begin_request(call *self, const char *method) {
     service *served = self->server->service;
     connection *from =
-        MHD_get_connection_info(self->http, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+        microhttpd.get_connection_info(self->http, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
+            ->socket_context;
     CUBBY_AUTO_VALUE cubby_value *head = head_of(self, method);
     if (request_wants_websocket(head)) {
         late_upgrade_serve(served, from, socket_of(self->http), head);
@@ -224,12 +227,13 @@ static void on_connection(void *user, struct MHD_Connection *http, void **slot,
 }
 
 int http_server_open(service *served, http_server **opened, cubby_error *error) {
+    CUBBY_TRY(microhttpd_load(error));
     CUBBY_AUTO_FREE http_server *server = malloc(sizeof *server);
     if (!server) {
         return cubby_fail_memory(error);
     }
     server->service = served;
-    server->daemon = MHD_start_daemon(
+    server->daemon = microhttpd.start_daemon(
         MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_NO_LISTEN_SOCKET |
             MHD_USE_ITC,
         0, NULL, NULL, on_request, NULL, MHD_OPTION_URI_LOG_CALLBACK, on_first_line, server,
@@ -246,7 +250,7 @@ int http_server_open(service *served, http_server **opened, cubby_error *error) 
 
 void http_server_close(http_server *server) {
     if (server) {
-        MHD_stop_daemon(server->daemon);
+        microhttpd.stop_daemon(server->daemon);
         free(server);
     }
 }
@@ -256,7 +260,7 @@ void http_server_add_take(http_server *server, connection *from, int fd) {
     socklen_t size = sizeof own;
     getsockname(fd, (struct sockaddr *)&own, &size); /* The library wants only its family. */
     connection_park(from, fd);
-    if (MHD_add_connection(server->daemon, fd, (struct sockaddr *)&own, size) != MHD_YES) {
+    if (microhttpd.add_connection(server->daemon, fd, (struct sockaddr *)&own, size) != MHD_YES) {
         connection_release(from);
     }
 }
@@ -285,7 +289,7 @@ int door_read_form(door_request *request, door_form_sink *sink, void *user, cubb
     form reading = {.sink = sink, .user = user, .error = error};
     struct MHD_PostProcessor *parser =
         request->http
-            ? MHD_create_post_processor(request->http, BLOCK_BYTES, on_form_piece, &reading)
+            ? microhttpd.create_post_processor(request->http, BLOCK_BYTES, on_form_piece, &reading)
             : NULL;
     if (!parser) {
         return cubby_fail(error, CUBBY_INVALID, "the body must be multipart/form-data");
@@ -293,9 +297,9 @@ int door_read_form(door_request *request, door_form_sink *sink, void *user, cubb
     bool well_formed = true;
     cubby_text piece;
     while (well_formed && (reading.result = door_read(request, &piece, error)) == 0 && piece.size) {
-        well_formed = MHD_post_process(parser, piece.data, piece.size) == MHD_YES;
+        well_formed = microhttpd.post_process(parser, piece.data, piece.size) == MHD_YES;
     }
-    well_formed = MHD_destroy_post_processor(parser) == MHD_YES && well_formed;
+    well_formed = microhttpd.destroy_post_processor(parser) == MHD_YES && well_formed;
     CUBBY_TRY(reading.result);
     return well_formed ? 0 : cubby_fail(error, CUBBY_INVALID, "the form is broken or cut short");
 }
