@@ -20,6 +20,7 @@
 #define NOTICE_SIZE sizeof(((process_status *)NULL)->notice)
 #define PATIENCE_MS 30000 /* For a box to start, answer or die, however loaded the machine. */
 #define WATCH_INTERVAL_MS 100
+#define MONITOR_LIFE_MS 1000
 
 typedef enum limit {
     LIMIT_NONE,
@@ -78,7 +79,10 @@ typedef struct sandbox {
     engine *engine;
     box *box; /* Until it has exited. */
     int references;
-    watch exit; /* Bubblewrap's pidfd. */
+    watch exit;       /* A pidfd: the launch's and, once the monitor has gone, the init's. */
+    int heir_fd;      /* The init's, while the monitor is being ended; else -1. */
+    pid_t launch_pid; /* 0 once the monitor has been seen to. */
+    int64_t launched_at_ms;
     int control_fd;
     int proc_fd;   /* Its /proc, once it is ready. */
     int keeper_fd; /* An idle keeper, or -1. */
@@ -286,6 +290,9 @@ void box_measure(box *box, cubby_wait wait);
 /* The disk limit that leaves a new process no room to write, if any. */
 limit box_disk_check(box *box, cubby_wait wait);
 worker_step quota_step;
+
+/* monitor.c. Part of the janitor's round. */
+worker_step monitors_step;
 
 /* janitor.c */
 bool box_is_expired_locked(const box *box);

@@ -92,8 +92,9 @@ static int64_t expired_boxes_remove(engine *engine, cubby_wait wait) {
 int64_t janitor_step(engine *engine) {
     cubby_wait wait = {CUBBY_NEVER, engine->closing};
     int64_t next_stop_ms = idle_boxes_stop(engine, wait);
+    int64_t next_monitor_ms = monitors_step(engine);
     int64_t next_expiry_ms = expired_boxes_remove(engine, wait);
     trash_empty(engine, wait);
     shelf_tidy(engine->state_fd, SNAPSHOT_SHELF, wait);
-    return MIN(next_stop_ms, next_expiry_ms);
+    return MIN(MIN(next_stop_ms, next_monitor_ms), next_expiry_ms);
 }

@@ -162,6 +162,7 @@ static int box_warm(box *box, cubby_wait wait, cubby_error *error) {
             engine->proven = true;
             engine->counters.box_starts += !box->unlisted;
             janitor_expect(engine, box->limits.idle_stop_ms);
+            worker_wake(&engine->janitor, cubby_now_ms() + MONITOR_LIFE_MS);
             pthread_cond_broadcast(&engine->changed);
             return 0;
         }

@@ -182,6 +182,11 @@ static size_t mounts_gather(const plan_sources *sources, box_mount *all) {
     return count;
 }
 
+static bool is_beneath(const char *path, const char *folder) {
+    size_t size = strlen(folder);
+    return strncmp(path, folder, size) == 0 && path[size] == '/';
+}
+
 /* Bubblewrap follows links on the way to a mount point, and a box can plant them. */
 static int way_check(int folder_fd, const char *below, const char *path, cubby_error *error) {
     struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
@@ -210,10 +215,10 @@ static int mount_point_check(const plan_sources *sources, const box_mount *all, 
                              cubby_error *error) {
     const char *path = all[index].path;
     for (size_t i = index; i-- > 0;) {
-        size_t size = strlen(all[i].path);
-        if (strncmp(path, all[i].path, size) != 0 || path[size] != '/') {
+        if (!is_beneath(path, all[i].path)) {
             continue;
         }
+        size_t size = strlen(all[i].path);
         return all[i].fd < 0 ? 0 : way_check(all[i].fd, path + size + 1, path, error);
     }
     return image_way_check(sources, path, error);
@@ -236,6 +241,17 @@ static int mounts_add(plan *plan, const plan_sources *sources, cubby_error *erro
         }
     }
     return 0;
+}
+
+/* Whether `path` is inside a folder that a box can change, so that the init must check on it. */
+static bool is_nested(const plan_sources *sources, const char *path) {
+    box_mount all[3 + 2 * MAX_MOUNTS];
+    for (size_t i = mounts_gather(sources, all); i-- > 0;) {
+        if (is_beneath(path, all[i].path)) {
+            return true;
+        }
+    }
+    return false;
 }
 
 int plan_make(plan *plan, const plan_sources *sources, cubby_error *error) {
@@ -264,6 +280,11 @@ int plan_make(plan *plan, const plan_sources *sources, cubby_error *error) {
     number_add(plan, "--seccomp", plan_fd_take(plan, filter_fd));
     cubby_array_push_take(plan->argv,
                           cubby_string_printf("/proc/self/fd/%d", fd_add(plan, sources->init_fd)));
+    for (size_t i = 0; i < sources->mount_count; i++) {
+        if (is_nested(sources, sources->mounts[i].path)) {
+            ADD(plan, sources->mounts[i].path);
+        }
+    }
     if (plan->failed) {
         return cubby_fail(error, CUBBY_LIMIT,
                           "cannot start a box: a mount is closed, or too many files are open");

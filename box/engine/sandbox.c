@@ -94,8 +94,8 @@ void sandbox_kill_locked(sandbox *sandbox, const char *reason) {
         return;
     }
     snprintf(sandbox->ending, sizeof sandbox->ending, "%s", reason);
-    /* Bubblewrap outlives a killed init until every process inside has gone. Before there is an
-     * init, the hang-up ends one that comes too late to die with its parent. */
+    /* A killed init, and so bubblewrap, lasts until every process inside has gone. Before there is
+     * an init, the hang-up ends one that comes too late to die with its parent. */
     shutdown(sandbox->control_fd, SHUT_RDWR);
     if (sandbox->proc_fd >= 0) {
         census_signal(sandbox->proc_fd, 1, SIGKILL);
@@ -123,6 +123,15 @@ static void sandbox_exited(watch *exit) {
     pthread_mutex_lock(&engine->lock);
     siginfo_t ignored;
     waitid(P_PIDFD, (id_t)exit->fd, &ignored, WEXITED | WNOHANG);
+    if (sandbox->heir_fd >= 0) {
+        watch_close(engine->loop, exit);
+        exit->fd = cubby_fd_move(&sandbox->heir_fd);
+        if (watch_listen(engine->loop, exit)) {
+            pthread_cond_broadcast(&engine->changed);
+            pthread_mutex_unlock(&engine->lock);
+            return;
+        }
+    }
     sandbox_note_death_locked(sandbox);
     if (sandbox == sandbox->box->main) {
         worker_wake(&engine->janitor, cubby_now_ms() + WATCH_INTERVAL_MS);
@@ -182,6 +191,8 @@ static int launcher_start(sandbox *sandbox, int stderr_fd, cubby_error *error) {
     {
         CUBBY_LOCK(&engine->lock);
         sandbox->exit.fd = exit_fd;
+        sandbox->launch_pid = job.pid;
+        sandbox->launched_at_ms = cubby_now_ms();
         if (watch_listen(engine->loop, &sandbox->exit)) {
             sandbox->references++;
             LIST_INSERT_HEAD(&sandbox->box->sandboxes, sandbox, link);
@@ -316,6 +327,7 @@ int sandbox_start(box *box, const box_mount *mounts, size_t mount_count, cubby_w
                       .box = box,
                       .references = 1,
                       .exit = {.fd = -1, .ready = sandbox_exited, .owner = made},
+                      .heir_fd = -1,
                       .control_fd = -1,
                       .proc_fd = -1,
                       .keeper_fd = -1,

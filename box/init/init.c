@@ -7,11 +7,15 @@
 
 #include <cubby/wait.h>
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #define FIRST_FREE_FD 3
@@ -195,7 +199,9 @@ static bool init_prepare(init *init) {
     sigprocmask(SIG_SETMASK, &signals, NULL);
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
-    prctl(PR_SET_NAME, "cubby-init");
+    prctl(PR_SET_NAME, INIT_NAME);
+    /* The engine ends bubblewrap's monitor. The control socket tells of the engine's own end. */
+    prctl(PR_SET_PDEATHSIG, 0);
     closefrom(FIRST_FREE_FD);
     init->slots[CONTROL] = (struct pollfd){fcntl(0, F_DUPFD_CLOEXEC, FIRST_FREE_FD), POLLIN};
     init->slots[CHILDREN] =
@@ -209,8 +215,23 @@ static bool init_prepare(init *init) {
            wire_send(init->slots[CONTROL].fd, WIRE_READY, 0, NULL, &init->proc_fd, 1, NULL) == 0;
 }
 
-int init_main(void) {
+/* A command in another sandbox can plant a link on the way while bubblewrap mounts. */
+static bool mount_is_in_place(const char *path) {
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
+    CUBBY_AUTO_CLOSE int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
+    struct statx status;
+    return fd >= 0 && statx(fd, "", AT_EMPTY_PATH, 0, &status) == 0 &&
+           (status.stx_attributes & STATX_ATTR_MOUNT_ROOT);
+}
+
+int init_main(char *const *mount_points) {
     static init init;
+    for (; *mount_points; mount_points++) {
+        if (!mount_is_in_place(*mount_points)) {
+            fprintf(stderr, "the way to %s changed while it was being mounted\n", *mount_points);
+            return 1;
+        }
+    }
     if (!init_prepare(&init)) {
         return 1;
     }

@@ -6,5 +6,5 @@
 #include <string.h>
 
 int main(int argc, char **argv) {
-    return argc == 2 && strcmp(argv[1], LAUNCH_ARGUMENT) == 0 ? launch_main() : init_main();
+    return argc == 2 && strcmp(argv[1], LAUNCH_ARGUMENT) == 0 ? launch_main() : init_main(argv + 1);
 }

@@ -164,6 +164,31 @@ static void a_process_gets_mounts_of_its_own(void **state) {
                      CUBBY_INVALID);
 }
 
+static void a_link_swapped_in_during_a_start_cannot_move_a_mount(void **state) {
+    CUBBY_AUTO_CLOSE int skill = folder_make(*state, "raced");
+    AUTO_BOX box *box = engine_fixture_box(*state, NULL);
+    const char *swap = "mkdir -p way/in elsewhere/in; ln -s elsewhere link; python3 -S -c '\n"
+                       "import ctypes, time\n"
+                       "libc = ctypes.CDLL(None)\n"
+                       "print(\"swapping\", flush=True)\n"
+                       "while libc.renameat2(-100, b\"way\", -100, b\"link\", 2) == 0:\n"
+                       "    time.sleep(0.001)'";
+    AUTO_PROCESS process *swapper =
+        fixture_start(box, &(process_spec){.script = cubby_text_of(swap)});
+    fixture_await_output(swapper, "swapping");
+    box_mount mount = {skill, "/workspace/way/in"};
+    process_spec spec = {
+        .script = cubby_text_of("ls elsewhere/in"), .mounts = &mount, .mount_count = 1};
+    for (int i = 0; i < 40; i++) {
+        AUTO_PROCESS process *started = NULL;
+        if (process_start(box, &spec, cubby_wait_for(60000), &started, NULL) == 0) {
+            assert_string_equal(fixture_finish(started).out, "");
+        }
+    }
+    assert_int_equal(process_inspect(swapper).end, PROCESS_RUNNING);
+    assert_int_equal(box_stop(box, cubby_wait_for(60000), NULL), 0);
+}
+
 static void a_mount_can_replace_the_workspace_and_hide_a_folder(void **state) {
     CUBBY_AUTO_CLOSE int shared = folder_make(*state, "shared");
     CUBBY_AUTO_CLOSE int inbox = folder_make(*state, "shared/inbox");
@@ -185,6 +210,7 @@ static int group(void) {
         cmocka_unit_test(every_namespace_is_the_boxs_own),
         cmocka_unit_test(the_filter_refuses_dangerous_calls),
         cmocka_unit_test(a_process_gets_mounts_of_its_own),
+        cmocka_unit_test(a_link_swapped_in_during_a_start_cannot_move_a_mount),
         cmocka_unit_test(a_mount_can_replace_the_workspace_and_hide_a_folder),
     };
     return cmocka_run_group_tests(tests, engine_fixture_setup, engine_fixture_teardown);

@@ -197,6 +197,32 @@ static void a_death_is_told_and_the_box_starts_again(void **state) {
 }
 
 /* Runs commands in a few shared boxes, and returns NULL if none went wrong. */
+static bool has_lost_its_monitor(box *box) {
+    CUBBY_LOCK(&box->engine->lock);
+    return box->main->launch_pid == 0 && box->main->heir_fd < 0;
+}
+
+static void a_box_that_lasts_needs_no_process_outside_it(void **state) {
+    AUTO_BOX box *box = engine_fixture_box(*state, NULL);
+    AUTO_PROCESS process *sleeper = start(box, "sleep 600", false);
+    EVENTUALLY(has_lost_its_monitor(box));
+    char path[64], name[32];
+    snprintf(path, sizeof path, "/proc/self/fdinfo/%d", box->main->exit.fd);
+    pid_t pid = (pid_t)kernel_file_number(AT_FDCWD, path, "Pid:");
+    snprintf(path, sizeof path, "/proc/%d/comm", pid);
+    kernel_file_read(AT_FDCWD, path, name, sizeof name);
+    assert_string_equal(name, "cubby-init\n");
+    snprintf(path, sizeof path, "/proc/%d/status", pid);
+    assert_int_equal(kernel_file_number(AT_FDCWD, path, "PPid:"), getpid());
+    fixture_expect(box, "echo still here", "still here\n");
+    assert_int_equal(process_inspect(sleeper).end, PROCESS_RUNNING);
+
+    kill(pid, SIGKILL);
+    assert_int_equal(fixture_finish(sleeper).status.end, PROCESS_LOST);
+    EVENTUALLY(is_stopped(box));
+    assert_int_equal(waitpid(-1, NULL, WNOHANG), -1);
+}
+
 static void *churn(void *engine) {
     for (int round = 0; round < 12; round++) {
         char name[] = {(char)('a' + (gettid() + round / 2) % 4), '\0'};
@@ -287,7 +313,9 @@ static int doomed_engine_main(const char *state_dir) {
                          .fds = (int[]){STDOUT_FILENO},
                          .fd_count = 1};
     for (int i = 0; i < 3; i++) {
-        fixture_await_output(fixture_start(engine_fixture_box(&fixture, NULL), &spec), "up");
+        box *box = engine_fixture_box(&fixture, NULL);
+        fixture_await_output(fixture_start(box, &spec), "up");
+        EVENTUALLY(i > 0 || has_lost_its_monitor(box));
     }
     puts(fixture.engine->toolkit.cgroups.name);
     fflush(stdout);
@@ -395,6 +423,7 @@ static int group(void) {
         WITH_ENGINE(retention_counts_across_restarts),
         WITH_ENGINE(the_cap_stops_the_longest_idle_and_spares_the_busy),
         WITH_ENGINE(a_death_is_told_and_the_box_starts_again),
+        WITH_ENGINE(a_box_that_lasts_needs_no_process_outside_it),
         WITH_ENGINE(callers_at_once_share_one_start_that_outlives_them),
         WITH_ENGINE(starts_stops_and_deletions_can_cross),
         WITH_ENGINE(failed_starts_leave_nothing),
