@@ -56,7 +56,7 @@ int files_distrust(files *files, cubby_error *error) {
     return cubby_fail(error, CUBBY_REMOTE, FILE_WIRE_PEER " gave a malformed reply");
 }
 
-static int fail_broken(files *files, int code, cubby_wait wait, cubby_error *error) {
+int files_fail_broken(files *files, int code, cubby_wait wait, cubby_error *error) {
     cubby_fd_clear(&files->fd);
     if (code != CUBBY_DISCONNECTED) {
         return code;
@@ -67,8 +67,8 @@ static int fail_broken(files *files, int code, cubby_wait wait, cubby_error *err
                       *status.notice ? status.notice : "something in the box killed it");
 }
 
-int files_ask_take(files *files, const char *operation, const char *path, cubby_value *request,
-                   cubby_wait wait, cubby_value **reply, cubby_error *error) {
+int files_tell_take(files *files, const char *operation, const char *path, cubby_value *request,
+                    cubby_wait wait, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *message = request ? request : cubby_object();
     if (files->fd < 0) {
         return cubby_fail(error, CUBBY_UNAVAILABLE, FILE_WIRE_PEER " has ended");
@@ -80,13 +80,17 @@ int files_ask_take(files *files, const char *operation, const char *path, cubby_
     cubby_object_set_take(message, "path", path ? cubby_bytes(path, strlen(path)) : NULL);
     int result = file_wire_send(files->fd, message, wait, error);
     if (result < 0) {
-        return result == CUBBY_TOO_LARGE ? result : fail_broken(files, result, wait, error);
+        return result == CUBBY_TOO_LARGE ? result : files_fail_broken(files, result, wait, error);
     }
+    return 0;
+}
+
+int files_hear(files *files, cubby_wait wait, cubby_value **reply, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *answer = NULL;
-    result = file_wire_receive(files->fd, wait, &answer, error);
+    int result = file_wire_receive(files->fd, wait, &answer, error);
     if (result < 0) {
         return files_refused(result) ? files_distrust(files, error)
-                                     : fail_broken(files, result, wait, error);
+                                     : files_fail_broken(files, result, wait, error);
     }
     if (cubby_get(answer, "failure")) {
         /* A box must not pass for a timeout, a cancel or a lost connection of the caller's. */
@@ -98,4 +102,10 @@ int files_ask_take(files *files, const char *operation, const char *path, cubby_
         *reply = CUBBY_MOVE(answer);
     }
     return 0;
+}
+
+int files_ask_take(files *files, const char *operation, const char *path, cubby_value *request,
+                   cubby_wait wait, cubby_value **reply, cubby_error *error) {
+    CUBBY_TRY(files_tell_take(files, operation, path, request, wait, error));
+    return files_hear(files, wait, reply, error);
 }

@@ -14,6 +14,14 @@ struct files {
 int files_ask_take(files *files, const char *operation, const char *path, cubby_value *request,
                    cubby_wait wait, cubby_value **reply, cubby_error *error);
 
+/* Its two halves, for an operation that has bytes between them. */
+int files_tell_take(files *files, const char *operation, const char *path, cubby_value *request,
+                    cubby_wait wait, cubby_error *error);
+int files_hear(files *files, cubby_wait wait, cubby_value **reply, cubby_error *error);
+
+/* For a failure to send or receive. Ends the connection, and says why the service went. */
+int files_fail_broken(files *files, int code, cubby_wait wait, cubby_error *error);
+
 /* For a reply that no sound service gives. Ends the connection. */
 int files_distrust(files *files, cubby_error *error);
 

@@ -7,8 +7,6 @@
 #include <sys/param.h>
 #include <time.h>
 
-#define UPLOAD_BATCH_BYTES ((size_t)256 << 10)
-
 int api_file_failure(api_call *call, const char *error_type, int code) {
     if (code == CUBBY_NOT_FOUND) {
         return api_fail_as(call, 404, "FileNotFound", code);
@@ -26,22 +24,8 @@ static int path_get(const api_call *call, const char **path, cubby_error *error)
 typedef struct upload {
     files *files;
     cubby_wait wait;
-    cubby_buffer batch;
     bool has_file;
 } upload;
-
-static void upload_clear(upload *upload) {
-    files_clear(&upload->files);
-    cubby_buffer_clear(&upload->batch);
-}
-
-static int batch_send(upload *upload, cubby_error *error) {
-    CUBBY_TRY(cubby_buffer_check(&upload->batch, "the upload", error));
-    CUBBY_TRY(
-        files_upload_write(upload->files, cubby_buffer_text(&upload->batch), upload->wait, error));
-    cubby_buffer_truncate(&upload->batch, 0);
-    return 0;
-}
 
 static int piece_add(void *user, const char *field, cubby_text piece, cubby_error *error) {
     upload *upload = user;
@@ -49,27 +33,26 @@ static int piece_add(void *user, const char *field, cubby_text piece, cubby_erro
         return 0;
     }
     upload->has_file = true;
-    cubby_buffer_append_text(&upload->batch, piece);
-    return upload->batch.size >= UPLOAD_BATCH_BYTES ? batch_send(upload, error) : 0;
+    return files_pour_in(upload->files, piece, upload->wait, error);
 }
 
 static int upload_run(api_call *call, upload *upload, const char *path, cubby_error *error) {
     CUBBY_TRY(files_upload_begin(upload->files, &(files_target){path}, call->wait, error));
+    CUBBY_TRY(files_pour_in_begin(upload->files, call->wait, error));
     CUBBY_TRY(door_read_form(call->request, piece_add, upload, error));
     if (!upload->has_file) {
         return cubby_fail(error, CUBBY_INVALID, "the form needs a part named `file`");
     }
-    CUBBY_TRY(batch_send(upload, error));
+    CUBBY_TRY(files_pour_in_end(upload->files, call->wait, error));
     return files_upload_finish(upload->files, call->wait, error);
 }
 
 int api_upload(api_call *call, cubby_error *error) {
     const char *path;
     CUBBY_TRY(path_get(call, &path, error));
-    CUBBY_CLEANUP(upload_clear)
-    upload upload = {.wait = call->wait, .batch = cubby_buffer_init(FILES_CHUNK_BYTES)};
-    CUBBY_TRY(files_open(call->box, call->wait, &upload.files, error));
-    int result = upload_run(call, &upload, path, error);
+    AUTO_FILES files *files = NULL;
+    CUBBY_TRY(files_open(call->box, call->wait, &files, error));
+    int result = upload_run(call, &(upload){files, call->wait}, path, error);
     if (result < 0) {
         return api_file_failure(call, "WriteError", result);
     }
@@ -142,7 +125,7 @@ static int span_send(api_call *call, files *files, int status, int64_t start, in
     if (cubby_text_equals(cubby_get_text(door_head(call->request), "method"), "HEAD")) {
         return 0;
     }
-    CUBBY_TRY(files_download(files, start, end - start, chunk_send, &download, call->wait, error));
+    CUBBY_TRY(files_pour_out(files, start, end - start, chunk_send, &download, call->wait, error));
     return download.left ? cubby_fail(error, CUBBY_SYSTEM, "the file shrank as it was read") : 0;
 }
 

@@ -53,6 +53,8 @@ static const struct {
     {"remove", serve_remove},
     {"upload_begin", serve_upload_begin},
     {"upload_write", serve_upload_write},
+    {"pour_in", serve_pour_in},
+    {"pour_out", serve_pour_out},
     {"upload_finish", serve_upload_finish},
     {"change", serve_change},
     {"undo", serve_undo},
