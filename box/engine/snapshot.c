@@ -184,6 +184,10 @@ static bool is_named(const cubby_value *snapshot, const char *reference) {
 
 int snapshot_find(engine *engine, const char *door, const char *reference, cubby_value **snapshot,
                   cubby_error *error) {
+    if (strcmp(reference, SNAPSHOT_BASE_ID) == 0) {
+        *snapshot = built_in(NULL); /* Most new boxes ask for it, and it needs no listing. */
+        return 0;
+    }
     CUBBY_AUTO_VALUE cubby_value *all = NULL;
     CUBBY_TRY(snapshot_list(engine, door, &all, error));
     /* Ids first, so that no name can stand in for one. */

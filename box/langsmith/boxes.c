@@ -1,5 +1,6 @@
 /* The control routes for boxes. What the engine has no setting for is kept in a box's notes:
- * {format, run_config, env_vars, labels, proxy_config, snapshot_id, updated_at_ms}. */
+ * {format, run_config, env_vars, labels, proxy_config, snapshot_id, as_root, updated_at_ms}. */
+#include "box/engine/snapshot.h"
 #include "box/langsmith/egress.h"
 #include "box/langsmith/fields.h"
 #include "box/langsmith/routes.h"
@@ -189,7 +190,7 @@ static void numbers_apply(const cubby_value *body, cubby_value *spec) {
 static int settings_apply(const api_call *call, const cubby_value *earlier, cubby_value *spec,
                           cubby_error *error) {
     const cubby_value *asked = field_get(call->body, "run_config");
-    CUBBY_TRY(run_config_check(asked, error));
+    CUBBY_TRY(run_config_check(asked, cubby_get_bool(earlier, "as_root", false), error));
     CUBBY_AUTO_VALUE cubby_value *notes = earlier ? cubby_value_copy(earlier) : cubby_object();
     cubby_value *run_config = run_config_merge(cubby_get(earlier, "run_config"), asked);
     cubby_object_set_take(notes, "run_config", run_config);
@@ -220,12 +221,39 @@ static int create_check(const cubby_value *body, cubby_error *error) {
     return 0;
 }
 
+static int snapshot_choose(const api_call *call, cubby_value **snapshot, cubby_error *error) {
+    static const char *const keys[] = {"snapshot_id", "snapshot", "snapshot_name"};
+    const char *reference = NULL;
+    for (size_t i = 0; i < CUBBY_COUNT(keys); i++) {
+        const char *given = cubby_get_string(call->body, keys[i], "");
+        if (*given && reference && strcmp(given, reference) != 0) {
+            return cubby_fail(error, CUBBY_INVALID,
+                              "set only one of snapshot_id, snapshot and snapshot_name");
+        }
+        reference = *given ? given : reference;
+    }
+    return api_snapshot_find(call, reference ? reference : SNAPSHOT_BASE_ID, snapshot, error);
+}
+
+/* What a new box has from its snapshot, and what no later request can change. */
+static cubby_value *first_notes(const cubby_value *body, const cubby_value *snapshot) {
+    const cubby_value *inherited = cubby_get(snapshot, "notes");
+    cubby_value *labels = cubby_object();
+    cubby_object_merge(labels, field_get(inherited, "labels"));
+    cubby_object_merge(labels, field_get(body, "labels"));
+    return CUBBY_OBJECT_OF({"labels", labels},
+                           {"env_vars", cubby_value_ref(cubby_get(body, "env_vars"))},
+                           {"run_config", cubby_value_ref(cubby_get(inherited, "run_config"))},
+                           {"snapshot_id", cubby_value_ref(cubby_get(snapshot, "id"))},
+                           {"as_root", cubby_bool(field_get(snapshot, "image") != NULL)});
+}
+
 int api_box_create(api_call *call, cubby_error *error) {
     const cubby_value *body = call->body;
     CUBBY_TRY(create_check(body, error));
-    CUBBY_AUTO_VALUE cubby_value *notes =
-        CUBBY_OBJECT_OF({"labels", cubby_value_ref(cubby_get(body, "labels"))},
-                        {"env_vars", cubby_value_ref(cubby_get(body, "env_vars"))});
+    CUBBY_AUTO_VALUE cubby_value *snapshot = NULL;
+    CUBBY_TRY(snapshot_choose(call, &snapshot, error));
+    CUBBY_AUTO_VALUE cubby_value *notes = first_notes(body, snapshot);
     int64_t retention_ms = call->state->context->settings->engine.retention_ms;
     retention_ms = retention_ms ? MIN(retention_ms, DEFAULT_RETENTION_MS) : DEFAULT_RETENTION_MS;
     CUBBY_AUTO_VALUE cubby_value *spec = CUBBY_OBJECT_OF({"retention_ms", cubby_int(retention_ms)});
@@ -234,11 +262,10 @@ int api_box_create(api_call *call, cubby_error *error) {
     char name[] = "sandbox-123456789012";
     cubby_random_hex(name + strlen("sandbox-"), sizeof name - strlen("sandbox-"));
     box_key key = {LANGSMITH_DOOR, "", cubby_get_string(body, "name", name)};
-    CUBBY_TRY(box_open(engine_of(call), &key, BOX_CREATE, spec, &call->box, error));
-
-    /* A start takes milliseconds, so the box is ready even for a client that would not wait. */
+    /* No box is seen half made, so it is ready even for a client that would not wait. */
     int64_t timeout_ms = field_ms(body, "timeout", DEFAULT_READY_SECONDS);
     cubby_wait wait = timeout_ms ? cubby_wait_within(call->wait, timeout_ms) : call->wait;
+    CUBBY_TRY(snapshot_restore(engine_of(call), snapshot, &key, spec, wait, &call->box, error));
     int result = box_start(call->box, wait, error);
     if (result < 0) {
         box_delete(call->box, cubby_wait_for(CHANGE_MS), NULL);

@@ -2,6 +2,7 @@
 #ifndef BOX_LANGSMITH_CALL_H
 #define BOX_LANGSMITH_CALL_H
 
+#include "box/langsmith/captures.h"
 #include "box/langsmith/commands.h"
 #include "box/service/door.h"
 
@@ -11,6 +12,7 @@
 typedef struct langsmith_state {
     const door_context *context;
     command_table *commands;
+    capture_table *captures;
     pthread_mutex_t settings_lock; /* Held from reading a box's notes to storing them. */
 } langsmith_state;
 

@@ -28,6 +28,11 @@ static const struct api_route {
     {"GET", "boxes", "status", api_box_status, FINDS_BOX},
     {"POST", "boxes", "start", api_box_start, FINDS_BOX},
     {"POST", "boxes", "stop", api_box_stop, FINDS_BOX},
+    {"POST", "boxes", "snapshot", api_snapshot_capture, FINDS_BOX | TAKES_JSON},
+    {"GET", "snapshots", NULL, api_snapshot_list},
+    {"GET", "snapshots", "", api_snapshot_get},
+    {"DELETE", "snapshots", "", api_snapshot_delete},
+    {"GET", "snapshots-by-name", "", api_snapshot_tags},
     {"POST", "data", "upload", api_upload, WAKES_BOX},
     {"GET", "data", "download", api_download, WAKES_BOX},
     {"HEAD", "data", "download", api_download, WAKES_BOX},
@@ -40,11 +45,12 @@ static const struct api_route {
     {DOOR_WEBSOCKET, "data", "execute/ws", api_socket, WAKES_BOX},
 };
 
-/* A NULL action is all of the kind. */
+/* For what no route takes. A NULL action is all of the kind. */
 static const struct {
     const char *kind, *action, *advice;
 } refused[] = {
     {"registries", NULL, "registries; `cubby image add` takes a root file system"},
+    {"snapshots", NULL, "image builds; use `cubby image add`, or capture a sandbox"},
     {"volumes", NULL, "volumes"},
     {"usage", NULL, "usage reports; see /metrics"},
     {"boxes", "service-url", "service URLs"},
@@ -126,12 +132,14 @@ static int on_name(void *state, door_request *request, cubby_error *error) {
 
 static int state_open(const door_context *context, void **opened, cubby_error *error) {
     CUBBY_AUTO_FREE langsmith_state *state = malloc(sizeof *state);
+    capture_table *captures = state ? capture_table_new() : NULL;
     command_table *commands =
-        state ? command_table_new(context->settings->engine.clock_speed) : NULL;
+        captures ? command_table_new(context->settings->engine.clock_speed) : NULL;
     if (!commands) {
+        capture_table_free(captures);
         return cubby_fail_memory(error);
     }
-    *state = (langsmith_state){context, commands, PTHREAD_MUTEX_INITIALIZER};
+    *state = (langsmith_state){context, commands, captures, PTHREAD_MUTEX_INITIALIZER};
     *opened = CUBBY_MOVE(state);
     return 0;
 }
@@ -139,6 +147,7 @@ static int state_open(const door_context *context, void **opened, cubby_error *e
 static void state_close(void *opened) {
     langsmith_state *state = opened;
     command_table_free(state->commands);
+    capture_table_free(state->captures);
     free(state);
 }
 

@@ -89,14 +89,16 @@ static command_plan plan_of(const cubby_value *message, exec_transport transport
 int execute_start(api_call *call, const cubby_value *message, exec_transport transport,
                   command_hold *hold, cubby_value **started, cubby_error *error) {
     CUBBY_TRY(fields_check(message, start_fields, error));
-    CUBBY_TRY(run_config_check(cubby_get(message, "run_config"), error));
+    CUBBY_AUTO_VALUE cubby_value *description = box_describe(call->box);
+    const cubby_value *notes = cubby_get_path(description, "spec.notes");
+    CUBBY_TRY(run_config_check(cubby_get(message, "run_config"),
+                               cubby_get_bool(notes, "as_root", false), error));
     CUBBY_AUTO_VALUE cubby_value *older_form =
         CUBBY_OBJECT_OF({"work_dir", cubby_value_ref(cubby_get(message, "cwd"))},
                         {"env_vars", cubby_value_ref(cubby_get(message, "env"))});
     CUBBY_AUTO_VALUE cubby_value *own =
         run_config_merge(older_form, cubby_get(message, "run_config"));
-    CUBBY_AUTO_VALUE cubby_value *description = box_describe(call->box);
-    const cubby_value *boxes = cubby_get_path(description, "spec.notes.run_config");
+    const cubby_value *boxes = cubby_get(notes, "run_config");
 
     command_plan plan = plan_of(message, transport);
     plan.process.env = cubby_get(own, "env_vars"); /* The engine has the box's. */

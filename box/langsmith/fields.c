@@ -1,6 +1,8 @@
 /* The kinds of member that requests have, and run_config. */
 #include "box/langsmith/fields.h"
 
+#include "box/engine/plan.h"
+
 #include <string.h>
 
 #define MAX_NAME_BYTES 255
@@ -129,10 +131,20 @@ int64_t field_ms(const cubby_value *object, const char *key, int64_t default_sec
     return exact < 0 ? -1 : whole + ((double)whole < exact);
 }
 
-int run_config_check(const cubby_value *config, cubby_error *error) {
+int run_config_check(const cubby_value *config, bool as_root, cubby_error *error) {
     static const field fields[] = {
         {"user", FIELD_TEXT}, {"work_dir", FIELD_TEXT}, {"env_vars", FIELD_TEXTS}, {0}};
-    return fields_check_all(config, fields, "run_config", error);
+    CUBBY_TRY(fields_check_all(config, fields, "run_config", error));
+    const char *asked = cubby_get_string(config, "user", "");
+    const char *name = as_root ? "root" : BOX_USER;
+    cubby_text user = {asked, strcspn(asked, ":")};
+    if (*asked && !cubby_text_equals(user, name) &&
+        !cubby_text_equals(user, as_root ? "0" : BOX_USER_ID)) {
+        return cubby_fail(error, CUBBY_INVALID,
+                          "the user \"%.100s\" is not supported: this sandbox runs as %s alone%s",
+                          asked, name, as_root ? "" : ", and one on an image as root");
+    }
+    return 0;
 }
 
 cubby_value *run_config_merge(const cubby_value *base, const cubby_value *over) {

@@ -37,8 +37,9 @@ const cubby_value *field_get(const cubby_value *object, const char *key);
 /* Checked seconds as milliseconds, rounded up; -1 stays. */
 int64_t field_ms(const cubby_value *object, const char *key, int64_t default_seconds);
 
-/* A run_config is {user?, work_dir?, env_vars?}. Null is an empty one. */
-int run_config_check(const cubby_value *config, cubby_error *error);
+/* A run_config is {user?, work_dir?, env_vars?}. Null is an empty one. A box has one user, who
+ * is root in a box on an image. */
+int run_config_check(const cubby_value *config, bool as_root, cubby_error *error);
 
 /* `over` laid on `base`: the variables merge, and the rest replaces. */
 cubby_value *run_config_merge(const cubby_value *base, const cubby_value *over);

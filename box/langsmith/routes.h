@@ -18,6 +18,10 @@ int api_box_wake(api_call *call, cubby_error *error);
 api_handler api_snapshot_capture, api_snapshot_list, api_snapshot_get, api_snapshot_tags,
     api_snapshot_delete;
 
+/* As snapshot_find(), and by the id that a snapshot had while it was being taken. */
+int api_snapshot_find(const api_call *call, const char *reference, cubby_value **snapshot,
+                      cubby_error *error);
+
 /* transfer.c and search.c */
 api_handler api_upload, api_download, api_glob, api_grep;
 

@@ -196,6 +196,19 @@ def test_a_broken_upload_leaves_the_file_as_it_was(api, data):
         )
 
 
+def test_an_upload_past_the_disk_limit_is_refused(api):
+    data = api.create(fs_capacity_bytes=16 << 20)
+    assert api.upload(data, "large", bytes(17 << 20)) == 400
+    assert api.raw("HEAD", f"{data}/download?path=large")[0] == 404
+
+
+def test_a_snapshot_starts_a_box(api):
+    api.upload(api.create(name="source"), "file", b"kept")
+    snapshot = api.call("POST", f"{API}/boxes/source/snapshot", {"name": "one"})
+    eventually(lambda: api.call("GET", f"{API}/snapshots/{snapshot['id']}")["status"] == "ready")
+    assert api.raw("GET", f"{api.create(snapshot='one')}/download?path=file") == (200, b"kept")
+
+
 def test_bad_settings_get_the_api_s_error_and_change_nothing(api, data):
     rule = {"match_hosts": ["a.test"], "headers": [{"name": "A", "type": "opaque"}]}
     before = api.call("GET", f"{API}/boxes")
