@@ -11,7 +11,6 @@
 #include <sys/xattr.h>
 
 #define KEPT_MODE_BITS 01777
-#define OPAQUE_MARK "user.overlay.opaque"
 #define STEP_BYTES ((off_t)8 << 20)
 
 typedef struct copy {
@@ -115,8 +114,7 @@ static int copy_whiteout(copy *copy, const walk_entry *entry, cubby_error *error
 }
 
 static int copy_other(void *user, const walk_entry *entry, cubby_error *error) {
-    if (((copy *)user)->target->is_layer && S_ISCHR(entry->status->st_mode) &&
-        entry->status->st_rdev == 0) {
+    if (((copy *)user)->target->is_layer && walk_is_whiteout(entry->status)) {
         return copy_whiteout(user, entry, error);
     }
     if (S_ISLNK(entry->status->st_mode)) {
@@ -127,31 +125,25 @@ static int copy_other(void *user, const walk_entry *entry, cubby_error *error) {
 
 static int enter_folder(void *user, const walk_entry *entry, cubby_error *error) {
     copy *copy = user;
+    bool opaque = copy->target->is_layer && walk_entered_is_opaque(entry);
     AUTO_IDENTITY identity before = identity_assume(copy->target->uid, copy->target->gid);
     int parent_fd = descent_top(&copy->folders)->fd;
     if (mkdirat(parent_fd, entry->name, 0700) < 0) {
         return cubby_fail_errno(error, "cannot make the copy of %s", entry->name);
     }
-    return descent_push(&copy->folders, parent_fd, entry->name, error);
-}
-
-static bool is_opaque(const walk_entry *entry) {
-    CUBBY_AUTO_CLOSE int fd =
-        openat(entry->folder_fd, entry->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    char mark = '\0';
-    return getxattr(descriptor_path_of(fd).text, OPAQUE_MARK, &mark, 1) == 1 && mark == 'y';
+    CUBBY_TRY(descent_push(&copy->folders, parent_fd, entry->name, error));
+    descriptor_path made = descriptor_path_of(descent_top(&copy->folders)->fd);
+    return opaque && setxattr(made.text, WALK_OPAQUE_ATTRIBUTE, "y", 1, 0) < 0
+               ? cubby_fail_errno(error, "cannot mark the copy of %s", entry->name)
+               : 0;
 }
 
 static int leave_folder(void *user, const walk_entry *entry, cubby_error *error) {
     copy *copy = user;
-    bool opaque = copy->target->is_layer && is_opaque(entry);
     AUTO_IDENTITY identity before = identity_assume(copy->target->uid, copy->target->gid);
     descent_level left;
     CUBBY_TRY(descent_pop(&copy->folders, &left, error));
     CUBBY_AUTO_CLOSE int fd = left.fd;
-    if (opaque && setxattr(descriptor_path_of(fd).text, OPAQUE_MARK, "y", 1, 0) < 0) {
-        return cubby_fail_errno(error, "cannot mark the copy of %s", entry->name);
-    }
     return finish_folder(copy, fd, entry->status, error);
 }
 
