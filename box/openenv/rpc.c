@@ -21,7 +21,7 @@ static const tool task_tool = {
     .parameters = (const tool_parameter[]){{0}},
 };
 
-static cubby_value *tool_describe(const tool *tool) {
+static cubby_value *tool_listing(const tool *tool) {
     return CUBBY_OBJECT_OF({"name", cubby_string(tool->name)},
                            {"description", cubby_string(tool->description)},
                            {"inputSchema", arguments_schema(tool->parameters)});
@@ -43,7 +43,7 @@ static int on_list(const openenv_caller *caller, const cubby_value *params, cubb
     AUTO_SEAT seat *named = NULL;
     CUBBY_TRY(names_seat(caller, params) ? named_seat(caller, params, &named, error) : 0);
     *result = CUBBY_OBJECT_OF(
-        {"tools", CUBBY_ARRAY_OF(tool_describe(&task_tool), tool_describe(&step_tool))});
+        {"tools", CUBBY_ARRAY_OF(tool_listing(&task_tool), tool_listing(&step_tool))});
     return 0;
 }
 
