@@ -15,16 +15,25 @@ CROWD = 1000
 
 def kib_in(path, *labels):
     rows = (line.split() for line in Path(path).read_text().splitlines())
-    return sum(int(row[1]) for row in rows if row[0].rstrip(":") in labels)
+    return sum(int(row[1]) for row in rows if row and row[0].rstrip(":") in labels)
 
 
 def used_mib():
-    """The PSS of this process's descendants, and all that the kernel holds, tmpfs included."""
+    """The PSS of this process's descendants, and all that the kernel holds, tmpfs included.
+
+    The kernel's is whatever is neither free, nor a process's, nor a file's on disk.
+    """
     table = subprocess.check_output(["ps", "-e", "-o", "pid=,ppid="], text=True)
     children = defaultdict(list)
     for pid, parent in map(str.split, table.splitlines()):
         children[parent].append(pid)
-    kib = kib_in("/proc/meminfo", "Slab", "VmallocUsed", "PageTables", "Percpu", "Shmem")
+    memory = {
+        row[0].rstrip(":"): int(row[1])
+        for row in map(str.split, Path("/proc/meminfo").read_text().splitlines())
+    }
+    free_per_cpu = kib_in("/proc/zoneinfo", "count") * os.sysconf("SC_PAGESIZE") // 1024
+    others = sum(memory[key] for key in ("MemFree", "Buffers", "Cached", "AnonPages"))
+    kib = memory["MemTotal"] + memory["Shmem"] - others - free_per_cpu
     family = list(children[str(os.getpid())])
     while family:
         pid = family.pop()
