@@ -10,6 +10,9 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#define MAX_SEGMENT_BYTES 16384
+#define MAX_SEMAPHORES_IN_SET 32
+
 static const int forbidden[] = {
     SCMP_SYS(setns),           SCMP_SYS(mount),
     SCMP_SYS(umount2),         SCMP_SYS(pivot_root),
@@ -75,13 +78,23 @@ static int chown_feign(scmp_filter_ctx filter) {
     return failure;
 }
 
-int filter_compile(bool feigns_chown, cubby_buffer *program, cubby_error *error) {
+/* System V objects hold memory that belongs to no process, where the watchdog cannot see it. Small
+ * ones, which PostgreSQL needs, are bounded by the kernel's limits on their number. */
+static int soft_memory_rules_add(scmp_filter_ctx filter) {
+    return seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(msgget), 0) |
+           deny_if(filter, ENOMEM, SCMP_SYS(shmget),
+                   (struct scmp_arg_cmp){1, SCMP_CMP_GT, MAX_SEGMENT_BYTES}) |
+           deny_if(filter, ENOMEM, SCMP_SYS(semget),
+                   (struct scmp_arg_cmp){1, SCMP_CMP_GT, MAX_SEMAPHORES_IN_SET});
+}
+
+int filter_compile(bool soft_memory, bool feigns_chown, cubby_buffer *program, cubby_error *error) {
     CUBBY_AUTO_CLOSE int file = -1;
     CUBBY_TRY(wire_file_of(cubby_text_of(""), &file, error));
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
-    bool compiled = filter && rules_add(filter) == 0 &&
-                    (!feigns_chown || chown_feign(filter) == 0) &&
-                    seccomp_export_bpf(filter, file) == 0;
+    bool compiled =
+        filter && rules_add(filter) == 0 && (!soft_memory || soft_memory_rules_add(filter) == 0) &&
+        (!feigns_chown || chown_feign(filter) == 0) && seccomp_export_bpf(filter, file) == 0;
     seccomp_release(filter);
     if (!compiled) {
         return cubby_fail(error, CUBBY_UNAVAILABLE, "libseccomp cannot compile the boxes' filter");

@@ -243,17 +243,6 @@ static int mounts_add(plan *plan, const plan_sources *sources, cubby_error *erro
     return 0;
 }
 
-/* Whether `path` is inside a folder that a box can change, so that the init must check on it. */
-static bool is_nested(const plan_sources *sources, const char *path) {
-    box_mount all[3 + 2 * MAX_MOUNTS];
-    for (size_t i = mounts_gather(sources, all); i-- > 0;) {
-        if (is_beneath(path, all[i].path)) {
-            return true;
-        }
-    }
-    return false;
-}
-
 int plan_make(plan *plan, const plan_sources *sources, cubby_error *error) {
     const char *user_id = sources->image_fd < 0 ? BOX_USER_ID : "0";
     ADD(plan, sources->bubblewrap, "--unshare-user", "--unshare-pid", "--unshare-ipc",
@@ -280,10 +269,10 @@ int plan_make(plan *plan, const plan_sources *sources, cubby_error *error) {
     number_add(plan, "--seccomp", plan_fd_take(plan, filter_fd));
     cubby_array_push_take(plan->argv,
                           cubby_string_printf("/proc/self/fd/%d", fd_add(plan, sources->init_fd)));
+    /* The init checks on those whose way a running command could change. */
+    ADD(plan, BOX_HOME);
     for (size_t i = 0; i < sources->mount_count; i++) {
-        if (is_nested(sources, sources->mounts[i].path)) {
-            ADD(plan, sources->mounts[i].path);
-        }
+        ADD(plan, sources->mounts[i].path);
     }
     if (plan->failed) {
         return cubby_fail(error, CUBBY_LIMIT,

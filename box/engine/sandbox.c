@@ -266,7 +266,8 @@ static int plan_fill(box *box, const box_mount *extra, size_t extra_count, plan 
     sources.image_fd = image;
     sources.layer_fd = layer;
     if (image >= 0) {
-        CUBBY_TRY(filter_compile(true, &image_filter, error));
+        bool soft_memory = !cgroups_have(&toolkit->cgroups, CONTROLLER_MEMORY);
+        CUBBY_TRY(filter_compile(soft_memory, true, &image_filter, error));
         sources.filter = cubby_buffer_text(&image_filter);
     }
     CUBBY_TRY(proxy_trust_bundle(engine->proxy, &sources.trust_fd, error));

@@ -47,7 +47,8 @@ int toolkit_prepare(engine *engine, cubby_error *error) {
     if (!toolkit->ready) {
         files_clear(toolkit);
         CUBBY_TRY(bubblewrap_find(&toolkit->bubblewrap, error));
-        CUBBY_TRY(filter_compile(false, &toolkit->filter, error));
+        bool soft_memory = !cgroups_have(&toolkit->cgroups, CONTROLLER_MEMORY);
+        CUBBY_TRY(filter_compile(soft_memory, false, &toolkit->filter, error));
         CUBBY_TRY(init_program_open(&toolkit->init_fd, error));
         CUBBY_TRY(etc_open(engine->state_fd, &toolkit->etc_fd, error));
         toolkit->ready = true;

@@ -142,6 +142,17 @@ static void the_filter_refuses_dangerous_calls(void **state) {
         "EPERM\nENOSYS\nEPERM\nENOSYS\nEPERM\nEAFNOSUPPORT\n");
 }
 
+static void memory_that_no_limit_would_count_is_refused(void **state) {
+    engine_fixture *fixture = *state;
+    AUTO_BOX box *box = engine_fixture_box(fixture, NULL);
+    CUBBY_AUTO_VALUE cubby_value *status = engine_status(fixture->engine);
+    bool soft = cubby_text_equals(cubby_get_text(cubby_get(status, "limits"), "memory"), "soft");
+    fixture_expect(box,
+                   "for kind in -M4096 -S17 -M1048576 -S1000 -Q; do "
+                   "ipcmk $kind >/dev/null 2>&1; printf $?; done",
+                   soft ? "00111" : "00000");
+}
+
 static void a_process_gets_mounts_of_its_own(void **state) {
     CUBBY_AUTO_CLOSE int skill = folder_make(*state, "skill");
     AUTO_BOX box *box = engine_fixture_box(*state, NULL);
@@ -209,6 +220,7 @@ static int group(void) {
         cmocka_unit_test(commands_have_no_privilege),
         cmocka_unit_test(every_namespace_is_the_boxs_own),
         cmocka_unit_test(the_filter_refuses_dangerous_calls),
+        cmocka_unit_test(memory_that_no_limit_would_count_is_refused),
         cmocka_unit_test(a_process_gets_mounts_of_its_own),
         cmocka_unit_test(a_link_swapped_in_during_a_start_cannot_move_a_mount),
         cmocka_unit_test(a_mount_can_replace_the_workspace_and_hide_a_folder),
