@@ -18,7 +18,8 @@ printf 'héllo' > '报告 😀.txt'; printf raw > "$(printf 'gbk\261\250\nname')
 mkdir -p locked/in ro; echo deep > locked/in/file; echo kept > ro/file; echo home > ~/dotfile
 echo secret > unreadable; echo 'echo ran' > tool; ln tool same; echo 'no database' > mine.db
 ln -s /etc/shadow outside; ln -s "$(printf '\377')" odd; mkfifo pipe; echo scratch > /tmp/scratch
-truncate -s 300M hollow; printf a > holes; truncate -s 9M holes; echo b >> holes; truncate -s 30M holes
+truncate -s 300M hollow; printf a > holes
+truncate -s 9M holes; echo b >> holes; truncate -s 30M holes
 touch -d @1000000000 tool; chmod 750 tool; chmod 555 ro; chmod 0 unreadable locked
 """
 

@@ -48,3 +48,10 @@ def test_missing_software_comes_with_the_command_that_installs_it(ordinary_cubby
     assert "Chinese fonts" in done.stdout.partition("boxes lack")[2]
     for package in ("python3-pandas", "python3-matplotlib", "fonts-wqy-microhei", "nodejs"):
         assert package in done.stdout.partition("apt-get install")[2]
+
+
+def test_a_tool_that_lacks_its_program_comes_with_its_package(ordinary_cubby):
+    hide = "for p in ipython3 chromium-headless-shell; do mount --bind /dev/null /usr/bin/$p; done"
+    done = inside(ordinary_cubby, hide)
+    assert "ipython3 python3-matplotlib-inline" in done.stdout.partition("python tool")[2]
+    assert "chromium-headless-shell" in done.stdout.partition("browser tool")[2]

@@ -38,6 +38,13 @@ static const char *const software[][2] = {
     {"time zones", "test -e /usr/share/zoneinfo/UTC"},
 };
 
+/* Tools that are offered only where boxes have their program: name, test, packages. */
+static const char *const optional_tools[][3] = {
+    {"python", "test -x \"$(command -v ipython3)\" && " HAS_MODULE("matplotlib_inline"),
+     "ipython3 python3-matplotlib-inline"},
+    {"browser", "test -x \"$(command -v chromium-headless-shell)\"", "chromium-headless-shell"},
+};
+
 static void finding_add_take(cubby_value *findings, const char *name, const char *status,
                              cubby_value *detail, const char *fix) {
     cubby_array_push_take(
@@ -102,6 +109,19 @@ static void software_examine(box *box, cubby_value *findings) {
     }
 }
 
+static void tools_examine(box *box, cubby_value *findings) {
+    for (size_t i = 0; i < CUBBY_COUNT(optional_tools); i++) {
+        const char *const *tool = optional_tools[i];
+        if (!succeeds(box, tool[1])) {
+            CUBBY_AUTO_VALUE cubby_value *fix =
+                cubby_string_printf("sudo apt-get install --no-install-recommends %s", tool[2]);
+            finding_add_take(findings, tool[0], "note",
+                             cubby_string_printf("boxes lack what the %s tool needs", tool[0]),
+                             cubby_as_text(fix).data);
+        }
+    }
+}
+
 static int engine_examine(const engine_settings *settings, cubby_value *findings,
                           cubby_error *error) {
     engine *engine = NULL;
@@ -122,6 +142,7 @@ static int engine_examine(const engine_settings *settings, cubby_value *findings
                          NULL);
         limits_examine(engine, settings, findings);
         software_examine(box, findings);
+        tools_examine(box, findings);
     } else {
         finding_add_take(findings, "isolation", "failed", cubby_string(failure.message), NULL);
     }

@@ -11,7 +11,7 @@ LOCAL_AGENT = "plugin:langbot-team/LocalAgent/default"
 
 
 class Pipeline:
-    """One that was set up for LocalAgent. LangBot keeps its settings with or without that plugin."""
+    """One that was set up for LocalAgent. LangBot keeps its settings even without that plugin."""
 
     def __init__(self, langbot, target, settings):
         self.langbot, self.target = langbot, target

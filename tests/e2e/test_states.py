@@ -1,0 +1,84 @@
+"""Every state folder that Cubby ever wrote still opens, and a later Cubby's is left alone."""
+
+import json
+import sqlite3
+import subprocess
+from contextlib import closing
+
+import pytest
+
+from tests.states.make import HERE, REPLICA, fill, format_of, stores
+from tests.support.box_link import BoxLink
+from tests.support.chat import box_output, script
+from tests.support.service import Service
+
+KEPT = sorted(HERE.glob("*.tar.gz"))
+LATEST = HERE / f"state-{len(KEPT) // 2}.tar.gz"
+FOR_EVER = ("--retention", "0")
+
+
+def unpack(cubby, kept):
+    if kept.name.startswith("backup"):
+        cubby.run("restore", "--state", "state", "-", input=kept.read_bytes(), text=False)
+    else:
+        account = {"user": cubby.uid, "group": cubby.uid} if cubby.uid else {}
+        subprocess.run(
+            ["tar", "xz"], input=kept.read_bytes(), cwd=cubby.home, check=True, **account
+        )
+    return cubby.home / "state"
+
+
+def formats(state):
+    return {name: format_of(path) for name, path in stores(state).items()}
+
+
+def test_todays_formats_have_a_kept_folder(cubby, tmp_path_factory):
+    today = formats(fill(cubby))
+    cubby.home = tmp_path_factory.mktemp("kept")
+    assert formats(unpack(cubby, LATEST)) == today, "run tests/states/make.py"
+
+
+@pytest.mark.parametrize("kept", KEPT, ids=lambda path: path.name)
+def test_a_kept_folder_opens_with_all_that_it_held(ordinary_cubby, kept):
+    state = unpack(ordinary_cubby, kept)
+    assert box_output(ordinary_cubby, "cat link", flags=["--state", state, *FOR_EVER]) == "你好\n"
+    with closing(sqlite3.connect(state / "chat/chat.db")) as history:
+        assert "Saved." in str(history.execute("SELECT message FROM history").fetchall())
+    with Service(ordinary_cubby, *REPLICA, *FOR_EVER) as service, BoxLink(service) as link:
+        assert link.output("runner-a", "cat note") == "from LangBot"
+    (state / "cluster.json").unlink()  # A replica would ask for the list at its old address.
+    with Service(ordinary_cubby, *FOR_EVER) as service:
+        key = {"X-Api-Key": service.token}
+        status, reply = service.request("GET", "/v2/sandboxes/snapshots", headers=key)
+        assert status == 200, reply
+        listed = json.loads(reply)["items"]
+        assert {"kept", "tiny"} <= {snapshot["name"] for snapshot in listed}
+
+
+def make_newer(path):
+    if path.suffix == ".db":
+        with closing(sqlite3.connect(path)) as database:
+            database.execute("PRAGMA user_version = 99")
+    else:
+        record = json.loads(path.read_text())
+        path.write_text(json.dumps(record | {"format" if "format" in record else "version": 99}))
+
+
+def contents(state):
+    return {path: path.is_file() and path.read_bytes() for path in state.rglob("*")}
+
+
+@pytest.mark.parametrize("store", ["boxes.db", "chat.db", "langbot.json", "cluster.json", "images"])
+def test_a_newer_store_is_refused_untouched(ordinary_cubby, store):
+    state = unpack(ordinary_cubby, LATEST)
+    make_newer(stores(state)[store])
+    before = contents(state)
+    command = {
+        "chat.db": ["chat", *script(ordinary_cubby, "Hello"), *FOR_EVER, "Hi"],
+        "images": ["image", "ls"],
+    }.get(store, ["serve", "--listen", "127.0.0.1:0", *REPLICA, *FOR_EVER])
+    env = {"CUBBY_STATE": str(state), "CUBBY_TOKEN": "0123456789abcdef"}
+    done = ordinary_cubby.run(*command, env=env, check=False)
+    assert done.returncode != 0
+    assert "99" in done.stderr or "newer" in done.stderr, done.stderr
+    assert contents(state) == before

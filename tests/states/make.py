@@ -1,0 +1,74 @@
+"""Makes a small state folder that uses every store. When a store's format changes, keep one:
+
+    PYTHONPATH=. python tests/states/make.py NUMBER
+
+That writes state-NUMBER.tar.gz and backup-NUMBER.tar.gz here. Never replace an earlier pair.
+"""
+
+import gzip
+import json
+import sqlite3
+import sys
+import tarfile
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from tests.support.box_link import BoxLink
+from tests.support.build import CUBBY, Cubby
+from tests.support.chat import shell, turn
+from tests.support.service import Service
+
+HERE = Path(__file__).parent
+REPLICA = ("--replica", "127.0.0.1:1")  # A volume keeps its address, so this is no real port.
+
+
+def fill(cubby):
+    """Gives the folder, which is `state` in the user's home."""
+    service = Service(cubby, *REPLICA)
+    flags = ["--state", service.state]
+    turn(
+        cubby, shell("echo 你好 > 报告.txt; ln -s 报告.txt link"), "Saved.", flags=flags, say="Save"
+    )
+    (cubby.home / "root/bin").mkdir(parents=True)
+    (cubby.home / "root/bin/sh").write_text("#!/bin/false\n")
+    (cubby.home / "data").mkdir()
+    cubby.run("image", "add", *flags, "tiny", "root")
+    with service, BoxLink(service, cubby.home / "data/box") as link:
+        link.output("runner-a", "echo from LangBot > note")
+        headers = {"X-Api-Key": service.token, "Content-Type": "application/json"}
+        for route, name in (("boxes", "smith"), ("boxes/smith/snapshot", "kept")):
+            body = json.dumps({"name": name})
+            status, reply = service.request("POST", f"/v2/sandboxes/{route}", body, headers)
+            assert status < 300, reply
+    return service.state
+
+
+def stores(state):
+    """The files that carry a format version, by the name of their store."""
+    records = {path.parts[-3]: path for path in state.glob("*/*/record.json")}
+    files = (*state.glob("*.db"), *state.glob("*/*.db"), *state.glob("*.json"))
+    return records | {path.name: path for path in files}
+
+
+def format_of(path):
+    if path.suffix == ".db":
+        with closing(sqlite3.connect(path)) as database:
+            return database.execute("PRAGMA user_version").fetchone()[0]
+    record = json.loads(path.read_text())
+    return record.get("format") or record["version"]
+
+
+def keep(number):
+    with tempfile.TemporaryDirectory() as home:
+        cubby = Cubby(CUBBY, Path(home))
+        state = fill(cubby)
+        backup = cubby.run("backup", "--state", state, "-", text=False).stdout
+        with gzip.open(HERE / f"backup-{number}.tar.gz", "xb") as file:
+            file.write(backup)
+        with tarfile.open(HERE / f"state-{number}.tar.gz", "x:gz") as archive:
+            archive.add(state, "state", filter=lambda x: None if x.name == "state/etc" else x)
+
+
+if __name__ == "__main__":
+    keep(int(sys.argv[1]))
