@@ -65,6 +65,9 @@ int upload_package(const char *url, cubby_text zip, const package *opened, cubby
                    cubby_error *error) {
     CUBBY_CLEANUP(langbot_api_clear) langbot_api api = {0};
     CUBBY_TRY(langbot_api_init(&api, url, wait, error));
+    /* LangBot hangs up on an upload that it refuses, and its reason can be lost with the rest. */
+    CUBBY_AUTO_VALUE cubby_value *installed = NULL;
+    CUBBY_TRY(langbot_api_request(&api, "plugins", &installed, error));
     int64_t task = -1;
     CUBBY_TRY(
         send_package(&api, zip, cubby_get_string(opened->manifest, "name", ""), &task, error));

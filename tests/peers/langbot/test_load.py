@@ -19,10 +19,11 @@ def test_twenty_chats_at_once_each_get_their_own_answer_from_their_own_box(http_
         return run(f"echo {request.dialogue[-1][1]} >> /workspace/mine; cat /workspace/mine")
 
     model = Recorded(respond)
-    bot = http_bot(model)
+    bot = http_bot(model, {"timeout": 600})
     chats = [bot.chat() for _ in range(CHATS)]
     with ThreadPoolExecutor(CHATS) as senders:
         list(senders.map(lambda chat: chat.send(chat.id), chats))
+    until(lambda: len(model.requests) >= 2 * CHATS, "every chat's command to run", timeout=280)
     assert [chat.reply().text for chat in chats] == [chat.id for chat in chats]
 
 
