@@ -36,9 +36,10 @@ static bool is_among(cubby_text name, const char *const *names) {
 
 bool box_owns_tool(const cubby_value *tool) {
     cubby_text name = cubby_get_text(tool, "tool_name");
+    cubby_text type = cubby_get_text(tool, "tool_type");
     return is_among(name, CORE_TOOLS) ||
-           (is_among(name, EXTRA_TOOLS) &&
-            cubby_text_equals(cubby_get_text(tool, "tool_type"), "builtin"));
+           (is_among(name, EXTRA_TOOLS) && cubby_text_equals(type, "builtin")) ||
+           (cubby_text_equals(name, "register_skill") && cubby_text_equals(type, "skill"));
 }
 
 static void log_as(const struct box *box, const cubby_value *sender, const char *action,
