@@ -13,6 +13,7 @@ import struct
 import subprocess
 import sys
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -333,3 +334,15 @@ def test_langbots_key_is_not_shown_to_a_proxy(run, project):
             **variables,
         )
         assert select.select([langbot, proxy], [], [], 0)[0] == [langbot]
+
+
+def test_a_wrong_key_is_found_before_the_package_is_sent(run, project):
+    with socket.create_server(("127.0.0.1", 0)) as langbot, ThreadPoolExecutor() as pool:
+        url = f"http://127.0.0.1:{langbot.getsockname()[1]}"
+        arguments = ["install", "greeter.lbpkg", "--langbot", url]
+        said = pool.submit(run, project, *arguments, status=1, LANGBOT_API_KEY="wrong")
+        langbot.settimeout(60)
+        with langbot.accept()[0] as client:
+            assert client.recv(65536).startswith(b"GET ")
+            client.sendall(b"HTTP/1.1 401 Unauthorized\r\nContent-Length: 0\r\n\r\n")
+            assert "refused the key" in said.result()
