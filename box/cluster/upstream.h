@@ -27,7 +27,7 @@ int upstream_open(replica *other, int64_t max_idle_ms, cubby_wait wait, upstream
 
 /* Keeps the connection if a whole answer was read from it. */
 #define AUTO_UPSTREAM CUBBY_CLEANUP(upstream_clear)
-void upstream_clear(upstream **self);
+void upstream_clear(upstream **slot);
 
 /* The socket, to write the request to. */
 int upstream_fd(const upstream *self);

@@ -204,7 +204,7 @@ static int claim(workspace *space, box *home, cubby_text command, cubby_text wor
 }
 
 static bool names_drafts(cubby_text text) {
-    return memmem(text.data, text.size, DRAFTS_FOLDER, strlen(DRAFTS_FOLDER)) != NULL;
+    return text.size > 0 && memmem(text.data, text.size, DRAFTS_FOLDER, strlen(DRAFTS_FOLDER));
 }
 
 int workspace_prepare(workspace *space, box *home, cubby_text command, cubby_text workdir,

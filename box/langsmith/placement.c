@@ -48,34 +48,45 @@ static int by_age(const cubby_value *left, const cubby_value *right) {
                ?: strcmp(cubby_get_string(left, "id", ""), cubby_get_string(right, "id", ""));
 }
 
-/* A tag can be on one snapshot of each replica. It means the newest. Sets `newest` to NULL, and
- * `owner` to this replica, if there is none. */
-static int snapshot_locate(const api_call *call, const char *reference, replica **owner,
-                           cubby_value **newest, cubby_error *error) {
+typedef struct sighting {
+    cubby_value *snapshot; /* NULL if there is none. */
+    replica *owner;
+    bool is_everywhere; /* As the built-in one is. */
+} sighting;
+
+static void sighting_clear(sighting *seen) {
+    cubby_value_free(seen->snapshot);
+}
+#define AUTO_SIGHTING CUBBY_CLEANUP(sighting_clear)
+
+/* A tag can be on one snapshot of each replica. It means the newest. */
+static int snapshot_locate(const api_call *call, const char *reference, sighting *seen,
+                           cubby_error *error) {
     everyone all;
     call_roll(call, &all);
     CUBBY_AUTO_VALUE cubby_value *path = path_of("snapshots", reference);
-    *owner = NULL;
+    size_t copies = 0;
     for (size_t i = 0; i <= all.others.count; i++) {
         CUBBY_AUTO_VALUE cubby_value *found = NULL;
         int result = door_fetch(call->request, replica_at(&all, i), cubby_as_text(path).data, "",
                                 &found, error);
         CUBBY_TRY(result == CUBBY_NOT_FOUND ? 0 : result);
-        if (found && (!*newest || by_age(found, *newest) > 0)) {
-            cubby_value_free(*newest);
-            *newest = CUBBY_MOVE(found);
-            *owner = replica_at(&all, i);
+        copies +=
+            found && cubby_value_equals(cubby_get(found, "id"), cubby_get(seen->snapshot, "id"));
+        if (found && (!seen->snapshot || by_age(found, seen->snapshot) > 0)) {
+            cubby_value_free(seen->snapshot);
+            *seen = (sighting){CUBBY_MOVE(found), replica_at(&all, i)};
         }
     }
-    bool by_id = cubby_text_equals(cubby_get_text(*newest, "id"), reference);
+    seen->is_everywhere = seen->snapshot && copies == all.others.count;
+    bool by_id = cubby_text_equals(cubby_get_text(seen->snapshot, "id"), reference);
     return by_id ? 0 : check_all_there(&all, error);
 }
 
 static int follow_snapshot(const api_call *call, const char *reference, cubby_error *error) {
-    replica *owner = NULL;
-    CUBBY_AUTO_VALUE cubby_value *found = NULL;
-    CUBBY_TRY(snapshot_locate(call, reference, &owner, &found, error));
-    return door_forward_to(call->request, owner, error);
+    AUTO_SIGHTING sighting seen = {0};
+    CUBBY_TRY(snapshot_locate(call, reference, &seen, error));
+    return door_forward_to(call->request, seen.owner, error);
 }
 
 static int place_new_box(const api_call *call, cubby_error *error) {
@@ -86,8 +97,10 @@ static int place_new_box(const api_call *call, cubby_error *error) {
     static const char *const sources[] = {"snapshot_id", "snapshot", "snapshot_name"};
     for (size_t i = 0; i < CUBBY_COUNT(sources); i++) {
         const char *reference = cubby_get_string(body, sources[i], "");
-        if (*reference) {
-            return follow_snapshot(call, reference, error);
+        AUTO_SIGHTING sighting seen = {0};
+        CUBBY_TRY(*reference ? snapshot_locate(call, reference, &seen, error) : 0);
+        if (*reference && !seen.is_everywhere) {
+            return door_forward_to(call->request, seen.owner, error);
         }
     }
     cluster_target target = {{LANGSMITH_DOOR, "", cubby_get_string(body, "name", NULL)},
@@ -109,7 +122,8 @@ static int fetch_pages(const api_call *call, replica *other, cubby_value *items,
                              cubby_as_text(query).data, &page, error));
         const cubby_value *more = cubby_get(page, "items");
         for (size_t i = 0; i < cubby_count(more); i++) {
-            cubby_array_push_take(items, cubby_value_ref(cubby_at(more, i)));
+            const cubby_value *item = cubby_at(more, i);
+            cubby_object_set_text_take(items, cubby_get_text(item, "id"), cubby_value_ref(item));
         }
         cubby_value_free(cursor);
         cursor = cubby_value_ref(cubby_get(page, "next_cursor"));
@@ -126,7 +140,8 @@ static int list_all(api_call *call, const char *key, int64_t page_size, bool new
     everyone all;
     call_roll(call, &all);
     CUBBY_TRY(check_all_there(&all, error));
-    CUBBY_AUTO_VALUE cubby_value *items = cubby_array();
+    CUBBY_AUTO_VALUE cubby_value *items =
+        cubby_object(); /* By id, since all have the built-in snapshot. */
     for (size_t i = 0; i <= all.others.count; i++) {
         CUBBY_TRY(fetch_pages(call, replica_at(&all, i), items, error));
     }
@@ -169,12 +184,12 @@ static int list_tags(api_call *call, cubby_error *error) {
     for (size_t i = 0; i < cubby_count(by_tag); i++) {
         const char *tag = cubby_key_at(by_tag, i).data;
         CUBBY_AUTO_VALUE cubby_value *reference = cubby_string_printf("%s:%s", call->name, tag);
-        CUBBY_AUTO_VALUE cubby_value *found = NULL;
-        replica *owner = NULL;
-        CUBBY_TRY(snapshot_locate(call, cubby_as_text(reference).data, &owner, &found, error));
+        AUTO_SIGHTING sighting seen = {0};
+        CUBBY_TRY(snapshot_locate(call, cubby_as_text(reference).data, &seen, error));
         cubby_array_push_take(
-            tags, CUBBY_OBJECT_OF({"tag", cubby_string(tag)},
-                                  {"snapshot_id", cubby_value_ref(cubby_get(found, "id"))}));
+            tags,
+            CUBBY_OBJECT_OF({"tag", cubby_string(tag)},
+                            {"snapshot_id", cubby_value_ref(cubby_get(seen.snapshot, "id"))}));
     }
     if (!reply) {
         return 0;
