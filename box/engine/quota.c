@@ -22,11 +22,11 @@ static limit limit_passed_locked(const box *box, int64_t free_bytes) {
     return free_bytes < box->engine->settings.min_free_disk_bytes ? LIMIT_FREE_DISK : LIMIT_NONE;
 }
 
-static int64_t size_read(box *box, cubby_wait wait, bool *whole) {
+static int64_t size_read(box *box, cubby_wait wait, int *walked) {
     tree_size size = {0};
     CUBBY_AUTO_CLOSE int folder =
         openat(box->engine->boxes_fd, box->id, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    *whole = folder >= 0 && tree_measure(folder, wait, &size, NULL) == 0;
+    *walked = folder < 0 ? CUBBY_NOT_FOUND : tree_measure(folder, wait, &size, NULL);
     int64_t bytes = size.bytes + size.entries * ENTRY_BYTES;
     AUTO_SANDBOX_LIST sandbox_list list = sandbox_list_of(box);
     for (size_t i = 0; i < list.count; i++) {
@@ -45,12 +45,17 @@ void box_measure(box *box, cubby_wait wait) {
         box->disk.stale = false;
     }
     int64_t began_ms = cubby_now_ms(), free_bytes = engine_free_disk_bytes(engine);
-    bool whole;
-    int64_t bytes = size_read(box, wait, &whole);
+    int walked;
+    int64_t bytes = size_read(box, wait, &walked);
 
     CUBBY_LOCK(&engine->lock);
+    /* A box can break every walk by moving or closing its folders. Until one is whole again, it
+     * answers for all that the disk has lost. */
+    if (walked == CUBBY_BUSY || walked == CUBBY_DENIED) {
+        bytes = MAX(bytes, box->size_bytes + box->disk.free_bytes - free_bytes);
+    }
     bool grew = bytes > box->size_bytes + NOISE_BYTES;
-    box->size_bytes = whole ? bytes : MAX(bytes, box->size_bytes);
+    box->size_bytes = walked == 0 ? bytes : MAX(bytes, box->size_bytes);
     box->disk.measured_at_ms = cubby_now_ms();
     box->disk.cost_ms = box->disk.measured_at_ms - began_ms;
     box->disk.free_bytes = free_bytes;

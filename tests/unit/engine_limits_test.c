@@ -132,6 +132,16 @@ static void a_disk_filler_is_stopped_and_can_clean_up(void **state) {
     fixture_expect(box, "echo more > more; cat more", "more\n");
 }
 
+static void moving_folders_under_the_walk_hides_nothing(void **state) {
+    AUTO_BOX box *box = engine_fixture_box(*state, NULL);
+    run_result result =
+        fixture_run(box, "mkdir -p $(seq -s/ 30); cd $(seq -s/ 30); mkdir -p a/x/$(seq -s/ 100) b;"
+                         "python3 -S -c 'import os\nwhile 1: os.rename(\"a/x\", \"b/x\");"
+                         " os.rename(\"b/x\", \"a/x\")' & cd /workspace; for n in $(seq 12); do "
+                         "mkdir data$n; head -c 1M /dev/zero > data$n/part; done; sleep 600");
+    expect_limit(result.status, "disk", "--box-disk");
+}
+
 static void deleted_files_that_are_open_count(void **state) {
     AUTO_BOX box *box = engine_fixture_box(*state, NULL);
     run_result result = fixture_run(box, "exec 3>a 4>b; rm a b; head -c 6M /dev/zero >&3;"
@@ -174,6 +184,7 @@ static int kernel_group(void) {
 static int disk_group(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_disk_filler_is_stopped_and_can_clean_up),
+        cmocka_unit_test(moving_folders_under_the_walk_hides_nothing),
         cmocka_unit_test(deleted_files_that_are_open_count),
         cmocka_unit_test(nothing_is_written_below_the_free_disk_floor),
     };
