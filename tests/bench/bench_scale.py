@@ -148,7 +148,7 @@ CASES = {
     "context": (context, 1500, "a turn that shows the model 25 messages of {} characters"),
     "output": (output, 5_000_000, "a turn whose command prints {} bytes"),
     "files": (files, 10, "a turn with {} files in and out"),
-    "boxes": (boxes, 10, "a turn in each of {} boxes"),
+    "boxes": (boxes, 10, "a turn in each of {} warm boxes"),
     "runs": (runs, 6, "{} runs at once"),
 }
 
