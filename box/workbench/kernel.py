@@ -4,6 +4,7 @@ import base64
 import importlib
 import json
 import os
+import re
 import signal
 import site
 import sys
@@ -11,6 +12,7 @@ from typing import Any
 
 from IPython.core.displayhook import DisplayHook
 from IPython.core.displaypub import DisplayPublisher
+from IPython.core.inputtransformer2 import TransformerManager
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
@@ -51,6 +53,26 @@ class LastValue(DisplayHook):  # type: ignore[misc]
         show(data)
 
 
+class Refresher:
+    """Has a cell's first import look at the disk afresh. It finds no module itself."""
+
+    due = False
+
+    @classmethod
+    def find_spec(cls, *_: Any, **__: Any) -> None:
+        if cls.due:
+            cls.due = False
+            importlib.invalidate_caches()
+
+
+class Transformer(TransformerManager):  # type: ignore[misc]
+    ESCAPE = re.compile(r"[%!?]|^\s*[,;/]")
+
+    def do_token_transforms(self, lines: list[str]) -> Any:
+        """Tokenizing is slow, and changes nothing in a cell with none of IPython's escapes."""
+        return super().do_token_transforms(lines) if any(map(self.ESCAPE.search, lines)) else lines
+
+
 class Shell(InteractiveShell):  # type: ignore[misc]
     def enable_gui(self, gui: str | None = None) -> None:
         """Plots are drawn inline, so there is no event loop to join."""
@@ -70,6 +92,8 @@ def start_shell(editor_source: str) -> Shell:
         display_pub_class=Publisher,
         displayhook_class=LastValue,
     )
+    shell.input_transformer_manager = Transformer()
+    sys.meta_path.insert(0, Refresher)
     # As Jupyter has it: `!command` runs with no terminal, and help is printed, not paged.
     shell.system = shell.system_raw
     shell.display_page = True
@@ -94,7 +118,7 @@ def prepare(request: dict[str, Any]) -> None:
     own_packages = site.getusersitepackages()
     if own_packages not in sys.path and os.path.isdir(own_packages):
         sys.path.insert(1, own_packages)
-    importlib.invalidate_caches()
+    Refresher.due = True
 
 
 def run(shell: Shell, code: str) -> bool:

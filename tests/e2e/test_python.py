@@ -36,6 +36,7 @@ def test_state_streams_magics_and_the_last_value(box):
     code = "print('出'); print('err', file=sys.stderr); os.system('echo child')\n!echo bang\nn + 22"
     assert output(box, code) == "出\nerr\nchild\nbang\n42\n"
     assert "Wall time" in output(box, "%time n")
+    assert output(box, "if n:\n    ,print a b") == "a b\n"
 
 
 def test_a_traceback_is_plain_text_and_state_stays(box):
@@ -77,6 +78,12 @@ def test_a_package_can_be_installed_and_then_imported(box):
     output(box, MAKE_WHEEL)
     output(box, "%pip install -q --no-index /tmp/tiny-1-py3-none-any.whl")
     assert output(box, "import tiny; tiny.answer") == "42\n"
+
+
+def test_a_module_is_found_in_a_folder_that_was_missing_at_first(box):
+    assert not box.python("import sys; sys.path.append('/tmp/later'); import late")["ok"]
+    box.exec("mkdir /tmp/later && echo 'n = 1' > /tmp/later/late.py")
+    assert output(box, "import late; late.n") == "1\n"
 
 
 def test_the_editor_creates_views_replaces_and_undoes(box):
