@@ -54,15 +54,16 @@ def test_a_lost_connection_has_a_status_of_its_own(cubby):
 
 def test_a_tool_whose_program_is_missing_is_not_offered(cubby):
     hiding = ["bwrap", "--dev-bind", "/", "/", "--ro-bind", "/dev/null", "/usr/bin/ipython3"]
-    done = subprocess.run(
+    with subprocess.Popen(
         [*hiding, cubby.program, "mcp", "--soft-limits"],
-        input='{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}',
         env=cubby.environment(),
-        capture_output=True,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
         text=True,
-        check=True,
-    )
-    names = {tool["name"] for tool in json.loads(done.stdout)["result"]["tools"]}
+    ) as server:
+        print('{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}', file=server.stdin, flush=True)
+        names = {tool["name"] for tool in json.loads(server.stdout.readline())["result"]["tools"]}
+    assert server.returncode == 0
     assert "shell" in names and "python" not in names
 
 
@@ -107,7 +108,8 @@ def test_people_have_a_verb_for_each_tool_and_attach_to_a_running_box(cubby):
         assert verb("read", "f.py", "--lines", "2-").stdout == "(\nc\n"
         assert "+b" in verb("undo", "f.py").stdout
         assert verb("files").stdout == "f.py\n"
-        assert verb("python", "--images", "plots", input=PLOT + "print(42)").stdout == "42\n"
+        # On a slow machine, matplotlib first says that it is building its font cache.
+        assert verb("python", "--images", "plots", input=PLOT + "print(42)").stdout.endswith("42\n")
         assert next((cubby.home / "plots").iterdir()).read_bytes().startswith(b"\x89PNG")
         assert "Hello" in verb("browser", "goto('data:text/html,Hello')").stdout
 

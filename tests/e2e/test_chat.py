@@ -11,6 +11,7 @@ import sqlite3
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -251,13 +252,16 @@ def test_a_chat_carries_on_when_the_one_that_held_the_boxes_is_killed(cubby):
 
 
 def test_a_chat_stays_for_those_that_use_its_boxes_unless_it_is_interrupted(cubby):
-    with (
-        running(cubby, *script(cubby, "One."), "--chat", "a") as owner,
-        running(cubby, *script(cubby, "Two."), "--chat", "b") as guest,
-    ):
-        for chat, answer in ((owner, "One.\n"), (guest, "Two.\n")):
+    with ExitStack() as chats:
+        # One after the other, since the first to start holds the boxes.
+        def answered(name):
+            chat = chats.enter_context(running(cubby, *script(cubby, "Hello."), "--chat", name))
             print("hi", file=chat.stdin, flush=True)
-            assert chat.stdout.readline() == answer
+            assert chat.stdout.readline() == "Hello.\n"
+            return chat
+
+        owner = answered("a")
+        answered("b")
         owner.stdin.close()
         eventually(lambda: len(list((state(cubby) / "chat/sockets").iterdir())) == 1)
         assert owner.poll() is None
