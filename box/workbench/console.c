@@ -14,7 +14,6 @@
 #define PIECE_BYTES ((size_t)64 << 10)
 #define MAX_MARK_BYTES (sizeof CONSOLE_MARK + 21)
 #define REPORT_WAIT_MS 10000
-#define SIGNAL_GAP_MS 1000
 
 static void end_program(session *self) {
     process_kill(self->process);
@@ -149,14 +148,23 @@ void console_note_timeout(session *self, int64_t seconds, cubby_wait wait) {
 }
 
 bool console_interrupt(session *self, transcript *output, cubby_buffer *report) {
-    static const int signals[] = {SIGINT, SIGINT, SIGKILL};
+    /* The first spares the shell: a SIGINT that meets it as it ends a request can kill it. */
+    static const struct {
+        int signal;
+        session_target target;
+        int patience_ms;
+    } steps[] = {
+        {SIGINT, SESSION_JOB, 1000},
+        {SIGINT, SESSION_FOREGROUND, 3000},
+        {SIGKILL, SESSION_FOREGROUND, 3000},
+    };
     if (console_await(self, output, report, cubby_wait_for(0), NULL) == 0) {
         return false;
     }
-    for (size_t i = 0; i < CUBBY_COUNT(signals); i++) {
-        process_signal(self->process, signals[i], NULL);
-        if (console_await(self, output, report, cubby_wait_for(SIGNAL_GAP_MS), NULL) == 0) {
-            return signals[i] == SIGKILL;
+    for (size_t i = 0; i < CUBBY_COUNT(steps); i++) {
+        session_signal(self, steps[i].signal, steps[i].target);
+        if (console_await(self, output, report, cubby_wait_for(steps[i].patience_ms), NULL) == 0) {
+            return steps[i].signal == SIGKILL;
         }
     }
     end_program(self);

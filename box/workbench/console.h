@@ -24,8 +24,8 @@ int console_await(session *self, transcript *output, cubby_buffer *report, cubby
 /* Tells the caller which limit ran out: the request's own `seconds`, or the call's `wait`. */
 void console_note_timeout(session *self, int64_t seconds, cubby_wait wait);
 
-/* Ends the request: SIGINT up to twice, a second apart, then SIGKILL to the foreground, and last
- * the end of the program. Blocks for five seconds at most. True if SIGINT was not enough. */
+/* Ends the request: SIGINT up to twice, a second apart, after three more SIGKILL to the foreground,
+ * and after another three the end of the program. True if SIGINT was not enough. */
 bool console_interrupt(session *self, transcript *output, cubby_buffer *report);
 
 #endif

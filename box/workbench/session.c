@@ -3,16 +3,22 @@
 
 #include "box/workbench/variables.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 
 #define MAX_NOTICE_BYTES 4096
+#define MESSENGER_WAIT_MS 5000
+
+/* The sixth field after a process's name is its terminal's foreground group, or -1. */
+#define READ_STATUS "read -r s </proc/$p/stat || exit; set -- ${s##*) }; "
+#define AIM_AT_GROUP "test $6 -gt 1 && p=$6; p=-$p; "
 
 void *session_make(box *box) {
-    (void)box;
     session *self = malloc(sizeof *self);
     if (self != NULL) {
         *self = (session){.channels = {-1, -1},
                           .notices = cubby_buffer_init(MAX_NOTICE_BYTES),
+                          .box = box,
                           .mutex = PTHREAD_MUTEX_INITIALIZER,
                           .left = PTHREAD_COND_INITIALIZER};
     }
@@ -49,6 +55,29 @@ void session_notice(session *self, const char *format, ...) {
 
 static bool is_alive(const session *self) {
     return self->process != NULL && process_inspect(self->process).end == PROCESS_RUNNING;
+}
+
+void session_signal(session *self, int signal, session_target target) {
+    static const char *const aims[] = {
+        [SESSION_PROGRAM] = "",
+        [SESSION_FOREGROUND] = READ_STATUS AIM_AT_GROUP,
+        [SESSION_JOB] = READ_STATUS "test $6 = $p && exit; " AIM_AT_GROUP,
+    };
+    if (!is_alive(self)) {
+        return;
+    }
+    CUBBY_AUTO_VALUE cubby_value *script = cubby_string_printf(
+        "p=%d; %skill -%d $p || :", process_inspect(self->process).pid, aims[target], signal);
+    process_spec spec = {.script = cubby_as_text(script), .label = "interrupt"};
+    cubby_wait wait = cubby_wait_for(MESSENGER_WAIT_MS);
+    AUTO_PROCESS process *messenger = NULL;
+    bool raised = process_start(self->box, &spec, wait, &messenger, NULL) == 0 &&
+                  process_wait(messenger, wait, NULL) == 0 &&
+                  process_inspect(messenger).exit_code == 0;
+    /* The engine's way needs no room in the box, but does not tell when it is done. */
+    if (!raised && target != SESSION_PROGRAM) {
+        process_signal(self->process, signal, NULL);
+    }
 }
 
 static int session_start(session *self, box *box, const session_kind *kind, cubby_wait wait,
@@ -95,6 +124,12 @@ static int session_start(session *self, box *box, const session_kind *kind, cubb
     return 0;
 }
 
+/* The channel of a program that has just died closes before the engine hears of its end. */
+static bool has_hung_up(const session *self) {
+    struct pollfd channel = {self->channels[SESSION_CHANNELS - 1], 0, 0};
+    return poll(&channel, 1, 0) > 0;
+}
+
 static int take_turn(session *self, cubby_wait wait, cubby_error *error) {
     CUBBY_LOCK(&self->mutex);
     while (self->entered) {
@@ -112,7 +147,7 @@ int session_enter(box *box, const session_kind *kind, cubby_text command, cubby_
     }
     CUBBY_TRY(take_turn(self, wait, error));
     AUTO_SESSION session *held = self;
-    self->fresh = !is_alive(self);
+    self->fresh = !is_alive(self) || has_hung_up(self);
     if (self->fresh) {
         CUBBY_TRY(session_start(self, box, kind, wait, error));
     }

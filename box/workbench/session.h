@@ -29,6 +29,7 @@ typedef struct session {
     cubby_value *state;             /* The kind's own. */
 
     /* Private. */
+    box *box; /* Borrowed: the session is a part of it. */
     pthread_mutex_t mutex;
     pthread_cond_t left;
     bool entered, in_use;
@@ -45,6 +46,15 @@ int session_enter(box *box, const session_kind *kind, cubby_text command, cubby_
                   session **entered, cubby_error *error);
 #define AUTO_SESSION CUBBY_CLEANUP(session_leave)
 void session_leave(session **slot);
+
+typedef enum session_target {
+    SESSION_PROGRAM,
+    SESSION_FOREGROUND, /* Its terminal's foreground group or, with no terminal, its own group. */
+    SESSION_JOB,        /* The same, but nobody while it has the terminal itself. */
+} session_target;
+
+/* Returns once the signal has been raised, so that none is on its way when a request begins. */
+void session_signal(session *self, int signal, session_target target);
 
 void session_notice(session *self, const char *format, ...) CUBBY_PRINTF(2, 3);
 

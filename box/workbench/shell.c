@@ -6,11 +6,11 @@
 
 #include <inttypes.h>
 #include <signal.h>
-#include <stdio.h>
 #include <string.h>
 
 #define MAX_TYPED_LINE_BYTES 4000 /* A terminal silently drops what is past 4095. */
 #define MAX_REPORT_BYTES 8192
+#define MAX_SETTLE_MS 4000
 #define START_SCRIPT \
     "export __cubby_setup=\"$1\" PS1= PS2=; exec bash --noprofile --norc --noediting -i <&3 3<&-"
 
@@ -98,24 +98,27 @@ static int input_send(call *self, cubby_text text, cubby_wait wait, cubby_error 
                          (cubby_text){"\n", !cubby_text_ends_with(text, "\n")}, wait, error);
 }
 
+/* A signal that came after the command's end costs the shell the next line that it reads, and it
+ * prints a newline, which is nobody's output. Empty requests take both, until one is answered. */
+static void settle(call *self) {
+    AUTO_TRANSCRIPT transcript stray = transcript_init();
+    for (int64_t patience_ms = 250; patience_ms <= MAX_SETTLE_MS; patience_ms *= 2) {
+        CUBBY_AUTO_BUFFER cubby_buffer report = cubby_buffer_init(MAX_REPORT_BYTES);
+        cubby_wait wait = cubby_wait_for(MAX_SETTLE_MS);
+        fd_write_all(self->shell->channels[0], cubby_text_of("\n"), wait, "the shell", NULL);
+        if (command_send(self, cubby_text_of(":"), wait, NULL) < 0 ||
+            console_await(self->shell, &stray, &report, cubby_wait_for(patience_ms), NULL) == 0) {
+            return;
+        }
+    }
+}
+
 static void interrupt(call *self, const char *status) {
     /* A job that outlives SIGINT, or handles it, would let the rest of the command go on. */
-    char script[64];
-    (void)snprintf(script, sizeof script, "kill -USR2 %d",
-                   process_inspect(self->shell->process).pid);
-    process_spec spec = {.script = cubby_text_of(script), .label = "interrupt the shell"};
-    cubby_wait wait = cubby_wait_for(1000);
-    AUTO_PROCESS process *messenger = NULL;
-    if (process_start(self->box, &spec, wait, &messenger, NULL) == 0) {
-        process_wait(messenger, wait, NULL);
-    }
+    session_signal(self->shell, SIGUSR2, SESSION_PROGRAM);
     bool killed = console_interrupt(self->shell, self->output, self->report);
-    /* The shell answers a signal that came too late with a newline, which is nobody's output. */
-    AUTO_TRANSCRIPT transcript stray = transcript_init();
-    CUBBY_AUTO_BUFFER cubby_buffer report = cubby_buffer_init(MAX_REPORT_BYTES);
-    wait = cubby_wait_for(2000);
-    if (self->report->size > 0 && command_send(self, cubby_text_of(":"), wait, NULL) == 0) {
-        console_await(self->shell, &stray, &report, wait, NULL);
+    if (self->report->size > 0) {
+        settle(self);
     }
     self->status = status;
     self->exit_code = 128 + (killed ? SIGKILL : SIGINT);

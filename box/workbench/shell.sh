@@ -82,7 +82,7 @@ __cubby_abort() {
 __cubby_report() {
     local status=$?
     [[ $__cubby_busy ]] && __cubby_status=$status
-    __cubby_busy='' PS0='' PS1='' PS2=''
+    __cubby_busy='' __cubby_commands=() PS0='' PS1='' PS2=''
     builtin set +e
     builtin printf '\036cubby-done\037%s\036' "$__cubby_number" >/dev/tty
     builtin printf '%s %s %s %s\0' "$__cubby_number" "$__cubby_status" "$__cubby_left" "$PWD" >&4

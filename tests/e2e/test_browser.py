@@ -8,6 +8,7 @@ import pytest
 
 from tests.support import web
 from tests.support.build import CUBBY, Cubby
+from tests.support.service import eventually
 from tests.support.tool_box import ToolBox
 
 SITE = "http://localhost:8123"
@@ -112,10 +113,11 @@ def test_the_mouse_dialogs_and_uploads(box):
         f"click('{bid(page, 'button', 'Ask')}')",
         f"drag_and_drop('{bid(page, 'heading', 'From')}', '{bid(page, 'heading', 'To')}')",
         f"upload_file('{bid(page, 'button', 'File')}', '文件.txt')",
-        "noop(100)",
     )
-    assert page["content"].startswith("double;right true;200;cargo;uploaded;")
     assert "A dialog was accepted: Sure?" in page["notice"]
+    eventually(lambda: browse(box, "noop(10)")["content"].count(";") == 5)
+    said = browse(box, "")["content"].split(";")[:5]
+    assert sorted(said) == ["200", "cargo", "double", "right true", "uploaded"]
     assert "covered by a <div>" in box.call("browser", actions=f"click('{under}')")["error"]
 
 
@@ -131,7 +133,8 @@ def test_a_failed_call_is_an_observation(box):
 def test_a_browser_that_died_is_started_again_and_says_what_was_lost(box):
     browse(box, f"goto('{SITE}/')")
     box.exec(
-        "pkill -KILL -f '[r]emote-debugging-pipe'; while pgrep -f '[-]Iuc'; do sleep 0.02; done"
+        "driver=$(pgrep -of '[-]Iuc'); pkill -KILL -f '[r]emote-debugging-pipe'\n"
+        "while kill -0 $driver; do sleep 0.02; done"
     )
     page = browse(box, "")
     assert page["url"] == "about:blank" and "pages and cookies are lost" in page["notice"]

@@ -128,6 +128,22 @@ def test_a_timeout_interrupts_and_the_next_command_works_twice_over(box):
         assert output(box, "ls; echo $kept") == "yes\n"
 
 
+def test_an_interrupt_at_a_commands_end_never_reaches_the_next(box):
+    for command in ["true", "sleep 0.002", "sleep 0.01"] * 8 + ["while :; do :; done"]:
+        box.shell(command, blocking=False, wait_sec=0)
+        assert box.shell("ctrl+c")["status"] in ("completed", "interrupted")
+        assert output(box, "sleep 0.01; echo next") == "next\n"
+
+
+@pytest.mark.parametrize("waiting", ["read line", "x=$(sleep 60)", "wait"])
+def test_a_shell_that_waits_by_itself_is_interrupted_and_lives(box, waiting):
+    output(box, "kept=yes; sleep 60 &")
+    first = box.shell(f"echo ready; {waiting}; touch late", blocking=False, wait_sec=0)
+    poll_until(box, first, "ready")
+    assert box.shell("ctrl+c")["exit_code"] == 130
+    assert output(box, "ls; echo $kept") == "yes\n"
+
+
 def test_an_interrupted_server_keeps_its_output_and_frees_its_port(box):
     first = box.shell("python3 -m http.server -b 127.0.0.1 8123", blocking=False, wait_sec=0)
     assert (first["status"], first["exit_code"]) == ("running", -1)
