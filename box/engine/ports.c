@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 
 #define MAX_PORTS 64
 #define MAX_TABLE_BYTES ((size_t)1 << 20)
@@ -106,12 +107,47 @@ cubby_value *box_ports_listening(box *box) {
     return ports;
 }
 
-bool box_is_asleep(box *box) {
+/* The calls that sleep for a time, and which argument gives it, counting from 1. */
+static const struct {
+    long number;
+    int argument;
+    bool in_ms; /* Otherwise it points to a time, or is null for none. */
+} timed_calls[] = {
+    {SYS_nanosleep, 1}, {SYS_clock_nanosleep, 3}, {SYS_futex, 4},
+    {SYS_ppoll, 3},     {SYS_pselect6, 5},        {SYS_epoll_pwait, 4, true},
+#ifdef SYS_poll
+    {SYS_select, 5},    {SYS_poll, 3, true},      {SYS_epoll_wait, 4, true},
+#endif
+};
+
+/* The file is "NUMBER 0xARGUMENT...". Where it cannot be read, no timer is seen. */
+static bool may_wake(int proc_fd, pid_t pid, int within_ms) {
+    char path[32], text[256];
+    snprintf(path, sizeof path, "%d/syscall", pid);
+    kernel_file_read(proc_fd, path, text, sizeof text);
+    char *rest;
+    long number = strtol(text, &rest, 10);
+    for (size_t i = 0; rest != text && i < CUBBY_COUNT(timed_calls); i++) {
+        if (timed_calls[i].number == number) {
+            unsigned long long time = 0;
+            for (int n = 0; n < timed_calls[i].argument; n++) {
+                time = strtoull(rest, &rest, 16);
+            }
+            return timed_calls[i].in_ms ? (uint32_t)time < (uint32_t)within_ms : time != 0;
+        }
+    }
+    return strncmp(text, "running", 7) == 0;
+}
+
+bool box_is_asleep(box *box, int for_ms) {
     AUTO_SANDBOX sandbox *sandbox = main_sandbox(box);
     AUTO_CENSUS census all = {0};
     bool asleep = sandbox && census_take(sandbox->proc_fd, &all);
     for (size_t i = 0; asleep && i < all.count; i++) {
-        asleep = all.entries[i].state == 'S' || all.entries[i].state == 'Z';
+        const census_entry *entry = &all.entries[i];
+        asleep = entry->state == 'Z' ||
+                 (entry->state == 'S' &&
+                  (!census_is_command(entry) || !may_wake(sandbox->proc_fd, entry->pid, for_ms)));
     }
     return asleep;
 }

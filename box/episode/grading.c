@@ -15,8 +15,10 @@
 #define SLOW_LOOK_MS 50
 #define QUICK_LOOKS_MS 2000
 
-/* A service that listens on other ports, and sleeps this long, has finished starting. */
+/* A service that listens on other ports, and sleeps this long with no timer due soon, has finished
+ * starting. Later timers are housekeeping: Node always has one. */
 #define ASLEEP_MS 20
+#define SOON_MS 5000
 
 /* An overloaded machine must not lower a score. Time without a core does not count against a
  * start, up to this many times its limit; and answers that were held up this long prove nothing. */
@@ -67,7 +69,7 @@ static int service_await(const environment *environment, box *box, process *serv
         CUBBY_AUTO_VALUE cubby_value *ports = box_ports_listening(box);
         int64_t now_ms = cubby_now_ms();
         bool listening = has_port(ports, environment->port), ended = status.end != PROCESS_RUNNING;
-        if (listening || cubby_count(ports) == 0 || !box_is_asleep(box)) {
+        if (listening || cubby_count(ports) == 0 || !box_is_asleep(box, SOON_MS)) {
             asleep_since_ms = INT64_MAX;
         } else if (asleep_since_ms > now_ms) {
             asleep_since_ms = now_ms;

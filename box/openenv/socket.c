@@ -12,7 +12,7 @@
 #define CLOSE_GOING_AWAY 1001
 
 /* A client that is refused hears why in answer to its first request, so it has time to send one. */
-#define REFUSAL_MS 2000
+#define REFUSAL_MS 10000
 
 static cubby_value *frame_take(const char *type, cubby_value *data) {
     return CUBBY_OBJECT_OF({"type", cubby_string(type)}, {"data", data});

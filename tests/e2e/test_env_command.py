@@ -1,6 +1,7 @@
 """`cubby env`."""
 
 import json
+import os
 import signal
 import subprocess
 import threading
@@ -28,6 +29,16 @@ def test_play_takes_a_command_a_line(cubby):
     assert shown.endswith("Score 1.00 (+0.80)\n10\n\nonly, seed 8: solved, score 1.00, steps 3\n")
     unknown = cubby.run("env", "play", "--task", "x", check=False)
     assert unknown.returncode == 2 and "easy, medium, hard" in unknown.stderr
+
+
+def test_play_prompts_on_a_terminal_and_ends_at_ctrl_d(cubby):
+    folder = tiny_environment(cubby.home / "tiny")
+    keyboard, terminal = os.openpty()
+    with open(keyboard, "wb", buffering=0) as keys, open(terminal, "rb") as stdin:
+        keys.write(b"cd /tmp\n\x04")
+        done = cubby.run("env", "play", folder, "--seed", 1, stdin=stdin)
+    assert "[1/50] /app$ [2/50] /tmp$ " in done.stderr
+    assert done.stdout.endswith("unfinished, score 0.20, steps 1\n")
 
 
 def test_an_interrupted_play_leaves_nothing(cubby):
@@ -101,6 +112,14 @@ def test_eval_plays_episodes_side_by_side_and_records_every_step(cubby):
     assert [record["type"] for record in one] == ["reset", "step", "step", "end"]
     assert (one[2]["command"], one[2]["reward"]) == ("echo 10 >answer", pytest.approx(0.4))
     assert len(records) == 14
+
+
+def test_eval_scores_a_repair_of_the_bundled_environment(ordinary_cubby):
+    repair = Reply(calls=[call("run_command", command="echo PORT=3000 >>.env")])
+    with ModelServer(lambda _: repair) as server:
+        flags = ["--model-url", server.url, "--model", "m", "--task", "easy", "--seed", 0, "-n", 1]
+        done = ordinary_cubby.run("env", "eval", *flags)
+    assert done.stdout.splitlines()[1].split() == ["m", "easy", "0", "1.00", "1", "solved"]
 
 
 def test_eval_tells_a_failed_model_from_a_low_score_and_overwrites_no_record(cubby):

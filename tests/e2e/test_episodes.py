@@ -18,8 +18,9 @@ def service(tmp_path_factory):
     home = tmp_path_factory.mktemp("episodes")
     tiny = tiny_environment(home / "tiny")
     brief = tiny_environment(home / "brief", name="brief", max_steps=2, command_seconds=2)
-    hasty = tiny_environment(home / "hasty", name="hasty", program_seconds=3, start_seconds=1)
-    flags = [word for folder in (tiny, brief, hasty) for word in ("--environment", folder)]
+    hasty = tiny_environment(home / "hasty", name="hasty", program_seconds=6)
+    prompt = tiny_environment(home / "prompt", name="prompt", start_seconds=2)
+    flags = [word for folder in (tiny, brief, hasty, prompt) for word in ("--environment", folder)]
     with Service(Cubby(CUBBY, home), *flags, "--max-warm-boxes", 1) as started:
         yield started
 
@@ -128,7 +129,7 @@ def test_a_refused_request_changes_nothing(player):
     [
         ("tiny", "echo crash >answer", "status 3"),
         ("tiny", "echo babble >answer", "score from 0 to 1"),
-        ("hasty", "echo hang >answer", "within 3 s"),
+        ("hasty", "echo hang >answer", "within 6 s"),
         ("tiny", "truncate -s 1G big", "256 MiB"),
     ],
 )
@@ -144,13 +145,19 @@ def test_a_failed_grading_is_an_error_and_the_score_stays(service, name, command
 
 
 def test_a_service_that_never_listens_is_scored_and_one_starved_of_cpu_is_not(service):
-    with Player(service, "hasty") as player:
+    with Player(service, "prompt") as player:
         player.reset()
-        crowd = "`taskset -pc 0 $$`; fork for 1..3; 1 while 1;"
+        crowd = "fork for 1..2; `taskset -pc 0 $$`; 1 while 1;"
         step = player.step(f"echo '{crowd}' >server.pl")
         assert "too busy" in step["grader_error"] and step["grader_score"] == 0.2
         step = player.step("echo sleep >server.pl")
         assert (step["reward"], step["grader_feedback"]) == (-0.2, "down")
+
+
+def test_a_service_that_pauses_between_two_ports_is_waited_for(player):
+    player.reset()
+    pause = "s/map {/map { select undef, undef, undef, 0.3;/"
+    assert player.step(f"sed -i '{pause}' server.pl; echo 4 >answer")["grader_score"] == 0.4
 
 
 def test_the_grader_reaches_only_the_port_of_a_copy(player):

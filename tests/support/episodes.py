@@ -54,17 +54,18 @@ def mend_port(run):
     """These three find a fault as an agent would, and give the command that mends it."""
     config = json.loads(run("cat config.json"))
     config["profiles"][config["profile"]]["port"] = 3000
-    return f"cat > config.json <<'END'\n{json.dumps(config, indent=2)}\nEND"
+    return f"sed -i /^PORT=/d .env; cat >config.json <<'END'\n{json.dumps(config, indent=2)}\nEND"
 
 
 def mend_syntax(run):
-    line = re.search(r"users\.js:(\d+)", run("node --check routes/users.js 2>&1"))[1]
-    return f"sed -i -E '{line}s/([a-z]) }}\\);$/\\1) }});/; t; {line}s/;$/);/' routes/users.js"
+    file, line = re.search(r"(/app/\S+\.js):(\d+)", run("node server.js 2>&1")).groups()
+    return f"sed -i -E '{line}s/([a-z]) }}\\);$/\\1) }});/; t; {line}s/;$/);/' {file}"
 
 
 def mend_await(run):
-    call = re.search(r"= (store\.read\(.*|loadRecords\(\));", run("cat routes/data.js"))[1]
-    return f'sed -i "s/= {call}/= await {call}/" routes/data.js'
+    found = run("grep -E '= (store.read|loadRecords)' routes/*.js lib/*.js")
+    file, call = re.search(r"(\S+):.*= (.*);", found).groups()
+    return f'sed -i "s/= {call}/= await {call}/" {file}'
 
 
 REPAIRS = {

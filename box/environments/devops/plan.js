@@ -10,19 +10,23 @@ const TEAMS = ['billing', 'search', 'storage', 'support'];
 const METRICS = ['queue_depth', 'latency_ms', 'disk_percent', 'open_files', 'retries'];
 const PROFILES = ['production', 'live', 'primary', 'main'];
 
-// Each is the healthy text and the faulty one, which occur once in their file.
+// Each is a file, the healthy text and the faulty one, which occur once in that file.
 const MISSING_PARENTHESES = [
-  ["require('../lib/store');", "require('../lib/store';"],
-  ['user.team === team);', 'user.team === team;'],
-  ['Number(request.params.id);', 'Number(request.params.id;'],
-  ['users.map(publicFields) });', 'users.map(publicFields });'],
-  ["{ error: 'no such user' });", "{ error: 'no such user' };"],
+  ['routes/users.js', "require('../lib/store');", "require('../lib/store';"],
+  ['routes/users.js', 'user.team === team);', 'user.team === team;'],
+  ['routes/users.js', 'Number(request.params.id);', 'Number(request.params.id;'],
+  ['routes/users.js', 'users.map(publicFields) });', 'users.map(publicFields });'],
+  ['routes/users.js', "{ error: 'no such user' });", "{ error: 'no such user' };"],
+  ['routes/data.js', 'next(error);', 'next(error;'],
+  ['lib/settings.js', "require('../config.json');", "require('../config.json';"],
+  ['lib/store.js', "'utf8'));", "'utf8');"],
+  ['server.js', "require('./routes/users'));", "require('./routes/users');"],
 ];
 const MISSING_AWAITS = [
-  "= await store.read('records')",
-  "= await store.read('units')",
-  '= await loadRecords()',
-].map((text) => [text, text.replace('await ', '')]);
+  ['lib/records.js', "= await store.read('records')"],
+  ['lib/records.js', "= await store.read('units')"],
+  ['routes/data.js', '= await loadRecords()'],
+].map(([file, text]) => [file, text, text.replace('await ', '')]);
 
 // A linear congruential generator, since Math.random takes no seed.
 function dice(seed) {
@@ -64,16 +68,23 @@ function sourceFiles(folder = '') {
   });
 }
 
-// The port in force is either the default or the active profile's, and the other is a decoy.
-function makeConfig({ below, pick }) {
+// The port in force is the default, the active profile's or that of .env. The rest are decoys.
+function makeSettings({ below, pick }) {
   const profile = pick(PROFILES);
   const config = {
     profile,
     defaults: { port: 9000 + below(900), requestsPerMinute: 600 + 60 * below(10) },
     profiles: { development: { port: 8000 + below(900) }, [profile]: { logRequests: true } },
   };
-  pick([config.defaults, config.profiles[profile]]).port = PORT;
-  return config;
+  const labels = `SERVICE_NAME=${pick(NAMES)}-api\nREGION=zone-${1 + below(9)}\n`;
+  const wrong = PORT + 1 + below(4000);
+  const section = pick([config.defaults, config.profiles[profile], null]);
+  if (!section) {
+    const portFault = ['.env', `PORT=${PORT}`, `PORT=${wrong}`];
+    return { config, labels: `${labels}PORT=${PORT}\n`, portFault };
+  }
+  section.port = PORT;
+  return { config, labels, portFault: ['config.json', `"port": ${PORT}`, `"port": ${wrong}`] };
 }
 
 function oldLog({ below, pick }) {
@@ -88,18 +99,17 @@ function oldLog({ below, pick }) {
 
 function makePlan(task = process.env.CUBBY_TASK, seed = process.env.CUBBY_SEED) {
   const random = dice(seed);
+  const { config, labels, portFault } = makeSettings(random);
   const files = new Map([
     ...sourceFiles(),
     ...dataFiles(makeData(random)),
-    ['config.json', json(makeConfig(random))],
-    ['.env', `SERVICE_NAME=${random.pick(NAMES)}-api\nREGION=zone-${1 + random.below(9)}\n`],
+    ['config.json', json(config)],
+    ['.env', labels],
     ['logs/error.log', oldLog(random)],
   ]);
-  const faults = [
-    ['config.json', `"port": ${PORT}`, `"port": ${PORT + 1 + random.below(4000)}`],
-    ['routes/users.js', ...random.pick(MISSING_PARENTHESES)],
-    ['routes/data.js', ...random.pick(MISSING_AWAITS)],
-  ].map(([file, healthy, faulty]) => ({ file, healthy, faulty }));
+  const faults = [portFault, random.pick(MISSING_PARENTHESES), random.pick(MISSING_AWAITS)].map(
+    ([file, healthy, faulty]) => ({ file, healthy, faulty }),
+  );
   return { files, faults: faults.slice(0, FAULT_COUNTS[task]) };
 }
 

@@ -61,10 +61,10 @@ def test_the_agents_own_server_runs_beside_the_grading(client):
 
 
 def test_pings_are_answered_during_a_step(service, base):
-    pings = {"websocket_ping_interval_s": 0.2, "websocket_ping_timeout_s": 2}
+    pings = {"websocket_ping_interval_s": 0.2, "websocket_ping_timeout_s": 5}
     with GenericEnvClient(base, headers=service.bearer, **pings).sync() as client:
         client.reset()
-        assert printer(client)("sleep 3; echo awake") == "awake\n"
+        assert printer(client)("sleep 6; echo awake") == "awake\n"
 
 
 def test_a_wrong_token_is_refused(base):
@@ -94,7 +94,7 @@ def test_the_validator_passes(base):
 
 
 def test_the_validators_runtime_graders_pass_with_the_token_in_the_url(service):
-    commands = ["ls", "", 'sed -i \'s/"port": [0-9]*/"port": 3000/\' config.json']
+    commands = ["ls", "", "echo PORT=3000 >>.env"]
     plan = RuntimePlan(
         plan_schema_version="1",
         reset={"episode_id": "measured", "seed": 1, "options": {"task_name": "easy"}},

@@ -3,6 +3,7 @@
 import json
 import shlex
 import subprocess
+from collections import Counter
 
 import pytest
 
@@ -48,7 +49,7 @@ def test_idling_pays_nothing_and_ends_with_step_50(client):
 
 def test_touching_the_faulty_files_pays_nothing(client):
     first = client.reset()
-    assert_unpaid(step(client, "touch config.json routes/*"))
+    assert_unpaid(step(client, "touch .env config.json routes/*"))
     result = step(client, "for file in config.json routes/{data,users}.js; do echo >>$file; done")
     assert_unpaid(result)
     assert result.metadata["files_modified"] == ["config.json", "routes/data.js", "routes/users.js"]
@@ -93,6 +94,13 @@ def test_the_fresh_data_cannot_be_kept_out_or_sent_elsewhere(client):
     assert result.reward == 1
 
 
+def test_a_repair_may_open_another_port_and_wait_before_it_listens(client):
+    client.reset(task_name="easy")
+    repair = mend_port(lambda command: step(client, command).observation["stdout"])
+    late = "require('net').createServer().listen(9100); setTimeout(() => require('./main'), 700);"
+    assert step(client, f'mv server.js main.js; echo "{late}" >server.js\n{repair}').reward == 1
+
+
 def test_seeds_move_every_fault_and_each_fault_occurs_once():
     script = """
     const { makePlan } = require(process.argv[1]);
@@ -105,5 +113,14 @@ def test_seeds_move_every_fault_and_each_fault_occurs_once():
     plan = BUILD / "share/cubby/environments/devops/plan.js"
     faults = json.loads(subprocess.check_output(["node", "-e", script, plan]))
     assert {count for _, _, count in faults} == {1}
-    places = sorted(file for file, _ in {(file, line) for file, line, _ in faults})
-    assert places == ["config.json"] * 2 + ["routes/data.js"] * 3 + ["routes/users.js"] * 5
+    places = Counter(file for file, _ in {(file, line) for file, line, _ in faults})
+    assert places == {
+        ".env": 1,
+        "config.json": 2,
+        "lib/records.js": 2,
+        "lib/settings.js": 1,
+        "lib/store.js": 1,
+        "routes/data.js": 2,
+        "routes/users.js": 5,
+        "server.js": 1,
+    }

@@ -11,4 +11,5 @@ module.exports = {
   region: labels.REGION,
   ...config.defaults,
   ...config.profiles[config.profile],
+  ...(labels.PORT && { port: Number(labels.PORT) }),
 };
