@@ -20,10 +20,12 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 add_compile_definitions(_GNU_SOURCE CUBBY_VERSION="${PROJECT_VERSION}")
-add_compile_options(-Wall -Wextra $<$<C_COMPILER_ID:Clang>:-Wshadow> -Wconversion -Wformat=2 -Wno-missing-field-initializers
+add_compile_options(-Wall -Wextra -Wconversion -Wformat=2 -Wno-missing-field-initializers
                     -fstack-protector-strong -ffunction-sections -fdata-sections
+                    -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=
                     $<$<BOOL:${CUBBY_WERROR}>:-Werror>)
-add_compile_options($<$<C_COMPILER_ID:GNU>:-Wshadow=local>)
+# gcc's -Wshadow, unlike clang's, also objects to a variable that is named after its type.
+add_compile_options($<IF:$<C_COMPILER_ID:GNU>,-Wshadow=local,-Wshadow>)
 add_link_options(LINKER:--as-needed,--gc-sections,-z,relro,-z,noexecstack)
 
 # Every target links this but the box's init, which is static and so cannot be sanitized.
