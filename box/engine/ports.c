@@ -5,6 +5,7 @@
 #include "box/init/census.h"
 #include "sdk/core/file.h"
 
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
@@ -139,15 +140,28 @@ static bool may_wake(int proc_fd, pid_t pid, int within_ms) {
     return strncmp(text, "running", 7) == 0;
 }
 
+/* A process's own entry tells only of its first thread, which may be waiting for a busy one. */
+static bool process_is_asleep(int proc_fd, const census_entry *process, int for_ms) {
+    char path[32];
+    snprintf(path, sizeof path, "%d/task", process->pid);
+    CUBBY_AUTO_CLOSE int threads_fd = openat(proc_fd, path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CENSUS census threads = {0};
+    bool asleep = census_take(threads_fd, &threads);
+    for (size_t i = 0; asleep && i < threads.count; i++) {
+        const census_entry *thread = &threads.entries[i];
+        asleep = thread->state == 'Z' ||
+                 (thread->state == 'S' &&
+                  (!census_is_command(process) || !may_wake(threads_fd, thread->pid, for_ms)));
+    }
+    return asleep;
+}
+
 bool box_is_asleep(box *box, int for_ms) {
     AUTO_SANDBOX sandbox *sandbox = main_sandbox(box);
     AUTO_CENSUS census all = {0};
     bool asleep = sandbox && census_take(sandbox->proc_fd, &all);
     for (size_t i = 0; asleep && i < all.count; i++) {
-        const census_entry *entry = &all.entries[i];
-        asleep = entry->state == 'Z' ||
-                 (entry->state == 'S' &&
-                  (!census_is_command(entry) || !may_wake(sandbox->proc_fd, entry->pid, for_ms)));
+        asleep = process_is_asleep(sandbox->proc_fd, &all.entries[i], for_ms);
     }
     return asleep;
 }

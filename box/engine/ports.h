@@ -14,7 +14,7 @@ int box_port_connect(box *box, uint16_t port, cubby_wait wait, int *fd, cubby_er
  * cheap while the box has no TCP socket. */
 cubby_value *box_ports_listening(box *box);
 
-/* Whether every process is asleep, with no timer that could wake it within `for_ms`, so that none
+/* Whether every thread is asleep, with no timer that could wake it within `for_ms`, so that none
  * is about to open a port. */
 bool box_is_asleep(box *box, int for_ms);
 

@@ -94,10 +94,22 @@ def test_the_fresh_data_cannot_be_kept_out_or_sent_elsewhere(client):
     assert result.reward == 1
 
 
-def test_a_repair_may_open_another_port_and_wait_before_it_listens(client):
+@pytest.mark.parametrize(
+    "delay",
+    [
+        "setTimeout(go, 700)",
+        "require('crypto').pbkdf2('a', 'b', 5e5, 32, 'sha512', go)",
+        "new worker_threads.Worker('setTimeout(Date, 700)', { eval: true }).on('exit', go)",
+    ],
+    ids=["timer", "busy thread", "timer of a thread"],
+)
+def test_a_repair_may_open_another_port_and_wait_before_it_listens(client, delay):
     client.reset(task_name="easy")
     repair = mend_port(lambda command: step(client, command).observation["stdout"])
-    late = "require('net').createServer().listen(9100); setTimeout(() => require('./main'), 700);"
+    late = (
+        "const worker_threads = require('worker_threads'), go = () => require('./main');"
+        f"require('net').createServer().listen(9100); {delay};"
+    )
     assert step(client, f'mv server.js main.js; echo "{late}" >server.js\n{repair}').reward == 1
 
 
