@@ -41,6 +41,23 @@ def test_play_prompts_on_a_terminal_and_ends_at_ctrl_d(cubby):
     assert done.stdout.endswith("unfinished, score 0.20, steps 1\n")
 
 
+def test_ctrl_c_on_a_terminal_ends_only_the_command(cubby):
+    folder, sleeper = tiny_environment(cubby.home / "tiny"), Sleeper()
+    keyboard, terminal = os.openpty()
+    with (
+        open(keyboard, "wb", buffering=0) as keys,
+        open(terminal, "rb") as stdin,
+        cubby.start("env", "play", folder, stdin=stdin, stdout=subprocess.PIPE, text=True) as child,
+    ):
+        keys.write(f"x=10; echo 5 >answer; {sleeper.command}\n".encode())
+        eventually(sleeper.pids)
+        child.send_signal(signal.SIGINT)
+        keys.write(b"echo $x >answer\n\x04")
+        shown = child.communicate(timeout=120)[0]
+    assert "[interrupted; its stdout is dropped]\n\nScore 0.50 (+0.30)" in shown
+    assert shown.endswith("solved, score 1.00, steps 2\n")
+
+
 def test_an_interrupted_play_leaves_nothing(cubby):
     folder, sleeper = tiny_environment(cubby.home / "tiny"), Sleeper()
     with cubby.start("env", "play", folder, stdin=subprocess.PIPE, env={"TMPDIR": "."}) as child:

@@ -67,6 +67,26 @@ static int line_read(cubby_buffer *unread, cubby_wait wait, cubby_value **line,
     return 0;
 }
 
+/* At a terminal, Ctrl-C ends the command and not the episode. An empty step then stands for it, and
+ * brings its stderr and the score for what it changed. */
+static int line_play(venue *venue, episode *episode, cubby_text line, cubby_value **outcome,
+                     cubby_error *error) {
+    cubby_wait wait = {CUBBY_NEVER, cubby_cancel_new(venue->wait.cancel)};
+    if (!wait.cancel) {
+        return cubby_fail_memory(error);
+    }
+    venue_divert_interrupt(venue, isatty(STDIN_FILENO) ? wait.cancel : NULL);
+    int result = episode_step(episode, line, 0, wait, outcome, error);
+    venue_divert_interrupt(venue, NULL);
+    cubby_cancel_free(wait.cancel);
+    CUBBY_TRY(cubby_wait_check(venue->wait, "the command", error));
+    if (result != CUBBY_CANCELLED) {
+        return result;
+    }
+    show(stdout, cubby_text_of("\n[interrupted; its stdout is dropped]"));
+    return episode_step(episode, cubby_text_of(""), 0, venue->wait, outcome, error);
+}
+
 int env_play(venue *venue, const episode_request *request, cubby_error *error) {
     AUTO_EPISODE episode *episode = NULL;
     CUBBY_AUTO_VALUE cubby_value *outcome = NULL;
@@ -84,7 +104,7 @@ int env_play(venue *venue, const episode_request *request, cubby_error *error) {
         }
         if (cubby_as_text(line).size > 0) {
             CUBBY_AUTO_VALUE cubby_value *earlier = CUBBY_MOVE(outcome);
-            CUBBY_TRY(episode_step(episode, cubby_as_text(line), 0, venue->wait, &outcome, error));
+            CUBBY_TRY(line_play(venue, episode, cubby_as_text(line), &outcome, error));
             outcome_show(outcome, earlier);
         }
     }

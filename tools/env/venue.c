@@ -20,11 +20,21 @@ static sigset_t interruptions(void) {
     return signals;
 }
 
-static void *cancel_on_signal(void *cancel) {
+static void *cancel_on_signal(void *user) {
+    venue *self = user;
     sigset_t signals = interruptions();
-    sigwait(&signals, &(int){0});
-    cubby_cancel_set(cancel);
+    while (!cubby_cancel_is_set(self->wait.cancel)) {
+        int number = 0;
+        sigwait(&signals, &number);
+        CUBBY_LOCK(&self->mutex);
+        cubby_cancel_set(number == SIGINT && self->diverted ? self->diverted : self->wait.cancel);
+    }
     return NULL;
+}
+
+void venue_divert_interrupt(venue *self, cubby_cancel *cancel) {
+    CUBBY_LOCK(&self->mutex);
+    self->diverted = cancel;
 }
 
 int venue_open(venue *self, engine_settings settings, const environment_set *environments,
@@ -32,8 +42,9 @@ int venue_open(venue *self, engine_settings settings, const environment_set *env
     sigset_t signals = interruptions();
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
     self->wait = (cubby_wait){CUBBY_NEVER, cubby_cancel_new(NULL)};
-    self->watching = self->wait.cancel &&
-                     pthread_create(&self->watcher, NULL, cancel_on_signal, self->wait.cancel) == 0;
+    self->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    self->watching =
+        self->wait.cancel && pthread_create(&self->watcher, NULL, cancel_on_signal, self) == 0;
     const char *parent = getenv("TMPDIR");
     parent = parent && parent[0] ? parent : "/tmp";
     char *pattern = NULL;

@@ -14,6 +14,8 @@ typedef struct venue {
     cubby_value *state_dir;
     pthread_t watcher;
     bool watching;
+    pthread_mutex_t mutex;
+    cubby_cancel *diverted;
 } venue;
 
 /* Call it before starting threads. `environments` is borrowed. */
@@ -21,6 +23,9 @@ int venue_open(venue *self, engine_settings settings, const environment_set *env
                cubby_error *error);
 #define AUTO_VENUE CUBBY_CLEANUP(venue_clear)
 void venue_clear(venue *self);
+
+/* From now on SIGINT sets `cancel`, which is borrowed, and not the venue's. NULL undoes that. */
+void venue_divert_interrupt(venue *self, cubby_cancel *cancel);
 
 /* Calls `job` for each index below `count`, on up to `threads` threads, until the venue's wait
  * ends. Shows the progress on stderr. */
