@@ -92,10 +92,11 @@ static int run_exec(box *box, const cubby_value *arguments, cubby_wait wait, cub
     }
     process_status status = process_inspect(process);
     if (status.end == PROCESS_LOST) {
-        return cubby_fail(error, CUBBY_UNAVAILABLE,
-                          "the box stopped while the command ran (%s). Its processes and /tmp are "
-                          "lost; the files in /workspace are kept, and the next call starts it again",
-                          status.notice);
+        return cubby_fail(
+            error, CUBBY_UNAVAILABLE,
+            "the box stopped while the command ran (%s). Its processes and /tmp are "
+            "lost; the files in /workspace are kept, and the next call starts it again",
+            status.notice);
     }
     CUBBY_AUTO_BUFFER cubby_buffer late = cubby_buffer_init(256);
     if (status.end == PROCESS_TIMED_OUT) {

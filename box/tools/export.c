@@ -6,7 +6,8 @@
 #include <openssl/sha.h>
 #include <string.h>
 
-/* The calls that replace these load OpenSSL's providers first, which takes longer than an export. */
+/* The calls that replace these load OpenSSL's providers first, which takes longer than an export.
+ */
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
 typedef struct reading {
@@ -94,11 +95,11 @@ static int fail_over_limit(const char *path, int64_t size, int64_t total, cubby_
     bool alone = size > TRANSFER_MAX_FILE_BYTES;
     int64_t limit = alone ? TRANSFER_MAX_FILE_BYTES : TRANSFER_MAX_CALL_BYTES;
     int64_t actual = alone ? size : total + size;
-    *details = CUBBY_OBJECT_OF(
-        {"limit_type", cubby_string(alone ? "file_bytes" : "collection_bytes")},
-        {"limit", cubby_int(limit)}, {"actual", cubby_int(actual)},
-        {"remaining", alone ? cubby_null() : cubby_int(limit - total)},
-        {"sandbox_paths", CUBBY_ARRAY_OF(cubby_string(path))});
+    *details =
+        CUBBY_OBJECT_OF({"limit_type", cubby_string(alone ? "file_bytes" : "collection_bytes")},
+                        {"limit", cubby_int(limit)}, {"actual", cubby_int(actual)},
+                        {"remaining", alone ? cubby_null() : cubby_int(limit - total)},
+                        {"sandbox_paths", CUBBY_ARRAY_OF(cubby_string(path))});
     return cubby_fail(error, CUBBY_LIMIT, "%s %s %lld bytes, over the limit of %lld for one %s",
                       path, alone ? "has" : "brings the export to", (long long)actual,
                       (long long)limit, alone ? "file" : "call");
@@ -121,13 +122,12 @@ int transfer_export(box *box, const cubby_value *paths, transfer_sink *sink, voi
             return fail_over_limit(path, reading.size, total, result, error);
         }
         total += reading.size;
-        cubby_array_push_take(
-            exported,
-            CUBBY_OBJECT_OF({"path", cubby_string(path)}, {"name", cubby_string(basename(path))},
-                            {"size", cubby_int(reading.size)},
-                            {"sha256", cubby_string(reading.sha256)},
-                            {"device", cubby_int(reading.info.device)},
-                            {"inode", cubby_int(reading.info.inode)}));
+        cubby_array_push_take(exported, CUBBY_OBJECT_OF({"path", cubby_string(path)},
+                                                        {"name", cubby_string(basename(path))},
+                                                        {"size", cubby_int(reading.size)},
+                                                        {"sha256", cubby_string(reading.sha256)},
+                                                        {"device", cubby_int(reading.info.device)},
+                                                        {"inode", cubby_int(reading.info.inode)}));
     }
     *result = CUBBY_OBJECT_OF({"files", CUBBY_MOVE(exported)});
     return 0;

@@ -27,7 +27,8 @@ static void describes_tools_with_schemas(void **state) {
     check_members(cubby_at(tools, 0), "{'name': 'exec', 'changes': true}");
     check_members(cubby_at(tools, 1), "{'name': 'read', 'changes': false}");
     const cubby_value *schema = cubby_get(cubby_at(tools, 1), "parameters");
-    check_members(schema, "{'type': 'object', 'required': ['path'], 'additionalProperties': false}");
+    check_members(schema,
+                  "{'type': 'object', 'required': ['path'], 'additionalProperties': false}");
     check_members(cubby_get_path(schema, "properties.limit"),
                   "{'type': 'integer', 'default': 2000, 'minimum': 1, 'maximum': 10000}");
     check_members(cubby_get_path(schema, "properties.encoding"), "{'enum': ['text', 'base64']}");
@@ -124,7 +125,8 @@ static void output_is_cut_and_repaired_between_characters(void **state) {
     expect(box, "printf 'a\\000b\\377c'", "{'stdout': 'a\\u0000b\\ufffdc'}");
     for (int pad = 0; pad < 4; pad++) {
         CUBBY_AUTO_VALUE cubby_value *command = cubby_string_printf(
-            "p=%.*s; printf \"$p\"; yes 📊 | head -n 50000 | tr -d '\\n'; printf \"$p\"", pad, "abc");
+            "p=%.*s; printf \"$p\"; yes 📊 | head -n 50000 | tr -d '\\n'; printf \"$p\"", pad,
+            "abc");
         CUBBY_AUTO_VALUE cubby_value *result = exec(box, cubby_as_text(command).data, 30);
         const char *out = cubby_get_string(result, "stdout", "");
         check_holds(out, "bytes dropped] ...\n📊");
@@ -139,7 +141,8 @@ static void huge_output_keeps_head_tail_and_count(void **state) {
         exec(box, "echo START; head -c 50000000 /dev/zero | tr '\\0' x; echo FAILED; exit 3", 60);
     check_members(result, "{'exit_code': 3, 'stdout_truncated': true, 'stderr_truncated': false}");
     cubby_text out = cubby_get_text(result, "stdout");
-    assert_true(cubby_text_starts_with(out, "START\nxxx") && cubby_text_ends_with(out, "xFAILED\n"));
+    assert_true(cubby_text_starts_with(out, "START\nxxx") &&
+                cubby_text_ends_with(out, "xFAILED\n"));
     check_holds(out.data, "[49994013 bytes dropped]");
     expect(box, "head -c 6000 /dev/zero", "{'truncated': false}");
 }

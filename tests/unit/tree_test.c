@@ -39,7 +39,8 @@ static int ground_setup(void **state) {
     hand_over(ground);
     ground->fd = open(ground->path, O_RDONLY | O_CLOEXEC);
     ground->box_fd = openat(ground->fd, "box", O_PATH | O_CLOEXEC);
-    ground->target = (tree_target){openat(ground->fd, "copy", O_PATH | O_CLOEXEC), BOX_UID, BOX_UID};
+    ground->target =
+        (tree_target){openat(ground->fd, "copy", O_PATH | O_CLOEXEC), BOX_UID, BOX_UID};
     *state = ground;
     return 0;
 }
@@ -55,10 +56,11 @@ static int ground_teardown(void **state) {
 }
 
 static void fill(const ground *ground) {
-    shell(ground, "cd box; mkdir -p a/locked; head -c 1048576 /dev/zero > a/locked/data;"
-                  "ln a/locked/data twin; ln -s ../outside out; ln -s \"$PWD/../outside/canary\" a/c;"
-                  "mkfifo pipe; truncate -s 1G sparse; echo end >> sparse; echo hi > a/run;"
-                  "touch -d @1000000000 a/run");
+    shell(ground,
+          "cd box; mkdir -p a/locked; head -c 1048576 /dev/zero > a/locked/data;"
+          "ln a/locked/data twin; ln -s ../outside out; ln -s \"$PWD/../outside/canary\" a/c;"
+          "mkfifo pipe; truncate -s 1G sparse; echo end >> sparse; echo hi > a/run;"
+          "touch -d @1000000000 a/run");
     hand_over(ground);
     shell(ground, "cd box; chmod 6755 a/run; chmod 000 a/locked/data a/locked; chmod 555 a");
 }
@@ -117,7 +119,8 @@ static void survives_a_tree_deeper_than_any_path(void **state) {
     assert_int_equal(tree_copy(ground->box_fd, &ground->target, cubby_wait_forever(), NULL), 0);
     assert_int_equal(tree_measure(ground->target.folder_fd, cubby_wait_forever(), &size, NULL), 0);
     assert_int_equal(size.entries, 2 * DEEP);
-    assert_int_equal(tree_measure(ground->box_fd, cubby_wait_for(-1), &size, NULL), CUBBY_TIMED_OUT);
+    assert_int_equal(tree_measure(ground->box_fd, cubby_wait_for(-1), &size, NULL),
+                     CUBBY_TIMED_OUT);
 }
 
 static int move(const ground *ground, int from_fd, const char *name, const char *path) {
