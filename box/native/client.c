@@ -7,6 +7,7 @@
 #include <limits.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define CONNECT_MS 10000
 #define REATTACH_MS 15000
@@ -108,6 +109,17 @@ static int dial_owner(client *client, cubby_wait wait, route *route, cubby_error
                 error);
 }
 
+int client_check_state_user(const char *state_dir, cubby_error *error) {
+    struct stat status;
+    if (geteuid() != 0 || stat(state_dir, &status) < 0 || status.st_uid == 0) {
+        return 0;
+    }
+    return cubby_fail(error, CUBBY_DENIED,
+                      "the state folder %s belongs to uid %u, who could not use what root makes in "
+                      "it; run this as that user, or choose another --state",
+                      state_dir, status.st_uid);
+}
+
 static int embed(const engine_settings *settings, route *route, cubby_error *error) {
     CUBBY_TRY(engine_open(settings, &route->engine, error));
     CUBBY_TRY(native_door_open(route->engine, settings->state_dir, &route->door, error));
@@ -124,6 +136,13 @@ static int pause_longer(cubby_wait wait, int64_t *pause_ms) {
 
 /* An owner that is just starting or ending holds the folder and does not answer. */
 static int own_or_join(client *client, cubby_wait wait, route *route, cubby_error *error) {
+    const char *state_dir = client->options.settings->state_dir;
+    cubby_error refusal;
+    if (client_check_state_user(state_dir, &refusal) < 0) {
+        return dial_owner(client, wait, route, error) == 0
+                   ? 0
+                   : cubby_fail(error, refusal.code, "%s", refusal.message);
+    }
     for (int64_t pause_ms = FIRST_PAUSE_MS;;) {
         int result = embed(client->options.settings, route, error);
         if (result != CUBBY_BUSY || route->engine) {
@@ -135,7 +154,7 @@ static int own_or_join(client *client, cubby_wait wait, route *route, cubby_erro
         result = pause_longer(wait, &pause_ms);
         if (result < 0) {
             return cubby_fail(error, result, "the process that owns %s does not answer: %s",
-                              client->options.settings->state_dir, error->message);
+                              state_dir, error->message);
         }
     }
 }

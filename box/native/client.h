@@ -75,6 +75,10 @@ typedef struct client_options {
     const engine_settings *settings;
 } client_options;
 
+/* Fails with CUBBY_DENIED if this is root and the folder is another user's, who could not open what
+ * root made in it. A client joins the owner of such a folder, and never becomes it. */
+int client_check_state_user(const char *state_dir, cubby_error *error);
+
 int client_open(const client_options *options, cubby_wait wait, client **opened,
                 cubby_error *error);
 

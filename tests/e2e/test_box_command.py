@@ -15,6 +15,7 @@ from contextlib import closing, contextmanager, suppress
 
 import pytest
 
+from tests.support.chat import script
 from tests.support.service import Service, Sleeper, eventually
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -216,6 +217,26 @@ def test_a_service_is_reached_by_its_folder_or_its_token(service):
     for token in ("", "wrong"):
         stranger = Boxes(service.cubby, {"CUBBY_BOX": service.url, "CUBBY_TOKEN": token})
         assert "CUBBY_TOKEN" in stranger.fails("ls")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can enter another user's folder")
+def test_root_leaves_nothing_of_its_own_in_another_users_folder(cubby, ordinary_cubby):
+    theirs = on_folder(ordinary_cubby)
+    root = Boxes(cubby, theirs.env)
+    state = ordinary_cubby.home / "state"
+
+    def is_refused(*words):
+        done = cubby.run(*words, env=root.env, check=False)
+        return done.returncode == 1 and "run this as that user" in done.stderr
+
+    with Service(ordinary_cubby):
+        root.exec("echo joined > file")
+        assert is_refused("chat", *script(cubby, "Hello"), "Hi")
+        assert is_refused("image", "ls")
+    assert is_refused("box", "exec", "a", "true")
+    cubby.run("backup", "backup.tar", env=root.env)
+    assert {path.lstat().st_uid for path in state.rglob("*")} == {ordinary_cubby.uid}
+    assert theirs.exec("cat file").stdout == "joined\n"
 
 
 class Relay:

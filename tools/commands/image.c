@@ -107,16 +107,11 @@ static int state_read(image_command *self, cubby_error *error) {
     AUTO_CLIENT client *owner = NULL;
     CUBBY_AUTO_VALUE cubby_value *reply = NULL;
     cubby_wait wait = cubby_wait_for(CALL_MS);
+    CUBBY_TRY(client_check_state_user(self->settings.state_dir, error));
     CUBBY_TRY(client_open(&(client_options){.settings = &self->settings}, wait, &owner, error));
     CUBBY_TRY(client_call(owner, "list", NULL, wait, &reply, error));
     self->boxes = cubby_value_ref(cubby_get(reply, "boxes"));
-    CUBBY_TRY(folder_open_made(AT_FDCWD, self->settings.state_dir, 0700, &self->state_fd, error));
-    struct stat status;
-    if (fstat(self->state_fd, &status) == 0 && status.st_uid != geteuid()) {
-        return cubby_fail(error, CUBBY_DENIED, "run this as the owner of %s, uid %u",
-                          self->settings.state_dir, status.st_uid);
-    }
-    return 0;
+    return folder_open_made(AT_FDCWD, self->settings.state_dir, 0700, &self->state_fd, error);
 }
 
 static int run_verb(const char *usage, size_t argument_count,

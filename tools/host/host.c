@@ -10,6 +10,7 @@
 
 static int start_host(host *host, cubby_error *error) {
     const host_options *options = &host->options;
+    CUBBY_TRY(client_check_state_user(options->state_dir, error));
     CUBBY_AUTO_BUFFER cubby_buffer folder = cubby_buffer_init(PATH_MAX - sizeof "/chat.db");
     cubby_buffer_printf(&folder, "%s/chat", options->state_dir);
     CUBBY_TRY(cubby_buffer_check(&folder, "the state folder's path", error));
