@@ -200,14 +200,21 @@ static int upload_begin(const native_request *request, const char *id, upload *u
     return files_upload_begin(upload->files, &target, request->wait, error);
 }
 
+/* Takes out the upload, if any, that a piece continues. */
+static int piece_open(const native_request *request, const char **id, int64_t *offset,
+                      upload *upload, cubby_error *error) {
+    CUBBY_TRY(native_need_string(request, "id", id, error));
+    CUBBY_TRY(native_read_number(request, "offset", INT64_MAX, offset, error));
+    upload_take_out(request->session->uploads, *id, upload);
+    return 0;
+}
+
 int action_upload(const native_request *request, cubby_value **reply, cubby_error *error) {
     (void)reply;
     const char *id = NULL;
     int64_t offset = 0;
-    CUBBY_TRY(native_need_string(request, "id", &id, error));
-    CUBBY_TRY(native_read_number(request, "offset", INT64_MAX, &offset, error));
     CUBBY_CLEANUP(upload_clear) upload upload = {0};
-    upload_take_out(request->session->uploads, id, &upload);
+    CUBBY_TRY(piece_open(request, &id, &offset, &upload, error));
     if (offset == 0) {
         CUBBY_TRY(upload_begin(request, id, &upload, error));
     } else if (!upload.files || upload.offset != offset) {
@@ -270,10 +277,8 @@ int action_zip_piece(const native_request *request, cubby_value **reply, cubby_e
     (void)reply;
     const char *id = NULL;
     int64_t offset = 0;
-    CUBBY_TRY(native_need_string(request, "id", &id, error));
-    CUBBY_TRY(native_read_number(request, "offset", INT64_MAX, &offset, error));
     CUBBY_CLEANUP(upload_clear) upload upload = {0};
-    upload_take_out(request->session->uploads, id, &upload);
+    CUBBY_TRY(piece_open(request, &id, &offset, &upload, error));
     if (cubby_get_bool(request->data, "first", false)) {
         CUBBY_TRY(upload_renew(&upload, id, error));
         CUBBY_TRY(

@@ -163,7 +163,6 @@ cubby_value *host_turn_unpulled(host_turn *turn);
  * a box is bound. It is also what a model gets as `facts`. */
 cubby_value *host_turn_facts(host_turn *turn);
 
-const char *host_turn_id(const host_turn *turn);
 void *host_turn_user(const host_turn *turn);
 
 /* Abandons the run if it is still going, and waits for its thread. NULL is fine. */

@@ -331,10 +331,6 @@ cubby_value *host_turn_facts(host_turn *turn) {
                            {"reuse_key", cubby_value_ref(reuse_key)});
 }
 
-const char *host_turn_id(const host_turn *turn) {
-    return turn->id;
-}
-
 void *host_turn_user(const host_turn *turn) {
     return turn->user;
 }

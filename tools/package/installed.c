@@ -18,7 +18,8 @@ static const char *variable(const char *name) {
     return value != NULL && value[0] != '\0' ? value : NULL;
 }
 
-int installed_folder(cubby_buffer *path, cubby_error *error) {
+/* Appends the folder that holds the installed packages. It need not exist. */
+static int installed_folder(cubby_buffer *path, cubby_error *error) {
     if (variable("CUBBY_PLUGINS") != NULL) {
         cubby_buffer_append_string(path, variable("CUBBY_PLUGINS"));
     } else if (variable("XDG_DATA_HOME") != NULL) {

@@ -5,9 +5,6 @@
 
 #include "tools/package/package.h"
 
-/* Appends the folder that holds the installed packages. It need not exist. */
-int installed_folder(cubby_buffer *path, cubby_error *error);
-
 /* Appends the path of the .so of the installed plugin `name`, ready for dlopen(). Without one,
  * fails with CUBBY_NOT_FOUND and a message that says how to install it. */
 int installed_find(const char *name, cubby_buffer *path, cubby_error *error);
