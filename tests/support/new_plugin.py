@@ -20,9 +20,9 @@ def install(folder):
     return Cubby(folder / "prefix/bin/cubby", folder)
 
 
-def build_new(cubby, name):
+def build_new(cubby, name, author="tests"):
     """Takes the first three steps that `cubby new` prints, and gives the plugin's folder."""
-    printed = cubby.run("new", name, "--author", "tests").stdout.splitlines()
+    printed = cubby.run("new", name, "--author", author).stdout.splitlines()
     steps = [line for line in printed if line.startswith("    ")]
     shell("\n".join(steps[:3]), cubby.home)
     return cubby.home / name

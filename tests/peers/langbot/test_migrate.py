@@ -1,11 +1,14 @@
 """`cubby migrate` against LangBot's own pipelines."""
 
 import secrets
+from contextlib import contextmanager
 
 import pytest
 
-from tests.peers.langbot.models import script
+from tests.peers.langbot.application import until
+from tests.peers.langbot.models import run, script
 from tests.peers.langbot.platforms import HttpBot
+from tests.support.new_plugin import build_new, install
 
 LOCAL_AGENT = "plugin:langbot-team/LocalAgent/default"
 
@@ -27,6 +30,20 @@ class Pipeline:
         self.langbot.api("PUT", self.route, {"name": self.name, "config": config})
 
 
+@contextmanager
+def local_agent_stand_in(langbot, folder):
+    """LocalAgent comes only from LangBot's marketplace, so a new plugin takes its id."""
+    author = install(folder)
+    plugin = build_new(author, "LocalAgent", author="langbot-team") / "build/LocalAgent.so"
+    author.run("pack", plugin, "-o", "stand-in.lbpkg")
+    langbot.upload(folder / "stand-in.lbpkg")
+    try:
+        until(lambda: langbot.runner_form(LOCAL_AGENT), "the runner to be offered")
+        yield
+    finally:
+        langbot.uninstall("langbot-team/LocalAgent")
+
+
 @pytest.fixture
 def migrate(cubby, langbot):
     url, key = str(langbot.http.base_url), {"LANGBOT_API_KEY": langbot.api_key}
@@ -34,7 +51,7 @@ def migrate(cubby, langbot):
 
 
 def test_a_pipeline_moves_over_and_back_and_loses_nothing(
-    langbot, runner, website, add_model, migrate
+    langbot, runner, website, add_model, migrate, tmp_path
 ):
     settings = {
         "model": {"primary": add_model(script("Moved.")), "fallbacks": []},
@@ -57,19 +74,41 @@ def test_a_pipeline_moves_over_and_back_and_loses_nothing(
 
     done = migrate("--apply", "--back", pipeline.name, check=False)
     assert done.returncode == 1 and f"no runner {LOCAL_AGENT}" in done.stderr
-    # Seen from the other side, the installed runner is the one to go back to.
     copied["timeout"] = 456
-    pipeline.save(after | {"ai": after["ai"] | {"runner": before["ai"]["runner"]}})
-    migrate("--apply", "--back", "--from", runner, "--to", LOCAL_AGENT, pipeline.name)
-    assert pipeline.config() == after
+    pipeline.save(after)
+    with local_agent_stand_in(langbot, tmp_path):
+        migrate("--apply", "--back", pipeline.name)
+    back = pipeline.config()
+    assert back["ai"]["runner_config"].pop(runner) == copied
+    assert back == before
 
-    pipeline.save(after | {"ai": after["ai"] | {"runner": before["ai"]["runner"]}})
     assert "--overwrite" in migrate("--apply", pipeline.name).stdout
     assert pipeline.config() == after
-    del after["ai"]["runner_config"][runner]
-    assert after | {"ai": after["ai"] | {"runner": before["ai"]["runner"]}} == before
 
 
 def test_a_name_that_fits_no_pipeline_changes_nothing(runner, migrate):
     done = migrate("--apply", "no such pipeline", check=False)
     assert done.returncode == 1 and "no such pipeline" in done.stderr
+
+
+def test_old_files_go_into_a_chats_box_by_its_reuse_key_and_out_again(cubby, box_service, http_bot):
+    def box(verb, *words):
+        return cubby.run("box", verb, "--state", box_service.state, *words).stdout
+
+    model = script(
+        run("echo new > made"),
+        "Made.",
+        run("echo more >> reports/旧.txt; cat reports/旧.txt"),
+        lambda request: request.result["stdout"],
+    )
+    chat = http_bot(model).chat()
+    chat.ask("Make something")
+    (cubby.home / "reports").mkdir()
+    (cubby.home / "reports/旧.txt").write_text("old\n")
+    assert "runner-" in box("ls", chat.conversation)
+    box("cp", "reports", f"{chat.conversation}:/workspace/")
+    assert chat.ask("Add to my report").text.split() == ["old", "more"]
+
+    box("cp", f"{chat.conversation}:/workspace", "back")
+    assert (cubby.home / "back/made").read_text() == "new\n"
+    assert (cubby.home / "back/reports/旧.txt").read_text() == "old\nmore\n"
