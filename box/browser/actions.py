@@ -132,6 +132,8 @@ class Actions:
         return False
 
     def goto(self, url: str) -> None:
+        if not re.match(r"[a-zA-Z][a-zA-Z0-9+.-]*:(?!\d+(/|$))", url):
+            raise Failure(f"{url} has no scheme: start it with https://, http:// or file://")
         reply = self._browser.call("Page.navigate", url=url)
         if reply.get("errorText") and not reply.get("isDownload"):
             raise Failure(f"{reply['errorText']} at {url}")

@@ -1,8 +1,10 @@
 """Chromium, and the DevTools protocol over its pipes."""
 
+import contextlib
 import json
 import os
 import select
+import signal
 import subprocess
 import tempfile
 import threading
@@ -35,6 +37,14 @@ class Failure(Exception):
     """Something that the caller is told, after which the browser goes on."""
 
 
+class Late(Failure):
+    """The page took longer than it was allowed."""
+
+
+class Interrupted(Exception):
+    """SIGINT came. Only a wait raises this, so no message is ever left half read."""
+
+
 def proxy_flags() -> list[str]:
     flags = []
     if proxy := os.environ.get("https_proxy"):  # noqa: SIM112
@@ -54,6 +64,10 @@ class Devtools:
         self.last_id = 0
         self.replies: dict[int, Json | None] = {}
         self.unread = bytearray()
+        self.interruptible = False
+        self.signals, ring = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(ring, warn_on_full_buffer=False)
+        signal.signal(signal.SIGINT, lambda *_: None)
         profile = f"--user-data-dir={tempfile.mkdtemp(prefix='browser-')}"
         self.log = tempfile.TemporaryFile()  # noqa: SIM115
         # In a session of its own, so that interrupting a step does not end it.
@@ -78,12 +92,18 @@ class Devtools:
     def allow(self, seconds: float) -> None:
         self.deadline = time.monotonic() + seconds
 
+    def heed_one_interrupt(self) -> None:
+        """Those that came before now were meant for an earlier request."""
+        with contextlib.suppress(BlockingIOError):
+            os.read(self.signals, 1 << 16)
+        self.interruptible = True
+
     def post(self, method: str, session: str = "", **params: Any) -> int:
         """Sends a command whose reply nobody waits for."""
         self.last_id += 1
         message = {"id": self.last_id, "method": method, "params": params}
         message |= {"sessionId": session} if session else {}
-        self.to_browser.write(json.dumps(message).encode() + b"\0")
+        self.to_browser.write(json.dumps(message, allow_nan=False).encode() + b"\0")
         self.to_browser.flush()
         return self.last_id
 
@@ -92,7 +112,7 @@ class Devtools:
         self.replies[number] = None
         try:
             if not self.wait_until(lambda: self.replies[number] is not None):
-                raise Failure("the page did not answer in time")
+                raise Late("the page did not answer in time")
             reply = self.replies[number] or {}
         finally:
             del self.replies[number]
@@ -105,8 +125,12 @@ class Devtools:
         end = min(self.deadline, time.monotonic() + seconds)
         while not done():
             left = end - time.monotonic()
-            if left <= 0 or not select.select([self.from_browser], [], [], left)[0]:
+            watched = [self.from_browser] + [self.signals] * self.interruptible
+            if left <= 0 or not (ready := select.select(watched, [], [], left)[0]):
                 return False
+            if self.signals in ready:
+                self.interruptible = False
+                raise Interrupted
             self.receive()
         return True
 
@@ -125,6 +149,8 @@ class Devtools:
             message = json.loads(text.decode(errors="replace"))
             if "method" in message:
                 self.on_event(message["method"], message["params"], message.get("sessionId", ""))
+            elif "id" not in message:  # Chromium could not read a command, so it names none.
+                self.replies = dict.fromkeys(self.replies, message)
             elif message["id"] in self.replies:
                 self.replies[message["id"]] = message
         if len(self.unread) <= MAX_MESSAGE_BYTES:

@@ -6,37 +6,35 @@ import os
 import signal
 
 from actions import Actions, parse
-from devtools import Failure, Json
+from devtools import Failure, Interrupted, Json, Late
 from page_view import PageView, window
 from tabs import Browser
 
 STEP_SECONDS = 30
 LOOK_SECONDS = 20
+LAST_LOOK_SECONDS = 2  # After SIGINT, which SIGKILL follows in four.
 MAX_PART_CHARS = 9000  # The text and the tree together fit the agent's limit on a result.
 MAX_DOM_CHARS = 10000
 
 SCROLLED = "scrollY / Math.max(1, document.documentElement?.scrollHeight ?? 1)"
 
 
-def act(browser: Browser, actions: Actions, text: str) -> Json:
-    """Runs the calls until one fails. SIGINT counts only here."""
-    last = ""
+def act(browser: Browser, actions: Actions, text: str, report: Json) -> None:
+    """Runs the calls until one fails."""
     try:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
         for line, call in parse(actions, text):
-            last = line
+            report["last_action"] = line
             browser.devtools.allow(STEP_SECONDS)
             call()
             browser.settle()
-        return {"last_action": last}
-    except (Failure, TypeError, ValueError, KeyboardInterrupt) as error:
-        return {"last_action": last, "error": str(error) or "it was interrupted"}
-    finally:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
+    except (Failure, TypeError, ValueError, OverflowError) as error:
+        report["error"] = str(error)
+        if isinstance(error, Late):
+            browser.halt()
 
 
-def look(browser: Browser, request: Json) -> Json:
-    browser.devtools.allow(LOOK_SECONDS)
+def look(browser: Browser, request: Json, seconds: float) -> Json:
+    browser.devtools.allow(seconds)
     view = PageView(browser)
     position = browser.evaluate(SCROLLED)
     position = position if isinstance(position, float) and 0 < position < 1 else 0
@@ -62,14 +60,29 @@ def observe(browser: Browser, request: Json) -> Json:
     """A page may change under the first look. One that fails a second is given up."""
     for _ in range(2):
         try:
-            return look(browser, request)
+            return look(browser, request, LOOK_SECONDS)
         except Failure as error:
             cause = error
-            for tab in browser.tabs[-1:]:
-                browser.devtools.post("Runtime.terminateExecution", tab.session)
+            if isinstance(error, Late):
+                browser.halt()
     for tab in browser.tabs[-1:]:
         browser.close(tab)
     return {"error": f"the page could not be read, and its tab was closed: {cause}"}
+
+
+def serve(browser: Browser, actions: Actions, request: Json) -> Json:
+    report = {"last_action": ""}
+    browser.devtools.heed_one_interrupt()
+    try:
+        act(browser, actions, request["actions"], report)
+        return observe(browser, request) | report
+    except Interrupted:
+        browser.halt()
+    report["error"] = "it was interrupted"
+    try:
+        return look(browser, request, LAST_LOOK_SECONDS) | report
+    except Failure:
+        return {"tabs": [tab.url for tab in browser.tabs]} | report
 
 
 def main() -> None:
@@ -81,8 +94,7 @@ def main() -> None:
             request = json.loads(line)
             with contextlib.suppress(OSError):
                 os.chdir(request["directory"])
-            report = act(browser, actions, request["actions"])
-            report = observe(browser, request) | report | {"notes": " ".join(browser.notes)}
+            report = serve(browser, actions, request) | {"notes": " ".join(browser.notes)}
             browser.notes.clear()
             os.write(1, b"\036cubby-done\037%d\036" % request["number"])
             reports.write(b"%d %s\0" % (request["number"], json.dumps(report).encode()))

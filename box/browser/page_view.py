@@ -36,7 +36,7 @@ class PageView:
         root = self.read_frame({}, 0)
         self.list_node(root, 0, "")
         self.tree = "\n".join(self.lines)
-        self.text = re.sub(r"\n\s*\n\s*", "\n\n", markdown(root)).strip()
+        self.text = re.sub(r"\n\s*\n", "\n\n", markdown(root)).strip()
 
     def read_frame(self, which: Json, depth: int) -> Node:
         self.frames += 1
@@ -45,7 +45,7 @@ class PageView:
 
     def read_node(self, nodes: dict[str, Json], raw: Json, depth: int) -> Node:
         facts = {each["name"]: each["value"].get("value") for each in raw.get("properties", [])}
-        facts["value"] = raw.get("value", {}).get("value")
+        facts["value"] = str(raw.get("value", {}).get("value", ""))
         role = "none" if raw["ignored"] else raw["role"]["value"]
         node = Node(role, raw.get("name", {}).get("value", ""), raw.get("backendDOMNodeId"), facts)
         if depth < MAX_DEPTH and role != "StaticText":
@@ -69,7 +69,8 @@ class PageView:
             )
             words = [f"[{bid}]"] * bool(bid) + ["text" if node.role == "StaticText" else node.role]
             words += [repr(node.name.strip())] * bool(node.name)
-            for name in ("value", *STATES):
+            words += [f"value={node.facts['value'][:200]!r}"] * bool(node.facts["value"])
+            for name in STATES:
                 if (fact := node.facts.get(name)) not in (None, False, "", "false"):
                     words.append(name if fact in (True, "true") else f"{name}={str(fact)[:200]!r}")
             self.lines.append("  " * indent + " ".join(words))
@@ -85,7 +86,7 @@ def markdown(node: Node) -> str:
     if node.role in UNSEEN:
         return ""
     if node.role in FIELDS:
-        return f"[{node.facts['value'] or ''}]"
+        return f"[{node.facts['value']}]"
     parts = [markdown(child) for child in node.children]
     text = "".join(parts)
     line = " ".join(text.split()) if node.role in ("heading", "link", "button") else ""

@@ -1,11 +1,10 @@
 """The open tabs, what is loading in them, and the ids by which callers name elements."""
 
-import contextlib
 import itertools
 from dataclasses import dataclass, field
 from typing import Any
 
-from devtools import Devtools, Failure, Json
+from devtools import Devtools, Failure, Json, Late
 
 MAX_TABS = 8
 MAX_NOTES = 10
@@ -79,13 +78,22 @@ class Browser:
                 tab.requests.discard(params["requestId"])
             case "Page.javascriptDialogOpening":
                 self.note(f"A dialog was accepted: {params['message']}")
-                self.devtools.post("Page.handleJavaScriptDialog", tab.session, accept=True)
+                answer = {"accept": True, "promptText": params.get("defaultPrompt", "")}
+                self.devtools.post("Page.handleJavaScriptDialog", tab.session, **answer)
             case "Input.dragIntercepted":
                 self.drag = params["data"]
 
     def close(self, tab: Tab) -> None:
         self.tabs.remove(tab)
         self.devtools.post("Target.closeTarget", targetId=tab.target)
+
+    def halt(self) -> None:
+        """Stops the active tab's loading and script, either of which keeps it from answering."""
+        for tab in self.tabs[-1:]:
+            tab.loading.clear()
+            tab.requests.clear()
+            self.devtools.post("Page.stopLoading", tab.session)
+            self.devtools.post("Runtime.terminateExecution", tab.session)
 
     def active(self) -> Tab:
         if not self.tabs:
@@ -141,14 +149,16 @@ class Browser:
         """Waits for the loading, and briefly for the requests, that an action set off."""
         for _ in range(3):
             tab = self.active()
-            with contextlib.suppress(Failure):  # A navigation cuts this short.
+            try:
                 self.evaluate(NEXT_FRAME)
+            except Late:
+                raise
+            except Failure:
+                pass  # A navigation cut it short.
             if tab in self.tabs[-1:] and not tab.loading and not tab.requests:
                 break
             if not self.devtools.wait_until(lambda: not any(t.loading for t in self.tabs[-1:])):
-                tab.loading.clear()
-                self.devtools.post("Page.stopLoading", tab.session)
-                raise Failure("the page did not finish loading in time")
+                raise Late("the page did not finish loading in time")
             self.devtools.wait_until(
                 lambda: not any(t.requests for t in self.tabs[-1:]), REQUEST_WAIT_SECONDS
             )

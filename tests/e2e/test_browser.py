@@ -34,6 +34,11 @@ PAGES = {
         <input type=file aria-label=File onchange="files[0].text().then(say)">
         <div style=position:relative><button>Under</button>
         <div style="position:absolute;inset:0"></div></div>""",
+    "values.html": """<pre>if a:\n\n    b</pre><input aria-label=Word value=false>
+        <input type=range aria-label=Level min=0 max=1 value=1>
+        <a href=values.html download=saved>Save</a>
+        <button onclick="innerText = prompt('Who?', 'nobody')">Ask</button>
+        <button onclick="while (true);">Hang</button>""",
     "long.html": "".join(f"<p>Paragraph number {n}.</p>" for n in range(1500)),
 }
 
@@ -128,6 +133,36 @@ def test_a_failed_call_is_an_observation(box):
         assert not page["ok"] and text in page["error"] and page["url"] == f"{SITE}/"
     page = box.call("browser", actions=f"goto('http://localhost:8124')\ngoto('{SITE}/')")
     assert "ERR_CONNECTION_REFUSED" in page["error"] and "8124" in page["last_action"]
+
+
+def test_values_indentation_prompts_and_downloads_come_through(box):
+    page = browse(box, f"goto('{SITE}/values.html')")
+    assert page["content"].startswith("if a:\n\n    b\n")
+    assert "'Word' value='false'" in page["tree"] and "'Level' value='1'" in page["tree"]
+    assert "[nobody]" in browse(box, f"click({bid(page, 'button', 'Ask')})")["content"]
+    browse(box, f"click({bid(page, 'link', 'Save')})")
+    eventually(lambda: box.exec("cmp values.html downloads/saved*")["ok"])
+
+
+def test_a_bad_value_costs_only_its_call(box):
+    browse(box, f"goto('{SITE}/')")
+    for text in ("scroll(1e999, 0)", f"scroll({10**400}, 0)", "goto(b'x')", "noop('a')"):
+        page = box.call("browser", actions=text, screenshot=False)
+        assert not page["ok"] and page["url"] == f"{SITE}/", page
+    assert "no scheme" in box.call("browser", actions="goto('localhost:8123')")["error"]
+
+
+@pytest.mark.parametrize("stall", ["server", "script"])
+def test_a_timeout_stops_the_page_and_the_browser_lives(box, stall):
+    box.python("import socket; silent = socket.create_server(('127.0.0.1', 0))")
+    port = box.python("silent.getsockname()[1]")["content"].strip()
+    hang = bid(browse(box, f"goto('{SITE}/values.html')"), "button", "Hang")
+    call = f"goto('http://localhost:{port}')" if stall == "server" else f"click({hang})"
+    page = box.call("browser", actions=call, timeout_sec=2, screenshot=False)
+    assert (page["error"], page["last_action"]) == ("it was interrupted", call)
+    assert "timed out after 2 s" in page["notice"]
+    page = browse(box, "")
+    assert "notice" not in page and bid(page, "button", "Hang") == hang
 
 
 def test_a_browser_that_died_is_started_again_and_says_what_was_lost(box):
