@@ -11,7 +11,7 @@ if command -v git >/dev/null && ! git config user.email >/dev/null; then
     git config --global user.name Cubby
     git config --global user.email cubby@box.invalid
 fi
-__cubby_number=0 __cubby_status=0 __cubby_left=0 __cubby_busy='' __cubby_failed=0
+__cubby_number=0 __cubby_status=0 __cubby_left=0 __cubby_busy='' __cubby_failed=0 __cubby_trace=''
 
 # Whether the text ends where a command does. The `return` keeps any of it from running.
 __cubby_is_whole() {
@@ -70,6 +70,21 @@ __cubby_before() {
     return "$__cubby_status"
 }
 
+# `set -x` is off between commands, so that it shows none of this file. The line in __cubby_trace
+# runs before the next command, and turns it on again.
+__cubby_pause_trace() {
+    if [[ $- == *x* ]]; then
+        builtin set +x
+        __cubby_trace=$'{ __cubby_resume_trace && :; } 2>/dev/null\n'
+    fi
+}
+
+__cubby_resume_trace() {
+    __cubby_trace=''
+    builtin set -x
+    return "$__cubby_status"
+}
+
 # Ends the request as Ctrl-C does, with status $1.
 __cubby_abort() {
     if [[ $__cubby_busy && $BASH_SUBSHELL == 0 ]]; then
@@ -81,6 +96,7 @@ __cubby_abort() {
 
 __cubby_report() {
     local status=$?
+    __cubby_pause_trace
     [[ $__cubby_busy ]] && __cubby_status=$status
     __cubby_busy='' __cubby_commands=() PS0='' PS1='' PS2=''
     builtin set +e
@@ -91,12 +107,16 @@ __cubby_report() {
 # Not a function, so that commands run at the top level, where `declare` makes what lasts.
 __cubby_run='for __cubby_command in "${__cubby_commands[@]}"; do
     { __cubby_before && :; } 2>/dev/null
-    builtin eval "$__cubby_command"
-    { __cubby_status=$?; ((__cubby_status == 0)) || { __cubby_busy=; break; }; } 2>/dev/null
+    builtin eval "$__cubby_trace$__cubby_command"
+    {
+        __cubby_status=$?
+        __cubby_pause_trace
+        ((__cubby_status == 0)) || { __cubby_busy=; break; }
+    } 2>/dev/null
 done </dev/tty 4<&-'
 
 # `set -e` ends the request, not the shell. SIGUSR2 does so once the foreground job has gone.
 trap '{ __cubby_failed=$?; [[ $- != *e* ]] || __cubby_abort $__cubby_failed; } 2>/dev/null' ERR
-trap '__cubby_abort 130' USR2
+trap '{ __cubby_abort 130; } 2>/dev/null' USR2
 PS1='' PS2=''
-readonly PROMPT_COMMAND='__cubby_report 2>/dev/null'
+readonly PROMPT_COMMAND='{ __cubby_report; } 2>/dev/null'

@@ -108,6 +108,15 @@ def test_errexit_ends_the_request_and_not_the_shell(box):
     assert output(box, "false; echo $kept") == "yes\n"
 
 
+def test_tracing_lasts_and_shows_only_the_callers_commands(box):
+    def traced(command):
+        return [line.lstrip("+") for line in box.shell(command)["content"].strip().split("\n")]
+
+    assert traced("set -eux\necho a\nfalse\necho unreached") == [" echo a", "a", " false"]
+    assert traced("echo $?") == [" echo 1", "1"]
+    assert traced("set +x\necho b") == [" set +x", "b"]
+
+
 def test_files_and_home_are_the_box_users_and_git_works(box):
     text = output(
         box,
@@ -172,6 +181,13 @@ def test_a_prompt_can_be_answered(box, asker):
     poll_until(box, box.shell(asker, blocking=False, wait_sec=0), "Name? ")
     result = box.shell("世界", blocking=True)
     assert result["exit_code"] == 0 and result["content"].endswith("hi 世界\n")
+
+
+def test_ctrl_d_ends_a_commands_input(box):
+    box.shell("wc -l > count", blocking=False, wait_sec=0)
+    box.shell("one\ntwo", wait_sec=0)
+    assert box.shell("ctrl+d", blocking=True)["exit_code"] == 0
+    assert output(box, "cat count") == "2\n"
 
 
 def test_text_sent_to_a_running_command_never_becomes_a_command(box):
