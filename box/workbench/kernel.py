@@ -1,6 +1,7 @@
 """The lasting Python in a box: IPython's shell, serving the requests that console.h describes."""
 
 import base64
+import builtins
 import importlib
 import json
 import os
@@ -77,6 +78,11 @@ class Shell(InteractiveShell):  # type: ignore[misc]
     def enable_gui(self, gui: str | None = None) -> None:
         """Plots are drawn inline, so there is no event loop to join."""
 
+    def should_run_async(self, raw_cell: str, **facts: Any) -> bool:
+        """Finding out takes a compilation, which a cell with neither keyword is spared."""
+        has_keyword = "await" in raw_cell or "async" in raw_cell
+        return has_keyword and bool(super().should_run_async(raw_cell, **facts))
+
     def ask_exit(self) -> None:
         sys.stdout.flush()
         os._exit(0)
@@ -99,7 +105,7 @@ def start_shell(editor_source: str) -> Shell:
     shell.display_page = True
     editor: dict[str, Any] = {}
     exec(compile(editor_source, "<file_editor>", "exec"), editor)
-    shell.push({"file_editor": editor["file_editor"]}, interactive=False)
+    vars(builtins)["file_editor"] = editor["file_editor"]  # There, it outlasts %reset.
     return shell
 
 
@@ -149,6 +155,7 @@ def main() -> None:
     os.environ.setdefault("MPLBACKEND", "module://matplotlib_inline.backend_inline")
     editor_source = sys.argv.pop()
     shell = start_shell(editor_source)
+    os.chdir("/workspace")
     kernel = os.getpid()
     with open(4, "rb") as requests, open(4, "wb", closefd=False) as reports:
         for line in requests:

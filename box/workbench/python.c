@@ -55,6 +55,25 @@ static cubby_value *images_of(const cubby_value *reported) {
     return cubby_count(images) > 0 ? CUBBY_MOVE(images) : NULL;
 }
 
+/* Drops ANSI control sequences, such as colours: ESC, [, parameters and a final character. */
+static void strip_ansi(cubby_buffer *text) {
+    size_t kept = 0;
+    for (size_t at = 0; at < text->size; at++) {
+        if (cubby_text_starts_with((cubby_text){text->data + at, text->size - at}, "\033[")) {
+            size_t end = at + 2;
+            while (end < text->size && text->data[end] >= ' ' && text->data[end] < '@') {
+                end++;
+            }
+            if (end < text->size && text->data[end] >= '@' && text->data[end] <= '~') {
+                at = end;
+                continue;
+            }
+        }
+        text->data[kept++] = text->data[at];
+    }
+    cubby_buffer_truncate(text, kept);
+}
+
 static cubby_text reported_path(const cubby_value *report, const char *key) {
     return cubby_text_head_bytes(cubby_get_text(report, key), MAX_PATH_BYTES);
 }
@@ -70,6 +89,7 @@ static cubby_value *result_of(session *python, const transcript *output, cubby_t
     cubby_value *interpreter = cubby_string_text(reported_path(report, "interpreter"));
     cubby_buffer content = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
     bool truncated = transcript_write(output, &content);
+    strip_ansi(&content);
     if (ok && content.size == 0 && images == NULL) {
         cubby_buffer_append_string(&content, "[The cell ran and printed nothing.]\n");
     }

@@ -41,6 +41,17 @@ def test_each_observation_names_its_cause_and_only_a_confirmed_action_runs(cubby
     assert statuses == ["box_starting", "box_ready", "session_starting", "session_ended"]
 
 
+def test_each_session_starts_on_first_use_and_not_before(each_cubby):
+    uses = [("shell", "command", "--noediting"), ("python", "code", "IPython")]
+    uses += [("browser", "actions", "--remote-debugging-pipe")]
+    with ToolBox(each_cubby) as box:
+        for tool, parameter, sign in uses:
+            seek = f"grep -qse '[{sign[0]}]{sign[1:]}' /proc/[0-9]*/cmdline"
+            assert not box.exec(seek)["ok"]
+            assert box.call(tool, **{parameter: ""})["ok"]
+            assert box.exec(seek)["ok"]
+
+
 def test_a_lost_connection_has_a_status_of_its_own(cubby):
     with Service(cubby) as service:
         words = ("box", "run", "--json", "--create", "--box", service.url, "a", "sleep 60")

@@ -39,6 +39,15 @@ def test_state_streams_magics_and_the_last_value(box):
     assert output(box, "if n:\n    ,print a b") == "a b\n"
 
 
+def test_colours_are_dropped_from_all_output(box):
+    code = r"print('\x1b[1;31m红\x1b[0m [1m')" + "\n" + r"!printf '\033[2Kchild\033['"
+    assert output(box, code) == "红 [1m\nchild\x1b["
+
+
+def test_a_cell_may_await(box):
+    assert output(box, "import asyncio\nawait asyncio.sleep(0.01, 'woke')") == "'woke'\n"
+
+
 def test_a_traceback_is_plain_text_and_state_stays(box):
     result = box.python("kept = 1\n1 / 0")
     assert not result["ok"] and result["status"] == "completed"
@@ -64,6 +73,14 @@ def test_an_interrupt_keeps_the_output_and_the_state(box):
     assert output(box, "so_far") == "7\n"
 
 
+def test_a_cell_that_ignores_the_interrupt_ends_python_and_keeps_its_output(box):
+    output(box, "import signal, time")
+    code = "signal.signal(signal.SIGINT, signal.SIG_IGN); print('begun'); time.sleep(60)"
+    result = box.python(code, timeout_sec=2)
+    assert (result["status"], result["content"]) == ("timed_out", "begun\n")
+    assert "imports are lost" in result["notice"]
+
+
 def test_a_plot_comes_as_a_png_once(box):
     result = box.python("import matplotlib.pyplot as plt\nplt.plot([1, 3, 2]);")
     [image] = result["images"]
@@ -87,7 +104,8 @@ def test_a_module_is_found_in_a_folder_that_was_missing_at_first(box):
 
 
 def test_the_editor_creates_views_replaces_and_undoes(box):
-    assert not box.python("file_editor('create', '/usr/x', file_text='x')")["ok"]
+    output(box, "%reset -f")
+    assert "Read-only" in box.python("file_editor('create', '/usr/x', file_text='x')")["content"]
     output(box, r"file_editor('create', '/tmp/e/f', file_text='a\r\nb\r\n')")
     output(box, r"file_editor('str_replace', '/tmp/e/f', old_str='a\nb', new_str='a\nc')")
     output(box, "file_editor('insert', '/tmp/e/f', insert_line=1, new_str='new')")
