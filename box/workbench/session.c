@@ -1,6 +1,7 @@
 /* Taking turns at a lasting program, and starting it when it is not there. */
 #include "box/workbench/session.h"
 
+#include "box/proxy/proxy.h"
 #include "box/workbench/variables.h"
 
 #include <poll.h>
@@ -106,6 +107,7 @@ static int session_start(session *self, box *box, const session_kind *kind, cubb
     }
     CUBBY_TRY(result);
     self->environment = cubby_value_ref(cubby_get_path(description, "spec.env"));
+    self->offline = proxy_policy_is_off(cubby_get_path(description, "spec.network"));
     pthread_mutex_lock(&self->mutex);
     self->process = started;
     pthread_mutex_unlock(&self->mutex);
@@ -130,6 +132,18 @@ static bool has_hung_up(const session *self) {
     return poll(&channel, 1, 0) > 0;
 }
 
+/* A program learns of the proxy only from the variables that it starts with. */
+static void warn_if_cut_off(session *self, const session_kind *kind) {
+    CUBBY_AUTO_VALUE cubby_value *description = self->offline ? box_describe(self->box) : NULL;
+    if (!proxy_policy_is_off(cubby_get_path(description, "spec.network"))) {
+        self->offline = false;
+        session_notice(self,
+                       "This %s started before the box had a network, and cannot use it. A new one "
+                       "can: end this one, or stop the box.",
+                       kind->name);
+    }
+}
+
 static int take_turn(session *self, cubby_wait wait, cubby_error *error) {
     CUBBY_LOCK(&self->mutex);
     while (self->entered) {
@@ -151,6 +165,7 @@ int session_enter(box *box, const session_kind *kind, cubby_text command, cubby_
     if (self->fresh) {
         CUBBY_TRY(session_start(self, box, kind, wait, error));
     }
+    warn_if_cut_off(self, kind);
     process_use_begin(self->process, command);
     self->in_use = true;
     *entered = CUBBY_MOVE(held);

@@ -33,6 +33,7 @@ typedef struct session {
     pthread_mutex_t mutex;
     pthread_cond_t left;
     bool entered, in_use;
+    bool offline; /* The program started with no network, and no caller has been warned. */
     cubby_value *directory;
 } session;
 

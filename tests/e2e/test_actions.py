@@ -52,6 +52,21 @@ def test_each_session_starts_on_first_use_and_not_before(each_cubby):
             assert box.exec(seek)["ok"]
 
 
+def test_a_session_from_before_the_network_says_that_it_has_none(cubby):
+    with Service(cubby) as service:
+
+        def verb(name, *words):
+            env = {"CUBBY_TOKEN": service.token}
+            return cubby.run("box", name, "--create", "--box", service.url, *words, env=env)
+
+        assert verb("run", "a", "true").stderr == ""
+        verb("exec", "--network", "example.invalid", "a", "true")
+        assert "before the box had a network" in verb("run", "a", "true").stderr
+        assert verb("run", "a", "true").stderr == ""
+        verb("run", "a", "exit")
+        assert verb("run", "a", "echo $https_proxy").stdout.startswith("http://127.0.0.1:")
+
+
 def test_a_lost_connection_has_a_status_of_its_own(cubby):
     with Service(cubby) as service:
         words = ("box", "run", "--json", "--create", "--box", service.url, "a", "sleep 60")
