@@ -113,6 +113,25 @@ static cubby_value *take_apart(struct result *result, const cubby_value *given,
     return body;
 }
 
+/* What a lasting shell or Python printed comes last in its result, and ends with how it went. */
+static bool is_session_output(const cubby_value *body, const cubby_value *guidance) {
+    return guidance && cubby_get(body, "status") && cubby_get(body, "content");
+}
+
+static void append_cut(cubby_buffer *text, cubby_text whole, size_t max_chars, bool keep_end) {
+    size_t chars = cubby_text_count_chars(whole), end_chars = keep_end ? max_chars / 2 : 0;
+    cubby_buffer_append_text(text, cubby_text_head_chars(whole, max_chars - end_chars));
+    if (!keep_end) {
+        cubby_buffer_printf(text, "\n[Result cut: these are the first %zu of %zu characters.]",
+                            max_chars, chars);
+        return;
+    }
+    size_t end_at = cubby_text_head_chars(whole, chars - end_chars).size;
+    cubby_buffer_printf(text, "\n[Result cut: %zu of %zu characters are left out here.]\n",
+                        chars - max_chars, chars);
+    cubby_buffer_append(text, whole.data + end_at, whole.size - end_at);
+}
+
 static void cut(struct result *result, const cubby_value *body, cubby_text whole, size_t max_chars,
                 const cubby_value *guidance) {
     CUBBY_AUTO_VALUE cubby_value *kept = cubby_object(), *refs = cubby_array();
@@ -125,9 +144,7 @@ static void cut(struct result *result, const cubby_value *body, cubby_text whole
     cubby_object_merge(result->event, kept);
 
     CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(2 * CUBBY_MAX_MESSAGE_BYTES);
-    cubby_buffer_append_text(&text, cubby_text_head_chars(whole, max_chars));
-    cubby_buffer_printf(&text, "\n[Result cut: these are the first %zu of %zu characters.]",
-                        max_chars, cubby_text_count_chars(whole));
+    append_cut(&text, whole, max_chars, is_session_output(body, guidance));
     if (cubby_count(kept) > 0) {
         cubby_buffer_append_string(&text, "\n");
         cubby_json_write(&text, kept, NULL);

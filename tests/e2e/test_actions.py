@@ -182,3 +182,17 @@ def test_the_agent_has_the_workbench_under_the_box_policy_and_sees_plots(cubby):
     assert offered[0] >= workbench and "copy_to" not in offered[0]
     assert not offered[-1] & workbench
     assert '"url": "data:image/png;base64,iVBOR' in json.dumps(bodies[1]["messages"])
+
+
+def test_the_model_sees_how_a_long_output_ended(cubby):
+    results = []
+
+    def answer(body):
+        results.extend(each["content"] for each in body["messages"] if each["role"] == "tool")
+        command = "echo 开始; seq 100000; echo 结束"
+        return "Done." if results else Reply(calls=[call("shell", command=command)])
+
+    with ModelServer(answer) as server:
+        cubby.run("chat", "--model-url", server.url, "--model", "m", "build it")
+    head, _, end = results[0].partition("[Result cut")
+    assert "开始" in head and "结束" in end and len(results[0]) < 21000

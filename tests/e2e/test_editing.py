@@ -19,7 +19,6 @@ def held(box, path):
 
 
 def test_a_relative_path_follows_the_shell_and_the_reply_has_it_whole(box):
-    assert "not found" in box.call("read", path="missing")["error"]
     box.shell("mkdir -p sub && cd sub")
     assert box.call("write", path="./f", content="no newline")["path"] == "/workspace/sub/f"
     read = box.call("read", path="f")
@@ -27,6 +26,14 @@ def test_a_relative_path_follows_the_shell_and_the_reply_has_it_whole(box):
     assert box.call("list_files", path="sub")["entries"] == ["f"]
     box.shell("cd ..")
     assert held(box, "sub/f") == "no newline"
+
+
+def test_a_missing_file_a_folder_and_one_that_is_not_text_are_told_apart(box):
+    box.exec(r"mkdir folder; printf '\377\376a\0' > wide; printf 'caf\351' > latin")
+    assert "not found" in box.call("read", path="missing")["error"]
+    assert box.call("read", path="folder")["is_directory"]
+    assert "UTF-16" in box.call("read", path="wide")["error"]
+    assert "not UTF-8" in box.call("read", path="latin")["notice"]
 
 
 def test_all_three_tools_count_lines_alike_and_leave_the_rest(box):
