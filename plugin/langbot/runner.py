@@ -76,8 +76,8 @@ class Link:
             if action is PluginToRuntimeAction.INVOKE_LLM_STREAM:
                 await self.stream(seq_id, self.host.call_action_generator(action, data, None))
             else:
-                call = self.host.call_action(action, data, None, cancel_peer_on_cancel=True)
-                await self.reply(seq_id, await call)
+                # A cancel is not passed on: it would stop no work, and could cut the reply short.
+                await self.reply(seq_id, await self.host.call_action(action, data, None))
         except Exception as error:
             await self.reply(seq_id, getattr(error, "data", {}), code=1, message=str(error))
 
@@ -99,6 +99,9 @@ class Link:
 class CubbyRunner(Runner):
     async def initialize(self) -> None:
         self.link: asyncio.Future[Link] | None = None
+        # LangBot sends a large message in pieces, and drops the worker if a cancel cuts one short.
+        wire = self.plugin.plugin_runtime_handler.conn
+        wire.send = lambda message, send=wire.send: asyncio.shield(send(message))
         try:
             await self.connect()
         except OSError as error:

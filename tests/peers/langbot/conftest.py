@@ -101,7 +101,8 @@ def langbot(application, box_service, request):
     yield application
     for log, start in logs.items():
         lines = log.read_bytes()[start:].decode(errors="replace").splitlines()
-        print(*[line[:400] for line in lines if " 1.1 20" not in line][-60:], sep="\n")
+        telling = (line for line in lines if " 1.1 20" not in line and not line.startswith("  "))
+        print(*[line[:400] for line in telling][-60:], sep="\n")
 
 
 @pytest.fixture(scope="session")

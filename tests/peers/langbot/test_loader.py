@@ -3,10 +3,15 @@
 import asyncio
 import platform
 import runpy
+import socket
 import zipfile
 from types import SimpleNamespace
 
 import pytest
+from langbot_plugin.entities.io.actions.enums import PluginToRuntimeAction
+from langbot_plugin.entities.io.resp import ActionResponse
+from langbot_plugin.runtime.io.connections.stdio import StdioConnection
+from langbot_plugin.runtime.io.handler import Handler
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -27,6 +32,7 @@ class Host:
     def __init__(self, words):
         self.words = words
         self.closed = asyncio.Event()
+        self.conn = SimpleNamespace(send=None)
 
     async def call_action(self, action, *_arguments, **_keywords):
         raise RuntimeError(f"no {action.value} here")
@@ -51,13 +57,17 @@ def context(text="Hi"):
     return SimpleNamespace(model_dump=lambda mode: whole)
 
 
+async def start_runner(loader, host):
+    runner = loader.CubbyRunner()
+    runner.plugin = loader.CubbyPlugin()
+    runner.plugin.plugin_runtime_handler = host
+    await runner.initialize()
+    return runner
+
+
 def with_runner(loader, host, test):
     async def main():
-        runner = loader.CubbyRunner()
-        runner.plugin = loader.CubbyPlugin()
-        runner.plugin.plugin_runtime_handler = host
-        await runner.initialize()
-        await asyncio.wait_for(test(runner), 60)
+        await asyncio.wait_for(test(await start_runner(loader, host)), 60)
 
     asyncio.run(main())
 
@@ -79,6 +89,42 @@ def test_a_stream_outruns_its_window_and_is_cancelled_with_the_run(loader):
         await host.closed.wait()
 
     with_runner(loader, host, test)
+
+
+@pytest.mark.parametrize("large", ["request", "reply"])
+def test_a_call_given_up_amid_a_large_message_leaves_langbots_wire_whole(loader, large):
+    """LangBot sends a large message in pieces, and its worker exits if one is left unfinished."""
+    data = {"request": {}, "reply": {}, large: {"text": "x" * (2 << 20)}}
+
+    async def end_of_wire(end, amid):
+        reader, writer = await asyncio.open_connection(sock=end)
+
+        def write(line):
+            if b"chunk_data" in line:
+                amid.set()
+            writer.write(line)
+
+        return Handler(StdioConnection(reader, SimpleNamespace(write=write, drain=writer.drain)))
+
+    async def main():
+        amid = asyncio.Event()
+        worker, runtime = [await end_of_wire(end, amid) for end in socket.socketpair()]
+
+        @runtime.action(PluginToRuntimeAction.RUN_GET)
+        async def answer(_):
+            return ActionResponse.success(data["reply"])
+
+        readers = [asyncio.create_task(end.run()) for end in (worker, runtime)]
+        link = await (await start_runner(loader, worker)).connect()
+        await link.accept(1, "run_get", data["request"])
+        await amid.wait()
+        given_up = link.calls[1]
+        await link.accept(-1, "__cancel_action", {"seq_id": 1})
+        await asyncio.wait([given_up])
+        assert await worker.call_action(PluginToRuntimeAction.RUN_GET, {}) == data["reply"]
+        assert not any(reader.done() for reader in readers)
+
+    asyncio.run(main())
 
 
 def test_a_lost_link_fails_its_run_and_the_next_run_starts_the_plugin_again(loader):
