@@ -19,7 +19,7 @@ typedef struct child_plan {
     int64_t max_file_bytes; /* Or -1. */
 } child_plan;
 
-static void limit_lower(int resource, int64_t value) {
+static void limit_lower(unsigned resource, int64_t value) {
     if (value >= 0) {
         /* Fails only if the limit is lower already. */
         setrlimit(resource, &(struct rlimit){(rlim_t)value, (rlim_t)value});
