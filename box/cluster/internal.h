@@ -11,6 +11,7 @@
 #include <sys/queue.h>
 
 #define HINT_COUNT 16384
+#define SIGHTING_COUNT 1024
 
 struct replica {
     size_t index;
@@ -22,6 +23,14 @@ struct replica {
 
     cubby_error problem; /* Of the last question. Under the cluster's mutex. */
 };
+
+/* An id never passes to another box, and a box never moves. So the word that a replica has one
+ * holds for as long as the connection that brought it: after that, its volume may be another. */
+typedef struct sighting {
+    char id[32];
+    replica *owner;
+    uint64_t connection; /* Of its `questions`. */
+} sighting;
 
 struct cluster {
     const char *address;
@@ -37,7 +46,8 @@ struct cluster {
     bool has_greeter;
 
     pthread_mutex_t mutex;
-    replica_list known; /* Only grows. */
+    replica_list known;                 /* Only grows. */
+    sighting sightings[SIGHTING_COUNT]; /* By the id's hash. */
 
     pthread_mutex_t claims_mutex;
     pthread_cond_t claims_settled;

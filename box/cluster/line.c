@@ -20,6 +20,11 @@ void line_clear(line *self) {
     use_clear(&self->current);
 }
 
+uint64_t line_connection(line *self) {
+    CUBBY_LOCK(&self->mutex);
+    return self->current && rpc_check(self->current->link, NULL) == 0 ? self->dials : 0;
+}
+
 void line_call_clear(line_call *started) {
     cubby_call_clear(&started->call);
     use_clear(&started->use);
@@ -58,6 +63,7 @@ static int hold(line *self, const line_plan *plan, cubby_wait wait, line_use **h
     if (!self->current && failures != self->failures) {
         return cubby_fail(error, self->failure.code, "%s", self->failure.message);
     }
+    self->dials += !self->current;
     if (!self->current &&
         dial(plan, cubby_wait_within(wait, LINE_PATIENCE_MS), &self->current, error) < 0) {
         if (error->code != CUBBY_CANCELLED) {

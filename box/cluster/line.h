@@ -16,6 +16,7 @@ typedef struct line_use line_use;
 typedef struct line {
     pthread_mutex_t mutex;
     line_use *current;
+    uint64_t dials;
     _Atomic uint64_t failures;
     cubby_error failure;
 } line;
@@ -30,6 +31,9 @@ typedef struct line_plan {
 
 /* Finish all calls first. */
 void line_clear(line *self);
+
+/* A number that no other connection of this line has had, or 0 while it has none that is alive. */
+uint64_t line_connection(line *self);
 
 typedef struct line_call {
     line_use *use;

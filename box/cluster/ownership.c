@@ -301,13 +301,58 @@ static int choose_any(cluster *self, cubby_wait wait, replica **chosen, cubby_er
     return *chosen ? replica_ask(self, *chosen, ASK_HELLO, NULL, wait, NULL, error) : 0;
 }
 
+static sighting *sighting_slot(cluster *self, const char *id) {
+    size_t hash = 0;
+    while (*id) {
+        hash = hash * 31 + (unsigned char)*id++;
+    }
+    return &self->sightings[hash % SIGHTING_COUNT];
+}
+
+/* The last sighting of the id, unless its replica is down. */
+static sighting sighting_recall(cluster *self, const char *id) {
+    CUBBY_LOCK(&self->mutex);
+    const sighting *seen = sighting_slot(self, id);
+    bool good = seen->owner && seen->owner->problem.code == 0 && strcmp(seen->id, id) == 0;
+    return good ? *seen : (sighting){0};
+}
+
+static void sighting_note(cluster *self, const char *id, replica *owner) {
+    sighting seen = {.owner = owner, .connection = line_connection(&owner->questions)};
+    if (seen.connection != 0 && strlen(id) < sizeof seen.id) {
+        memcpy(seen.id, id, strlen(id));
+        CUBBY_LOCK(&self->mutex);
+        *sighting_slot(self, id) = seen;
+    }
+}
+
+static int locate_id(cluster *self, const box_key *key, const char *id, cubby_wait wait,
+                     replica **owner, cubby_error *error) {
+    sighting seen = sighting_recall(self, id);
+    if (seen.owner && seen.connection == line_connection(&seen.owner->questions)) {
+        *owner = seen.owner;
+        return 0;
+    }
+    int stored = is_stored(self, key, id, error);
+    CUBBY_TRY(stored);
+    findings found = {0};
+    CUBBY_TRY(stored ? 0 : ask_around(self, key, id, wait, &found, error));
+    if (found.owner) {
+        sighting_note(self, id, found.owner);
+    }
+    *owner = found.owner;
+    return 0;
+}
+
 int cluster_locate(cluster *self, const cluster_target *target, cubby_wait wait, replica **owner,
                    cubby_error *error) {
     wait = cubby_wait_within(wait, SEARCH_TIMEOUT_MS);
     *owner = NULL;
     CUBBY_TRY(cluster_check(self, error));
-    if (!target->key.name && !target->id) {
-        return target->may_create ? choose_any(self, wait, owner, error) : 0;
+    if (!target->key.name) {
+        return target->id           ? locate_id(self, &target->key, target->id, wait, owner, error)
+               : target->may_create ? choose_any(self, wait, owner, error)
+                                    : 0;
     }
     for (;;) {
         standing here;
@@ -316,7 +361,7 @@ int cluster_locate(cluster *self, const cluster_target *target, cubby_wait wait,
         CUBBY_TRY(here == HELD ? 0
                                : ask_around(self, &target->key, target->id, wait, &found, error));
         *owner = found.owner;
-        if (here == HELD || found.owner || !target->may_create || !target->key.name) {
+        if (here == HELD || found.owner || !target->may_create) {
             return 0;
         }
         int result = reserve(self, &target->key, wait, owner, error);

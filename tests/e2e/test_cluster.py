@@ -131,6 +131,28 @@ def test_a_replica_that_lost_its_volume_is_down_until_the_operator_gives_that_up
     assert api(third, "GET", "/precious")[0] == 503
 
 
+def test_the_remembered_owner_of_an_id_is_not_trusted_past_its_restart(cluster):
+    entry, owner = cluster.grow(2)
+    kept, deleted = (api(owner, "POST", headers=HERE)[1]["id"] for _ in range(2))
+
+    def search(box_id):
+        path, key = f"/api/v2/sandboxes/data/{box_id}/glob", {"X-Api-Key": entry.token}
+        return entry.request("POST", path, '{"pattern": "*", "path": "/workspace"}', key)[0]
+
+    assert [search(each) for each in (kept, deleted) * 2] == [200] * 4
+    assert api(owner, "DELETE", f"/{deleted}")[0] == 204
+    assert (search(kept), search(deleted)) == (200, 404)
+    owner.stop()
+    saved = owner.state.rename(owner.state.with_name("saved"))
+    owner.start()
+    assert search(kept) == 503  # The empty volume would say that there is no such box.
+    owner.stop()
+    shutil.rmtree(owner.state)
+    saved.rename(owner.state)
+    owner.start()
+    assert search(kept) == 200
+
+
 def test_a_replica_leaves_for_good_when_its_volume_is_forgotten(cluster):
     first, second, third = cluster.grow(3)
     volume = view(third)["volume"]
