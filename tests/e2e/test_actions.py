@@ -67,6 +67,14 @@ def test_a_session_from_before_the_network_says_that_it_has_none(cubby):
         assert verb("run", "a", "echo $https_proxy").stdout.startswith("http://127.0.0.1:")
 
 
+def test_a_box_that_cannot_start_is_a_status_and_an_error_observation(cubby):
+    words = ("box", "act", "--create", "a")
+    done = cubby.run(*words, input=json.dumps(TOUCH), env={"PATH": "/nowhere"}, check=False)
+    _, failed, last = map(json.loads, done.stdout.splitlines())
+    assert (failed["status"]["id"], failed["status"]["level"]) == ("box_failed", "error")
+    assert "bubblewrap" in last["observation"]["result"]["error"]
+
+
 def test_a_lost_connection_has_a_status_of_its_own(cubby):
     with Service(cubby) as service:
         words = ("box", "run", "--json", "--create", "--box", service.url, "a", "sleep 60")

@@ -7,10 +7,12 @@ import pty
 import select
 import signal
 import subprocess
+import sys
 import zipfile
 
 import pytest
 
+from tests.support.build import SANITIZED
 from tests.support.tool_box import ToolBox
 
 
@@ -75,6 +77,21 @@ def test_a_folder_may_have_more_entries_than_one_listing(cubby):
     inside(cubby, "mkdir /tmp/d && cd /tmp/d && seq 10050 | xargs touch && cp -r . /workspace/d")
     box(cubby, "cp", "--zip", "a:d", "d.zip")
     assert len(set(zipfile.ZipFile(cubby.home / "d.zip").namelist())) == 10050
+
+
+@pytest.mark.skipif(SANITIZED, reason="a sanitizer's own memory is over the limit")
+def test_a_copy_is_streamed_and_never_held_in_memory(cubby):
+    # A child's peak starts at its parent's size, so a small parent does the measuring.
+    measure = "import resource as r, subprocess as s, sys; s.check_call(sys.argv[1:]);"
+    measure += "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+    (cubby.home / "in").mkdir()
+    with open(cubby.home / "in/large", "wb") as large:
+        large.writelines([os.urandom(1 << 20)] * 100)
+    for words in (("--create", "in", "a:"), ("a:in", "out")):
+        command = [sys.executable, "-c", measure, cubby.program, "box", "cp", *words]
+        peak_kib = subprocess.check_output(command, cwd=cubby.home, env=cubby.environment())
+        assert int(peak_kib) < 50 << 10
+    subprocess.run(["diff", "-r", "in", "out"], cwd=cubby.home, check=True)
 
 
 def test_a_bad_zip_is_refused_and_leaves_nothing(cubby):
