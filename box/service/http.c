@@ -12,6 +12,7 @@
 enum {
     CONNECTION_MEMORY_BYTES = 256 << 10, /* Also bounds a request's head. */
     BLOCK_BYTES = 64 << 10,
+    FORM_BYTES = CONNECTION_MEMORY_BYTES, /* So that a piece reaches the sink whole. */
     MAX_DROPPED_GUEST_BYTES = 1 << 20,
     NO_CONNECTION_LIMIT = 1 << 20, /* The service has limits of its own. */
 };
@@ -21,6 +22,16 @@ struct http_server {
     struct MHD_Daemon *daemon;
 };
 
+/* A multipart body that a handler is reading. */
+typedef struct form {
+    struct MHD_PostProcessor *parser;
+    door_form_sink *sink;
+    void *user;
+    cubby_error *error;
+    int result; /* The sink's. */
+    bool broken;
+} form;
+
 /* One request, from its first line to its last byte. */
 typedef struct call {
     http_server *server;
@@ -29,7 +40,10 @@ typedef struct call {
     door_request *request;
     pthread_t handler;
     bool has_handler;
+    form *form; /* The connection's thread may use it while the handler waits for the body. */
 } call;
+
+static _Thread_local call *handled;
 
 cubby_value *http_decode(cubby_text text, bool in_query) {
     CUBBY_AUTO_FREE char *copy = strndup(text.data, text.size);
@@ -123,8 +137,9 @@ static enum MHD_Result queue_answer(call *self, const exchange_answer *answer) {
     return result;
 }
 
-static void *run_handler(void *request) {
-    request_run(request);
+static void *run_handler(void *user) {
+    handled = user;
+    request_run(handled->request);
     return NULL;
 }
 
@@ -154,7 +169,7 @@ static enum MHD_Result begin_request(call *self, const char *method) {
     request->http = self->http;
     cubby_error error;
     if (request_check(request, from, &error) == 0) {
-        self->has_handler = pthread_create(&self->handler, NULL, run_handler, request) == 0;
+        self->has_handler = pthread_create(&self->handler, NULL, run_handler, self) == 0;
         cubby_fail(&error, CUBBY_BUSY, "the service cannot start another thread");
     }
     if (!self->has_handler) {
@@ -162,6 +177,21 @@ static enum MHD_Result begin_request(call *self, const char *method) {
     }
     const exchange_answer *answer = exchange_await_turn(request->exchange);
     return answer && answers_before_body(request) ? queue_answer(self, answer) : MHD_YES;
+}
+
+static bool form_feed(form *reading, cubby_text piece) {
+    reading->broken = reading->broken ||
+                      microhttpd.post_process(reading->parser, piece.data, piece.size) != MHD_YES;
+    return !reading->broken;
+}
+
+/* A form is parsed here, and its handler woken only at the end or by a failure: two wake-ups for
+ * each piece cost more than all the copying. */
+static void offer_body(call *self, cubby_text piece) {
+    exchange *meeting = self->request->exchange;
+    if (!exchange_await_turn(meeting) && !(self->form && form_feed(self->form, piece))) {
+        exchange_offer(meeting, piece);
+    }
 }
 
 static enum MHD_Result on_request(void *user, struct MHD_Connection *http, const char *url,
@@ -177,7 +207,7 @@ static enum MHD_Result on_request(void *user, struct MHD_Connection *http, const
     if (!self->request) {
         result = begin_request(self, method);
     } else if (*upload_size > 0) {
-        exchange_offer(self->request->exchange, (cubby_text){upload, *upload_size});
+        offer_body(self, (cubby_text){upload, *upload_size});
         *upload_size = 0;
     } else {
         result = queue_answer(self, exchange_await_answer(self->request->exchange));
@@ -265,13 +295,6 @@ void http_server_add_take(http_server *server, connection *from, int fd) {
     }
 }
 
-typedef struct form {
-    door_form_sink *sink;
-    void *user;
-    cubby_error *error;
-    int result;
-} form;
-
 static enum MHD_Result on_form_piece(void *user, enum MHD_ValueKind kind, const char *field,
                                      const char *file_name, const char *content_type,
                                      const char *encoding, const char *data, uint64_t offset,
@@ -287,19 +310,21 @@ static enum MHD_Result on_form_piece(void *user, enum MHD_ValueKind kind, const 
 
 int door_read_form(door_request *request, door_form_sink *sink, void *user, cubby_error *error) {
     form reading = {.sink = sink, .user = user, .error = error};
-    struct MHD_PostProcessor *parser =
-        request->http
-            ? microhttpd.create_post_processor(request->http, BLOCK_BYTES, on_form_piece, &reading)
-            : NULL;
-    if (!parser) {
+    reading.parser = request->http ? microhttpd.create_post_processor(request->http, FORM_BYTES,
+                                                                      on_form_piece, &reading)
+                                   : NULL;
+    if (!reading.parser) {
         return cubby_fail(error, CUBBY_INVALID, "the body must be multipart/form-data");
     }
-    bool well_formed = true;
+    handled->form = &reading;
     cubby_text piece;
-    while (well_formed && (reading.result = door_read(request, &piece, error)) == 0 && piece.size) {
-        well_formed = microhttpd.post_process(parser, piece.data, piece.size) == MHD_YES;
-    }
-    well_formed = microhttpd.destroy_post_processor(parser) == MHD_YES && well_formed;
+    int result;
+    do {
+        result = door_read(request, &piece, error);
+    } while (result == 0 && piece.size > 0 && form_feed(&reading, piece));
+    handled->form = NULL;
+    reading.broken |= microhttpd.destroy_post_processor(reading.parser) != MHD_YES;
+    CUBBY_TRY(result);
     CUBBY_TRY(reading.result);
-    return well_formed ? 0 : cubby_fail(error, CUBBY_INVALID, "the form is broken or cut short");
+    return reading.broken ? cubby_fail(error, CUBBY_INVALID, "the form is broken or cut short") : 0;
 }

@@ -196,6 +196,22 @@ def test_a_broken_upload_leaves_the_file_as_it_was(api, data):
         )
 
 
+def test_a_stop_during_an_upload_is_reported_and_leaves_no_file(api):
+    data = api.create(name="halted")
+
+    def form():
+        yield b'--cut\r\nContent-Disposition: form-data; name="file"; filename="f"\r\n\r\n'
+        yield bytes(32 << 20)  # More than the sockets hold, so the upload has begun.
+        api.call("POST", f"{API}/boxes/halted/stop")
+        yield bytes(1 << 20) + b"\r\n--cut--\r\n"
+
+    kind = {"Content-Type": "multipart/form-data; boundary=cut"}
+    status, reply = api.raw("POST", f"{data}/upload?path=half", form(), kind)
+    assert (status, json.loads(reply)["detail"]["error"]) == (400, "WriteError")
+    assert b"form is broken" not in reply
+    assert api.raw("HEAD", f"{data}/download?path=half")[0] == 404
+
+
 def test_an_upload_past_the_disk_limit_is_refused(api):
     data = api.create(fs_capacity_bytes=16 << 20)
     assert api.upload(data, "large", bytes(17 << 20)) == 400
