@@ -135,7 +135,8 @@ def test_the_commands_for_compose_put_the_override_and_the_token_in_place(cubby)
     ours = variables(ours)
     assert ours["CUBBY_MOUNT_ROOT"] == "/srv/box"
     for kind, commands in (("host", on_host), ("container", in_container)):
-        output("sh", "-ec", "\n".join(x for x in commands if not re.match("docker|.*apparmor", x)))
+        docker = "docker() { grep LANGBOT_BOX_CONTROL_TOKEN .env; }"  # The overrides insist on it.
+        output("sh", "-ec", "\n".join([docker, *(x for x in commands if "apparmor" not in x)]))
         override = folder / "docker-compose.override.yaml"
         assert override.read_text() == (DEPLOY / f"compose/{kind}.yaml").read_text()
         override.unlink()

@@ -168,14 +168,15 @@ static cubby_value *host_service_take(const site *site, const char *title, cubby
                                       step_take(SERVICE_SETTINGS, settings), langbot_step));
 }
 
-/* cp asks before it replaces an override of the operator's own. The last token in .env counts. */
+/* cp asks before it replaces an override of the operator's own. With ours in place, Compose does
+ * nothing until it has the token, of which the last in .env counts. */
 static cubby_value *compose_step_take(const site *site, const char *kind, cubby_value *extra,
                                       cubby_value *more) {
     return step_take(
         "LangBot: run",
         LINES(LINE("cd %s", word(site->folder)),
-              LINE("cp -i %s/compose/%s.yaml %s", word(site->deploy), kind, site->override), extra,
-              more, LINE("printf '\\nLANGBOT_BOX_CONTROL_TOKEN=%s\\n' >> .env", site->token),
+              LINE("cp -i %s/compose/%s.yaml %s", word(site->deploy), kind, site->override),
+              LINE("printf '\\nLANGBOT_BOX_CONTROL_TOKEN=%s\\n' >> .env", site->token), extra, more,
               LINE("docker compose up -d")));
 }
 
