@@ -160,7 +160,7 @@ int process_poll(process *process, const uint64_t offsets[2], cubby_wait wait, c
     CUBBY_LOCK(lock);
     while (process->status.end == PROCESS_RUNNING && process->outputs[0].written <= offsets[0] &&
            process->outputs[1].written <= offsets[1]) {
-        CUBBY_TRY(cubby_wait_cond(wait, &process->changed, lock, "waiting for the process", error));
+        CUBBY_TRY(cubby_wait_cond(wait, &process->changed, lock, "the process", error));
     }
     return 0;
 }

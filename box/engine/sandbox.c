@@ -39,8 +39,8 @@ int sandbox_ask(sandbox *sandbox, wire_kind kind, const cubby_value *body, int *
 }
 
 int reply_await(int socket, cubby_wait wait, wire_message *reply, cubby_error *error) {
-    CUBBY_TRY(cubby_wait_fd(cubby_wait_within(wait, PATIENCE_MS), socket, POLLIN,
-                            "waiting for the box", error));
+    CUBBY_TRY(
+        cubby_wait_fd(cubby_wait_within(wait, PATIENCE_MS), socket, POLLIN, "the box", error));
     return wire_receive_reply(socket, reply, error);
 }
 

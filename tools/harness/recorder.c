@@ -154,7 +154,7 @@ int recorder_await(recorder *self, const cubby_value *pattern, cubby_wait wait,
         if (self->ended) {
             return cubby_fail(error, CUBBY_INVALID, "the turn ended with nothing matching `on`");
         }
-        CUBBY_TRY(cubby_wait_cond(wait, &self->changed, &self->lock, "waiting for `on`", error));
+        CUBBY_TRY(cubby_wait_cond(wait, &self->changed, &self->lock, "`on`", error));
     }
 }
 

@@ -97,7 +97,7 @@ int reply_play(const cubby_value *reply, const model_call *call, model_sink sink
     for (size_t i = 0; i < cubby_count(chunks); i++) {
         int64_t pause_ms = cubby_get_int(reply, i == 0 ? "delay_ms" : "pause_ms", 0);
         if (pause_ms > 0) {
-            CUBBY_TRY(cubby_wait_sleep(call->wait, pause_ms, "waiting for the model", error));
+            CUBBY_TRY(cubby_wait_sleep(call->wait, pause_ms, "the model", error));
         }
         CUBBY_TRY(play_chunk(&played, cubby_at(chunks, i), error));
     }

@@ -128,7 +128,7 @@ static int transfer_run(transfer *attempt, const model_call *call, CURLcode *res
                                     "the model server at %s is too slow: it sent nothing for %g s",
                                     attempt->owner->place, (double)limit_ms / 1000);
         }
-        CUBBY_TRY(cubby_wait_check(call->wait, "waiting for the model server", attempt->error));
+        CUBBY_TRY(cubby_wait_check(call->wait, "the model server", attempt->error));
         if (trouble == CURLM_OK) {
             trouble = libcurl.multi_poll(attempt->multi, &cancel, cancel.fd >= 0,
                                          cubby_wait_left_ms(cubby_wait_within(call->wait, left_ms)),
@@ -195,7 +195,7 @@ static int server_stream(model *kind, const model_call *call, model_sink sink, v
             return cubby_fail(error, CUBBY_UNAVAILABLE, "%s (attempts: %d)", why.message, attempt);
         }
         cubby_log(CUBBY_LOG_INFO, "%s; trying again in %g s", why.message, (double)pause_ms / 1000);
-        CUBBY_TRY(cubby_wait_sleep(call->wait, pause_ms, "waiting for the model server", error));
+        CUBBY_TRY(cubby_wait_sleep(call->wait, pause_ms, "the model server", error));
     }
 }
 
