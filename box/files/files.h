@@ -147,7 +147,7 @@ typedef struct files_target {
     const char *path; /* Missing parents are made. */
     bool append;
     bool no_links;
-    int64_t mode;  /* 0 keeps a file's mode, and makes a new one 0644. */
+    int64_t mode;  /* 0 keeps a file's mode, and makes a new one 0664. */
     bool unsynced; /* For one of many, whose original is kept. */
 } files_target;
 

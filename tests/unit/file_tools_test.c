@@ -86,7 +86,7 @@ static void writing_keeps_modes_and_links_and_makes_parents(void **state) {
     tool_expect_refusal(box, "write", "{'path': 'a', 'content': '*', 'encoding': 'base64'}",
                         "base64");
     fixture_expect(box, "./run.sh; stat -c %a run.sh new/dir/f; od -An -tx1 new/dir/f; cat hard",
-                   "new\n755\n644\n 61 00 ff\n2");
+                   "new\n755\n664\n 61 00 ff\n2");
 }
 
 static void editing_changes_only_the_match(void **state) {

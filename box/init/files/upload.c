@@ -53,7 +53,7 @@ static int open_draft(upload *upload, const upload_target *target, cubby_error *
     CUBBY_TRY(exists);
     upload->append = target->append;
     upload->unsynced = target->unsynced;
-    upload->mode = target->mode ? target->mode : exists ? status.st_mode & 07777 : 0644;
+    upload->mode = target->mode ? target->mode : exists ? status.st_mode & 07777 : 0664;
 
     /* A new inode would cut the file off from its other names, and from whoever appends to it. */
     upload->in_place = exists && (target->append || status.st_nlink > 1);
