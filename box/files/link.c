@@ -6,6 +6,7 @@
 #include <limits.h>
 
 #define EXIT_NOTICE_MS 1000
+#define SEND_BUFFER_BYTES (2 << 20)
 
 int files_open(box *box, cubby_wait wait, files **opened, cubby_error *error) {
     AUTO_FILES files *files = calloc(1, sizeof *files);
@@ -19,6 +20,8 @@ int files_open(box *box, cubby_wait wait, files **opened, cubby_error *error) {
     if (made < 0) {
         return cubby_fail_errno(error, "cannot connect to " FILE_WIRE_PEER);
     }
+    /* With room for several pieces of an upload, the two ends wake each other less often. */
+    (void)setsockopt(pair[0], SOL_SOCKET, SO_SNDBUF, &(int){SEND_BUFFER_BYTES}, sizeof(int));
     process_spec spec = {.file_service = true,
                          .fds = &theirs,
                          .fd_count = 1,
