@@ -4,6 +4,7 @@ import base64
 import json
 import signal
 import socket
+import ssl
 import subprocess
 import threading
 import time
@@ -11,6 +12,7 @@ import time
 import pytest
 
 from tests.support.model_server import ModelServer, Raw, Refusal, Reply, call, event, in_order
+from tests.support.web import make_certificate
 
 KEY = "sk-test-0123456789abcdef"
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
@@ -48,6 +50,25 @@ def test_a_tool_round_trip_on_one_connection(cubby):
         "a\0b\ufffdc",
         "\ufffd",
     ]
+
+
+def test_over_tls_the_key_goes_only_to_a_server_that_is_trusted(cubby, tmp_path):
+    certificate = make_certificate(tmp_path)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate)
+    server = ModelServer(in_order("Private."))
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    flags = ("--model-url", f"https://localhost:{server.server_port}/v1", "--model", "tiny")
+
+    def ask(authority):
+        variables = {"OPENAI_API_KEY": KEY, "SSL_CERT_FILE": str(authority)}
+        return cubby.run("chat", *flags, "hi", env=variables, check=False)
+
+    with server:
+        refused = ask(make_certificate(tmp_path, "other"))
+        assert (refused.returncode, server.requests) == (1, [])
+        assert "certificate" in refused.stderr
+        assert ask(certificate).stdout.strip() == "Private."
 
 
 def test_an_image_goes_as_a_data_url_and_a_file_does_not_go(cubby, tmp_path):

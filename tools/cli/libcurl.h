@@ -28,4 +28,8 @@ extern libcurl_functions libcurl;
 /* Loads and sets up the library, once. Any thread. */
 int libcurl_load(cubby_error *error);
 
+/* An easy handle that trusts the authorities in SSL_CERT_FILE, if that is set. NULL without
+ * memory. */
+CURL *libcurl_handle_new(void);
+
 #endif

@@ -80,7 +80,7 @@ static int transfer_start(transfer *attempt, cubby_text body) {
     const server *self = attempt->owner;
     attempt->multi = atomic_exchange(&attempt->owner->idle, NULL);
     attempt->multi = attempt->multi ? attempt->multi : libcurl.multi_init();
-    CURL *easy = attempt->easy = libcurl.easy_init();
+    CURL *easy = attempt->easy = libcurl_handle_new();
     if (!attempt->multi || !easy) {
         return cubby_fail_memory(attempt->error);
     }

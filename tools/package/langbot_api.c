@@ -44,7 +44,7 @@ int langbot_api_init(langbot_api *api, const char *url, cubby_wait wait, cubby_e
         api->url.size--;
     }
     CUBBY_AUTO_VALUE cubby_value *header = cubby_string_printf("X-API-Key: %s", api_key);
-    api->curl = libcurl.easy_init();
+    api->curl = libcurl_handle_new();
     api->headers = libcurl.slist_append(NULL, cubby_as_text(header).data);
     if (api->curl == NULL || api->headers == NULL) {
         return cubby_fail_memory(error);
