@@ -113,7 +113,8 @@ int door_read_json(door_request *request, cubby_value **value, cubby_error *erro
 int door_peek_json(door_request *request, cubby_value **value, cubby_error *error);
 
 /* Reads a multipart/form-data body in flat memory, giving `sink` each piece of each part in turn.
- * An empty part may give no piece. A failure of the sink ends the reading. */
+ * An empty part may give no piece. A failure of the sink ends the reading. The sink may run on
+ * the connection's thread, while the caller waits. */
 typedef int door_form_sink(void *user, const char *field, cubby_text piece, cubby_error *error);
 int door_read_form(door_request *request, door_form_sink *sink, void *user, cubby_error *error);
 
