@@ -52,6 +52,11 @@ typedef struct cluster_target {
 int cluster_locate(cluster *self, const cluster_target *target, cubby_wait wait, replica **owner,
                    cubby_error *error);
 
+/* The other replica that had the name when it was last located, or NULL. It asks nobody, so that
+ * replica must check with cluster_holds before it acts. */
+replica *cluster_last_owner(cluster *self, const box_key *key);
+bool cluster_holds(cluster *self, const box_key *key);
+
 /* Bracket giving a name to a box here. CUBBY_EXISTS if another replica has the name, and
  * CUBBY_UNAVAILABLE if one cannot be asked. */
 int cluster_claim(cluster *self, const box_key *key, cubby_error *error);

@@ -7,6 +7,7 @@
 #include "box/cluster/roster.h"
 #include "box/cluster/upstream.h"
 
+#include <cubby/encoding.h>
 #include <stdatomic.h>
 #include <sys/queue.h>
 
@@ -25,9 +26,10 @@ struct replica {
 };
 
 /* An id never passes to another box, and a box never moves. So the word that a replica has one
- * holds for as long as the connection that brought it: after that, its volume may be another. */
+ * holds for as long as the connection that brought it: after that, its volume may be another. A
+ * name can pass to another box meanwhile, so its sighting is only a good guess. */
 typedef struct sighting {
-    char id[32];
+    char label[CUBBY_SHA256_HEX_SIZE]; /* An id, or the digest of a key. */
     replica *owner;
     uint64_t connection; /* Of its `questions`. */
 } sighting;
@@ -47,7 +49,7 @@ struct cluster {
 
     pthread_mutex_t mutex;
     replica_list known;                 /* Only grows. */
-    sighting sightings[SIGHTING_COUNT]; /* By the id's hash. */
+    sighting sightings[SIGHTING_COUNT]; /* By the label's hash. */
 
     pthread_mutex_t claims_mutex;
     pthread_cond_t claims_settled;
@@ -72,6 +74,12 @@ int replica_ask(cluster *self, replica *other, const char *action, const cubby_v
 typedef bool canvass_listener(void *user, replica *other, const cubby_value *answer);
 int cluster_canvass(cluster *self, const char *action, const cubby_value *data, size_t first,
                     canvass_listener *heard, void *user, cubby_wait wait, cubby_error *error);
+
+/* The replica where the box was last seen, unless that is down or has been dialled anew. */
+replica *sighting_recall(cluster *self, const char *label);
+
+/* With no owner, drops the sighting. */
+void sighting_note(cluster *self, const char *label, replica *owner);
 
 #define ASK_HELLO "hello"
 #define ASK_HAS "has"

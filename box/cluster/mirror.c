@@ -3,6 +3,9 @@
 
 #include "box/cluster/internal.h"
 
+#define GUESS_KEY "cubby_guess"       /* In a call's context. */
+#define DECLINED_KEY "cubby_declined" /* In its reply. */
+
 enum {
     GATHER_TIMEOUT_MS = 55000,
 };
@@ -100,6 +103,35 @@ int mirror_forward(mirror *self, const cluster_target *target, rpc_request *requ
     int result = streams ? pass_stream(started.call, request, wait, error)
                          : cubby_call_finish(started.call, wait, reply, error);
     return explain_loss(result, owner, &started, error) ?: 1;
+}
+
+int mirror_forward_hopefully(mirror *self, const cluster_target *target, rpc_request *request,
+                             cubby_value **reply, cubby_error *error) {
+    replica *guess = cluster_last_owner(self->replicas, &target->key);
+    if (guess) {
+        cubby_wait wait = {CUBBY_NEVER, rpc_request_cancel(request)};
+        CUBBY_AUTO_VALUE cubby_value *context = cubby_value_copy(rpc_request_context(request));
+        cubby_object_set_take(context, GUESS_KEY, cubby_bool(true));
+        AUTO_LINE_CALL line_call started = {0};
+        CUBBY_TRY(start(self, guess, rpc_request_action(request), rpc_request_data(request),
+                        context, wait, &started, error));
+        int result = cubby_call_finish(started.call, wait, reply, error);
+        if (result < 0 || !cubby_get_bool(*reply, DECLINED_KEY, false)) {
+            return explain_loss(result, guess, &started, error) ?: 1;
+        }
+        cubby_value_clear(reply);
+    }
+    return mirror_forward(self, target, request, false, reply, error);
+}
+
+bool mirror_decline(cluster *replicas, const box_key *key, const rpc_request *request,
+                    cubby_value **reply) {
+    if (!cubby_get_bool(rpc_request_context(request), GUESS_KEY, false) ||
+        cluster_holds(replicas, key)) {
+        return false;
+    }
+    *reply = CUBBY_OBJECT_OF({DECLINED_KEY, cubby_bool(true)});
+    return true;
 }
 
 int mirror_gather(mirror *self, const char *action, const cubby_value *data,

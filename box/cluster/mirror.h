@@ -23,6 +23,15 @@ void mirror_set_greeting(mirror *self, const char *action, const cubby_value *da
 int mirror_forward(mirror *self, const cluster_target *target, rpc_request *request, bool streams,
                    cubby_value **reply, cubby_error *error);
 
+/* As mirror_forward with no stream, but first tries the name's last owner, which spares a round
+ * trip. The far door must begin with mirror_decline. */
+int mirror_forward_hopefully(mirror *self, const cluster_target *target, rpc_request *request,
+                             cubby_value **reply, cubby_error *error);
+
+/* True, with the reply to give, if the request came on such a guess and the guess is wrong. */
+bool mirror_decline(cluster *replicas, const box_key *key, const rpc_request *request,
+                    cubby_value **reply);
+
 /* Makes a call on every other replica, and adds the replies to the array `replies`. If it fails,
  * those of the replicas that did answer are there all the same. */
 int mirror_gather(mirror *self, const char *action, const cubby_value *data,

@@ -301,47 +301,30 @@ static int choose_any(cluster *self, cubby_wait wait, replica **chosen, cubby_er
     return *chosen ? replica_ask(self, *chosen, ASK_HELLO, NULL, wait, NULL, error) : 0;
 }
 
-static sighting *sighting_slot(cluster *self, const char *id) {
-    size_t hash = 0;
-    while (*id) {
-        hash = hash * 31 + (unsigned char)*id++;
-    }
-    return &self->sightings[hash % SIGHTING_COUNT];
-}
-
-/* The last sighting of the id, unless its replica is down. */
-static sighting sighting_recall(cluster *self, const char *id) {
-    CUBBY_LOCK(&self->mutex);
-    const sighting *seen = sighting_slot(self, id);
-    bool good = seen->owner && seen->owner->problem.code == 0 && strcmp(seen->id, id) == 0;
-    return good ? *seen : (sighting){0};
-}
-
-static void sighting_note(cluster *self, const char *id, replica *owner) {
-    sighting seen = {.owner = owner, .connection = line_connection(&owner->questions)};
-    if (seen.connection != 0 && strlen(id) < sizeof seen.id) {
-        memcpy(seen.id, id, strlen(id));
-        CUBBY_LOCK(&self->mutex);
-        *sighting_slot(self, id) = seen;
-    }
-}
-
 static int locate_id(cluster *self, const box_key *key, const char *id, cubby_wait wait,
                      replica **owner, cubby_error *error) {
-    sighting seen = sighting_recall(self, id);
-    if (seen.owner && seen.connection == line_connection(&seen.owner->questions)) {
-        *owner = seen.owner;
+    *owner = sighting_recall(self, id);
+    if (*owner) {
         return 0;
     }
     int stored = is_stored(self, key, id, error);
     CUBBY_TRY(stored);
     findings found = {0};
     CUBBY_TRY(stored ? 0 : ask_around(self, key, id, wait, &found, error));
-    if (found.owner) {
-        sighting_note(self, id, found.owner);
-    }
+    sighting_note(self, id, found.owner);
     *owner = found.owner;
     return 0;
+}
+
+replica *cluster_last_owner(cluster *self, const box_key *key) {
+    return cluster_check(self, NULL) == 0 ? sighting_recall(self, digest_of("", key).hex) : NULL;
+}
+
+bool cluster_holds(cluster *self, const box_key *key) {
+    standing here;
+    cubby_error ignored;
+    return cluster_check(self, &ignored) == 0 &&
+           standing_here(self, key, NULL, &here, &ignored) == 0 && here == HELD;
 }
 
 int cluster_locate(cluster *self, const cluster_target *target, cubby_wait wait, replica **owner,
@@ -361,6 +344,9 @@ int cluster_locate(cluster *self, const cluster_target *target, cubby_wait wait,
         CUBBY_TRY(here == HELD ? 0
                                : ask_around(self, &target->key, target->id, wait, &found, error));
         *owner = found.owner;
+        if (!target->id) {
+            sighting_note(self, digest_of("", &target->key).hex, found.owner);
+        }
         if (here == HELD || found.owner || !target->may_create) {
             return 0;
         }

@@ -92,6 +92,9 @@ static cubby_value *ask_others(const routing *self, const char *action, rpc_requ
 static int serve_by_all(const routing *self, const struct route *route, rpc_request *request,
                         cubby_value **reply, cubby_error *error) {
     CUBBY_TRY(actions_serve(self->door, request, reply, error));
+    if (!self->others) {
+        return 0;
+    }
     if (strcmp(route->action, "box_init") == 0) {
         /* For replicas that start later. The settings can hold keys, so only the limits stay. */
         CUBBY_AUTO_VALUE cubby_value *limits = CUBBY_OBJECT_OF(
@@ -105,7 +108,7 @@ static int serve_by_all(const routing *self, const struct route *route, rpc_requ
     return 0;
 }
 
-/* Gives 1 if another replica has served it. */
+/* Gives 1 if another replica has served it, or it came here by mistake. */
 static int pass_to_owner(const routing *self, const struct route *route, rpc_request *request,
                          cubby_value **reply, cubby_error *error) {
     tenant caller;
@@ -114,19 +117,22 @@ static int pass_to_owner(const routing *self, const struct route *route, rpc_req
         wire_session_id(rpc_request_data(request), id, error) < 0) {
         return 0; /* The action itself says what is wrong. */
     }
+    cluster_target target = {{WIRE_DOOR, caller.name, id},
+                             .may_create = route->reach == TO_OWNER_OR_NEW};
+    if (!self->others) {
+        return mirror_decline(self->door->context->cluster, &target.key, request, reply);
+    }
     if (sessions_fence(self->door->sessions, &caller, false, error) < 0) {
         /* A new generation ends the old one's sessions everywhere, by any action that names it. */
         CUBBY_TRY(sessions_fence(self->door->sessions, &caller, true, error));
         cubby_value_free(ask_others(self, "box_get_sessions", request));
     }
-    cluster_target target = {{WIRE_DOOR, caller.name, id},
-                             .may_create = route->reach == TO_OWNER_OR_NEW};
-    return mirror_forward(self->others, &target, request, false, reply, error);
+    return mirror_forward_hopefully(self->others, &target, request, reply, error);
 }
 
 int routing_serve(void *user, rpc_request *request, cubby_value **reply, cubby_error *error) {
     const routing *self = user;
-    for (size_t i = 0; self->others && i < CUBBY_COUNT(routes); i++) {
+    for (size_t i = 0; self->door->context->cluster && i < CUBBY_COUNT(routes); i++) {
         if (strcmp(routes[i].action, rpc_request_action(request)) != 0) {
             continue;
         }

@@ -16,6 +16,7 @@ from tests.support.service import Sleeper, eventually
 MIB = 1 << 20
 LARGE_MIB = 8 if SANITIZED else 48
 API = "/api/v2/sandboxes"
+HERE = {"Cubby-Forwarded": "1"}
 TOKENS = {door: f"{door}-" * 8 for door in ("chat", "mcp", "langsmith", "cluster")}
 
 
@@ -60,6 +61,21 @@ def test_langbot_sees_the_sessions_of_all_replicas_as_one_runtime(cluster, link)
     for name in (chat, "runner-never"):
         with pytest.raises(Refused, match=r"^BoxSessionNotFoundError"):
             link.call("get_session", session_id=name)
+
+
+@pytest.mark.parametrize("heir", [0, 2])
+def test_an_action_finds_a_name_that_has_left_its_last_owner(cubby, heir):
+    with Cluster(cubby) as cluster:
+        cluster.entry, cluster.owner, _ = replicas = cluster.grow(3)
+        with BoxLink(cluster.entry, cubby.home / "box") as link:
+            chat = far_chat(cluster, link)
+            assert [link.output(chat, "echo old | tee file") for _ in range(2)] == ["old"] * 2
+            box_command(cluster, "rm", chat, token=cluster.token)
+            with BoxLink(replicas[heir], cubby.home / "box", headers=HERE) as direct:
+                direct.output(chat, "echo new >file")
+            assert cluster.owners()[chat] is replicas[heir]
+            for count in (1, 2):
+                assert link.output(chat, "echo ran >>file; cat file") == "new" + "\nran" * count
 
 
 def test_a_managed_process_is_relayed_until_a_new_generation_ends_it(cluster, link):

@@ -22,14 +22,14 @@ def namespace_of(workspace):
 class BoxLink:
     """A control connection, for one Workspace whose folder is under `root`."""
 
-    def __init__(self, service, root=None, token=None, **options):
+    def __init__(self, service, root=None, token=None, headers=None, **options):
         self.service = service
         self.root = root
         self.workspace, self.generation = "main", 1
         self.headers = {
             "X-LangBot-Instance-Id": INSTANCE,
             "X-LangBot-Box-Control-Token": token or service.token,
-        }
+        } | (headers or {})
         self.socket = self.dial("/rpc/ws", self.headers, **options)
         self.ids = itertools.count(1)
         self.early = {}
