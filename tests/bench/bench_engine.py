@@ -55,12 +55,12 @@ with timer() as one:
         "`sh -c true` in a warm box, against posix_spawn",
         *in_turn(lambda: one("warm", 50), lambda: one("plain", 50), rounds=31),
         "ms",
-        at_most=1.5,
+        at_most=1.3,
     )
     new, _, bare = in_turn(
         lambda: settled(one, "add"), lambda: one("drop"), lambda: settled(one, "bare"), rounds=61
     )
-    report("a new box and its first command, against bare bubblewrap", new, bare, "ms", at_most=2.5)
+    report("a new box and its first command, against bare bubblewrap", new, bare, "ms", at_most=1.5)
 
     time.sleep(1)
     before = used_mib()
