@@ -19,7 +19,7 @@ typedef struct process_spec {
     const char *const *argv; /* NULL-terminated, looked up on the box's PATH. */
     bool file_service;       /* A child of the init that runs file_service_main(). */
 
-    const char *workdir; /* NULL is /workspace. */
+    const char *workdir; /* From /workspace, which NULL means. */
     bool make_workdir;
     const cubby_value *env; /* {NAME: text}, over the box's. */
 

@@ -1,5 +1,6 @@
 /* From a process_spec to a SPAWN message, and from the keeper's answer to a running process. */
 #include "box/engine/internal.h"
+#include "box/engine/path.h"
 #include "box/init/child.h"
 #include "box/init/init.h"
 
@@ -142,9 +143,12 @@ static int request_fill(request *request, box *box, const process_spec *spec, pr
     cubby_value *variables = NULL;
     CUBBY_TRY(spec_environment(box_spec, engine->proxy, spec, &variables, error));
     bool hard = cgroups_have(&engine->toolkit.cgroups, CONTROLLER_PIDS);
+    /* A keeper that is used again is still in its last command's folder. */
+    CUBBY_AUTO_VALUE cubby_value *workdir =
+        box_path_absolute(NULL, spec->workdir ? spec->workdir : "");
     request->numbers = cubby_array();
     request->body = CUBBY_OBJECT_OF(
-        {"env", variables}, {"workdir", word(spec->workdir ? spec->workdir : BOX_WORKSPACE)},
+        {"env", variables}, {"workdir", word(cubby_as_text(workdir).data)},
         {"make_workdir", cubby_bool(spec->make_workdir)},
         {"max_processes", hard ? NULL : cubby_int(box->limits.max_processes)},
         {"max_file_bytes", cubby_int(process->no_room ? 0 : box->limits.disk_bytes)});

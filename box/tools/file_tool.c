@@ -1,22 +1,10 @@
 /* The frame around a file tool's job. */
 #include "box/tools/file_tool.h"
 
+#include "box/engine/path.h"
 #include "box/workbench/shell.h"
 
-#include <string.h>
-
 #define MAX_JOB_MS 60000
-
-cubby_value *file_tool_path(const char *directory, const char *path) {
-    if (*path == '/') {
-        return cubby_string(path);
-    }
-    while (*path == '.' && (path[1] == '/' || path[1] == '\0')) {
-        path += 1 + strspn(path + 1, "/");
-    }
-    bool joined = *path && !cubby_text_ends_with(cubby_text_of(directory), "/");
-    return cubby_string_printf("%s%s%s", directory, joined ? "/" : "", path);
-}
 
 int file_tool_lines(const file_call *call, int64_t *start_line, int64_t *end_line,
                     cubby_error *error) {
@@ -41,7 +29,7 @@ int file_tool_run(file_tool_job *job, box *box, const cubby_value *arguments, cu
     CUBBY_AUTO_VALUE cubby_value *findings = CUBBY_OBJECT_OF({"ok", cubby_bool(true)});
     CUBBY_AUTO_VALUE cubby_value *directory = shell_directory(box);
     CUBBY_AUTO_VALUE cubby_value *path =
-        file_tool_path(cubby_as_text(directory).data, cubby_get_string(arguments, "path", ""));
+        box_path_absolute(cubby_as_text(directory).data, cubby_get_string(arguments, "path", ""));
     file_call call = {box, files, arguments, cubby_as_text(path).data, wait, findings};
     cubby_error trouble;
     int code = job(&call, &trouble);

@@ -22,9 +22,6 @@ typedef int file_tool_job(const file_call *call, cubby_error *error);
 int file_tool_run(file_tool_job *job, box *box, const cubby_value *arguments, cubby_wait wait,
                   cubby_value **result, cubby_error *error);
 
-/* `path` as a string, from `directory` if it is relative. */
-cubby_value *file_tool_path(const char *directory, const char *path);
-
 /* Every tool counts lines from 1 and includes the last. Gives 0 and -1 for those left out. */
 #define LINE_PARAMETER(name, description) \
     { name, CUBBY_INT, description, .default_number = -2, .minimum = -1 }

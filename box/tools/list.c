@@ -1,4 +1,5 @@
 /* The `list_files` tool. */
+#include "box/engine/path.h"
 #include "box/tools/file_tool.h"
 
 #include <string.h>
@@ -52,8 +53,8 @@ static int list_folder(const file_call *call, cubby_error *error) {
 
 static int run_list(box *box, const cubby_value *arguments, cubby_wait wait, cubby_value **result,
                     cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *absolute = CUBBY_OBJECT_OF(
-        {"path", file_tool_path("/workspace", cubby_get_string(arguments, "path", ""))});
+    CUBBY_AUTO_VALUE cubby_value *absolute =
+        CUBBY_OBJECT_OF({"path", box_path_absolute(NULL, cubby_get_string(arguments, "path", ""))});
     return file_tool_run(list_folder, box, absolute, wait, result, error);
 }
 
