@@ -143,6 +143,14 @@ def test_cp_copies_files_and_folders_both_ways(boxes):
     assert (out / "typed").read_text() == "typed"
 
 
+def test_cp_takes_a_colon_in_a_files_name_and_a_path_in_the_home_folder(local):
+    local.run("cp", "--create", "-", "tg:1:/workspace/first", input="")
+    local.run("cp", "--create", "-", "tg:1:~/log 12:30.txt", input="noon")
+    assert local.run("exec", "tg:1", "mv ~/log* . && ls").stdout == "first\nlog 12:30.txt\n"
+    assert local.run("cp", "tg:1:log 12:30.txt", "-").stdout == "noon"
+    assert [box["name"] for box in json.loads(local.run("ls", "--json").stdout)] == ["tg:1"]
+
+
 def test_the_first_interrupt_reaches_the_command_and_termination_kills_it(boxes):
     sleeper = Sleeper()
     script = f"trap 'echo caught' INT; setsid {sleeper.command} & echo up; while :; do wait; done"

@@ -1,6 +1,7 @@
 /* `cubby box cp`: its arguments, its progress bar, and a clean end at Ctrl-C. */
 #include "tools/commands/box.h"
 
+#include "box/engine/path.h"
 #include "box/native/copy.h"
 #include "tools/cli/interrupt.h"
 #include "tools/cli/terminal_text.h"
@@ -81,6 +82,28 @@ static char *find_colon(char *word) {
     return before_root ? before_root : strrchr(word, ':');
 }
 
+/* A file's name may hold colons as well, so an earlier one counts if a box has the name before it.
+ */
+static char *settle_colon(box_command *command, char *word, char *guess) {
+    if (guess == strchr(word, ':')) {
+        return guess;
+    }
+    bool create = command->create;
+    command->create = false;
+    char *colon = guess;
+    for (; colon; colon = memrchr(word, ':', (size_t)(colon - word))) {
+        cubby_error error;
+        *colon = '\0';
+        int code = box_command_find(command, word, &error);
+        *colon = ':';
+        if (code != CUBBY_NOT_FOUND) {
+            break;
+        }
+    }
+    command->create = create;
+    return colon ? colon : guess;
+}
+
 int box_cp_run(int argc, char **argv) {
     copy_job job = {.encoding = COPY_DEFAULT_ENCODING};
     AUTO_BOX_COMMAND box_command command = {0};
@@ -105,17 +128,21 @@ int box_cp_run(int argc, char **argv) {
         return command_misuse("exactly one of the two must be BOX:PATH; start a path on this "
                               "machine with ./ if it has a colon");
     }
-    *colon = '\0';
-    job.box_path = colon[1] ? colon + 1 : ".";
     job.local_path = outward ? destination : source;
     cubby_error error;
     if (!outward && strcmp(source, COPY_STANDARD_STREAM) != 0 && access(source, R_OK) < 0) {
         cubby_fail_errno(&error, "cannot read %s", source);
         return command_fail(&error);
     }
-    if (box_command_find(&command, outward ? source : destination, &error) < 0) {
+    char *name = outward ? source : destination;
+    colon = settle_colon(&command, name, colon);
+    *colon = '\0';
+    if (box_command_find(&command, name, &error) < 0) {
         return command_fail(&error);
     }
+    CUBBY_AUTO_VALUE cubby_value *at_home =
+        colon[1] == '~' ? box_path_absolute(NULL, colon + 1) : NULL;
+    job.box_path = cubby_as_string(at_home, colon[1] ? colon + 1 : ".");
     job.client = command.client;
     job.box_id = cubby_get_string(command.box, "id", "");
     return copy(job, outward);
