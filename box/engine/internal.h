@@ -146,11 +146,12 @@ struct process {
     sandbox *sandbox;
     int references; /* Callers'; it is freed when it has none and has left the box. */
     uint32_t id;
-    bool background, terminal;
+    bool background, terminal, file_service;
     bool in_use;   /* Between process_use_begin() and _end(), which lifts `background`. */
     limit no_room; /* The disk limit that forbids it to write, if any. */
     int64_t started_at_ms;
-    uint64_t denials; /* Its sandbox's, when it started. */
+    uint64_t denials;   /* Its sandbox's, when it started. */
+    bool failed_lookup; /* By what it has printed since then. */
     pthread_cond_t changed;
 
     watch keeper, timer, streams[2];
@@ -276,6 +277,7 @@ void command_audit(box *box, const process *process, const char *event, cubby_te
 void limit_describe(const box *box, limit limit, char notice[NOTICE_SIZE]);
 void process_note_limit_locked(process *process, limit limit);
 void box_note_limit_locked(box *box, limit limit);
+bool output_tells_of_lookup(cubby_text output);
 void process_note_denial_locked(process *process);
 void box_error_set_locked(box *box, const char *message);
 

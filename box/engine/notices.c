@@ -1,7 +1,10 @@
-/* What people are told when a limit is hit. */
+/* What people are told when a limit is hit, or the network is out of reach. */
 #include "box/engine/internal.h"
 
 #include <stdio.h>
+#include <string.h>
+
+#define WATCHED_OUTPUT_BYTES 4096
 
 void limit_describe(const box *box, limit limit, char notice[NOTICE_SIZE]) {
     const engine_settings *settings = &box->engine->settings;
@@ -45,10 +48,39 @@ void process_note_limit_locked(process *process, limit limit) {
     }
 }
 
+void process_note_refused_write(process *process) {
+    CUBBY_LOCK(&process->engine->lock);
+    process_note_limit_locked(process, process->no_room ? process->no_room : LIMIT_DISK);
+}
+
+/* A box has no resolver, so a program that goes around the proxy, or has none to go to, fails at
+ * its first lookup, and only its own words show that. These are glibc's, curl's and Node's. */
+bool output_tells_of_lookup(cubby_text output) {
+    static const char *const phrases[] = {"Name or service not known",
+                                          "Temporary failure in name resolution",
+                                          "Could not resolve host", "getaddrinfo E"};
+    size_t size = output.size < WATCHED_OUTPUT_BYTES ? output.size : WATCHED_OUTPUT_BYTES;
+    for (size_t i = 0; i < CUBBY_COUNT(phrases); i++) {
+        if (memmem(output.data + output.size - size, size, phrases[i], strlen(phrases[i]))) {
+            return true;
+        }
+    }
+    return false;
+}
+
 void process_note_denial_locked(process *process) {
-    if (!process->status.limit &&
-        sandbox_denials_locked(process->sandbox, NULL) > process->denials) {
+    if (process->status.limit) {
+        return;
+    }
+    if (sandbox_denials_locked(process->sandbox, NULL) > process->denials) {
         sandbox_denials_locked(process->sandbox, process->status.notice);
+    } else if (process->failed_lookup && !process->status.notice[0]) {
+        snprintf(process->status.notice, NOTICE_SIZE, "%s",
+                 proxy_policy_is_off(cubby_get(process->box->spec, "network"))
+                     ? "no host can be reached: this box's network is off; --network, or the "
+                       "client's own network setting, turns it on"
+                     : "a box has no DNS: a program reaches a host only through the proxy that "
+                       "HTTPS_PROXY names");
     }
 }
 

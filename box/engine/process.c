@@ -185,6 +185,19 @@ static box *running_box_locked(process *process) {
     return process->status.end == PROCESS_RUNNING ? box_ref_locked(process->box) : NULL;
 }
 
+void process_audit_file(process *process, const char *verb, const char *path) {
+    if (!process->engine->settings.audit) {
+        return;
+    }
+    pthread_mutex_lock(&process->engine->lock);
+    AUTO_BOX box *box = running_box_locked(process);
+    pthread_mutex_unlock(&process->engine->lock);
+    if (box) {
+        CUBBY_AUTO_VALUE cubby_value *use = cubby_string_printf("%s %s", verb, path);
+        command_audit(box, process, "file_used", cubby_as_text(use));
+    }
+}
+
 void process_use_begin(process *process, cubby_text command) {
     AUTO_BOX box *box = NULL;
     {
@@ -202,6 +215,7 @@ void process_use_begin(process *process, cubby_text command) {
         process->status.limit = NULL;
         process->status.notice[0] = '\0';
         process->denials = sandbox_denials_locked(process->sandbox, NULL);
+        process->failed_lookup = false;
         process->engine->counters.commands++;
     }
     command_audit(box, process, "process_used", command);

@@ -97,6 +97,12 @@ int process_wait(process *process, cubby_wait wait, cubby_error *error);
 
 process_status process_inspect(process *process);
 
+/* For a process that has met EFBIG and lived: names the disk limit in its status. */
+void process_note_refused_write(process *process);
+
+/* For a file service, whose start and end are not in the audit log: puts one use of it there. */
+void process_audit_file(process *process, const char *verb, const char *path);
+
 /* For a background process that serves many calls, one at a time. Between these two it counts as
  * in the foreground, and `command` goes to the audit log. The limit and notice of the status given
  * are those of this use alone. */

@@ -20,12 +20,14 @@ static size_t stream_take(process *process, process_stream stream) {
     if (count < 0 && errno == EAGAIN) {
         return 0;
     }
+    bool failed_lookup = count > 0 && output_tells_of_lookup((cubby_text){chunk, (size_t)count});
     CUBBY_LOCK(&engine->lock);
     if (count <= 0) {
         watch_close(engine->loop, watch);
         return 0;
     }
     if (process->status.end == PROCESS_RUNNING) {
+        process->failed_lookup |= failed_lookup;
         output_append(&process->outputs[stream], (cubby_text){chunk, (size_t)count});
         if (output_is_full(&process->outputs[stream])) {
             watch_pause(engine->loop, watch);
@@ -58,7 +60,7 @@ static void end_audit(process *process, const process_status *status) {
                                         [PROCESS_TIMED_OUT] = "timed_out",
                                         [PROCESS_KILLED] = "killed",
                                         [PROCESS_LOST] = "lost"};
-    if (process->engine->settings.audit) {
+    if (process->engine->settings.audit && !process->file_service) {
         engine_audit_take(
             process->box, "process_ended",
             CUBBY_OBJECT_OF({"process", cubby_int(process->id)},
@@ -227,6 +229,7 @@ process *process_new(engine *engine, const process_spec *spec) {
                       .references = 1,
                       .background = spec->background,
                       .terminal = spec->terminal,
+                      .file_service = spec->file_service,
                       .changed = PTHREAD_COND_INITIALIZER,
                       .keeper = {.fd = -1, .ready = keeper_ready, .owner = made},
                       .timer = {.fd = -1, .ready = timer_ready, .owner = made},

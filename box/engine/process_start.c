@@ -274,12 +274,12 @@ void command_audit(box *box, const process *process, const char *event, cubby_te
 }
 
 static void start_audit(box *box, const process_spec *spec, const process *process) {
-    if (!box->engine->settings.audit) {
+    if (!box->engine->settings.audit || spec->file_service) {
         return;
     }
     CUBBY_AUTO_BUFFER cubby_buffer command = cubby_buffer_init(WIRE_MAX_BODY_BYTES * 2);
-    if (spec->label || spec->file_service) {
-        cubby_buffer_append_string(&command, spec->label ? spec->label : "(file service)");
+    if (spec->label) {
+        cubby_buffer_append_string(&command, spec->label);
     } else if (spec->argv) {
         for (size_t i = 0; spec->argv[i] && command.size < AUDITED_COMMAND_BYTES; i++) {
             cubby_buffer_printf(&command, "%s%s", i ? " " : "", spec->argv[i]);

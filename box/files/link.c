@@ -4,8 +4,10 @@
 #include "box/init/files/wire.h"
 
 #include <limits.h>
+#include <string.h>
 
 #define EXIT_NOTICE_MS 1000
+#define MAX_AUDITED_USES 20 /* A whole export; a large folder must not push all else out. */
 #define SEND_BUFFER_BYTES (2 << 20)
 
 int files_open(box *box, cubby_wait wait, files **opened, cubby_error *error) {
@@ -22,11 +24,7 @@ int files_open(box *box, cubby_wait wait, files **opened, cubby_error *error) {
     }
     /* With room for several pieces of an upload, the two ends wake each other less often. */
     (void)setsockopt(pair[0], SOL_SOCKET, SO_SNDBUF, &(int){SEND_BUFFER_BYTES}, sizeof(int));
-    process_spec spec = {.file_service = true,
-                         .fds = &theirs,
-                         .fd_count = 1,
-                         .tail_bytes = 4096,
-                         .label = "file service"};
+    process_spec spec = {.file_service = true, .fds = &theirs, .fd_count = 1, .tail_bytes = 4096};
     CUBBY_TRY(process_start(box, &spec, wait, &files->service, error));
     *opened = CUBBY_MOVE(files);
     return 0;
@@ -70,6 +68,20 @@ int files_fail_broken(files *files, int code, cubby_wait wait, cubby_error *erro
                       *status.notice ? status.notice : "something in the box killed it");
 }
 
+static void audit_use(files *files, const char *operation, const char *path) {
+    static const struct {
+        const char *operation, *verb;
+    } verbs[] = {{"select", "read"},  {"read_lines", "read"}, {"upload_begin", "write"},
+                 {"change", "write"}, {"undo", "undo"},       {"remove", "delete"},
+                 {"glob", "glob"},    {"grep", "grep"}};
+    for (size_t i = 0; path && files->service && i < CUBBY_COUNT(verbs); i++) {
+        if (strcmp(operation, verbs[i].operation) == 0 && files->audited_uses < MAX_AUDITED_USES) {
+            files->audited_uses++;
+            process_audit_file(files->service, verbs[i].verb, path);
+        }
+    }
+}
+
 int files_tell_take(files *files, const char *operation, const char *path, cubby_value *request,
                     cubby_wait wait, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *message = request ? request : cubby_object();
@@ -79,6 +91,7 @@ int files_tell_take(files *files, const char *operation, const char *path, cubby
     if (path && (*path == '\0' || strlen(path) >= PATH_MAX)) {
         return cubby_fail(error, CUBBY_INVALID, "a path must have 1 to %d bytes", PATH_MAX - 1);
     }
+    audit_use(files, operation, path);
     cubby_object_set_take(message, "operation", cubby_string(operation));
     cubby_object_set_take(message, "path", path ? cubby_bytes(path, strlen(path)) : NULL);
     int result = file_wire_send(files->fd, message, wait, error);
@@ -86,6 +99,18 @@ int files_tell_take(files *files, const char *operation, const char *path, cubby
         return result == CUBBY_TOO_LARGE ? result : files_fail_broken(files, result, wait, error);
     }
     return 0;
+}
+
+/* The disk limits reach the file service as RLIMIT_FSIZE, so it can only blame the file's size. */
+static int fail_refused(files *files, int code, const char *message, cubby_error *error) {
+    static const char too_large[] = "File too large";
+    if (code != CUBBY_LIMIT || !cubby_text_ends_with(cubby_text_of(message), too_large)) {
+        return cubby_fail(error, code, "%s", message);
+    }
+    process_note_refused_write(files->service);
+    process_status status = process_inspect(files->service);
+    return cubby_fail(error, code, "%.*s%s", (int)(strlen(message) - strlen(too_large)), message,
+                      status.limit ? status.notice : too_large);
 }
 
 int files_hear(files *files, cubby_wait wait, cubby_value **reply, cubby_error *error) {
@@ -98,8 +123,9 @@ int files_hear(files *files, cubby_wait wait, cubby_value **reply, cubby_error *
     if (cubby_get(answer, "failure")) {
         /* A box must not pass for a timeout, a cancel or a lost connection of the caller's. */
         int code = cubby_code_from_name(cubby_get_string(answer, "failure", ""));
-        return cubby_fail(error, files_refused(code) ? code : CUBBY_SYSTEM, "%s",
-                          cubby_get_string(answer, "message", "the file operation failed"));
+        return fail_refused(files, files_refused(code) ? code : CUBBY_SYSTEM,
+                            cubby_get_string(answer, "message", "the file operation failed"),
+                            error);
     }
     if (reply) {
         *reply = CUBBY_MOVE(answer);

@@ -8,6 +8,7 @@
 struct files {
     int fd; /* -1 once requests and replies may be out of step. */
     process *service;
+    int audited_uses;
 };
 
 /* Sends one request, with `path` if that is not NULL. `reply` may be NULL, and is unchecked. */

@@ -62,6 +62,18 @@ def test_a_denial_says_what_was_blocked_and_which_setting_allows_it(each_cubby):
             assert printed(box, f"curl -sS {site.url}") == "hello"
 
 
+def test_a_failed_lookup_is_explained(cubby):
+    lookup = "python3 -c 'import socket; socket.gethostbyname(\"index.test\")' 2>&1 | tail -n 1"
+    with ToolBox(cubby) as box:
+        for command in (lookup, "curl -sS https://index.test"):
+            assert "network is off; --network" in box.exec(command)["notice"]
+        assert "network is off" in box.shell("git clone https://index.test/x")["notice"]
+        assert "notice" not in box.shell("false")
+        assert "notice" not in box.exec("false")
+    with ToolBox(cubby, "--network", "a.test") as box:
+        assert "HTTPS_PROXY" in box.exec(lookup)["notice"]
+
+
 def test_large_bodies_pass_whole_in_every_framing(cubby):
     with (
         web.serve() as site,

@@ -150,6 +150,19 @@ def test_the_audit_log_says_what_ran_where_and_holds_no_secret(cubby):
         assert service.token not in written
 
 
+def test_the_audit_log_names_the_files_that_tools_use(cubby):
+    with Service(cubby) as service:
+        state = ["--state", service.state]
+        cubby.run("box", "write", *state, "--create", "a", "笔记.txt", "hush")
+        cubby.run("box", "cp", *state, "a:/workspace/笔记.txt", "-")
+        records = [(r["event"], r.get("command")) for r in service.audit()]
+    assert records == [
+        ("box_created", None),
+        ("file_used", "write /workspace/笔记.txt"),
+        ("file_used", "read /workspace/笔记.txt"),
+    ]
+
+
 def test_the_audit_log_stays_within_its_size(cubby):
     with Service(cubby, "--audit-size", "64K") as service, BoxLink(service) as link:
         for number in range(150):
