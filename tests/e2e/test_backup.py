@@ -1,5 +1,6 @@
 """`cubby backup` and `cubby restore`."""
 
+import gzip
 import io
 import json
 import os
@@ -141,6 +142,15 @@ def test_a_cut_backup_leaves_the_folder_empty(cubby, backup):
         done = restore(cubby, "new", backup.read_bytes()[:size], check=False)
         assert done.returncode == 1 and b"the backup" in done.stderr
         assert not list((cubby.home / "new").iterdir())
+
+
+@pytest.mark.parametrize("compress", [bytes, lambda tar: gzip.compress(tar, 0)], ids=["tar", "gz"])
+def test_a_damaged_backup_leaves_the_folder_empty(cubby, backup, compress):
+    whole = compress(backup.read_bytes())
+    done = restore(cubby, "new", whole.replace(b"\n2500\n", b"\n2501\n"), check=False)
+    assert done.returncode == 1 and b"the backup is damaged" in done.stderr
+    assert not list((cubby.home / "new").iterdir())
+    restore(cubby, "new", whole)
 
 
 def test_a_path_past_the_limit_is_named_and_the_rest_is_kept(cubby):

@@ -1,7 +1,7 @@
 /* A state folder as one tar stream, and back. The stream holds, in this order:
  *   cubby-backup.json   {"format", "cubby", "owner"}: the folder's owner, as a uid
  *   state/...           what was in the folder
- *   cubby-backup.end    so that a stream cut between two entries is known
+ *   cubby-backup.end    the files' checksum, if any; a stream without this entry was cut
  * The calls block. */
 #ifndef TOOLS_BACKUP_BACKUP_H
 #define TOOLS_BACKUP_BACKUP_H

@@ -5,6 +5,7 @@
 #include "box/tree/walk.h"
 #include "sdk/core/file.h"
 #include "tools/backup/backup.h"
+#include "tools/backup/checksum.h"
 
 #include <cubby/encoding.h>
 #include <dirent.h>
@@ -24,6 +25,7 @@
 
 typedef struct restorer {
     struct archive *in, *disk;
+    checksum *checksum;
     int64_t old_owner;
     account boxes;
 } restorer;
@@ -31,6 +33,7 @@ typedef struct restorer {
 static void restorer_clear(restorer *restorer) {
     libarchive_clear(&restorer->in);
     libarchive_clear(&restorer->disk);
+    checksum_free(CUBBY_MOVE(restorer->checksum));
 }
 
 static int header_read(restorer *restorer, struct archive_entry **entry, cubby_text *path,
@@ -97,6 +100,29 @@ static bool is_box_written(cubby_text path) {
     return false;
 }
 
+static int file_read_back(restorer *restorer, const char *path, cubby_error *error) {
+    CUBBY_AUTO_CLOSE int fd = -1;
+    struct stat status;
+    CUBBY_TRY(walk_file_open(&(walk_entry){AT_FDCWD, path}, &fd, &status, error));
+    return fd < 0 ? 0 : checksum_add_file(restorer->checksum, path, fd, status.st_size, error);
+}
+
+/* A compressor's own checksum is not enough: libarchive ignores gzip's, for one. */
+static int end_check(restorer *restorer, cubby_error *error) {
+    char stated[CUBBY_SHA256_HEX_SIZE], found[CUBBY_SHA256_HEX_SIZE];
+    ssize_t size = libarchive.read_data(restorer->in, stated, sizeof stated);
+    if (size < 0) {
+        return libarchive_fail(restorer->in, CANNOT_READ, error);
+    }
+    checksum_finish(restorer->checksum, found);
+    if (size > 0 && !cubby_text_equals((cubby_text){stated, (size_t)size}, found)) {
+        return cubby_fail(error, CUBBY_INVALID,
+                          "the backup is damaged: its files do not match its checksum; use "
+                          "another, or take files out of it with tar");
+    }
+    return 0;
+}
+
 static int entry_extract(restorer *restorer, struct archive_entry *entry, cubby_text path,
                          cubby_error *error) {
     if (!is_allowed(entry, path)) {
@@ -111,9 +137,12 @@ static int entry_extract(restorer *restorer, struct archive_entry *entry, cubby_
     libarchive.entry_set_uid(entry, is_a_boxes ? restorer->boxes.uid : geteuid());
     libarchive.entry_set_gid(entry, is_a_boxes ? restorer->boxes.gid : getegid());
     libarchive.entry_set_perm(entry, libarchive.entry_perm(entry) & (ACCESSPERMS | S_ISVTX));
-    return libarchive.read_extract2(restorer->in, entry, restorer->disk) == ARCHIVE_OK
-               ? 0
-               : libarchive_fail(restorer->in, "cannot unpack the backup", error);
+    if (libarchive.read_extract2(restorer->in, entry, restorer->disk) != ARCHIVE_OK) {
+        return libarchive_fail(restorer->in, "cannot unpack the backup", error);
+    }
+    bool has_content =
+        S_ISREG(libarchive.entry_filetype(entry)) && !libarchive.entry_hardlink(entry);
+    return has_content ? file_read_back(restorer, path.data, error) : 0;
 }
 
 static int draft_fill(restorer *restorer, int state_fd, const engine_settings *settings,
@@ -135,6 +164,7 @@ static int draft_fill(restorer *restorer, int state_fd, const engine_settings *s
         }
         CUBBY_TRY(entry_extract(restorer, entry, path, error));
     }
+    CUBBY_TRY(end_check(restorer, error));
     if (libarchive.write_close(restorer->disk) != ARCHIVE_OK) {
         return libarchive_fail(restorer->disk, "cannot unpack the backup", error);
     }
@@ -203,8 +233,8 @@ static int state_take(const char *path, int *fd, cubby_error *error) {
 int backup_restore(int in_fd, const engine_settings *settings, cubby_error *error) {
     CUBBY_TRY(libarchive_load(error));
     CUBBY_CLEANUP(restorer_clear)
-    restorer restorer = {libarchive.read_new(), libarchive.write_disk_new()};
-    if (!restorer.in || !restorer.disk) {
+    restorer restorer = {libarchive.read_new(), libarchive.write_disk_new(), checksum_new()};
+    if (!restorer.in || !restorer.disk || !restorer.checksum) {
         return cubby_fail_memory(error);
     }
     CUBBY_TRY(head_read(&restorer, in_fd, error));

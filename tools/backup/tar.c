@@ -20,7 +20,8 @@ typedef struct extent {
 int tar_init(tar *tar, int fd, cubby_error *error) {
     CUBBY_TRY(libarchive_load(error));
     tar->archive = libarchive.write_new();
-    if (!tar->archive) {
+    tar->checksum = checksum_new();
+    if (!tar->archive || !tar->checksum) {
         return cubby_fail_memory(error);
     }
     if (libarchive.write_set_format_pax_restricted(tar->archive) != ARCHIVE_OK ||
@@ -46,6 +47,7 @@ void tar_forget_links(tar *tar) {
 void tar_clear(tar *tar) {
     tar_forget_links(tar);
     libarchive_clear(&tar->archive);
+    checksum_free(CUBBY_MOVE(tar->checksum));
 }
 
 static int entry_make(const char *path, const struct stat *status, struct archive_entry **entry,
@@ -125,6 +127,9 @@ static int extent_write(tar *tar, int fd, off_t at, extent data, cubby_error *er
             memset(bytes, 0, step);
             got = (ssize_t)step;
         }
+        if (!is_hole) {
+            checksum_add_bytes(tar->checksum, at, (cubby_text){bytes, (size_t)got});
+        }
         CUBBY_TRY(data_write(tar, bytes, (size_t)got, error));
         at += got;
     }
@@ -157,6 +162,7 @@ int tar_add_file(tar *tar, const char *path, const struct stat *status, int fd,
                                           extents[i].end - extents[i].start);
     }
     CUBBY_TRY(header_write(tar, entry, error));
+    checksum_begin_file(tar->checksum, path, status->st_size);
     for (size_t i = 0; i < count; i++) {
         CUBBY_TRY(extent_write(tar, fd, i > 0 ? extents[i - 1].end : 0, extents[i], error));
     }

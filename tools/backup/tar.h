@@ -2,6 +2,8 @@
 #ifndef TOOLS_BACKUP_TAR_H
 #define TOOLS_BACKUP_TAR_H
 
+#include "tools/backup/checksum.h"
+
 #include <cubby/error.h>
 #include <cubby/text.h>
 #include <sys/stat.h>
@@ -9,7 +11,8 @@
 typedef struct tar {
     struct archive *archive;
     struct archive_entry_linkresolver *links;
-    int64_t bytes; /* Of files, less their holes. */
+    checksum *checksum; /* Of all that tar_add_file() has stored. */
+    int64_t bytes;      /* Of files, less their holes. */
 } tar;
 
 /* Start from {0}, and clear it even after a failure. */

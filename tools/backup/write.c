@@ -195,6 +195,8 @@ int backup_write(const char *state_dir, int out_fd, backup_totals *totals, cubby
     CUBBY_TRY(tar_add_text(&writer.tar, BACKUP_FIRST_ENTRY, cubby_as_text(text), error));
     CUBBY_TRY(walk_tree(state_fd, &visitor, &writer, cubby_wait_forever(), error));
     totals->bytes = writer.tar.bytes;
-    CUBBY_TRY(tar_add_text(&writer.tar, BACKUP_LAST_ENTRY, cubby_text_of(""), error));
+    char sum[CUBBY_SHA256_HEX_SIZE];
+    checksum_finish(writer.tar.checksum, sum);
+    CUBBY_TRY(tar_add_text(&writer.tar, BACKUP_LAST_ENTRY, cubby_text_of(sum), error));
     return tar_finish(&writer.tar, error);
 }
