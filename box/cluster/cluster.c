@@ -41,6 +41,7 @@ int cluster_roll_call(cluster *self, cubby_wait wait, replica_list *present, cub
 static void greet(cluster *self, cubby_wait wait) {
     replica_list present;
     cubby_error error;
+    cluster_greet_silent(self, wait);
     cluster_roll_call(self, wait, &present, &error);
 }
 
@@ -171,6 +172,7 @@ static bool note_volume(void *user, replica *other, const cubby_value *answer) {
 
 int cluster_forget(cluster *self, const char *volume, cubby_wait wait, cubby_error *error) {
     search sought = {volume};
+    cluster_greet_silent(self, wait);
     cluster_canvass(self, ASK_HELLO, NULL, SIZE_MAX, note_volume, &sought, wait, error);
     CUBBY_TRY(cubby_wait_check(wait, "the other replicas", error));
     CUBBY_AUTO_VALUE cubby_value *card = roster_card(self->roster);

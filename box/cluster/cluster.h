@@ -67,7 +67,8 @@ typedef struct replica_list {
     size_t count;
 } replica_list;
 
-/* Lists the other replicas that answer now. CUBBY_UNAVAILABLE if that is not all of them. */
+/* Lists the other replicas that answer now. CUBBY_UNAVAILABLE if that is not all of them. It
+ * does not wait for one that is known to be silent. */
 int cluster_roll_call(cluster *self, cubby_wait wait, replica_list *present, cubby_error *error);
 
 /* After a roll call: {replica, volume, problem?, peers: [{replica, volumes, problem?}]}. */

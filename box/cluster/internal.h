@@ -22,7 +22,9 @@ struct replica {
     line questions, reservations;
     upstream_pool pool;
 
-    cubby_error problem; /* Of the last question. Under the cluster's mutex. */
+    /* Of the last question. Under the cluster's mutex. */
+    cubby_error problem;
+    bool is_silent; /* It failed slowly, and the replica has not been heard from since. */
 };
 
 /* An id never passes to another box, and a box never moves. So the word that a replica has one
@@ -65,9 +67,13 @@ struct cluster {
 int cluster_peers(cluster *self, replica_list *peers, cubby_error *error);
 
 /* Exchanges cards with a question and its answer. CUBBY_UNAVAILABLE if no answer comes, or either
- * volume is not to be worked with. `data` and `answer` may be NULL. */
+ * volume is not to be worked with. A silent replica is not asked: its last failure stands.
+ * `data` and `answer` may be NULL. */
 int replica_ask(cluster *self, replica *other, const char *action, const cubby_value *data,
                 cubby_wait wait, cubby_value **answer, cubby_error *error);
+
+/* Greets the replicas that are silent, and waits for each. */
+void cluster_greet_silent(cluster *self, cubby_wait wait);
 
 /* Asks each peer once, `first` first, and also those that the answers bring to light. `heard`
  * returns true to stop there. Otherwise, a peer that did not answer is the failure. */

@@ -7,6 +7,7 @@
 
 enum {
     RESERVE_TIMEOUT_MS = 25000,
+    SLOW_FAILURE_MS = 2000, /* Linux takes 3 s to call a host on its own network unreachable. */
 };
 
 const char *replica_address(const replica *other) {
@@ -88,7 +89,8 @@ static int exchange_cards(cluster *self, replica *other, const char *action,
     return roster_meet(self->roster, card, error);
 }
 
-static void note_standing(cluster *self, replica *other, const cubby_error *problem) {
+static void note_standing(cluster *self, replica *other, const cubby_error *problem,
+                          bool is_silent) {
     CUBBY_LOCK(&self->mutex);
     if (problem && other->problem.code == 0) {
         cubby_log(CUBBY_LOG_WARNING, "%s", problem->message);
@@ -96,19 +98,36 @@ static void note_standing(cluster *self, replica *other, const cubby_error *prob
         cubby_log(CUBBY_LOG_INFO, "the replica %s is up", other->address);
     }
     other->problem = problem ? *problem : (cubby_error){0};
+    other->is_silent = is_silent;
 }
 
-int replica_ask(cluster *self, replica *other, const char *action, const cubby_value *data,
-                cubby_wait wait, cubby_value **answer, cubby_error *error) {
+static int silence_check(cluster *self, const replica *other, cubby_error *error) {
+    CUBBY_LOCK(&self->mutex);
+    return other->is_silent ? cubby_fail(error, CUBBY_UNAVAILABLE, "%s", other->problem.message)
+                            : 0;
+}
+
+static void note_heard(cluster *self, const char *address) {
+    CUBBY_LOCK(&self->mutex);
+    for (size_t i = 0; i < self->known.count; i++) {
+        if (strcmp(self->known.each[i]->address, address) == 0) {
+            self->known.each[i]->is_silent = false;
+        }
+    }
+}
+
+static int ask(cluster *self, replica *other, const char *action, const cubby_value *data,
+               cubby_wait wait, cubby_value **answer, cubby_error *error) {
+    int64_t began_ms = cubby_now_ms();
     CUBBY_AUTO_VALUE cubby_value *got = NULL;
     if (exchange_cards(self, other, action, data, wait, &got, error) < 0) {
         CUBBY_TRY(cubby_wait_check(wait, "the other replicas", error));
         cubby_fail(error, CUBBY_UNAVAILABLE, "the replica %s is down: %s", other->address,
                    error->message);
-        note_standing(self, other, error);
+        note_standing(self, other, error, cubby_now_ms() - began_ms >= SLOW_FAILURE_MS);
         return CUBBY_UNAVAILABLE;
     }
-    note_standing(self, other, NULL);
+    note_standing(self, other, NULL, false);
     CUBBY_TRY(roster_check(self->roster, error));
     if (cubby_get(got, "refusal")) {
         return cubby_fail(error, CUBBY_UNAVAILABLE, "%s", cubby_get_text(got, "refusal").data);
@@ -117,6 +136,23 @@ int replica_ask(cluster *self, replica *other, const char *action, const cubby_v
         *answer = CUBBY_MOVE(got);
     }
     return 0;
+}
+
+int replica_ask(cluster *self, replica *other, const char *action, const cubby_value *data,
+                cubby_wait wait, cubby_value **answer, cubby_error *error) {
+    CUBBY_TRY(silence_check(self, other, error));
+    return ask(self, other, action, data, wait, answer, error);
+}
+
+void cluster_greet_silent(cluster *self, cubby_wait wait) {
+    replica_list peers;
+    cubby_error error;
+    cluster_peers(self, &peers, &error);
+    for (size_t i = 0; i < peers.count; i++) {
+        if (silence_check(self, peers.each[i], &error) < 0) {
+            ask(self, peers.each[i], ASK_HELLO, NULL, wait, NULL, &error);
+        }
+    }
 }
 
 static replica *next_unasked(const replica_list *peers, const bool *asked, size_t first) {
@@ -155,6 +191,7 @@ int cluster_canvass(cluster *self, const char *action, const cubby_value *data, 
 static int answer_question(cluster *self, rpc_request *request, cubby_value *answer,
                            cubby_error *error) {
     CUBBY_TRY(roster_meet(self->roster, rpc_request_context(request), error));
+    note_heard(self, cubby_get_string(rpc_request_context(request), "replica", ""));
     CUBBY_TRY(roster_check(self->roster, error));
     const char *action = rpc_request_action(request);
     const cubby_value *data = rpc_request_data(request);

@@ -3,6 +3,7 @@
 import json
 import shutil
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -96,6 +97,31 @@ def test_while_a_replica_is_down_nothing_is_made_anew(cluster):
     assert cluster.owners() == before
 
     third.start()
+    assert link.output(away, "cat file") == "kept"
+
+
+def test_a_silent_replica_does_not_hold_up_the_others(cluster):
+    first, second, third = cluster.grow(3)
+    link = cluster.enter_context(BoxLink(first))
+    away, here = (
+        cluster.name_on(owner, lambda name: link.output(name, "echo kept > file"), "runner")
+        for owner in (third, second)
+    )
+    third.child.send_signal(signal.SIGSTOP)
+    try:
+        eventually(lambda: first.metrics()["cubby_cluster_peers_down"] == 1)
+        began = time.monotonic()
+        for _ in range(4):
+            assert link.call("status")["active_sessions"] > 0
+            assert here in {one["session_id"] for one in link.call("get_sessions")["sessions"]}
+            for name in (away, "runner-new"):
+                with pytest.raises(Refused, match=f"{third.address} is down"):
+                    link.run(name, "true")
+        assert time.monotonic() - began < 20  # Waiting for it each time would take 80 s.
+        assert link.output(here, "cat file") == "kept"
+    finally:
+        third.child.send_signal(signal.SIGCONT)
+    eventually(lambda: first.metrics()["cubby_cluster_peers_down"] == 0)
     assert link.output(away, "cat file") == "kept"
 
 
