@@ -144,6 +144,10 @@ def test_the_commands_for_compose_put_the_override_and_the_token_in_place(cubby)
     assert last == f"LANGBOT_BOX_CONTROL_TOKEN={ours['CUBBY_TOKEN_LANGBOT']}"
     assert (folder / "cubby-seccomp.json").is_file()
 
+    for root in ("~/box", "${HOME}/box"):  # Compose would expand these, and systemd would not.
+        (folder / ".env").write_text(f"LANGBOT_BOX_ROOT={root}")
+        assert "plain path" in cubby.run("doctor", "--langbot", folder, check=False).stderr
+
     shutil.rmtree(folder)
     done = cubby.run("doctor", "--langbot", folder.parent, check=False)
     assert done.returncode == 1 and "data/config.yaml" in done.stderr

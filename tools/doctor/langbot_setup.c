@@ -120,11 +120,11 @@ static int box_root_find(site *site, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *root = LINE("%s%s%.*s", is_absolute ? "" : site->path,
                                               is_absolute ? "" : "/", (int)set.size, set.data);
     const char *path = cubby_as_text(root).data;
-    if (strpbrk(path, ",$")) {
+    if (strpbrk(path, ",$") || set.data[0] == '~') {
         return cubby_fail(error, CUBBY_INVALID,
-                          "LangBot's box folder is %s: set a plain path in %s, with no comma or "
-                          "variable",
-                          path, file);
+                          "LangBot's box folder is %s: set a plain path in %s, with no comma, "
+                          "variable or ~",
+                          set.data[0] == '~' ? "under ~" : path, file);
     }
     site->box_root = quoted(cubby_as_text(root));
     return 0;
