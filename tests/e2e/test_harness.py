@@ -83,19 +83,29 @@ def test_a_malformed_scenario_is_named(cubby, tmp_path):
         "expected exactly one of the keys say": {"says": "hi"},
         "the placeholder ${{outbx}} has no value": turn("${{outbx}}"),
         "nothing matching `on`": turn(during=[{"on": {"type": "none"}, "cancel": True}]),
+        "(hi): faults[0]: it applied to no call of run_got": turn(faults=[{"action": "run_got"}]),
+        'no setting "timeuot"': turn(settings={"timeuot": 1}),
     }
     for index, step in enumerate(mistakes.values()):
         scenario(tmp_path, f"bad/{index}", step)
     scenario(tmp_path, "bad/newer", turn(), version=2, novelty=True)
     scenario(tmp_path, "bad/flag", turn(), boxes={"idle-stp": "1s"})
+    scenario(tmp_path, "bad/fault", turn(), faults=[{"action": "get_prompt", "skip": 1}])
     scenario(tmp_path, "bad/plugin", turn(), plugin="missing.so")
     (tmp_path / "bad/cut.json").write_text('{"version": 1,\n"steps": [')
     saved = scenario(tmp_path, "bad/windows", turn())
     saved.write_bytes(b"\xef\xbb\xbf\r\n" + saved.read_bytes().replace(b", ", b",\r\n"))
     output = cubby.run("test", "bad", check=False).stdout
-    for words in [*mistakes, "it has version 2", "idle-stp", "missing.so", "line 2"]:
+    for words in [
+        *mistakes,
+        "it has version 2",
+        "idle-stp",
+        "missing.so",
+        "line 2",
+        "of get_prompt",
+    ]:
         assert words in output
-    assert output.endswith(f"1 passed, {len(mistakes) + 4} failed\n")
+    assert output.endswith(f"1 passed, {len(mistakes) + 5} failed\n")
 
 
 def test_faults_apply_to_the_calls_that_they_fit(cubby, tmp_path):

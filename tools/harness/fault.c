@@ -39,3 +39,18 @@ int fault_apply(const cubby_value *fault, host_call *call, cubby_value **reply,
     }
     return 0;
 }
+
+int faults_check_applied(const cubby_value *faults, const cubby_value *applied,
+                         cubby_error *error) {
+    for (size_t i = 0; i < cubby_count(faults); i++) {
+        size_t at = 0;
+        while (at < cubby_count(applied) && cubby_at(applied, at) != cubby_at(faults, i)) {
+            at++;
+        }
+        if (at == cubby_count(applied)) {
+            return cubby_fail(error, CUBBY_INVALID, "faults[%zu]: it applied to no call of %s", i,
+                              cubby_get_string(cubby_at(faults, i), "action", ""));
+        }
+    }
+    return 0;
+}

@@ -24,6 +24,7 @@ int recorder_init(recorder *self, const cubby_value *replies, const cubby_value 
                        .lock = PTHREAD_MUTEX_INITIALIZER,
                        .changed = PTHREAD_COND_INITIALIZER,
                        .fault_hits = calloc(cubby_count(faults) + 1, sizeof(int64_t)),
+                       .applied = cubby_array(),
                        .events = cubby_array(),
                        .dropped = cubby_array(),
                        .calls = cubby_array(),
@@ -36,6 +37,7 @@ void recorder_clear(recorder *self) {
     model_close(self->script);
     cubby_value_free(self->scope);
     cubby_value_free(self->faults);
+    cubby_value_free(self->applied);
     cubby_value_free(self->events);
     cubby_value_free(self->dropped);
     cubby_value_free(self->calls);
@@ -108,6 +110,9 @@ static int choose_fault(recorder *self, host_call *call, cubby_value **chosen, c
             continue;
         }
         int64_t past = self->fault_hits[i]++ - cubby_get_int(fault, "skip", 0);
+        if (past == 0) {
+            cubby_array_push_take(self->applied, cubby_value_ref(fault));
+        }
         if (past >= 0 && past < cubby_get_int(fault, "times", INT64_MAX)) {
             return fill_fault(self, fault, scope, chosen, error);
         }

@@ -15,6 +15,7 @@ typedef struct recorder {
     pthread_mutex_t lock; /* For all below. */
     pthread_cond_t changed;
     int64_t *fault_hits;
+    cubby_value *applied; /* Each of `faults` that has been, once. */
     cubby_value *events;
     cubby_value *dropped;
     cubby_value *calls;

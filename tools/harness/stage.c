@@ -3,6 +3,7 @@
 
 #include "sdk/core/file.h"
 #include "tools/cli/engine_flags.h"
+#include "tools/harness/fault.h"
 #include "tools/harness/files.h"
 #include "tools/harness/inspect.h"
 #include "tools/harness/pattern.h"
@@ -146,8 +147,8 @@ static int step_restart(stage *self, const cubby_value *step, cubby_error *error
     (void)step;
     host_close(CUBBY_MOVE(self->host));
     CUBBY_TRY(host_open(&self->hosting, &self->host, error));
-    CUBBY_AUTO_VALUE cubby_value *manifest = NULL;
-    return host_wait_plugin(self->host, self->options->wait, &manifest, error);
+    cubby_value_clear(&self->manifest);
+    return host_wait_plugin(self->host, self->options->wait, &self->manifest, error);
 }
 
 static int step_wait(stage *self, const cubby_value *step, cubby_error *error) {
@@ -185,7 +186,7 @@ static int play_steps(stage *self, cubby_error *error) {
                           : cubby_error_prefix(error, "steps[%zu]", i);
         }
     }
-    return 0;
+    return faults_check_applied(cubby_get(self->scenario, "faults"), self->applied, error);
 }
 
 /* `boxes` is read by the parser of the flags that it mirrors. */
@@ -249,6 +250,7 @@ bool stage_play(const stage_options *options) {
     stage self = {.options = options,
                   .turns = cubby_array(),
                   .boxes = cubby_object(),
+                  .applied = cubby_array(),
                   .report = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES)};
     cubby_error error;
     bool passed = play(&self, &error) == 0;
@@ -256,6 +258,8 @@ bool stage_play(const stage_options *options) {
         printf("%s\n%s", error.message, cubby_buffer_text(&self.report).data);
     }
     cubby_value_free(self.scenario);
+    cubby_value_free(self.manifest);
+    cubby_value_free(self.applied);
     cubby_value_free(self.turns);
     cubby_value_free(self.boxes);
     cubby_buffer_clear(&self.report);

@@ -21,9 +21,11 @@ typedef struct stage {
     cubby_value *scenario;
     host_options hosting;
     host *host;
-    cubby_value *turns;  /* What each turn so far observed, and its facts. */
-    cubby_value *boxes;  /* {chat: the id of the box that it used last} */
-    cubby_buffer report; /* The differences found. */
+    cubby_value *manifest; /* The plugin's, or null. */
+    cubby_value *applied;  /* The faults that some call has met. */
+    cubby_value *turns;    /* What each turn so far observed, and its facts. */
+    cubby_value *boxes;    /* {chat: the id of the box that it used last} */
+    cubby_buffer report;   /* The differences found. */
 } stage;
 
 /* Plays a scenario, printing to stdout why it failed, if it does. */

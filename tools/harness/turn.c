@@ -1,9 +1,11 @@
 /* Each turn has a thread that sends its message and interrupts it. Judging waits for them all. */
 #include "tools/harness/turn.h"
 
+#include "tools/harness/fault.h"
 #include "tools/harness/files.h"
 #include "tools/harness/inspect.h"
 #include "tools/harness/recorder.h"
+#include "tools/host/setting.h"
 #include "tools/model/placeholder.h"
 
 #include <fcntl.h>
@@ -51,6 +53,7 @@ static int send_message(turn *self, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *faults = all_faults(self);
     CUBBY_AUTO_VALUE cubby_value *settings = inherit(self, "settings");
     CUBBY_AUTO_VALUE cubby_value *overlay = inherit(self, "context");
+    CUBBY_TRY(settings_check_keys(self->stage->manifest, settings, error));
     CUBBY_TRY(placeholders_fill(cubby_get(self->step, "say"), scope, &text, error));
     CUBBY_TRY(make_attachments(self, self->step, scope, attachments, sent, error));
     cubby_object_set_take(scope, "sent", CUBBY_MOVE(sent));
@@ -219,7 +222,12 @@ static int judge(stage *self, turn *played, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *pattern = CUBBY_OBJECT_OF(
         {"failure", cubby_null()}, {"files", cubby_array()}, {"dropped", cubby_array()});
     cubby_object_merge(pattern, expect);
-    return stage_expect(self, pattern, scope, observed, error);
+    CUBBY_TRY(stage_expect(self, pattern, scope, observed, error));
+    const cubby_value *applied = played->recorder.applied;
+    for (size_t i = 0; i < cubby_count(applied); i++) {
+        cubby_array_push_take(self->applied, cubby_value_ref(cubby_at(applied, i)));
+    }
+    return faults_check_applied(cubby_get(played->step, "faults"), applied, error);
 }
 
 static int judge_all(stage *self, turn *turns, size_t count, cubby_error *error) {

@@ -42,34 +42,71 @@ static int read_value(const char *key, cubby_text type, cubby_text text, cubby_v
     return 0;
 }
 
-static int fail_unknown(const cubby_value *types_by_name, const char *key, cubby_error *error) {
+static int check_choice(const cubby_value *field, const cubby_value *value, cubby_error *error) {
+    const cubby_value *options = cubby_get(field, "options");
+    if (!cubby_text_equals(cubby_get_text(field, "type"), "select") || cubby_count(options) == 0 ||
+        cubby_get_bool(field, "allow_custom", false)) {
+        return 0;
+    }
+    CUBBY_AUTO_BUFFER cubby_buffer names = cubby_buffer_init(sizeof error->message);
+    for (size_t i = 0; i < cubby_count(options); i++) {
+        const cubby_value *option = cubby_at(options, i);
+        if (cubby_value_equals(cubby_get(option, "name"), value)) {
+            return 0;
+        }
+        cubby_buffer_printf(&names, "%s%s", i ? ", " : "", cubby_get_string(option, "name", ""));
+    }
+    return cubby_fail(error, CUBBY_INVALID, "%s is one of %s, not \"%s\"",
+                      cubby_get_string(field, "name", ""), cubby_buffer_text(&names).data,
+                      cubby_as_string(value, ""));
+}
+
+static int fail_unknown(const cubby_value *fields, const char *key, cubby_error *error) {
     CUBBY_AUTO_BUFFER cubby_buffer known = cubby_buffer_init(sizeof error->message);
-    for (size_t i = 0; i < cubby_count(types_by_name); i++) {
-        cubby_buffer_printf(&known, "%s%s", i ? ", " : "", cubby_key_at(types_by_name, i).data);
+    for (size_t i = 0; i < cubby_count(fields); i++) {
+        cubby_buffer_printf(&known, "%s%s", i ? ", " : "", cubby_key_at(fields, i).data);
     }
     return cubby_fail(error, CUBBY_INVALID, "the plugin has no setting \"%s\"; it has %s", key,
                       cubby_buffer_text(&known).data);
 }
 
+/* {KEY: field}. The host reads `timeout` itself, so every plugin has it. */
+static cubby_value *fields_of(const cubby_value *manifest) {
+    cubby_value *fields =
+        CUBBY_OBJECT_OF({"timeout", CUBBY_OBJECT_OF({"type", cubby_string("integer")})});
+    const cubby_value *listed = cubby_get_path(manifest, "runner.config");
+    for (size_t i = 0; i < cubby_count(listed); i++) {
+        const cubby_value *field = cubby_at(listed, i);
+        cubby_object_set_text_take(fields, cubby_get_text(field, "name"), cubby_value_ref(field));
+    }
+    return fields;
+}
+
+int settings_check_keys(const cubby_value *manifest, const cubby_value *settings,
+                        cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *fields = fields_of(manifest);
+    for (size_t i = 0; i < cubby_count(settings); i++) {
+        const char *key = cubby_key_at(settings, i).data;
+        if (!cubby_get(fields, key)) {
+            return fail_unknown(fields, key, error);
+        }
+    }
+    return 0;
+}
+
 int settings_from_text(const cubby_value *manifest, const cubby_value *typed, cubby_value **config,
                        cubby_error *error) {
-    /* The host reads `timeout` itself, so every plugin has it. */
-    CUBBY_AUTO_VALUE cubby_value *known = CUBBY_OBJECT_OF({"timeout", cubby_string("integer")});
-    const cubby_value *fields = cubby_get_path(manifest, "runner.config");
-    for (size_t i = 0; i < cubby_count(fields); i++) {
-        cubby_object_set_text_take(known, cubby_get_text(cubby_at(fields, i), "name"),
-                                   cubby_value_ref(cubby_get(cubby_at(fields, i), "type")));
-    }
+    CUBBY_TRY(settings_check_keys(manifest, typed, error));
+    CUBBY_AUTO_VALUE cubby_value *fields = fields_of(manifest);
     CUBBY_AUTO_VALUE cubby_value *read = cubby_object();
     for (size_t i = 0; i < cubby_count(typed); i++) {
         const char *key = cubby_key_at(typed, i).data;
-        if (!cubby_get(known, key)) {
-            return fail_unknown(known, key, error);
-        }
-        cubby_value *value = NULL;
+        const cubby_value *field = cubby_get(fields, key);
+        CUBBY_AUTO_VALUE cubby_value *value = NULL;
         cubby_text text = cubby_text_skip_bom(cubby_as_text(cubby_at(typed, i)));
-        CUBBY_TRY(read_value(key, cubby_get_text(known, key), text, &value, error));
-        cubby_object_set_take(read, key, value);
+        CUBBY_TRY(read_value(key, cubby_get_text(field, "type"), text, &value, error));
+        CUBBY_TRY(check_choice(field, value, error));
+        cubby_object_set_take(read, key, CUBBY_MOVE(value));
     }
     *config = CUBBY_MOVE(read);
     return 0;
