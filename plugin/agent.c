@@ -250,7 +250,10 @@ static enum failure diagnose(struct agent *agent, cubby_error *error) {
 static void end_badly(struct agent *agent, const cubby_value *file_ids, cubby_error *error) {
     enum failure failure = diagnose(agent, error);
     const char *code = FAILURES[failure].code;
-    cubby_log(failure == CANCELLED ? CUBBY_LOG_INFO : CUBBY_LOG_WARNING, "run %s: %s: %s",
+    /* The host shows or logs what `run.failed` says. With files to send, only this has the cause.
+     */
+    bool untold = failure != CANCELLED && cubby_count(file_ids) > 0;
+    cubby_log(untold ? CUBBY_LOG_WARNING : CUBBY_LOG_INFO, "run %s: %s: %s",
               cubby_run_id(agent->link.run), code, error->message);
     cubby_value *usage = usage_total(&agent->models.usage);
     if (cubby_count(file_ids) == 0) {

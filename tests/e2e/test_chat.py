@@ -100,6 +100,8 @@ def test_an_answer_that_cannot_be_written_is_a_failure(cubby):
         (["--set", "timeuot=3"], 2, 'no setting "timeuot"'),
         (["--set", "timeout=soon"], 2, "timeout takes a whole number"),
         (["--set", "box-enabled=no"], 2, "true or false"),
+        (["--set", "tool-execution-mode=Serial"], 2, 'one of parallel, serial, not "Serial"'),
+        (["--attach", __file__], 1, "test_chat.py was not sent: no message came"),
         ([" "], 2, "MESSAGE is empty"),
         (["--attach", "missing.csv"], 1, "cannot attach missing.csv: No such file"),
         (["--attach", "."], 1, "it is a folder"),
@@ -116,12 +118,21 @@ def test_a_bad_flag_is_named(cubby, flags, status, words):
 
 @pytest.mark.parametrize(
     ("flags", "words"),
-    [([], "needs a model"), (["--model", "m"], "go together")],
+    [
+        ([], "needs a model"),
+        (["--model", "m"], "go together"),
+        (["--model=", "--model-url=http://a.test"], "empty word"),
+    ],
 )
 def test_the_agent_needs_a_whole_model(cubby, flags, words):
     done = cubby.run("chat", *flags, "hi", check=False)
     assert done.returncode == 2
     assert words in done.stderr
+
+
+def test_a_failure_is_told_once(cubby):
+    done = turn(cubby, {"error": "out of tea"}, check=False)
+    assert (done.returncode, done.stderr.count("out of tea")) == (1, 1)
 
 
 def test_a_newer_database_is_refused_untouched(cubby):

@@ -58,6 +58,9 @@ static const char *find_mistake(const chat_options *options, const engine_settin
     if (!options->model_url != !options->model) {
         return "--model-url and --model go together";
     }
+    if (options->model && cubby_text_trim(cubby_text_of(options->model)).size == 0) {
+        return "--model takes the model's name, not an empty word";
+    }
     if (options->plugin && options->listen) {
         return "--plugin loads a plugin and --listen waits for one; give only one";
     }

@@ -329,6 +329,12 @@ static void converse(console *console) {
     if (console->prompted) {
         fputs("\n", stderr);
     }
+    if (cubby_count(console->attachments) > 0 && !console->leaving) {
+        cubby_error error;
+        cubby_fail(&error, CUBBY_INVALID, "%s was not sent: no message came after it was attached",
+                   attachment_name(cubby_at(console->attachments, 0)));
+        report(console, &error);
+    }
 }
 
 /* Until the conversation starts, a signal just ends the process, which loses nothing. */
