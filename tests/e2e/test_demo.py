@@ -55,6 +55,13 @@ def test_a_file_that_cannot_be_analysed_fails_with_the_cause(cubby):
     assert "Cannot analyse empty.csv: it is empty." in done.stdout
 
 
+def test_a_file_over_the_limit_is_refused_at_once(cubby):
+    (cubby.home / "big.csv").write_bytes(b"k,v\n" * (3 << 20))
+    done = demo(cubby, "big.csv")
+    assert done.returncode == 1
+    assert done.stderr == "demo: big.csv is over the limit of 10 MiB for an attachment\n"
+
+
 def test_a_model_given_takes_the_scripts_place(cubby):
     with ModelServer(in_order("I would rather not.")) as server:
         done = demo(cubby, "--model-url", server.url, "--model=tiny")
@@ -77,6 +84,7 @@ def test_a_model_given_takes_the_scripts_place(cubby):
         ("k,v\na,b\n", "none of its columns holds numbers: k, v."),
         ("a,1\nb,2\n", "add a row of column names"),
         ("k,v\n", "no rows of data"),
+        ("地区\t额\r\n华北\t2\r\n华南\t3\r\n".encode("utf-16"), "额 by 地区: 华南, with 3."),
         ("k,v\n华,1\n".encode("gbk"), "byte 5 is not UTF-8"),
     ],
 )

@@ -64,10 +64,14 @@ def choose_delimiter(text: str) -> str:
 
 
 def read_rows(path: Path) -> tuple[list[Row], str]:
+    data = path.read_bytes()
+    encoding = "UTF-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "UTF-8"
     try:
-        text = path.read_bytes().decode("utf-8-sig")
+        text = data.decode(encoding).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
-        raise TableError(f"byte {error.start + 1} is not UTF-8; save it as CSV UTF-8") from None
+        raise TableError(
+            f"byte {error.start + 1} is not {encoding}; save it as CSV UTF-8"
+        ) from None
     if "\0" in text:
         raise TableError("it holds NUL bytes, so it is not UTF-8 text; save it as CSV UTF-8")
     csv.field_size_limit(len(text) + 1)
