@@ -3,6 +3,7 @@
 #include "box/service/http.h"
 #include "box/service/request.h"
 #include "box/service/tokens.h"
+#include "sdk/net/address.h"
 #include "sdk/net/listener.h"
 
 #include <cubby/log.h>
@@ -51,6 +52,11 @@ static bool check_engine(const engine_settings *settings, cubby_value *problems)
 void service_check(const service_settings *settings, cubby_value *problems) {
     cubby_value_free(check_and_read_tokens(settings, problems));
     check_engine(&settings->engine, problems);
+    net_address address;
+    cubby_error error;
+    if (address_parse_listen(settings->listen, &address, &error) < 0) {
+        cubby_array_push_take(problems, cubby_string_printf("--listen: %s", error.message));
+    }
 }
 
 static void service_free(service *served) {

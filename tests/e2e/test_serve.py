@@ -61,9 +61,10 @@ def test_bad_settings_are_all_named_at_once(cubby):
     assert "--box-processes" in done.stderr
     assert "too short" not in done.stderr
 
-    done = cubby.run("serve", "--drain", "soon", env=env, check=False)
+    done = cubby.run("serve", "--drain", "soon", "--listen", "5410x", env=env, check=False)
     assert done.returncode == 2
     assert "--drain" in done.stderr
+    assert "--listen" in done.stderr
     assert "CUBBY_TOKEN:" in done.stderr
 
 
