@@ -4,7 +4,7 @@ import ast
 import inspect
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from devtools import Failure
@@ -29,6 +29,7 @@ PREPARE_FIELD = """function (value) {
     const other = this.matches('[type=checkbox], [type=radio], [type=file]');
     if (other || !(field || this.isContentEditable)) throw 'the element is not a text field';
     if (this.disabled || this.readOnly) throw 'the field cannot be changed';
+    if (this.type === 'number' && !Number.isFinite(Number(value))) throw 'the field takes a number';
     this.focus();
     if (field && /date|time|month|week|color|range/.test(this.type)) {
         this.value = value;
@@ -47,6 +48,8 @@ SELECT_OPTIONS = """function (wanted) {
     const chosen = wanted.map(name => options.find(o => o.label === name || o.value === name));
     if (chosen.includes(undefined))
         throw 'the options are: ' + options.map(o => o.label).join(', ');
+    if (chosen.some(o => o.matches(':disabled')) || this.disabled) throw 'the option is disabled';
+    if (chosen.length > 1 && !this.multiple) throw 'the list takes one option';
     for (const option of options) option.selected = chosen.includes(option);
     for (const name of ['input', 'change']) this.dispatchEvent(new Event(name, {bubbles: true}));
 }"""
@@ -222,6 +225,20 @@ class Actions:
 NAMES = [name for name in vars(Actions) if not name.startswith("_")]
 
 
+def check_values(method: Callable[..., None], given: Mapping[str, object]) -> None:
+    """A number passes for text, as in `click(12)`, except where only a word makes sense."""
+    for name, value in given.items():
+        wanted = method.__annotations__[name]
+        kinds: tuple[type, ...] = (str,) if name in ("url", "keys", "button") else (str, int, float)
+        if wanted is float:
+            kinds = (int, float)
+        elif wanted is not str:
+            kinds = (str, list, tuple)
+        if type(value) not in kinds:
+            said = "a number" if wanted is float else "text" if wanted is str else "text or a list"
+            raise TypeError(f"{name} must be {said}")
+
+
 def parse_call(actions: Actions, line: str) -> Callable[[], None]:
     try:
         call = ast.parse(line, mode="eval").body
@@ -230,7 +247,7 @@ def parse_call(actions: Actions, line: str) -> Callable[[], None]:
         method = getattr(actions, ast.unparse(call.func))
         values = [ast.literal_eval(each) for each in call.args]
         named = {str(each.arg): ast.literal_eval(each.value) for each in call.keywords}
-        inspect.signature(method).bind(*values, **named)
+        check_values(method, inspect.signature(method).bind(*values, **named).arguments)
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError) as error:
         raise Failure(f"{line} is not one call with plain values: {error}") from None
     return lambda: method(*values, **named)

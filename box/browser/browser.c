@@ -11,8 +11,8 @@
 #define MAX_TABS 8
 #define MAX_URL_CHARS 2000
 
-extern const char browser_devtools[], browser_tabs[], browser_actions[], browser_page_view[],
-    browser_driver[];
+extern const char browser_devtools[], browser_downloads[], browser_tabs[], browser_actions[],
+    browser_page_view[], browser_driver[];
 
 /* Runs each NAME SOURCE pair of its arguments as a module. */
 static const char module_loader[] =
@@ -27,10 +27,10 @@ static const session_kind browser_kind = {
     "browser",
     "its pages and cookies",
     &(const process_spec){
-        .argv =
-            (const char *const[]){"python3", "-Iuc", module_loader, "devtools", browser_devtools,
-                                  "tabs", browser_tabs, "actions", browser_actions, "page_view",
-                                  browser_page_view, "driver", browser_driver, NULL},
+        .argv = (const char *const[]){"python3", "-Iuc", module_loader, "devtools",
+                                      browser_devtools, "downloads", browser_downloads, "tabs",
+                                      browser_tabs, "actions", browser_actions, "page_view",
+                                      browser_page_view, "driver", browser_driver, NULL},
     },
 };
 

@@ -134,6 +134,11 @@ class Devtools:
             self.receive()
         return True
 
+    def idle(self, requests_fd: int) -> None:
+        """Handles what the browser sends, such as a download's end, until a request comes."""
+        while requests_fd not in select.select([self.from_browser, requests_fd], [], [])[0]:
+            self.receive()
+
     def receive(self) -> None:
         data = os.read(self.from_browser, 1 << 20)
         if not data:

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import signal
+from functools import partial
 
 from actions import Actions, parse
 from devtools import Failure, Interrupted, Json, Late
@@ -11,6 +12,7 @@ from page_view import PageView, window
 from tabs import Browser
 
 STEP_SECONDS = 30
+DOWNLOAD_SECONDS = 10
 LOOK_SECONDS = 20
 LAST_LOOK_SECONDS = 2  # After SIGINT, which SIGKILL follows in four.
 MAX_PART_CHARS = 9000  # The text and the tree together fit the agent's limit on a result.
@@ -25,8 +27,13 @@ def act(browser: Browser, actions: Actions, text: str, report: Json) -> None:
         for line, call in parse(actions, text):
             report["last_action"] = line
             browser.devtools.allow(STEP_SECONDS)
+            earlier = set(browser.downloads.running)
             call()
             browser.settle()
+            begun = browser.downloads.running.keys() - earlier
+            browser.devtools.wait_until(
+                partial(begun.isdisjoint, browser.downloads.running), DOWNLOAD_SECONDS
+            )
     except (Failure, TypeError, ValueError, OverflowError) as error:
         report["error"] = str(error)
         if isinstance(error, Late):
@@ -94,11 +101,13 @@ def main() -> None:
             request = json.loads(line)
             with contextlib.suppress(OSError):
                 os.chdir(request["directory"])
-            report = serve(browser, actions, request) | {"notes": " ".join(browser.notes)}
+            report = serve(browser, actions, request)
+            report["notes"] = " ".join(browser.notes + browser.downloads.unfinished())
             browser.notes.clear()
             os.write(1, b"\036cubby-done\037%d\036" % request["number"])
             reports.write(b"%d %s\0" % (request["number"], json.dumps(report).encode()))
             reports.flush()
+            browser.devtools.idle(requests.fileno())
 
 
 main()

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from devtools import Devtools, Failure, Json, Late
+from downloads import FOLDER, Downloads
 
 MAX_TABS = 8
 MAX_NOTES = 10
 REQUEST_WAIT_SECONDS = 2
-DOWNLOADS = "/workspace/downloads"
 
 # Lets what an action set off take its turn and be drawn.
 NEXT_FRAME = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
@@ -33,13 +33,14 @@ class Browser:
         self.notes: list[str] = []
         self.drag: Json | None = None
         self.next_id = itertools.count(1)
+        self.downloads = Downloads(self.note)
         self.devtools = Devtools(self.on_event)
         self.devtools.allow(60)
         self.devtools.call("Target.setDiscoverTargets", discover=True)
         self.devtools.call(
             "Browser.setDownloadBehavior",
-            behavior="allow",
-            downloadPath=DOWNLOADS,
+            behavior="allowAndName",
+            downloadPath=FOLDER,
             eventsEnabled=True,
         )
         self.devtools.wait_until(lambda: self.tabs)
@@ -59,8 +60,8 @@ class Browser:
             for tab in [tab for tab in self.tabs if tab.target == params["targetId"]]:
                 self.note(f"The tab {tab.url} {'crashed' if 'Crashed' in method else 'closed'}.")
                 self.close(tab)
-        elif method == "Browser.downloadWillBegin":
-            self.note(f"{params['suggestedFilename']} is downloaded to {DOWNLOADS}.")
+        elif method in ("Browser.downloadWillBegin", "Browser.downloadProgress"):
+            self.downloads.on_event(method, params)
 
     def on_page_event(self, tab: Tab, method: str, params: Json) -> None:
         match method:

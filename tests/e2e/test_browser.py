@@ -36,11 +36,25 @@ PAGES = {
         <div style="position:absolute;inset:0"></div></div>""",
     "values.html": """<pre>if a:\n\n    b</pre><input aria-label=Word value=false>
         <input type=range aria-label=Level min=0 max=1 value=1>
-        <a href=values.html download=saved>Save</a>
+        <input type=number aria-label=Count>
+        <select aria-label=Pick><option>a<option>b<option disabled>c</select>
         <button onclick="innerText = prompt('Who?', 'nobody')">Ask</button>
         <button onclick="while (true);">Hang</button>""",
     "long.html": "".join(f"<p>Paragraph number {n}.</p>" for n in range(1500)),
 }
+
+HALTING_SERVER = """
+import http.server, threading
+go_on = threading.Event()
+class Halting(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.wfile.write(b"HTTP/1.1 200 OK\\nContent-Type: application/zip\\n")
+        self.wfile.write(b"Content-Length: 8192\\n\\n" + bytes(4096))
+        if "slow" in self.path and go_on.wait():
+            self.wfile.write(bytes(4096))
+server = http.server.ThreadingHTTPServer(("127.0.0.1", 8125), Halting)
+threading.Thread(target=server.serve_forever, daemon=True).start()
+"""
 
 
 @pytest.fixture(scope="module")
@@ -135,13 +149,43 @@ def test_a_failed_call_is_an_observation(box):
     assert "ERR_CONNECTION_REFUSED" in page["error"] and "8124" in page["last_action"]
 
 
-def test_values_indentation_prompts_and_downloads_come_through(box):
+def test_values_indentation_and_prompts_come_through(box):
     page = browse(box, f"goto('{SITE}/values.html')")
     assert page["content"].startswith("if a:\n\n    b\n")
     assert "'Word' value='false'" in page["tree"] and "'Level' value='1'" in page["tree"]
     assert "[nobody]" in browse(box, f"click({bid(page, 'button', 'Ask')})")["content"]
-    browse(box, f"click({bid(page, 'link', 'Save')})")
-    eventually(lambda: box.exec("cmp values.html downloads/saved*")["ok"])
+
+
+def test_a_value_that_a_field_would_drop_is_refused(box):
+    page = browse(box, f"goto('{SITE}/values.html')")
+    count, pick = bid(page, "spinbutton", "Count"), bid(page, "combobox", "Pick")
+    for call, cause in [
+        (f"fill({count}, 'many')", "takes a number"),
+        (f"select_option({pick}, 'c')", "disabled"),
+        (f"select_option({pick}, ['a', 'b'])", "one option"),
+    ]:
+        assert cause in box.call("browser", actions=call, screenshot=False)["error"]
+    assert "'Count' value='7'" in browse(box, f"clear({count})", f"fill({count}, 7)")["tree"]
+
+
+def test_a_download_replaces_no_file(box):
+    for text, name in [("first", "报告.csv"), ("second", "报告 (1).csv")]:
+        box.exec(f"printf {text} > 报告.csv")
+        page = browse(box, f"goto('{SITE}/报告.csv?{text}')")
+        assert page["notice"] == f"Downloaded /workspace/downloads/{name}."
+    assert box.exec("cat downloads/报告.csv downloads/报告?*.csv")["stdout"] == "firstsecond"
+
+
+def test_a_download_gets_its_name_only_when_whole_and_a_broken_one_is_reported(box):
+    box.python(HALTING_SERVER)
+    page = browse(box, "goto('http://localhost:8125/broken.bin')")
+    assert page["notice"] == "The download of broken.bin failed."
+    page = browse(box, "goto('http://localhost:8125/slow.bin')")
+    assert page["notice"] == "slow.bin is still downloading."
+    assert not box.exec("ls downloads/*.bin")["ok"]
+    box.python("go_on.set()")
+    eventually(lambda: box.exec("cat downloads/*.bin | wc -c")["stdout"] == "8192\n")
+    assert browse(box, "")["notice"] == "Downloaded /workspace/downloads/slow.bin."
 
 
 def test_a_bad_value_costs_only_its_call(box):
@@ -149,6 +193,8 @@ def test_a_bad_value_costs_only_its_call(box):
     for text in ("scroll(1e999, 0)", f"scroll({10**400}, 0)", "goto(b'x')", "noop('a')"):
         page = box.call("browser", actions=text, screenshot=False)
         assert not page["ok"] and page["url"] == f"{SITE}/", page
+    page = box.call("browser", actions=f"goto('{SITE}/form.html')\nnoop('5')", screenshot=False)
+    assert "wait_ms must be a number" in page["error"] and page["url"] == f"{SITE}/"
     assert "no scheme" in box.call("browser", actions="goto('localhost:8123')")["error"]
 
 
