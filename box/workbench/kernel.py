@@ -161,7 +161,7 @@ def main() -> None:
         for line in requests:
             request = json.loads(line)
             prepare(request)
-            ok = run(shell, request["code"])
+            ok = run(shell, request["code"].removeprefix("\ufeff"))
             if os.getpid() != kernel:
                 os._exit(0)  # A cell forked, and this is the child.
             report = {"ok": ok, "directory": directory(), "interpreter": sys.executable}

@@ -176,7 +176,8 @@ cubby_value *session_finish(session *self, const session_kind *kind) {
     process_status status = process_use_end(self->process);
     self->in_use = false;
     if (status.notice[0] != '\0') {
-        session_notice(self, "%s", status.notice);
+        bool has_stop = cubby_text_ends_with(cubby_text_of(status.notice), ".");
+        session_notice(self, "%s%s", status.notice, has_stop ? "" : ".");
     }
     if (status.end != PROCESS_RUNNING) {
         session_notice(self, "The %s ended, and %s are lost. The next call starts a new one.",

@@ -70,7 +70,7 @@ static int command_send(call *self, cubby_text command, cubby_wait wait, cubby_e
         cubby_buffer_append_string(&request, "\n");
     }
     cubby_buffer_append(&request, "", 1);
-    text_append_with_lf(command, &request);
+    text_append_with_lf(cubby_text_skip_bom(command), &request);
     cubby_buffer_append(&request, "", 1);
     CUBBY_TRY(cubby_buffer_check(&request, "the command", error));
     /* If the shell is gone, sending the request finds that out. */

@@ -22,7 +22,7 @@ __cubby_is_whole() {
 # many tries, or if it never parses, the rest stays in one piece.
 __cubby_split() {
     local IFS=$' \t\n' lines line piece='' until='' tries=0
-    local heredoc='(^|[^<])<<-?[[:space:]]*["'\''\]?([[:alpha:]_][[:alnum:]_]*)'
+    local heredoc='(^|[^<])<<-?[[:space:]]*["'\''\]?([[:alpha:]_][[:alnum:]_.-]*)'
     mapfile -t lines <<<"$1"
     for line in "${lines[@]}"; do
         piece+=$line$'\n'

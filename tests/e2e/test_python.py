@@ -114,6 +114,25 @@ def test_the_editor_creates_views_replaces_and_undoes(box):
     assert output(box, "file_editor('view', '/tmp/e/f', view_range=[2, 2])") == "     2\tc\n"
 
 
+def test_the_editor_undoes_nothing_over_another_change(box):
+    output(box, "file_editor('create', '/tmp/shared', file_text='draft')")
+    box.exec("echo precious > /tmp/shared")
+    assert "has changed since" in box.python("file_editor('undo_edit', '/tmp/shared')")["content"]
+    assert box.exec("cat /tmp/shared")["stdout"] == "precious\n"
+
+
+def test_the_editor_takes_a_bom_mixed_line_ends_and_form_feeds(box):
+    output(box, r"file_editor('create', '/tmp/odd', file_text='\ufeffa\fb\r\nc\nd\n')")
+    assert output(box, "file_editor('view', '/tmp/odd', view_range=[2, 2])") == "     2\tc\n"
+    output(box, r"file_editor('str_replace', '/tmp/odd', old_str='c\nd', new_str='e')")
+    output(box, "file_editor('insert', '/tmp/odd', insert_line=0, new_str='top')")
+    assert box.exec("cat /tmp/odd")["stdout"] == "\ufefftop\r\na\fb\r\ne\n"
+
+
+def test_a_cell_may_come_from_a_file_with_a_bom(box):
+    assert output(box, "\ufeffif True:\r\n    print(1)\r\n") == "1\n"
+
+
 def test_a_kernel_that_died_is_started_again_and_says_what_was_lost(box):
     ended = box.python("gone = 1; print('last words'); import os; os._exit(1)")
     assert (ended["status"], ended["content"]) == ("ended", "last words\n")

@@ -48,7 +48,7 @@ def test_commands_come_through_as_written(box):
         ("if false\nthen echo a\nelse echo b\nfi", "b\n"),
         ("case x in\nx) echo hit\n;;\nesac", "hit\n"),
         ("echo 'wow!' \"!!\" 中文📊 # it's a comment", "wow! !! 中文📊\n"),
-        ("echo a\r\necho b\r\n", "a\nb\n"),
+        ("\ufeffecho a\r\necho b\r\n", "a\nb\n"),
         ("echo " + "x" * 20000 + " | wc -c", "20001\n"),
         ("alias hi='echo hello'\nhi", "hello\n"),
         ("(set -e; false; echo unreached); echo $?", "1\n"),
@@ -91,6 +91,7 @@ def test_top_level_commands_stop_at_the_first_failure(box):
     assert result["exit_code"] == 127 and not result["ok"]
     assert result["content"].startswith("one\n") and "two" not in result["content"]
     assert "2 commands after it did not run" in result["notice"]
+    assert box.shell("cat <<END-1\ntext\nEND-1\nfalse\necho two")["content"] == "text\n"
 
 
 @pytest.mark.parametrize("broken", ["echo 'open", "echo $(ls", "if true; then\necho x", "a\n)\nb"])
