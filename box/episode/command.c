@@ -15,7 +15,7 @@ static cubby_value *line_of(const agent_shell *self, cubby_text command) {
     CUBBY_AUTO_BUFFER cubby_buffer plain = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
     CUBBY_AUTO_BUFFER cubby_buffer quoted = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
     CUBBY_AUTO_BUFFER cubby_buffer line = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
-    text_append_with_lf(command, &plain);
+    text_append_with_lf(cubby_text_skip_bom(command), &plain);
     cubby_buffer_append_quoted(&quoted, cubby_buffer_text(&plain));
     if (!self->started) {
         cubby_buffer_printf(&line, "cd %s; ", self->folder);

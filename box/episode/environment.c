@@ -155,6 +155,9 @@ static int program_check(int folder_fd, const char *name, cubby_error *error) {
     }
     CUBBY_AUTO_CLOSE int fd =
         openat(folder_fd, name, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0 && errno == ELOOP) {
+        return cubby_fail(error, CUBBY_INVALID, "it must be a file, not a symbolic link");
+    }
     if (fd < 0 || fstat(fd, &status) < 0) {
         return cubby_fail_errno(error, "cannot open it");
     }

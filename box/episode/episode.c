@@ -9,6 +9,7 @@
 #include <string.h>
 
 #define MAX_LISTED_FILES 200
+#define MAX_MODIFIED_BYTES ((size_t)32 << 10) /* OpenEnv's validator takes 1 MiB a message. */
 
 struct episode {
     const environment *environment;
@@ -55,6 +56,19 @@ static cubby_value *files_changed(const cubby_value *before, const cubby_value *
     return files;
 }
 
+/* As many of the first paths as fit. */
+static cubby_value *paths_clipped(const cubby_value *paths) {
+    cubby_value *kept = cubby_array();
+    for (size_t i = 0, bytes = 0; i < cubby_count(paths); i++) {
+        bytes += cubby_as_text(cubby_at(paths, i)).size;
+        if (bytes > MAX_MODIFIED_BYTES) {
+            break;
+        }
+        cubby_array_push_take(kept, cubby_value_ref(cubby_at(paths, i)));
+    }
+    return kept;
+}
+
 static cubby_value *outcome_take(const episode *self, cubby_value *observation, cubby_value *reward,
                                  const char *grader_error) {
     CUBBY_AUTO_VALUE cubby_value *graded = CUBBY_OBJECT_OF(
@@ -63,10 +77,11 @@ static cubby_value *outcome_take(const episode *self, cubby_value *observation, 
         {"grader_feedback", cubby_value_ref(self->standing.feedback)},
         {"grader_error", cubby_string(grader_error)}, {"ending", cubby_string(ending_of(self))});
     cubby_object_merge(observation, graded);
+    CUBBY_AUTO_VALUE cubby_value *modified = files_changed(self->laid_out, self->latest);
     CUBBY_AUTO_VALUE cubby_value *progress = CUBBY_OBJECT_OF(
         {"step", cubby_int(self->steps)}, {"max_steps", cubby_int(self->environment->max_steps)},
-        {"commands_count", cubby_int(self->steps)},
-        {"files_modified", files_changed(self->laid_out, self->latest)});
+        {"commands_count", cubby_int(self->steps)}, {"files_modified", paths_clipped(modified)},
+        {"files_modified_count", cubby_int((int64_t)cubby_count(modified))});
     cubby_value *metadata = cubby_object();
     cubby_object_merge(metadata, self->layout_metadata);
     cubby_object_merge(metadata, self->facts);

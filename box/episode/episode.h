@@ -5,8 +5,8 @@
  *   observation  {stdout, stderr, exit_code, current_dir, task_id, grader_score, grader_feedback,
  *                 grader_error, ending}
  *   reward       the signed change in score; null at the start
- *   metadata     {episode_id, task, seed, step, max_steps, commands_count, files_modified}, and
- *                what the layout added
+ *   metadata     {episode_id, task, seed, step, max_steps, commands_count, files_modified,
+ *                files_modified_count}, and what the layout added
  * `grader_error` is null, or why the score could not be brought up to date. `ending` is null,
  * "solved" or "out_of_steps". */
 #ifndef BOX_EPISODE_EPISODE_H

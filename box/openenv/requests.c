@@ -33,6 +33,10 @@ static int reset_read(const cubby_value *data, episode_request *request, cubby_e
     if (is_given(data, "task_name") && !request->task) {
         return cubby_fail(error, CUBBY_INVALID, "task_name must be a string");
     }
+    /* Other fields are ignored, as on OpenEnv's server. These would silently play another task. */
+    if (!request->task && (is_given(data, "task") || is_given(data, "task_id"))) {
+        return cubby_fail(error, CUBBY_INVALID, "a reset names its task in task_name");
+    }
     return 0;
 }
 

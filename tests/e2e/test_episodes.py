@@ -74,6 +74,14 @@ def test_only_a_change_of_content_is_graded(service, player):
     assert step["grader_score"] == 0.3
 
 
+def test_a_reply_stays_small_however_many_files_changed(player):
+    player.reset()
+    step = player.step("seq -f %0200g 3000 | xargs touch")
+    assert step["metadata"]["files_modified_count"] == 3000
+    assert step["metadata"]["files_modified"][0] == "1".zfill(200)
+    assert len(json.dumps(step)) < 100_000
+
+
 def test_the_shell_lasts_though_other_episodes_exceed_the_cap_on_warm_boxes(service, player):
     player.reset()
     step = player.step("cd /tmp && export WORD='a b'\r\nfalse\r\necho out; echo err >&2; (exit 4)")
@@ -107,6 +115,7 @@ def test_a_refused_request_changes_nothing(player):
     assert player.state() == {"episode_id": None, "step_count": 0}
     player.reset()
     state = player.state()
+    assert refusal(player.reset, task_id="only") == "VALIDATION_ERROR"
     assert refusal(player.send, "{") == "INVALID_JSON"
     assert refusal(player.send, {"type": "dance"}) == "UNKNOWN_TYPE"
     for data in ({"task_name": "x"}, {"task_name": 1}, {"seed": -1}, {"seed": "1"}):
