@@ -43,15 +43,19 @@ static int call_tool(void *user, const char *name, const cubby_value *arguments,
     return tools_call(box, name, arguments, wait, result, error);
 }
 
-static const char *box_name_of(const door_request *request) {
-    const char *name = door_part(request, "box");
-    return name == NULL || *name == '\0' ? MCP_DEFAULT_BOX : name;
+/* Some clients add a slash to a URL, which must not lead to another box. */
+static cubby_value *box_name_of(const door_request *request) {
+    const char *part = door_part(request, "box");
+    cubby_text name = cubby_text_of(part ? part : "");
+    name.size -= cubby_text_ends_with(name, "/");
+    return name.size > 0 ? cubby_string_text(name) : cubby_string(MCP_DEFAULT_BOX);
 }
 
 /* Every message follows its box, so that a cancellation meets its call. */
 static int place(void *user, door_request *request, cubby_error *error) {
     (void)user;
-    cluster_target wanted = {{MCP_DOOR, "", box_name_of(request)}, .may_create = true};
+    CUBBY_AUTO_VALUE cubby_value *name = box_name_of(request);
+    cluster_target wanted = {{MCP_DOOR, "", cubby_as_text(name).data}, .may_create = true};
     return door_forward(request, &wanted, error);
 }
 
@@ -66,7 +70,8 @@ static int on_post(void *user, door_request *request, cubby_error *error) {
         session = new_session;
         door_set_header(request, "Mcp-Session-Id", session);
     }
-    target wanted = {state->context, box_name_of(request)};
+    CUBBY_AUTO_VALUE cubby_value *name = box_name_of(request);
+    target wanted = {state->context, cubby_as_text(name).data};
     mcp_peer peer = {session, door_wait(request), &wanted, list_tools, call_tool};
     mcp_call *call = NULL;
     CUBBY_AUTO_VALUE cubby_value *reply =

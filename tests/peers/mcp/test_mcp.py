@@ -83,6 +83,8 @@ def test_named_boxes_are_apart_and_a_wrong_token_is_refused(service):
         async with over_http(service, "/mcp/a") as a, over_http(service, "/mcp/b") as b:
             assert await shell(a, "touch mine; ls") == "mine\n"
             assert await shell(b, "ls") == ""
+        async with over_http(service, "/mcp/a/") as again:
+            assert await shell(again, "ls") == "mine\n"
         with pytest.RaisesGroup(pytest.RaisesExc(MCPError, match="token"), flatten_subgroups=True):
             async with over_http(service, token="w" * 32):
                 pass
