@@ -150,8 +150,8 @@ struct process {
     bool in_use;   /* Between process_use_begin() and _end(), which lifts `background`. */
     limit no_room; /* The disk limit that forbids it to write, if any. */
     int64_t started_at_ms;
-    uint64_t denials;   /* Its sandbox's, when it started. */
-    bool failed_lookup; /* By what it has printed since then. */
+    uint64_t denials, misses; /* Its sandbox's, when it started. */
+    bool failed_lookup;       /* By what it has printed since then. */
     pthread_cond_t changed;
 
     watch keeper, timer, streams[2];
@@ -261,6 +261,7 @@ int reply_await(int socket, cubby_wait wait, wire_message *reply, cubby_error *e
 int box_network_apply(box *box, cubby_wait wait, cubby_error *error);
 
 /* How many requests the proxy has refused it, and why the last. `last` may be NULL. */
+uint64_t sandbox_misses_locked(const sandbox *sandbox, char last[NOTICE_SIZE]);
 uint64_t sandbox_denials_locked(const sandbox *sandbox, char last[NOTICE_SIZE]);
 
 /* process.c, process_events.c */
@@ -278,7 +279,7 @@ void limit_describe(const box *box, limit limit, char notice[NOTICE_SIZE]);
 void process_note_limit_locked(process *process, limit limit);
 void box_note_limit_locked(box *box, limit limit);
 bool output_tells_of_lookup(cubby_text output);
-void process_note_denial_locked(process *process);
+void process_note_network_locked(process *process, bool failed);
 void box_error_set_locked(box *box, const char *message);
 
 /* watchdog.c. Notes the limits that the kernel has enforced since the last look. */

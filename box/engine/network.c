@@ -33,6 +33,10 @@ uint64_t sandbox_denials_locked(const sandbox *sandbox, char last[NOTICE_SIZE]) 
     return sandbox->gate ? proxy_gate_denials(sandbox->gate, last, NOTICE_SIZE) : 0;
 }
 
+uint64_t sandbox_misses_locked(const sandbox *sandbox, char last[NOTICE_SIZE]) {
+    return sandbox->gate ? proxy_gate_misses(sandbox->gate, last, NOTICE_SIZE) : 0;
+}
+
 int box_network_apply(box *box, cubby_wait wait, cubby_error *error) {
     const cubby_value *policy = cubby_get(box->spec, "network");
     AUTO_SANDBOX_LIST sandbox_list list = sandbox_list_of(box);

@@ -68,13 +68,19 @@ bool output_tells_of_lookup(cubby_text output) {
     return false;
 }
 
-void process_note_denial_locked(process *process) {
+/* A miss is told only to a command that it seems to have hurt: any web page has some. */
+void process_note_network_locked(process *process, bool failed) {
     if (process->status.limit) {
         return;
     }
     if (sandbox_denials_locked(process->sandbox, NULL) > process->denials) {
         sandbox_denials_locked(process->sandbox, process->status.notice);
-    } else if (process->failed_lookup && !process->status.notice[0]) {
+    } else if (process->status.notice[0]) {
+        return;
+    } else if (sandbox_misses_locked(process->sandbox, NULL) > process->misses) {
+        sandbox_misses_locked(process->sandbox,
+                              failed || process->failed_lookup ? process->status.notice : NULL);
+    } else if (process->failed_lookup) {
         snprintf(process->status.notice, NOTICE_SIZE, "%s",
                  proxy_policy_is_off(cubby_get(process->box->spec, "network"))
                      ? "no host can be reached: this box's network is off; --network, or the "

@@ -215,6 +215,7 @@ void process_use_begin(process *process, cubby_text command) {
         process->status.limit = NULL;
         process->status.notice[0] = '\0';
         process->denials = sandbox_denials_locked(process->sandbox, NULL);
+        process->misses = sandbox_misses_locked(process->sandbox, NULL);
         process->failed_lookup = false;
         process->engine->counters.commands++;
     }
@@ -230,7 +231,7 @@ process_status process_use_end(process *process) {
         box_limits_look(box, NULL);
         CUBBY_LOCK(lock);
         if (process->status.end == PROCESS_RUNNING) {
-            process_note_denial_locked(process);
+            process_note_network_locked(process, false);
             box_touch_locked(box);
             box->busy -= process->in_use;
             process->background |= process->in_use;

@@ -83,7 +83,7 @@ static process_status end_prepare(process *process, process_end end, int code) {
     if (code == 128 + SIGXFSZ || (code != 0 && process->no_room)) {
         process_note_limit_locked(process, process->no_room ? process->no_room : LIMIT_DISK);
     }
-    process_note_denial_locked(process);
+    process_note_network_locked(process, code != 0);
     process_status status = process->status;
     if (end == PROCESS_LOST && !status.limit) {
         snprintf(status.notice, sizeof status.notice, "%s", process->sandbox->ending);

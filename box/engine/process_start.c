@@ -218,6 +218,7 @@ static int request_send(sandbox *sandbox, const request *request, process *proce
     pthread_mutex_lock(&sandbox->engine->lock);
     process->keeper.fd = cubby_fd_move(&sandbox->keeper_fd);
     process->denials = sandbox_denials_locked(sandbox, NULL);
+    process->misses = sandbox_misses_locked(sandbox, NULL);
     pthread_mutex_unlock(&sandbox->engine->lock);
     if (process->keeper.fd >= 0) {
         int code = wire_send(process->keeper.fd, WIRE_SPAWN, process->id, request->body,

@@ -33,8 +33,8 @@ struct proxy_gate {
     cubby_value *policy;
     LIST_HEAD(, connection) connections;
     size_t connection_count;
-    uint64_t denials;
-    cubby_error last_denial;
+    uint64_t denials, misses;
+    cubby_error last_denial, last_miss;
 };
 
 static void gate_free_if_done(proxy_gate *gate) {
@@ -80,6 +80,13 @@ static void connection_denied(void *user, const cubby_error *reason) {
     gate_note_denial(gate, reason);
 }
 
+static void connection_missed(void *user, const cubby_error *reason) {
+    proxy_gate *gate = ((connection *)user)->gate;
+    CUBBY_LOCK(&gate->proxy->mutex);
+    gate->misses++;
+    gate->last_miss = *reason;
+}
+
 static int connection_tls(void *user, tls **shared, cubby_error *error) {
     return proxy_tls(((connection *)user)->gate->proxy, shared, error);
 }
@@ -90,7 +97,8 @@ static void *connection_run(void *user) {
     proxy *owner = gate->proxy;
     session_serve_take(self->fd,
                        &(session_owner){&owner->settings, self->cancel, self, connection_policy,
-                                        connection_connected, connection_denied, connection_tls});
+                                        connection_connected, connection_denied, connection_missed,
+                                        connection_tls});
     tls_thread_end();
     CUBBY_LOCK(&owner->mutex);
     LIST_REMOVE(self, link);
@@ -237,6 +245,14 @@ uint64_t proxy_gate_denials(proxy_gate *gate, char *last, size_t size) {
         (void)snprintf(last, size, "%s", gate->last_denial.message);
     }
     return gate->denials;
+}
+
+uint64_t proxy_gate_misses(proxy_gate *gate, char *last, size_t size) {
+    CUBBY_LOCK(&gate->proxy->mutex);
+    if (last != NULL) {
+        (void)snprintf(last, size, "the proxy %.400s", gate->last_miss.message);
+    }
+    return gate->misses;
 }
 
 void proxy_gate_close(proxy_gate *gate) {

@@ -66,6 +66,9 @@ int proxy_gate_set_policy(proxy_gate *gate, const cubby_value *policy, cubby_err
  * git show only the status of a refused CONNECT, so the engine adds it to a process's notice. */
 uint64_t proxy_gate_denials(proxy_gate *gate, char *last, size_t size);
 
+/* The same for allowed hosts that it could not resolve or reach. */
+uint64_t proxy_gate_misses(proxy_gate *gate, char *last, size_t size);
+
 /* Ends its connections. Does not block. */
 void proxy_gate_close(proxy_gate *gate);
 

@@ -74,8 +74,12 @@ static int serve(session *self, cubby_error *error) {
     CUBBY_TRY(message_locate(request, false, &place, error));
     CUBBY_AUTO_VALUE cubby_value *policy = owner->policy(owner->user);
     ip_address reached;
-    CUBBY_TRY(
-        dial(owner->settings, policy, &place, step_wait(self), &self->server, &reached, error));
+    int dialled =
+        dial(owner->settings, policy, &place, step_wait(self), &self->server, &reached, error);
+    if (dialled < 0 && dialled != CUBBY_DENIED) {
+        owner->missed(owner->user, error);
+    }
+    CUBBY_TRY(dialled);
     CUBBY_TRY(owner->connected(owner->user, &place, &reached, error));
     if (strcmp(message_method(request), "CONNECT") != 0) {
         return relay(&self->client, &self->server, request, NULL, owner->cancel, error);

@@ -21,6 +21,9 @@ typedef struct session_owner {
     /* Told of a refusal before the box is. */
     void (*denied)(void *user, const cubby_error *reason);
 
+    /* The same, of an allowed host that could not be resolved or reached. */
+    void (*missed)(void *user, const cubby_error *reason);
+
     int (*tls)(void *user, tls **shared, cubby_error *error);
 } session_owner;
 

@@ -74,6 +74,15 @@ def test_a_failed_lookup_is_explained(cubby):
         assert "HTTPS_PROXY" in box.exec(lookup)["notice"]
 
 
+def test_a_command_that_fails_is_told_what_the_proxy_could_not_reach(cubby):
+    with web.serve() as site:
+        pass
+    with ToolBox(cubby, "--network", "public", "--allow-private", site.address) as box:
+        notice = box.exec(f"curl -sS https://{site.address}")["notice"]
+        assert notice.startswith(f"the proxy cannot reach {site.address}: ")
+        assert "notice" not in box.exec(f"curl -sS https://{site.address} || true")
+
+
 def test_large_bodies_pass_whole_in_every_framing(cubby):
     with (
         web.serve() as site,
