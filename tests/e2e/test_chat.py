@@ -135,6 +135,13 @@ def test_a_failure_is_told_once(cubby):
     assert (done.returncode, done.stderr.count("out of tea")) == (1, 1)
 
 
+@pytest.mark.parametrize(("finish", "words"), [("length", "tokens"), ("content_filter", "filter")])
+def test_a_reply_that_the_server_cut_is_marked_so(cubby, finish, words):
+    done = turn(cubby, {"text": "Half of", "finish": finish})
+    assert done.stdout == "Half of\n"
+    assert words in done.stderr
+
+
 def test_a_newer_database_is_refused_untouched(cubby):
     turn(cubby, "Hello.")
     path = state(cubby) / "chat/chat.db"

@@ -5,6 +5,7 @@
 #include "tools/model/refusal.h"
 
 #include <cubby/encoding.h>
+#include <cubby/log.h>
 
 static const char *const delta_keys[] = {"role",      "content",           "refusal", "tool_calls",
                                          "reasoning", "reasoning_content", "index",   NULL};
@@ -245,7 +246,18 @@ int completion_add(completion *reply, const cubby_value *chunk, cubby_error *err
     return add_delta(reply, delta, error);
 }
 
+/* Such a reply reads like a whole one. */
+static void warn_if_cut(const completion *reply) {
+    cubby_text reason = cubby_as_text(reply->finish_reason);
+    if (cubby_text_equals(reason, "length")) {
+        cubby_log(CUBBY_LOG_WARNING, "the model server cut the reply off at its limit on tokens");
+    } else if (cubby_text_equals(reason, "content_filter")) {
+        cubby_log(CUBBY_LOG_WARNING, "the model server's content filter stopped the reply");
+    }
+}
+
 int completion_end(completion *reply, cubby_error *error) {
+    warn_if_cut(reply);
     CUBBY_AUTO_BUFFER cubby_buffer shown = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
     close_reasoning(reply, &shown);
     think_filter_end(&reply->think, &shown);
