@@ -114,6 +114,8 @@ def test_the_same_file_keeps_its_id_and_a_run_has_limits(cubby, plugin):
         frame = json.loads(text.removeprefix("LANGBOT_EXPORT_V1:"))
         assert (frame["code"], frame["retryable"]) == ("box.export.limit_exceeded", True)
         assert plugin.shell(f"ls {' '.join(names)}")["exit_code"] == 0
+        whole_turn = frame["details"]["limit_type"].startswith("run_")
+        assert ("split" in frame["details"]["suggested_action"]) != whole_turn
         return [frame["details"][key] for key in ("limit_type", "limit")]
 
     plugin.shell("truncate -s 10M b1 b2 b3 b4 b5; truncate -s 11M huge; touch $(seq 99)")

@@ -9,6 +9,9 @@
 #define MAX_RUN_FILES 100
 #define MAX_RUN_BYTES ((int64_t)50 << 20)
 #define REMOVE_TIMEOUT_MS 30000
+#define RUN_LIMIT_ADVICE                                                                           \
+    "This limit is for the whole turn. Export no more than remains, and tell the user to ask for " \
+    "the rest in another message."
 
 /* Refuses with a frame, given {limit_type, limit, actual, remaining, sandbox_paths}. */
 static int refuse_limit(host_call *call, const cubby_value *limit, cubby_error *error) {
@@ -56,7 +59,8 @@ static int check_run_limits(host_call *call, const cubby_value *fresh, cubby_err
                 {"limit_type", cubby_string(limits[i].type)}, {"limit", cubby_int(limits[i].limit)},
                 {"actual", cubby_int(limits[i].used + limits[i].more)},
                 {"remaining", cubby_int(limits[i].limit - limits[i].used)},
-                {"sandbox_paths", CUBBY_ARRAY_OF(cubby_value_ref(first))});
+                {"sandbox_paths", CUBBY_ARRAY_OF(cubby_value_ref(first))},
+                {"suggested_action", cubby_string(RUN_LIMIT_ADVICE)});
             return refuse_limit(call, limit, error);
         }
     }
