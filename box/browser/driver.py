@@ -3,7 +3,9 @@
 import contextlib
 import json
 import os
+import shutil
 import signal
+import sys
 from functools import partial
 
 from actions import Actions, parse
@@ -94,6 +96,8 @@ def serve(browser: Browser, actions: Actions, request: Json) -> Json:
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if not shutil.which("chromium-headless-shell"):  # As on an image that lacks it.
+        sys.exit("This box has no Chromium: install the package chromium-headless-shell.")
     browser = Browser()
     actions = Actions(browser)
     with open(4, "rb") as requests, open(4, "wb", closefd=False) as reports:

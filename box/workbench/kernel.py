@@ -11,11 +11,14 @@ import site
 import sys
 from typing import Any
 
-from IPython.core.displayhook import DisplayHook
-from IPython.core.displaypub import DisplayPublisher
-from IPython.core.inputtransformer2 import TransformerManager
-from IPython.core.interactiveshell import InteractiveShell
-from traitlets.config import Config
+try:
+    from IPython.core.displayhook import DisplayHook
+    from IPython.core.displaypub import DisplayPublisher
+    from IPython.core.inputtransformer2 import TransformerManager
+    from IPython.core.interactiveshell import InteractiveShell
+    from traitlets.config import Config
+except ImportError as missing:  # A box on an image has other software than the machine.
+    sys.exit(f"IPython cannot be loaded in this box ({missing}): install the package ipython3.")
 
 MAX_IMAGES = 8
 MAX_IMAGE_CHARS = 8 << 20

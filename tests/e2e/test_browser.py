@@ -221,6 +221,12 @@ def test_a_browser_that_died_is_started_again_and_says_what_was_lost(box):
     assert page["url"] == "about:blank" and "pages and cookies are lost" in page["notice"]
 
 
+def test_a_box_without_chromium_names_the_package(cubby):
+    with ToolBox(cubby, "--env", "PATH=/workspace") as box:
+        box.exec("/bin/ln -s /usr/bin/python3 /bin/sh .")
+        assert "install the package chromium" in box.call("browser", actions="")["error"]
+
+
 def test_it_is_under_the_boxs_network_rule(ordinary_cubby):
     certificate = web.make_certificate(ordinary_cubby.home)
     with web.serve(certificate=certificate, demands="key") as site, web.serve() as closed:

@@ -133,6 +133,15 @@ def test_a_cell_may_come_from_a_file_with_a_bom(box):
     assert output(box, "\ufeffif True:\r\n    print(1)\r\n") == "1\n"
 
 
+def test_a_box_without_ipython_names_the_package(cubby):
+    with ToolBox(cubby, "--env", "PYTHONPATH=/workspace") as box:
+        box.exec("echo 'raise ImportError(\"gone\")' > IPython.py")
+        said = box.python("1")["content"]
+        assert (
+            said == "IPython cannot be loaded in this box (gone): install the package ipython3.\n"
+        )
+
+
 def test_a_kernel_that_died_is_started_again_and_says_what_was_lost(box):
     ended = box.python("gone = 1; print('last words'); import os; os._exit(1)")
     assert (ended["status"], ended["content"]) == ("ended", "last words\n")
