@@ -62,7 +62,9 @@ def test_all_three_tools_count_lines_alike_and_leave_the_rest(box):
     assert held(box, "r") == "x\ny\nx\n"
 
 
-@pytest.mark.parametrize(("old", "new"), [("5\n", "five\nmore\n"), ("0\n", ""), ("11", "end\n")])
+@pytest.mark.parametrize(
+    ("old", "new"), [("5\n", "five\nmore\n"), ("0\n", ""), ("11", "end\n"), ("5\n", "5b\n5\n")]
+)
 def test_a_diff_is_the_one_that_diff_gives(box, tmp_path, old, new):
     before = "\n".join(map(str, [0, *range(2, 10), 11]))
     (tmp_path / "a").write_text(before)

@@ -57,6 +57,12 @@ void diff_append(cubby_buffer *out, const char *path, cubby_text before, cubby_t
         return;
     }
     removed.start = added.start = line_start(before, removed.start);
+    /* A new line that begins as the next one does would otherwise take that one with it. */
+    while (removed.end > removed.start && added.end > added.start &&
+           before.data[removed.end - 1] == after.data[added.end - 1]) {
+        removed.end--;
+        added.end--;
+    }
     if (line_start(before, removed.end) != removed.end ||
         line_start(after, added.end) != added.end) {
         removed.end = line_end(before, removed.end);
