@@ -29,6 +29,9 @@ static const char *const image_variables[][2] = {
     {"USER", "root"},
     {"LOGNAME", "root"},
     {"APT_CONFIG", IMAGE_OUR_ETC "/cubby/apt.conf"},
+    /* dpkg reopens each new file for writing to sync it, which a read-only one refuses to a root
+     * with no capabilities. The first two are its defaults. */
+    {"DPKG_FORCE", "security-mac,downgrade,unsafe-io"},
     {"PIP_CONFIG_FILE", IMAGE_OUR_ETC "/pip.conf"},
 };
 

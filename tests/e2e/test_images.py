@@ -68,6 +68,24 @@ def test_a_box_on_an_image_is_root_over_a_layer_of_its_own(each_cubby):
     assert names(each_cubby) == ["base"] and os.listdir(service.state / "images") == []
 
 
+def test_dpkg_installs_a_package_that_has_a_read_only_file(cubby):
+    root = make_root(cubby.home / "root", "dpkg", "dpkg-deb", "dpkg-split", "tar", "diff")
+    for name in ("ldconfig", "start-stop-daemon"):  # dpkg only looks for these.
+        (root / "usr/bin" / name).symlink_to("sh")
+    (root / "var/lib/dpkg").mkdir(parents=True)
+    package = cubby.home / "package"
+    (package / "DEBIAN").mkdir(0o755, parents=True)
+    fields = "Package: p\nVersion: 1\nArchitecture: all\nMaintainer: m\nDescription: d\n"
+    (package / "DEBIAN/control").write_text(fields)
+    (package / "fixed").write_text("installed")
+    (package / "fixed").chmod(0o440)
+    subprocess.run(["dpkg-deb", "--root-owner-group", "-b", package, root / "p.deb"], check=True)
+    image(cubby, "add", "tiny", root)
+    with Service(cubby) as service, BoxLink(service) as link:
+        script = "dpkg -i /p.deb >/dev/null && cat /fixed"
+        assert link.output("runner-a", script, image="tiny") == "installed"
+
+
 def test_without_overlays_an_image_is_read_only_and_the_box_says_so(ordinary_cubby):
     cubby = ordinary_cubby
     older = cubby.home / "bin" / "bwrap"

@@ -8,8 +8,8 @@ from pathlib import Path
 PROGRAMS = "sh bash cat chmod chown id ln ls mkdir mv rm stat".split()  # noqa: SIM905
 
 
-def make_root(folder):
-    programs = [f"/usr/bin/{name}" for name in PROGRAMS]
+def make_root(folder, *more_programs):
+    programs = [f"/usr/bin/{name}" for name in [*PROGRAMS, *more_programs]]
     needed = subprocess.run(["ldd", *programs], check=True, capture_output=True, text=True).stdout
     for path in {*programs, *re.findall(r"\s(/\S+) \(", needed)}:
         target = folder / path[1:]
