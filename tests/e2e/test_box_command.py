@@ -151,6 +151,11 @@ def test_cp_takes_a_colon_in_a_files_name_and_a_path_in_the_home_folder(local):
     assert [box["name"] for box in json.loads(local.run("ls", "--json").stdout)] == ["tg:1"]
 
 
+def test_create_makes_no_chat_box_in_the_name_of_another_doors(local):
+    assert "only chat boxes" in local.fails("cp", "--create", "/dev/null", "mcp/work:f")
+    assert json.loads(local.run("ls", "--json").stdout) == []
+
+
 def test_the_first_interrupt_reaches_the_command_and_termination_kills_it(boxes):
     sleeper = Sleeper()
     script = f"trap 'echo caught' INT; setsid {sleeper.command} & echo up; while :; do wait; done"

@@ -80,10 +80,25 @@ static int find(box_command *command, const char *name, cubby_error *error) {
                        error);
 }
 
+/* Such a box is its client's to make: a chat box of that name would never be seen. */
+static int refuse_other_door(const char *name, cubby_error *error) {
+    static const char *const prefixes[] = {"langbot/", "langsmith/", "mcp/", "openenv/"};
+    for (size_t i = 0; i < CUBBY_COUNT(prefixes); i++) {
+        if (cubby_text_starts_with(cubby_text_of(name), prefixes[i])) {
+            return cubby_fail(error, CUBBY_NOT_FOUND,
+                              "there is no box %s, and --create makes only chat boxes: have that "
+                              "door's client use it first",
+                              name);
+        }
+    }
+    return 0;
+}
+
 int box_command_find(box_command *command, const char *name, cubby_error *error) {
     CUBBY_TRY(box_command_connect(command, error));
     int result = find(command, name, error);
     if (result == CUBBY_NOT_FOUND && command->create) {
+        CUBBY_TRY(refuse_other_door(name, error));
         bool prefixed = cubby_text_starts_with(cubby_text_of(name), CREATED_DOOR "/");
         const char *key = name + (prefixed ? strlen(CREATED_DOOR "/") : 0);
         cubby_value *variables = NULL;
