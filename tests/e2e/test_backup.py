@@ -21,11 +21,12 @@ echo secret > unreadable; echo 'echo ran' > tool; ln tool same; echo 'no databas
 ln -s /etc/shadow outside; ln -s "$(printf '\377')" odd; mkfifo pipe; echo scratch > /tmp/scratch
 truncate -s 300M hollow; printf a > holes
 truncate -s 9M holes; echo b >> holes; truncate -s 30M holes
+long=$(printf 'n%.0s' $(seq 200)); cp holes "$long-1"; cp holes "$long-2"; ln "$long-2" "$long-3"
 touch -d @1000000000 tool; chmod 750 tool; chmod 555 ro; chmod 0 unreadable locked
 """
 
 DESCRIBE = r"""
-stat -c '%n %a %h %Y %U' tool ro locked unreadable; chmod -R u+rX .
+stat -c '%n %a %h %Y %U' tool ro locked unreadable nnn*; chmod -R u+rX .
 find . ~ ! -type p ! -type d -printf '%p %y %s %l\n' | sort | od -c | cksum
 find . ~ -type f ! -name hollow -exec cat {} + | sort | cksum; chmod 0 unreadable locked
 """
@@ -59,7 +60,7 @@ def test_a_running_service_is_restored_under_another_path_and_user(
     restore(new, moved, backup)
     assert in_box(new, moved, DESCRIBE) == before
     assert in_box(new, moved, "ls /tmp; ./same; echo more >> empty; cat empty") == "ran\nmore\n"
-    assert int(in_box(new, moved, "du -k holes hollow -c | tail -1 | cut -f1")) < 1024
+    assert int(in_box(new, moved, "du -k holes hollow nnn* -c | tail -1 | cut -f1")) < 1024
     with closing(sqlite3.connect(moved / "chat/chat.db")) as history:
         assert "Remember 7391" in str(history.execute("SELECT message FROM history").fetchall())
 

@@ -13,6 +13,9 @@
 #define BACKUP_LAST_ENTRY "cubby-backup.end"
 #define BACKUP_ROOT "state"
 
+/* In the root: files with holes and a long path, each followed by a hard link at that path. */
+#define BACKUP_SHORT_NAMES ".short-names"
+
 typedef struct backup_totals {
     int64_t entries, bytes;
     int64_t left_out; /* What could not be read, or lies too deep. The first few are logged. */

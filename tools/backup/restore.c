@@ -90,7 +90,8 @@ static bool is_allowed(struct archive_entry *entry, cubby_text path) {
 
 /* In a backup of an ordinary user's, owners do not tell. */
 static bool is_box_written(cubby_text path) {
-    static const char *const trees[] = {"boxes", "snapshots/*/files", "images/*/root"};
+    static const char *const trees[] = {"boxes", "snapshots/*/files", "images/*/root",
+                                        BACKUP_SHORT_NAMES "/*"};
     for (size_t i = 0; i < CUBBY_COUNT(trees); i++) {
         if (fnmatch(trees[i], path.data + sizeof BACKUP_ROOT, FNM_PATHNAME | FNM_LEADING_DIR) ==
             0) {
@@ -194,6 +195,7 @@ static int names_read(int folder_fd, const char *path, cubby_value *names, cubby
 static int draft_publish(int state_fd, cubby_error *error) {
     CUBBY_AUTO_CLOSE int root =
         openat(state_fd, DRAFT "/" BACKUP_ROOT, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    CUBBY_TRY(tree_remove(root, BACKUP_SHORT_NAMES, cubby_wait_forever(), error));
     CUBBY_AUTO_VALUE cubby_value *names = cubby_array();
     CUBBY_TRY(names_read(root, ".", names, error));
     for (size_t i = 0; i < cubby_count(names); i++) {

@@ -3,15 +3,18 @@
 
 #include "box/tree/libarchive.h"
 #include "box/tree/walk.h"
+#include "tools/backup/backup.h"
 
 #include <cubby/buffer.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 #include <time.h>
 
 #define CANNOT_WRITE "cannot write the backup"
 #define STEP_BYTES (256 << 10)
-#define MAX_EXTENTS 65536 /* A file's later holes are written out as zeros. */
+#define SHORT_PATH_BYTES 100 /* What a plain tar header holds. */
+#define MAX_EXTENTS 65536    /* A file's later holes are written out as zeros. */
 
 typedef struct extent {
     off_t start, end;
@@ -38,10 +41,14 @@ int tar_finish(tar *tar, cubby_error *error) {
                : libarchive_fail(tar->archive, CANNOT_WRITE, error);
 }
 
-void tar_forget_links(tar *tar) {
-    if (tar->links) {
-        libarchive.entry_linkresolver_free(CUBBY_MOVE(tar->links));
+static void resolver_clear(struct archive_entry_linkresolver **resolver) {
+    if (*resolver) {
+        libarchive.entry_linkresolver_free(CUBBY_MOVE(*resolver));
     }
+}
+
+void tar_forget_links(tar *tar) {
+    resolver_clear(&tar->links);
 }
 
 void tar_clear(tar *tar) {
@@ -137,34 +144,70 @@ static int extent_write(tar *tar, int fd, off_t at, extent data, cubby_error *er
     return 0;
 }
 
-int tar_add_file(tar *tar, const char *path, const struct stat *status, int fd,
-                 cubby_error *error) {
-    CUBBY_CLEANUP(libarchive_entry_clear) struct archive_entry *entry = NULL;
-    CUBBY_TRY(entry_make(path, status, &entry, error));
-    if (status->st_nlink > 1) {
-        tar->links = tar->links ? tar->links : libarchive.entry_linkresolver_new();
-        if (!tar->links) {
-            return cubby_fail_memory(error);
-        }
-        struct archive_entry *spare = NULL;
-        libarchive.entry_linkify(tar->links, &entry, &spare);
-        if (libarchive.entry_hardlink(entry)) {
-            return header_write(tar, entry, error);
-        }
+/* Makes the entry a hard link, if the resolver has met its inode before. */
+static int entry_resolve(struct archive_entry_linkresolver **resolver, struct archive_entry **entry,
+                         cubby_error *error) {
+    *resolver = *resolver ? *resolver : libarchive.entry_linkresolver_new();
+    if (!*resolver) {
+        return cubby_fail_memory(error);
     }
-    CUBBY_AUTO_BUFFER cubby_buffer found = cubby_buffer_init(MAX_EXTENTS * sizeof(extent));
-    extents_find(fd, status->st_size, &found);
-    CUBBY_TRY(cubby_buffer_check(&found, "a file's holes", error));
-    const extent *extents = (const void *)found.data;
-    size_t count = found.size / sizeof(extent);
-    for (size_t i = 0; i < count && (count > 1 || extents[0].start > 0); i++) {
+    struct archive_entry *spare = NULL;
+    libarchive.entry_linkify(*resolver, entry, &spare);
+    return 0;
+}
+
+static bool has_holes(const cubby_buffer *found) {
+    const extent *first = (const void *)found->data;
+    return found->size > sizeof(extent) || first->start > 0;
+}
+
+static int content_add(tar *tar, struct archive_entry *entry, int fd, const cubby_buffer *found,
+                       cubby_error *error) {
+    const extent *extents = (const void *)found->data;
+    size_t count = found->size / sizeof(extent);
+    for (size_t i = 0; i < count && has_holes(found); i++) {
         libarchive.entry_sparse_add_entry(entry, extents[i].start,
                                           extents[i].end - extents[i].start);
     }
+    checksum_begin_file(tar->checksum, libarchive.entry_pathname(entry),
+                        libarchive.entry_size(entry));
     CUBBY_TRY(header_write(tar, entry, error));
-    checksum_begin_file(tar->checksum, path, status->st_size);
     for (size_t i = 0; i < count; i++) {
         CUBBY_TRY(extent_write(tar, fd, i > 0 ? extents[i - 1].end : 0, extents[i], error));
     }
     return 0;
+}
+
+/* libarchive cuts a long path short if the file has holes, but not if it is a link's. */
+static int content_add_by_link(tar *tar, const char *path, struct stat status, int fd,
+                               const cubby_buffer *found, cubby_error *error) {
+    char short_path[SHORT_PATH_BYTES];
+    snprintf(short_path, sizeof short_path, BACKUP_ROOT "/" BACKUP_SHORT_NAMES "/%zu",
+             tar->short_names++);
+    status.st_nlink = 2;
+    CUBBY_CLEANUP(resolver_clear) struct archive_entry_linkresolver *pair = NULL;
+    CUBBY_CLEANUP(libarchive_entry_clear) struct archive_entry *file = NULL;
+    CUBBY_CLEANUP(libarchive_entry_clear) struct archive_entry *link = NULL;
+    CUBBY_TRY(entry_make(short_path, &status, &file, error));
+    CUBBY_TRY(entry_resolve(&pair, &file, error));
+    CUBBY_TRY(content_add(tar, file, fd, found, error));
+    CUBBY_TRY(entry_make(path, &status, &link, error));
+    CUBBY_TRY(entry_resolve(&pair, &link, error));
+    return header_write(tar, link, error);
+}
+
+int tar_add_file(tar *tar, const char *path, const struct stat *status, int fd,
+                 cubby_error *error) {
+    CUBBY_CLEANUP(libarchive_entry_clear) struct archive_entry *entry = NULL;
+    CUBBY_TRY(entry_make(path, status, &entry, error));
+    CUBBY_TRY(status->st_nlink > 1 ? entry_resolve(&tar->links, &entry, error) : 0);
+    if (libarchive.entry_hardlink(entry)) {
+        return header_write(tar, entry, error);
+    }
+    CUBBY_AUTO_BUFFER cubby_buffer found = cubby_buffer_init(MAX_EXTENTS * sizeof(extent));
+    extents_find(fd, status->st_size, &found);
+    CUBBY_TRY(cubby_buffer_check(&found, "a file's holes", error));
+    return has_holes(&found) && strlen(path) >= SHORT_PATH_BYTES
+               ? content_add_by_link(tar, path, *status, fd, &found, error)
+               : content_add(tar, entry, fd, &found, error);
 }

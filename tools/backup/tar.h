@@ -12,6 +12,7 @@ typedef struct tar {
     struct archive *archive;
     struct archive_entry_linkresolver *links;
     checksum *checksum; /* Of all that tar_add_file() has stored. */
+    size_t short_names; /* How many are in BACKUP_SHORT_NAMES. */
     int64_t bytes;      /* Of files, less their holes. */
 } tar;
 

@@ -21,7 +21,8 @@ static const char *const passed_over[] = {
     "lost+found",   "boxes/*/tmp",    "boxes/*/layer/work",
     "snapshots/.*", "images/.*",      "*.db-wal",
     "*.db-shm",     "*.db-journal",   "*/*.db-wal",
-    "*/*.db-shm",   "*/*.db-journal", NULL,
+    "*/*.db-shm",   "*/*.db-journal", BACKUP_SHORT_NAMES,
+    NULL,
 };
 
 /* What boxes write lies deeper, and must never be opened as a database. */
