@@ -107,6 +107,7 @@ def test_an_answer_that_cannot_be_written_is_a_failure(cubby):
         (["--attach", "."], 1, "it is a folder"),
         (["--plugin", "missing.so"], 1, "missing.so"),
         (["--plugin", "missing"], 1, "cubby install"),
+        (["--plugin", "./a.lbpkg"], 1, "is a package"),
         (["--state", "/dev/null/state"], 1, "/dev/null"),
     ],
 )

@@ -10,6 +10,10 @@
 #define OWN_PLUGIN "cubby-agent"
 
 int plugin_find(const char *name, cubby_buffer *path, cubby_error *error) {
+    if (name && cubby_text_ends_with(cubby_text_of(name), ".lbpkg")) {
+        return cubby_fail(error, CUBBY_INVALID,
+                          "%s is a package: `cubby install` it, then give the plugin's name", name);
+    }
     if (name && (strchr(name, '/') || cubby_text_ends_with(cubby_text_of(name), ".so"))) {
         cubby_buffer_append_string(path, name);
         return cubby_buffer_check(path, "the plugin's path", error);
