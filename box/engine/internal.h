@@ -261,8 +261,10 @@ int reply_await(int socket, cubby_wait wait, wire_message *reply, cubby_error *e
 int box_network_apply(box *box, cubby_wait wait, cubby_error *error);
 
 /* How many requests the proxy has refused it, and why the last. `last` may be NULL. */
-uint64_t sandbox_misses_locked(const sandbox *sandbox, char last[NOTICE_SIZE]);
 uint64_t sandbox_denials_locked(const sandbox *sandbox, char last[NOTICE_SIZE]);
+
+/* The same, for requests that it allowed but whose host it could not reach. */
+uint64_t sandbox_misses_locked(const sandbox *sandbox, char last[NOTICE_SIZE]);
 
 /* process.c, process_events.c */
 process *process_new(engine *engine, const process_spec *spec);
