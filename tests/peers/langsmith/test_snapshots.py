@@ -100,7 +100,7 @@ def test_a_crash_during_a_capture_loses_nothing(cubby):
         assert box.run("ls | wc -l; cat version").stdout == "10001\n2"
         begun = client.boxes.create_snapshot(copy.name, body_name="later")
         later = client.wait_for_snapshot(begun.id, poll_interval=0.05)
-        assert set(shelf.iterdir()) == before | {shelf / later.id}
+        eventually(lambda: set(shelf.iterdir()) == before | {shelf / later.id})
 
 
 def test_changes_to_an_image_go_into_a_snapshot(each_cubby):
