@@ -139,6 +139,12 @@ struct box {
     } disk;
 };
 
+/* The end of a stream's last read, since a phrase may be split between two. */
+typedef struct output_edge {
+    char bytes[40];
+    size_t size;
+} output_edge;
+
 struct process {
     LIST_ENTRY(process) link;
     engine *engine;
@@ -155,6 +161,7 @@ struct process {
     pthread_cond_t changed;
 
     watch keeper, timer, streams[2];
+    output_edge edges[2];
     output outputs[2];
     int stdin_fd;
     bool writing;
@@ -280,7 +287,7 @@ void command_audit(box *box, const process *process, const char *event, cubby_te
 void limit_describe(const box *box, limit limit, char notice[NOTICE_SIZE]);
 void process_note_limit_locked(process *process, limit limit);
 void box_note_limit_locked(box *box, limit limit);
-bool output_tells_of_lookup(cubby_text output);
+bool output_tells_of_lookup(output_edge *edge, cubby_text output);
 void process_note_network_locked(process *process, bool failed);
 void box_error_set_locked(box *box, const char *message);
 

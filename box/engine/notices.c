@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define WATCHED_OUTPUT_BYTES 4096
 
@@ -55,16 +56,23 @@ void process_note_refused_write(process *process) {
 
 /* A box has no resolver, so a program that goes around the proxy, or has none to go to, fails at
  * its first lookup, and only its own words show that. These are glibc's, curl's and Node's. */
-bool output_tells_of_lookup(cubby_text output) {
+bool output_tells_of_lookup(output_edge *edge, cubby_text output) {
     static const char *const phrases[] = {"Name or service not known",
                                           "Temporary failure in name resolution",
                                           "Could not resolve host", "getaddrinfo E"};
-    size_t size = output.size < WATCHED_OUTPUT_BYTES ? output.size : WATCHED_OUTPUT_BYTES;
+    char seen[sizeof edge->bytes + WATCHED_OUTPUT_BYTES];
+    size_t added = MIN(output.size, WATCHED_OUTPUT_BYTES);
+    size_t size = added + edge->size;
+    memcpy(seen, edge->bytes, edge->size);
+    memcpy(seen + edge->size, output.data + output.size - added, added);
     for (size_t i = 0; i < CUBBY_COUNT(phrases); i++) {
-        if (memmem(output.data + output.size - size, size, phrases[i], strlen(phrases[i]))) {
+        if (memmem(seen, size, phrases[i], strlen(phrases[i]))) {
+            edge->size = 0;
             return true;
         }
     }
+    edge->size = MIN(size, sizeof edge->bytes);
+    memcpy(edge->bytes, seen + size - edge->size, edge->size);
     return false;
 }
 

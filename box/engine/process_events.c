@@ -20,7 +20,8 @@ static size_t stream_take(process *process, process_stream stream) {
     if (count < 0 && errno == EAGAIN) {
         return 0;
     }
-    bool failed_lookup = count > 0 && output_tells_of_lookup((cubby_text){chunk, (size_t)count});
+    bool failed_lookup = count > 0 && output_tells_of_lookup(&process->edges[stream],
+                                                             (cubby_text){chunk, (size_t)count});
     CUBBY_LOCK(&engine->lock);
     if (count <= 0) {
         watch_close(engine->loop, watch);

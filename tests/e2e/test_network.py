@@ -64,8 +64,9 @@ def test_a_denial_says_what_was_blocked_and_which_setting_allows_it(each_cubby):
 
 def test_a_failed_lookup_is_explained(cubby):
     lookup = "python3 -c 'import socket; socket.gethostbyname(\"index.test\")' 2>&1 | tail -n 1"
+    in_pieces = "printf 'Could not res'; sleep 0.2; echo 'olve host'"
     with ToolBox(cubby) as box:
-        for command in (lookup, "curl -sS https://index.test"):
+        for command in (lookup, "curl -sS https://index.test", in_pieces):
             assert "network is off; --network" in box.exec(command)["notice"]
         assert "network is off" in box.shell("git clone https://index.test/x")["notice"]
         assert "notice" not in box.shell("false")
