@@ -239,14 +239,12 @@ static int request_send(sandbox *sandbox, const request *request, process *proce
     return code == CUBBY_DISCONNECTED ? 0 : code; /* The init's refusal is waiting to be read. */
 }
 
-static int answer_await(box *box, sandbox *sandbox, const process_spec *spec, process *process,
-                        cubby_wait wait, cubby_error *error) {
+static int answer_await(box *box, const process_spec *spec, process *process, cubby_wait wait,
+                        cubby_error *error) {
     AUTO_MESSAGE wire_message reply = {0};
     int code = reply_await(process->keeper.fd, wait, &reply, error);
     if (code == CUBBY_DISCONNECTED) {
-        CUBBY_LOCK(&box->engine->lock);
-        sandbox_note_death_locked(sandbox);
-        return cubby_fail(error, CUBBY_UNAVAILABLE, "%s", sandbox->ending);
+        return 0; /* A command runs before its keeper answers, so it is lost, not refused. */
     }
     CUBBY_TRY(code);
     if (reply.kind == WIRE_FAILED) {
@@ -301,7 +299,7 @@ static int process_launch(box *box, sandbox *sandbox, const process_spec *spec, 
         CUBBY_TRY(request_send(sandbox, &request, process, error));
     }
     start_audit(box, spec, process);
-    CUBBY_TRY(answer_await(box, sandbox, spec, process, wait, error));
+    CUBBY_TRY(answer_await(box, spec, process, wait, error));
     return process_attach(process, box, sandbox, spec->timeout_ms) ? 0 : cubby_fail_memory(error);
 }
 

@@ -12,6 +12,7 @@
 #include <sqlite3.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
@@ -196,7 +197,31 @@ static void a_death_is_told_and_the_box_starts_again(void **state) {
     expect_text_holds(fixture_box_text(box, "last_error"), "the box died");
 }
 
-/* Runs commands in a few shared boxes, and returns NULL if none went wrong. */
+static void *hang_up_on_request(void *socket) {
+    recv(*(int *)socket, &(char){0}, 1, 0);
+    cubby_fd_clear(socket);
+    return NULL;
+}
+
+static void a_command_whose_start_is_never_answered_is_lost(void **state) {
+    AUTO_BOX box *box = engine_fixture_box(*state, NULL);
+    fixture_expect(box, "touch kept", "");
+    int ends[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends), 0);
+    {
+        CUBBY_LOCK(&box->engine->lock);
+        cubby_fd_clear(&box->main->keeper_fd);
+        box->main->keeper_fd = ends[0];
+    }
+    pthread_t keeper;
+    assert_int_equal(pthread_create(&keeper, NULL, hang_up_on_request, &ends[1]), 0);
+    process_status status = fixture_run(box, "true").status;
+    pthread_join(keeper, NULL);
+    assert_int_equal(status.end, PROCESS_LOST);
+    expect_text_holds(status.notice, "the box died");
+    fixture_expect(box, "ls", "kept\n");
+}
+
 static bool has_lost_its_monitor(box *box) {
     CUBBY_LOCK(&box->engine->lock);
     return box->main->launch_pid == 0 && box->main->heir_fd < 0;
@@ -223,6 +248,7 @@ static void a_box_that_lasts_needs_no_process_outside_it(void **state) {
     assert_int_equal(waitpid(-1, NULL, WNOHANG), -1);
 }
 
+/* Runs commands in a few shared boxes, and returns NULL if none went wrong. */
 static void *churn(void *engine) {
     for (int round = 0; round < 12; round++) {
         char name[] = {(char)('a' + (gettid() + round / 2) % 4), '\0'};
@@ -423,6 +449,7 @@ static int group(void) {
         WITH_ENGINE(retention_counts_across_restarts),
         WITH_ENGINE(the_cap_stops_the_longest_idle_and_spares_the_busy),
         WITH_ENGINE(a_death_is_told_and_the_box_starts_again),
+        WITH_ENGINE(a_command_whose_start_is_never_answered_is_lost),
         WITH_ENGINE(a_box_that_lasts_needs_no_process_outside_it),
         WITH_ENGINE(callers_at_once_share_one_start_that_outlives_them),
         WITH_ENGINE(starts_stops_and_deletions_can_cross),
