@@ -28,7 +28,7 @@ touch -d @1000000000 tool; chmod 750 tool; chmod 555 ro; chmod 0 unreadable lock
 DESCRIBE = r"""
 stat -c '%n %a %h %Y %U' tool ro locked unreadable nnn*; chmod -R u+rX .
 find . ~ ! -type p ! -type d -printf '%p %y %s %l\n' | sort | od -c | cksum
-find . ~ -type f ! -name hollow -exec cat {} + | sort | cksum; chmod 0 unreadable locked
+find . ~ -type f ! -name hollow -exec cksum {} + | sort | cksum; chmod 0 unreadable locked
 """
 
 
