@@ -160,18 +160,20 @@ def test_a_cancelled_run_stops_hands_over_its_file_and_frees_the_chat(http_bot, 
 
 
 def test_a_run_that_langbot_drops_stops_reading_the_model(langbot, runner, add_model):
+    """The model is between pieces, since LangBot can lose a cancel that comes with one."""
     hung_up = threading.Event()
 
     def endless():
         try:
+            yield event({"content": "Pondering"})
             while not hung_up.wait(0.2):
-                yield event({"content": "more "})
+                yield b": still here\n\n"
         finally:
             hung_up.set()
 
     model = script(lambda _: Raw(endless()))
     agent = langbot.add_agent(runner, {"model": {"primary": add_model(model)}})["target_uuid"]
     route = f"/api/v1/agents/{agent}/debug/stream"
-    with langbot.http.stream("POST", route, json={"text": "Hi"}, headers=langbot.headers):
-        until(lambda: model.requests, "the run to start")
+    with langbot.http.stream("POST", route, json={"text": "Hi"}, headers=langbot.headers) as reply:
+        assert any("Pondering" in line for line in reply.iter_lines())
     assert hung_up.wait(60)
