@@ -159,7 +159,7 @@ def test_the_chat_asks_before_each_change_and_the_model_hears_a_refusal(cubby):
     ]
     done = turn(cubby, *replies, flags=["--confirm"], input="Y\r\nn\nyes please\n")
     assert "The user refused" in done.stdout and done.stderr.count("? Allow") == 4
-    assert "? shell (risk: high)\n?   command: touch no\n" in done.stderr
+    assert "? shell (risk: high)\n?   command: touch no\n? Allow this shell?" in done.stderr
     assert "?   content: \\x1b[2J\n" in done.stderr and "refused this export" in done.stderr
     listed = json.loads(cubby.run("box", "ls", "--json").stdout)
     assert cubby.run("box", "files", listed[0]["id"]).stdout == "yes\n"

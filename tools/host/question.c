@@ -9,6 +9,7 @@ static void show_action(view *view, const cubby_value *action) {
     static const char *const risks[] = {"low", "medium", "high"};
     size_t risk = (size_t)cubby_get_int(action, "risk", -1);
     const char *name = cubby_get_string(action, "tool", "");
+    CUBBY_LOCK(&view->lock);
     view_note(view, "? %s (risk: %s)", name, risk < CUBBY_COUNT(risks) ? risks[risk] : "unknown");
     const cubby_value *arguments = cubby_get(action, "arguments");
     for (size_t i = 0; i < cubby_count(arguments); i++) {

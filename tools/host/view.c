@@ -14,7 +14,8 @@
 
 void view_init(view *view, bool interactive) {
     bool terminal = isatty(STDOUT_FILENO);
-    *view = (struct view){PTHREAD_MUTEX_INITIALIZER, interactive || terminal, terminal};
+    *view =
+        (struct view){PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP, interactive || terminal, terminal};
 }
 
 void view_clear(view *view) {
