@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from contextlib import contextmanager, suppress
+from glob import glob
 from pathlib import Path
 
 from tests.support.build import CUBBY, Cubby
@@ -16,7 +17,7 @@ def family(pid):
     """A process and all its descendants."""
     found = [pid]
     for member in found:
-        for children in Path(f"/proc/{member}/task").glob("*/children"):
+        for children in map(Path, glob(f"/proc/{member}/task/*/children")):
             with suppress(OSError):
                 found += map(int, children.read_text().split())
     return found

@@ -3,6 +3,7 @@
 import os
 import re
 from contextlib import suppress
+from glob import glob
 from pathlib import Path
 
 
@@ -27,7 +28,7 @@ def cgroups(pid):
 def descendants():
     """The live processes beneath this one, as {pid: name}."""
     children, names = {}, {}
-    for path in Path("/proc").glob("[0-9]*/stat"):
+    for path in map(Path, glob("/proc/[0-9]*/stat")):
         with suppress(OSError):
             pid, name, state, parent = re.match(
                 r"(\d+) \((.*)\) (\S) (\d+)", path.read_text(), re.S

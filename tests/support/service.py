@@ -12,6 +12,7 @@ import signal
 import socket
 import time
 from contextlib import closing, suppress
+from glob import glob
 from pathlib import Path
 
 
@@ -33,7 +34,7 @@ class Sleeper:
 
     def pids(self):
         found = []
-        for path in Path("/proc").glob("[0-9]*/cmdline"):
+        for path in map(Path, glob("/proc/[0-9]*/cmdline")):
             with suppress(OSError):
                 if path.read_bytes() == f"sleep\0{self.seconds}\0".encode():
                     found.append(int(path.parent.name))

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing, suppress
+from glob import glob
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -72,7 +73,7 @@ class Process:
     def descendants(self):
         found = [self.child.pid]
         for pid in found:
-            for children in Path(f"/proc/{pid}/task").glob("*/children"):
+            for children in map(Path, glob(f"/proc/{pid}/task/*/children")):
                 with suppress(OSError):
                     found += map(int, children.read_text().split())
         return found[1:]
