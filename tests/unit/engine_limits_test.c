@@ -121,6 +121,8 @@ static void cpu_is_rationed(void **state) {
 static void a_disk_filler_is_stopped_and_can_clean_up(void **state) {
     AUTO_BOX box *box = engine_fixture_box(*state, NULL);
     expect_limit(fixture_run(box, "head -c 20M /dev/zero > big").status, "disk", "--box-disk");
+    /* The limit is soft: growth that is noticed late ends whichever command is running. */
+    EVENTUALLY(box_check_room(box, cubby_wait_forever(), NULL) == CUBBY_LIMIT);
     fixture_expect(box, "wc -c < big; rm big", "8388608\n");
 
     run_result result = fixture_run(
