@@ -136,6 +136,9 @@ struct box {
     struct {
         bool stale; /* A process has run since it was measured. */
         int64_t measured_at_ms, cost_ms, free_bytes;
+        /* Walks overlap, so they are numbered: the last begun, the one that gave `size_bytes`, and
+         * the first that is recent enough to start a process by. */
+        uint64_t last_walk, known_walk, needed_walk;
     } disk;
 };
 

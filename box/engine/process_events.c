@@ -83,6 +83,8 @@ static process_status end_prepare(process *process, process_end end, int code) {
     pthread_mutex_lock(&process->engine->lock);
     if (code == 128 + SIGXFSZ || (code != 0 && process->no_room)) {
         process_note_limit_locked(process, process->no_room ? process->no_room : LIMIT_DISK);
+        /* Else the command that cleans up could be killed for what this one wrote. */
+        process->box->disk.needed_walk = process->box->disk.last_walk + 1;
     }
     process_note_network_locked(process, code != 0);
     process_status status = process->status;

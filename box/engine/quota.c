@@ -37,18 +37,24 @@ static int64_t size_read(box *box, cubby_wait wait, int *walked) {
 
 void box_measure(box *box, cubby_wait wait) {
     engine *engine = box->engine;
+    uint64_t walk;
     {
         CUBBY_LOCK(&engine->lock);
         if (box->deleted || (box->phase == BOX_STOPPING && !box->disk.stale)) {
             return;
         }
         box->disk.stale = false;
+        walk = ++box->disk.last_walk;
     }
     int64_t began_ms = cubby_now_ms(), free_bytes = engine_free_disk_bytes(engine);
     int walked;
     int64_t bytes = size_read(box, wait, &walked);
 
     CUBBY_LOCK(&engine->lock);
+    if (walk < box->disk.known_walk) {
+        return;
+    }
+    box->disk.known_walk = walk;
     /* A box can break every walk by moving or closing its folders. Until one is whole again, it
      * answers for all that the disk has lost. */
     if (walked == CUBBY_BUSY || walked == CUBBY_DENIED) {
@@ -83,6 +89,13 @@ static bool may_have_changed(const box *box) {
     return box->phase == BOX_WARM && (box->disk.stale || box->process_count > 0);
 }
 
+static bool needs_walk_locked(const box *box, int64_t free_bytes) {
+    bool being_walked = box->disk.known_walk < box->disk.last_walk;
+    return box->size_bytes > box->limits.disk_bytes ||
+           box->disk.known_walk < box->disk.needed_walk ||
+           ((being_walked || may_have_changed(box)) && is_suspect_locked(box, free_bytes));
+}
+
 limit box_disk_check(box *box, cubby_wait wait) {
     engine *engine = box->engine;
     int64_t free_bytes = engine_free_disk_bytes(engine);
@@ -91,8 +104,7 @@ limit box_disk_check(box *box, cubby_wait wait) {
         if (box->disk.free_bytes == 0) {
             box->disk.free_bytes = free_bytes;
         }
-        if (box->size_bytes <= box->limits.disk_bytes &&
-            !(may_have_changed(box) && is_suspect_locked(box, free_bytes))) {
+        if (!needs_walk_locked(box, free_bytes)) {
             return limit_passed_locked(box, free_bytes);
         }
     }

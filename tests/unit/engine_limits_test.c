@@ -121,8 +121,6 @@ static void cpu_is_rationed(void **state) {
 static void a_disk_filler_is_stopped_and_can_clean_up(void **state) {
     AUTO_BOX box *box = engine_fixture_box(*state, NULL);
     expect_limit(fixture_run(box, "head -c 20M /dev/zero > big").status, "disk", "--box-disk");
-    /* The limit is soft: growth that is noticed late ends whichever command is running. */
-    EVENTUALLY(box_check_room(box, cubby_wait_forever(), NULL) == CUBBY_LIMIT);
     fixture_expect(box, "wc -c < big; rm big", "8388608\n");
 
     run_result result = fixture_run(
@@ -132,6 +130,17 @@ static void a_disk_filler_is_stopped_and_can_clean_up(void **state) {
     assert_int_equal(box_check_room(box, cubby_wait_forever(), NULL), CUBBY_LIMIT);
     fixture_expect(box, "rm part ~/part", "");
     fixture_expect(box, "echo more > more; cat more", "more\n");
+}
+
+static void room_made_elsewhere_does_not_hide_a_full_box(void **state) {
+    AUTO_BOX box *neighbour = engine_fixture_box(*state, NULL);
+    AUTO_BOX box *box = engine_fixture_box(*state, NULL);
+    fixture_expect(neighbour, "head -c 7M /dev/zero > ballast", "");
+    fixture_expect(box, "sleep 0.3", "");
+    fixture_expect(neighbour, "rm ballast", "");
+    expect_limit(fixture_run(box, "head -c 20M /dev/zero > big").status, "disk", "--box-disk");
+    expect_limit(fixture_run(box, "echo more > more").status, "disk", "delete files");
+    fixture_expect(box, "wc -c < more; rm big more", "0\n");
 }
 
 static void moving_folders_under_the_walk_hides_nothing(void **state) {
@@ -186,6 +195,7 @@ static int kernel_group(void) {
 static int disk_group(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_disk_filler_is_stopped_and_can_clean_up),
+        cmocka_unit_test(room_made_elsewhere_does_not_hide_a_full_box),
         cmocka_unit_test(moving_folders_under_the_walk_hides_nothing),
         cmocka_unit_test(deleted_files_that_are_open_count),
         cmocka_unit_test(nothing_is_written_below_the_free_disk_floor),
