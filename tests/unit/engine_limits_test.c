@@ -99,11 +99,17 @@ static void a_fork_storm_fills_only_its_own_box(void **state) {
     fixture_expect(neighbour, "for i in $(seq 25); do sleep 0.05 & done; wait; echo fine",
                    "fine\n");
 
-    process *refused = NULL;
+    /* The storm's shell has left room for half a command. Bubblewrap's monitor leaves the other
+     * half when it ends, so the first of these may still fit. */
+    AUTO_PROCESS process *fitted = NULL;
     cubby_error error;
-    process_spec spec = {.script = cubby_text_of("true")};
-    assert_int_equal(process_start(storm, &spec, cubby_wait_for(60000), &refused, &error),
-                     CUBBY_LIMIT);
+    process_spec spec = {.script = cubby_text_of("exec sleep 600")};
+    int code = process_start(storm, &spec, cubby_wait_for(60000), &fitted, &error);
+    if (code == 0) {
+        process *refused = NULL;
+        code = process_start(storm, &spec, cubby_wait_for(60000), &refused, &error);
+    }
+    assert_int_equal(code, CUBBY_LIMIT);
     expect_text_holds(error.message, "try again");
     fixture_expect(storm, "sleep 0.01 | cat; echo recovered", "recovered\n");
 }
