@@ -1,14 +1,12 @@
 """The engine alone: a warm command, a new box, and a thousand warm boxes."""
 
 import os
-import subprocess
 import time
-from collections import defaultdict
-from contextlib import suppress
 from pathlib import Path
 
 from tests.bench.engine_timing import in_turn, timer
 from tests.bench.report import report
+from tests.support.processes import descendants
 
 CROWD = 1000
 
@@ -23,10 +21,6 @@ def used_mib():
 
     The kernel's is whatever is neither free, nor a process's, nor a file's on disk.
     """
-    table = subprocess.check_output(["ps", "-e", "-o", "pid=,ppid="], text=True)
-    children = defaultdict(list)
-    for pid, parent in map(str.split, table.splitlines()):
-        children[parent].append(pid)
     memory = {
         row[0].rstrip(":"): int(row[1])
         for row in map(str.split, Path("/proc/meminfo").read_text().splitlines())
@@ -34,12 +28,7 @@ def used_mib():
     free_per_cpu = kib_in("/proc/zoneinfo", "count") * os.sysconf("SC_PAGESIZE") // 1024
     others = sum(memory[key] for key in ("MemFree", "Buffers", "Cached", "AnonPages"))
     kib = memory["MemTotal"] + memory["Shmem"] - others - free_per_cpu
-    family = list(children[str(os.getpid())])
-    while family:
-        pid = family.pop()
-        family += children[pid]
-        with suppress(FileNotFoundError):  # ps itself
-            kib += kib_in(f"/proc/{pid}/smaps_rollup", "Pss")
+    kib += sum(kib_in(f"/proc/{pid}/smaps_rollup", "Pss") for pid in descendants(os.getpid()))
     return kib / 1024
 
 

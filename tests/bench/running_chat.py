@@ -7,26 +7,16 @@ import sys
 import threading
 import time
 from contextlib import contextmanager, suppress
-from glob import glob
 from pathlib import Path
 
 from tests.support.build import CUBBY, Cubby
-
-
-def family(pid):
-    """A process and all its descendants."""
-    found = [pid]
-    for member in found:
-        for children in map(Path, glob(f"/proc/{member}/task/*/children")):
-            with suppress(OSError):
-                found += map(int, children.read_text().split())
-    return found
+from tests.support.processes import descendants
 
 
 def memory_mib(*pids, field):
     """The sum of a field of /proc/PID/status over these processes and their descendants."""
     kib = 0
-    for pid in (member for root in pids for member in family(root)):
+    for pid in (member for root in pids for member in (root, *descendants(root))):
         with suppress(OSError):
             rows = map(str.split, Path(f"/proc/{pid}/status").read_text().splitlines())
             kib += sum(int(row[1]) for row in rows if row[0] == f"{field}:")

@@ -3,7 +3,6 @@
 import os
 import re
 from contextlib import suppress
-from glob import glob
 from pathlib import Path
 
 
@@ -23,20 +22,3 @@ def status(pid, field):
 def cgroups(pid):
     """The groups that an engine has made; it keeps them open."""
     return {Path(name) for name in descriptors(pid) if re.search(r"/cubby-boxes-\w+$", name)}
-
-
-def descendants():
-    """The live processes beneath this one, as {pid: name}."""
-    children, names = {}, {}
-    for path in map(Path, glob("/proc/[0-9]*/stat")):
-        with suppress(OSError):
-            pid, name, state, parent = re.match(
-                r"(\d+) \((.*)\) (\S) (\d+)", path.read_text(), re.S
-            ).groups()
-            children.setdefault(int(parent), []).append(int(pid))
-            if state != "Z":
-                names[int(pid)] = name
-    found = list(children.get(os.getpid(), []))
-    for pid in found:
-        found += children.get(pid, [])
-    return {pid: names[pid] for pid in found if pid in names}

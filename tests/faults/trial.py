@@ -16,6 +16,7 @@ from tests.faults import census, disk
 from tests.faults.relay import Relay, Step
 from tests.support.build import BUILD, CUBBY, Cubby
 from tests.support.model_server import ModelServer, Reply, call
+from tests.support.processes import descendants
 from tests.support.service import Service, eventually
 
 PROGRAMS = {"pipeline": CUBBY, "agent": BUILD / "bin/agent_chat"}
@@ -210,8 +211,9 @@ class Trial:
         assert self.plugin.wait(WAIT_S) == 0, "the plugin crashed"
         self.service.stop()
         with suppress(AssertionError):
-            eventually(lambda: not census.descendants(), 10)
-        assert not census.descendants(), f"processes are left: {census.descendants()}"
+            eventually(lambda: not descendants(os.getpid()), 10)
+        left = descendants(os.getpid())
+        assert not left, f"processes are left: {left}"
         assert not any(map(Path.exists, self.groups)), f"cgroups are left among {self.groups}"
         assert "Sanitizer" not in self.logs(), "a sanitizer spoke"
 

@@ -11,7 +11,6 @@ import subprocess
 import sys
 import time
 from contextlib import closing, suppress
-from glob import glob
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -19,6 +18,7 @@ import httpx
 import yaml
 
 from tests.support.build import ROOT
+from tests.support.processes import descendants
 
 MANIFEST = json.loads((ROOT / "manifest.json").read_bytes())
 PLUGIN = f"{MANIFEST['author']}/{MANIFEST['name']}"
@@ -70,16 +70,8 @@ class Process:
     def check(self):
         assert self.child.poll() is None, self.log.read_text(errors="replace")[-4000:]
 
-    def descendants(self):
-        found = [self.child.pid]
-        for pid in found:
-            for children in map(Path, glob(f"/proc/{pid}/task/*/children")):
-                with suppress(OSError):
-                    found += map(int, children.read_text().split())
-        return found[1:]
-
     def close(self):
-        for pid in self.descendants():
+        for pid in descendants(self.child.pid):
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
         self.child.kill()
@@ -203,7 +195,8 @@ class LangBot:
         return self.api("GET", "box/status")["available"]
 
     def worker(self, plugin):
-        [found] = [w for w in map(Worker, self.runtime.descendants()) if w.serves(plugin)]
+        workers = map(Worker, descendants(self.runtime.child.pid))
+        [found] = [worker for worker in workers if worker.serves(plugin)]
         return found
 
     def has_queued_steering(self, run):
