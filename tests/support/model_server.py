@@ -78,6 +78,10 @@ def _data(members: Json) -> bytes:
     return b"data: " + _envelope("chat.completion.chunk", members) + b"\n\n"
 
 
+def _chunk(piece: bytes) -> bytes:
+    return b"%x\r\n%b\r\n" % (len(piece), piece)
+
+
 def _spell(reply: Reply, streamed: bool) -> Raw:
     finish = reply.finish or ("tool_calls" if reply.calls else "stop")
     if not streamed:
@@ -97,7 +101,6 @@ def _spell(reply: Reply, streamed: bool) -> Raw:
             yield event({"tool_calls": [{"index": index, **one}]})
         yield event({}, finish)
         yield _data({"choices": [], "usage": USAGE})
-        yield b"data: [DONE]\n\n"
 
     return Raw(events())
 
@@ -121,7 +124,8 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(answer)
         else:
             reply = Reply(answer) if isinstance(answer, str) else answer
-            self._send(_spell(reply, bool(body.get("stream"))))
+            streamed = bool(body.get("stream"))
+            self._send(_spell(reply, streamed), b"data: [DONE]\n\n" if streamed else b"")
 
     def _refuse(self, refusal: Refusal) -> None:
         body = refusal.body
@@ -133,17 +137,18 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(data)
 
-    def _send(self, raw: Raw) -> None:
+    def _send(self, raw: Raw, last: bytes = b"") -> None:
+        """`last` goes with the body's end, for which a client that has read it hardly waits."""
         self.send_response(200)
         self.send_header("Content-Type", raw.content_type)
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
         for piece in filter(None, raw.pieces):
-            self.wfile.write(b"%x\r\n%b\r\n" % (len(piece), piece))
+            self.wfile.write(_chunk(piece))
         if raw.cut:
             self.close_connection = True
         else:
-            self.wfile.write(b"0\r\n\r\n")
+            self.wfile.write((_chunk(last) if last else b"") + _chunk(b""))
 
     def handle(self) -> None:
         with contextlib.suppress(ConnectionError):
