@@ -253,9 +253,10 @@ def test_root_leaves_nothing_of_its_own_in_another_users_folder(cubby, ordinary_
 
 
 class Relay:
-    """Passes connections on to a port, until they are cut."""
+    """Passes connections on to a port, until they are cut. From `muted_by` on, it drops all."""
 
-    def __init__(self, port):
+    def __init__(self, port, muted_by=None):
+        self.muted_by, self.silent = muted_by, False
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self.listener.getsockname()[1]}"
         self.sockets = []
@@ -269,11 +270,13 @@ class Relay:
                 for ends in (pair, pair[::-1]):
                     threading.Thread(target=self.pump, args=ends, daemon=True).start()
 
-    @staticmethod
-    def pump(source, sink):
+    def pump(self, source, sink):
         with suppress(OSError):
             while data := source.recv(65536):
-                sink.sendall(data)
+                if self.muted_by and self.muted_by in data:
+                    self.silent = True
+                if not self.silent:
+                    sink.sendall(data)
             sink.shutdown(socket.SHUT_WR)
 
     def cut(self):
@@ -313,12 +316,7 @@ def test_a_restarted_service_is_reported_and_reruns_nothing(service):
 
 
 def test_the_client_gives_up_on_a_silent_service(service):
-    boxes = on_service(service)
-    with boxes.start("exec", "--create", "--timeout", "2s", "a", "echo up; sleep 60") as child:
-        assert child.stdout.readline() == b"up\n"
-        service.child.send_signal(signal.SIGSTOP)
-        try:
-            assert child.wait(30) == 124
-        finally:
-            service.child.send_signal(signal.SIGCONT)
-        assert b"the client gave up" in child.stderr.read()
+    with closing(Relay(service.port, muted_by=b"timed_out")) as relay:
+        words = ("exec", "--create", "--timeout", "1s", "a", "sleep 60")
+        assert "the client gave up" in on_service(service, relay.url).fails(*words, status=124)
+    assert relay.silent

@@ -11,6 +11,7 @@ import time
 
 import pytest
 
+from tests.support.chat import hand_plugin
 from tests.support.model_server import ModelServer, Raw, Refusal, Reply, call, event, in_order
 from tests.support.web import make_certificate
 
@@ -169,9 +170,15 @@ def test_a_server_that_is_down_is_named_without_the_secrets_in_its_url(cubby):
 
 
 def test_a_silent_server_is_named_as_slow(cubby):
-    with ModelServer(lambda _body: server.closing.wait() and "Late.") as server:
-        said = failure(cubby, server.url, "--set", "timeout=3")
-    assert "model" in said and ("too slow" in said or "time limit" in said)
+    with (
+        ModelServer(lambda _body: server.closing.wait() and "Late.") as server,
+        hand_plugin(cubby, "--model-url", server.url, "--model", "tiny") as plugin,
+    ):
+        plugin.say("hi")
+        messages = [{"role": "user", "content": "hi"}]
+        reply = plugin.call("invoke_llm", llm_model_uuid="tiny", messages=messages, timeout=1)
+    assert reply["code"] == 1
+    assert f"the model server at 127.0.0.1:{server.server_port} is too slow" in reply["message"]
 
 
 def test_a_bad_url_or_key_is_named_before_any_request(cubby):

@@ -319,21 +319,23 @@ def test_langbots_key_is_not_shown_to_a_proxy(run, project):
     with (
         socket.create_server(("127.0.0.1", 0)) as langbot,
         socket.create_server(("127.0.0.1", 0)) as proxy,
+        ThreadPoolExecutor() as pool,
     ):
         url, proxy_url = (f"http://127.0.0.1:{one.getsockname()[1]}" for one in (langbot, proxy))
         variables = {"LANGBOT_API_KEY": "key", "http_proxy": proxy_url, "all_proxy": proxy_url}
-        run(
-            project,
-            "install",
-            "greeter.lbpkg",
-            "--langbot",
-            url,
-            "--timeout",
-            "1s",
-            status=1,
-            **variables,
-        )
-        assert select.select([langbot, proxy], [], [], 0)[0] == [langbot]
+        arguments = ["install", "greeter.lbpkg", "--langbot", url]
+        said = pool.submit(run, project, *arguments, status=1, **variables)
+        [called] = select.select([langbot, proxy], [], [], 60)[0]
+        called.accept()[0].close()
+        said.result()
+        assert called is langbot and not select.select([proxy], [], [], 0)[0]
+
+
+def test_a_silent_langbot_is_given_up(run, project):
+    with socket.create_server(("127.0.0.1", 0)) as langbot:
+        url = f"http://127.0.0.1:{langbot.getsockname()[1]}"
+        arguments = ["install", "greeter.lbpkg", "--langbot", url, "--timeout", "500ms"]
+        assert "LangBot" in run(project, *arguments, status=1, LANGBOT_API_KEY="key")
 
 
 def test_a_wrong_key_is_found_before_the_package_is_sent(run, project):
