@@ -238,10 +238,11 @@ def test_each_http_call_has_its_own_episode_unless_it_names_a_session(service):
     query = f"?session_id={session}"
     assert post(service, "/step" + query, action)[0] == 409
     post(service, "/reset" + query, {})
+    post(service, "/step" + query, {"action": {"command": "true"}})  # The shell starts, untimed.
     slow = {"action": {"command": "sleep 20"}, "timeout_s": 0.5}
     assert post(service, "/step" + query, slow)[1]["observation"]["exit_code"] == 124
     with Player(service, "tiny", "/ws" + query) as player:
-        assert player.state()["step_count"] == 1
+        assert player.state()["step_count"] == 2
         with Player(service, "tiny", "/ws" + query) as second:
             assert refusal(second.state) == "SESSION_ERROR"
         assert rpc(service, "openenv/session/close", session_id=session)["result"]["closing"]

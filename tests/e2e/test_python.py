@@ -67,15 +67,23 @@ def test_it_has_the_shells_user_and_follows_its_directory(box):
     assert box.python("pass")["directory"] == "/workspace"
 
 
+def hold_interrupts(box):
+    """So that the next cell has begun when its interrupt lands. Gives code that lets it land."""
+    output(box, "import signal, time; signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])")
+    return "signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])"
+
+
 def test_an_interrupt_keeps_the_output_and_the_state(box):
-    result = box.python("import time; so_far = 7; print('begun'); time.sleep(60)", timeout_sec=1)
+    release = hold_interrupts(box)
+    result = box.python(f"so_far = 7; print('begun'); {release}; time.sleep(60)", timeout_sec=1)
     assert result["status"] == "timed_out" and result["content"].startswith("begun\n")
     assert output(box, "so_far") == "7\n"
 
 
 def test_a_cell_that_ignores_the_interrupt_ends_python_and_keeps_its_output(box):
-    output(box, "import signal, time")
-    code = "signal.signal(signal.SIGINT, signal.SIG_IGN); print('begun'); time.sleep(60)"
+    release = hold_interrupts(box)
+    code = f"signal.signal(signal.SIGINT, signal.SIG_IGN); {release}\n"
+    code += "print('begun'); time.sleep(60)"
     result = box.python(code, timeout_sec=2)
     assert (result["status"], result["content"]) == ("timed_out", "begun\n")
     assert "imports are lost" in result["notice"]

@@ -131,8 +131,12 @@ def test_files_and_home_are_the_box_users_and_git_works(box):
 
 def test_a_timeout_interrupts_and_the_next_command_works_twice_over(box):
     output(box, "kept=yes")
-    for command in ("echo begun; sleep 60; touch late", "echo begun; while :; do :; done"):
-        result = box.shell(command, timeout_sec=1)
+    for rest in ("sleep 60; touch late", "while :; do :; done"):
+        # It prints after the first call has returned, and before the timed one begins.
+        begin = "until test -e go; do sleep 0.02; done; echo begun; rm go"
+        box.shell(f"{begin}; {rest}", blocking=False, wait_sec=0)
+        assert box.exec("touch go; while test -e go; do sleep 0.02; done")["ok"]
+        result = box.shell("", blocking=True, timeout_sec=1)
         assert (result["status"], result["exit_code"]) == ("timed_out", 130)
         assert "begun" in result["content"] and "timed out after 1 s" in result["notice"]
         assert output(box, "ls; echo $kept") == "yes\n"
