@@ -50,7 +50,7 @@ def test_a_full_service_is_waited_for(cubby):
         def refused():
             holder.request("GET", "/metrics", headers=service.bearer)
             lines = holder.getresponse().read().decode().splitlines()
-            return any("busy" in line and line.endswith(" 1") for line in lines)
+            return "cubby_service_refused_busy_total 0" not in lines
 
         assert not refused()
         env = {"CUBBY_BOX": service.url, "CUBBY_TOKEN": service.token}

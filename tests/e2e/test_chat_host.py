@@ -8,7 +8,6 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 from tests.support.chat import (
-    WAIT,
     delivered,
     hand_plugin,
     listening,
@@ -174,9 +173,11 @@ def test_a_dropped_connection_ends_the_run_and_its_command(plugin):
 
 
 def test_a_silent_plugin_is_given_up_at_the_deadline(cubby):
-    with hand_plugin(cubby, "--set", "timeout=1", "hello") as silent:
-        assert silent.process.wait(WAIT) == 1
-        assert "Runner timed out" in silent.finish()[2]
+    with hand_plugin(cubby, "--set", "timeout=1") as silent:
+        print("hello", file=silent.process.stdin, flush=True)
+        status, _, errors = silent.finish()
+    assert status == 1
+    assert "Runner timed out" in errors
 
 
 def test_steering_that_the_run_never_pulls_gets_the_next_turn(plugin):

@@ -121,7 +121,7 @@ def test_ctrl_c_stops_the_turn_and_its_processes_and_the_chat_goes_on(each_cubby
     with terminal(each_cubby, *script(each_cubby, *replies)) as screen:
         screen.type("go\n")
         screen.expect(f"* exec setsid {stopped.command}")
-        eventually(lambda: len(stopped.pids()) == 2)
+        eventually(lambda: len(stopped.pids()) == 2 and earlier.pids())
         screen.type("\x03")
         screen.expect("stopped")
         eventually(lambda: len(stopped.pids()) == 0)

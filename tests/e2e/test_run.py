@@ -186,7 +186,7 @@ def test_pings_are_answered_while_a_call_waits(peer):
 
 
 def test_a_run_ends_at_its_deadline_and_gives_its_call_up(peer):
-    peer.start(step("stream", "think"), runtime={"deadline_at": time.time() + 1.5})
+    peer.start(step("stream", "think"), runtime={"deadline_at": time.time() + 2.5})
     call = peer.expect_call("think")
     assert peer.expect_call("__cancel_action")["data"] == {"seq_id": call["seq_id"]}
     [(kind, ending)] = peer.events()

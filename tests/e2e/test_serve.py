@@ -87,12 +87,15 @@ def test_silent_and_slow_clients_hold_up_nobody(cubby):
         assert service.metrics()["cubby_service_evicted_connections_total"] > 0
 
 
-def test_a_request_that_stalls_or_is_no_http_is_told_so(cubby):
-    with Service(cubby, "--client-timeout", "1s") as service:
-        for sent, status in [(b"GET /hea", b"408"), (b"\x16\x03\x01 hello\r\n\r\n", b"400")]:
-            with service.connect() as client:
-                client.sendall(sent)
-                assert client.recv(100).split()[1] == status
+@pytest.mark.parametrize(
+    ("sent", "timeout", "status"),
+    [(b"GET /hea", "1s", b"408"), (b"\x16\x03\x01 hello\r\n\r\n", "60s", b"400")],
+    ids=["stalls", "no http"],
+)
+def test_a_request_that_stalls_or_is_no_http_is_told_so(cubby, sent, timeout, status):
+    with Service(cubby, "--client-timeout", timeout) as service, service.connect() as client:
+        client.sendall(sent)
+        assert client.recv(100).split()[1] == status
 
 
 def test_past_the_connection_limit_the_others_carry_on(cubby):

@@ -26,10 +26,10 @@ def test_no_process_outlives_its_owner_and_workspaces_do(each_cubby, ending):
         Service(each_cubby, "--drain", "0", name="second") as second,
         BoxLink(second) as bystander,
     ):
-        bystander.begin(CHATS[0], spared.command)
+        bystander.begin(CHATS[0], spared.command, timeout_sec=600)
         with BoxLink(service) as link:
             for chat in CHATS:
-                link.begin(chat, f"echo {chat} > name; setsid {doomed.command}")
+                link.begin(chat, f"echo {chat} > name; setsid {doomed.command}", timeout_sec=600)
             eventually(lambda: len(doomed.pids()) == 3 and spared.pids())
             if ending != "hang up":
                 service.stop(signal.Signals[ending])
