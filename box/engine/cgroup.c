@@ -72,10 +72,18 @@ static void folder_remove(int parent_fd, const char *name) {
     unlinkat(parent_fd, name, AT_REMOVEDIR);
 }
 
+/* An engine makes its group again if it is removed before it is locked, so a lock on the old one
+ * says nothing about the name. */
+static bool is_still_named(int group_fd, int home_fd, const char *name) {
+    struct stat held, named;
+    return fstat(group_fd, &held) == 0 && fstatat(home_fd, name, &named, 0) == 0 &&
+           held.st_ino == named.st_ino;
+}
+
 static void leftover_remove(int home_fd, const char *name) {
     if (cubby_text_starts_with(cubby_text_of(name), PREFIX)) {
         CUBBY_AUTO_CLOSE int group = folder_open(home_fd, name);
-        if (flock(group, LOCK_EX | LOCK_NB) == 0) {
+        if (flock(group, LOCK_EX | LOCK_NB) == 0 && is_still_named(group, home_fd, name)) {
             folders_visit(group, folder_remove);
             folder_remove(home_fd, name);
         }
