@@ -1,4 +1,5 @@
 /* Commands in a box: their streams, their ends, and what they leave behind. */
+#include "box/engine/internal.h"
 #include "tests/unit/support/engine_fixture.h"
 #include "tests/unit/support/expect.h"
 
@@ -64,9 +65,18 @@ static void a_child_left_behind_holds_nothing_up(void **state) {
 static void a_timeout_ends_every_descendant(void **state) {
     AUTO_BOX box *box = engine_fixture_box(*state, NULL);
     fixture_expect(box, "tail -f /dev/null & echo $! > bystander", "");
+    AUTO_PROCESS process *brief = start(box, "sleep 600", (process_spec){.timeout_ms = 100});
+    assert_int_equal(fixture_finish(brief).status.end, PROCESS_TIMED_OUT);
+
+    /* This one's time runs out only once it has descendants. */
     AUTO_PROCESS process *process =
-        start(box, "echo begun; trap '' TERM; (setsid sh -c 'sleep 600; touch late' &); sleep 600",
-              (process_spec){.timeout_ms = 1000});
+        start(box, "trap '' TERM; (setsid sh -c 'echo begun; sleep 600; touch late' &); sleep 600",
+              (process_spec){.timeout_ms = 600000});
+    fixture_await_output(process, "begun\n");
+    {
+        CUBBY_LOCK(&box->engine->lock);
+        process_timer_set_locked(process, 1);
+    }
     run_result result = fixture_finish(process);
     assert_int_equal(result.status.end, PROCESS_TIMED_OUT);
     assert_string_equal(result.out, "begun\n");
@@ -128,11 +138,10 @@ static void a_signal_reaches_the_group(void **state) {
 
 static void a_terminal_has_a_size_and_job_control(void **state) {
     AUTO_BOX box *box = engine_fixture_box(*state, NULL);
-    AUTO_PROCESS process *shell =
-        fixture_start(box, &(process_spec){.argv = (const char *[]){"bash", "--norc", NULL},
-                                           .terminal = true,
-                                           .rows = 30,
-                                           .columns = 100});
+    /* Before each prompt, readline reads the size and writes it back, which can undo a resize. */
+    const char *argv[] = {"bash", "--norc", "--noediting", NULL};
+    AUTO_PROCESS process *shell = fixture_start(
+        box, &(process_spec){.argv = argv, .terminal = true, .rows = 30, .columns = 100});
     cubby_wait wait = cubby_wait_for(60000);
     process_write(shell, cubby_text_of("echo $(tty) $(stty size)\n"), wait, NULL);
     fixture_await_output(shell, "/dev/pts/0 30 100");

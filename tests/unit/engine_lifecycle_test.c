@@ -133,13 +133,18 @@ static void deleting_ends_processes_and_removes_files(void **state) {
 static void only_an_idle_box_stops(void **state) {
     CUBBY_AUTO_VALUE cubby_value *spec = CUBBY_OBJECT_OF({"idle_stop_ms", cubby_int(200)});
     AUTO_BOX box *box = engine_fixture_box(*state, spec);
-    AUTO_PROCESS process *busy = start(box, "sleep 0.6; echo done", false);
+    process_spec until_told = {.script = cubby_text_of("sleep 0.6; cat; echo done"),
+                               .open_stdin = true};
+    AUTO_PROCESS process *busy = fixture_start(box, &until_told);
     AUTO_PROCESS process *server = start(box, "sleep 600", true);
     process_use_begin(server, cubby_text_of("a call"));
+    process_close_stdin(busy);
     assert_string_equal(fixture_finish(busy).out, "done\n");
     assert_int_equal(process_wait(server, cubby_wait_for(400), NULL), CUBBY_TIMED_OUT);
     assert_string_equal(fixture_box_text(box, "state"), "busy");
+    assert_int_equal(box_hold(box, WAIT, NULL), 0);
     assert_int_equal(process_use_end(server).end, PROCESS_RUNNING);
+    box_unhold(box);
     expect_text_holds(fixture_finish(server).status.notice, "--idle-stop");
     EVENTUALLY(is_stopped(box));
 }
@@ -301,10 +306,12 @@ static void callers_at_once_share_one_start_that_outlives_them(void **state) {
 static void starts_stops_and_deletions_can_cross(void **state) {
     engine_fixture *fixture = *state;
     fixture->settings.max_warm_boxes = 3;
-    engine_fixture_reopen(fixture);
+    /* Counted with no engine, since its janitor opens folders when it likes. */
+    engine_close(CUBBY_MOVE(fixture->engine));
     int open_before = entries_in(AT_FDCWD, "/proc/self/fd");
-    run_at_once(churn, fixture->engine);
     engine_fixture_reopen(fixture);
+    run_at_once(churn, fixture->engine);
+    engine_close(CUBBY_MOVE(fixture->engine));
     assert_int_equal(entries_in(AT_FDCWD, "/proc/self/fd"), open_before);
     assert_int_equal(waitpid(-1, NULL, WNOHANG), -1);
 }

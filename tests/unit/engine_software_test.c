@@ -36,11 +36,15 @@ static void what_pip_installs_stays(void **state) {
     fixture_expect(box, "greet", "hello\n");
 }
 
-/* A missing glyph is a warning, and is drawn as the same box whatever the character. */
+/* A missing glyph is a warning, and is drawn as the same box whatever the character.
+ * So is a font cache that takes over 5 s to build, and that one is left out. */
 static void a_spreadsheet_becomes_a_chart_with_chinese_labels(void **state) {
     AUTO_BOX box *box = engine_fixture_box(*state, NULL);
     fixture_expect(box,
                    "python3 - 2>&1 <<'END'\n"
+                   "import logging\n"
+                   "logging.getLogger('matplotlib.font_manager').addFilter(\n"
+                   "    lambda record: 'building the font cache' not in record.getMessage())\n"
                    "import matplotlib.pyplot as plt, pandas\n"
                    "sales = {'月份': ['一月', '二月', '三月'], '销售额': [12, -5, 30]}\n"
                    "pandas.DataFrame(sales).to_excel('销售.xlsx', index=False)\n"

@@ -81,9 +81,12 @@ static void waits_neither_for_input_nor_for_background_jobs(void **state) {
 static void a_timeout_keeps_the_output_and_ends_every_child(void **state) {
     AUTO_BOX box *box = engine_fixture_box(*state, NULL);
     CUBBY_AUTO_VALUE cubby_value *result =
-        exec(box, "echo begun; trap '' TERM; setsid sleep 60 & sleep 60", 1);
-    check_members(result,
-                  "{'ok': false, 'status': 'timed_out', 'exit_code': null, 'stdout': 'begun\\n'}");
+        exec(box, "echo begun; : > spoke; trap '' TERM; setsid sleep 60 & sleep 60", 1);
+    check_members(result, "{'ok': false, 'status': 'timed_out', 'exit_code': null}");
+    /* On a busy machine its second may pass before its first word. */
+    if (fixture_run(box, "test -e spoke").status.exit_code == 0) {
+        check_members(result, "{'stdout': 'begun\\n'}");
+    }
     check_holds(cubby_get_string(result, "notice", ""), "timed out after 1 s");
     fixture_expect(box, COUNT_SLEEPS, "0\n");
 }
@@ -100,10 +103,15 @@ static void *cancel_once_started(void *user) {
     return NULL;
 }
 
+/* A call whose wait has ended does not wait long for the kill. */
+static void await_no_sleeps(box *box) {
+    EVENTUALLY(strcmp(fixture_run(box, COUNT_SLEEPS).out, "0\n") == 0);
+}
+
 static void the_end_of_the_wait_kills_the_command(void **state) {
     AUTO_BOX box *box = engine_fixture_box(*state, NULL);
-    CUBBY_AUTO_VALUE cubby_value *arguments =
-        check_json("{'command': 'setsid sleep 60 & touch started; sleep 60'}");
+    CUBBY_AUTO_VALUE cubby_value *arguments = check_json(
+        "{'command': 'setsid sleep 600 & touch started; sleep 600', 'timeout_sec': 120}");
     canceller canceller = {box, cubby_cancel_new(NULL)};
     pthread_t thread;
     assert_int_equal(pthread_create(&thread, NULL, cancel_once_started, &canceller), 0);
@@ -112,11 +120,16 @@ static void the_end_of_the_wait_kills_the_command(void **state) {
     assert_int_equal(tools_call(box, "exec", arguments, wait, &result, NULL), CUBBY_CANCELLED);
     pthread_join(thread, NULL);
     cubby_cancel_free(canceller.cancel);
-    fixture_expect(box, COUNT_SLEEPS, "0\n");
+    await_no_sleeps(box);
 
-    assert_int_equal(tools_call(box, "exec", arguments, cubby_wait_for(1000), &result, NULL), 0);
+    /* A deadline that passes before the command has started is an error, with no result. */
+    int code = CUBBY_TIMED_OUT;
+    for (int64_t limit_ms = 1000; code == CUBBY_TIMED_OUT && limit_ms <= 16000; limit_ms *= 2) {
+        code = tools_call(box, "exec", arguments, cubby_wait_for(limit_ms), &result, NULL);
+    }
+    assert_int_equal(code, 0);
     check_holds(cubby_get_string(result, "notice", ""), "caller's deadline");
-    fixture_expect(box, COUNT_SLEEPS, "0\n");
+    await_no_sleeps(box);
 }
 
 static void output_is_cut_and_repaired_between_characters(void **state) {

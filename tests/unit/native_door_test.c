@@ -241,12 +241,16 @@ static void a_process_outlives_its_connection_and_never_runs_twice(void **state)
 
 static void the_service_acts_on_a_deadline_and_says_so(void **state) {
     rig *rig = *state;
-    expect(rig, "process_start", "{'id': 'p', 'argv': ['sleep', '60']}", "{}");
+    expect(rig, "process_start", "{'id': 'p', 'argv': ['sleep', '600']}", "{}");
     CUBBY_AUTO_VALUE cubby_value *data =
         CUBBY_OBJECT_OF({"box", cubby_string(box_id(rig->box))}, {"id", cubby_string("p")});
-    assert_int_equal(
-        client_call(rig->client, "process_wait", data, cubby_wait_for(100), NULL, &rig->error),
-        CUBBY_TIMED_OUT);
+    /* The client gives up first if the service is held up for longer than its grace. */
+    cubby_wait patience = WAIT;
+    do {
+        assert_int_equal(
+            client_call(rig->client, "process_wait", data, cubby_wait_for(100), NULL, &rig->error),
+            CUBBY_TIMED_OUT);
+    } while (strstr(rig->error.message, "the client gave up") && cubby_wait_left_ms(patience) > 0);
     check_holds(rig->error.message, "the box service stopped the call");
     expect(rig, "process_kill", "{'id': 'p'}", "{}");
     expect(rig, "process_wait", "{'id': 'p'}", "{'end': 'killed'}");
