@@ -92,6 +92,15 @@ static int fill_fault(recorder *self, const cubby_value *value, const cubby_valu
     return code;
 }
 
+static bool has_happened_locked(const recorder *self, const cubby_value *pattern) {
+    for (size_t i = 0; i < cubby_count(self->timeline); i++) {
+        if (pattern_matches(pattern, cubby_at(self->timeline, i))) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Gives the fault for this call, filled in, or leaves NULL. */
 static int choose_fault(recorder *self, host_call *call, cubby_value **chosen, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *scope = recorder_scope(self, host_call_turn(call));
@@ -106,7 +115,9 @@ static int choose_fault(recorder *self, host_call *call, cubby_value **chosen, c
         if (cubby_get(fault, "when")) {
             CUBBY_TRY(fill_fault(self, cubby_get(fault, "when"), scope, &when, error));
         }
-        if (!pattern_matches(when, host_call_data(call))) {
+        const cubby_value *after = cubby_get(fault, "after");
+        if (!pattern_matches(when, host_call_data(call)) ||
+            (after && !has_happened_locked(self, after))) {
             continue;
         }
         int64_t past = self->fault_hits[i]++ - cubby_get_int(fault, "skip", 0);

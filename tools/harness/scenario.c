@@ -42,6 +42,7 @@ static int check_fault(const cubby_value *fault, cubby_error *error) {
     static const shape_key keys[] = {
         {"action", SHAPE_STRING | SHAPE_REQUIRED},
         {"when", SHAPE_OBJECT, pattern_check},
+        {"after", SHAPE_OBJECT, pattern_check},
         {"skip", SHAPE_COUNT},
         {"times", SHAPE_COUNT},
         {"delay_ms", SHAPE_COUNT},
