@@ -92,6 +92,7 @@ typedef struct sandbox {
     /* The watchdog's, for soft CPU limits. */
     int64_t cpu_ms, cpu_debt_ms, cpu_read_at_ms;
     cubby_buffer paused; /* Of pid_t. */
+    int looks_in_debt;
 } sandbox;
 
 typedef enum box_phase {

@@ -9,6 +9,7 @@
 #include <sys/param.h>
 
 #define MAX_CPU_DEBT_MS 2000
+#define MAX_LOOKS_SPARING_JOBS 10 /* A job could keep waking its shell. */
 
 /* One box's memory, and the process to kill for it. */
 typedef struct footprint {
@@ -88,8 +89,17 @@ static void largest_kill(box *box, const footprint *footprint, limit limit) {
     }
 }
 
-/* Pauses a sandbox's processes while they are over their share. Those on a terminal are spared,
- * since their shell would take the pause for Ctrl-Z. */
+/* A shell would take its job's pause for Ctrl-Z. So the job waits for a later look, when the shell
+ * is paused too, and it is resumed before the shell is. */
+static bool is_watched_job(const census *all, const census_entry *entry) {
+    const census_entry *parent = census_find(all, entry->parent);
+    for (size_t depth = 0; parent && parent->group == entry->group && depth < all->count; depth++) {
+        parent = census_find(all, parent->parent);
+    }
+    return entry->has_terminal && parent && parent->has_terminal && parent->state != 'T';
+}
+
+/* Pauses a sandbox's processes while they are over their share. */
 static void cpu_ration(sandbox *sandbox, const census *all, int64_t cpu_percent) {
     int64_t cpu_ms = 0, now_ms = cubby_now_ms();
     for (size_t i = 0; i < all->count; i++) {
@@ -102,9 +112,11 @@ static void cpu_ration(sandbox *sandbox, const census *all, int64_t cpu_percent)
     sandbox->cpu_read_at_ms = now_ms;
 
     if (sandbox->cpu_debt_ms > WATCH_INTERVAL_MS) {
+        bool sparing = sandbox->looks_in_debt++ < MAX_LOOKS_SPARING_JOBS;
         for (size_t i = 0; i < all->count; i++) {
             const census_entry *entry = &all->entries[i];
-            if (census_is_command(entry) && !entry->has_terminal && entry->state != 'T' &&
+            if (census_is_command(entry) && entry->state != 'T' &&
+                !(sparing && is_watched_job(all, entry)) &&
                 cubby_buffer_append(&sandbox->paused, &entry->pid, sizeof entry->pid) == 0) {
                 census_signal(sandbox->proc_fd, entry->pid, SIGSTOP);
             }
@@ -116,6 +128,7 @@ static void cpu_ration(sandbox *sandbox, const census *all, int64_t cpu_percent)
         census_signal(sandbox->proc_fd, paused[i], SIGCONT);
     }
     cubby_buffer_clear(&sandbox->paused);
+    sandbox->looks_in_debt = 0;
 }
 
 /* Returns about how much memory the box uses, never less than it does. */

@@ -124,6 +124,17 @@ static void cpu_is_rationed(void **state) {
     assert_true(result.status.duration_ms > 700);
 }
 
+static void a_shells_job_is_rationed_and_never_suspended(void **state) {
+    CUBBY_AUTO_VALUE cubby_value *spec = CUBBY_OBJECT_OF({"cpu_percent", cubby_int(40)});
+    AUTO_BOX box *box = box_under(*state, "cpu", spec);
+    const char *script = "set -m; python3 -Sc 'import time\n"
+                         "while time.process_time() < 0.8: pass' | cat; echo $? $(jobs)";
+    run_result result = fixture_run_spec(
+        box, &(process_spec){.script = cubby_text_of(script), .shell = "bash", .terminal = true});
+    assert_string_equal(result.out, "0\r\n");
+    assert_true(result.status.duration_ms > 1100);
+}
+
 static void a_disk_filler_is_stopped_and_can_clean_up(void **state) {
     AUTO_BOX box *box = engine_fixture_box(*state, NULL);
     expect_limit(fixture_run(box, "head -c 20M /dev/zero > big").status, "disk", "--box-disk");
@@ -193,6 +204,7 @@ static int kernel_group(void) {
         cmocka_unit_test(all_boxes_share_a_memory_budget),
         cmocka_unit_test(a_fork_storm_fills_only_its_own_box),
         cmocka_unit_test(cpu_is_rationed),
+        cmocka_unit_test(a_shells_job_is_rationed_and_never_suspended),
     };
     print_message("Under %s limits:\n", soft ? "soft" : "hard");
     return cmocka_run_group_tests(tests, setup, engine_fixture_teardown);
