@@ -55,6 +55,7 @@ void box_measure(box *box, cubby_wait wait) {
         return;
     }
     box->disk.known_walk = walk;
+    box->disk.stale |= walked == CUBBY_CANCELLED || walked == CUBBY_TIMED_OUT;
     /* A box can break every walk by moving or closing its folders. Until one is whole again, it
      * answers for all that the disk has lost. */
     if (walked == CUBBY_BUSY || walked == CUBBY_DENIED) {
