@@ -25,12 +25,6 @@ void process_free(process *process) {
     free(process);
 }
 
-process *process_ref(process *process) {
-    CUBBY_LOCK(&process->engine->lock);
-    process->references++;
-    return process;
-}
-
 static void stream_resume_locked(process *process, process_stream stream) {
     if (process->streams[stream].fd >= 0 && !output_is_full(&process->outputs[stream])) {
         watch_listen(process->engine->loop, &process->streams[stream]);

@@ -68,7 +68,6 @@ typedef struct process_status {
  * It is no reference to the box. */
 int process_start(box *box, const process_spec *spec, cubby_wait wait, process **started,
                   cubby_error *error);
-process *process_ref(process *process);
 void process_release(process *process);
 #define AUTO_PROCESS CUBBY_CLEANUP(process_clear)
 void process_clear(process **process);

@@ -163,10 +163,8 @@ int files_pour_in_begin(files *files, cubby_wait wait, cubby_error *error);
 int files_pour_in(files *files, cubby_text bytes, cubby_wait wait, cubby_error *error);
 int files_pour_in_end(files *files, cubby_wait wait, cubby_error *error);
 
-/* All three steps, from memory or from a descriptor read to its end. */
+/* All three steps, from memory. */
 int files_write(files *files, const files_target *target, cubby_text bytes, cubby_wait wait,
                 cubby_error *error);
-int files_upload_fd(files *files, const files_target *target, int fd, cubby_wait wait,
-                    cubby_error *error);
 
 #endif

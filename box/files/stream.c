@@ -1,8 +1,6 @@
 /* Looking at single files, and moving their bytes in and out. */
 #include "box/files/link.h"
 
-#include <poll.h>
-
 static int take_info(files *files, const cubby_value *reply, file_info *info, cubby_error *error) {
     const cubby_value *given = cubby_get(reply, "info");
     cubby_text type = cubby_get_text(given, "type");
@@ -124,25 +122,4 @@ int files_write(files *files, const files_target *target, cubby_text bytes, cubb
     CUBBY_TRY(files_upload_begin(files, target, wait, error));
     CUBBY_TRY(files_upload_write(files, bytes, wait, error));
     return files_upload_finish(files, wait, error);
-}
-
-int files_upload_fd(files *files, const files_target *target, int fd, cubby_wait wait,
-                    cubby_error *error) {
-    CUBBY_AUTO_FREE char *chunk = malloc(FILES_CHUNK_BYTES);
-    if (!chunk) {
-        return cubby_fail_memory(error);
-    }
-    CUBBY_TRY(files_upload_begin(files, target, wait, error));
-    for (;;) {
-        CUBBY_TRY(cubby_wait_fd(wait, fd, POLLIN, "the bytes to upload", error));
-        ssize_t count = read(fd, chunk, FILES_CHUNK_BYTES);
-        if (count == 0) {
-            return files_upload_finish(files, wait, error);
-        }
-        if (count > 0) {
-            CUBBY_TRY(files_upload_write(files, (cubby_text){chunk, (size_t)count}, wait, error));
-        } else if (errno != EINTR && errno != EAGAIN) {
-            return cubby_fail_errno(error, "cannot read the bytes for %s", target->path);
-        }
-    }
 }

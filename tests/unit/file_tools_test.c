@@ -206,12 +206,10 @@ static void serves_ranges_literal_searches_and_whole_uploads(void **state) {
     assert_int_equal(files_glob(files, &search, wait, &names, NULL), 0);
     check_members(cubby_at(cubby_get(names, "matches"), 0), "{'size': 5, 'modified_ms': 5000}");
 
-    CUBBY_AUTO_CLOSE int fd = open("/bin/sh", O_RDONLY | O_CLOEXEC);
-    assert_int_equal(files_upload_fd(files, &(files_target){"sh"}, fd, wait, NULL), 0);
     assert_int_equal(files_upload_begin(files, &(files_target){"t"}, wait, NULL), 0);
     assert_int_equal(files_upload_write(files, cubby_buffer_text(&range), wait, NULL), 0);
     files_clear(&files);
-    fixture_expect(box, "cmp sh /bin/sh; ls -A; cat t", "n\nsh\nt\na.(b\n");
+    fixture_expect(box, "ls -A; cat t", "n\nt\na.(b\n");
 }
 
 int main(void) {
