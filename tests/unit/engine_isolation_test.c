@@ -13,9 +13,6 @@
 
 #include <cmocka.h>
 
-#define TEXT(number) #number
-#define NUMBER(macro) TEXT(macro)
-
 /* A folder of the test's, under its closed one, that holds a canary which anyone may read. */
 static int folder_make(const engine_fixture *fixture, const char *name) {
     char path[128];
@@ -114,32 +111,29 @@ static void every_namespace_is_the_boxs_own(void **state) {
     }
 }
 
+/* Without the filter, each of these would fail in another way. */
 static void the_filter_refuses_dangerous_calls(void **state) {
     AUTO_BOX box *box = engine_fixture_box(*state, NULL);
-    fixture_expect(
-        box,
-        "unshare --user true 2>&1; python3 -S - <<'END'\n"
-        "import ctypes, errno\n"
-        "libc = ctypes.CDLL(None, use_errno=True)\n"
-        "def call(*numbers):\n"
-        "    libc.syscall(*map(ctypes.c_long, numbers))\n"
-        "    print(errno.errorcode[ctypes.get_errno()])\n"
-        "call(" NUMBER(
-            SYS_clone) ", 0x10000200)\n"
-                       "call(" NUMBER(
-                           SYS_clone3) ", 0, 0)\n"
-                                       "call(" NUMBER(
-                                           SYS_keyctl) ", -1)\n"
-                                                       "call(" NUMBER(
-                                                           SYS_io_uring_setup) ", 0, 0)\n"
-                                                                               "call(" NUMBER(SYS_ioctl) ", -1, 1 << 32 | " NUMBER(
-                                                                                   TIOCSTI) ")\n"
-                                                                                            "call"
-                                                                                            "(" NUMBER(
-                                                                                                SYS_socket) ", 40, 1, 0)\n"
-                                                                                                            "END",
-        "unshare: unshare failed: Operation not permitted\n"
-        "EPERM\nENOSYS\nEPERM\nENOSYS\nEPERM\nEAFNOSUPPORT\n");
+    CUBBY_AUTO_VALUE cubby_value *script =
+        cubby_string_printf("unshare --user true 2>&1; python3 -S - <<'END'\n"
+                            "import ctypes, errno\n"
+                            "libc = ctypes.CDLL(None, use_errno=True)\n"
+                            "def call(*numbers):\n"
+                            "    libc.syscall(*map(ctypes.c_long, numbers))\n"
+                            "    print(errno.errorcode[ctypes.get_errno()])\n"
+                            "call(%d, 0x10000200)\n"
+                            "call(%d, 0, 0)\n"
+                            "call(%d, 0, 0, 0, 0, 0)\n"
+                            "call(%d, -1)\n"
+                            "call(%d, 0, 0)\n"
+                            "call(%d, -1, 1 << 32 | %d)\n"
+                            "call(%d, 40, 1, 0)\n"
+                            "END",
+                            SYS_clone, SYS_clone3, SYS_mount, SYS_keyctl, SYS_io_uring_setup,
+                            SYS_ioctl, TIOCSTI, SYS_socket);
+    fixture_expect(box, cubby_as_text(script).data,
+                   "unshare: unshare failed: Operation not permitted\n"
+                   "EPERM\nENOSYS\nEPERM\nEPERM\nENOSYS\nEPERM\nEAFNOSUPPORT\n");
 }
 
 static void memory_that_no_limit_would_count_is_refused(void **state) {
