@@ -19,5 +19,5 @@ def test_no_fault_in_a_sample_loses_or_doubles_a_file():
 
 
 def test_chats_at_once_get_only_their_own_files():
-    summary = last_line("soak", "--chats", 12, "--rounds", 1)
-    assert summary.startswith("12 chats, 60 turns")
+    summary = last_line("soak", "--chats", 14, "--rounds", 3)
+    assert summary.startswith("14 chats, 210 turns")

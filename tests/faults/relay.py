@@ -97,7 +97,7 @@ class Relay:
     def __init__(self, link, on_step, on_run=None):
         self.link, self.on_step, self.on_run = link, on_step, on_run
         self.url = self.token = None
-        self.counts = Counter()
+        self.counts, self.lines = Counter(), set()
         self.listener = serve(self.carry, "127.0.0.1", 0, **OPTIONS)
         self.address = f"ws://127.0.0.1:{self.listener.socket.getsockname()[1]}"
 
@@ -112,10 +112,12 @@ class Relay:
             connect(self.url, additional_headers=headers, proxy=None, **OPTIONS) as server,
         ):
             line = Line(self, caller, server)
+            self.lines.add(line)
             back = threading.Thread(target=line.pump, args=(server, caller, line.step_of_server))
             back.start()
             line.pump(caller, server, line.step_of_caller)
             back.join()
+            self.lines.remove(line)
 
     def __enter__(self):
         threading.Thread(target=self.listener.serve_forever, daemon=True).start()

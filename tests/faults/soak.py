@@ -17,6 +17,7 @@ from tests.support.service import Service
 
 AT_ONCE = 8
 VISIT_TURNS = 5
+FILLING_ROUNDS = 5
 LIMITS = ["--box-memory=64M", "--box-processes=48", "--box-disk=8M", "--min-free-disk=0"]
 
 # It names every chat whose attachment this box has held, and counts the commands run in it.
@@ -101,12 +102,14 @@ def measure(processes):
 def growth(samples):
     """Compares the last third with the middle one. In the first, histories and caches fill."""
     third = len(samples) // 3
-    for name in samples[0] if third else ():
+    settled = third >= FILLING_ROUNDS and not SANITIZED
+    print("" if settled else "memory is not judged: too few rounds, or a sanitizer")
+    for name in samples[0]:
         for what, ratio, slack in (("KiB", 1.1, 1024), ("descriptors", 1, 8)):
             series = [sample[name][what] for sample in samples]
             before, after = max(series[-2 * third : -third]), max(series[-third:])
             print(f"{name}: {before} {what}, then {after}")
-            if after > before * ratio + slack and not (SANITIZED and what == "KiB"):
+            if after > before * ratio + slack and (settled or what != "KiB"):
                 yield f"the {name} grew from {before} to {after} {what}"
 
 
@@ -123,19 +126,23 @@ def start(stack, home, chats):
     agent, address = BUILD / "lib/cubby-agent.so", host.stdout.readline().strip()
     plugin = stack.enter_context(cubby.start("run", agent, "--host", address, env=env))
     stack.callback(plugin.kill)
-    return {"host": host, "plugin": plugin, "service": service.child}
+    return {"host": host, "plugin": plugin, "service": service.child}, service
 
 
 def soak(home, chats, rounds):
     turns, mistakes, samples, started = Counter(), [], [], time.monotonic()
     with ExitStack() as stack:
-        processes = start(stack, home, chats)
+        processes, service = start(stack, home, chats)
         groups = census.cgroups(processes["service"].pid)
         for _ in range(rounds):
             visit_all(processes["host"], chats, turns, mistakes)
             samples.append(measure(processes))
             held = (f"{n} {m['KiB']} KiB, {m['descriptors']} fds" for n, m in samples[-1].items())
             print(f"{turns.total():6} turns, {len(mistakes)} wrong:", "; ".join(held), flush=True)
+        metrics = service.metrics()
+        for what in ("limit_hits", "timeouts"):
+            print(what, count := metrics[f"cubby_engine_{what}_total"])
+            mistakes += [] if count else [f"no misbehaving command counted among the {what}"]
         processes["plugin"].terminate()
         processes["host"].stdin.close()
         mistakes += [f"the {n} failed" for n in ("plugin", "host") if processes[n].wait(60)]
@@ -151,5 +158,9 @@ if __name__ == "__main__":
     parser.add_argument("--chats", type=int, default=200)
     parser.add_argument("--rounds", type=int, default=20, help=f"of {VISIT_TURNS} turns a chat")
     options = parser.parse_args()
+    if options.rounds < 3 or options.chats < 14:
+        parser.error(
+            "it takes 3 rounds to judge growth, and 14 chats to meet a limit and a timeout"
+        )
     with tempfile.TemporaryDirectory(prefix="cubby-soak-", dir="/dev/shm") as folder:
         sys.exit("\n".join(soak(Path(folder), options.chats, options.rounds)[:20]) or 0)

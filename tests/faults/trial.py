@@ -21,10 +21,7 @@ from tests.support.service import Service, eventually
 
 PROGRAMS = {"pipeline": CUBBY, "agent": BUILD / "bin/agent_chat"}
 FILES = {"a.txt": b"attached\n", "b.bin": bytes(300_000)}
-MAKE = (
-    "echo first >>ran; cat inbox/*/in.txt >a.txt || echo attached >a.txt;"
-    " head -c 300000 /dev/zero >b.bin"
-)
+MAKE = "echo first >>ran; {} >a.txt; head -c 300000 /dev/zero >b.bin"
 ENDING_MARGIN_S = 5
 WAIT_S = 90
 VICTIMS = {
@@ -52,6 +49,7 @@ class Trial:
         self.disk, self.cubby = home / "disk", Cubby(CUBBY, home)
         self.steps, self.groups, self.taken = [], set(), []
         self.armed, self.struck, self.made, self.accepted = True, False, False, False
+        self.files = dict(FILES)
         self.told = False  # The plugin had the files' ids before the fault.
         self.service = Service(self.cubby, "--min-free-disk=0", name="disk/boxes")
         self.service.log = home / "service.log"
@@ -61,14 +59,23 @@ class Trial:
         self.to_boxes = stack.enter_context(Relay("boxes", self.on_step))
         stack.callback(self.kill_all)
 
+    def first_command(self, message):
+        """It copies the attachment, unless a fault kept that out and the model was told so."""
+        if self.struck and "import failed" in message:
+            self.files["a.txt"] = b"missing\n"
+            return MAKE.format("echo missing")
+        return MAKE.format("cat inbox/*/in.txt")
+
     def answer(self, body):
         """The model. It never repeats a command, and tries a failed export once more."""
         messages = body["messages"]
         asked = max(i for i, message in enumerate(messages) if message["role"] == "user")
         results = [message["content"] for message in messages[asked:] if message["role"] == "tool"]
-        again = "once more" in json.dumps(messages[asked])
+        message = json.dumps(messages[asked])
+        again = "once more" in message
         if not results:
-            return Reply(calls=[call("exec", command="echo second >>ran" if again else MAKE)])
+            command = "echo second >>ran" if again else self.first_command(message)
+            return Reply(calls=[call("exec", command=command)])
         if again or not re.search(r'"exit_code": ?0', results[0]):
             return "That is all."
         self.made = True
@@ -162,19 +169,29 @@ class Trial:
     def descriptors(self):
         return {name: len(census.descriptors(one.pid)) for name, one in self.processes().items()}
 
+    def mend(self):
+        """A turn can end before a cut connection is noticed. The next must not be sent on it."""
+        victim = VICTIMS.get(self.case.fault) if self.struck else None
+        for name, process in self.processes().items():
+            if name == victim:
+                process.wait(WAIT_S)
+            else:
+                assert process.poll() is None, f"the {name} died"
+        if victim == "service":
+            eventually(lambda: not self.to_boxes.lines, WAIT_S)
+        self.take_files()
+        disk.relieve(self.disk)
+        self.start_what_is_down()
+        dropped = self.struck and (self.case.fault, self.case.step.link) == ("drop", "host")
+        if dropped or victim == "plugin":
+            eventually(lambda: self.logs().count("is registered with its host") > 1, WAIT_S)
+
     def play(self):
         (self.home / "in.txt").write_bytes(FILES["a.txt"])
         self.start_what_is_down()
         self.type("/attach in.txt", "Make the files")
         self.armed = False
-        for name, process in self.processes().items():
-            if self.struck and VICTIMS.get(self.case.fault) == name:
-                process.wait(WAIT_S)
-            else:
-                assert process.poll() is None, f"the {name} died"
-        self.take_files()
-        disk.relieve(self.disk)
-        self.start_what_is_down()
+        self.mend()
         self.type("Run a command once more")
         self.take_files()
 
@@ -187,12 +204,12 @@ class Trial:
         assert not left, f"{left} is left"
         if self.accepted or self.taken:
             sizes = [(name, len(data)) for name, data in self.taken]
-            assert sorted(self.taken) == sorted(FILES.items()), f"the user got {sizes}"
+            assert sorted(self.taken) == sorted(self.files.items()), f"the user got {sizes}"
             late = "which was waiting" in self.logs()
             if self.case[:2] == ("pipeline", "cancel") and self.told:
                 assert not late, "the stopped run did not send the files that it had"
             return "delivered after the run" if late else "delivered by the run"
-        for name, data in FILES.items() if self.made else ():
+        for name, data in self.files.items() if self.made else ():
             assert (workspace / name).exists(), f"{name} is lost"
             assert (workspace / name).read_bytes() == data, f"{name} is damaged"
         return "still in the box" if self.made else "never exported"
