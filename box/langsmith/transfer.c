@@ -1,10 +1,10 @@
 /* The data routes that move a file in or out, in flat memory. */
 #include "box/files/files.h"
+#include "box/langsmith/range.h"
 #include "box/langsmith/routes.h"
 
 #include <stdio.h>
 #include <string.h>
-#include <sys/param.h>
 #include <time.h>
 
 int api_file_failure(api_call *call, const char *error_type, int code) {
@@ -75,36 +75,6 @@ static version version_of(const file_info *info) {
         strftime(made.date, sizeof made.date, "%a, %d %b %Y %T GMT", &parts);
     }
     return made;
-}
-
-/* Takes digits off the front. -1 if there are none. */
-static int64_t number_take(const char **text) {
-    char *end = NULL;
-    int64_t number = **text >= '0' && **text <= '9' ? strtoll(*text, &end, 10) : -1;
-    *text = end ? end : *text;
-    return number;
-}
-
-/* Gives 206 and the span, 416, or 200 for a header that asks for anything but one range. */
-static int range_parse(const char *header, int64_t size, int64_t *start, int64_t *end) {
-    if (!header || strncmp(header, "bytes=", strlen("bytes=")) != 0) {
-        return 200;
-    }
-    header += strlen("bytes=");
-    int64_t first = number_take(&header);
-    if (*header++ != '-') {
-        return 200;
-    }
-    int64_t last = number_take(&header);
-    if (*header || (first < 0 && last < 0) || (last >= 0 && last < first)) {
-        return 200;
-    }
-    if (first < 0 && last > 0 && size == 0) {
-        return 200; /* The tail of an empty file is all of it, which no range can name. */
-    }
-    *start = first < 0 ? size - MIN(last, size) : first;
-    *end = first < 0 || last < 0 || last >= size ? size : last + 1;
-    return *start < size ? 206 : 416;
 }
 
 typedef struct download {

@@ -11,6 +11,9 @@ void fuzz_model_stream(cubby_text input);
 void fuzz_init_message(cubby_text input);
 void fuzz_package(cubby_text input);
 void fuzz_proxy_http(cubby_text input);
+void fuzz_request(cubby_text input);
+void fuzz_glob(cubby_text input);
+void fuzz_folder_zip(cubby_text input);
 
 #define FUZZ_REQUIRE(condition) fuzz_require(condition, #condition)
 void fuzz_require(bool holds, const char *what);

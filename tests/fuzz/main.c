@@ -19,6 +19,9 @@ static const struct {
     {"init_message", fuzz_init_message},
     {"package", fuzz_package},
     {"proxy_http", fuzz_proxy_http},
+    {"request", fuzz_request},
+    {"glob", fuzz_glob},
+    {"folder_zip", fuzz_folder_zip},
 };
 
 void fuzz_require(bool holds, const char *what) {
