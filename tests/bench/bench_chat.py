@@ -6,7 +6,7 @@ import os
 import shutil
 from pathlib import Path
 
-from tests.bench.report import medians_ms, report, tmpfs_folder
+from tests.bench.report import medians_ms, peak_mib, report, tmpfs_folder
 from tests.support.build import CUBBY
 
 NAMESPACES = ["user", "pid", "ipc", "net", "uts", "cgroup-try"]
@@ -26,20 +26,17 @@ QUIET = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_WRONLY, 0) for fd in (1, 2)]
 
 
 def run(command):
-    """Gives the peak resident MiB of the process, or of its largest child."""
     pid = os.posix_spawn(command[0], list(map(str, command)), os.environ, file_actions=QUIET)
-    _, status, usage = os.wait4(pid, 0)
-    assert status == 0, command
-    return usage.ru_maxrss / 1024
+    assert os.waitpid(pid, 0)[1] == 0, command
 
 
 with tmpfs_folder() as name:
     folder = Path(name)
     (folder / "script.json").write_text(json.dumps({"version": 1, "replies": REPLIES}))
     (folder / "in.csv").write_text("b\na\n")
-    numbers, peaks = itertools.count(), []
+    numbers = itertools.count()
 
-    def chat(state=None):
+    def chat(state=None, runner=run):
         """Each is a new chat, so it makes a new box."""
         number = next(numbers)
         out = folder / f"out-{number}"
@@ -51,10 +48,12 @@ with tmpfs_folder() as name:
             "chat": number,
             "min-free-disk": 0,
         }
-        peaks.append(run([CUBBY, "chat", *(f"--{k}={v}" for k, v in flags.items()), "sort"]))
+        result = runner([CUBBY, "chat", *(f"--{k}={v}" for k, v in flags.items()), "sort"])
         assert (out / "o.csv").read_text() == "a\nb\n"
+        return result
 
     used, first, bare = medians_ms(lambda: chat("state"), chat, lambda: run(BUBBLEWRAP), rounds=30)
+    peaks = [chat(state, peak_mib) for state in ("state", None) * 5]
 
 whole = "a whole `cubby chat` process (attach, exec, export)"
 report(f"{whole}, against bare bubblewrap", used, bare, "ms", at_most=8)

@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path
 
 from tests.bench.engine_timing import in_turn, timer
-from tests.bench.report import report
-from tests.support.build import CUBBY, Cubby
+from tests.bench.report import peak_mib, report
+from tests.support.build import CUBBY
 
 with timer() as one:
     one("add")
@@ -20,8 +20,8 @@ with timer() as one:
         report(f"{measure}, against posix_spawn of `sh -c true`", *times, "ms", at_most=most)
 
 with tempfile.TemporaryDirectory(prefix="cubby-bench-", dir="/var/tmp") as folder:
-    cubby = Cubby(CUBBY, Path(folder))
-    source = cubby.home / "in"
+    home = Path(folder)
+    source = home / "in"
     source.mkdir()
     block = os.urandom(512 << 10)
     for number in range(1024):
@@ -29,13 +29,8 @@ with tempfile.TemporaryDirectory(prefix="cubby-bench-", dir="/var/tmp") as folde
     with open(source / "large.bin", "wb") as large:
         large.writelines([block] * 1024)
 
-    def peak_mib(*words):
-        """Of the command, which holds both the client and the engine, or of a child of it."""
-        with cubby.start("box", "cp", *words) as child:
-            _, status, usage = os.wait4(child.pid, 0)
-        assert status == 0
-        return usage.ru_maxrss / 1024
-
     for way, words in (("into", ("--create", "in", "a:")), ("out of", ("a:in", "out"))):
-        report(f"peak memory to copy 1 GiB {way} a box", peak_mib(*words), 50, "MiB", at_most=1)
-    subprocess.run(["diff", "-r", "in", "out"], cwd=cubby.home, check=True)
+        # The command holds both the client and the engine.
+        peak = peak_mib([CUBBY, "box", "cp", "--state=state", *words], cwd=home)
+        report(f"peak memory to copy 1 GiB {way} a box", peak, 50, "MiB", at_most=1)
+    subprocess.run(["diff", "-r", "in", "out"], cwd=home, check=True)

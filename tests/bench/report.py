@@ -6,6 +6,7 @@
 
 import json
 import statistics
+import subprocess
 import tempfile
 import time
 
@@ -26,6 +27,16 @@ def medians_ms(*jobs, rounds, warm_up=3):
             job()
             taken.append((time.perf_counter() - started) * 1000)
     return [statistics.median(taken[warm_up:]) for taken in samples]
+
+
+def peak_mib(command, **options):
+    """Runs a command, and gives the peak resident memory of it or of its largest child.
+
+    A child's peak starts at its parent's size, so a parent far smaller than Python measures it.
+    """
+    timed = ["/usr/bin/time", "--format=%M", *map(str, command)]
+    done = subprocess.run(timed, capture_output=True, text=True, check=True, **options)
+    return int(done.stderr.splitlines()[-1]) / 1024
 
 
 def report(measure, ours, peer, unit, *, at_most=None, at_least=None):
