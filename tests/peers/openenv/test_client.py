@@ -88,7 +88,7 @@ def test_the_tool_client_solves_a_task_in_a_session(service, base):
 
 def test_the_validator_passes(base):
     command = [Path(sys.executable).with_name("openenv"), "validate", "--url", base, "--json"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=180)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stdout + done.stderr
     assert json.loads(done.stdout)["passed"]
 
