@@ -81,7 +81,7 @@ typedef struct sandbox {
     int references;
     watch exit;       /* A pidfd: the launch's and, once the monitor has gone, the init's. */
     int heir_fd;      /* The init's, while the monitor is being ended; else -1. */
-    pid_t launch_pid; /* 0 once the monitor has been seen to. */
+    pid_t launch_pid; /* 0 once the monitor has been seen to, or has ended. */
     int64_t launched_at_ms;
     int control_fd;
     int proc_fd;   /* Its /proc, once it is ready. */

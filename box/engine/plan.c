@@ -243,12 +243,13 @@ static int mounts_add(plan *plan, const plan_sources *sources, cubby_error *erro
     return 0;
 }
 
+/* No --die-with-parent: a bubblewrap that is killed just after it forks leaves its child waiting
+ * for ever. The init ends when the engine's socket closes, and bubblewrap with it. */
 int plan_make(plan *plan, const plan_sources *sources, cubby_error *error) {
     const char *user_id = sources->image_fd < 0 ? BOX_USER_ID : "0";
     ADD(plan, sources->bubblewrap, "--unshare-user", "--unshare-pid", "--unshare-ipc",
         "--unshare-net", "--unshare-uts", "--unshare-cgroup-try", "--uid", user_id, "--gid",
-        user_id, "--hostname", BOX_HOST_NAME, "--cap-drop", "ALL", "--new-session",
-        "--die-with-parent", "--as-pid-1");
+        user_id, "--hostname", BOX_HOST_NAME, "--cap-drop", "ALL", "--new-session", "--as-pid-1");
     for (size_t i = 0; i < CUBBY_COUNT(replaced_roots); i++) {
         CUBBY_TRY(image_way_check(sources, replaced_roots[i], error));
     }

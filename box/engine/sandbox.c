@@ -89,18 +89,25 @@ void sandbox_list_clear(sandbox_list *list) {
     free(CUBBY_MOVE(list->sandboxes));
 }
 
+/* The whole group, since bubblewrap's child would wait for ever for a word from its parent. */
+static void launch_kill_locked(const sandbox *sandbox) {
+    if (sandbox->launch_pid > 0) {
+        kill(-sandbox->launch_pid, SIGKILL);
+    }
+}
+
 void sandbox_kill_locked(sandbox *sandbox, const char *reason) {
     if (sandbox->ending[0]) {
         return;
     }
     snprintf(sandbox->ending, sizeof sandbox->ending, "%s", reason);
     /* A killed init, and so bubblewrap, lasts until every process inside has gone. Before there is
-     * an init, the hang-up ends one that comes too late to die with its parent. */
+     * an init, the hang-up ends one that has already left the launch's group. */
     shutdown(sandbox->control_fd, SHUT_RDWR);
     if (sandbox->proc_fd >= 0) {
         census_signal(sandbox->proc_fd, 1, SIGKILL);
     } else {
-        syscall(SYS_pidfd_send_signal, sandbox->exit.fd, SIGKILL, NULL, 0);
+        launch_kill_locked(sandbox);
     }
 }
 
@@ -121,6 +128,8 @@ static void sandbox_exited(watch *exit) {
     sandbox *sandbox = exit->owner;
     engine *engine = sandbox->engine;
     pthread_mutex_lock(&engine->lock);
+    launch_kill_locked(sandbox); /* While it is unreaped, its number is still its own. */
+    sandbox->launch_pid = 0;
     siginfo_t ignored;
     waitid(P_PIDFD, (id_t)exit->fd, &ignored, WEXITED | WNOHANG);
     if (sandbox->heir_fd >= 0) {

@@ -200,8 +200,6 @@ static bool init_prepare(init *init) {
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
     prctl(PR_SET_NAME, INIT_NAME);
-    /* The engine ends bubblewrap's monitor. The control socket tells of the engine's own end. */
-    prctl(PR_SET_PDEATHSIG, 0);
     closefrom(FIRST_FREE_FD);
     init->slots[CONTROL] = (struct pollfd){fcntl(0, F_DUPFD_CLOEXEC, FIRST_FREE_FD), POLLIN};
     init->slots[CHILDREN] =

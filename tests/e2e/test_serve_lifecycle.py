@@ -13,6 +13,7 @@ import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from tests.support.box_link import BoxLink, Refused
+from tests.support.processes import descendants
 from tests.support.service import Service, Sleeper, eventually
 
 CHATS = ["runner-a", "runner-b", "runner-c"]
@@ -96,10 +97,15 @@ def test_calls_that_race_to_open_a_session_share_one_box(cubby):
 
 SLOW_BWRAP = """
 #include <stdio.h>
+#include <sys/wait.h>
 #include <unistd.h>
 int main(int count, char **words) {
-    if (rename(SLOW, WAITING) == 0)
-        while (access(WAITING, F_OK) == 0) usleep(10000);
+    if (access(SLOW, F_OK) == 0 && fork() == 0) {
+        if (rename(SLOW, WAITING) == 0)
+            while (access(WAITING, F_OK) == 0) usleep(10000);
+        return 0;
+    }
+    wait(NULL);
     return execv(BWRAP, words);
 }
 """
@@ -113,15 +119,30 @@ def gate():
         yield Path(folder)
 
 
-def test_calls_that_meet_a_box_that_is_slow_to_start_share_it_and_hold_up_no_other(cubby, gate):
+def slow_bubblewrap(cubby, gate):
+    """Once the first file is made, a start renames it to the second and waits until that goes."""
     slow, waiting = gate / "slow", gate / "waiting"
     paths = {"SLOW": slow, "WAITING": waiting, "BWRAP": shutil.which("bwrap")}
     build = ["cc", "-xc", "-", "-o", "bwrap", *(f'-D{k}="{v}"' for k, v in paths.items())]
     subprocess.run(build, input=SLOW_BWRAP, text=True, check=True, cwd=cubby.home)
-    with (
-        Service(cubby, env={"PATH": f"{cubby.home}:/usr/bin:/bin"}) as service,
-        BoxLink(service) as link,
-    ):
+    return slow, waiting, {"PATH": f"{cubby.home}:/usr/bin:/bin"}
+
+
+def test_a_start_that_is_given_up_leaves_no_child_of_bubblewrap(cubby, gate):
+    slow, waiting, env = slow_bubblewrap(cubby, gate)
+    with Service(cubby, "--drain=0", env=env) as service, BoxLink(service) as link:
+        slow.touch()
+        link.begin("runner-a", "true")
+        eventually(waiting.exists)
+        started = [pid for pid, name in descendants(service.child.pid).items() if name == "bwrap"]
+        assert len(started) >= 2
+        service.stop()
+    eventually(lambda: not set(started) & set(descendants(0)))
+
+
+def test_calls_that_meet_a_box_that_is_slow_to_start_share_it_and_hold_up_no_other(cubby, gate):
+    slow, waiting, env = slow_bubblewrap(cubby, gate)
+    with Service(cubby, env=env) as service, BoxLink(service) as link:
         link.output("runner-warm", "true")
         slow.touch()
         calls = [link.begin("runner-a", "readlink /proc/self/ns/pid")]
