@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -9,6 +10,9 @@ from pathlib import Path
 import pytest
 
 from tests.support.build import BUILD, CUBBY, ORDINARY_UID, Cubby
+
+# A shell's background job starts with Ctrl-C ignored, and would pass that on to every command.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import logging
 import os
 import random
 import re
+import signal
 import sys
 import time
 from collections import Counter
@@ -80,6 +81,7 @@ def main():
     parser.add_argument("--verbose", action="store_true", help="name each case as it ends")
     options = parser.parse_args()
     logging.getLogger("websockets").setLevel(logging.CRITICAL)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # Even as a background job.
     started = time.monotonic()
     with ProcessPoolExecutor(options.jobs, initializer=disk.stand_apart) as pool:
         results = sweep(pool, options)

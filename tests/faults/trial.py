@@ -49,7 +49,7 @@ class Trial:
         self.disk, self.cubby = home / "disk", Cubby(CUBBY, home)
         self.steps, self.groups, self.taken = [], set(), []
         self.armed, self.struck, self.made, self.accepted = True, False, False, False
-        self.files = dict(FILES)
+        self.files, self.registered = dict(FILES), 0
         self.told = False  # The plugin had the files' ids before the fault.
         self.service = Service(self.cubby, "--min-free-disk=0", name="disk/boxes")
         self.service.log = home / "service.log"
@@ -95,7 +95,7 @@ class Trial:
             self.steps.append(step)
         self.told |= exported and not self.struck
         if self.armed and step == self.case.step:
-            self.struck = True
+            self.struck, self.registered = True, self.registrations()
             FAULTS[self.case.fault](self, passage)
         else:
             passage.forward()
@@ -105,6 +105,9 @@ class Trial:
 
     def logs(self):
         return "".join(path.read_text(errors="replace") for path in self.home.glob("*.log"))
+
+    def registrations(self):
+        return self.logs().count("is registered with its host")
 
     def type(self, *lines):
         """Gives lines to the host, and waits until it has dealt with them or has ended."""
@@ -184,7 +187,7 @@ class Trial:
         self.start_what_is_down()
         dropped = self.struck and (self.case.fault, self.case.step.link) == ("drop", "host")
         if dropped or victim == "plugin":
-            eventually(lambda: self.logs().count("is registered with its host") > 1, WAIT_S)
+            eventually(lambda: self.registrations() > self.registered, WAIT_S)
 
     def play(self):
         (self.home / "in.txt").write_bytes(FILES["a.txt"])

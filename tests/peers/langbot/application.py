@@ -131,7 +131,7 @@ class LangBot:
             "LANGBOT_BOX_CONTROL_TOKEN": self.box_token,
         }
         self.core = Process(self.folder, "core", ["langbot", "--standalone-runtime"], environment)
-        until(self.is_up, "LangBot to start", timeout=300)
+        until(self.is_up, "LangBot to start", timeout=600)
 
     def is_up(self):
         self.runtime.check()
