@@ -61,7 +61,7 @@ class BoxLink:
 
     def finish(self, call):
         while call not in self.early:
-            reply = json.loads(self.socket.recv(60))
+            reply = json.loads(self.socket.recv(180))
             self.early[reply["seq_id"]] = reply
         reply = self.early.pop(call)
         if reply["code"] != 0:

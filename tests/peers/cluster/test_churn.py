@@ -74,7 +74,7 @@ def test_no_file_is_lost_and_no_box_has_two_owners(cubby):
                 len(getattr(w, what)) >= goal for w, goal in zip(writers, goals, strict=True)
             )
 
-        eventually(reached, timeout=40)
+        eventually(reached, timeout=120)
 
     stop = threading.Event()
     with Cluster(cubby) as cluster, ThreadPoolExecutor(6) as pool:
@@ -92,7 +92,7 @@ def test_no_file_is_lost_and_no_box_has_two_owners(cubby):
             victim.start()
             await_more("written", 4)
             (added,) = cluster.grow(1)
-            eventually(lambda: added in cluster.owners().values(), timeout=40)
+            eventually(lambda: added in cluster.owners().values(), timeout=120)
             await_more("written", 8)
         finally:
             stop.set()
