@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -10,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from tests.support.build import BUILD, CUBBY, ORDINARY_UID, Cubby
+from tests.support.processes import heed_signals
 
-# A shell's background job starts with Ctrl-C ignored, and would pass that on to every command.
-signal.signal(signal.SIGINT, signal.default_int_handler)
+heed_signals()
 
 
 @pytest.fixture

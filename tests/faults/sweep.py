@@ -5,7 +5,6 @@ import logging
 import os
 import random
 import re
-import signal
 import sys
 import time
 from collections import Counter
@@ -14,6 +13,7 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 from tests.faults import disk
 from tests.faults.relay import EVENTS
 from tests.faults.trial import FAULTS, PROGRAMS, Case, judge
+from tests.support.processes import heed_signals
 
 # The host gives these half a minute, whatever the run's deadline.
 SLOW_TO_TIME_OUT = ("tools", "remove_exported")
@@ -81,7 +81,7 @@ def main():
     parser.add_argument("--verbose", action="store_true", help="name each case as it ends")
     options = parser.parse_args()
     logging.getLogger("websockets").setLevel(logging.CRITICAL)
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # Even as a background job.
+    heed_signals()
     started = time.monotonic()
     with ProcessPoolExecutor(options.jobs, initializer=disk.stand_apart) as pool:
         results = sweep(pool, options)

@@ -1,6 +1,7 @@
-"""Process trees, as /proc shows them."""
+"""Process trees, as /proc shows them, and what their processes inherit."""
 
 import re
+import signal
 from collections import defaultdict
 from contextlib import suppress
 from glob import glob
@@ -22,3 +23,10 @@ def descendants(root):
     for pid in found:
         found += children[pid]
     return {pid: names[pid] for pid in found if pid in names}
+
+
+def heed_signals():
+    """A background job ignores Ctrl-C, and `nohup` a hang-up. Their commands would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in (signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_DFL)
