@@ -91,7 +91,7 @@ static void leave_turn(host_call *call) {
             slot = &(*slot)->next_of_turn;
         }
         *slot = call->next_of_turn;
-        pthread_cond_broadcast(&call->host->changed);
+        pthread_cond_broadcast(&call->turn->changed);
     }
 }
 

@@ -27,7 +27,6 @@ struct host {
     cubby_value *tools;
 
     pthread_mutex_t lock; /* For the rest, and the marked parts of each turn. */
-    pthread_cond_t changed;
     host_turn *live_turns;
     int64_t queries;
 };
@@ -56,6 +55,7 @@ struct host_turn {
     bool answered;
 
     /* Under the host's lock. */
+    pthread_cond_t changed; /* Each turn's own, so that a call's end wakes no other turn. */
     host_turn *next_live;
     host_call *calls;
     bool ended;

@@ -96,7 +96,7 @@ static void set_ended(host_turn *turn) {
         cubby_cancel_set(call->cancel);
     }
     while (turn->calls) {
-        pthread_cond_wait(&host->changed, &host->lock);
+        pthread_cond_wait(&turn->changed, &host->lock);
     }
 }
 
@@ -190,7 +190,7 @@ static void *turn_thread(void *user) {
 
     CUBBY_LOCK(&turn->host->lock);
     turn->outcome = outcome;
-    pthread_cond_broadcast(&turn->host->changed);
+    pthread_cond_broadcast(&turn->changed);
     return NULL;
 }
 
@@ -242,6 +242,7 @@ int host_turn_start(host *host, const host_message *message, host_turn **turn, c
     *made = (host_turn){.host = host,
                         .query_id = next_query_id(host),
                         .abandoned = cubby_cancel_new(NULL),
+                        .changed = PTHREAD_COND_INITIALIZER,
                         .steering = cubby_array(),
                         .acquired = cubby_object(),
                         .imported = cubby_object(),
@@ -271,7 +272,7 @@ int host_turn_wait(host_turn *turn, cubby_wait wait, cubby_value **outcome, cubb
     host *host = turn->host;
     CUBBY_LOCK(&host->lock);
     while (!turn->outcome) {
-        CUBBY_TRY(cubby_wait_cond(wait, &host->changed, &host->lock, "the turn", error));
+        CUBBY_TRY(cubby_wait_cond(wait, &turn->changed, &host->lock, "the turn", error));
     }
     *outcome = cubby_value_ref(turn->outcome);
     return 0;
