@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from tests.bench.engine_timing import in_turn, timer
@@ -28,7 +29,9 @@ def used_mib():
     free_per_cpu = kib_in("/proc/zoneinfo", "count") * os.sysconf("SC_PAGESIZE") // 1024
     others = sum(memory[key] for key in ("MemFree", "Buffers", "Cached", "AnonPages"))
     kib = memory["MemTotal"] + memory["Shmem"] - others - free_per_cpu
-    kib += sum(kib_in(f"/proc/{pid}/smaps_rollup", "Pss") for pid in descendants(os.getpid()))
+    for pid in descendants(os.getpid()):
+        with suppress(FileNotFoundError, ProcessLookupError):  # A box's monitor may have just gone.
+            kib += kib_in(f"/proc/{pid}/smaps_rollup", "Pss")
     return kib / 1024
 
 

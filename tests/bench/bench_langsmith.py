@@ -80,7 +80,7 @@ def measure_transfers(service, client, folder):
             lambda: plain_copy(source, target),
             lambda: box.write("/workspace/large", content),
             lambda: subprocess.run([*curl, f"{box.dataplane_url}/download?path=large"], check=True),
-            rounds=7,
+            rounds=21,
             warm_up=1,
         )
     assert target.read_bytes() == content
