@@ -17,7 +17,7 @@ static int64_t earlier(int64_t one, int64_t other) {
 
 void link_init(struct link *link, cubby_run *run, int64_t timeout_s) {
     int64_t now = cubby_now_ms();
-    *link = (struct link){run, cubby_run_context(run), cubby_run_wait(run)};
+    *link = (struct link){run, cubby_run_context(run), cubby_run_wait(run), timeout_s};
     link->next_poll_ms = cubby_host_offers(run, "run_get") ? now + POLL_EVERY_MS : CUBBY_NEVER;
     if (link->wait.deadline_ms == CUBBY_NEVER) {
         link->heartbeat_ms = now + HEARTBEAT_MS;
@@ -42,10 +42,15 @@ int link_check_stop(struct link *link, cubby_error *error) {
     if (link->cancelled) {
         return cubby_fail(error, CUBBY_CANCELLED, "the run was cancelled");
     }
-    if (cubby_now_ms() >= link->wait.deadline_ms) {
-        return cubby_fail(error, CUBBY_TIMED_OUT, "the run reached its time limit");
+    if (cubby_now_ms() < link->wait.deadline_ms) {
+        return 0;
     }
-    return 0;
+    if (link->timeout_s == 0) {
+        return cubby_fail(error, CUBBY_TIMED_OUT, "the run reached the host's time limit");
+    }
+    return cubby_fail(error, CUBBY_TIMED_OUT,
+                      "the run reached its time limit (the setting `timeout` is %lld s)",
+                      (long long)link->timeout_s);
 }
 
 /* A host goes on working on a call that we give up, so a poll is never abandoned early, and the
