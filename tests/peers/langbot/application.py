@@ -210,11 +210,13 @@ class LangBot:
             query = "SELECT * FROM agent_run WHERE conversation_id = ? ORDER BY id"
             return [dict(row) for row in database.execute(query, [conversation])]
 
-    def add_model(self, name, base_url, abilities=("func_call", "vision")):
-        provider = {"name": name, "requester": "openai-chat-completions", "base_url": base_url}
+    def add_model(self, name, base_url, kind="llm"):
+        requester = "openai-chat-completions" if kind == "llm" else "new-api-chat-completions"
+        provider = {"name": name, "requester": requester, "base_url": base_url}
         created = self.api("POST", "provider/providers", provider | {"api_keys": ["unused"]})
-        model = {"name": name, "provider_uuid": created["uuid"], "abilities": list(abilities)}
-        return self.api("POST", "provider/models/llm", model | {"extra_args": {}})["uuid"]
+        model = {"name": name, "provider_uuid": created["uuid"], "extra_args": {}}
+        abilities = {"abilities": ["func_call", "vision"]} if kind == "llm" else {}
+        return self.api("POST", f"provider/models/{kind}", model | abilities)["uuid"]
 
     def runner_settings(self, runner, settings):
         """What the web page saves: the form's defaults, with these changes."""

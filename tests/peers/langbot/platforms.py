@@ -100,13 +100,14 @@ class Chat:
 
 
 class OneBotGroup:
-    """A group with one member and the bot, behind a OneBot 11 reverse websocket."""
+    """A group with the bot in it, behind a OneBot 11 reverse websocket."""
 
-    BOT, MEMBER = 1000, 2000
+    BOT = 1000
 
     def __init__(self, langbot, target):
         self.langbot = langbot
         self.id = 10**8 + secrets.randbelow(10**8)
+        self.member = 2000  # Who speaks next.
         self.message_ids = itertools.count(1)
         self.history, self.sent, self.turns = {}, [], 0
         token = secrets.token_hex(16)
@@ -142,7 +143,7 @@ class OneBotGroup:
         if action in ("send_msg", "send_group_msg"):
             self.sent.append(params["message"])
             return {"message_id": next(self.message_ids)}
-        return {"group_id": self.id, "group_name": "Sales", "user_id": self.MEMBER}
+        return {"group_id": self.id, "group_name": "Sales", "user_id": self.member}
 
     def post(self, *segments):
         """The member posts segments, each a (type, data). Gives the message's id."""
@@ -154,8 +155,8 @@ class OneBotGroup:
             "sub_type": "normal",
             "message_id": next(self.message_ids),
             "group_id": self.id,
-            "user_id": self.MEMBER,
-            "sender": {"user_id": self.MEMBER, "nickname": "member", "role": "member"},
+            "user_id": self.member,
+            "sender": {"user_id": self.member, "nickname": "member", "role": "member"},
             "message": [{"type": kind, "data": data} for kind, data in segments],
         }
         self.history[event["message_id"]] = event

@@ -1,0 +1,66 @@
+"""Settings whose effect depends on what LangBot says of a sender or a model."""
+
+import pytest
+
+from tests.peers.langbot.models import Recorded, run, script
+from tests.support.model_server import Refusal, Reply
+
+# As llama.cpp's server says it.
+OVERFLOW = {
+    "type": "exceed_context_size_error",
+    "message": "request (9000 tokens) exceeds the available context size (4096 tokens)",
+}
+
+
+def try_a_command(request):
+    role, text = request.dialogue[-1]
+    if role != "tool":
+        return run(text.partition("$ ")[2])
+    return request.result["stdout"].strip() if "exec" in request.tools else "refused"
+
+
+def test_only_the_listed_members_of_a_group_reach_its_box(onebot_group):
+    group = onebot_group(Recorded(try_a_command), {"box-allowed-senders": ["2000"]})
+    assert group.ask("$ echo mine > a; cat a").text == "mine"
+    group.member = 2001
+    assert group.ask("$ echo theirs > a; cat a").text == "refused"
+    group.member = 2000
+    assert group.ask("$ cat a").text == "mine"
+
+
+def test_a_key_with_the_sender_gives_each_member_a_box(onebot_group):
+    settings = {"box-session-id-template": "{launcher_type}_{launcher_id}_{sender_id}"}
+    group = onebot_group(Recorded(try_a_command), settings)
+    for group.member, lines in [(2000, "1"), (2001, "1"), (2000, "2")]:
+        assert group.ask("$ echo >> a; wc -l < a").text == lines
+
+
+def test_a_models_overflow_is_compacted_and_tried_again(http_bot):
+    def respond(request):
+        if not request.streamed:
+            return "The code word is PLUM."
+        if "one one" in request.everything and "Which word?" in request.everything:
+            return Refusal(400, {"error": OVERFLOW})
+        return "Noted."
+
+    model = Recorded(respond)
+    settings = {
+        "box-enabled": False,
+        "context-window-tokens": 4000,
+        "context-reserve-tokens": 0,
+        "context-keep-recent-tokens": 100,
+        "context-summary-tokens": 200,
+    }
+    chat = http_bot(model, settings).chat()
+    for text in ("PLUM " + "one " * 3000, "Which word?"):
+        assert chat.ask(text).text == "Noted."
+    assert [request.streamed for request in model.requests] == [True, True, False, True]
+    assert "The code word is PLUM." in model.requests[-1].everything
+
+
+@pytest.mark.parametrize("removed", [False, True])
+def test_reasoning_reaches_the_chat_unless_it_is_removed(http_bot, removed):
+    thinking = Reply("Four.", fields={"reasoning_content": "Two and two."})
+    reply = http_bot(script(thinking), {"remove-think": removed}).chat().ask("2+2?")
+    assert reply.text.endswith("Four.")
+    assert ("Two and two." in "".join(reply.drafts + reply.messages)) != removed
