@@ -51,11 +51,12 @@ void box_measure(box *box, cubby_wait wait) {
     int64_t bytes = size_read(box, wait, &walked);
 
     CUBBY_LOCK(&engine->lock);
-    if (walk < box->disk.known_walk) {
+    bool cut_short = walked == CUBBY_CANCELLED || walked == CUBBY_TIMED_OUT;
+    box->disk.stale |= cut_short;
+    if (cut_short || walk < box->disk.known_walk) {
         return;
     }
     box->disk.known_walk = walk;
-    box->disk.stale |= walked == CUBBY_CANCELLED || walked == CUBBY_TIMED_OUT;
     /* A box can break every walk by moving or closing its folders. Until one is whole again, it
      * answers for all that the disk has lost. */
     if (walked == CUBBY_BUSY || walked == CUBBY_DENIED) {
