@@ -17,7 +17,10 @@ static int64_t earlier(int64_t one, int64_t other) {
 
 void link_init(struct link *link, cubby_run *run, int64_t timeout_s) {
     int64_t now = cubby_now_ms();
-    *link = (struct link){run, cubby_run_context(run), cubby_run_wait(run), timeout_s};
+    *link = (struct link){run, cubby_run_context(run), cubby_run_wait(run)};
+    if (link->wait.deadline_ms >= now + timeout_s * 1000 - ENDING_MARGIN_MS) {
+        link->timeout_s = timeout_s;
+    }
     link->next_poll_ms = cubby_host_offers(run, "run_get") ? now + POLL_EVERY_MS : CUBBY_NEVER;
     if (link->wait.deadline_ms == CUBBY_NEVER) {
         link->heartbeat_ms = now + HEARTBEAT_MS;

@@ -13,7 +13,7 @@ struct link {
     cubby_run *run;
     const cubby_value *context;
     cubby_wait wait;   /* When work stops: early enough for the host to read the ending. */
-    int64_t timeout_s; /* The setting. */
+    int64_t timeout_s; /* The setting, or 0 if it is not what ends the run. */
     bool cancelled;
     bool files_wait; /* Accepted files are lost unless the final message is read. */
     bool polls_fail; /* The last poll failed or was slow. */
