@@ -136,6 +136,8 @@ def test_a_start_that_is_given_up_leaves_no_child_of_bubblewrap(cubby, gate):
         eventually(waiting.exists)
         started = [pid for pid, name in descendants(service.child.pid).items() if name == "bwrap"]
         assert len(started) >= 2
+        # With this, a bubblewrap whose parent is killed just after it forks strands its child.
+        assert b"--die-with-parent" not in Path(f"/proc/{started[0]}/cmdline").read_bytes()
         service.stop()
     eventually(lambda: not set(started) & set(descendants(0)))
 
