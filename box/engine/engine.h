@@ -107,6 +107,9 @@ int box_workspace_open(box *box, int *fd, cubby_error *error);
  * starts then cannot write, unless it is in the background: ask before writing through that. */
 int box_check_room(box *box, cubby_wait wait, cubby_error *error);
 
+/* Lets a box that a soft CPU limit has paused run for a moment, on credit, to handle a signal. */
+void box_lend_cpu(box *box);
+
 /* Who owns the boxes' files on the host. */
 void engine_box_user(const engine *engine, uid_t *uid, gid_t *gid);
 

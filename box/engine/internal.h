@@ -130,7 +130,7 @@ struct box {
     int process_count;
     int holds; /* Calls that need it to stay warm. */
     int busy;  /* Running processes that are not in the background. */
-    int64_t idle_since_ms;
+    int64_t idle_since_ms, cpu_lent_until_ms;
     uint64_t last_use;    /* Orders boxes by use, however close in time. */
     cgroup_events events; /* Those already told. */
 

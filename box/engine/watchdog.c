@@ -9,6 +9,8 @@
 #include <sys/param.h>
 
 #define MAX_CPU_DEBT_MS 2000
+#define CPU_LOAN_MS 2000 /* More debt that a box may run up while it handles an interrupt. */
+#define CPU_LOAN_TERM_MS 3000
 #define MAX_LOOKS_SPARING_JOBS 10 /* A job could keep waking its shell. */
 
 /* One box's memory, and the process to kill for it. */
@@ -99,19 +101,25 @@ static bool is_watched_job(const census *all, const census_entry *entry) {
     return entry->has_terminal && parent && parent->has_terminal && parent->state != 'T';
 }
 
-/* Pauses a sandbox's processes while they are over their share. */
-static void cpu_ration(sandbox *sandbox, const census *all, int64_t cpu_percent) {
+void box_lend_cpu(box *box) {
+    CUBBY_LOCK(&box->engine->lock);
+    box->cpu_lent_until_ms = cubby_now_ms() + CPU_LOAN_TERM_MS;
+}
+
+/* Pauses a sandbox's processes while they are over their share. None of a loan is forgiven. */
+static void cpu_ration(sandbox *sandbox, const census *all, int64_t cpu_percent, bool lent) {
     int64_t cpu_ms = 0, now_ms = cubby_now_ms();
     for (size_t i = 0; i < all->count; i++) {
         cpu_ms += all->entries[i].cpu_ms;
     }
     int64_t allowed_ms = MIN(now_ms - sandbox->cpu_read_at_ms, MAX_CPU_DEBT_MS) * cpu_percent / 100;
     int64_t debt_ms = sandbox->cpu_debt_ms + MAX(cpu_ms - sandbox->cpu_ms, 0) - allowed_ms;
-    sandbox->cpu_debt_ms = MIN(MAX(debt_ms, 0), MAX_CPU_DEBT_MS);
+    int64_t most_ms = lent ? INT64_MAX : MAX(sandbox->cpu_debt_ms, MAX_CPU_DEBT_MS);
+    sandbox->cpu_debt_ms = MIN(MAX(debt_ms, 0), most_ms);
     sandbox->cpu_ms = cpu_ms;
     sandbox->cpu_read_at_ms = now_ms;
 
-    if (sandbox->cpu_debt_ms > WATCH_INTERVAL_MS) {
+    if (sandbox->cpu_debt_ms > (lent ? MAX_CPU_DEBT_MS + CPU_LOAN_MS : WATCH_INTERVAL_MS)) {
         bool sparing = sandbox->looks_in_debt++ < MAX_LOOKS_SPARING_JOBS;
         for (size_t i = 0; i < all->count; i++) {
             const census_entry *entry = &all->entries[i];
@@ -137,6 +145,7 @@ static int64_t soft_limits_enforce(box *box) {
     const cgroups *cgroups = &engine->toolkit.cgroups;
     pthread_mutex_lock(&engine->lock);
     box_limits limits = box->limits;
+    bool lent = cubby_now_ms() < box->cpu_lent_until_ms;
     pthread_mutex_unlock(&engine->lock);
     AUTO_SANDBOX_LIST sandbox_list list = sandbox_list_of(box);
     footprint footprint = {0};
@@ -145,7 +154,7 @@ static int64_t soft_limits_enforce(box *box) {
         census_take(list.sandboxes[i]->proc_fd, &all);
         footprint_add(&footprint, list.sandboxes[i], &all, false);
         if (!cgroups_have(cgroups, CONTROLLER_CPU)) {
-            cpu_ration(list.sandboxes[i], &all, limits.cpu_percent);
+            cpu_ration(list.sandboxes[i], &all, limits.cpu_percent, lent);
         }
         if (!cgroups_have(cgroups, CONTROLLER_PIDS) && threads_in(&all) >= limits.max_processes) {
             CUBBY_LOCK(&engine->lock);

@@ -67,6 +67,7 @@ void session_signal(session *self, int signal, session_target target) {
     if (!is_alive(self)) {
         return;
     }
+    box_lend_cpu(self->box);
     CUBBY_AUTO_VALUE cubby_value *script = cubby_string_printf(
         "p=%d; %skill -%d $p || :", process_inspect(self->process).pid, aims[target], signal);
     process_spec spec = {.script = cubby_as_text(script), .label = "interrupt"};

@@ -228,3 +228,14 @@ def test_a_shell_that_ended_is_started_again_and_says_what_was_lost(each_cubby):
         assert again["content"] == "kept\n" and "This is a new shell" in again["notice"]
     with ToolBox(each_cubby) as box:
         assert "This is a new shell" in box.shell("true")["notice"]
+
+
+def test_a_timeout_interrupts_a_shell_that_its_cpu_limit_has_paused(ordinary_cubby):
+    with ToolBox(ordinary_cubby, "--box-cpu", 1) as box:
+        result = box.shell("yes >/dev/null | yes >/dev/null", timeout_sec=2)
+    assert result["exit_code"] == 130 and "ended" not in result["notice"], result
+
+
+def test_the_cpu_limit_suspends_no_job(ordinary_cubby):
+    with ToolBox(ordinary_cubby, "--box-cpu", 40) as box:
+        assert output(box, "for i in $(seq 1200); do /bin/true || echo $?; done; jobs") == ""

@@ -124,7 +124,7 @@ static void cpu_is_rationed(void **state) {
     assert_true(result.status.duration_ms > 700);
 }
 
-static void a_shells_job_is_rationed_and_never_suspended(void **state) {
+static void a_shells_job_is_rationed(void **state) {
     CUBBY_AUTO_VALUE cubby_value *spec = CUBBY_OBJECT_OF({"cpu_percent", cubby_int(40)});
     AUTO_BOX box *box = box_under(*state, "cpu", spec);
     const char *script = "set -m; python3 -Sc 'import time\n"
@@ -204,7 +204,7 @@ static int kernel_group(void) {
         cmocka_unit_test(all_boxes_share_a_memory_budget),
         cmocka_unit_test(a_fork_storm_fills_only_its_own_box),
         cmocka_unit_test(cpu_is_rationed),
-        cmocka_unit_test(a_shells_job_is_rationed_and_never_suspended),
+        cmocka_unit_test(a_shells_job_is_rationed),
     };
     print_message("Under %s limits:\n", soft ? "soft" : "hard");
     return cmocka_run_group_tests(tests, setup, engine_fixture_teardown);
