@@ -7,6 +7,13 @@ from tests.support import model_server
 from tests.support.model_server import Refusal, Reply
 
 FAILURE = Refusal(500, {"error": {"message": "the model is down"}})
+SMALL_WINDOW = {
+    "box-enabled": False,
+    "context-window-tokens": 4000,
+    "context-reserve-tokens": 0,
+    "context-keep-recent-tokens": 100,
+    "context-summary-tokens": 200,
+}
 
 
 def call(tool, /, **arguments):

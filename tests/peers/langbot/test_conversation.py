@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.peers.langbot.application import ADMIN_PLUGIN, until
-from tests.peers.langbot.models import FAILURE, Recorded, call, export, run, script
+from tests.peers.langbot.models import FAILURE, SMALL_WINDOW, Recorded, call, export, run, script
 from tests.support.build import ROOT
 from tests.support.model_server import Raw, event
 
@@ -76,14 +76,7 @@ def test_old_turns_become_a_summary_that_later_runs_reuse(http_bot):
         return "Noted." if request.streamed else "The code word is PLUM."
 
     model = Recorded(respond)
-    settings = {
-        "box-enabled": False,
-        "context-window-tokens": 4000,
-        "context-reserve-tokens": 0,
-        "context-keep-recent-tokens": 100,
-        "context-summary-tokens": 200,
-    }
-    chat = http_bot(model, settings).chat()
+    chat = http_bot(model, SMALL_WINDOW).chat()
     for text in ("PLUM " + "one " * 2200, "two " * 2200, "Which word?"):
         assert chat.ask(text).text == "Noted."
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.peers.langbot.models import Recorded, run, script
+from tests.peers.langbot.models import SMALL_WINDOW, Recorded, run, script
 from tests.support.model_server import Refusal, Reply
 
 # As llama.cpp's server says it.
@@ -44,14 +44,7 @@ def test_a_models_overflow_is_compacted_and_tried_again(http_bot):
         return "Noted."
 
     model = Recorded(respond)
-    settings = {
-        "box-enabled": False,
-        "context-window-tokens": 4000,
-        "context-reserve-tokens": 0,
-        "context-keep-recent-tokens": 100,
-        "context-summary-tokens": 200,
-    }
-    chat = http_bot(model, settings).chat()
+    chat = http_bot(model, SMALL_WINDOW).chat()
     for text in ("PLUM " + "one " * 3000, "Which word?"):
         assert chat.ask(text).text == "Noted."
     assert [request.streamed for request in model.requests] == [True, True, False, True]
