@@ -92,7 +92,7 @@ def test_a_rerank_model_orders_and_cuts_the_passages(langbot, http_bot, bases, w
     scores = [
         {"index": index, "relevance_score": score} for index, score in enumerate([2, 1, 0, 3])
     ]
-    website.answers["/v1/rerank"] = {"results": scores}
+    website.pages["/v1/rerank"] = json.dumps({"results": scores}).encode()
     reranker = langbot.add_model("reranker", f"{website.url}/v1", kind="rerank")
     settings = bases | {"retrieval-top-k": 2, "rerank-model": reranker, "rerank-top-k": 3}
     model = script("Beets.")

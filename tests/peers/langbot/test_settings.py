@@ -31,7 +31,8 @@ def test_only_the_listed_members_of_a_group_reach_its_box(onebot_group):
 def test_a_key_with_the_sender_gives_each_member_a_box(onebot_group):
     settings = {"box-session-id-template": "{launcher_type}_{launcher_id}_{sender_id}"}
     group = onebot_group(Recorded(try_a_command), settings)
-    for group.member, lines in [(2000, "1"), (2001, "1"), (2000, "2")]:
+    for member, lines in [(2000, "1"), (2001, "1"), (2000, "2")]:
+        group.member = member
         assert group.ask("$ echo >> a; wc -l < a").text == lines
 
 

@@ -15,7 +15,7 @@ class Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         if self.headers["Content-Type"] == "application/json":
             self.server.posts[self.path].append(json.loads(body))
-        self.answer(200, json.dumps(self.server.answers.get(self.path, {})).encode())
+        self.answer(200, self.server.pages.get(self.path, b"{}"))
 
     def answer(self, status, body):
         self.send_response(status)
@@ -34,7 +34,6 @@ class Website(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.pages = {}
-        self.answers = {}  # To posts, by path.
         self.posts = defaultdict(list)
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
