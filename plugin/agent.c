@@ -8,6 +8,7 @@
 #include "plugin/context/message.h"
 #include "plugin/context/prompt.h"
 #include "plugin/context/retrieval.h"
+#include "plugin/steering.h"
 #include "plugin/tools/batch.h"
 
 #include <cubby/log.h>
@@ -54,6 +55,7 @@ struct agent {
     struct toolbox toolbox;
     struct models models;
     struct context context;
+    struct steering steering;
     struct budget budget;
     cubby_value *answer; /* The last message without tool calls, or NULL. */
     enum failure failure;
@@ -68,6 +70,7 @@ static void agent_init(struct agent *agent, cubby_run *run) {
     agent->toolbox = (struct toolbox){&agent->output, &agent->box, &agent->exports};
     agent->models = (struct models){&agent->link, &agent->output, agent->settings.remove_think};
     agent->context = context_init();
+    agent->steering = (struct steering){&agent->box, &agent->context, &agent->output};
 }
 
 static void agent_clear(struct agent *agent) {
@@ -80,12 +83,6 @@ static void agent_clear(struct agent *agent) {
     box_clear(&agent->box);
     output_clear(&agent->output);
     link_clear(&agent->link);
-}
-
-static void add_input(struct agent *agent, const cubby_value *input,
-                      const cubby_value *attachments) {
-    const cubby_value *guidance = cubby_get(agent->box.guidance, "sandbox_instructions");
-    context_add_pinned_take(&agent->context, input_message(input, attachments, guidance));
 }
 
 static int choose_models(struct agent *agent, cubby_error *error) {
@@ -128,23 +125,9 @@ static int gather_context(struct agent *agent, cubby_error *error) {
     if (facts) {
         context_add_pinned_take(context, facts);
     }
-    add_input(agent, input, attachments);
+    steering_add(&agent->steering, input, attachments);
     budget_init(&agent->budget, &agent->models, settings, agent->toolbox.catalog.offered);
     return 0;
-}
-
-/* Adds what users have sent since the last turn; false if there was nothing. */
-static bool steer(struct agent *agent) {
-    CUBBY_AUTO_REQUEST cubby_request request = cubby_request_steering();
-    CUBBY_AUTO_VALUE cubby_value *items = NULL;
-    link_call(&agent->link, &request, &items, NULL);
-    for (size_t i = 0; i < cubby_count(items); i++) {
-        const cubby_value *item = cubby_at(items, i), *input = cubby_get(item, "input");
-        box_admit(&agent->box, cubby_get_path(item, "actor.actor_id"));
-        CUBBY_AUTO_VALUE cubby_value *attachments = attachments_store(&agent->box, input);
-        add_input(agent, input, attachments);
-    }
-    return cubby_count(items) > 0;
 }
 
 static int ask(struct agent *agent, cubby_value **message, cubby_error *error) {
@@ -173,7 +156,7 @@ static int settle_take(struct agent *agent, cubby_value *answer) {
     cubby_value_free(agent->answer);
     agent->answer = answer;
     context_add(&agent->context, answer);
-    return steer(agent);
+    return steering_pull(&agent->steering);
 }
 
 /* The same, after running an answer's tool calls. */
@@ -191,7 +174,7 @@ static int run_tools(struct agent *agent, const cubby_value *message, cubby_erro
     if (batch.stuck) {
         return settle_take(agent, message_new_take("assistant", cubby_string(STUCK_NOTICE)));
     }
-    return steer(agent) || !batch.terminates;
+    return steering_pull(&agent->steering) || !batch.terminates;
 }
 
 static int converse(struct agent *agent, cubby_error *error) {
