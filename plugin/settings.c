@@ -56,6 +56,7 @@ struct settings settings_read(const cubby_value *manifest, const cubby_value *co
         .key_template = read_any(source, "box-session-id-template"),
         .allowed_senders = read_any(source, "box-allowed-senders"),
         .rerank_model = read_typed(source, "rerank-model"),
+        .time_zone = read_typed(source, "time-zone"),
         .box_enabled = read_bool(source, "box-enabled"),
         .date_grounding = read_bool(source, "date-grounding"),
         .remove_think = read_bool(source, "remove-think"),

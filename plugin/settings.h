@@ -7,7 +7,7 @@
 /* Borrows from the manifest and the context that it was read from. */
 struct settings {
     const cubby_value *model, *prompt, *knowledge_bases, *key_template, *allowed_senders;
-    const cubby_value *rerank_model;
+    const cubby_value *rerank_model, *time_zone;
     bool box_enabled, date_grounding, remove_think, serial;
     int64_t timeout_s; /* 0 for none. */
     int64_t retrieval_top_k, rerank_top_k, max_iterations, max_result_chars, history_limit;
