@@ -117,7 +117,7 @@ static int gather_context(struct agent *agent, cubby_error *error) {
     CUBBY_TRY(history_load(link, checkpoint, settings->history_limit, context, error));
     link_finish(link, &prompt_request, &prompt, NULL);
 
-    struct prompt_extras extras = {settings->date_grounding, agent->box.needed,
+    struct prompt_extras extras = {settings->date_grounding ? &link->zone : NULL, agent->box.needed,
                                    agent->toolbox.catalog.has_platform_tools};
     CUBBY_TRY(
         prompt_build(context, prompt ? prompt : settings->prompt, link->context, extras, error));
@@ -198,6 +198,8 @@ static int converse(struct agent *agent, cubby_error *error) {
 }
 
 static int work(struct agent *agent, cubby_error *error) {
+    CUBBY_TRY(
+        zone_find(cubby_as_text(agent->settings.time_zone), time(NULL), &agent->link.zone, error));
     CUBBY_TRY(link_check_fresh(&agent->link, error));
     CUBBY_TRY(gather_context(agent, error));
     budget_fit(&agent->budget, &agent->context);

@@ -3,6 +3,8 @@
 #ifndef PLUGIN_LINK_H
 #define PLUGIN_LINK_H
 
+#include "plugin/zone/zone.h"
+
 #include <cubby/host.h>
 
 /* The most calls that one run waits for at once. A host takes 128 from all runs together. */
@@ -19,6 +21,7 @@ struct link {
     bool polls_fail; /* The last poll failed or was slow. */
     cubby_request polls[LINK_POLLS];
     int64_t next_poll_ms, heartbeat_ms;
+    struct zone zone; /* Found before the first call of the run. */
 };
 
 void link_init(struct link *link, cubby_run *run, int64_t timeout_s);

@@ -3,7 +3,7 @@
 
 #include "plugin/context/message.h"
 
-#include <time.h>
+#include <string.h>
 
 static const char BOX_NOTE[] =
     "Your sandbox tools work in a Linux box. Files attached to earlier messages are under "
@@ -26,13 +26,23 @@ static void add_paragraph(cubby_buffer *out, const char *text) {
     cubby_buffer_printf(out, "%s%s", out->size > 0 ? "\n\n" : "", text);
 }
 
-static void add_date(cubby_buffer *out) {
-    time_t now = time(NULL);
-    struct tm utc;
-    char text[64];
-    if (gmtime_r(&now, &utc) && strftime(text, sizeof text, "Today is %Y-%m-%d (UTC).", &utc)) {
-        add_paragraph(out, text);
+static void add_date(cubby_buffer *out, const struct zone *zone) {
+    time_t wall = zone->now + zone->offset_s;
+    struct tm today;
+    char date[32];
+    if (!gmtime_r(&wall, &today) || !strftime(date, sizeof date, "Today is %Y-%m-%d", &today)) {
+        return;
     }
+    add_paragraph(out, date);
+    /* A rule has no slash before its first comma, and would mislead: CST-8 is east of UTC. */
+    bool named = zone->name[strcspn(zone->name, "/,")] == '/';
+    cubby_buffer_printf(out, " (%s%sUTC", named ? zone->name : "", named ? ", " : "");
+    long minutes = labs(zone->offset_s) / 60;
+    if (minutes > 0) {
+        cubby_buffer_printf(out, "%c%02ld:%02ld", zone->offset_s < 0 ? '-' : '+', minutes / 60,
+                            minutes % 60);
+    }
+    cubby_buffer_append_string(out, ").");
 }
 
 static void add_element(cubby_buffer *out, const char *name, cubby_text text) {
@@ -68,7 +78,7 @@ static void add_skills(cubby_buffer *out, const cubby_value *skills) {
 static cubby_value *additions(const cubby_value *run, struct prompt_extras extras) {
     CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
     if (extras.date) {
-        add_date(&text);
+        add_date(&text, extras.date);
     }
     add_skills(&text, cubby_get_path(run, "resources.skills"));
     if (extras.box) {

@@ -3,9 +3,11 @@
 #define PLUGIN_CONTEXT_PROMPT_H
 
 #include "plugin/context/context.h"
+#include "plugin/zone/zone.h"
 
 struct prompt_extras {
-    bool date, box, platform_tools;
+    const struct zone *date; /* NULL for none. */
+    bool box, platform_tools;
 };
 
 /* Fills the context's prompt from a list of messages, adding the extras, the skills and the rules
