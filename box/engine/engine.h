@@ -40,11 +40,15 @@ typedef struct box_key {
 /* A box's spec is an object, stored with it. Every key is optional; the engine's settings give
  * the defaults and, for the four limits, the ceilings.
  *   memory_bytes, max_processes, cpu_percent, disk_bytes
+ *   limit_names                  {one of those four keys: what the client calls that setting}, for
+ *                                messages about a limit that the client has set
  *   idle_stop_ms, retention_ms   0 is never; retention counts from the stop
  *   ephemeral                    true: deleted when the engine closes or next opens
  *   env                          {NAME: text} for every process
  *   network                      a policy, as box/proxy/proxy.h describes it; absent is off
  *   image                        the name of its root file system; once set, it stays
+ *   writable_root                true: with no image, / is a folder of the box's own, which lasts
+ *                                and counts as its disk. The system's folders stay read-only
  *   notes, had_*                 the door's own and other modules', which the engine only keeps */
 
 typedef enum box_open_mode {

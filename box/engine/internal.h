@@ -29,6 +29,7 @@ typedef enum limit {
     LIMIT_PROCESSES,
     LIMIT_DISK,
     LIMIT_FREE_DISK,
+    LIMIT_CPU,
 } limit;
 
 /* What starting boxes takes. Made on first use, so that an engine that starts none is cheap. */
@@ -288,6 +289,12 @@ bool process_attach(process *process, box *box, sandbox *sandbox, int64_t timeou
 void command_audit(box *box, const process *process, const char *event, cubby_text command);
 
 /* notices.c */
+typedef struct setting_name {
+    char text[200];
+} setting_name;
+
+/* What to raise for more: a flag, the client's own setting, or both. */
+setting_name limit_setting(const box *box, limit limit);
 void limit_describe(const box *box, limit limit, char notice[NOTICE_SIZE]);
 void process_note_limit_locked(process *process, limit limit);
 void box_note_limit_locked(box *box, limit limit);

@@ -120,6 +120,11 @@ int box_stop(box *box, cubby_wait wait, cubby_error *error) {
     return box_stop_because(box, "the box was stopped", wait, error);
 }
 
+static bool has_image(box *box) {
+    CUBBY_LOCK(&box->engine->lock);
+    return cubby_get_string(box->spec, "image", NULL) != NULL;
+}
+
 static int sandbox_make(box *box, cubby_wait wait, sandbox **made, cubby_error *error) {
     engine *engine = box->engine;
     CUBBY_TRY(toolkit_prepare(engine, error));
@@ -129,7 +134,7 @@ static int sandbox_make(box *box, cubby_wait wait, sandbox **made, cubby_error *
     box->without_layer = false;
     int code = sandbox_start(box, NULL, 0, wait, made, error);
     CUBBY_AUTO_VALUE cubby_value *upper = cubby_string_printf("%s/" LAYER_UPPER, box->id);
-    if (code != CUBBY_UNAVAILABLE ||
+    if (code != CUBBY_UNAVAILABLE || !has_image(box) ||
         !folder_is_empty(engine->boxes_fd, cubby_as_text(upper).data)) {
         return code;
     }

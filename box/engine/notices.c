@@ -7,28 +7,59 @@
 
 #define WATCHED_OUTPUT_BYTES 4096
 
+/* The flag is a ceiling, so raising it does nothing for a box whose client asks for less. */
+setting_name limit_setting(const box *box, limit limit) {
+    const engine_settings *most = &box->engine->settings;
+    const box_limits *now = &box->limits;
+    const struct {
+        const char *key, *flag;
+        int64_t applied, ceiling;
+    } settings[] = {
+        [LIMIT_MEMORY] = {"memory_bytes", "--box-memory", now->memory_bytes, most->memory_bytes},
+        [LIMIT_TOTAL_MEMORY] = {"", "--total-memory"},
+        [LIMIT_PROCESSES] = {"max_processes", "--box-processes", now->max_processes,
+                             most->max_processes},
+        [LIMIT_DISK] = {"disk_bytes", "--box-disk", now->disk_bytes, most->disk_bytes},
+        [LIMIT_FREE_DISK] = {"", "--min-free-disk"},
+        [LIMIT_CPU] = {"cpu_percent", "--box-cpu", now->cpu_percent, most->cpu_percent},
+    }, *setting = &settings[limit];
+    const char *own = cubby_get_string(cubby_get(box->spec, "limit_names"), setting->key,
+                                       "the client's own setting");
+    bool is_lower = setting->applied < setting->ceiling;
+    bool is_both = !is_lower && cubby_get_int(box->spec, setting->key, -1) == setting->ceiling;
+    setting_name name;
+    snprintf(name.text, sizeof name.text, "%s%s%.*s", is_lower ? "" : setting->flag,
+             is_both ? " and " : "",
+             is_lower || is_both ? (int)cubby_text_head_bytes(cubby_text_of(own), 160).size : 0,
+             own);
+    return name;
+}
+
 void limit_describe(const box *box, limit limit, char notice[NOTICE_SIZE]) {
     const engine_settings *settings = &box->engine->settings;
     const struct {
         const char *before;
         int64_t number;
-        const char *after;
+        const char *unit, *after;
     } notices[] = {
         [LIMIT_MEMORY] = {"the box reached its memory limit of", box->limits.memory_bytes >> 20,
-                          "MiB (--box-memory), and a process was killed"},
+                          "MiB", ", and a process was killed"},
         [LIMIT_TOTAL_MEMORY] = {"all boxes together reached their memory limit of",
                                 settings->total_memory_bytes >> 20,
-                                "MiB (--total-memory), and a process was killed"},
+                                "MiB", ", and a process was killed"},
         [LIMIT_PROCESSES] = {"the box reached its limit of", box->limits.max_processes,
-                             "processes and threads (--box-processes)"},
+                             "processes and threads", ""},
         [LIMIT_DISK] = {"the box reached its disk limit of", box->limits.disk_bytes >> 20,
-                        "MiB (--box-disk); delete files in /workspace, /tmp or ~ to make room"},
+                        "MiB", "; delete files in /workspace, /tmp or ~ to make room"},
         [LIMIT_FREE_DISK] = {"the machine's free disk space is below the limit of",
                              settings->min_free_disk_bytes >> 20,
-                             "MiB (--min-free-disk), so boxes may not write"},
+                             "MiB", ", so boxes may not write"},
+        [LIMIT_CPU] = {"the box was slowed by its CPU limit of", box->limits.cpu_percent,
+                       "percent of one core", ""},
     };
-    snprintf(notice, NOTICE_SIZE, "%s %lld %s", notices[limit].before,
-             (long long)notices[limit].number, notices[limit].after);
+    snprintf(notice, NOTICE_SIZE, "%s %lld %s (%s)%s", notices[limit].before,
+             (long long)notices[limit].number, notices[limit].unit, limit_setting(box, limit).text,
+             notices[limit].after);
 }
 
 void box_error_set_locked(box *box, const char *message) {

@@ -2,6 +2,7 @@
 #include "box/engine/plan.h"
 
 #include "box/engine/etc.h"
+#include "box/engine/root.h"
 #include "box/init/launch.h"
 
 #include <dirent.h>
@@ -22,7 +23,7 @@ static const char *const system_roots[] = {"/bin", "/sbin", "/lib", "/lib32", "/
 
 plan plan_init(void) {
     return (plan){
-        .argv = cubby_array(), .stage = cubby_array(), .join = cubby_array(), .cgroup = -1};
+        .argv = cubby_array(), .stage = cubby_array(), .join = cubby_array(), .cgroup = -1, .root_fd = -1};
 }
 
 void plan_clear(plan *plan) {
@@ -65,29 +66,60 @@ static int staged_fd_add(plan *plan, int fd) {
     return number;
 }
 
+/* The last word of an option: where bubblewrap is to put something of `type`. */
+static void place_add(plan *plan, const char *path, mode_t type) {
+    if (plan->root_fd >= 0 && !root_way_clear(plan->root_fd, path, type)) {
+        plan->root_errno = errno;
+    }
+    ADD(plan, path);
+}
+
+static void folder_add(plan *plan, const char *option, const char *path) {
+    ADD(plan, option);
+    place_add(plan, path, S_IFDIR);
+}
+
+static void link_add(plan *plan, const char *target, const char *path) {
+    if (plan->root_fd < 0 || !root_has_link(plan->root_fd, path, target)) {
+        ADD(plan, "--symlink", target);
+        place_add(plan, path, 0);
+    }
+}
+
+static void host_folder_add(plan *plan, const char *option, const char *path) {
+    ADD(plan, option);
+    folder_add(plan, path, path);
+}
+
 static void bind_add(plan *plan, const box_mount *mount) {
     int number = staged_fd_add(plan, mount->fd);
     number_add(plan, mount->writable ? "--bind-fd" : "--ro-bind-fd", number);
-    ADD(plan, mount->path);
+    struct stat status = {0};
+    fstat(mount->fd, &status);
+    place_add(plan, mount->path, S_ISDIR(status.st_mode) ? S_IFDIR : S_IFREG);
 }
 
 static void system_add(plan *plan, const plan_sources *sources) {
-    ADD(plan, "--ro-bind", "/usr", "/usr");
+    if (sources->root_fd >= 0) {
+        bind_add(plan, &(box_mount){sources->root_fd, "/", true});
+        plan->root_fd = sources->root_fd;
+    }
+    host_folder_add(plan, "--ro-bind", "/usr");
     for (size_t i = 0; i < CUBBY_COUNT(system_roots); i++) {
         char target[PATH_MAX] = "";
         if (readlink(system_roots[i], target, sizeof target - 1) > 0) {
-            ADD(plan, "--symlink", target, system_roots[i]);
+            link_add(plan, target, system_roots[i]);
         } else if (errno == EINVAL) {
-            ADD(plan, "--ro-bind", system_roots[i], system_roots[i]);
+            host_folder_add(plan, "--ro-bind", system_roots[i]);
         }
     }
     bind_add(plan, &(box_mount){sources->etc_fd, "/etc"});
     CUBBY_AUTO_VALUE cubby_value *shared = etc_shared_folders(sources->etc_fd);
     for (size_t i = 0; i < cubby_count(shared); i++) {
-        const char *path = cubby_as_text(cubby_at(shared, i)).data;
-        ADD(plan, "--ro-bind-try", path, path);
+        host_folder_add(plan, "--ro-bind-try", cubby_as_text(cubby_at(shared, i)).data);
     }
-    ADD(plan, "--dir", "/var", "--symlink", "/tmp", "/var/tmp");
+    folder_add(plan, "--dir", "/var");
+    link_add(plan, "/tmp", "/var/tmp");
 }
 
 /* Those that every box has of its own. */
@@ -232,7 +264,7 @@ static int mounts_add(plan *plan, const plan_sources *sources, cubby_error *erro
         if (all[i].fd >= 0) {
             bind_add(plan, &all[i]);
         } else {
-            ADD(plan, "--tmpfs", all[i].path);
+            folder_add(plan, "--tmpfs", all[i].path);
         }
     }
     for (size_t i = 0; i < count; i++) {
@@ -241,6 +273,10 @@ static int mounts_add(plan *plan, const plan_sources *sources, cubby_error *erro
         }
     }
     return 0;
+}
+
+static bool root_lasts(const plan_sources *sources) {
+    return sources->root_fd >= 0 || (sources->layer_fd >= 0 && !sources->layer_is_taken);
 }
 
 /* No --die-with-parent: a bubblewrap that is killed just after it forks leaves its child waiting
@@ -255,13 +291,14 @@ int plan_make(plan *plan, const plan_sources *sources, cubby_error *error) {
     }
     (sources->image_fd < 0 ? system_add : image_system_add)(plan, sources);
     bind_add(plan, &(box_mount){sources->trust_fd, PROXY_TRUST_PATH});
-    ADD(plan, "--proc", "/proc", "--dev", "/dev");
+    folder_add(plan, "--proc", "/proc");
+    folder_add(plan, "--dev", "/dev");
     number_add(plan, "--size", sources->shared_memory_bytes);
     ADD(plan, "--tmpfs", "/dev/shm");
     CUBBY_TRY(mounts_add(plan, sources, error));
     /* Both are tmpfs, of half the machine's memory each. */
     ADD(plan, "--remount-ro", "/dev", "--chdir", "/");
-    if (sources->layer_fd < 0 || sources->layer_is_taken) {
+    if (!root_lasts(sources)) {
         ADD(plan, "--remount-ro", "/");
     }
 
@@ -274,6 +311,10 @@ int plan_make(plan *plan, const plan_sources *sources, cubby_error *error) {
     ADD(plan, BOX_HOME);
     for (size_t i = 0; i < sources->mount_count; i++) {
         ADD(plan, sources->mounts[i].path);
+    }
+    if (plan->root_errno) {
+        errno = plan->root_errno;
+        return cubby_fail_errno(error, "cannot clear the way to a mount in the box's root folder");
     }
     if (plan->failed) {
         return cubby_fail(error, CUBBY_LIMIT,

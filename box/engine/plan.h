@@ -25,6 +25,8 @@ typedef struct plan {
     int fds[WIRE_MAX_FDS];
     size_t fd_count;
     bool failed; /* A descriptor was missing. */
+    int root_fd; /* Borrowed: the box's own root folder, or -1. */
+    int root_errno;
 } plan;
 
 #define AUTO_PLAN CUBBY_CLEANUP(plan_clear)
@@ -44,6 +46,7 @@ typedef struct plan_sources {
     int image_fd;        /* -1 for the machine's own system. */
     int layer_fd;        /* Holds `upper` and `work`. -1 leaves the image read-only. */
     bool layer_is_taken; /* Another sandbox writes it, so this one only reads it. */
+    int root_fd;         /* With no image: the box's own /, or -1. Nothing may be using it. */
     int64_t shared_memory_bytes;
     const box_mount *mounts; /* Of two at one path, the later wins. */
     size_t mount_count;

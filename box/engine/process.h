@@ -16,6 +16,7 @@ typedef enum process_stream {
 typedef struct process_spec {
     cubby_text script;       /* Shell text, of any length up to 16 MiB. */
     const char *shell;       /* For `script`; NULL is /bin/sh. */
+    bool prefer_bash;        /* With no `shell`: bash where the box has it, else /bin/sh. */
     const char *const *argv; /* NULL-terminated, looked up on the box's PATH. */
     bool file_service;       /* A child of the init that runs file_service_main(). */
 

@@ -87,6 +87,8 @@ static int argv_add(request *request, const process_spec *spec, cubby_error *err
         cubby_array_push_take(argv, word(spec->shell ? spec->shell : "/bin/sh"));
         cubby_array_push_take(argv, word("-c"));
         CUBBY_TRY(script_add(request, spec->script, argv, error));
+        cubby_object_set_take(request->body, "prefer_bash",
+                              cubby_bool(spec->prefer_bash && !spec->shell));
     }
     cubby_object_set_take(request->body, "argv", CUBBY_MOVE(argv));
     return 0;

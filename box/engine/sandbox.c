@@ -240,6 +240,15 @@ static int image_open(box *box, int *image, int *layer, bool *layer_is_taken, cu
     return box_folder_open(box, LAYER, layer, error);
 }
 
+/* It is kept where an image's layer would be, and so goes wherever a layer goes. A second sandbox
+ * does without, since the first could change it under bubblewrap. */
+static int root_open(box *box, int *root, cubby_error *error) {
+    pthread_mutex_lock(&box->engine->lock);
+    bool wanted = box->phase == BOX_STARTING && cubby_get_bool(box->spec, "writable_root", false);
+    pthread_mutex_unlock(&box->engine->lock);
+    return wanted ? box_folder_open(box, LAYER_UPPER, root, error) : 0;
+}
+
 static int plan_fill(box *box, const box_mount *extra, size_t extra_count, plan *plan,
                      cubby_error *error) {
     engine *engine = box->engine;
@@ -272,6 +281,9 @@ static int plan_fill(box *box, const box_mount *extra, size_t extra_count, plan 
     CUBBY_AUTO_CLOSE int layer = -1;
     CUBBY_AUTO_BUFFER cubby_buffer image_filter = cubby_buffer_init(MAX_FILTER_BYTES);
     CUBBY_TRY(image_open(box, &image, &layer, &sources.layer_is_taken, error));
+    CUBBY_AUTO_CLOSE int root = -1;
+    CUBBY_TRY(image < 0 ? root_open(box, &root, error) : 0);
+    sources.root_fd = root;
     sources.image_fd = image;
     sources.layer_fd = layer;
     if (image >= 0) {

@@ -87,6 +87,8 @@ static const struct {
     {"max_processes", number_check},
     {"cpu_percent", number_check},
     {"disk_bytes", number_check},
+    {"limit_names", variables_check},
+    {"writable_root", switch_check},
     {"idle_stop_ms", number_check},
     {"retention_ms", number_check},
     {"ephemeral", switch_check},
@@ -136,6 +138,9 @@ int spec_image_check(int state_fd, const cubby_value *before, const cubby_value 
     }
     if (had) {
         return cubby_fail(error, CUBBY_INVALID, "a box keeps its image, which its layer stands on");
+    }
+    if (cubby_get_bool(before, "writable_root", false)) {
+        return cubby_fail(error, CUBBY_INVALID, "a box with a root of its own takes no image");
     }
     CUBBY_AUTO_VALUE cubby_value *image = NULL;
     return image_find(state_fd, cubby_as_string(wanted, ""), &image, error);

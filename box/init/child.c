@@ -15,7 +15,7 @@
 typedef struct child_plan {
     char **argv;
     int sources[CHILD_FD_LIMIT]; /* What each descriptor is to be, or -1. */
-    bool terminal;
+    bool terminal, prefer_bash;
     int64_t max_file_bytes; /* Or -1. */
 } child_plan;
 
@@ -70,6 +70,17 @@ static int file_service_start(const child_plan *plan, child *child) {
     _exit(file_service_main());
 }
 
+/* Returns if the box has none that runs. */
+static void bash_become(char **argv) {
+    static char *const places[] = {"/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash"};
+    char *fallback = argv[0];
+    for (size_t i = 0; i < CUBBY_COUNT(places); i++) {
+        argv[0] = places[i];
+        execv(argv[0], argv);
+    }
+    argv[0] = fallback;
+}
+
 static int program_start(const child_plan *plan, child *child) {
     static volatile int failure;
     failure = 0;
@@ -77,6 +88,9 @@ static int program_start(const child_plan *plan, child *child) {
     pid_t pid = vfork();
     if (pid == 0) {
         if (child_prepare(plan)) {
+            if (plan->prefer_bash) {
+                bash_become(plan->argv);
+            }
             execvp(plan->argv[0], plan->argv);
         }
         failure = errno;
@@ -146,6 +160,7 @@ int child_start(const wire_message *request, child *child) {
     CUBBY_AUTO_FREE char **argv = wire_strings(cubby_get(body, "argv"));
     CUBBY_AUTO_FREE char **variables = wire_strings(cubby_get(body, "env"));
     child_plan plan = {.argv = argv, .max_file_bytes = cubby_get_int(body, "max_file_bytes", -1)};
+    plan.prefer_bash = cubby_get_bool(body, "prefer_bash", false);
     *child = (struct child){.terminal = -1, .step = "request"};
     if (!argv || !variables || !sources_read(request, &plan)) {
         return EINVAL;

@@ -1,5 +1,6 @@
 /* Starts the process that a SPAWN asks for:
  *   argv, env        arrays of text; no argv means the file service
+ *   prefer_bash      bash takes the place of argv[0], if the box has it
  *   workdir, make_workdir
  *   terminal         {rows, columns}
  *   fds              the number that each of the message's descriptors gets

@@ -44,8 +44,8 @@ def settled(job, *arguments):
 with timer() as one:
     one("add")
     report(
-        "`sh -c true` in a warm box, against posix_spawn",
-        *in_turn(lambda: one("warm", 50), lambda: one("plain", 50), rounds=31),
+        "`bash -c true` in a warm box, against its posix_spawn",
+        *in_turn(lambda: one("warm", 50), lambda: one("plain_bash", 50), rounds=31),
         "ms",
         at_most=1.3,
     )

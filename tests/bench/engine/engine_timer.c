@@ -10,6 +10,7 @@
 #include <time.h>
 
 #define MAX_BOXES 2000
+#define BOX_LOCALE "LANG=C.UTF-8" /* Bash loads it at every start, in a box or not. */
 
 static struct {
     engine *engine;
@@ -17,33 +18,37 @@ static struct {
     size_t count, turn;
 } bench;
 
-static int spawn(char *const *argv, cubby_error *error) {
+static int spawn(char *const *argv, char *variable, cubby_error *error) {
     pid_t pid;
     int status = -1;
-    if (posix_spawn(&pid, argv[0], NULL, NULL, argv, (char *[]){NULL}) == 0) {
+    if (posix_spawn(&pid, argv[0], NULL, NULL, argv, (char *[]){variable, NULL}) == 0) {
         waitpid(pid, &status, 0);
     }
     return status == 0 ? 0 : cubby_fail(error, CUBBY_SYSTEM, "%s failed", argv[0]);
 }
 
 static int plain(cubby_error *error) {
-    return spawn((char *[]){"/bin/sh", "-c", "true", NULL}, error);
+    return spawn((char *[]){"/bin/sh", "-c", "true", NULL}, NULL, error);
+}
+
+static int plain_bash(cubby_error *error) {
+    return spawn((char *[]){"/bin/bash", "-c", "true", NULL}, BOX_LOCALE, error);
 }
 
 static int bare(cubby_error *error) {
     char words[] = "/usr/bin/bwrap --unshare-all --die-with-parent --ro-bind /usr /usr "
                    "--symlink usr/bin /bin --symlink usr/lib /lib --symlink usr/lib64 /lib64 "
-                   "--proc /proc --dev /dev --tmpfs /tmp /bin/sh -c true";
+                   "--proc /proc --dev /dev --tmpfs /tmp /bin/bash -c true";
     char *argv[32] = {0}, *rest = words;
     for (size_t i = 0; rest; i++) {
         argv[i] = strsep(&rest, " ");
     }
-    return spawn(argv, error);
+    return spawn(argv, BOX_LOCALE, error);
 }
 
 static int run_in(box *box, cubby_error *error) {
     AUTO_PROCESS process *process = NULL;
-    process_spec spec = {.script = cubby_text_of("true"), .timeout_ms = 30000};
+    process_spec spec = {.script = cubby_text_of("true"), .prefer_bash = true, .timeout_ms = 30000};
     CUBBY_TRY(process_start(box, &spec, cubby_wait_forever(), &process, error));
     CUBBY_TRY(process_wait(process, cubby_wait_forever(), error));
     return process_inspect(process).exit_code ? cubby_fail(error, CUBBY_SYSTEM, "true failed") : 0;
@@ -87,7 +92,7 @@ static int python(cubby_error *error) {
 static const struct {
     const char *name;
     int (*run)(cubby_error *error);
-} jobs[] = {{"plain", plain}, {"bare", bare},   {"add", add},      {"drop", drop},
+} jobs[] = {{"plain", plain}, {"plain_bash", plain_bash}, {"bare", bare},   {"add", add},      {"drop", drop},
             {"warm", warm},   {"shell", shell}, {"python", python}};
 
 static double now_ms(void) {
