@@ -33,6 +33,7 @@ box *box_new(engine *engine, const cubby_value *record) {
     snprintf(made->id, sizeof made->id, "%s", cubby_get_string(record, "id", ""));
     snprintf(made->last_error, sizeof made->last_error, "%s",
              cubby_get_string(record, "last_error", ""));
+    box_news_add_locked(made, cubby_get_string(record, "news", ""));
     return made;
 }
 
@@ -118,6 +119,7 @@ static int record_save(box *box, const char *key, const cubby_value *value, cubb
             return box_gone(error);
         }
         record = box_record_locked(box);
+        cubby_object_set_take(record, "news", cubby_string(box->news));
     }
     if (key) {
         cubby_object_set_take(record, key, cubby_value_ref(value));

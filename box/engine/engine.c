@@ -1,41 +1,12 @@
 /* Opening, closing and reporting on the engine as a whole. */
 #include "box/engine/internal.h"
-#include "sdk/core/file.h"
 
-#include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/file.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 
 #define CHECK_AGAIN_MS 5000
 #define TIDY_DELAY_MS 200 /* So that a short-lived engine's first command has the machine. */
-
-static int state_take(engine *engine, cubby_error *error) {
-    const char *path = engine->settings.state_dir;
-    CUBBY_AUTO_CLOSE int folder = -1;
-    CUBBY_TRY(folder_open_made(AT_FDCWD, path, 0700, &folder, error));
-    engine->state_fd = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    CUBBY_AUTO_FREE char *real = realpath(path, NULL);
-    if (engine->state_fd < 0 || !real) {
-        return cubby_fail_errno(error, "cannot open the state folder %s", path);
-    }
-    if (strncmp(real, "/usr/", strlen("/usr/")) == 0) {
-        return cubby_fail(error, CUBBY_INVALID,
-                          "the state folder %s is under /usr, which every box can read; choose "
-                          "another --state",
-                          path);
-    }
-    if (flock(engine->state_fd, LOCK_EX | LOCK_NB) < 0) {
-        return errno == EWOULDBLOCK
-                   ? cubby_fail(error, CUBBY_BUSY, "another process owns the state folder %s", path)
-                   : cubby_fail_errno(error, "cannot lock the state folder %s", path);
-    }
-    CUBBY_TRY(store_open(engine->state_fd, real, &engine->store, error));
-    CUBBY_TRY(folder_open_made(engine->state_fd, "boxes", 0700, &engine->boxes_fd, error));
-    return folder_open_made(engine->state_fd, "trash", 0700, &engine->trash_fd, error);
-}
 
 static void ephemeral_boxes_remove(engine *engine) {
     CUBBY_AUTO_VALUE cubby_value *records = NULL;
@@ -63,11 +34,12 @@ static int engine_prepare(engine *engine, cubby_error *error) {
         return cubby_fail_memory(error);
     }
     CUBBY_TRY(engine_settings_check(&engine->settings, error));
+    engine->keeps_workspaces = engine->settings.retention_ms == RETENTION_UNSET;
+    engine->settings.retention_ms = MAX(engine->settings.retention_ms, 0);
     process_prepare();
     CUBBY_TRY(state_take(engine, error));
     CUBBY_TRY(account_choose(&engine->settings, engine->boxes_fd, &engine->account, error));
     CUBBY_TRY(proxy_new(&engine->settings.proxy, engine->state_fd, &engine->proxy, error));
-    CUBBY_TRY(store_count(engine->store, &engine->box_count, error));
     return loop_open(&engine->loop, error);
 }
 
@@ -199,6 +171,7 @@ cubby_value *engine_status(engine *engine) {
     CUBBY_LOCK(&engine->lock);
     return CUBBY_OBJECT_OF(
         {"boxes", cubby_int(engine->box_count)}, {"warm", cubby_int(engine->warm_count)},
+        {"max_boxes", cubby_int(engine->settings.max_boxes)},
         {"max_warm", cubby_int(engine->settings.max_warm_boxes)},
         {"processes", cubby_int(engine->running_count)},
         {"limits",

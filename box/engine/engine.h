@@ -111,6 +111,10 @@ int box_workspace_open(box *box, int *fd, cubby_error *error);
  * starts then cannot write, unless it is in the background: ask before writing through that. */
 int box_check_room(box *box, cubby_wait wait, cubby_error *error);
 
+/* What its user has not been told yet, such as that its files expired; or NULL. A command's notice
+ * gives this by itself, so it is for results that have no command. */
+cubby_value *box_news_take(box *box);
+
 /* Lets a box that a soft CPU limit has paused run for a moment, on credit, to handle a signal. */
 void box_lend_cpu(box *box);
 

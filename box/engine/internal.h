@@ -43,6 +43,7 @@ typedef struct toolkit {
 
 struct engine {
     engine_settings settings;
+    bool keeps_workspaces; /* No retention is set, and `settings` has 0 for it. */
     account account;
     uid_t own_uid;
     int state_fd, boxes_fd, trash_fd;
@@ -117,7 +118,7 @@ struct box {
     cubby_value *identity;       /* {id, door, tenant, name}; replaced, never changed. */
     cubby_value *spec;           /* Likewise. */
     int64_t created_at_ms, used_at_ms, stopped_at_ms, size_bytes, starts;
-    char last_error[NOTICE_SIZE];
+    char last_error[NOTICE_SIZE], news[NOTICE_SIZE / 2];
     mount_set *mounts;
     LIST_ENTRY(box) pinned_link;
     SLIST_HEAD(, part) parts;
@@ -157,7 +158,7 @@ struct process {
     sandbox *sandbox;
     int references; /* Callers'; it is freed when it has none and has left the box. */
     uint32_t id;
-    bool background, terminal, file_service;
+    bool background, terminal, file_service, unseen;
     bool in_use;   /* Between process_use_begin() and _end(), which lifts `background`. */
     limit no_room; /* The disk limit that forbids it to write, if any. */
     int64_t started_at_ms;
@@ -193,8 +194,17 @@ cubby_value *box_record_locked(const box *box);
 int box_gone(cubby_error *error);
 int box_save(box *box, cubby_error *error);
 
-/* registry.c. With `only_expired`, a box that has been used since is left alone. */
-int box_remove(box *box, bool only_expired, cubby_wait wait, cubby_error *error);
+/* news.c. Adds to what the box's user is told with the next result. It is stored with the box. */
+void box_news_add_locked(box *box, const char *text);
+
+/* Moves that to the start of a notice. */
+void box_news_give_locked(box *box, char notice[NOTICE_SIZE]);
+
+/* registry.c. For an expiry, `check` runs while nobody can open the box, and either fails or marks
+ * it as deleted. */
+typedef int removal_check(box *box, const cubby_value *record, cubby_wait wait, cubby_error *error);
+int box_remove(box *box, removal_check *check, const cubby_value *record, cubby_wait wait,
+               cubby_error *error);
 
 /* box_open(), where a new box gets `id` unless that is NULL. */
 int box_open_as(engine *engine, const box_key *key, box_open_mode mode, const cubby_value *spec,
@@ -317,8 +327,16 @@ worker_step quota_step;
 /* monitor.c. Part of the janitor's round. */
 worker_step monitors_step;
 
+/* retention.c. Part of the janitor's round. */
+worker_step retention_step;
+
+/* What to tell the user of a new box with this key, or NULL. */
+const char *retention_news_take(engine *engine, const box_key *key);
+
+/* state.c. Locks the state folder and opens its parts, unless one of them is lost. */
+int state_take(engine *engine, cubby_error *error);
+
 /* janitor.c */
-bool box_is_expired_locked(const box *box);
 void janitor_expect(engine *engine, int64_t lifetime_ms);
 worker_step janitor_step;
 

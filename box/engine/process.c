@@ -226,6 +226,7 @@ process_status process_use_end(process *process) {
         CUBBY_LOCK(lock);
         if (process->status.end == PROCESS_RUNNING) {
             process_note_network_locked(process, false);
+            box_news_give_locked(box, process->status.notice);
             box_touch_locked(box);
             box->busy -= process->in_use;
             process->background |= process->in_use;

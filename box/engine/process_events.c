@@ -91,6 +91,9 @@ static process_status end_prepare(process *process, process_end end, int code) {
     if (end == PROCESS_LOST && !status.limit) {
         snprintf(status.notice, sizeof status.notice, "%s", process->sandbox->ending);
     }
+    if (!process->unseen && !process->background && end == PROCESS_EXITED) {
+        box_news_give_locked(process->box, status.notice);
+    }
     pthread_mutex_unlock(&process->engine->lock);
     status.end = end;
     status.exit_code = code;
@@ -231,6 +234,7 @@ process *process_new(engine *engine, const process_spec *spec) {
     *made = (process){.engine = engine,
                       .references = 1,
                       .background = spec->background,
+                      .unseen = spec->unseen || spec->file_service,
                       .terminal = spec->terminal,
                       .file_service = spec->file_service,
                       .changed = PTHREAD_COND_INITIALIZER,

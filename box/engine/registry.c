@@ -96,7 +96,8 @@ static int box_create(engine *engine, const box_key *key, const cubby_value *spe
         {"id", cubby_string(given_id ? given_id : id)}, {"door", cubby_string(key->door)},
         {"tenant", cubby_string(key->tenant)}, {"name", cubby_string(key->name)}, {"spec", checked},
         {"created_at_ms", cubby_int(now_ms)}, {"used_at_ms", cubby_int(now_ms)},
-        {"stopped_at_ms", cubby_int(now_ms)});
+        {"stopped_at_ms", cubby_int(now_ms)},
+        {"news", cubby_string(retention_news_take(engine, key))});
     CUBBY_TRY(store_save(engine->store, record, error));
     pthread_mutex_lock(&engine->lock);
     engine->box_count++;
@@ -169,14 +170,20 @@ int engine_list(engine *engine, const char *door, const char *tenant, cubby_valu
 }
 
 /* The files go to the trash before the record goes, so that a crash orphans nothing. */
-static int box_unregister(box *box, cubby_error *error) {
+static int box_unregister(box *box, cubby_wait wait, cubby_error *error) {
+    engine *engine = box->engine;
     CUBBY_TRY(box_stop_because(box, "the box was deleted", cubby_wait_for(PATIENCE_MS), error));
     CUBBY_LOCK(&box->change_lock);
     CUBBY_TRY(box_folders_discard(box, error));
-    return store_delete(box->engine->store, box->id, error);
+    if (store_delete(engine->store, box->id, NULL) == 0) {
+        return 0;
+    }
+    trash_empty(engine, wait); /* On a full disk, this makes the room to delete the record. */
+    return store_delete(engine->store, box->id, error);
 }
 
-int box_remove(box *box, bool only_expired, cubby_wait wait, cubby_error *error) {
+int box_remove(box *box, removal_check *check, const cubby_value *record, cubby_wait wait,
+               cubby_error *error) {
     engine *engine = box->engine;
     {
         CUBBY_LOCK(&engine->registry_lock);
@@ -185,20 +192,18 @@ int box_remove(box *box, bool only_expired, cubby_wait wait, cubby_error *error)
             if (box->deleted) {
                 return box_gone(error);
             }
-            if (only_expired && !box_is_expired_locked(box)) {
-                return cubby_fail(error, CUBBY_BUSY, "the box is in use");
-            }
-            box->deleted = true;
+            box->deleted = !check;
         }
-        int code = box_unregister(box, error);
+        CUBBY_TRY(check ? check(box, record, wait, error) : 0);
+        int code = box_unregister(box, wait, error);
         CUBBY_LOCK(&engine->lock);
         box->deleted = code == 0;
         CUBBY_TRY(code);
         engine->box_count--;
-        engine->counters.expiries += only_expired;
+        engine->counters.expiries += check != NULL;
     }
     box_mounts_drop(box);
-    engine_audit_take(box, "box_deleted", CUBBY_OBJECT_OF({"expired", cubby_bool(only_expired)}));
+    engine_audit_take(box, "box_deleted", CUBBY_OBJECT_OF({"expired", cubby_bool(check != NULL)}));
     if (tree_remove(engine->trash_fd, box->id, wait, NULL) < 0) {
         worker_wake(&engine->janitor, 0);
     }
@@ -206,5 +211,5 @@ int box_remove(box *box, bool only_expired, cubby_wait wait, cubby_error *error)
 }
 
 int box_delete(box *box, cubby_wait wait, cubby_error *error) {
-    return box_remove(box, false, wait, error);
+    return box_remove(box, NULL, NULL, wait, error);
 }

@@ -16,12 +16,11 @@ engine_settings engine_settings_default(void) {
         .cpu_percent = 100,
         .disk_bytes = 2048 * MIB,
         .idle_stop_ms = 10 * MINUTE_MS,
-        .retention_ms = MINUTE_MS * 60 * 24 * 30,
+        .retention_ms = RETENTION_UNSET,
         .max_boxes = 10000,
         .max_warm_boxes = 64,
         .total_memory_bytes = machine_bytes * 6 / 10 / MIB * MIB,
         .min_free_disk_bytes = 512 * MIB,
-        .clock_speed = 1,
     };
 }
 
@@ -36,12 +35,11 @@ int engine_settings_check(const engine_settings *settings, cubby_error *error) {
         {"--box-cpu", settings->cpu_percent, 1, 1000000},
         {"--box-disk", settings->disk_bytes, MIN_DISK_BYTES, huge},
         {"--idle-stop", settings->idle_stop_ms, 0, huge},
-        {"--retention", settings->retention_ms, 0, huge},
+        {"--retention", settings->retention_ms, RETENTION_UNSET, huge},
         {"--max-boxes", settings->max_boxes, 1, huge},
         {"--max-warm-boxes", settings->max_warm_boxes, 1, huge},
         {"--total-memory", settings->total_memory_bytes, MIN_MEMORY_BYTES, huge},
         {"--min-free-disk", settings->min_free_disk_bytes, 0, huge},
-        {"the clock's speed", settings->clock_speed, 1, huge},
     };
     CUBBY_AUTO_BUFFER cubby_buffer mistakes = cubby_buffer_init(sizeof error->message);
     if (!settings->state_dir || !settings->state_dir[0]) {

@@ -8,6 +8,9 @@
 
 struct box_key;
 
+/* Workspaces are kept, and only boxes with nothing to lose expire. With 0, none does. */
+#define RETENTION_UNSET (-1)
+
 typedef struct engine_settings {
     const char *state_dir;
     const char *box_user; /* For a root engine; NULL picks an unused uid. */
@@ -26,8 +29,7 @@ typedef struct engine_settings {
     int64_t total_memory_bytes;
     int64_t min_free_disk_bytes;
 
-    bool soft_limits;    /* Use no cgroups, even where they can be had. */
-    int64_t clock_speed; /* For tests: idle and retention times pass this many times faster. */
+    bool soft_limits; /* Use no cgroups, even where they can be had. */
 
     proxy_settings proxy;
 

@@ -255,7 +255,8 @@ int api_box_create(api_call *call, cubby_error *error) {
     CUBBY_TRY(snapshot_choose(call, &snapshot, error));
     CUBBY_AUTO_VALUE cubby_value *notes = first_notes(body, snapshot);
     int64_t retention_ms = call->state->context->settings->engine.retention_ms;
-    retention_ms = retention_ms ? MIN(retention_ms, DEFAULT_RETENTION_MS) : DEFAULT_RETENTION_MS;
+    retention_ms =
+        retention_ms > 0 ? MIN(retention_ms, DEFAULT_RETENTION_MS) : DEFAULT_RETENTION_MS;
     CUBBY_AUTO_VALUE cubby_value *spec = CUBBY_OBJECT_OF({"retention_ms", cubby_int(retention_ms)});
     CUBBY_TRY(settings_apply(call, notes, spec, error));
 

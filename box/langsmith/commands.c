@@ -42,7 +42,6 @@ struct remote_command {
 };
 
 struct command_table {
-    int64_t clock_speed;
     pthread_mutex_t lock; /* Taken before the engine's, and over all that a command has. */
     pthread_cond_t changed;
     void *tree;
@@ -134,24 +133,23 @@ static void room_make(command_table *table) {
     }
 }
 
-static bool has_passed(const command_table *table, int64_t since_ms, int64_t time_ms) {
-    return time_ms >= 0 && cubby_now_ms() - since_ms >= time_ms / table->clock_speed;
+static bool has_passed(int64_t since_ms, int64_t time_ms) {
+    return time_ms >= 0 && cubby_now_ms() - since_ms >= time_ms;
 }
 
 static void command_tend(remote_command *command) {
-    const command_table *table = command->table;
     if (command->stage == STAGE_RUNNING && command->holds == 0) {
         end_notice(command);
     }
     if (command->stage != STAGE_RUNNING) {
-        if (command->holds == 0 && has_passed(table, command->ended_at_ms, command->keep_ms)) {
+        if (command->holds == 0 && has_passed(command->ended_at_ms, command->keep_ms)) {
             command_expire(command);
         }
     } else if (command->readers == 0) {
         process *process = command->output->process;
-        if (has_passed(table, command->alone_since_ms, command->idle_ms)) {
+        if (has_passed(command->alone_since_ms, command->idle_ms)) {
             process_kill(process);
-        } else if (command->ring && has_passed(table, command->alone_since_ms, RETURN_GRACE_MS)) {
+        } else if (command->ring && has_passed(command->alone_since_ms, RETURN_GRACE_MS)) {
             process_set_lossless(process, false);
         }
     }
@@ -178,11 +176,10 @@ static void *sweeper_run(void *argument) {
     return NULL;
 }
 
-command_table *command_table_new(int64_t clock_speed) {
+command_table *command_table_new(void) {
     command_table *table = malloc(sizeof *table);
     if (table) {
-        *table = (command_table){.clock_speed = clock_speed,
-                                 .lock = PTHREAD_MUTEX_INITIALIZER,
+        *table = (command_table){.lock = PTHREAD_MUTEX_INITIALIZER,
                                  .changed = PTHREAD_COND_INITIALIZER,
                                  .sweeper_woken = PTHREAD_COND_INITIALIZER};
         for (stage each = 0; each < STAGE_COUNT; each++) {

@@ -8,8 +8,8 @@
 typedef struct command_table command_table;
 typedef struct remote_command remote_command;
 
-/* NULL without memory. Idle and keeping times pass `clock_speed` times faster. */
-command_table *command_table_new(int64_t clock_speed);
+/* NULL without memory. */
+command_table *command_table_new(void);
 
 /* Let go of every command first. */
 void command_table_free(command_table *table);

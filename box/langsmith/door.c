@@ -133,8 +133,7 @@ static int on_name(void *state, door_request *request, cubby_error *error) {
 static int state_open(const door_context *context, void **opened, cubby_error *error) {
     CUBBY_AUTO_FREE langsmith_state *state = malloc(sizeof *state);
     capture_table *captures = state ? capture_table_new() : NULL;
-    command_table *commands =
-        captures ? command_table_new(context->settings->engine.clock_speed) : NULL;
+    command_table *commands = captures ? command_table_new() : NULL;
     if (!commands) {
         capture_table_free(captures);
         return cubby_fail_memory(error);

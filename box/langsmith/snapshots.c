@@ -90,10 +90,9 @@ int api_snapshot_capture(api_call *call, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *plan = NULL;
     CUBBY_TRY(plan_make(call, &plan, error));
     CUBBY_TRY(capture_begin(call->state->captures, call->box, plan, error));
-    int64_t answer_ms = ANSWER_MS / call->state->context->settings->engine.clock_speed;
     CUBBY_AUTO_VALUE cubby_value *snapshot =
         capture_await(call->state->captures, cubby_get_text(plan, "id").data,
-                      cubby_wait_within(call->wait, answer_ms));
+                      cubby_wait_within(call->wait, ANSWER_MS));
     const cubby_value *failure = cubby_get(snapshot, "failure");
     if (failure) {
         return cubby_fail(error, (int)cubby_get_int(failure, "code", CUBBY_SYSTEM), "%s",

@@ -10,7 +10,6 @@
 
 #define DOOR_NAME "openenv"
 #define BASE "/openenv/{environment}"
-#define SESSION_IDLE_MS ((int64_t)10 * 60 * 1000)
 #define MAX_TIMEOUT_SECONDS 86400
 #define STATUS_UNPROCESSABLE 422
 
@@ -197,7 +196,6 @@ static int openenv_open(const door_context *context, void **state, cubby_error *
     }
     *self = (openenv){context, .lobby = LOBBY_INIT};
     self->lobby.max_seats = settings->max_episodes;
-    self->lobby.idle_ms = SESSION_IDLE_MS / settings->engine.clock_speed;
     arena_init(&self->lobby.arena, context->engine, &self->environments, DOOR_NAME);
     CUBBY_AUTO_VALUE cubby_value *problems = cubby_array();
     environment_set_load(&self->environments, settings->bundled_environments,

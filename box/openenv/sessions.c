@@ -3,7 +3,8 @@
 
 #include <string.h>
 
-#define LOOKS_PER_IDLE_TIME 10
+#define IDLE_MS ((int64_t)10 * 60 * 1000)
+#define LOOK_MS (IDLE_MS / 10)
 
 static void seat_free(seat *self) {
     episode_clear(&self->episode);
@@ -35,8 +36,8 @@ static void idle_end(lobby *self, int64_t moment_ms) {
 static void *reap(void *user) {
     lobby *self = user;
     cubby_wait wait = {CUBBY_NEVER, self->closing};
-    while (cubby_wait_sleep(wait, 1 + self->idle_ms / LOOKS_PER_IDLE_TIME, "a look", NULL) == 0) {
-        idle_end(self, cubby_now_ms() - self->idle_ms);
+    while (cubby_wait_sleep(wait, LOOK_MS, "a look", NULL) == 0) {
+        idle_end(self, cubby_now_ms() - IDLE_MS);
     }
     return NULL;
 }

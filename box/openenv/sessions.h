@@ -27,7 +27,7 @@ typedef struct seat {
 
 struct lobby {
     arena arena;
-    int64_t max_seats, idle_ms;
+    int64_t max_seats;
 
     /* Private. */
     pthread_mutex_t mutex;

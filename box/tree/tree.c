@@ -19,6 +19,16 @@ int tree_measure(int folder_fd, cubby_wait wait, tree_size *size, cubby_error *e
     return walk_tree(folder_fd, &counter, size, wait, error);
 }
 
+static int refuse_entry(void *user, const walk_entry *entry, cubby_error *error) {
+    (void)user;
+    return cubby_fail(error, CUBBY_EXISTS, "%s is not a folder", entry->name);
+}
+
+bool tree_has_only_folders(int folder_fd, cubby_wait wait) {
+    static const walk_visitor refuser = {S_IRUSR | S_IXUSR, refuse_entry, NULL, NULL};
+    return walk_tree(folder_fd, &refuser, NULL, wait, NULL) == 0;
+}
+
 static int remove_entry(void *user, const walk_entry *entry, cubby_error *error) {
     (void)user;
     int flags = S_ISDIR(entry->status->st_mode) ? AT_REMOVEDIR : 0;

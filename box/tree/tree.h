@@ -19,6 +19,9 @@ typedef struct tree_size {
 /* Measures what is in the folder. On failure `size` holds what was counted so far. */
 int tree_measure(int folder_fd, cubby_wait wait, tree_size *size, cubby_error *error);
 
+/* Whether the folder was read to its end, and holds nothing but folders. */
+bool tree_has_only_folders(int folder_fd, cubby_wait wait);
+
 /* Removes `name` (one path part, of any type) with all that is in it. A missing one is fine. */
 int tree_remove(int parent_fd, const char *name, cubby_wait wait, cubby_error *error);
 

@@ -70,7 +70,7 @@ void session_signal(session *self, int signal, session_target target) {
     box_lend_cpu(self->box);
     CUBBY_AUTO_VALUE cubby_value *script = cubby_string_printf(
         "p=%d; %skill -%d $p || :", process_inspect(self->process).pid, aims[target], signal);
-    process_spec spec = {.script = cubby_as_text(script), .label = "interrupt"};
+    process_spec spec = {.script = cubby_as_text(script), .label = "interrupt", .unseen = true};
     cubby_wait wait = cubby_wait_for(MESSENGER_WAIT_MS);
     AUTO_PROCESS process *messenger = NULL;
     bool raised = process_start(self->box, &spec, wait, &messenger, NULL) == 0 &&

@@ -82,11 +82,11 @@ def test_an_old_backup_does_not_expire_on_arrival(cubby):
     in_box(cubby, old, "echo kept > file")
     cubby.run("box", "exec", "--state", old, "--create", "marker", "true")
     with closing(sqlite3.connect(old / "boxes.db")) as boxes, boxes:
-        boxes.execute("UPDATE boxes SET stopped_at_ms = 1000")
+        boxes.execute("UPDATE boxes SET stopped_clock_ms = -1e10")
     restore(cubby, new, back_up(cubby, old))
     with closing(sqlite3.connect(new / "boxes.db")) as boxes, boxes:
-        boxes.execute("UPDATE boxes SET stopped_at_ms = 2000 WHERE name = 'marker'")
-    with Service(cubby) as service:
+        boxes.execute("UPDATE boxes SET stopped_at_ms = 1 WHERE name = 'marker'")
+    with Service(cubby, "--retention", "30d") as service:
         eventually(lambda: service.metrics()["cubby_engine_boxes"] < 2)
         assert in_box(cubby, new, "cat file") == "kept\n"
 

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from tests.support.build import BUILD, CUBBY, Cubby
+from tests.support.clock import Clock
 from tests.support.episodes import Player, Refused, tiny_environment
 from tests.support.service import Service, Sleeper, eventually
 
@@ -277,15 +278,15 @@ def test_tasks_are_listed(service):
 
 
 def test_sessions_are_limited_and_idle_ones_end(cubby):
-    fast = {"CUBBY_TEST_CLOCK_SPEED": "600"}
-    with Service(cubby, "--max-episodes", 1, env=fast) as service:
+    clock = Clock(cubby)
+    with Service(cubby, "--max-episodes", 1, env=clock.env) as service:
         with Player(service) as first:
             first.state()
             with Player(service) as second:
                 assert refusal(second.state) == "CAPACITY_REACHED"
         create = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "openenv/session/create"})
         eventually(lambda: b"result" in service.request("POST", "/openenv/devops/mcp", create)[1])
-        eventually(lambda: service.metrics()["cubby_openenv_sessions"] == 0)
+        clock.until(lambda: service.metrics()["cubby_openenv_sessions"] == 0, step=600)
 
 
 def test_stopping_the_service_ends_a_step(each_cubby):

@@ -11,6 +11,7 @@ from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
 from tests.support.build import CUBBY, Cubby
+from tests.support.clock import Clock
 from tests.support.service import Service, eventually
 
 API = "/api/v2/sandboxes"
@@ -156,7 +157,8 @@ def test_input_and_kill(api, data):
 
 
 def test_an_unread_socket_command_runs_on_and_a_stop_says_so(cubby):
-    with Service(cubby, "--drain", "100ms", env={"CUBBY_TEST_CLOCK_SPEED": "1000"}) as service:
+    clock = Clock(cubby)
+    with Service(cubby, "--drain", "100ms", env=clock.env) as service:
         api = Api(service)
         data = api.create(idle_ttl_seconds=0)
         command = "until [ -e go ]; do sleep 0.01; done; yes 字 | head -c 10000000; rm go; cat"
@@ -164,7 +166,7 @@ def test_an_unread_socket_command_runs_on_and_a_stop_says_so(cubby):
         with api.socket(data, type="execute", **request) as link:
             link.recv(60)
         assert api.upload(data, "go", b"") == 200
-        eventually(lambda: api.raw("HEAD", f"{data}/download?path=go")[0] == 404)
+        clock.until(lambda: api.raw("HEAD", f"{data}/download?path=go")[0] == 404, step=1)
         with api.socket(data, type="reconnect", command_id="ring") as link:
             link.recv(60)
             chunk = json.loads(link.recv(60))

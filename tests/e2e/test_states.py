@@ -65,7 +65,13 @@ def make_newer(path):
 
 
 def contents(state):
-    return {path: path.is_file() and path.read_bytes() for path in state.rglob("*")}
+    """All but SQLite's index and an empty log, which hold no data."""
+    found = {path: path.is_file() and path.read_bytes() for path in state.rglob("*")}
+    return {
+        path: data
+        for path, data in found.items()
+        if path.suffix != ".db-shm" and (data or path.suffix != ".db-wal")
+    }
 
 
 @pytest.mark.parametrize("store", ["boxes.db", "chat.db", "langbot.json", "cluster.json", "images"])

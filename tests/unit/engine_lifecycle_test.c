@@ -19,7 +19,6 @@
 #include <cmocka.h>
 
 #define WAIT cubby_wait_for(60000)
-#define DAY_MS ((int64_t)24 * 3600 * 1000)
 #define WITH_ENGINE(test) \
     cmocka_unit_test_setup_teardown(test, engine_fixture_setup, engine_fixture_teardown)
 
@@ -156,7 +155,7 @@ static void retention_counts_across_restarts(void **state) {
     fixture_expect(box, "touch a", "");
     box_clear(&box);
     box_release(engine_fixture_box(fixture, lasting));
-    fixture->settings.clock_speed = 30 * DAY_MS / 300;
+    fixture->settings.retention_ms = 300;
     engine_fixture_reopen(fixture);
     EVENTUALLY(!exists(fixture, "1"));
     assert_int_equal(entries_in(engine_state_fd(fixture->engine), "boxes"), 0);

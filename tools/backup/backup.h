@@ -24,8 +24,9 @@ typedef struct backup_totals {
 /* Reads the folder without owning it, so a service may be running. */
 int backup_write(const char *state_dir, int out_fd, backup_totals *totals, cubby_error *error);
 
-/* Fills the missing or empty settings->state_dir, and on failure leaves it empty. It changes the
- * working folder, and root becomes the folder's owner for good: call it last. */
+/* Fills settings->state_dir, which must be missing, empty or half restored. A bad backup leaves it
+ * as it was. This changes the working folder, and root becomes the folder's owner for good: call it
+ * last. */
 int backup_restore(int in_fd, const engine_settings *settings, cubby_error *error);
 
 #endif

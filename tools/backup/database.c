@@ -1,10 +1,11 @@
 /* SQLite's backup interface, into a temporary file. */
 #include "tools/backup/database.h"
 
+#include "box/engine/sqlite_file.h"
+
 #include <cubby/cleanup.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <sqlite3.h>
 #include <stdio.h>
 
 #define BUSY_TIMEOUT_MS 30000
@@ -18,9 +19,8 @@ static int pages_copy(const char *path, const char *copy_path, const char *amend
     CUBBY_CLEANUP(connection_clear) sqlite3 *source = NULL;
     CUBBY_CLEANUP(connection_clear) sqlite3 *copy = NULL;
     /* A reader that may write clears its -wal and -shm files away, if it is the last to leave. */
-    int status = sqlite3_open_v2(path, &source, SQLITE_OPEN_READWRITE, NULL);
+    int status = sqlite_file_open(path, BUSY_TIMEOUT_MS, &source);
     if (status == SQLITE_OK) {
-        sqlite3_busy_timeout(source, BUSY_TIMEOUT_MS);
         status = sqlite3_open_v2(copy_path, &copy, SQLITE_OPEN_READWRITE, NULL);
     }
     if (status == SQLITE_OK) {
@@ -39,10 +39,10 @@ static int pages_copy(const char *path, const char *copy_path, const char *amend
                                             copy_path, sqlite3_errstr(status));
 }
 
-int database_snapshot(const char *path, const char *amendment, int *fd, cubby_error *error) {
-    const char *folder = getenv("TMPDIR");
+static int snapshot_in(const char *folder, const char *path, const char *amendment, int *fd,
+                       cubby_error *error) {
     char copy_path[PATH_MAX];
-    snprintf(copy_path, sizeof copy_path, "%s/cubby-backup-XXXXXX", folder ? folder : "/tmp");
+    snprintf(copy_path, sizeof copy_path, "%s/cubby-backup-XXXXXX", folder);
     CUBBY_AUTO_CLOSE int copy = mkostemp(copy_path, O_CLOEXEC);
     if (copy < 0) {
         return cubby_fail_errno(error, "cannot make %s; set TMPDIR", copy_path);
@@ -52,4 +52,11 @@ int database_snapshot(const char *path, const char *amendment, int *fd, cubby_er
     CUBBY_TRY(result);
     *fd = cubby_fd_move(&copy);
     return 0;
+}
+
+/* A backup is most wanted when the disk is full, and that disk may hold the temporary folder. */
+int database_snapshot(const char *path, const char *amendment, int *fd, cubby_error *error) {
+    const char *folder = getenv("TMPDIR");
+    int result = snapshot_in(folder ? folder : "/tmp", path, amendment, fd, error);
+    return result < 0 && snapshot_in("/dev/shm", path, amendment, fd, NULL) == 0 ? 0 : result;
 }

@@ -1,6 +1,7 @@
 /* Unpacks a backup into a draft inside the state folder, which may be a mount point, and moves it
  * into place once it is whole. */
 #include "box/engine/account.h"
+#include "box/engine/state.h"
 #include "box/tree/libarchive.h"
 #include "box/tree/walk.h"
 #include "sdk/core/file.h"
@@ -16,7 +17,7 @@
 #include <string.h>
 #include <sys/file.h>
 
-#define DRAFT ".restoring"
+#define DRAFT STATE_RESTORE_DRAFT
 #define CANNOT_READ "cannot read the backup"
 #define EXTRACT_OPTIONS                                                    \
     (ARCHIVE_EXTRACT_PERM | ARCHIVE_EXTRACT_XATTR | ARCHIVE_EXTRACT_TIME | \
@@ -192,19 +193,29 @@ static int names_read(int folder_fd, const char *path, cubby_value *names, cubby
     return count < 0 ? cubby_fail_errno(error, "cannot list the state folder") : 0;
 }
 
+/* It takes the place of what a restore that was cut short has moved there. */
+static int entry_publish(int root, const char *name, int state_fd, cubby_error *error) {
+    CUBBY_TRY(tree_remove(state_fd, name, cubby_wait_forever(), error));
+    if (renameat(root, name, state_fd, name) < 0 || fsync(state_fd) < 0) {
+        return cubby_fail_errno(error, "cannot move %s into the state folder", name);
+    }
+    return 0;
+}
+
 static int draft_publish(int state_fd, cubby_error *error) {
     CUBBY_AUTO_CLOSE int root =
         openat(state_fd, DRAFT "/" BACKUP_ROOT, O_PATH | O_DIRECTORY | O_CLOEXEC);
     CUBBY_TRY(tree_remove(root, BACKUP_SHORT_NAMES, cubby_wait_forever(), error));
     CUBBY_AUTO_VALUE cubby_value *names = cubby_array();
     CUBBY_TRY(names_read(root, ".", names, error));
+    bool has_store = false;
     for (size_t i = 0; i < cubby_count(names); i++) {
-        const char *name = cubby_as_text(cubby_at(names, i)).data;
-        if (renameat(root, name, state_fd, name) < 0) {
-            return cubby_fail_errno(error, "cannot move %s into the state folder", name);
-        }
+        cubby_text name = cubby_as_text(cubby_at(names, i));
+        bool is_store = cubby_text_equals(name, STATE_STORE);
+        has_store |= is_store;
+        CUBBY_TRY(is_store ? 0 : entry_publish(root, name.data, state_fd, error));
     }
-    return fsync(state_fd) < 0 ? cubby_fail_errno(error, "cannot sync the state folder") : 0;
+    return has_store ? entry_publish(root, STATE_STORE, state_fd, error) : 0;
 }
 
 /* Holds the lock that a service would, so that none starts on half a folder. */
@@ -219,7 +230,7 @@ static int state_take(const char *path, int *fd, cubby_error *error) {
     bool is_locked = flock(*fd, LOCK_EX | LOCK_NB) == 0;
     CUBBY_AUTO_VALUE cubby_value *names = cubby_array();
     CUBBY_TRY(names_read(*fd, ".", names, error));
-    if (!is_locked || cubby_count(names) > 0) {
+    if (!is_locked || (cubby_count(names) > 0 && !state_is_half_restored(*fd))) {
         return cubby_fail(error, CUBBY_EXISTS,
                           "%s is not empty, or is in use; stop the service and move the folder "
                           "aside, or choose another --state",
@@ -229,7 +240,15 @@ static int state_take(const char *path, int *fd, cubby_error *error) {
         (setgroups(0, NULL) < 0 || setgid(status.st_gid) < 0 || setuid(status.st_uid) < 0)) {
         return cubby_fail_errno(error, "cannot become the owner of %s", path);
     }
-    return tree_remove(*fd, DRAFT, cubby_wait_forever(), error);
+    return 0;
+}
+
+/* Leaves the draft there and empty, which keeps a service from starting. */
+static int draft_reset(int state_fd, cubby_error *error) {
+    CUBBY_AUTO_CLOSE int draft = -1;
+    CUBBY_TRY(folder_open_made(state_fd, DRAFT, 0700, &draft, error));
+    CUBBY_TRY(tree_empty(draft, cubby_wait_forever(), error));
+    return fsync(state_fd) < 0 ? cubby_fail_errno(error, "cannot sync the state folder") : 0;
 }
 
 int backup_restore(int in_fd, const engine_settings *settings, cubby_error *error) {
@@ -242,11 +261,15 @@ int backup_restore(int in_fd, const engine_settings *settings, cubby_error *erro
     CUBBY_TRY(head_read(&restorer, in_fd, error));
     CUBBY_AUTO_CLOSE int state_fd = -1;
     CUBBY_TRY(state_take(settings->state_dir, &state_fd, error));
+    bool is_second_try = state_is_half_restored(state_fd);
+    CUBBY_TRY(draft_reset(state_fd, error));
     int result = draft_fill(&restorer, state_fd, settings, error);
     restorer_clear(&restorer);
-    if (result == 0) {
-        result = draft_publish(state_fd, error);
+    if (result < 0 && is_second_try) {
+        draft_reset(state_fd, NULL);
+        return result;
     }
+    CUBBY_TRY(result < 0 ? 0 : draft_publish(state_fd, error));
     tree_remove(state_fd, DRAFT, cubby_wait_forever(), NULL);
     return result;
 }

@@ -1,5 +1,6 @@
 /* Walks a state folder into a backup. A folder's files come before its folders, so each database is
  * older than the files that it lists, and names none that was not yet written. */
+#include "box/engine/state.h"
 #include "box/tree/walk.h"
 #include "tools/backup/backup.h"
 #include "tools/backup/database.h"
@@ -17,11 +18,22 @@
 
 /* What the next start makes anew, and what is already in a database's copy. */
 static const char *const passed_over[] = {
-    "etc",          "trash",          "owner.token",
-    "lost+found",   "boxes/*/tmp",    "boxes/*/layer/work",
-    "snapshots/.*", "images/.*",      "*.db-wal",
-    "*.db-shm",     "*.db-journal",   "*/*.db-wal",
-    "*/*.db-shm",   "*/*.db-journal", BACKUP_SHORT_NAMES,
+    "etc",
+    "trash",
+    "owner.token",
+    "lost+found",
+    "boxes/*/tmp",
+    "boxes/*/layer/work",
+    "snapshots/.*",
+    "images/.*",
+    "*.db-wal",
+    "*.db-shm",
+    "*.db-journal",
+    "*/*.db-wal",
+    "*/*.db-shm",
+    "*/*.db-journal",
+    BACKUP_SHORT_NAMES,
+    STATE_RESTORE_DRAFT,
     NULL,
 };
 
@@ -29,7 +41,6 @@ static const char *const passed_over[] = {
 static const char *const databases[] = {"*.db", "*/*.db", NULL};
 
 /* Boxes count as just stopped, or restoring an old backup would delete them all for their age. */
-#define BOXES_DATABASE "boxes.db"
 #define BOXES_AMENDMENT "UPDATE boxes SET stopped_at_ms = 0"
 
 typedef struct writer {
@@ -90,7 +101,7 @@ static int database_add(writer *writer, const walk_entry *entry, cubby_error *er
     CUBBY_AUTO_VALUE cubby_value *path = cubby_string_printf("%s/%s", writer->state_path, name);
     CUBBY_AUTO_CLOSE int fd = -1;
     CUBBY_TRY(database_snapshot(cubby_as_text(path).data,
-                                strcmp(name, BOXES_DATABASE) == 0 ? BOXES_AMENDMENT : NULL, &fd,
+                                strcmp(name, STATE_STORE) == 0 ? BOXES_AMENDMENT : NULL, &fd,
                                 error));
     struct stat status = *entry->status;
     status.st_size = lseek(fd, 0, SEEK_END);
@@ -180,10 +191,11 @@ int backup_write(const char *state_dir, int out_fd, backup_totals *totals, cubby
     CUBBY_AUTO_CLOSE int state_fd = state_path ? open(state_path, O_PATH | O_CLOEXEC) : -1;
     struct stat state;
     if (state_fd < 0 || fstat(state_fd, &state) < 0 ||
-        (faccessat(state_fd, BOXES_DATABASE, R_OK, 0) < 0 &&
+        (faccessat(state_fd, STATE_STORE, R_OK, 0) < 0 &&
          faccessat(state_fd, "chat", R_OK, 0) < 0)) {
         return cubby_fail_errno(error, "cannot read a state folder at %s (see --state)", state_dir);
     }
+    CUBBY_TRY(state_check_whole(state_fd, state_dir, error));
     CUBBY_CLEANUP(writer_clear)
     writer writer = {state_path, .path = cubby_buffer_init(2 * (size_t)PATH_MAX), .totals = totals};
     fstat(out_fd, &writer.output);

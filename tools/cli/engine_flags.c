@@ -22,7 +22,7 @@ const flag engine_box_flags[] = {
     {"idle-stop", FLAG_DURATION, AT(idle_stop_ms), "TIME",
      "Stop a box that is idle this long, keeping its files; 0 is never"},
     {"retention", FLAG_DURATION, AT(retention_ms), "TIME",
-     "Delete a box that has been stopped this long; 0 is never"},
+     "Delete a box that has been stopped this long; without this, workspaces are kept"},
     {"max-boxes", FLAG_NUMBER, AT(max_boxes), "N", "Boxes on disk"},
     {"max-warm-boxes", FLAG_NUMBER, AT(max_warm_boxes), "N", "Boxes running at once"},
     {"total-memory", FLAG_SIZE, AT(total_memory_bytes), "SIZE", "Memory for all boxes together"},
@@ -65,9 +65,5 @@ static const char *default_state_dir(void) {
 engine_settings engine_flags_default(void) {
     engine_settings settings = engine_settings_default();
     settings.state_dir = default_state_dir();
-    const char *speed = getenv("CUBBY_TEST_CLOCK_SPEED");
-    if (speed) {
-        settings.clock_speed = strtoll(speed, NULL, 10);
-    }
     return settings;
 }

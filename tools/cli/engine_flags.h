@@ -22,8 +22,8 @@ extern const flag engine_proxy_flags[];
         "The boxes' proxy", engine_proxy_flags, (settings), true                   \
     }
 
-/* The engine's defaults, with the state folder at $XDG_STATE_HOME/cubby or ~/.local/state/cubby,
- * and the clock's speed from CUBBY_TEST_CLOCK_SPEED. Call it before starting threads. */
+/* The engine's defaults, with the state folder at $XDG_STATE_HOME/cubby or ~/.local/state/cubby.
+ * Call it before starting threads. */
 engine_settings engine_flags_default(void);
 
 #endif

@@ -7,6 +7,7 @@ import pytest
 from langsmith.sandbox import CommandTimeoutError, SandboxClientError, SandboxOperationError
 
 from tests.peers.langsmith.clients import connect, relay_to
+from tests.support.clock import Clock
 from tests.support.service import Service, Sleeper, eventually
 
 
@@ -156,8 +157,9 @@ def test_kill_on_disconnect_over_a_socket(service):
 
 
 def test_clocks_kill_an_unread_command_and_drop_old_output(cubby, transport):
+    clock = Clock(cubby)
     with (
-        Service(cubby, env={"CUBBY_TEST_CLOCK_SPEED": "600"}) as service,
+        Service(cubby, env=clock.env) as service,
         connect(service, transport) as client,
     ):
         box = client.create_sandbox(idle_ttl_seconds=0)
@@ -166,8 +168,8 @@ def test_clocks_kill_an_unread_command_and_drop_old_output(cubby, transport):
         with box.run(doomed.command, wait=False, command_id="doomed", ttl_seconds=-1):
             eventually(doomed.pids)
         box.run("echo x >> runs", command_id="brief")
-        eventually(lambda: not doomed.pids())
-        eventually(lambda: service.metrics()["cubby_langsmith_commands_kept"] == 1)
+        clock.until(lambda: not doomed.pids(), step=10)
+        clock.until(lambda: service.metrics()["cubby_langsmith_commands_kept"] == 1, step=10)
         eventually(lambda: service.metrics()["cubby_langsmith_commands_running"] == 1)
         assert spared.pids()
         assert box.reconnect("doomed").result.exit_code == 137
@@ -178,5 +180,5 @@ def test_clocks_kill_an_unread_command_and_drop_old_output(cubby, transport):
             except SandboxClientError as error:
                 return "no longer kept" in str(error)
 
-        eventually(is_refused)
+        clock.until(is_refused, step=10)
         assert box.read("/workspace/runs") == b"x\n"

@@ -14,6 +14,7 @@ from langsmith.sandbox import (
 )
 
 from tests.peers.langsmith.clients import connect
+from tests.support.clock import Clock
 from tests.support.service import Service, Sleeper, eventually
 
 
@@ -115,16 +116,17 @@ def test_lifetimes_fire_and_survive_a_crash(cubby):
         doomed = client.create_sandbox(delete_after_stop_seconds=600)
         brief.write("/workspace/a", "kept")
         service.stop(signal.SIGKILL)
-        service.env["CUBBY_TEST_CLOCK_SPEED"] = "1200"
+        clock = Clock(cubby)
+        service.env |= clock.env
         service.start()
 
         def statuses():
             return {box.name: box.status for box in client.list_sandboxes()}
 
         lasting.run("true")
-        assert brief.run("sleep 1; cat a").stdout == "kept"
-        eventually(lambda: statuses() == {brief.name: "stopped", lasting.name: "ready"})
+        assert brief.run("cat a").stdout == "kept"
+        clock.until(lambda: statuses() == {brief.name: "stopped", lasting.name: "ready"}, step=60)
         with pytest.raises(ResourceNotFoundError):
             doomed.run("true")
         client.update_sandbox(brief.name, delete_after_stop_seconds=60)
-        eventually(lambda: brief.name not in statuses())
+        clock.until(lambda: brief.name not in statuses(), step=60)

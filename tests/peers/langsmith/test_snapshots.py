@@ -6,6 +6,7 @@ import pytest
 from langsmith.sandbox import ResourceNotFoundError, SandboxClientError, opaque_secret
 
 from tests.peers.langsmith.clients import connect
+from tests.support.clock import preloading
 from tests.support.root_image import make_root
 from tests.support.service import Service, eventually
 
@@ -60,15 +61,20 @@ def test_the_base_snapshot_stays_and_bad_names_make_nothing(client, box):
     assert client.list_snapshots() == before
 
 
+def on_a_slow_disk(cubby):
+    """A service whose captures do not end while the file `hold` is in its user's home."""
+    hold = {"HOLD_SYNCFS": str(cubby.home / "hold")}
+    return Service(cubby, env=preloading(cubby, "disk_faults") | hold)
+
+
 def test_a_slow_capture_is_polled(cubby):
-    with (
-        Service(cubby, env={"CUBBY_TEST_CLOCK_SPEED": "10000"}) as service,
-        connect(service) as client,
-    ):
+    with on_a_slow_disk(cubby) as service, connect(service) as client:
         box = client.create_sandbox(idle_ttl_seconds=0)
         box.run("seq 2000 | xargs touch")
+        (cubby.home / "hold").touch()
         begun = client.boxes.create_snapshot(box.name, body_name="slow")
         assert (begun.status, begun.tags) == ("building", [])
+        (cubby.home / "hold").unlink()
         assert client.wait_for_snapshot(begun.id, poll_interval=0.05).tags == ["latest"]
         service.stop()
         service.start()
@@ -77,10 +83,7 @@ def test_a_slow_capture_is_polled(cubby):
 
 
 def test_a_crash_during_a_capture_loses_nothing(cubby):
-    with (
-        Service(cubby, env={"CUBBY_TEST_CLOCK_SPEED": "10000"}) as service,
-        connect(service) as client,
-    ):
+    with on_a_slow_disk(cubby) as service, connect(service) as client:
         box = client.create_sandbox(idle_ttl_seconds=0)
         box.write("/workspace/version", "1")
         begun = client.boxes.create_snapshot(box.name, body_name="work")
@@ -88,10 +91,12 @@ def test_a_crash_during_a_capture_loses_nothing(cubby):
         box.run("printf 2 > version; seq 10000 | xargs touch")
         shelf = service.state / "snapshots"
         before = set(shelf.iterdir())
+        (cubby.home / "hold").touch()
         client.boxes.create_snapshot(box.name, body_name="work")
         eventually(lambda: any(shelf.glob(".*/files/workspace/*")))
         service.stop(signal.SIGKILL)
         assert any(shelf.glob(".*/files")), "the capture was over before the crash"
+        (cubby.home / "hold").unlink()
         service.start()
 
         assert client.list_snapshots(name_contains="work") == [first]

@@ -1,7 +1,8 @@
 /* Preloaded into `cubby chat`, this counts its changes to the chat's state and the output folder,
  * from the first to the spool. At step FAULT_STEP it prints "fault" and does what FAULT says:
  * "kill" the process, or make the disk "full" for good. The step "rename" is that of the first
- * delivery. With NO_RENAME set, it acts like NFS. */
+ * delivery. With NO_RENAME set, it acts like NFS. While the file HOLD_SYNCFS is there, syncfs()
+ * does not return. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
@@ -62,6 +63,14 @@ int fsync(int fd) {
 
 int fdatasync(int fd) {
     return step(fd, true, true) ? -1 : REAL(fdatasync)(fd);
+}
+
+int syncfs(int fd) {
+    const char *hold = getenv("HOLD_SYNCFS");
+    while (hold && access(hold, F_OK) == 0) {
+        usleep(10000);
+    }
+    return REAL(syncfs)(fd);
 }
 
 int unlinkat(int fd, const char *name, int flags) {
