@@ -114,7 +114,7 @@ static int gather_context(struct agent *agent, cubby_error *error) {
     CUBBY_TRY(catalog_load(&agent->toolbox.catalog, &agent->box, error));
     CUBBY_TRY(retrieval_search(link, settings, cubby_as_text(query), context->passages, error));
     link_finish(link, &checkpoint_request, &checkpoint, NULL);
-    CUBBY_TRY(history_load(link, checkpoint, settings->history_limit, context, error));
+    CUBBY_TRY(history_load(link, checkpoint, settings, context, error));
     link_finish(link, &prompt_request, &prompt, NULL);
 
     struct prompt_extras extras = {settings->date_grounding ? &link->zone : NULL, agent->box.needed,
@@ -202,6 +202,7 @@ static int work(struct agent *agent, cubby_error *error) {
         zone_find(cubby_as_text(agent->settings.time_zone), time(NULL), &agent->link.zone, error));
     CUBBY_TRY(link_check_fresh(&agent->link, error));
     CUBBY_TRY(gather_context(agent, error));
+    budget_fold_history(&agent->budget, &agent->context);
     budget_fit(&agent->budget, &agent->context);
     CUBBY_TRY(link_check_fresh(&agent->link, error));
     CUBBY_TRY(converse(agent, error));
@@ -247,7 +248,7 @@ static void end_badly(struct agent *agent, const cubby_value *file_ids, cubby_er
         output_failed_take(&agent->output, code, error->message, retryable, usage);
         return;
     }
-    /* A host discards the files of a failed run, and their originals are gone. */
+    /* A host discards the files of a failed run. */
     CUBBY_AUTO_VALUE cubby_value *account = cubby_string_printf(
         "%s The files that were ready are attached.", FAILURES[failure].account);
     output_message(&agent->output, cubby_as_text(account), NULL, file_ids);

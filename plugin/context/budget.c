@@ -4,11 +4,15 @@
 #include "plugin/context/compact.h"
 #include "plugin/context/history.h"
 #include "plugin/context/message.h"
+#include "plugin/context/shorten.h"
 #include "plugin/context/tokens.h"
+#include "plugin/model/answer.h"
 
 #include <cubby/encoding.h>
 #include <cubby/log.h>
 #include <inttypes.h>
+
+#define UNBUDGETED_TOKENS 100000 /* The size of a request for a summary, if no window is set. */
 
 void budget_init(struct budget *budget, struct models *models, const struct settings *settings,
                  const cubby_value *tools) {
@@ -58,7 +62,6 @@ static int64_t count_request(void *state, const cubby_value *messages) {
 static cubby_value *ask_for_summary(void *state, const cubby_value *messages) {
     struct models *models = ((struct budget *)state)->models;
     cubby_model_query query = models_primary_query(models, messages, NULL);
-    query.remove_think = true;
     /* A summary that never comes must leave time to answer from excerpts. */
     query.timeout_ms = query.timeout_ms / 2 + 1;
     CUBBY_AUTO_REQUEST cubby_request request = cubby_request_model(&query);
@@ -70,9 +73,11 @@ static cubby_value *ask_for_summary(void *state, const cubby_value *messages) {
                   cubby_run_id(models->link->run), error.message);
         return NULL;
     }
-    CUBBY_AUTO_VALUE cubby_value *text =
-        content_text(cubby_get_path(reply, "message.content"), "\n");
-    return text_without_thinking(cubby_as_text(text));
+    AUTO_ANSWER struct answer answer;
+    answer_init(&answer, true);
+    answer_add_message(&answer, cubby_get(reply, "message"), NULL);
+    answer_end(&answer);
+    return cubby_string_take(&answer.text);
 }
 
 /* The context's tokens; or, if it is plainly within `max_tokens`, some number that is too. */
@@ -87,6 +92,31 @@ static int64_t measure(struct budget *budget, const struct context *context, int
     return at_most <= max_tokens ? at_most : known + count(budget, messages, tools);
 }
 
+static struct compactor compactor_for(struct budget *budget, int64_t max_tokens) {
+    return (struct compactor){.max_tokens = max_tokens,
+                              .keep_recent_tokens = budget->settings->keep_recent_tokens,
+                              .summary_tokens = budget->settings->summary_tokens,
+                              .tools = budget->tools,
+                              .count = count_request,
+                              .ask = ask_for_summary,
+                              .state = budget};
+}
+
+void budget_fold_history(struct budget *budget, struct context *context) {
+    size_t kept = (size_t)budget->settings->history_limit;
+    if (cubby_count(context->history) / 2 < kept) {
+        return;
+    }
+    int64_t tokens = entries_tokens(context->history);
+    struct compactor compactor =
+        compactor_for(budget, budget->max_tokens > 0 ? budget->max_tokens : UNBUDGETED_TOKENS);
+    AUTO_COMPACTION struct compaction outcome = compact_history(context, &compactor, kept);
+    if (outcome.summary && outcome.covers_until) {
+        history_store_checkpoint(budget->models->link, outcome.summary, outcome.covers_until,
+                                 tokens);
+    }
+}
+
 static bool fit(struct budget *budget, struct context *context, int64_t max_tokens) {
     int64_t tokens = max_tokens > 0 ? measure(budget, context, max_tokens) : 0;
     if (tokens <= max_tokens) {
@@ -95,13 +125,7 @@ static bool fit(struct budget *budget, struct context *context, int64_t max_toke
     struct link *link = budget->models->link;
     cubby_log(CUBBY_LOG_INFO, "run %s: compacting %" PRId64 " tokens to at most %" PRId64,
               cubby_run_id(link->run), tokens, max_tokens);
-    struct compactor compactor = {.max_tokens = max_tokens,
-                                  .keep_recent_tokens = budget->settings->keep_recent_tokens,
-                                  .summary_tokens = budget->settings->summary_tokens,
-                                  .tools = budget->tools,
-                                  .count = count_request,
-                                  .ask = ask_for_summary,
-                                  .state = budget};
+    struct compactor compactor = compactor_for(budget, max_tokens);
     AUTO_COMPACTION struct compaction outcome = compact(context, &compactor, tokens);
     budget->reported_tokens = 0;
     if (outcome.summary && outcome.covers_until && !budget->summarised) {

@@ -25,6 +25,10 @@ void budget_clear(struct budget *budget);
 /* After a turn, and before its answer is added: starts later counts from its reported total. */
 void budget_note_turn(struct budget *budget, const struct context *context);
 
+/* Once history has twice the messages of `context-history-fetch-limit`, folds all but that many
+ * into the summary. A long chat then costs little, and fits a window smaller than the one set. */
+void budget_fold_history(struct budget *budget, struct context *context);
+
 /* Compacts the context if it is over the budget. */
 void budget_fit(struct budget *budget, struct context *context);
 

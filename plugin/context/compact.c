@@ -207,6 +207,25 @@ static void replace_past(const struct plan *plan, struct compaction *outcome) {
     }
 }
 
+struct compaction compact_history(struct context *context, const struct compactor *compactor,
+                                  size_t kept) {
+    size_t end = cubby_count(context->history) - kept;
+    while (end > 0 && message_is(entry_message(context->history, end), "tool")) {
+        end--;
+    }
+    const cubby_value *cursor = cubby_get(cubby_at(context->history, end - 1), "cursor");
+    struct compaction outcome = {end > 0, NULL, cursor ? cubby_value_ref(cursor) : NULL};
+    CUBBY_AUTO_VALUE cubby_value *dropped = cubby_array();
+    drop_before(&context->history, end, dropped);
+    /* Nothing has been counted, so a quarter is left for the estimate to be wrong by. */
+    struct plan plan = {context, compactor, 1, compactor->max_tokens * 3 / 4};
+    if (compactor->summary_tokens > 0 && end > 0) {
+        summarise(&plan, dropped, smaller(compactor->summary_tokens, plan.target / 4));
+        outcome.summary = context->summary ? cubby_value_ref(context->summary) : NULL;
+    }
+    return outcome;
+}
+
 /* Takes what is still in excess from each section in turn. */
 static void squeeze(const struct plan *plan) {
     struct context *context = plan->context;

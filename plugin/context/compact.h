@@ -31,4 +31,8 @@ void compaction_clear(struct compaction *compaction);
 struct compaction compact(struct context *context, const struct compactor *compactor,
                           int64_t tokens);
 
+/* Moves all but the last `kept` messages of the history into the summary. */
+struct compaction compact_history(struct context *context, const struct compactor *compactor,
+                                  size_t kept);
+
 #endif

@@ -5,9 +5,10 @@
 
 #include <cubby/log.h>
 
-/* After a checkpoint. Beyond these, the latest page serves instead. */
-#define MAX_FORWARD_PAGES 200
-#define MAX_FORWARD_ITEMS 5000
+/* Of messages that no summary covers. Beyond these, the latest are read. */
+#define MAX_PAGES 200
+#define MAX_ITEMS 5000
+#define MAX_PAGE_ITEMS 100
 
 static const char SCOPE[] = "conversation";
 static const char KEY[] = "runner.compaction.checkpoint";
@@ -85,10 +86,12 @@ static void add_item(const struct link *link, cubby_value *history, const cubby_
                                           {"cursor", *cursor ? cubby_string(cursor) : NULL}));
 }
 
-static int load_page(struct link *link, const char *after, int64_t items, cubby_value **page,
-                     cubby_error *error) {
+/* With neither cursor, the latest page. */
+static int load_page(struct link *link, const char *after, const char *before, int64_t items,
+                     cubby_value **page, cubby_error *error) {
     CUBBY_AUTO_REQUEST cubby_request request =
         cubby_request_history(conversation_of(link), after, items);
+    cubby_object_set_take(request.data, "before_cursor", cubby_string(before));
     return link_call(link, &request, page, error);
 }
 
@@ -96,9 +99,9 @@ static int load_page(struct link *link, const char *after, int64_t items, cubby_
 static cubby_value *load_forward(struct link *link, const char *after, int64_t page_items) {
     CUBBY_AUTO_VALUE cubby_value *history = cubby_array(), *asked = cubby_object();
     CUBBY_AUTO_VALUE cubby_value *cursor = cubby_string(after), *seen = cubby_object();
-    while (cubby_count(asked) < MAX_FORWARD_PAGES && cubby_count(history) < MAX_FORWARD_ITEMS) {
+    while (cubby_count(asked) < MAX_PAGES && cubby_count(history) < MAX_ITEMS) {
         CUBBY_AUTO_VALUE cubby_value *page = NULL;
-        if (load_page(link, cubby_as_string(cursor, ""), page_items, &page, NULL) < 0) {
+        if (load_page(link, cubby_as_string(cursor, ""), NULL, page_items, &page, NULL) < 0) {
             return NULL;
         }
         const cubby_value *items = cubby_get(page, "items");
@@ -120,25 +123,46 @@ static cubby_value *load_forward(struct link *link, const char *after, int64_t p
     return NULL;
 }
 
-/* The latest page, without what a summary covers up to the cursor `covered`, which may be NULL. */
-static int load_backward(struct link *link, const char *covered, int64_t page_items,
-                         cubby_value *history, cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *page = NULL;
-    if (load_page(link, NULL, page_items, &page, error) < 0) {
-        return cubby_error_prefix(error, "cannot read the conversation's history");
-    }
-    const cubby_value *items = cubby_get(page, "items");
-    for (size_t i = cubby_count(items); i-- > 0;) {
-        add_item(link, history, cubby_at(items, i));
+/* Adds a page's items, newest first. False once it meets the cursor `covered`, which may be NULL.
+ */
+static bool add_until(const struct link *link, cubby_value *newest_first, const cubby_value *items,
+                      const char *covered) {
+    for (size_t i = 0; i < cubby_count(items); i++) {
         if (covered && cubby_text_equals(cubby_get_text(cubby_at(items, i), "cursor"), covered)) {
-            cubby_array_remove(history, 0, cubby_count(history));
+            return false;
         }
+        add_item(link, newest_first, cubby_at(items, i));
+    }
+    return true;
+}
+
+/* Back to the conversation's start, or to what a summary covers; with `one_page`, no further. */
+static int load_backward(struct link *link, const char *covered, int64_t page_items, bool one_page,
+                         cubby_value *history, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *newest_first = cubby_array(), *asked = cubby_object();
+    CUBBY_AUTO_VALUE cubby_value *cursor = NULL;
+    for (bool more = true; more; page_items = MAX_PAGE_ITEMS) {
+        CUBBY_AUTO_VALUE cubby_value *page = NULL;
+        if (load_page(link, NULL, cubby_as_string(cursor, NULL), page_items, &page, error) < 0) {
+            return cubby_error_prefix(error, "cannot read the conversation's history");
+        }
+        const char *next = cubby_get_string(page, "next_cursor", "");
+        more = add_until(link, newest_first, cubby_get(page, "items"), covered) && !one_page &&
+               cubby_get_bool(page, "has_more", false) && *next && !cubby_get(asked, next) &&
+               cubby_count(asked) < MAX_PAGES && cubby_count(newest_first) < MAX_ITEMS;
+        cubby_object_set_take(asked, next, cubby_bool(true));
+        cubby_value_free(cursor);
+        cursor = cubby_string(next);
+    }
+    for (size_t i = cubby_count(newest_first); i-- > 0;) {
+        cubby_array_push_take(history, cubby_value_ref(cubby_at(newest_first, i)));
     }
     return 0;
 }
 
-int history_load(struct link *link, const cubby_value *stored, int64_t page_items,
+int history_load(struct link *link, const cubby_value *stored, const struct settings *settings,
                  struct context *context, cubby_error *error) {
+    int64_t page_items = settings->history_limit;
     if (!conversation_of(link) || !cubby_host_offers(link->run, "history_page")) {
         return 0;
     }
@@ -152,5 +176,6 @@ int history_load(struct link *link, const cubby_value *stored, int64_t page_item
             return 0;
         }
     }
-    return load_backward(link, covered, page_items, context->history, error);
+    return load_backward(link, covered, page_items, settings->summary_tokens == 0, context->history,
+                         error);
 }

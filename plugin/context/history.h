@@ -4,13 +4,15 @@
 
 #include "plugin/context/context.h"
 #include "plugin/link.h"
+#include "plugin/settings.h"
 
 /* The request for the stored checkpoint, to be sent beside others. */
 cubby_request history_checkpoint_request(void);
 
-/* Fills the context's summary and history. `stored` is that request's result, or NULL. A host
- * that offers no history leaves them empty. */
-int history_load(struct link *link, const cubby_value *stored, int64_t page_items,
+/* Fills the context's summary, and its history with all that the summary does not cover, or with
+ * one page if summaries are off. `stored` is that request's result, or NULL. A host that offers no
+ * history leaves them empty. */
+int history_load(struct link *link, const cubby_value *stored, const struct settings *settings,
                  struct context *context, cubby_error *error);
 
 /* Saves a summary for later runs. If the host cannot, they summarise again. */

@@ -1,6 +1,8 @@
 /* Reading messages, and repairing a list of them before it goes to a model. */
 #include "plugin/context/message.h"
 
+#include <ctype.h>
+#include <cubby/reasoning.h>
 #include <string.h>
 
 cubby_value *message_new_take(const char *role, cubby_value *content) {
@@ -46,25 +48,12 @@ cubby_value *content_text(const cubby_value *content, const char *separator) {
     return cubby_string_take(&text);
 }
 
-static const char *find(const char *from, const char *end, const char *tag) {
-    return memmem(from, (size_t)(end - from), tag, strlen(tag));
-}
-
 cubby_value *text_without_thinking(cubby_text text) {
-    static const char closing[] = "</think>";
-    CUBBY_AUTO_BUFFER cubby_buffer kept = cubby_buffer_init(2 * CUBBY_MAX_MESSAGE_BYTES);
-    const char *cursor = text.data, *end = text.data + text.size;
-    for (;;) {
-        const char *start = find(cursor, end, "<think>");
-        const char *stop = start ? find(start, end, closing) : NULL;
-        cubby_buffer_append(&kept, cursor, (size_t)((stop ? start : end) - cursor));
-        if (!stop) {
-            break;
-        }
-        cursor = stop + strlen(closing);
-    }
-    return cubby_string_text(cursor == text.data ? text
-                                                 : cubby_text_trim(cubby_buffer_text(&kept)));
+    CUBBY_AUTO_REASONING_FILTER cubby_reasoning_filter filter =
+        cubby_reasoning_filter_init(2 * CUBBY_MAX_MESSAGE_BYTES);
+    cubby_reasoning_filter_add(&filter, text);
+    cubby_reasoning_filter_end(&filter, false);
+    return cubby_string_take(&filter.answer);
 }
 
 void list_extend(cubby_value *list, const cubby_value *more) {
@@ -130,7 +119,34 @@ static void pair_calls(const cubby_value *messages, size_t index, cubby_value *c
     }
 }
 
+static void set_member(cubby_value *list, size_t index, const char *key, const cubby_value *value) {
+    cubby_value *copy = cubby_value_copy(cubby_at(list, index));
+    cubby_object_set_take(copy, key, cubby_value_ref(value));
+    cubby_array_set_take(list, index, copy);
+}
+
+/* An id that is `taken` gets a new number at its end. That keeps the shape which its provider
+ * expects, and gives the same id in each later request, as a provider's cache needs. */
+static void number_apart(cubby_value *calls, cubby_value *results, cubby_value *taken) {
+    for (size_t i = 0; i < cubby_count(calls); i++) {
+        CUBBY_AUTO_VALUE cubby_value *id = cubby_value_ref(cubby_get(cubby_at(calls, i), "id"));
+        cubby_text stem = cubby_get_text(cubby_at(calls, i), "id");
+        while (stem.size > 0 && isdigit((unsigned char)stem.data[stem.size - 1])) {
+            stem.size--;
+        }
+        for (size_t n = cubby_count(taken);
+             !cubby_value_failed(id) && cubby_get_text_key(taken, cubby_as_text(id)); n++) {
+            cubby_value_free(id);
+            id = cubby_string_printf("%.*s%zu", (int)stem.size, stem.data, n);
+        }
+        cubby_object_set_text_take(taken, cubby_as_text(id), cubby_bool(true));
+        set_member(calls, i, "id", id);
+        set_member(results, i, "tool_call_id", id);
+    }
+}
+
 cubby_value *messages_repair(const cubby_value *messages) {
+    CUBBY_AUTO_VALUE cubby_value *taken = cubby_object();
     cubby_value *repaired = cubby_array();
     for (size_t i = 0; i < cubby_count(messages); i++) {
         const cubby_value *message = cubby_at(messages, i);
@@ -141,6 +157,7 @@ cubby_value *messages_repair(const cubby_value *messages) {
         CUBBY_AUTO_VALUE cubby_value *calls = cubby_array(), *results = cubby_array();
         if (assistant) {
             pair_calls(messages, i, calls, results);
+            number_apart(calls, results, taken);
         }
         cubby_value *content = clean_content(cubby_get(message, "content"));
         if (!content && cubby_count(calls) == 0) {

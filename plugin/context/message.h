@@ -18,14 +18,14 @@ cubby_value *part_image_left_out(void);
 /* A string as it is, or the text parts of a list joined by `separator`. */
 cubby_value *content_text(const cubby_value *content, const char *separator);
 
-/* Text without its closed <think> blocks. */
+/* A model's text without the reasoning in it. */
 cubby_value *text_without_thinking(cubby_text text);
 
 /* Appends every item of `more`, which may be NULL. */
 void list_extend(cubby_value *list, const cubby_value *more);
 
-/* Without what a provider would refuse: unknown roles and parts, empty messages and parts, and
- * tool calls or results that lack their partner. */
+/* Without what a provider would refuse: unknown roles and parts, empty messages and parts, tool
+ * calls or results that lack their partner, and one id on two calls. */
 cubby_value *messages_repair(const cubby_value *messages);
 
 #endif

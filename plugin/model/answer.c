@@ -2,8 +2,10 @@
 #include "plugin/model/answer.h"
 
 #include "plugin/context/message.h"
+#include "plugin/model/finish.h"
 
 #include <cubby/encoding.h>
+#include <string.h>
 
 /* Ids and names go into every tool event. Some providers hide a signature in the id. */
 #define MAX_ID_BYTES 16384
@@ -12,8 +14,10 @@
 static const char FIELDS[] = "provider_specific_fields";
 static const char REASONING[] = "reasoning_content";
 
-void answer_init(struct answer *answer) {
-    *answer = (struct answer){.text = cubby_buffer_init(ANSWER_MAX_BYTES),
+void answer_init(struct answer *answer, bool remove_think) {
+    *answer = (struct answer){.remove_think = remove_think,
+                              .filter = cubby_reasoning_filter_init(ANSWER_MAX_BYTES),
+                              .text = cubby_buffer_init(ANSWER_MAX_BYTES),
                               .reasoning = cubby_buffer_init(ANSWER_MAX_BYTES),
                               .fields = cubby_object()};
 }
@@ -21,10 +25,12 @@ void answer_init(struct answer *answer) {
 void answer_clear(struct answer *answer) {
     cubby_buffer_clear(&answer->text);
     cubby_buffer_clear(&answer->reasoning);
+    cubby_reasoning_filter_clear(&answer->filter);
     cubby_value_clear(&answer->fields);
     for (size_t i = 0; i < answer->call_count; i++) {
         struct answer_call *call = &answer->calls[i];
         cubby_value_clear(&call->id);
+        cubby_value_clear(&call->given_id);
         cubby_value_clear(&call->name);
         cubby_value_clear(&call->fields);
         cubby_buffer_clear(&call->arguments);
@@ -41,26 +47,41 @@ static void merge_fields(cubby_value *fields, const cubby_value *more) {
     }
 }
 
+/* The latest, if a server gave several calls this id. */
 static struct answer_call *call_with_id(struct answer *answer, const cubby_value *id) {
-    for (size_t i = 0; i < answer->call_count; i++) {
-        if (cubby_value_equals(answer->calls[i].id, id)) {
+    for (size_t i = answer->call_count; i-- > 0;) {
+        if (cubby_value_equals(answer->calls[i].given_id, id)) {
             return &answer->calls[i];
         }
     }
     return NULL;
 }
 
+static cubby_text name_of(const cubby_value *fragment) {
+    return cubby_text_head_bytes(cubby_as_text(cubby_get_path(fragment, "function.name")),
+                                 MAX_NAME_BYTES);
+}
+
+/* Whether `more` is the arguments of another call. LangBot passes on no index to tell by. */
+static bool begins_anew(const cubby_buffer *arguments, cubby_text more) {
+    cubby_text so_far = cubby_text_trim(cubby_buffer_text(arguments));
+    CUBBY_AUTO_VALUE cubby_value *parsed = NULL;
+    return cubby_text_starts_with(more, "{") && cubby_text_ends_with(so_far, "}") &&
+           !cubby_text_equals(more, so_far.data) && cubby_json_parse(so_far, &parsed, NULL) == 0;
+}
+
 /* The call that a fragment goes on with, or NULL if it begins one. */
 static struct answer_call *continued_call(struct answer *answer, const cubby_value *fragment,
                                           size_t position) {
-    if (cubby_get_text(fragment, "id").size > 0) {
-        return call_with_id(answer, cubby_get(fragment, "id"));
-    }
-    struct answer_call *call = answer->last_at[position];
-    const cubby_value *name = cubby_get_path(fragment, "function.name");
-    bool renamed =
-        call && call->name && cubby_as_text(name).size > 0 && !cubby_value_equals(name, call->name);
-    return renamed ? NULL : call;
+    struct answer_call *call = cubby_get_text(fragment, "id").size > 0
+                                   ? call_with_id(answer, cubby_get(fragment, "id"))
+                                   : answer->last_at[position];
+    cubby_text arguments = cubby_as_text(cubby_get_path(fragment, "function.arguments"));
+    cubby_text name = name_of(fragment);
+    bool renamed = call && call->name && name.size > 0 &&
+                   (name.size != cubby_as_text(call->name).size ||
+                    memcmp(name.data, cubby_as_text(call->name).data, name.size) != 0);
+    return !call || renamed || begins_anew(&call->arguments, arguments) ? NULL : call;
 }
 
 static struct answer_call *begin_call(struct answer *answer, const cubby_value *id) {
@@ -71,6 +92,7 @@ static struct answer_call *begin_call(struct answer *answer, const cubby_value *
     struct answer_call *call = &answer->calls[answer->call_count++];
     *call = (struct answer_call){.id = usable ? cubby_value_ref(id)
                                               : cubby_string_printf("call_%s", digits),
+                                 .given_id = cubby_value_ref(id),
                                  .fields = cubby_object(),
                                  .arguments = cubby_buffer_init(ANSWER_MAX_BYTES)};
     return call;
@@ -87,9 +109,8 @@ static int add_fragment(struct answer *answer, const cubby_value *fragment, size
     call = call ? call : begin_call(answer, cubby_get(fragment, "id"));
     answer->last_at[position] = call;
 
-    cubby_text name = cubby_as_text(cubby_get_path(fragment, "function.name"));
-    if (!call->name && name.size > 0) {
-        call->name = cubby_string_text(cubby_text_head_bytes(name, MAX_NAME_BYTES));
+    if (!call->name && name_of(fragment).size > 0) {
+        call->name = cubby_string_text(name_of(fragment));
     }
     merge_fields(call->fields, cubby_get(fragment, FIELDS));
     cubby_text arguments = cubby_as_text(cubby_get_path(fragment, "function.arguments"));
@@ -102,12 +123,59 @@ static int add_fragment(struct answer *answer, const cubby_value *fragment, size
     return cubby_buffer_check(&call->arguments, "a tool call", error);
 }
 
-static int add(struct answer *answer, const cubby_value *chunk, bool whole, cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *text = content_text(cubby_get(chunk, "content"), "");
-    cubby_buffer_append_text(&answer->text, cubby_as_text(text));
-    CUBBY_TRY(cubby_buffer_check(&answer->text, "the model's answer", error));
+static bool skip(cubby_text *text, cubby_text start) {
+    bool there = text->size >= start.size && memcmp(text->data, start.data, start.size) == 0;
+    *text = there ? (cubby_text){text->data + start.size, text->size - start.size} : *text;
+    return there;
+}
 
+/* Hosts copy reasoning from its field into the text, between tags. It is taken out by comparison,
+ * since it may itself hold a tag, and since LangBot puts none around a second run of it. */
+static cubby_text without_copy(struct answer *answer, cubby_text text, cubby_text reasoning) {
+    cubby_text rest = text;
+    bool opened = reasoning.size > 0 && skip(&rest, cubby_text_of("<think>\n"));
+    if ((opened || (reasoning.size > 0 && answer->copied)) && skip(&rest, reasoning)) {
+        answer->in_copy = answer->copied = true;
+        text = rest;
+    }
+    if (answer->in_copy && skip(&text, cubby_text_of("\n</think>"))) {
+        skip(&text, cubby_text_of("\n"));
+        answer->in_copy = false;
+    }
+    answer->in_copy &= text.size == 0;
+    return text;
+}
+
+static void release_filtered(struct answer *answer) {
+    cubby_text all = cubby_buffer_text(&answer->filter.answer);
+    if (answer->filter.settled && cubby_text_trim(all).size > 0) {
+        cubby_buffer_append(&answer->text, all.data + answer->text.size,
+                            all.size - answer->text.size);
+    }
+}
+
+static int add_text(struct answer *answer, cubby_text text, cubby_text reasoning,
+                    cubby_error *error) {
+    if (answer->remove_think) {
+        answer->filter.settled |= reasoning.size > 0;
+        cubby_reasoning_filter_add(&answer->filter, without_copy(answer, text, reasoning));
+        CUBBY_TRY(cubby_buffer_check(&answer->filter.text, "the model's answer", error));
+        CUBBY_TRY(cubby_buffer_check(&answer->filter.answer, "the model's answer", error));
+        release_filtered(answer);
+    } else {
+        cubby_buffer_append_text(&answer->text, text);
+    }
+    return cubby_buffer_check(&answer->text, "the model's answer", error);
+}
+
+static bool has_text(const struct answer *answer) {
+    return cubby_text_trim(cubby_buffer_text(&answer->text)).size > 0;
+}
+
+static int add(struct answer *answer, const cubby_value *chunk, bool whole, cubby_error *error) {
     const cubby_value *fields = cubby_get(chunk, FIELDS);
+    CUBBY_AUTO_VALUE cubby_value *text = content_text(cubby_get(chunk, "content"), "");
+    CUBBY_TRY(add_text(answer, cubby_as_text(text), cubby_get_text(fields, REASONING), error));
     merge_fields(answer->fields, fields);
     cubby_buffer_append_text(&answer->reasoning, cubby_get_text(fields, REASONING));
     CUBBY_TRY(cubby_buffer_check(&answer->reasoning, "the model's reasoning", error));
@@ -119,8 +187,8 @@ static int add(struct answer *answer, const cubby_value *chunk, bool whole, cubb
     bool final = cubby_get_bool(chunk, "is_final", false);
     bool stopped = final && cubby_text_equals(cubby_get_text(fields, "finish_reason"), "stop");
     answer->final |= whole || final;
-    answer->committed |=
-        whole || stopped || cubby_count(calls) > 0 || cubby_text_trim(cubby_as_text(text)).size > 0;
+    answer->committed =
+        answer->committed || whole || stopped || cubby_count(calls) > 0 || has_text(answer);
     return 0;
 }
 
@@ -130,6 +198,32 @@ int answer_add_chunk(struct answer *answer, const cubby_value *chunk, cubby_erro
 
 int answer_add_message(struct answer *answer, const cubby_value *message, cubby_error *error) {
     return add(answer, message, true, error);
+}
+
+void answer_end(struct answer *answer) {
+    answer->cut = finish_notice(cubby_get_string(answer->fields, "finish_reason", ""));
+    if (answer->remove_think) {
+        cubby_reasoning_filter_end(&answer->filter, answer->cut || !answer->final);
+        release_filtered(answer);
+        answer->committed |= has_text(answer);
+    }
+    /* A call that was cut before its arguments must be refused as broken, not run with none. */
+    if (answer->cut && answer->call_count > 0) {
+        cubby_buffer *arguments = &answer->calls[answer->call_count - 1].arguments;
+        cubby_buffer_append_string(arguments, arguments->size == 0 ? "{" : "");
+    }
+}
+
+void answer_tell_cut(struct answer *answer) {
+    bool goes_on = false;
+    for (size_t i = 0; i < answer->call_count; i++) {
+        goes_on |= answer->calls[i].name != NULL;
+    }
+    if (answer->cut && !goes_on) {
+        answer->text.max_bytes += strlen("\n\n") + strlen(answer->cut);
+        cubby_buffer_printf(&answer->text, "%s%s", has_text(answer) ? "\n\n" : "", answer->cut);
+        answer->committed = true;
+    }
 }
 
 static cubby_value *unless_empty(const cubby_value *container) {

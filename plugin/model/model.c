@@ -43,7 +43,8 @@ static cubby_model_query query_for(const struct models *models, const cubby_valu
         .messages = messages,
         .tools = tools,
         .reasoning = cubby_get_string(choice, "reasoning", NULL),
-        .remove_think = models->remove_think,
+        /* LangBot's own removal drops all that follows a mention of <think>. */
+        .remove_think = false,
         .timeout_ms = wait.deadline_ms == CUBBY_NEVER ? UNTIMED_LIMIT_MS : cubby_wait_left_ms(wait),
     };
 }
@@ -51,6 +52,15 @@ static cubby_model_query query_for(const struct models *models, const cubby_valu
 cubby_model_query models_primary_query(const struct models *models, const cubby_value *messages,
                                        const cubby_value *tools) {
     return query_for(models, cubby_at(models->choices, 0), messages, tools);
+}
+
+static void show_new_text(struct models *models, const struct answer *answer) {
+    cubby_text all = cubby_buffer_text(&answer->text);
+    if (answer->committed) {
+        output_add_text(models->output,
+                        (cubby_text){all.data + models->shown, all.size - models->shown});
+        models->shown = all.size;
+    }
 }
 
 static int ask_whole(struct models *models, const cubby_model_query *query, struct answer *answer,
@@ -63,9 +73,7 @@ static int ask_whole(struct models *models, const cubby_model_query *query, stru
         return cubby_fail(error, CUBBY_INVALID, "the reply holds no message");
     }
     *usage = cubby_value_ref(cubby_get(reply, "usage"));
-    CUBBY_TRY(answer_add_message(answer, message, error));
-    output_add_text(models->output, cubby_buffer_text(&answer->text));
-    return 0;
+    return answer_add_message(answer, message, error);
 }
 
 /* Gives 1 with the stream's next item, or 0 at its end. Held-back text goes out meanwhile. */
@@ -84,51 +92,87 @@ static int ask_streaming(struct models *models, const cubby_model_query *query,
                          struct answer *answer, cubby_value **usage, cubby_error *error) {
     CUBBY_AUTO_REQUEST cubby_request request = cubby_request_stream(query);
     link_send(models->link, &request);
-    for (size_t shown = 0;;) {
+    for (;;) {
         CUBBY_AUTO_VALUE cubby_value *item = NULL;
         int more = next_item(models, &request, &item, error);
-        CUBBY_TRY(more);
-        if (!more) {
-            break;
+        if (more <= 0) {
+            return more;
         }
         if (cubby_value_is(cubby_get(item, "usage"), CUBBY_OBJECT)) {
             cubby_value_free(*usage);
             *usage = cubby_value_ref(cubby_get(item, "usage"));
         }
         CUBBY_TRY(answer_add_chunk(answer, cubby_get(item, "chunk"), error));
-        if (answer->committed) {
-            cubby_text all = cubby_buffer_text(&answer->text);
-            output_add_text(models->output, (cubby_text){all.data + shown, all.size - shown});
-            shown = all.size;
-        }
+        show_new_text(models, answer);
     }
-    if (!answer->committed) {
-        return cubby_fail(error, CUBBY_REMOTE, "the stream ended with no answer");
-    }
-    return answer->final
-               ? 0
-               : cubby_fail(error, CUBBY_REMOTE, "the stream ended before its final chunk");
 }
 
-static int ask_one(struct models *models, const cubby_value *choice, const cubby_value *messages,
-                   const cubby_value *tools, cubby_value **message, cubby_error *error) {
+/* A reply that was cut before it said anything is the user's to hear of, if no model is left. */
+static int finish(struct models *models, struct answer *answer, bool last, cubby_error *error) {
+    answer_end(answer);
+    const char *reason = cubby_get_string(answer->fields, "finish_reason", "none");
+    if (!answer->committed && !(answer->cut && last)) {
+        return cubby_fail(error, CUBBY_REMOTE, "the stream ended with no answer%s%.64s",
+                          answer->cut ? ", for the reason " : "", answer->cut ? reason : "");
+    }
+    if (!answer->final) {
+        return cubby_fail(error, CUBBY_REMOTE, "the stream ended before its final chunk");
+    }
+    if (answer->cut) {
+        cubby_log(CUBBY_LOG_WARNING, "run %s: the model's reply was cut off, for the reason %.64s",
+                  cubby_run_id(models->link->run), reason);
+    }
+    answer_tell_cut(answer);
+    show_new_text(models, answer);
+    return 0;
+}
+
+struct question {
+    const cubby_value *choice, *messages, *tools;
+    bool streams;
+    bool last; /* No other model is left to try. */
+};
+
+static int ask_once(struct models *models, const struct question *question, cubby_value **message,
+                    cubby_error *error) {
     AUTO_ANSWER struct answer answer;
-    answer_init(&answer);
+    answer_init(&answer, models->remove_think);
+    models->shown = 0;
     CUBBY_AUTO_VALUE cubby_value *usage = NULL;
-    cubby_model_query query = query_for(models, choice, messages, tools);
-    bool streams = models->output->streams && cubby_get_bool(choice, "streams", true);
-    int status = (streams ? ask_streaming : ask_whole)(models, &query, &answer, &usage, error);
-    models->committed = answer.committed;
+    cubby_model_query query =
+        query_for(models, question->choice, question->messages, question->tools);
+    int status =
+        (question->streams ? ask_streaming : ask_whole)(models, &query, &answer, &usage, error);
+    status = status < 0 ? status : finish(models, &answer, question->last, error);
+    models->heard =
+        answer.committed || answer.cut || answer.reasoning.size + answer.filter.text.size > 0;
+    /* Where nothing is shown before the end, the next model can still take over. */
+    models->committed = answer.committed && (status == 0 || models->output->streams);
     if (answer.committed || usage) {
         usage_add(&models->usage, usage);
     }
     if (status < 0) {
         return cubby_error_prefix(error, "model %s", query.model);
     }
-    models->serving = choice;
+    models->serving = question->choice;
     models->turn_tokens = usage_turn_tokens(usage);
     *message = answer_message(&answer);
     return 0;
+}
+
+/* LangBot says why a reply ended only in a stream, so one is asked for even if the chat cannot show
+ * it growing. Such a chat may have a server that refuses to stream, which LangBot reports like any
+ * other refusal. */
+static int ask_one(struct models *models, struct question question, cubby_value **message,
+                   cubby_error *error) {
+    question.streams = cubby_get_bool(question.choice, "streams", true);
+    int status = ask_once(models, &question, message, error);
+    if (status == CUBBY_REMOTE && question.streams && !models->output->streams && !models->heard &&
+        !is_overflow(error)) {
+        question.streams = false;
+        return ask_once(models, &question, message, error);
+    }
+    return status;
 }
 
 int models_ask(struct models *models, const cubby_value *messages, const cubby_value *tools,
@@ -139,7 +183,9 @@ int models_ask(struct models *models, const cubby_value *messages, const cubby_v
     for (size_t i = 0;; i++) {
         const cubby_value *choice =
             models->serving ? models->serving : cubby_at(models->choices, i);
-        int status = ask_one(models, choice, messages, tools, message, error);
+        int status =
+            ask_one(models, (struct question){choice, messages, tools, .last = i + 1 >= count},
+                    message, error);
         if (status == 0 || models->committed || link_check_stop(models->link, NULL) < 0) {
             return status;
         }

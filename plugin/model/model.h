@@ -15,6 +15,8 @@ struct models {
 
     /* Of the last turn. */
     int64_t turn_tokens; /* As the model reported them, or 0. */
+    size_t shown;        /* Bytes of its text that the output has. */
+    bool heard;          /* Some of it came. */
     bool committed;      /* It had begun its answer. */
     bool overflowed;     /* Every model refused the request as too long. */
 };

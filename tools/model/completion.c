@@ -5,7 +5,7 @@
 #include "tools/model/refusal.h"
 
 #include <cubby/encoding.h>
-#include <cubby/log.h>
+#include <string.h>
 
 static const char *const delta_keys[] = {"role",      "content",           "refusal", "tool_calls",
                                          "reasoning", "reasoning_content", "index",   NULL};
@@ -15,6 +15,7 @@ void completion_clear(completion *reply) {
     cubby_value_clear(&reply->finish_reason);
     cubby_value_clear(&reply->usage);
     cubby_value_clear(&reply->fields);
+    cubby_reasoning_filter_clear(&reply->filter);
     while (reply->call_count > 0) {
         cubby_value_clear(&reply->calls[--reply->call_count]);
     }
@@ -145,9 +146,19 @@ static void close_reasoning(completion *reply, cubby_buffer *shown) {
     }
 }
 
+static void show_filtered(completion *reply, cubby_buffer *shown) {
+    cubby_text all = cubby_buffer_text(&reply->filter.answer);
+    if (reply->filter.settled && all.size > reply->filter_shown) {
+        cubby_buffer_append(shown, all.data + reply->filter_shown, all.size - reply->filter_shown);
+        reply->filter_shown = all.size;
+    }
+}
+
 static void show_text(completion *reply, cubby_text text, cubby_buffer *shown) {
     if (reply->remove_think) {
-        think_filter_feed(&reply->think, text, shown);
+        int failure = cubby_reasoning_filter_add(&reply->filter, text);
+        shown->failure = failure ? failure : shown->failure;
+        show_filtered(reply, shown);
     } else if (text.size > 0) {
         close_reasoning(reply, shown);
         cubby_buffer_append_text(shown, text);
@@ -165,6 +176,7 @@ static cubby_value *add_reasoning(completion *reply, const cubby_value *delta,
         }
         cubby_object_set_take(reply->fields, COMPLETION_REASONING_NAME, cubby_string("reasoning"));
     }
+    reply->filter.settled = true;
     if (!reply->remove_think) {
         cubby_buffer_append_string(shown, reply->in_reasoning ? "" : "<think>\n");
         cubby_buffer_append_text(shown, text);
@@ -205,7 +217,11 @@ static int add_delta(completion *reply, const cubby_value *delta, cubby_error *e
     CUBBY_AUTO_VALUE cubby_value *reasoning = add_reasoning(reply, delta, &shown);
     show_text(reply, cubby_as_text(content), &shown);
     for (size_t i = 0; i < cubby_count(content); i++) {
-        show_text(reply, cubby_get_text(cubby_at(content, i), "text"), &shown);
+        const cubby_value *part = cubby_at(content, i);
+        const char *type = cubby_get_string(part, "type", "");
+        if (!reply->remove_think || !(strstr(type, "think") || strstr(type, "reasoning"))) {
+            show_text(reply, cubby_get_text(part, "text"), &shown);
+        }
     }
     show_text(reply, cubby_get_text(delta, "refusal"), &shown);
     CUBBY_AUTO_VALUE cubby_value *fragments = cubby_array();
@@ -216,6 +232,13 @@ static int add_delta(completion *reply, const cubby_value *delta, cubby_error *e
     return send_chunk(reply, &shown, fragments, reasoning, false, error);
 }
 
+static void begin(completion *reply) {
+    if (!reply->fields) {
+        reply->fields = cubby_object();
+        reply->filter = cubby_reasoning_filter_init(CUBBY_MAX_MESSAGE_BYTES);
+    }
+}
+
 int completion_add(completion *reply, const cubby_value *chunk, cubby_error *error) {
     if (!cubby_value_is(chunk, CUBBY_OBJECT)) {
         return malformed(error, "a chunk is not an object");
@@ -224,7 +247,7 @@ int completion_add(completion *reply, const cubby_value *chunk, cubby_error *err
         CUBBY_AUTO_VALUE cubby_value *body = cubby_json_string(chunk);
         return refusal_explain(0, cubby_as_text(body), reply->secret, error);
     }
-    reply->fields = reply->fields ? reply->fields : cubby_object();
+    begin(reply);
     if (cubby_value_is(cubby_get(chunk, "usage"), CUBBY_OBJECT)) {
         cubby_value_free(reply->usage);
         reply->usage = cubby_value_ref(cubby_get(chunk, "usage"));
@@ -246,21 +269,13 @@ int completion_add(completion *reply, const cubby_value *chunk, cubby_error *err
     return add_delta(reply, delta, error);
 }
 
-/* Such a reply reads like a whole one. */
-static void warn_if_cut(const completion *reply) {
-    cubby_text reason = cubby_as_text(reply->finish_reason);
-    if (cubby_text_equals(reason, "length")) {
-        cubby_log(CUBBY_LOG_WARNING, "the model server cut the reply off at its limit on tokens");
-    } else if (cubby_text_equals(reason, "content_filter")) {
-        cubby_log(CUBBY_LOG_WARNING, "the model server's content filter stopped the reply");
-    }
-}
-
 int completion_end(completion *reply, cubby_error *error) {
-    warn_if_cut(reply);
+    begin(reply);
     CUBBY_AUTO_BUFFER cubby_buffer shown = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
     close_reasoning(reply, &shown);
-    think_filter_end(&reply->think, &shown);
+    cubby_reasoning_filter_end(&reply->filter,
+                               cubby_text_equals(cubby_as_text(reply->finish_reason), "length"));
+    show_filtered(reply, &shown);
 
     /* Provider fields overwrite each other on their way to the plugin, so they go once, whole. */
     CUBBY_AUTO_VALUE cubby_value *fragments = cubby_array();
@@ -270,7 +285,6 @@ int completion_end(completion *reply, cubby_error *error) {
             cubby_array_push_take(fragments, call_fragment(reply->calls[i], cubby_string(""), own));
         }
     }
-    reply->fields = reply->fields ? reply->fields : cubby_object();
     cubby_object_set_take(
         reply->fields, "finish_reason",
         cubby_string(

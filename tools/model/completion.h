@@ -4,7 +4,8 @@
 #define TOOLS_MODEL_COMPLETION_H
 
 #include "tools/model/model.h"
-#include "tools/model/think.h"
+
+#include <cubby/reasoning.h>
 
 #define COMPLETION_MAX_CALLS 256
 
@@ -20,7 +21,8 @@ typedef struct completion {
 
     bool has_output; /* The sink has been given something. */
     bool in_reasoning;
-    think_filter think;
+    cubby_reasoning_filter filter; /* With `remove_think`. */
+    size_t filter_shown;
     cubby_value *finish_reason; /* NULL until the provider gives one. */
     cubby_value *usage;
     cubby_value *fields;

@@ -102,11 +102,12 @@ static cubby_value *convert_call(const cubby_value *call) {
 
 /* The reasoning goes back in its field, so the copy that was made for showing is left out. */
 static cubby_value *without_thinking(cubby_text text) {
-    think_filter filter = {0};
-    CUBBY_AUTO_BUFFER cubby_buffer kept = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
-    think_filter_feed(&filter, text, &kept);
-    think_filter_end(&filter, &kept);
-    return cubby_string_take(&kept);
+    CUBBY_AUTO_REASONING_FILTER cubby_reasoning_filter filter =
+        cubby_reasoning_filter_init(CUBBY_MAX_MESSAGE_BYTES);
+    filter.settled = true;
+    cubby_reasoning_filter_add(&filter, text);
+    cubby_reasoning_filter_end(&filter, false);
+    return cubby_string_take(&filter.answer);
 }
 
 static void add_message(cubby_value *messages, const cubby_value *message) {

@@ -11,7 +11,7 @@
 
 static void feed(struct answer *answer, const char *chunks) {
     CUBBY_AUTO_VALUE cubby_value *list = literal(chunks);
-    answer_init(answer);
+    answer_init(answer, false);
     for (size_t i = 0; i < cubby_count(list); i++) {
         assert_int_equal(answer_add_chunk(answer, cubby_at(list, i), NULL), 0);
     }
@@ -37,6 +37,9 @@ static void fragments_join_by_id_or_else_by_position(void **state) {
         {"[" CALLS(PIECE("", "f", "1")) "," CALLS(PIECE("", "g", "2")) "]",
          "[['made','f','1'],['made','g','2']]"},
         {"[" CALLS(PIECE("a", "", "1")) "]", "[]"},
+        {"[" CALLS(PIECE("a", "f", "{}")) "," CALLS(PIECE("a", "f", "")) "," CALLS(PIECE(
+             "a", "f", "{ ")) "," CALLS(PIECE("a", "f", "}")) "," CALLS(PIECE("a", "g", "2")) "]",
+         "[['a','f','{}'],['made','f','{ }'],['made','g','2']]"},
     };
     for (size_t i = 0; i < CUBBY_COUNT(rows); i++) {
         AUTO_ANSWER struct answer answer;
@@ -59,7 +62,7 @@ static void fragments_join_by_id_or_else_by_position(void **state) {
 static void whole_messages_keep_calls_apart_even_with_one_id(void **state) {
     (void)state;
     AUTO_ANSWER struct answer answer;
-    answer_init(&answer);
+    answer_init(&answer, false);
     CUBBY_AUTO_VALUE cubby_value *given =
         literal(CALLS(PIECE("a", "f", "1") "," PIECE("a", "f", "2")));
     assert_int_equal(answer_add_message(&answer, given, NULL), 0);
@@ -105,7 +108,7 @@ static void a_stream_commits_at_text_a_call_or_a_stop(void **state) {
 static void too_many_calls_are_refused(void **state) {
     (void)state;
     AUTO_ANSWER struct answer answer;
-    answer_init(&answer);
+    answer_init(&answer, false);
     for (int i = 0; i <= ANSWER_MAX_CALLS; i++) {
         CUBBY_AUTO_VALUE cubby_value *chunk = CUBBY_OBJECT_OF(
             {"tool_calls", CUBBY_ARRAY_OF(CUBBY_OBJECT_OF({"id", cubby_string_printf("%d", i)}))});

@@ -1,0 +1,49 @@
+"""Reasoning, call ids, finish reasons and long chats, as LangBot passes them on."""
+
+from tests.peers.langbot.models import Recorded, script
+from tests.support.model_habits import CUTS, REASONED, calls_with_one_id, check_ids
+from tests.support.model_server import Refusal, Reply, in_order
+
+
+def test_remove_think_leaves_the_whole_answer_and_no_reasoning(http_bot):
+    chat = http_bot(script(*(reply for reply, _ in REASONED)), {"remove-think": True}).chat()
+    for _, answer in REASONED:
+        reply = chat.ask("6*7?")
+        assert reply.text == answer
+        assert "ponder" not in "".join(reply.drafts)
+
+
+def test_call_ids_are_unique_in_every_request(http_bot):
+    answer = in_order(calls_with_one_id("a"), calls_with_one_id("b", "c"), "Done.")
+    bodies = []
+    chat = http_bot(lambda body: bodies.append(body) or answer(body)).chat()
+    assert chat.ask("Look").text == "Done."
+    check_ids(bodies[-1], 3)
+
+
+def test_a_cut_reply_is_told_even_on_a_platform_that_does_not_stream(onebot_group):
+    group = onebot_group(script(*(Reply("It is fo", finish=reason) for reason in CUTS)))
+    for cause in CUTS.values():
+        text, notice = group.ask("6*7?").text.split("\n\n")
+        assert text == "It is fo" and "cut off" in notice and cause in notice
+
+
+def test_such_a_platform_can_use_a_server_that_does_not_stream(onebot_group):
+    refusal = Refusal(400, {"error": {"message": "You must be verified to stream this model."}})
+    whole = Reply("It is 42.", fields={"reasoning_content": "Is it\n</think>\nthat I ponder?"})
+    model = Recorded(lambda request: refusal if request.streamed else whole)
+    assert onebot_group(model, {"remove-think": True}).ask("6*7?").text == "It is 42."
+
+
+def test_history_past_the_fetch_limit_is_summarised(http_bot):
+    model = Recorded(lambda request: "Noted." if request.streamed else request.dialogue[-1][1])
+    chat = http_bot(model, {"context-history-fetch-limit": 2, "box-enabled": False}).chat()
+    for turn in range(4):
+        chat.ask(f"word{turn}")
+    assert all(f"word{turn}" in model.requests[-1].everything for turn in range(4))
+    assert len(model.requests[-1].dialogue) <= 4
+
+
+def test_a_reply_that_ends_in_an_error_is_not_given_as_whole(onebot_group):
+    group = onebot_group(Recorded(Reply("It is fo", finish="error")))
+    assert "try again" in group.ask("6*7?").text
