@@ -18,6 +18,8 @@ add_library(cubby_box STATIC ${sources} init/census.c init/wire.c)
 target_include_directories(cubby_box PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(cubby_box PUBLIC cubby_sdk PkgConfig::BOX_LIBRARIES http_parser m)
 
+# Make needs both: the target for the order, and the file so that a new init is carried.
+add_dependencies(cubby_box cubby-init)
 set(init_program ${CMAKE_CURRENT_BINARY_DIR}/cubby-init)
-set_source_files_properties(engine/program.c PROPERTIES OBJECT_DEPENDS cubby-init
+set_source_files_properties(engine/program.c PROPERTIES OBJECT_DEPENDS ${init_program}
                             COMPILE_DEFINITIONS INIT_PROGRAM_PATH="${init_program}")
