@@ -7,9 +7,13 @@
 #include <limits.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 #define CONNECT_MS 10000
+#define OWNER_START_MS 60000
+#define LEAVE_MS 5000
 #define REATTACH_MS 15000
 #define STREAM_SILENCE_MS 120000
 #define FIRST_PAUSE_MS 5
@@ -19,7 +23,9 @@
 /* The way to the engine. A lost one lives on until the calls on it have noticed. */
 typedef struct route {
     atomic_int references;
-    rpc *link; /* NULL where the engine is embedded. */
+    rpc *link;          /* NULL where the engine is embedded. */
+    int token_fd;       /* Of the owner that the link leads to. */
+    client_owner owner; /* If this client started it. */
     engine *engine;
     native_door *door;
     native_session session;
@@ -40,14 +46,34 @@ typedef struct call {
     cubby_wait wait;
 } call;
 
+static void owner_clear(client_owner *owner, bool is_exiting) {
+    if (owner->pid > 0) {
+        TEMP_FAILURE_RETRY(waitpid(owner->pid, NULL, is_exiting ? 0 : WNOHANG));
+    }
+    owner->pid = 0;
+    cubby_fd_clear(&owner->tie_fd);
+}
+
+/* Gives whether the owner lived only for its clients, and this was the last. */
+static bool leave_owner(const route *route) {
+    CUBBY_AUTO_VALUE cubby_value *reply = NULL;
+    return route->token_fd >= 0 && flock(route->token_fd, LOCK_SH | LOCK_NB) < 0 &&
+           rpc_ask(route->link, OWNER_LEAVE, NULL, cubby_wait_for(LEAVE_MS), &reply, NULL) == 0 &&
+           cubby_get_bool(reply, "last", false);
+}
+
 static void route_clear(route **slot) {
     route *route = CUBBY_MOVE(*slot);
     if (!route || atomic_fetch_sub(&route->references, 1) > 1) {
         return;
     }
-    if (route->link) {
-        rpc_free(route->link);
+    bool last = route->link && leave_owner(route);
+    rpc_free(route->link);
+    if (last) {
+        TEMP_FAILURE_RETRY(flock(route->token_fd, LOCK_SH));
     }
+    cubby_fd_clear(&route->token_fd);
+    owner_clear(&route->owner, last);
     upload_table_free(route->session.uploads);
     native_door_close(route->door, cubby_wait_forever());
     if (route->engine) {
@@ -90,6 +116,7 @@ static int dial_service(client *client, cubby_wait wait, route *route, cubby_err
     }
     CUBBY_TRY(cubby_buffer_check(&address, "the box service's URL", error));
     CUBBY_AUTO_VALUE cubby_value *trimmed = cubby_string_text(token);
+    wait = cubby_wait_within(wait, CONNECT_MS);
     int result = dial(client, address.data, cubby_as_text(trimmed).data, wait, route, error);
     if (result == CUBBY_DENIED) {
         return cubby_error_prefix(error, "the box service refused the token in CUBBY_TOKEN");
@@ -102,7 +129,12 @@ static int dial_owner(client *client, cubby_wait wait, route *route, cubby_error
     CUBBY_AUTO_BUFFER cubby_buffer path = cubby_buffer_init(MAX_ADDRESS_BYTES);
     CUBBY_AUTO_BUFFER cubby_buffer token = cubby_buffer_init(OWNER_TOKEN_SIZE);
     cubby_buffer_printf(&path, "%s/" OWNER_TOKEN, state_dir);
-    CUBBY_TRY(file_read(AT_FDCWD, cubby_buffer_text(&path).data, &token, error));
+    cubby_fd_clear(&route->token_fd);
+    route->token_fd = open(cubby_buffer_text(&path).data, O_RDONLY | O_CLOEXEC);
+    if (route->token_fd < 0) {
+        return cubby_fail_errno(error, "cannot read %s", cubby_buffer_text(&path).data);
+    }
+    CUBBY_TRY(fd_read_all(route->token_fd, &token, wait, OWNER_TOKEN, error));
     cubby_buffer_clear(&path);
     cubby_buffer_printf(&path, "unix:%s/" OWNER_SOCKET, state_dir);
     return dial(client, cubby_buffer_text(&path).data, cubby_buffer_text(&token).data, wait, route,
@@ -134,24 +166,44 @@ static int pause_longer(cubby_wait wait, int64_t *pause_ms) {
     return 0;
 }
 
+/* Where a process of its own cannot be the owner, this one tries. That gives the cause, or works
+ * when all that was missing is room on the disk for the socket. */
+static int make_owner(const client_options *options, cubby_wait wait, route *route,
+                      cubby_error *error) {
+    if (options->start_owner) {
+        owner_clear(&route->owner, false);
+        int result = options->start_owner(options->settings, wait, &route->owner, error);
+        if (result == 0 || result == CUBBY_TIMED_OUT || result == CUBBY_CANCELLED) {
+            return result;
+        }
+        cubby_fd_clear(&route->owner.tie_fd);
+        owner_clear(&route->owner, true);
+        if (result == CUBBY_BUSY) {
+            return result;
+        }
+    }
+    return embed(options->settings, route, error);
+}
+
 /* An owner that is just starting or ending holds the folder and does not answer. */
 static int own_or_join(client *client, cubby_wait wait, route *route, cubby_error *error) {
     const char *state_dir = client->options.settings->state_dir;
-    cubby_error refusal;
-    if (client_check_state_user(state_dir, &refusal) < 0) {
-        return dial_owner(client, wait, route, error) == 0
-                   ? 0
-                   : cubby_fail(error, refusal.code, "%s", refusal.message);
+    cubby_wait answer = cubby_wait_within(wait, CONNECT_MS);
+    if (dial_owner(client, answer, route, error) == 0) {
+        return 0;
     }
+    CUBBY_TRY(client_check_state_user(state_dir, error));
     for (int64_t pause_ms = FIRST_PAUSE_MS;;) {
-        int result = embed(client->options.settings, route, error);
-        if (result != CUBBY_BUSY || route->engine) {
+        int result =
+            make_owner(&client->options, cubby_wait_within(wait, OWNER_START_MS), route, error);
+        if (route->engine || (result < 0 && result != CUBBY_BUSY)) {
             return result;
         }
-        if (dial_owner(client, wait, route, error) == 0) {
+        cubby_wait reach = result == 0 ? cubby_wait_within(wait, CONNECT_MS) : answer;
+        if (dial_owner(client, reach, route, error) == 0) {
             return 0;
         }
-        result = pause_longer(wait, &pause_ms);
+        result = pause_longer(answer, &pause_ms);
         if (result < 0) {
             return cubby_fail(error, result, "the process that owns %s does not answer: %s",
                               state_dir, error->message);
@@ -172,7 +224,7 @@ static int route_get(client *client, cubby_wait wait, route **got, cubby_error *
             return CUBBY_NO_MEMORY;
         }
         atomic_init(&made->references, 1);
-        wait = cubby_wait_within(wait, CONNECT_MS);
+        made->token_fd = made->owner.tie_fd = -1;
         CUBBY_TRY((client->options.url ? dial_service : own_or_join)(client, wait, made, error));
         client->route = CUBBY_MOVE(made);
     }

@@ -66,13 +66,27 @@
 
 typedef struct client client;
 
+/* An owner that a client has started. Closing `tie_fd` tells it that this client has gone. */
+typedef struct client_owner {
+    pid_t pid;
+    int tie_fd;
+} client_owner;
+
+/* Starts a process that owns the state folder, and blocks until it can be joined. CUBBY_BUSY if the
+ * folder has an owner. What it has put in `owner` is the caller's, even after a failure. */
+typedef int client_owner_starter(const engine_settings *settings, cubby_wait wait,
+                                 client_owner *owner, cubby_error *error);
+
 /* All borrowed while the client is open. */
 typedef struct client_options {
     const char *url;   /* Of `cubby serve`: http, https, ws or wss, or HOST:PORT. May be NULL. */
     const char *token; /* For `url`. */
 
-    /* Without a URL: the state folder, and the engine's settings if this process gets to own it. */
+    /* Without a URL: the state folder, and the engine's settings if it has no owner yet. */
     const engine_settings *settings;
+
+    /* NULL makes this process the owner, which suits only a folder that no other command uses. */
+    client_owner_starter *start_owner;
 } client_options;
 
 /* Fails with CUBBY_DENIED if this is root and the folder is another user's, who could not open what
@@ -82,7 +96,8 @@ int client_check_state_user(const char *state_dir, cubby_error *error);
 int client_open(const client_options *options, cubby_wait wait, client **opened,
                 cubby_error *error);
 
-/* Finish all calls first. An owner stays until the commands that joined it have finished. */
+/* Finish all calls first. The last client of a started owner blocks until that has exited, and a
+ * client that is itself the owner until those that joined it have finished. */
 void client_close(client *client);
 #define AUTO_CLIENT CUBBY_CLEANUP(client_clear)
 void client_clear(client **client);

@@ -12,6 +12,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/queue.h>
 
 #define MAX_GUESTS 256
@@ -19,6 +20,7 @@
 #define SWEEP_MS 60000
 #define PROCESS_PATIENCE_MS 600000
 #define QUIET_LINGER_MS 1000
+#define RETRY_MS 1000
 #define DRAIN_STEP_MS 20
 #define LAST_ANSWERS_MS 500
 
@@ -34,12 +36,15 @@ typedef struct guest {
 struct native_door {
     native_service service;
     char authorization[sizeof "Bearer " + OWNER_TOKEN_SIZE];
-    int listen_fd;
+    cubby_buffer address;
+    bool opened_with_socket;
     cubby_cancel *closed;
+    cubby_cancel *deserted;
     atomic_int calls;
 
     /* The accepting thread's own. */
     pthread_t acceptor;
+    int listen_fd;
     LIST_HEAD(, guest) guests;
     size_t guest_count;
     websocket_loop *loop; /* Made for the first guest: most owners never have one. */
@@ -47,6 +52,8 @@ struct native_door {
     pthread_mutex_t mutex;
     pthread_cond_t left;
     size_t clients;
+    size_t leaving; /* Those of them that have said so. */
+    bool lives_for_clients;
     bool closing;
 };
 
@@ -60,9 +67,10 @@ static bool client_enter(native_door *door) {
     return !door->closing;
 }
 
-static void client_leave(native_door *door) {
+static void client_leave(native_door *door, bool said_so) {
     CUBBY_LOCK(&door->mutex);
     door->clients--;
+    door->leaving -= said_so;
     pthread_cond_broadcast(&door->left);
 }
 
@@ -125,11 +133,34 @@ static int run_request(const native_session *session, rpc_request *request, cubb
 typedef struct connection {
     native_door *door;
     native_session session;
+    bool leaving; /* Under the door's mutex. */
 } connection;
+
+static bool is_last_to_leave(connection *connection) {
+    native_door *door = connection->door;
+    CUBBY_LOCK(&door->mutex);
+    door->leaving += !connection->leaving;
+    connection->leaving = true;
+    bool last = door->lives_for_clients && door->leaving == door->clients;
+    door->closing |= last;
+    return last;
+}
+
+static cubby_value *serve_leave(connection *connection) {
+    bool last = is_last_to_leave(connection);
+    if (last) {
+        cubby_cancel_set(connection->door->deserted);
+    }
+    return CUBBY_OBJECT_OF({"last", cubby_bool(last)});
+}
 
 static int serve_request(void *user, rpc_request *request, cubby_value **reply,
                          cubby_error *error) {
-    const connection *connection = user;
+    connection *connection = user;
+    if (strcmp(rpc_request_action(request), OWNER_LEAVE) == 0) {
+        *reply = serve_leave(connection);
+        return 0;
+    }
     atomic_fetch_add(&connection->door->calls, 1);
     int result = run_request(&connection->session, request, reply, error);
     atomic_fetch_sub(&connection->door->calls, 1);
@@ -148,6 +179,7 @@ static void await_any(cubby_cancel *first, cubby_cancel *second, cubby_cancel *t
     }
 }
 
+/* For a client that has entered. */
 static void serve_take(native_door *door, websocket *socket, const native_terms *terms,
                        cubby_cancel *stop) {
     connection connection = {door, {&door->service, *terms, upload_table_new()}};
@@ -164,6 +196,7 @@ static void serve_take(native_door *door, websocket *socket, const native_terms 
         rpc_free(link);
     }
     upload_table_free(connection.session.uploads);
+    client_leave(door, connection.leaving);
 }
 
 void native_door_serve_take(native_door *door, websocket *socket, const native_terms *terms,
@@ -173,7 +206,6 @@ void native_door_serve_take(native_door *door, websocket *socket, const native_t
         return;
     }
     serve_take(door, socket, terms, stop);
-    client_leave(door);
 }
 
 static int admit_take(native_door *door, int taken_fd, websocket **socket) {
@@ -196,8 +228,9 @@ static void *serve_guest(void *user) {
     websocket *socket = NULL;
     if (admit_take(door, guest->fd, &socket) == 0) {
         serve_take(door, socket, &(native_terms){0}, NULL);
+    } else {
+        client_leave(door, false);
     }
-    client_leave(door);
     CUBBY_LOCK(&door->mutex);
     guest->finished = true;
     return NULL;
@@ -236,31 +269,13 @@ static void welcome_take(native_door *door, int taken_fd) {
     guest->door = door;
     guest->fd = fd;
     if (pthread_create(&guest->thread, NULL, serve_guest, guest) != 0) {
-        client_leave(door);
+        client_leave(door, false);
         return;
     }
     cubby_fd_move(&fd);
     LIST_INSERT_HEAD(&door->guests, guest, next);
     door->guest_count++;
     guest = NULL;
-}
-
-static void *accept_guests(void *user) {
-    native_door *door = user;
-    cubby_wait open = {CUBBY_NEVER, door->closed};
-    while (!cubby_cancel_is_set(door->closed)) {
-        int fd = -1;
-        int result = listener_accept(door->listen_fd, cubby_wait_within(open, SWEEP_MS), &fd, NULL);
-        reap_guests(door, false);
-        process_table_sweep(door->service.processes, cubby_now_ms() - PROCESS_PATIENCE_MS);
-        if (result == 0) {
-            welcome_take(door, fd);
-        } else if (result != CUBBY_TIMED_OUT) {
-            (void)cubby_wait_sleep(open, QUIET_LINGER_MS, "a connection", NULL);
-        }
-    }
-    reap_guests(door, true);
-    return NULL;
 }
 
 /* The token lasts only as long as this process, so it is not synced. */
@@ -278,6 +293,37 @@ static int write_token(native_door *door, cubby_error *error) {
     return fd_write_all(fd, cubby_text_of(token), cubby_wait_forever(), OWNER_TOKEN, error);
 }
 
+static int socket_offer(native_door *door, cubby_error *error) {
+    CUBBY_TRY(write_token(door, error));
+    return listener_open(door->address.data, &door->listen_fd, error);
+}
+
+static void *accept_guests(void *user) {
+    native_door *door = user;
+    cubby_wait open = {CUBBY_NEVER, door->closed};
+    for (bool warned = false; !cubby_cancel_is_set(door->closed);) {
+        int fd = -1;
+        int result =
+            door->listen_fd < 0
+                ? CUBBY_UNAVAILABLE
+                : listener_accept(door->listen_fd, cubby_wait_within(open, SWEEP_MS), &fd, NULL);
+        reap_guests(door, false);
+        process_table_sweep(door->service.processes, cubby_now_ms() - PROCESS_PATIENCE_MS);
+        cubby_error error;
+        if (result == 0) {
+            welcome_take(door, fd);
+        } else if (result != CUBBY_TIMED_OUT &&
+                   cubby_wait_sleep(open, RETRY_MS, "a connection", NULL) == 0 &&
+                   door->listen_fd < 0 && socket_offer(door, &error) < 0 && !warned) {
+            cubby_log(CUBBY_LOG_WARNING, "no other command can use this state folder for now: %s",
+                      error.message);
+            warned = true;
+        }
+    }
+    reap_guests(door, true);
+    return NULL;
+}
+
 static void door_clear(native_door **slot) {
     native_door *door = CUBBY_MOVE(*slot);
     if (!door) {
@@ -291,6 +337,8 @@ static void door_clear(native_door **slot) {
     }
     process_table_free(door->service.processes);
     cubby_cancel_free(door->closed);
+    cubby_cancel_free(door->deserted);
+    cubby_buffer_clear(&door->address);
     pthread_cond_destroy(&door->left);
     pthread_mutex_destroy(&door->mutex);
     free(door);
@@ -303,24 +351,36 @@ int native_door_open(engine *engine, const char *state_dir, native_door **opened
         return cubby_fail_memory(error);
     }
     *door = (native_door){.service = {engine, process_table_new()},
-                          .listen_fd = -1,
-                          .closed = cubby_cancel_new(NULL)};
+                          .address = cubby_buffer_init((size_t)2 * PATH_MAX),
+                          .closed = cubby_cancel_new(NULL),
+                          .deserted = cubby_cancel_new(NULL),
+                          .listen_fd = -1};
     pthread_mutex_init(&door->mutex, NULL);
     pthread_cond_init(&door->left, NULL);
     cubby_random_hex(door->service.instance, sizeof door->service.instance);
-    CUBBY_AUTO_BUFFER cubby_buffer address = cubby_buffer_init((size_t)2 * PATH_MAX);
-    cubby_buffer_printf(&address, "unix:%s/" OWNER_SOCKET, state_dir);
-    if (!door->service.processes || !door->closed || address.failure) {
+    cubby_buffer_printf(&door->address, "unix:%s/" OWNER_SOCKET, state_dir);
+    if (!door->service.processes || !door->closed || !door->deserted || door->address.failure) {
         return cubby_fail_memory(error);
     }
-    CUBBY_TRY(write_token(door, error));
-    CUBBY_TRY(listener_open(address.data, &door->listen_fd, error));
+    door->opened_with_socket = socket_offer(door, NULL) == 0;
     errno = pthread_create(&door->acceptor, NULL, accept_guests, door);
     if (errno != 0) {
         return cubby_fail_errno(error, "cannot start a thread");
     }
     *opened = CUBBY_MOVE(door);
     return 0;
+}
+
+cubby_cancel *native_door_live_for_clients(native_door *door) {
+    if (!door->opened_with_socket) {
+        return NULL;
+    }
+    /* Never closed: the lock goes with this process. */
+    int fd = openat(engine_state_fd(door->service.engine), OWNER_TOKEN, O_RDONLY | O_CLOEXEC);
+    bool locked = fd >= 0 && flock(fd, LOCK_EX) == 0;
+    CUBBY_LOCK(&door->mutex);
+    door->lives_for_clients = locked;
+    return door->deserted;
 }
 
 void native_door_drain(native_door *door, cubby_wait wait) {

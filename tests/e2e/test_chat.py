@@ -11,7 +11,6 @@ import sqlite3
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -268,24 +267,6 @@ def test_a_chat_carries_on_when_the_one_that_held_the_boxes_is_killed(cubby):
             owner.kill()
             owner.wait()
             assert guest.communicate("second\n", timeout=WAIT)[0] == "[kept\n]\n"
-
-
-def test_a_chat_stays_for_those_that_use_its_boxes_unless_it_is_interrupted(cubby):
-    with ExitStack() as chats:
-        # One after the other, since the first to start holds the boxes.
-        def answered(name):
-            chat = chats.enter_context(running(cubby, *script(cubby, "Hello."), "--chat", name))
-            print("hi", file=chat.stdin, flush=True)
-            assert chat.stdout.readline() == "Hello.\n"
-            return chat
-
-        owner = answered("a")
-        answered("b")
-        owner.stdin.close()
-        eventually(lambda: len(list((state(cubby) / "chat/sockets").iterdir())) == 1)
-        assert owner.poll() is None
-        owner.send_signal(signal.SIGINT)
-        assert owner.wait(WAIT) == -signal.SIGINT
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL, signal.SIGHUP])

@@ -1,5 +1,6 @@
 /* The `cubby` command: hands over to the sub-command that its first argument names. */
 #include "tools/cli/command.h"
+#include "tools/cli/owner_process.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -17,6 +18,9 @@ int main(int argc, char **argv) {
         }
     }
     (void)signal(SIGPIPE, SIG_IGN);
+    if (argc == 1 && strcmp(argv[0], OWNER_PROCESS_NAME) == 0) {
+        return owner_process_main();
+    }
     if (argc == 2 && strcmp(argv[1], "--version") == 0) {
         puts("cubby " CUBBY_VERSION);
         return EXIT_DONE;

@@ -1,6 +1,7 @@
 /* `cubby chat`: flags, and the model, settings and attachments that they name. */
 #include "tools/cli/engine_flags.h"
 #include "tools/cli/network_flags.h"
+#include "tools/cli/owner_process.h"
 #include "tools/cli/variable_flags.h"
 #include "tools/host/console.h"
 #include "tools/model/model.h"
@@ -154,24 +155,27 @@ static int hold_chat(const chat_options *options, const engine_settings *engine,
         fprintf(stderr, "the plugin needs CUBBY_TOKEN=%s\n", token);
     }
     host_model only = {options->model ? options->model : "script", model, !options->no_vision};
-    console_options chat = {.host = {.state_dir = engine->state_dir,
-                                     .out_dir = options->out,
-                                     .plugin = options->plugin,
-                                     .listen = options->listen,
-                                     .token = token,
-                                     .json = options->json,
-                                     .box_url = options->box,
-                                     .box_token = getenv("CUBBY_TOKEN"),
-                                     .engine = engine,
-                                     .network = network,
-                                     .variables = variables,
-                                     .models = &only,
-                                     .model_count = model != NULL},
-                            .chat = options->chat,
-                            .settings = settings,
-                            .attachments = attachments,
-                            .text = text,
-                            .confirm = options->confirm};
+    console_options chat = {
+        .host = {.state_dir = engine->state_dir,
+                 .out_dir = options->out,
+                 .plugin = options->plugin,
+                 .listen = options->listen,
+                 .token = token,
+                 .json = options->json,
+                 .box_url = options->box,
+                 .box_token = getenv("CUBBY_TOKEN"),
+                 .engine = engine,
+                 .start_owner = owner_process_start,
+                 .boxes_at_once = text && !options->box && !options->plugin && !options->listen,
+                 .network = network,
+                 .variables = variables,
+                 .models = &only,
+                 .model_count = model != NULL},
+        .chat = options->chat,
+        .settings = settings,
+        .attachments = attachments,
+        .text = text,
+        .confirm = options->confirm};
     return console_run(&chat);
 }
 

@@ -7,6 +7,7 @@
 #include "box/tree/tarball.h"
 #include "sdk/core/file.h"
 #include "tools/cli/engine_flags.h"
+#include "tools/cli/owner_process.h"
 
 #include <fcntl.h>
 #include <locale.h>
@@ -108,7 +109,8 @@ static int state_read(image_command *self, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *reply = NULL;
     cubby_wait wait = cubby_wait_for(CALL_MS);
     CUBBY_TRY(client_check_state_user(self->settings.state_dir, error));
-    CUBBY_TRY(client_open(&(client_options){.settings = &self->settings}, wait, &owner, error));
+    client_options options = {.settings = &self->settings, .start_owner = owner_process_start};
+    CUBBY_TRY(client_open(&options, wait, &owner, error));
     CUBBY_TRY(client_call(owner, "list", NULL, wait, &reply, error));
     self->boxes = cubby_value_ref(cubby_get(reply, "boxes"));
     return folder_open_made(AT_FDCWD, self->settings.state_dir, 0700, &self->state_fd, error);

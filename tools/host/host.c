@@ -8,6 +8,13 @@
 #define PLUGIN_TIMEOUT_MS 30000
 #define BOXES_TIMEOUT_MS 30000
 
+/* A failure is met again, and reported, at the first use. */
+static void *open_boxes(void *host) {
+    client *boxes = NULL;
+    host_boxes(host, cubby_wait_forever(), &boxes, NULL);
+    return NULL;
+}
+
 static int start_host(host *host, cubby_error *error) {
     const host_options *options = &host->options;
     CUBBY_TRY(client_check_state_user(options->state_dir, error));
@@ -16,7 +23,9 @@ static int start_host(host *host, cubby_error *error) {
     CUBBY_TRY(cubby_buffer_check(&folder, "the state folder's path", error));
     CUBBY_TRY(folder_open_made(AT_FDCWD, folder.data, 0700, &host->folder_fd, error));
 
-    /* The plugin connects while the database opens. */
+    /* The boxes open and the plugin connects while the database opens. */
+    host->has_boxes_opener =
+        options->boxes_at_once && pthread_create(&host->boxes_opener, NULL, open_boxes, host) == 0;
     CUBBY_TRY(port_open(options, host->folder_fd, call_dispatch, host, &host->port, error));
     CUBBY_TRY(database_open(folder.data, host->folder_fd, &host->database, error));
     return spool_init(&host->spool, host->database, host->folder_fd, options->out_dir, error);
@@ -51,6 +60,9 @@ void host_close(host *host) {
     port_close(host->port);
     spool_clear(&host->spool);
     database_close(host->database);
+    if (host->has_boxes_opener) {
+        pthread_join(host->boxes_opener, NULL);
+    }
     if (host->boxes && !host->options.boxes) {
         client_close(host->boxes);
     }
@@ -75,7 +87,8 @@ int host_wait_plugin(host *host, cubby_wait wait, cubby_value **manifest, cubby_
 int host_boxes(host *host, cubby_wait wait, client **boxes, cubby_error *error) {
     CUBBY_LOCK(&host->boxes_lock);
     if (!host->boxes) {
-        client_options options = {host->options.box_url, host->options.box_token, &host->engine};
+        client_options options = {host->options.box_url, host->options.box_token, &host->engine,
+                                  host->options.start_owner};
         CUBBY_TRY(
             client_open(&options, cubby_wait_within(wait, BOXES_TIMEOUT_MS), &host->boxes, error));
     }

@@ -3,7 +3,7 @@
 #ifndef TOOLS_HOST_HOST_H
 #define TOOLS_HOST_HOST_H
 
-#include "box/engine/settings.h"
+#include "box/native/client.h"
 
 #include <cubby/value.h>
 #include <cubby/wait.h>
@@ -14,8 +14,7 @@
 typedef struct host host;
 typedef struct host_turn host_turn;
 typedef struct host_call host_call;
-struct model;  /* tools/model/model.h */
-struct client; /* box/native/client.h */
+struct model; /* tools/model/model.h */
 
 typedef struct host_model {
     const char *id; /* What the plugin's settings and calls name it by. */
@@ -62,8 +61,10 @@ typedef struct host_options {
     const char *box_url;
     const char *box_token;
     const engine_settings *engine;
-    const cubby_value *network;   /* A policy from proxy_policy_parse(); NULL is off. */
-    const cubby_value *variables; /* {NAME: text} for the chats' boxes. May be NULL. */
+    client_owner_starter *start_owner; /* As in client_options. */
+    bool boxes_at_once;                /* Do not wait for their first use. */
+    const cubby_value *network;        /* A policy from proxy_policy_parse(); NULL is off. */
+    const cubby_value *variables;      /* {NAME: text} for the chats' boxes. May be NULL. */
 
     const host_model *models;
     size_t model_count;

@@ -21,6 +21,8 @@ struct host {
     spool spool;
     port *port;
 
+    pthread_t boxes_opener;
+    bool has_boxes_opener;
     pthread_mutex_t boxes_lock;
     engine_settings engine;
     client *boxes;

@@ -61,7 +61,7 @@ static int call_box_tool(host_call *call, const char *name, const cubby_value *p
     const char *state = "confirmed";
     const host_options *options = &call->host->options;
     CUBBY_AUTO_VALUE cubby_value *observation = NULL;
-    if (options->confirm) {
+    if (options->confirm && !cubby_get_bool(call->data, "housekeeping", false)) {
         CUBBY_AUTO_VALUE cubby_value *held = act(call, boxes, box_id, "awaiting");
         CUBBY_TRY(observation_check(held, error));
         CUBBY_AUTO_VALUE cubby_value *shown = CUBBY_OBJECT_OF(
