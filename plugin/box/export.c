@@ -1,6 +1,7 @@
 /* Checks an export, has the host accept it, and delivers it by the route of this kind of run. */
 #include "plugin/box/export.h"
 
+#include "plugin/box/stage.h"
 #include "plugin/tools/catalog.h"
 
 #include <cubby/encoding.h>
@@ -11,7 +12,7 @@
 #define MAX_PART_BYTES 240
 #define MAX_WAITING_FILES 100
 
-/* How long a stopped run waits. A send that it gives up goes on; an export's files are lost. */
+/* How long a stopped run waits. A send that it gives up goes on; an export's files stay unsent. */
 #define EXPORT_PATIENCE_MS 30000
 #define SEND_PATIENCE_MS 2000
 
@@ -19,9 +20,8 @@
 #define TRANSPORT_OVERHEAD_BYTES 4096
 
 static const char DESCRIPTION[] =
-    "Send files from the box to the user. Nothing else sends a file. Call it after the calls that "
-    "make the files have returned. It accepts all of the paths or none, and an accepted file is "
-    "removed from the box and delivered once.";
+    "Send files from the box to the user. Nothing else sends a file. It accepts all of the paths "
+    "or none. An accepted file is delivered once, and also stays in the box.";
 
 void exports_init(struct exports *exports, struct box *box) {
     const cubby_value *automatic = cubby_get_path(box->link->context, "delivery.automatic_reply");
@@ -56,25 +56,42 @@ cubby_value *exports_waiting(const struct exports *exports) {
     return ids;
 }
 
-static int check_path(const cubby_value *value, cubby_error *error) {
-    const char *path = cubby_as_string(value, NULL);
+static const char *path_fault(const char *path) {
+    if (*path != '/') {
+        return "is not absolute";
+    }
+    if (strchr(path, '\\')) {
+        return "holds a backslash; rename the file";
+    }
+    for (const char *part = path; *part++ == '/'; part += strcspn(part, "/")) {
+        size_t size = strcspn(part, "/");
+        if (size <= 2 && strspn(part, ".") == size) {
+            return "has an empty, \".\" or \"..\" part";
+        }
+        if (size > MAX_PART_BYTES) {
+            return "has a name of over 240 bytes; rename it";
+        }
+    }
+    return NULL;
+}
+
+static int check_path(const cubby_value *paths, size_t index, cubby_error *error) {
+    const char *path = cubby_as_string(cubby_at(paths, index), NULL);
     if (!path) {
         return cubby_fail(error, CUBBY_INVALID, "each of paths must be a string with no NUL");
     }
-    for (const char *part = path; *part; part += *part == '/') {
-        size_t size = strcspn(part, "/");
-        if (size > MAX_PART_BYTES) {
-            return cubby_fail(error, CUBBY_INVALID,
-                              "nothing was exported: a name is over %d bytes; rename it and export "
-                              "again: %s",
-                              MAX_PART_BYTES, path);
+    const char *fault = path_fault(path);
+    for (size_t i = 0; i < index; i++) {
+        if (cubby_value_equals(cubby_at(paths, i), cubby_at(paths, index))) {
+            fault = "is listed twice";
         }
-        part += size;
     }
-    return 0;
+    return fault ? cubby_fail(error, CUBBY_INVALID, "nothing was exported: the path %.700s %s",
+                              path, fault)
+                 : 0;
 }
 
-/* Refuses what could not work, while the files are still untouched. */
+/* Refuses what could not work, with no need of a box. */
 static int check(const struct exports *exports, const cubby_value *parameters, cubby_error *error) {
     const cubby_value *paths = cubby_get(parameters, "paths");
     size_t count = cubby_value_is(paths, CUBBY_ARRAY) ? cubby_count(paths) : 0;
@@ -84,7 +101,7 @@ static int check(const struct exports *exports, const cubby_value *parameters, c
                           MAX_PATHS);
     }
     for (size_t i = 0; i < count; i++) {
-        CUBBY_TRY(check_path(cubby_at(paths, i), error));
+        CUBBY_TRY(check_path(paths, i, error));
     }
     if (!exports->automatic_reply && !catalog_grants(exports->box->link->context, "event_reply")) {
         return cubby_fail(error, CUBBY_DENIED,
@@ -94,15 +111,14 @@ static int check(const struct exports *exports, const cubby_value *parameters, c
     return 0;
 }
 
+/* Says `what` of each path that this run has exported before. */
 static void append_repeats(const struct exports *exports, const cubby_value *paths,
-                           cubby_buffer *out) {
+                           const char *what, cubby_buffer *out) {
     for (size_t i = 0; i < cubby_count(paths); i++) {
         const char *path = cubby_as_string(cubby_at(paths, i), "");
         if (cubby_get(exports->accepted, path)) {
-            cubby_buffer_printf(out,
-                                "%s%s was already accepted in this run and reaches the user once. "
-                                "Do not make or export it again.",
-                                out->size > 0 ? "\n" : "", path);
+            cubby_buffer_printf(out, "%s%s was already accepted in this run. %s",
+                                out->size > 0 ? "\n" : "", path, what);
         }
     }
 }
@@ -163,13 +179,16 @@ static int deliver(struct exports *exports, const cubby_value *ids) {
 }
 
 static cubby_value *take_accepted(struct exports *exports, const cubby_value *paths,
-                                  const cubby_value *reply) {
+                                  const cubby_value *staged, const cubby_value *reply) {
     const cubby_value *listed = cubby_get(reply, "items");
     CUBBY_AUTO_VALUE cubby_value *fresh = record(exports, listed);
     CUBBY_AUTO_BUFFER cubby_buffer note = cubby_buffer_init(CUBBY_MAX_EVENT_BYTES);
-    if (cubby_count(fresh) == 0) {
-        append_repeats(exports, paths, &note);
-    }
+    append_repeats(
+        exports, paths,
+        cubby_count(fresh) == 0
+            ? "It reaches the user once. Do not export it again."
+            : "If it has changed since, the user gets both versions: say which is which.",
+        &note);
     for (size_t i = 0; i < cubby_count(paths); i++) {
         const char *path = cubby_as_string(cubby_at(paths, i), "");
         cubby_object_set_take(exports->accepted, path, cubby_bool(true));
@@ -178,34 +197,41 @@ static cubby_value *take_accepted(struct exports *exports, const cubby_value *pa
     if (deliver(exports, fresh) < 0) {
         return NULL;
     }
+    CUBBY_AUTO_BUFFER cubby_buffer warning = cubby_buffer_init(CUBBY_MAX_EVENT_BYTES);
+    stage_append_unstaged(&warning, cubby_get_text(reply, "warning"), staged, paths);
     cubby_value *items = cubby_array();
     for (size_t i = 0; i < cubby_count(listed); i++) {
         cubby_value *item = cubby_object();
         cubby_object_merge(item, cubby_at(listed, i));
-        cubby_object_set_take(item, "warning", cubby_value_ref(cubby_get(reply, "warning")));
+        cubby_object_set_take(item, "warning",
+                              warning.size > 0 ? cubby_string_text(cubby_buffer_text(&warning))
+                                               : NULL);
         cubby_array_push_take(items, item);
     }
     return CUBBY_OBJECT_OF({"status", cubby_string("accepted")}, {"items", items},
                            {"note", note.size > 0 ? cubby_string_take(&note) : NULL});
 }
 
-static cubby_value *attempt(struct exports *exports, const cubby_value *parameters,
-                            cubby_buffer *refusal) {
+static cubby_value *stage_and_export(struct exports *exports, struct sandbox *sandbox,
+                                     const cubby_value *paths, cubby_buffer *refusal) {
     cubby_error error = {0};
     struct link *link = exports->box->link;
-    /* A host with a cancel request may have stopped reading, and would still delete the files. */
-    if (check(exports, parameters, &error) < 0 || box_prepare(exports->box, &error) < 0 ||
+    CUBBY_AUTO_VALUE cubby_value *staged = NULL, *reply = NULL;
+    /* A host with a cancel request may have stopped reading, and would never send the files. */
+    if (stage_files(sandbox, paths, &staged, &error) < 0 ||
         link_check_for_files(link, &error) < 0) {
-        cubby_buffer_append_string(refusal, error.message);
+        if (error.code == CUBBY_REMOTE) {
+            box_note_refusal(exports->box, &error);
+        }
+        cubby_buffer_printf(refusal, "nothing was exported: %s", error.message);
         return NULL;
     }
-    const cubby_value *paths = cubby_get(parameters, "paths");
-    CUBBY_AUTO_REQUEST cubby_request request = cubby_request_box_export(paths);
-    CUBBY_AUTO_VALUE cubby_value *reply = NULL;
-    /* By now the host may have deleted the originals, and only its reply has their ids. */
+    CUBBY_AUTO_REQUEST cubby_request request = cubby_request_box_export(staged);
+    /* By now the host may have accepted the files, and only its reply has their ids. */
     if (link_call_patiently(link, &request, EXPORT_PATIENCE_MS, &reply, &error) < 0) {
-        explain_refusal(exports, &request, &error, refusal);
-        append_repeats(exports, paths, refusal);
+        CUBBY_AUTO_BUFFER cubby_buffer words = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
+        explain_refusal(exports, &request, &error, &words);
+        stage_append_unstaged(refusal, cubby_buffer_text(&words), staged, paths);
         return NULL;
     }
     if (!cubby_value_is(cubby_get(reply, "items"), CUBBY_ARRAY)) {
@@ -213,12 +239,29 @@ static cubby_value *attempt(struct exports *exports, const cubby_value *paramete
                    "box.export.invalid_response: the host's reply lists no items");
         return NULL;
     }
-    return take_accepted(exports, paths, reply);
+    return take_accepted(exports, paths, staged, reply);
 }
 
-cubby_value *exports_call(struct exports *exports, const cubby_value *parameters,
-                          cubby_buffer *refusal) {
-    cubby_value *result = exports->fatal.code ? NULL : attempt(exports, parameters, refusal);
+static cubby_value *attempt(struct exports *exports, struct sandbox *sandbox,
+                            const cubby_value *parameters, cubby_buffer *refusal) {
+    cubby_error error = {0};
+    if (check(exports, parameters, &error) < 0 || box_prepare(exports->box, &error) < 0) {
+        cubby_buffer_append_string(refusal, error.message);
+        return NULL;
+    }
+    const cubby_value *paths = cubby_get(parameters, "paths");
+    cubby_value *receipt = stage_and_export(exports, sandbox, paths, refusal);
+    stage_tidy(sandbox);
+    if (!receipt && !exports->fatal.code) {
+        append_repeats(exports, paths, "That version still reaches the user.", refusal);
+    }
+    return receipt;
+}
+
+cubby_value *exports_call(struct exports *exports, struct sandbox *sandbox,
+                          const cubby_value *parameters, cubby_buffer *refusal) {
+    cubby_value *result =
+        exports->fatal.code ? NULL : attempt(exports, sandbox, parameters, refusal);
     if (!result && exports->box->disowned && !exports->fatal.code) {
         cubby_fail(&exports->fatal, CUBBY_DENIED, "%s", cubby_buffer_text(refusal).data);
     }

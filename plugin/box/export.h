@@ -1,8 +1,9 @@
-/* The export tool: the only way that a file leaves the box, and each leaves once. */
+/* The export tool: the only way that a file reaches the user. Each goes once, and stays in the box.
+ */
 #ifndef PLUGIN_BOX_EXPORT_H
 #define PLUGIN_BOX_EXPORT_H
 
-#include "plugin/box/box.h"
+#include "plugin/tools/sandbox.h"
 
 #define EXPORT_TOOL "export_box_files"
 
@@ -21,8 +22,8 @@ void exports_clear(struct exports *exports);
 cubby_value *exports_tool(void);
 
 /* Serves one call. Gives its result, or NULL and the text of an error in `refusal`. */
-cubby_value *exports_call(struct exports *exports, const cubby_value *parameters,
-                          cubby_buffer *refusal);
+cubby_value *exports_call(struct exports *exports, struct sandbox *sandbox,
+                          const cubby_value *parameters, cubby_buffer *refusal);
 
 /* The ids that the final message must carry. The caller frees the list. */
 cubby_value *exports_waiting(const struct exports *exports);

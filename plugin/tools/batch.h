@@ -5,12 +5,15 @@
 #include "plugin/box/export.h"
 #include "plugin/output.h"
 #include "plugin/tools/catalog.h"
+#include "plugin/tools/kept.h"
 
 struct toolbox {
     struct output *output;
     struct box *box;
     struct exports *exports;
     struct catalog catalog;
+    struct sandbox sandbox;
+    struct kept kept;
     cubby_value *failures; /* How often each failure of the last batch has come in a row. */
 };
 
@@ -26,7 +29,8 @@ struct batch {
 #define AUTO_BATCH CUBBY_CLEANUP(batch_clear)
 void batch_clear(struct batch *batch);
 
-/* Announces and runs an answer's calls. A call's failure is its result. This fails only if the run
+/* Announces and runs an answer's calls, each after all before it that it could affect or be
+ * affected by. A call's failure is its result. This fails only if the run
  * must stop or an export was fatal, and completes every call that it started even then. */
 int batch_run(struct batch *batch, struct toolbox *toolbox, const cubby_value *answer,
               cubby_error *error);

@@ -2,6 +2,7 @@
 #include "plugin/tools/catalog.h"
 
 #include "plugin/box/export.h"
+#include "plugin/tools/kept.h"
 
 #include <cubby/log.h>
 #include <string.h>
@@ -44,8 +45,8 @@ static cubby_value *usable_tools(const struct box *box) {
     for (size_t i = 0; i < cubby_count(tools); i++) {
         const cubby_value *tool = cubby_at(tools, i);
         const char *name = name_of(tool);
-        if (!*name || strcmp(name, EXPORT_TOOL) == 0 || !resource_allows(tool, "call") ||
-            (box_owns_tool(tool) && !box->needed)) {
+        if (!*name || strcmp(name, EXPORT_TOOL) == 0 || strcmp(name, KEPT_TOOL) == 0 ||
+            !resource_allows(tool, "call") || (box_owns_tool(tool) && !box->needed)) {
             continue;
         }
         size_t at = cubby_count(sorted);
@@ -65,6 +66,14 @@ static void offer_take(struct catalog *catalog, cubby_value *tool, bool in_box) 
         CUBBY_OBJECT_OF({"parameters", cubby_value_ref(cubby_get(tool, "parameters"))},
                         {"in_box", cubby_bool(in_box)}));
     cubby_array_push_take(catalog->offered, tool);
+}
+
+void catalog_add_take(struct catalog *catalog, cubby_value *tool) {
+    if (cubby_get(catalog->by_name, cubby_get_string(tool, "name", ""))) {
+        cubby_value_free(tool);
+    } else {
+        offer_take(catalog, tool, false);
+    }
 }
 
 static cubby_request detail_request(const cubby_value *tool, const void *state) {
@@ -100,7 +109,7 @@ int catalog_load(struct catalog *catalog, struct box *box, cubby_error *error) {
             cubby_text_equals(cubby_get_text(tool, "tool_type"), "platform");
     }
     if (box->needed) {
-        offer_take(catalog, exports_tool(), false);
+        catalog_add_take(catalog, exports_tool());
     }
     return 0;
 }

@@ -15,6 +15,9 @@ struct catalog {
 int catalog_load(struct catalog *catalog, struct box *box, cubby_error *error);
 void catalog_clear(struct catalog *catalog);
 
+/* Offers one more of the agent's own tools from now on, unless it is offered already. */
+void catalog_add_take(struct catalog *catalog, cubby_value *tool);
+
 /* Whether the host lets the run call this tool. */
 bool catalog_grants(const cubby_value *context, const char *name);
 

@@ -2,6 +2,8 @@
 #include "plugin/tools/result.h"
 
 #include "plugin/context/message.h"
+#include "plugin/tools/kept.h"
+#include "plugin/tools/page.h"
 
 #include <cubby/encoding.h>
 
@@ -13,10 +15,14 @@
 static const char *const REF_HOLDERS[] = {"file_refs", "files", "attachments", "items", "result"};
 static const char *const REF_FIELDS[] = {"path", "name", "id", "type", "mime_type", "size"};
 
+/* What a sandbox tool says of how to go on. */
+static const char *const WAY_FIELDS[] = {"notice", "next_offset", "next_byte_offset"};
+
 void result_clear(struct result *result) {
     cubby_value_clear(&result->text);
     cubby_value_clear(&result->event);
     cubby_value_clear(&result->images);
+    cubby_value_clear(&result->whole);
 }
 
 cubby_value *result_preview(cubby_text text, size_t max_chars) {
@@ -26,18 +32,19 @@ cubby_value *result_preview(cubby_text text, size_t max_chars) {
                            {"preview", cubby_string_text(cubby_text_head_chars(text, max_chars))});
 }
 
-/* Only what identifies the file: the same object often holds its contents. */
-static cubby_value *file_ref(const cubby_value *object) {
-    cubby_value *ref = cubby_object();
-    for (size_t i = 0; i < CUBBY_COUNT(REF_FIELDS); i++) {
-        const cubby_value *field = cubby_get(object, REF_FIELDS[i]);
+/* Those of the named members that are short: the same object often holds a file's contents. */
+static cubby_value *short_members(const cubby_value *object, const char *const *names,
+                                  size_t count) {
+    cubby_value *members = cubby_object();
+    for (size_t i = 0; i < count; i++) {
+        const cubby_value *field = cubby_get(object, names[i]);
         if (cubby_value_is(field, CUBBY_INT) ||
             (cubby_value_is(field, CUBBY_STRING) &&
              cubby_as_text(field).size <= MAX_REF_FIELD_BYTES)) {
-            cubby_object_set_take(ref, REF_FIELDS[i], cubby_value_ref(field));
+            cubby_object_set_take(members, names[i], cubby_value_ref(field));
         }
     }
-    return ref;
+    return members;
 }
 
 static void find_file_refs(cubby_value *refs, const cubby_value *value, int depth) {
@@ -48,7 +55,7 @@ static void find_file_refs(cubby_value *refs, const cubby_value *value, int dept
         find_file_refs(refs, cubby_at(value, i), depth + 1);
     }
     if (*cubby_get_string(value, "path", "")) {
-        cubby_array_push_take(refs, file_ref(value));
+        cubby_array_push_take(refs, short_members(value, REF_FIELDS, CUBBY_COUNT(REF_FIELDS)));
     }
     for (size_t i = 0; i < CUBBY_COUNT(REF_HOLDERS); i++) {
         find_file_refs(refs, cubby_get(value, REF_HOLDERS[i]), depth + 1);
@@ -118,23 +125,29 @@ static bool is_session_output(const cubby_value *body, const cubby_value *guidan
     return guidance && cubby_get(body, "status") && cubby_get(body, "content");
 }
 
-static void append_cut(cubby_buffer *text, cubby_text whole, size_t max_chars, bool keep_end) {
+static void append_cut(cubby_buffer *text, cubby_text whole, size_t max_chars, bool keep_end,
+                       size_t number) {
     size_t chars = cubby_text_count_chars(whole), end_chars = keep_end ? max_chars / 2 : 0;
     cubby_buffer_append_text(text, cubby_text_head_chars(whole, max_chars - end_chars));
-    if (!keep_end) {
-        cubby_buffer_printf(text, "\n[Result cut: these are the first %zu of %zu characters.]",
+    if (keep_end) {
+        cubby_buffer_printf(text, "\n[Result cut: %zu of %zu characters are left out here. ",
+                            chars - max_chars, chars);
+    } else {
+        cubby_buffer_printf(text, "\n[Result cut: these are the first %zu of %zu characters. ",
                             max_chars, chars);
-        return;
     }
+    kept_append_way(text, number, max_chars - end_chars);
+    cubby_buffer_append_string(text, keep_end ? "]\n" : "]");
     size_t end_at = cubby_text_head_chars(whole, chars - end_chars).size;
-    cubby_buffer_printf(text, "\n[Result cut: %zu of %zu characters are left out here.]\n",
-                        chars - max_chars, chars);
     cubby_buffer_append(text, whole.data + end_at, whole.size - end_at);
 }
 
-static void cut(struct result *result, const cubby_value *body, cubby_text whole, size_t max_chars,
-                const cubby_value *guidance) {
-    CUBBY_AUTO_VALUE cubby_value *kept = cubby_object(), *refs = cubby_array();
+static void cut(struct result *result, const cubby_value *body, size_t max_chars,
+                const cubby_value *guidance, size_t number) {
+    cubby_text whole = cubby_as_text(result->whole);
+    CUBBY_AUTO_VALUE cubby_value *refs = cubby_array();
+    CUBBY_AUTO_VALUE cubby_value *kept =
+        short_members(body, WAY_FIELDS, guidance ? CUBBY_COUNT(WAY_FIELDS) : 0);
     find_file_refs(refs, body, 0);
     if (cubby_count(refs) > 0) {
         cubby_object_set_take(kept, "file_refs", CUBBY_MOVE(refs));
@@ -144,7 +157,7 @@ static void cut(struct result *result, const cubby_value *body, cubby_text whole
     cubby_object_merge(result->event, kept);
 
     CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(2 * CUBBY_MAX_MESSAGE_BYTES);
-    append_cut(&text, whole, max_chars, is_session_output(body, guidance));
+    append_cut(&text, whole, max_chars, is_session_output(body, guidance), number);
     if (cubby_count(kept) > 0) {
         cubby_buffer_append_string(&text, "\n");
         cubby_json_write(&text, kept, NULL);
@@ -152,14 +165,25 @@ static void cut(struct result *result, const cubby_value *body, cubby_text whole
     result->text = cubby_string_take(&text);
 }
 
-struct result result_shape(const cubby_value *given, size_t max_chars,
-                           const cubby_value *guidance) {
+static size_t excess_chars(const cubby_value *rendered, size_t max_chars) {
+    cubby_text text = cubby_as_text(rendered);
+    size_t chars = text.size > max_chars ? cubby_text_count_chars(text) : 0;
+    return chars > max_chars ? chars - max_chars : 0;
+}
+
+struct result result_shape(const cubby_value *given, size_t max_chars, const cubby_value *guidance,
+                           size_t number) {
     struct result result = {.images = cubby_array()};
     CUBBY_AUTO_VALUE cubby_value *body = take_apart(&result, given, guidance);
     CUBBY_AUTO_VALUE cubby_value *rendered = render(body);
-    cubby_text whole = cubby_as_text(rendered);
-    if (whole.size > max_chars && cubby_text_count_chars(whole) > max_chars) {
-        cut(&result, body, whole, max_chars, guidance);
+    if (guidance && excess_chars(rendered, max_chars) > 0) {
+        page_shorten(body, excess_chars(rendered, max_chars));
+        cubby_value_free(rendered);
+        rendered = render(body);
+    }
+    if (excess_chars(rendered, max_chars) > 0) {
+        result.whole = CUBBY_MOVE(rendered);
+        cut(&result, body, max_chars, guidance, number);
         return result;
     }
     if (guidance) {

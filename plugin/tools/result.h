@@ -8,11 +8,14 @@ struct result {
     cubby_value *text;   /* For the model. */
     cubby_value *event;  /* An object, for `tool.call.completed`. */
     cubby_value *images; /* Image parts that a sandbox tool gave. */
+    cubby_value *whole;  /* If `text` was cut, all of it, which the caller must keep. */
     bool terminate;
 };
 
-/* `guidance` is NULL but for a sandbox tool. Its keys override the tool's, and are never cut. */
-struct result result_shape(const cubby_value *given, size_t max_chars, const cubby_value *guidance);
+/* `guidance` is NULL but for a sandbox tool. Its keys override the tool's, and are never cut. A
+ * page of a file is made shorter; any other long result is cut, and names itself by `number`. */
+struct result result_shape(const cubby_value *given, size_t max_chars, const cubby_value *guidance,
+                           size_t number);
 #define AUTO_RESULT CUBBY_CLEANUP(result_clear)
 void result_clear(struct result *result);
 

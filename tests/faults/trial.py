@@ -205,6 +205,9 @@ class Trial:
         assert ran in (["first", "second"], ["second"]), f"the commands that ran are {ran}"
         left = [*self.disk.glob("out/*"), *self.disk.glob("host/chat/spool/*")]
         assert not left, f"{left} is left"
+        for name, data in self.files.items() if self.made else ():
+            assert (workspace / name).exists(), f"{name} is lost"
+            assert (workspace / name).read_bytes() == data, f"{name} is damaged"
         if self.accepted or self.taken:
             sizes = [(name, len(data)) for name, data in self.taken]
             assert sorted(self.taken) == sorted(self.files.items()), f"the user got {sizes}"
@@ -212,10 +215,7 @@ class Trial:
             if self.case[:2] == ("pipeline", "cancel") and self.told:
                 assert not late, "the stopped run did not send the files that it had"
             return "delivered after the run" if late else "delivered by the run"
-        for name, data in self.files.items() if self.made else ():
-            assert (workspace / name).exists(), f"{name} is lost"
-            assert (workspace / name).read_bytes() == data, f"{name} is damaged"
-        return "still in the box" if self.made else "never exported"
+        return "only in the box" if self.made else "never exported"
 
     def check_descriptors(self, most):
         with suppress(AssertionError):

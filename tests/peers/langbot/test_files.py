@@ -104,7 +104,7 @@ def test_a_file_outlives_the_models_failure_on_an_adapter_that_does_not(onebot_g
 def test_an_agent_run_sends_a_file_once_however_often_it_is_exported(onebot_group):
     make = run("echo report > /workspace/report.txt")
     send = export("/workspace/report.txt")
-    model = script(make, send, make, send, call("event_reply", text="Sent."), "Only logged.")
+    model = script(make, send, send, make, send, call("event_reply", text="Sent."), "Only logged.")
     reply = onebot_group(model, kind="agent").ask("Report")
     assert reply.files == [("report.txt", b"report\n")]
     assert [text for text in reply.messages if text] == ["Sent."]

@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 
+from tests.peers.langbot import calls
 from tests.peers.langbot.application import until
 from tests.peers.langbot.models import run, script
 
@@ -37,3 +38,5 @@ def test_it_chats_when_the_runtime_has_gone_and_runs_commands_on_the_stock_one(
         until(langbot.box_is_available, "LangBot to find the stock runtime")
         assert langbot.api("GET", "box/status")["backend"]["name"] == "host"
         assert chat.ask("Multiply").text == "42"
+        for check in calls.CHECKS:
+            check(http_bot)

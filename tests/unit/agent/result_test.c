@@ -3,12 +3,14 @@
 
 #include "plugin/context/context.h"
 #include "plugin/context/message.h"
+#include "plugin/tools/kept.h"
+#include "plugin/tools/order.h"
 #include "tests/unit/agent/literal.h"
 
 static struct result shape(const char *json, size_t max_chars, bool in_box) {
     CUBBY_AUTO_VALUE cubby_value *given = literal(json);
     CUBBY_AUTO_VALUE cubby_value *guidance = literal("{'sandbox_outbox': '/out'}");
-    return result_shape(given, max_chars, in_box ? guidance : NULL);
+    return result_shape(given, max_chars, in_box ? guidance : NULL, 7);
 }
 
 static void results_within_the_limit_go_whole(void **state) {
@@ -49,8 +51,73 @@ static void a_cut_keeps_counts_files_and_guidance(void **state) {
                               "'file_refs': [{'path': '/a', 'size': 2}]}");
     assert_string_equal(
         cubby_as_text(result.text).data,
-        "{\"📊\n[Result cut: these are the first 3 of 76 characters.]\n"
+        "{\"📊\n[Result cut: these are the first 3 of 76 characters. For more, call read_cut_result "
+        "with {\"result\":7,\"offset\":3}.]\n"
         "{\"file_refs\":[{\"path\":\"/a\",\"size\":2}],\"sandbox_outbox\":\"/out\"}");
+}
+
+static void a_page_is_shortened_so_that_its_offsets_stay_true(void **state) {
+    (void)state;
+    CUBBY_AUTO_VALUE cubby_value *guidance = cubby_object();
+    CUBBY_AUTO_BUFFER cubby_buffer lines = cubby_buffer_init(4096);
+    for (int number = 11; number <= 99; number++) {
+        cubby_buffer_printf(&lines, "%s%d\t\"季\"", number > 11 ? "\n" : "", number);
+    }
+    CUBBY_AUTO_VALUE cubby_value *page =
+        literal("{'start_line': 11, 'end_line': 99, 'next_offset': null}");
+    cubby_object_set_take(page, "content", cubby_string_take(&lines));
+    for (size_t limit = 150; limit < 1000; limit += 7) {
+        AUTO_RESULT struct result result = result_shape(page, limit, guidance, 1);
+        int64_t last = cubby_get_int(result.event, "end_line", 0);
+        CUBBY_AUTO_VALUE cubby_value *ending = cubby_string_printf("%d\t\"季\"", (int)last);
+        assert_null(result.whole);
+        assert_true(cubby_text_count_chars(cubby_as_text(result.text)) <= limit);
+        assert_true(cubby_text_ends_with(cubby_get_text(result.event, "content"),
+                                         cubby_as_string(ending, "")));
+        assert_int_equal(cubby_get_int(result.event, "next_offset", 0), last + 1);
+    }
+
+    /* A line that does not fit is cut, and the way on stays in sight. */
+    AUTO_RESULT struct result tiny = result_shape(page, 5, guidance, 1);
+    assert_non_null(tiny.whole);
+    assert_true(cubby_text_ends_with(cubby_as_text(tiny.text), "{\"next_offset\":12}"));
+
+    CUBBY_AUTO_VALUE cubby_value *bytes = literal("{'byte_offset': 30, 'next_byte_offset': null}");
+    cubby_object_set_take(bytes, "content", cubby_string_printf("%0400d", 0));
+    AUTO_RESULT struct result part = result_shape(bytes, 300, guidance, 1);
+    size_t size = cubby_get_text(part.event, "content").size;
+    assert_true(size > 0 && size % 4 == 0);
+    assert_int_equal(cubby_get_int(part.event, "next_byte_offset", 0), 30 + size / 4 * 3);
+}
+
+static void the_oldest_kept_results_make_room(void **state) {
+    (void)state;
+    CUBBY_CLEANUP(kept_clear) struct kept kept = {0};
+    CUBBY_AUTO_VALUE cubby_value *big = cubby_string_printf("%*d", 1 << 20, 0), *part = NULL;
+    CUBBY_AUTO_VALUE cubby_value *first = literal("{'result': 1, 'offset': 0}");
+    CUBBY_AUTO_VALUE cubby_value *second = literal("{'result': 2, 'offset': 1048575}");
+    for (int i = 0; i < 33; i++) {
+        kept_add(&kept, big);
+    }
+    assert_int_equal(kept_read(&kept, first, 9, &part, NULL), CUBBY_NOT_FOUND);
+    assert_int_equal(kept_read(&kept, second, 9, &part, NULL), 0);
+    expect_json(part, "'0'");
+}
+
+static void a_tool_only_looks_if_its_name_says_so(void **state) {
+    (void)state;
+    static const char *const looking[] = {"read",     "grep",       "glob",          "list_files",
+                                          "getIssue", "web-search", "maps_get_post", KEPT_TOOL};
+    static const char *const changing[] = {"exec",      "shell",         "export_box_files",
+                                           "mark_read", "get_or_create", "updateSearchIndex",
+                                           "thread",    "event_reply",   "搜索",
+                                           ""};
+    for (size_t i = 0; i < CUBBY_COUNT(looking); i++) {
+        assert_true(tool_only_looks(looking[i]));
+    }
+    for (size_t i = 0; i < CUBBY_COUNT(changing); i++) {
+        assert_false(tool_only_looks(changing[i]));
+    }
 }
 
 static void file_refs_are_bounded_in_depth_and_number(void **state) {
@@ -62,7 +129,7 @@ static void file_refs_are_bounded_in_depth_and_number(void **state) {
     for (int i = 0; i < 30; i++) {
         cubby_array_push_take(files, literal("{'path': '/a'}"));
     }
-    AUTO_RESULT struct result many = result_shape(files, 1, NULL);
+    AUTO_RESULT struct result many = result_shape(files, 1, NULL, 1);
     assert_int_equal(cubby_count(cubby_get(many.event, "file_refs")), 20);
 }
 
@@ -74,7 +141,7 @@ static void sandbox_images_leave_the_text(void **state) {
                                   literal("{'mime_type': 'text/html', 'data': 'QQ=='}"),
                                   CUBBY_OBJECT_OF({"mime_type", cubby_string("image/gif")},
                                                   {"data", cubby_bytes("B", 1)}))});
-    AUTO_RESULT struct result result = result_shape(given, 2, guidance);
+    AUTO_RESULT struct result result = result_shape(given, 2, guidance, 1);
     expect_json(result.event, "{'sandbox_outbox': '/out'}");
     expect_json(result.images,
                 "[{'type':'image_base64','image_base64':'data:image/png;base64,QQ=='},"
@@ -92,6 +159,9 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(results_within_the_limit_go_whole),
         cmocka_unit_test(a_cut_keeps_counts_files_and_guidance),
+        cmocka_unit_test(a_page_is_shortened_so_that_its_offsets_stay_true),
+        cmocka_unit_test(the_oldest_kept_results_make_room),
+        cmocka_unit_test(a_tool_only_looks_if_its_name_says_so),
         cmocka_unit_test(file_refs_are_bounded_in_depth_and_number),
         cmocka_unit_test(sandbox_images_leave_the_text),
     };

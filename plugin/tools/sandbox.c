@@ -1,0 +1,95 @@
+/* While its box service is away, LangBot says that the sandbox tools do not exist. */
+#include "plugin/tools/sandbox.h"
+
+#include <string.h>
+
+/* LangBot dials again 3, 9 and 21 s after it lost the service. */
+#define SERVICE_WAIT_MS 25000
+#define SERVICE_POLL_MS 500
+
+bool sandbox_is_langbot(const struct sandbox *sandbox) {
+    const cubby_value *context = sandbox->box->link->context;
+    return cubby_as_text(cubby_get_path(context, "runtime.langbot_version")).size > 0;
+}
+
+static bool never_began(const cubby_error *error, const char *tool) {
+    CUBBY_AUTO_VALUE cubby_value *unknown = cubby_string_printf("Tool not found: %s", tool);
+    return cubby_text_ends_with(cubby_text_of(error->message), cubby_as_string(unknown, "")) ||
+           strstr(error->message, ": Box runtime is not available");
+}
+
+/* Gives 1 if the host has its box service, and 0 if it has not by `until_ms`. */
+static int await_service(struct link *link, int64_t until_ms, cubby_error *error) {
+    for (;;) {
+        CUBBY_AUTO_REQUEST cubby_request request = cubby_request_box_status();
+        CUBBY_AUTO_VALUE cubby_value *status = NULL;
+        CUBBY_TRY(link_call(link, &request, &status, error));
+        bool available = cubby_get_bool(status, "available", false);
+        if (available || cubby_now_ms() >= until_ms) {
+            return available;
+        }
+        size_t none = 0;
+        CUBBY_TRY(link_wait(link, NULL, 0, cubby_now_ms() + SERVICE_POLL_MS, &none, error));
+    }
+}
+
+static int call_once(struct link *link, const char *tool, const cubby_value *parameters,
+                     cubby_value **result, cubby_error *error) {
+    CUBBY_AUTO_REQUEST cubby_request request = sandbox_own_request(tool, parameters);
+    return link_call(link, &request, result, error);
+}
+
+static int explain(struct link *link, const char *tool, cubby_error *error) {
+    if (error->code == CUBBY_REMOTE && never_began(error, tool)) {
+        return cubby_fail(error, CUBBY_UNAVAILABLE,
+                          "the call was not run, because the host cannot reach its box service. "
+                          "Tell the user to try again later");
+    }
+    if (error->code == CUBBY_REMOTE && await_service(link, 0, NULL) == 0) {
+        error->code = CUBBY_UNAVAILABLE;
+        return cubby_error_prefix(error, "the box service stopped during this call, which may have "
+                                         "run in part. Check what it did before you repeat it; the "
+                                         "next call waits for the service. The host said");
+    }
+    return error->code;
+}
+
+int sandbox_recover(struct sandbox *sandbox, const char *tool, const cubby_value *parameters,
+                    cubby_value **result, cubby_error *error) {
+    struct link *link = sandbox->box->link;
+    if (error->code != CUBBY_REMOTE || !sandbox_is_langbot(sandbox)) {
+        return error->code;
+    }
+    if (never_began(error, tool)) {
+        int64_t until_ms = sandbox->waited_in_vain ? 0 : cubby_now_ms() + SERVICE_WAIT_MS;
+        int available = await_service(link, until_ms, error);
+        CUBBY_TRY(available);
+        sandbox->waited_in_vain = !available;
+        if (available && call_once(link, tool, parameters, result, error) == 0) {
+            return 0;
+        }
+    }
+    return explain(link, tool, error);
+}
+
+cubby_request sandbox_own_request(const char *tool, const cubby_value *parameters) {
+    cubby_request request = cubby_request_tool(tool, parameters);
+    cubby_object_set_take(request.data, "housekeeping", cubby_bool(true));
+    return request;
+}
+
+int sandbox_call(struct sandbox *sandbox, const char *tool, const cubby_value *parameters,
+                 cubby_value **result, cubby_error *error) {
+    if (call_once(sandbox->box->link, tool, parameters, result, error) == 0) {
+        return 0;
+    }
+    return sandbox_recover(sandbox, tool, parameters, result, error);
+}
+
+int sandbox_run_take(struct sandbox *sandbox, cubby_buffer *script, cubby_value **result,
+                     cubby_error *error) {
+    CUBBY_TRY(cubby_buffer_check(script, "the command", error));
+    CUBBY_AUTO_VALUE cubby_value *parameters =
+        CUBBY_OBJECT_OF({"command", cubby_string_take(script)});
+    return sandbox_call(sandbox, "exec", parameters, result, error);
+}
