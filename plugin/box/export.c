@@ -270,3 +270,27 @@ cubby_value *exports_call(struct exports *exports, struct sandbox *sandbox,
     }
     return result;
 }
+
+void exports_text(struct exports *exports, struct sandbox *sandbox, const char *name,
+                  cubby_text text) {
+    struct box *box = exports->box;
+    if (!exports->automatic_reply || !box->needed || box_prepare(box, NULL) < 0) {
+        return;
+    }
+    const char *outbox = cubby_get_string(box->guidance, "sandbox_outbox", "");
+    CUBBY_AUTO_VALUE cubby_value *path = cubby_string_printf("%s/%s", outbox, name);
+    CUBBY_AUTO_VALUE cubby_value *file =
+        CUBBY_OBJECT_OF({"path", cubby_value_ref(path)}, {"content", cubby_string_text(text)});
+    CUBBY_AUTO_VALUE cubby_value *parameters =
+        CUBBY_OBJECT_OF({"paths", CUBBY_ARRAY_OF(cubby_value_ref(path))});
+    CUBBY_AUTO_VALUE cubby_value *written = NULL, *receipt = NULL;
+    CUBBY_AUTO_BUFFER cubby_buffer refusal = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
+    cubby_error error = {0};
+    if (sandbox_call(sandbox, "write", file, &written, &error) == 0 &&
+        cubby_get_bool(written, "ok", false)) {
+        receipt = exports_call(exports, sandbox, parameters, &refusal);
+    }
+    if (!receipt) {
+        box_log(box, "could not export", name);
+    }
+}

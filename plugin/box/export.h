@@ -25,6 +25,10 @@ cubby_value *exports_tool(void);
 cubby_value *exports_call(struct exports *exports, struct sandbox *sandbox,
                           const cubby_value *parameters, cubby_buffer *refusal);
 
+/* Writes `text` to the outbox and exports it, in a pipeline run with a box. A failure is logged. */
+void exports_text(struct exports *exports, struct sandbox *sandbox, const char *name,
+                  cubby_text text);
+
 /* The ids that the final message must carry. The caller frees the list. */
 cubby_value *exports_waiting(const struct exports *exports);
 

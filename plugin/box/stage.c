@@ -46,7 +46,7 @@ static const char STAGE[] =
     "  esac\n"
     "  for root in \"$near\" /dev/shm; do\n"
     "    to=$root/$2\n"
-    "    why=$({ mkdir -p \"${to%/*}\" && rm -f \"$to\" &&\n"
+    "    why=$({ mkdir -p \"${to%/*}\" && { [ ! -e \"$to\" ] || rm \"$to\"; } &&\n"
     "      { ln \"$1\" \"$to\" 2>/dev/null || cp \"$1\" \"$to\"; }; } 2>&1) || continue\n"
     "    echo \"" STAGED_MARK "$root\"\n"
     "    return\n"
@@ -202,8 +202,8 @@ void stage_tidy(struct sandbox *sandbox) {
         return;
     }
     CUBBY_AUTO_VALUE cubby_value *mine = run_folder(sandbox);
-    CUBBY_AUTO_VALUE cubby_value *parameters = CUBBY_OBJECT_OF(
-        {"command", cubby_string_printf("mine=%s\n%s", cubby_as_string(mine, ""), TIDY)});
+    CUBBY_AUTO_VALUE cubby_value *parameters =
+        sandbox_script_take(cubby_string_printf("mine=%s\n%s", cubby_as_string(mine, ""), TIDY));
     CUBBY_AUTO_REQUEST cubby_request request = sandbox_own_request("exec", parameters);
     request.timeout_ms = TIDY_TIMEOUT_MS;
     cubby_error error = {0};

@@ -36,6 +36,11 @@ void toolbox_clear(struct toolbox *toolbox) {
     cubby_value_clear(&toolbox->failures);
 }
 
+void toolbox_attach_answer(struct toolbox *toolbox, cubby_text answer) {
+    toolbox->sandbox.box = toolbox->box;
+    exports_text(toolbox->exports, &toolbox->sandbox, "answer.md", answer);
+}
+
 void batch_clear(struct batch *batch) {
     cubby_value_clear(&batch->messages);
     cubby_value_clear(&batch->images);

@@ -19,6 +19,10 @@ struct toolbox {
 
 void toolbox_clear(struct toolbox *toolbox);
 
+/* Exports an answer that is too long for a message as the file answer.md, if the run can send
+ * files that way. */
+void toolbox_attach_answer(struct toolbox *toolbox, cubby_text answer);
+
 struct batch {
     cubby_value *messages; /* The answer as it is replayed, then the results in its order. */
     cubby_value *images;   /* Image parts from those results. */

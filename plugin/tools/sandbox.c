@@ -78,6 +78,11 @@ cubby_request sandbox_own_request(const char *tool, const cubby_value *parameter
     return request;
 }
 
+cubby_value *sandbox_script_take(cubby_value *script) {
+    return CUBBY_OBJECT_OF({"command", script},
+                           {"env", CUBBY_OBJECT_OF({"CUBBY_UNSEEN", cubby_string("1")})});
+}
+
 int sandbox_call(struct sandbox *sandbox, const char *tool, const cubby_value *parameters,
                  cubby_value **result, cubby_error *error) {
     if (call_once(sandbox->box->link, tool, parameters, result, error) == 0) {
@@ -89,7 +94,6 @@ int sandbox_call(struct sandbox *sandbox, const char *tool, const cubby_value *p
 int sandbox_run_take(struct sandbox *sandbox, cubby_buffer *script, cubby_value **result,
                      cubby_error *error) {
     CUBBY_TRY(cubby_buffer_check(script, "the command", error));
-    CUBBY_AUTO_VALUE cubby_value *parameters =
-        CUBBY_OBJECT_OF({"command", cubby_string_take(script)});
+    CUBBY_AUTO_VALUE cubby_value *parameters = sandbox_script_take(cubby_string_take(script));
     return sandbox_call(sandbox, "exec", parameters, result, error);
 }

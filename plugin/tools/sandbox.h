@@ -21,6 +21,10 @@ int sandbox_recover(struct sandbox *sandbox, const char *tool, const cubby_value
 /* A call that the agent makes for itself, about which a host does not ask the user. */
 cubby_request sandbox_own_request(const char *tool, const cubby_value *parameters);
 
+/* Parameters for such an `exec`. They tell Cubby's box service that no model sees the result, so
+ * that it keeps its news of the box for a later one. */
+cubby_value *sandbox_script_take(cubby_value *script);
+
 /* Makes such a call, and recovers as above. */
 int sandbox_call(struct sandbox *sandbox, const char *tool, const cubby_value *parameters,
                  cubby_value **result, cubby_error *error);

@@ -15,7 +15,7 @@ static const char WRAPPER[] =
     "    \"$(command -v bash || echo sh)\" -c 'eval \"$(cat)\" </dev/null'\n"
     "}\n"
     "cubby_copy() { trap '' XFSZ; ulimit -f 16384; exec tee \"$1\"; }\n"
-    "{ mkdir -p \"$cubby_out\" && mkfifo \"$cubby_out/1\" \"$cubby_out/2\"; } 2>/dev/null ||\n"
+    "{ mkdir -pm 700 \"$cubby_out\" && mkfifo \"$cubby_out/1\" \"$cubby_out/2\"; } 2>/dev/null ||\n"
     "  { cubby_run; exit; }\n"
     "cubby_copy \"$cubby_out/stdout\" <\"$cubby_out/1\" 2>/dev/null & cubby_1=$!\n"
     "cubby_copy \"$cubby_out/stderr\" <\"$cubby_out/2\" >&2 2>/dev/null & cubby_2=$!\n"

@@ -45,6 +45,5 @@ def test_a_run_outlasts_a_restart_of_the_service(http_bot, box_service):
         until(lambda: len(model.requests) > 1, "the model to hear of it")
     assert chat.reply().files == [("ran", b"once\n")]
     interrupted, after, _ = results(model)
-    print(interrupted)
     assert "stopped" in interrupted and "not found" not in interrupted
     assert after["stdout"] == "once"

@@ -1,12 +1,24 @@
 """The plugin does not depend on `cubby serve`."""
 
+import shutil
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from tests.peers.langbot import calls
 from tests.peers.langbot.application import until
 from tests.peers.langbot.models import run, script
+
+
+@pytest.fixture
+def machine_tmp():
+    """The stock runtime's `host` backend has no /tmp of its own for the output that is kept."""
+    kept = Path("/tmp/.cubby-output")
+    before = set(kept.glob("*"))
+    yield
+    for folder in set(kept.glob("*")) - before:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def check_chats_without_a_box(http_bot):
@@ -25,6 +37,7 @@ def test_it_installs_and_chats_where_there_has_never_been_a_box_runtime(
 
 
 @pytest.mark.after_the_service
+@pytest.mark.usefixtures("machine_tmp")
 def test_it_chats_when_the_runtime_has_gone_and_runs_commands_on_the_stock_one(
     langbot, box_service, http_bot
 ):
