@@ -52,9 +52,10 @@ struct settings settings_read(const cubby_value *manifest, const cubby_value *co
         .model = read_any(source, "model"),
         .prompt = read_typed(source, "prompt"),
         .knowledge_bases = read_typed(source, "knowledge-bases"),
-        /* A default for either of these would quietly change who reaches whose files. */
+        /* A default for any of these would quietly change who reaches whose files. */
         .key_template = read_any(source, "box-session-id-template"),
         .allowed_senders = read_any(source, "box-allowed-senders"),
+        .skill_publishers = read_any(source, "skill-publishers"),
         .rerank_model = read_typed(source, "rerank-model"),
         .time_zone = read_typed(source, "time-zone"),
         .box_enabled = read_bool(source, "box-enabled"),
@@ -170,31 +171,6 @@ cubby_value *settings_rerank_model(const struct settings *settings) {
     CUBBY_AUTO_VALUE cubby_value *ids = cubby_array();
     add_id(ids, settings->rerank_model);
     return cubby_value_ref(cubby_at(ids, 0));
-}
-
-/* Platforms give ids as numbers or as text, and operators type them either way. */
-static cubby_value *sender_name(const cubby_value *id) {
-    return cubby_value_is(id, CUBBY_INT) ? cubby_json_string(id)
-                                         : cubby_string_text(cubby_text_trim(cubby_as_text(id)));
-}
-
-bool settings_allow_sender(const struct settings *settings, const cubby_value *sender) {
-    CUBBY_AUTO_VALUE cubby_value *listed =
-        cubby_value_is(settings->allowed_senders, CUBBY_ARRAY)
-            ? cubby_value_ref(settings->allowed_senders)
-            : CUBBY_ARRAY_OF(cubby_value_ref(settings->allowed_senders));
-    CUBBY_AUTO_VALUE cubby_value *wanted = sender_name(sender);
-    bool everybody = true;
-    for (size_t i = 0; i < cubby_count(listed); i++) {
-        CUBBY_AUTO_VALUE cubby_value *name = sender_name(cubby_at(listed, i));
-        if (cubby_as_text(name).size > 0) {
-            if (cubby_value_equals(name, wanted)) {
-                return true;
-            }
-            everybody = false;
-        }
-    }
-    return everybody;
 }
 
 int64_t settings_input_tokens(const struct settings *settings, const cubby_value *context) {

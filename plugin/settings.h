@@ -7,7 +7,7 @@
 /* Borrows from the manifest and the context that it was read from. */
 struct settings {
     const cubby_value *model, *prompt, *knowledge_bases, *key_template, *allowed_senders;
-    const cubby_value *rerank_model, *time_zone;
+    const cubby_value *skill_publishers, *rerank_model, *time_zone;
     bool box_enabled, date_grounding, remove_think, serial;
     int64_t timeout_s; /* 0 for none. */
     int64_t retrieval_top_k, rerank_top_k, max_iterations, max_result_chars, history_limit;
@@ -26,9 +26,6 @@ cubby_value *settings_knowledge_bases(const struct settings *settings, const cub
 
 /* The rerank model's id, or null. The caller frees it. */
 cubby_value *settings_rerank_model(const struct settings *settings);
-
-/* Whether the sender with this id, a string or a number, may use a box. */
-bool settings_allow_sender(const struct settings *settings, const cubby_value *sender);
 
 /* The tokens that one request may hold; 0 for no budget. */
 int64_t settings_input_tokens(const struct settings *settings, const cubby_value *context);

@@ -1,6 +1,8 @@
 /* Each action, as calls on the sessions and the engine. */
 #include "box/langbot/actions.h"
 
+#include "box/langbot/agent_request.h"
+#include "box/langbot/inheritance.h"
 #include "box/tree/tree.h"
 
 #include <string.h>
@@ -175,8 +177,14 @@ static int execute(const call *asked, cubby_value **reply, cubby_error *error) {
     if (cubby_get_text(spec, "cmd").size == 0) {
         return cubby_fail(error, CUBBY_INVALID, "cmd must not be empty");
     }
+    CUBBY_AUTO_VALUE cubby_value *request = NULL;
+    CUBBY_TRY(agent_request_read(spec, &request, error));
     AUTO_SESSION session *one = NULL;
     CUBBY_TRY(open_session(asked, spec, &one, error));
+    if (request) {
+        return agent_request_serve(one, spec, request,
+                                   cubby_wait_within(asked->wait, OPEN_TIMEOUT_MS), reply, error);
+    }
     return command_run(one, spec, asked->wait, reply, error);
 }
 
@@ -246,6 +254,7 @@ typedef struct action {
     const char *name;
     scope scope;
     int (*run)(const call *asked, cubby_value **reply, cubby_error *error);
+    inheritance_step *step; /* In place of `run`. */
 } action;
 
 static const action actions[] = {
@@ -264,6 +273,9 @@ static const action actions[] = {
     {"box_start_managed_process", SCOPE_SESSION, start_process},
     {"box_get_managed_process", SCOPE_PROCESS, get_process},
     {"box_stop_managed_process", SCOPE_PROCESS, stop_process},
+    {ACTION_INSPECT_BOXES, SCOPE_TENANT, .step = inheritance_inspect},
+    {ACTION_DELETE_NEW_BOX, SCOPE_TENANT, .step = inheritance_delete_new},
+    {ACTION_RENAME_OLD_BOX, SCOPE_TENANT, .step = inheritance_rename_old},
 };
 
 static int check_context(const langbot *self, const cubby_value *context, cubby_error *error) {
@@ -304,7 +316,8 @@ static int run_action(langbot *self, const action *chosen, const rpc_request *re
     }
     asked.session = one;
     asked.process = found;
-    return chosen->run(&asked, reply, error);
+    return chosen->step ? chosen->step(self, &asked.caller, asked.data, asked.wait, reply, error)
+                        : chosen->run(&asked, reply, error);
 }
 
 int actions_serve(void *user, rpc_request *request, cubby_value **reply, cubby_error *error) {

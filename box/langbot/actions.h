@@ -15,6 +15,8 @@ typedef struct langbot {
     sessions *sessions;
     managed_table *processes;
 
+    pthread_mutex_t naming_mutex; /* Held while a box without a chat is handed on, or deleted. */
+
     pthread_mutex_t mutex;
     char instance[LANGBOT_INSTANCE_SIZE]; /* The first that connected. Constant from then on. */
 } langbot;

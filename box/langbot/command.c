@@ -9,13 +9,28 @@ enum {
     START_TIMEOUT_MS = 60000,
 };
 
+/* All the text in which a process can be given a path. */
+static cubby_value *words_of(const process_spec *spec) {
+    CUBBY_AUTO_BUFFER cubby_buffer words = cubby_buffer_init(2 * CUBBY_MAX_MESSAGE_BYTES);
+    cubby_buffer_printf(&words, "%s\n", cubby_text_of(spec->workdir).data);
+    cubby_buffer_append_text(&words, spec->script);
+    for (const char *const *word = spec->argv; word && *word; word++) {
+        cubby_buffer_printf(&words, "\n%s", *word);
+    }
+    for (size_t i = 0; i < cubby_count(spec->env); i++) {
+        cubby_buffer_printf(&words, "\n%s", cubby_as_string(cubby_at(spec->env, i), ""));
+    }
+    return cubby_string_take(&words);
+}
+
 int command_start(session *one, process_spec spec, const cubby_value *extra_mounts,
                   cubby_buffer *notes, cubby_wait wait, process **started, cubby_error *error) {
     wait = cubby_wait_within(wait, START_TIMEOUT_MS);
     CUBBY_AUTO_BUFFER cubby_buffer unwanted = cubby_buffer_init(MAX_NOTES_BYTES);
     AUTO_MOUNT_LIST mount_list extra = {0};
     CUBBY_TRY(workspace_open_mounts(one->workspace, one->box, extra_mounts, &extra, wait, error));
-    CUBBY_TRY(workspace_prepare(one->workspace, one->box, spec.script, cubby_text_of(spec.workdir),
+    CUBBY_AUTO_VALUE cubby_value *words = words_of(&spec);
+    CUBBY_TRY(workspace_prepare(one->workspace, one->box, cubby_as_text(words),
                                 notes ? notes : &unwanted, wait, error));
     spec.mounts = extra.mounts;
     spec.mount_count = extra.count;
@@ -49,6 +64,7 @@ static int run_to_end(session *one, const cubby_value *spec, cubby_buffer *notes
                       process **ended, cubby_error *error) {
     process_spec asked = {
         .script = cubby_get_text(spec, "cmd"),
+        .prefer_bash = true,
         .workdir = cubby_get_string(spec, "workdir", NULL),
         .env = cubby_get(spec, "env"),
         .timeout_ms = cubby_get_int(spec, "timeout_sec", 0) * 1000,

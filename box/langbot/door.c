@@ -21,6 +21,7 @@ static void close_door(void *state) {
     sessions_free(self->sessions);
     inbox_free(self->workspaces.inbox);
     roots_close(self->workspaces.roots);
+    pthread_mutex_destroy(&self->naming_mutex);
     pthread_mutex_destroy(&self->mutex);
     free(self);
 }
@@ -45,6 +46,7 @@ static int open_door(const door_context *context, void **state, cubby_error *err
         return cubby_fail_memory(error);
     }
     self->context = context;
+    pthread_mutex_init(&self->naming_mutex, NULL);
     pthread_mutex_init(&self->mutex, NULL);
     if (furnish(self, error) < 0) {
         close_door(self);

@@ -26,6 +26,7 @@ struct roots {
     cubby_value *given;          /* The operator's, resolved. */
     cubby_value *pinned;         /* Count only if none is given. */
     cubby_value *tenant_folders; /* Replaced, never changed, since it is handed out. */
+    int64_t upgraded_at_ms;
 };
 
 /* Whether `path` is `folder` or lies in it. */
@@ -81,7 +82,19 @@ static int load_record(roots *allowed, cubby_error *error) {
     }
     allowed->pinned = cubby_value_ref(cubby_get(record, "pinned"));
     allowed->tenant_folders = cubby_value_ref(cubby_get(record, "tenant_folders"));
+    allowed->upgraded_at_ms = cubby_get_int(record, "upgraded_at_ms", 0);
     return 0;
+}
+
+static int save_record(const roots *allowed, const cubby_value *pins, const cubby_value *folders,
+                       cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *record = CUBBY_OBJECT_OF(
+        {"version", cubby_int(RECORD_VERSION)}, {"pinned", cubby_value_ref(pins)},
+        {"tenant_folders", cubby_value_ref(folders)},
+        {"upgraded_at_ms", cubby_int(allowed->upgraded_at_ms)});
+    CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
+    CUBBY_TRY(cubby_json_write_indented(&text, record, error));
+    return file_replace(allowed->state_fd, RECORD_FILE, cubby_buffer_text(&text), 0600, error);
 }
 
 static int prepare(roots *allowed, const cubby_value *given, cubby_error *error) {
@@ -94,7 +107,15 @@ static int prepare(roots *allowed, const cubby_value *given, cubby_error *error)
     if (!allowed->state_path || fstat(allowed->state_fd, &allowed->state) < 0) {
         return cubby_fail_errno(error, "cannot find the state folder's path");
     }
-    return load_record(allowed, error);
+    CUBBY_TRY(load_record(allowed, error));
+    if (allowed->upgraded_at_ms == 0) {
+        allowed->upgraded_at_ms = cubby_epoch_ms();
+        /* A full disk must not stop the start. */
+        if (save_record(allowed, allowed->pinned, allowed->tenant_folders, error) < 0) {
+            cubby_log(CUBBY_LOG_WARNING, "%s", error->message);
+        }
+    }
+    return 0;
 }
 
 int roots_open(int state_fd, const cubby_value *given, roots **opened, cubby_error *error) {
@@ -243,13 +264,7 @@ static int remember(roots *allowed, const char *tenant_name, const char *path,
     CUBBY_AUTO_VALUE cubby_value *folders = cubby_object();
     cubby_object_merge(folders, allowed->tenant_folders);
     cubby_object_set_take(folders, path, cubby_string(tenant_name));
-    CUBBY_AUTO_VALUE cubby_value *record =
-        CUBBY_OBJECT_OF({"version", cubby_int(RECORD_VERSION)},
-                        {"pinned", cubby_value_ref(pins ? pins : allowed->pinned)},
-                        {"tenant_folders", cubby_value_ref(folders)});
-    CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
-    CUBBY_TRY(cubby_json_write_indented(&text, record, error));
-    CUBBY_TRY(file_replace(allowed->state_fd, RECORD_FILE, cubby_buffer_text(&text), 0600, error));
+    CUBBY_TRY(save_record(allowed, pins ? pins : allowed->pinned, folders, error));
     cubby_value_free(allowed->tenant_folders);
     allowed->tenant_folders = CUBBY_MOVE(folders);
     if (pins) {
@@ -294,4 +309,8 @@ int roots_open_folder(roots *allowed, const char *tenant_name, const char *path,
 cubby_value *roots_tenant_folders(roots *allowed) {
     CUBBY_LOCK(&allowed->mutex);
     return cubby_value_ref(allowed->tenant_folders);
+}
+
+int64_t roots_upgraded_at_ms(const roots *allowed) {
+    return allowed->upgraded_at_ms;
 }

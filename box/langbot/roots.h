@@ -27,6 +27,9 @@ int roots_open_folder(roots *allowed, const char *tenant_name, const char *path,
 /* {path: tenant's name} for each tenant's folder that has been opened, in this run or before. */
 cubby_value *roots_tenant_folders(roots *allowed);
 
+/* When the state folder was first served by a release that keeps bots' chats apart. */
+int64_t roots_upgraded_at_ms(const roots *allowed);
+
 /* Opens the folder `name` (O_PATH), following no link; a missing one is made for the owner of
  * `parent_fd`. Gives -1 and errno on failure. */
 int roots_make_folder(int parent_fd, const char *name, mode_t mode);

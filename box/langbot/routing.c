@@ -1,6 +1,8 @@
 /* Where each action goes, and how the replicas' replies add up. */
 #include "box/langbot/routing.h"
 
+#include "box/langbot/inheritance.h"
+
 #include <string.h>
 
 static void add_number(cubby_value *total, const cubby_value *part, const char *key) {
@@ -132,6 +134,14 @@ static int pass_to_owner(const routing *self, const struct route *route, rpc_req
 
 int routing_serve(void *user, rpc_request *request, cubby_value **reply, cubby_error *error) {
     const routing *self = user;
+    /* A request from another replica has been through this there. */
+    bool is_first = self->others || !self->door->context->cluster;
+    if (is_first && strcmp(rpc_request_action(request), "box_exec") == 0) {
+        int settled = inheritance_settle(self, request, reply, error);
+        if (settled != 0) {
+            return settled < 0 ? wire_name_error(error) : 0;
+        }
+    }
     for (size_t i = 0; self->door->context->cluster && i < CUBBY_COUNT(routes); i++) {
         if (strcmp(routes[i].action, rpc_request_action(request)) != 0) {
             continue;

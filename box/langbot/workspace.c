@@ -1,6 +1,7 @@
 /* Private and mounted workspaces, and what each needs before and after a command. */
 #include "box/langbot/workspace.h"
 
+#include "box/langbot/chats.h"
 #include "box/langbot/drafts.h"
 #include "box/langbot/listing.h"
 #include "box/tree/share.h"
@@ -11,7 +12,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#define CHAT_PREFIX "runner-"
 #define SEAL_NAME ".not-a-skill"
 
 enum {
@@ -190,25 +190,33 @@ int workspace_expect_imports(const workspace *space, cubby_error *error) {
     return space->is_private && space->host_path ? open_host_sealed(space, &host, error) : 0;
 }
 
-static int claim(workspace *space, box *home, cubby_text command, cubby_text workdir,
-                 cubby_wait wait, cubby_error *error) {
+static int claim(workspace *space, box *home, cubby_text words, cubby_wait wait,
+                 cubby_error *error) {
     inbox *imports = space->context->inbox;
-    space->named_runs |= inbox_note_runs(imports, home, workdir);
-    space->named_runs |= inbox_note_runs(imports, home, command);
+    if (!space->is_private || !space->host_path) {
+        return 0;
+    }
+    space->named_runs |= inbox_note_runs(imports, home, words);
     if (!space->named_runs) {
         return 0;
     }
     CUBBY_AUTO_CLOSE int host = -1;
     CUBBY_TRY(open_host_sealed(space, &host, error));
-    return inbox_claim(imports, space->tenant_name, host, home, command, wait, error);
+    return inbox_claim(imports, space->tenant_name, host, home, words, wait, error);
+}
+
+int workspace_claim(workspace *space, box *home, cubby_text words, cubby_wait wait,
+                    cubby_error *error) {
+    CUBBY_LOCK(&space->mutex);
+    return claim(space, home, words, wait, error);
 }
 
 static bool names_drafts(cubby_text text) {
     return text.size > 0 && memmem(text.data, text.size, DRAFTS_FOLDER, strlen(DRAFTS_FOLDER));
 }
 
-int workspace_prepare(workspace *space, box *home, cubby_text command, cubby_text workdir,
-                      cubby_buffer *notes, cubby_wait wait, cubby_error *error) {
+int workspace_prepare(workspace *space, box *home, cubby_text words, cubby_buffer *notes,
+                      cubby_wait wait, cubby_error *error) {
     CUBBY_LOCK(&space->mutex);
     if (!space->is_private) {
         return prepare_mounted(space, home, wait, error);
@@ -216,11 +224,10 @@ int workspace_prepare(workspace *space, box *home, cubby_text command, cubby_tex
     if (!space->mounted) {
         CUBBY_TRY(mount_private(space, home, error));
     }
-    if (space->host_path) {
-        space->named_drafts |= names_drafts(command) || names_drafts(workdir);
-        if (claim(space, home, command, workdir, wait, error) < 0) {
-            cubby_buffer_printf(notes, "\ncubby: %s", error->message);
-        }
+    /* Cubby's agent asks for the one draft that it needs. */
+    space->named_drafts |= space->host_path && names_drafts(words) && !chat_is_named(home);
+    if (claim(space, home, words, wait, error) < 0) {
+        cubby_buffer_printf(notes, "\ncubby: %s", error->message);
     }
     return 0;
 }
@@ -233,6 +240,22 @@ void workspace_settle(workspace *space, box *home, cubby_buffer *notes, cubby_wa
                                 drafts_copy(home, host, space->copied_drafts, wait, &error) < 0)) {
         cubby_buffer_printf(notes, "\ncubby: %s", error.message);
     }
+}
+
+int workspace_show_draft(workspace *space, box *home, const char *path, cubby_wait wait,
+                         cubby_value **shown, cubby_error *error) {
+    CUBBY_LOCK(&space->mutex);
+    if (!space->is_private) {
+        return 0;
+    }
+    if (!space->host_path) {
+        return cubby_fail(error, CUBBY_DENIED,
+                          "no skill can be registered, since LangBot shares no folder with `cubby "
+                          "serve`");
+    }
+    CUBBY_AUTO_CLOSE int host = -1;
+    CUBBY_TRY(open_host_sealed(space, &host, error));
+    return drafts_show(home, host, path, space->copied_drafts, wait, shown, error);
 }
 
 void mount_list_clear(mount_list *list) {

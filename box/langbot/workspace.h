@@ -27,10 +27,18 @@ bool workspace_covers_inbox(const workspace *space);
 /* Readies the host's folder for a run, which may import before its first command. */
 int workspace_expect_imports(const workspace *space, cubby_error *error);
 
-/* Readies the box for a process whose command and folder are these. A failure that need not stop
- * the process, such as an attachment that could not move, is appended to `notes`. */
-int workspace_prepare(workspace *space, box *home, cubby_text command, cubby_text workdir,
-                      cubby_buffer *notes, cubby_wait wait, cubby_error *error);
+/* Moves in the attachments of the box's runs, and of those that `words` name: see inbox.h. */
+int workspace_claim(workspace *space, box *home, cubby_text words, cubby_wait wait,
+                    cubby_error *error);
+
+/* Readies the box for a process whose folder, command and variables are in `words`. A failure that
+ * need not stop it, such as an attachment that could not move, is appended to `notes`. */
+int workspace_prepare(workspace *space, box *home, cubby_text words, cubby_buffer *notes,
+                      cubby_wait wait, cubby_error *error);
+
+/* As drafts_show(). Leaves `shown` alone if LangBot can read the draft where it is. */
+int workspace_show_draft(workspace *space, box *home, const char *path, cubby_wait wait,
+                         cubby_value **shown, cubby_error *error);
 
 /* After a command. */
 void workspace_settle(workspace *space, box *home, cubby_buffer *notes, cubby_wait wait);

@@ -9,9 +9,34 @@
 #define LANGBOT_DOOR "langbot"
 #define LANGBOT_CHAT_PREFIX "runner-"
 
-/* The spec may hold secrets. */
+/* A name as it was typed, and as LangBot's door would store it if it is a chat's reuse key. */
+typedef struct spelling {
+    const char *name;
+    char hashed[sizeof LANGBOT_CHAT_PREFIX + CUBBY_SHA256_HEX_SIZE];
+} spelling;
+
+static spelling spelling_of(const char *name) {
+    spelling made = {name, LANGBOT_CHAT_PREFIX};
+    cubby_sha256_hex(made.hashed + strlen(LANGBOT_CHAT_PREFIX), cubby_text_of(name));
+    return made;
+}
+
+static bool is_langbots(const cubby_value *box) {
+    return cubby_text_equals(cubby_get_text(box, "door"), LANGBOT_DOOR);
+}
+
+/* The name that a box of this one's door has for a reuse key. */
+static const char *name_for(const cubby_value *box, const spelling *key) {
+    return is_langbots(box) ? key->hashed : key->name;
+}
+
+/* The spec may hold secrets. A LangBot chat's name is lifted out: see box/langbot/chats.h. */
 static cubby_value *without_spec(const cubby_value *description) {
     cubby_value *shown = cubby_value_copy(description);
+    const cubby_value *chat = cubby_get_path(description, "spec.notes.chat");
+    if (chat && is_langbots(description)) {
+        cubby_object_set_take(shown, "chat", cubby_value_ref(chat));
+    }
     cubby_object_remove(shown, "spec");
     return shown;
 }
@@ -83,6 +108,13 @@ int action_list(const native_request *request, cubby_value **reply, cubby_error 
     CUBBY_AUTO_VALUE cubby_value *boxes = cubby_array();
     CUBBY_TRY(list_boxes(request, door, cubby_get_string(request->data, "tenant", NULL), false,
                          boxes, error));
+    spelling key = spelling_of(cubby_get_string(request->data, "key", ""));
+    for (size_t i = cubby_count(boxes); *key.name && i-- > 0;) {
+        const cubby_value *box = cubby_at(boxes, i);
+        if (!cubby_text_equals(cubby_get_text(box, "name"), name_for(box, &key))) {
+            cubby_array_remove(boxes, i, 1);
+        }
+    }
     *reply = CUBBY_OBJECT_OF({"boxes", CUBBY_MOVE(boxes)},
                              {"instance", cubby_string(session->service->instance)});
     return 0;
@@ -120,23 +152,12 @@ int action_open(const native_request *request, cubby_value **reply, cubby_error 
     return 0;
 }
 
-/* A name as it was typed, and as LangBot's door would store it if it is a chat's reuse key. */
-typedef struct spelling {
-    const char *name;
-    char hashed[sizeof LANGBOT_CHAT_PREFIX + CUBBY_SHA256_HEX_SIZE];
-} spelling;
-
-static spelling spelling_of(const char *name) {
-    spelling made = {name, LANGBOT_CHAT_PREFIX};
-    cubby_sha256_hex(made.hashed + strlen(LANGBOT_CHAT_PREFIX), cubby_text_of(name));
-    return made;
-}
-
 static bool is_named(const cubby_value *box, const spelling *wanted) {
     cubby_text name = cubby_get_text(box, "name");
+    const char *plain_key = cubby_as_string(cubby_get_path(box, "chat.plain_key"), NULL);
     return cubby_text_equals(name, wanted->name) ||
-           (cubby_text_equals(name, wanted->hashed) &&
-            cubby_text_equals(cubby_get_text(box, "door"), LANGBOT_DOOR));
+           cubby_text_equals(name, name_for(box, wanted)) ||
+           (plain_key && strcmp(plain_key, wanted->name) == 0);
 }
 
 /* How surely `whole` means this box, or 0. `after_door` is what follows its first slash. */
@@ -160,8 +181,10 @@ static int fail_ambiguous(const char *name, const cubby_value *boxes, cubby_erro
     CUBBY_AUTO_BUFFER cubby_buffer ids = cubby_buffer_init(sizeof error->message);
     for (size_t i = 0; i < cubby_count(boxes); i++) {
         const cubby_value *box = cubby_at(boxes, i);
-        cubby_buffer_printf(&ids, "%s%s (%s)", i ? ", " : "", cubby_get_text(box, "id").data,
-                            cubby_get_text(box, "door").data);
+        const char *chat = cubby_as_string(cubby_get_path(box, "chat.name"), "");
+        cubby_buffer_printf(&ids, "%s%s (%s%s%.*s)", i ? ", " : "", cubby_get_text(box, "id").data,
+                            cubby_get_text(box, "door").data, *chat ? ", bot " : "",
+                            (int)strcspn(chat, ":"), chat);
     }
     return cubby_fail(error, CUBBY_INVALID, "\"%s\" names %zu boxes; use DOOR/NAME or an id: %s",
                       name, cubby_count(boxes), cubby_buffer_text(&ids).data);
@@ -194,10 +217,14 @@ int action_find(const native_request *request, cubby_value **reply, cubby_error 
         return cubby_fail(error, CUBBY_NOT_FOUND,
                           "no box has the id, name or reuse key \"%s\": see `cubby box ls`", name);
     }
-    if (cubby_count(best) > 1) {
+    if (cubby_count(best) > 1 && !cubby_get_bool(request->data, "all", false)) {
         return fail_ambiguous(name, best, error);
     }
-    *reply = cubby_value_ref(cubby_at(best, 0));
+    *reply = cubby_value_copy(cubby_at(best, 0));
+    cubby_array_remove(best, 0, 1);
+    if (cubby_count(best) > 0) {
+        cubby_object_set_take(*reply, "others", CUBBY_MOVE(best));
+    }
     return 0;
 }
 
@@ -209,6 +236,39 @@ int action_start(const native_request *request, cubby_value **reply, cubby_error
 int action_stop(const native_request *request, cubby_value **reply, cubby_error *error) {
     (void)reply;
     return box_stop(request->box, request->wait, error);
+}
+
+/* What LangBot's door notes of the chat that has this reuse key; NULL unless it is BOT:KEY. */
+static cubby_value *chat_of(const cubby_value *data) {
+    const char *key = cubby_get_string(data, "key", "");
+    size_t size = strspn(key, "abcdefghijklmnopqrstuvwxyz0123456789-");
+    if (size == 0 || key[size] != ':') {
+        return NULL;
+    }
+    return CUBBY_OBJECT_OF(
+        {"name", cubby_string(key)},
+        {"plain_key", cubby_string(cubby_get_string(data, "plain_key", key + size + 1))});
+}
+
+int action_rename(const native_request *request, cubby_value **reply, cubby_error *error) {
+    (void)reply;
+    CUBBY_AUTO_VALUE cubby_value *found = box_describe(request->box);
+    spelling key = spelling_of(cubby_get_string(request->data, "key", ""));
+    const char *name = name_for(found, &key);
+    CUBBY_TRY(*key.name ? 0 : native_need_string(request, "name", &name, error));
+    if (!cubby_text_equals(cubby_get_text(found, "name"), name)) {
+        /* What the last owner left running must not see the next one's files. */
+        CUBBY_TRY(box_stop(request->box, request->wait, error));
+        CUBBY_TRY(box_rename(request->box, name, error));
+    }
+    if (!is_langbots(found)) {
+        return 0;
+    }
+    const cubby_value *settings = cubby_get_path(found, "spec.notes.settings");
+    CUBBY_AUTO_VALUE cubby_value *changes =
+        CUBBY_OBJECT_OF({"notes", CUBBY_OBJECT_OF({"settings", cubby_value_ref(settings)},
+                                                  {"chat", chat_of(request->data)})});
+    return box_update(request->box, changes, error);
 }
 
 int action_delete(const native_request *request, cubby_value **reply, cubby_error *error) {

@@ -1,6 +1,7 @@
 /* One call for each attachment, so that a bad one does not take the others with it. */
 #include "plugin/box/attachments.h"
 
+#include "plugin/box/runtime.h"
 #include "plugin/tools/catalog.h"
 
 #include <cubby/encoding.h>
@@ -50,26 +51,6 @@ static const cubby_value *item_with_id(const cubby_value *items, const cubby_val
     return NULL;
 }
 
-/* LangBot writes imports to a folder that all chats share. A box service that keeps chats apart
- * moves them to the box whose command names the run. */
-static void claim_imports(struct box *box) {
-    const cubby_value *context = box->link->context;
-    if (cubby_as_text(cubby_get_path(context, "runtime.langbot_version")).size == 0 ||
-        !catalog_grants(context, "exec")) {
-        return;
-    }
-    CUBBY_AUTO_BUFFER cubby_buffer command = cubby_buffer_init(4096);
-    cubby_buffer_append_string(&command, ": ");
-    cubby_buffer_append_quoted(&command, cubby_text_of(cubby_run_id(box->link->run)));
-    CUBBY_AUTO_VALUE cubby_value *parameters =
-        CUBBY_OBJECT_OF({"command", cubby_string_take(&command)});
-    CUBBY_AUTO_REQUEST cubby_request request = cubby_request_tool("exec", parameters);
-    cubby_error error = {0};
-    if (link_call(box->link, &request, NULL, &error) < 0) {
-        box_log(box, "could not claim its imports:", error.message);
-    }
-}
-
 int attachments_import(struct box *box, const cubby_value *input, cubby_value **placed,
                        cubby_error *error) {
     *placed = unplaced(cubby_get(input, "attachments"),
@@ -100,7 +81,7 @@ int attachments_import(struct box *box, const cubby_value *input, cubby_value **
         }
     }
     if (any) {
-        claim_imports(box);
+        runtime_claim_imports(box);
     }
     return 0;
 }
@@ -131,7 +112,8 @@ static int inline_bytes(const cubby_value *content, cubby_value **bytes, cubby_e
         cubby_text_starts_with(cubby_text_of(text), "data:") ? strchr(text, ',') : NULL;
     if (!*text && !cubby_value_is(content, CUBBY_BYTES)) {
         return cubby_fail(error, CUBBY_NOT_FOUND,
-                          "it came during the run without its content; ask for it again later");
+                          "it came during the run, when the host does not fetch its content; the "
+                          "user is being asked to send it again after your answer");
     }
     CUBBY_AUTO_VALUE cubby_value *bare = comma ? cubby_string(comma + 1) : cubby_value_ref(content);
     return cubby_value_to_bytes(bare, bytes, error);

@@ -2,10 +2,16 @@
 #include "plugin/box/box.h"
 
 #include "plugin/box/reuse_key.h"
+#include "plugin/box/runtime.h"
+#include "plugin/box/senders.h"
+#include "plugin/tools/catalog.h"
 
 #include <cubby/encoding.h>
 #include <cubby/log.h>
 #include <string.h>
+
+#define BOTS_TIMEOUT_MS 15000
+#define PUBLISH_TOOL "register_skill"
 
 static const char GUIDANCE[] =
     "Put files for the user in %s (create it with mkdir -p). Writing a file sends nothing: call "
@@ -34,12 +40,35 @@ static bool is_among(cubby_text name, const char *const *names) {
     return *names != NULL;
 }
 
+static bool is_publish_tool(const cubby_value *tool) {
+    return cubby_text_equals(cubby_get_text(tool, "tool_name"), PUBLISH_TOOL) &&
+           cubby_text_equals(cubby_get_text(tool, "tool_type"), "skill");
+}
+
 bool box_owns_tool(const cubby_value *tool) {
     cubby_text name = cubby_get_text(tool, "tool_name");
     cubby_text type = cubby_get_text(tool, "tool_type");
     return is_among(name, CORE_TOOLS) ||
            (is_among(name, EXTRA_TOOLS) && cubby_text_equals(type, "builtin")) ||
-           (cubby_text_equals(name, "register_skill") && cubby_text_equals(type, "skill"));
+           is_publish_tool(tool);
+}
+
+bool box_withholds_tool(const struct box *box, const cubby_value *tool) {
+    return (box_owns_tool(tool) && !box->needed) || (is_publish_tool(tool) && !box->publishes);
+}
+
+bool box_is_in_langbot(const struct box *box) {
+    return cubby_as_text(cubby_get_path(box->link->context, "runtime.langbot_version")).size > 0;
+}
+
+const cubby_value *box_bots(struct box *box) {
+    cubby_error error = {0};
+    if (!box->bots && cubby_run_call(box->link->run, "get_bots", NULL,
+                                     cubby_wait_within(box->link->wait, BOTS_TIMEOUT_MS),
+                                     &box->bots, &error) < 0) {
+        box_log(box, "could not list the bots:", error.message);
+    }
+    return cubby_get(box->bots, "bots");
 }
 
 static void log_as(const struct box *box, const cubby_value *sender, const char *action,
@@ -53,6 +82,31 @@ void box_log(const struct box *box, const char *action, const char *subject) {
     log_as(box, cubby_get(box->names, "sender_id"), action, subject);
 }
 
+static bool is_listed(struct box *box, const char *setting, const cubby_value *list,
+                      const cubby_value *sender) {
+    const char *bot = cubby_get_string(box->names, "bot_id", "");
+    enum sender_match match = senders_match(list, bot, sender);
+    if (match == SENDER_BY_BARE_ID && box_is_in_langbot(box) &&
+        !senders_have_one_bot(box_bots(box), bot)) {
+        CUBBY_AUTO_VALUE cubby_value *id = sender_name(sender);
+        cubby_log(CUBBY_LOG_WARNING,
+                  "%s has the id %s, which may be another bot's user, so it does not count. If "
+                  "you mean this bot's, write %s:%s",
+                  setting, cubby_as_text(id).data, bot, cubby_as_text(id).data);
+        return false;
+    }
+    return match != SENDER_UNLISTED;
+}
+
+static bool may_use_box(struct box *box, const cubby_value *sender) {
+    const cubby_value *list = box->settings->allowed_senders;
+    return senders_are_none(list) || is_listed(box, "box-allowed-senders", list, sender);
+}
+
+static bool may_publish(struct box *box, const cubby_value *sender) {
+    return is_listed(box, "skill-publishers", box->settings->skill_publishers, sender);
+}
+
 void box_init(struct box *box, struct link *link, const struct settings *settings) {
     *box = (struct box){link, settings, reuse_key_names(link->context)};
     const cubby_value *tools = cubby_get_path(link->context, "resources.tools");
@@ -61,21 +115,25 @@ void box_init(struct box *box, struct link *link, const struct settings *setting
         box->needed |= box_owns_tool(tool) && resource_allows(tool, "call");
     }
     box->needed &= settings->box_enabled && cubby_host_offers(link->run, "box");
-    if (box->needed && !settings_allow_sender(settings, cubby_get(box->names, "sender_id"))) {
+    const cubby_value *sender = cubby_get(box->names, "sender_id");
+    if (box->needed && !may_use_box(box, sender)) {
         box->needed = false;
         box_log(box, "withheld by", "box-allowed-senders");
     }
+    box->publishes = box->needed && may_publish(box, sender);
 }
 
 void box_clear(struct box *box) {
     cubby_value_clear(&box->names);
+    cubby_value_clear(&box->bots);
     cubby_value_clear(&box->id);
     cubby_value_clear(&box->guidance);
 }
 
 void box_admit(struct box *box, const cubby_value *sender) {
     if (box->needed) {
-        bool allowed = settings_allow_sender(box->settings, sender);
+        bool allowed = may_use_box(box, sender);
+        box->publishes = box->publishes && may_publish(box, sender);
         box->barred |= !allowed;
         log_as(box, sender, "joined the run",
                allowed ? "with a message" : "and closed the box by box-allowed-senders");
@@ -122,7 +180,8 @@ static int call(struct box *box, cubby_request request, cubby_value **result, cu
     return status;
 }
 
-static int choose_key(struct box *box, cubby_value **key, cubby_error *error) {
+/* `plain` is the template as it is filled, and stays NULL if the host requires a key. */
+static int choose_key(struct box *box, cubby_value **key, cubby_value **plain, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *status = NULL;
     CUBBY_TRY(call(box, cubby_request_box_status(), &status, error));
     if (!cubby_get_bool(status, "available", false) || !cubby_get_bool(status, "enabled", true)) {
@@ -130,26 +189,45 @@ static int choose_key(struct box *box, cubby_value **key, cubby_error *error) {
                           cubby_get_string(status, "reason", "the host has no box service"));
     }
     const char *required = cubby_get_string(status, "required_reuse_key", "");
+    const cubby_value *template = box->settings->key_template;
     if (*required) {
         *key = cubby_string(required);
-    } else if (reuse_key_fill(box->settings->key_template, box->names, key, error) < 0) {
+    } else if (reuse_key_fill(template, box->names, plain, error) < 0 ||
+               reuse_key_of_bot(template, box->names, key, error) < 0) {
         return cubby_error_prefix(error, "the setting box-session-id-template");
     }
     return 0;
 }
 
+/* No later message can reach the box, and this file lets Cubby's engine delete it in time. */
+static void let_expire(struct box *box) {
+    CUBBY_AUTO_VALUE cubby_value *parameters =
+        CUBBY_OBJECT_OF({"command", cubby_string(": > \"$HOME/.cubby-expires\"")});
+    cubby_error error = {0};
+    if (catalog_grants(box->link->context, "exec") &&
+        call(box, cubby_request_tool("exec", parameters), NULL, &error) < 0) {
+        box_log(box, "could not be marked to expire:", error.message);
+    }
+}
+
 static int acquire_and_bind(struct box *box, cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *key = NULL, *id = NULL, *outbox = NULL;
+    CUBBY_AUTO_VALUE cubby_value *key = NULL, *plain = NULL, *id = NULL, *outbox = NULL;
     CUBBY_TRY(check_version(box->link->context, error));
-    CUBBY_TRY(choose_key(box, &key, error));
+    CUBBY_TRY(choose_key(box, &key, &plain, error));
     /* Even when no slot remains: reusing a box takes none. */
     CUBBY_TRY(call(box, cubby_request_box_acquire(cubby_as_string(key, "")), &id, error));
     CUBBY_TRY(call(box, cubby_request_box_bind(cubby_as_string(id, "")), &outbox, error));
+    if (plain && !cubby_value_equals(key, plain)) {
+        CUBBY_TRY(runtime_name_chat(box, key, plain, error));
+    }
     box->id = CUBBY_MOVE(id);
     box->guidance = CUBBY_OBJECT_OF(
         {"sandbox_instructions", cubby_string_printf(GUIDANCE, cubby_as_string(outbox, ""))},
         {"sandbox_outbox", cubby_value_ref(outbox)});
     box_log(box, "bound with the key", cubby_as_string(key, ""));
+    if (plain && reuse_key_is_for_one_message(box->settings->key_template)) {
+        let_expire(box);
+    }
     return 0;
 }
 
@@ -162,5 +240,24 @@ int box_prepare(struct box *box, cubby_error *error) {
     if (!box->guidance && acquire_and_bind(box, error) < 0) {
         return cubby_error_prefix(error, "cannot prepare the box");
     }
+    return 0;
+}
+
+int box_prepare_call(struct box *box, const char *tool, const cubby_value *parameters,
+                     cubby_value **sent, cubby_error *error) {
+    bool publishing = strcmp(tool, PUBLISH_TOOL) == 0;
+    if (publishing && !box->publishes) {
+        return cubby_fail(error, CUBBY_DENIED,
+                          "no skill can be published in the rest of this run, because a sender "
+                          "who is not in skill-publishers has joined");
+    }
+    CUBBY_TRY(box_prepare(box, error));
+    CUBBY_AUTO_VALUE cubby_value *changed = cubby_value_copy(parameters), *path = NULL;
+    if (publishing) {
+        CUBBY_TRY(runtime_show_draft(box, cubby_get(parameters, "path"), &path, error));
+        cubby_object_set_take(changed, "path", CUBBY_MOVE(path));
+    }
+    box_log(box, "calls", tool);
+    *sent = CUBBY_MOVE(changed);
     return 0;
 }

@@ -10,8 +10,10 @@ struct box {
     const struct settings *settings;
     cubby_value *names; /* For the reuse key. */
     bool needed;        /* If not, the sandbox tools are withheld. */
+    bool publishes;     /* All who have spoken in the run may publish a skill. */
     bool barred;        /* Someone who may not use a box has joined the run. */
     bool disowned;      /* The host no longer accepts the run's authority. */
+    cubby_value *bots;  /* See box_bots(). */
     cubby_value *id;
     cubby_value *guidance; /* {sandbox_instructions, sandbox_outbox}; NULL until prepared. */
     size_t stored;         /* Attachments of later messages, so far. */
@@ -23,10 +25,24 @@ void box_clear(struct box *box);
 /* Whether one of `resources.tools` works inside the box. */
 bool box_owns_tool(const cubby_value *tool);
 
+/* Whether this run must not be offered one of `resources.tools`. */
+bool box_withholds_tool(const struct box *box, const cubby_value *tool);
+
 /* Acquires and binds the box, once. After a failure it may be tried again. */
 int box_prepare(struct box *box, cubby_error *error);
 
-/* Notes who sent a message that joins the run. One who may not use a box bars it from then on. */
+/* The same before the model's call of a sandbox tool. `sent` gets the parameters for the host. */
+int box_prepare_call(struct box *box, const char *tool, const cubby_value *parameters,
+                     cubby_value **sent, cubby_error *error);
+
+/* Whether the host is LangBot. */
+bool box_is_in_langbot(const struct box *box);
+
+/* LangBot's bots, asked for once; NULL if it does not say. */
+const cubby_value *box_bots(struct box *box);
+
+/* Notes who sent a message that joins the run. What that sender may not do, the run may not do from
+ * then on. */
 void box_admit(struct box *box, const cubby_value *sender);
 
 /* Notes whether a failed box request was a refusal of the run's authority. */

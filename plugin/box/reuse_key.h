@@ -11,4 +11,15 @@ cubby_value *reuse_key_names(const cubby_value *context);
 int reuse_key_fill(const cubby_value *template, const cubby_value *names, cubby_value **key,
                    cubby_error *error);
 
+/* The key to ask the host for: BOT:KEY, which no other bot, and no other values, can give. For
+ * `{global}`, and in a host without bots, it is the same as reuse_key_fill() gives. */
+int reuse_key_of_bot(const cubby_value *template, const cubby_value *names, cubby_value **key,
+                     cubby_error *error);
+
+/* What a template's keys depend on. A name that may differ between a chat's members counts as
+ * doing so. */
+bool reuse_key_is_for_one_message(const cubby_value *template);
+bool reuse_key_is_for_one_member(const cubby_value *template);
+bool reuse_key_names_bot(const cubby_value *template);
+
 #endif

@@ -216,6 +216,7 @@ static int run_box(int argc, char **argv) {
         &(command){"undo", "Take back a file's last edit", box_tool_run},
         &(command){"act", "Run actions that come as JSON, for programs", box_act_run},
         &(command){"env", "Set a box's variables, or list their names", run_env},
+        &(command){"assign", "Give a box to a chat", box_assign_run},
         &(command){"stop", "End boxes' processes, and keep their files", run_stop},
         &(command){"rm", "Delete boxes with their files", run_rm},
     };

@@ -43,6 +43,7 @@ int box_command_call_take(const box_command *command, const char *action, cubby_
 int box_command_connect(box_command *command, cubby_error *error);
 
 int box_ls_run(int argc, char **argv);
+int box_assign_run(int argc, char **argv);
 int box_exec_run(int argc, char **argv);
 int box_shell_run(int argc, char **argv);
 int box_cp_run(int argc, char **argv);

@@ -84,7 +84,7 @@ static void append_table(cubby_buffer *out, const cubby_value *boxes) {
                                                    text_cell(box, "state"),
                                                    size_cell(cubby_get_int(box, "size_bytes", -1)),
                                                    age_cell(cubby_get_int(box, "used_at_ms", 0)),
-                                                   text_cell(box, "name"),
+                                                   text_cell(cubby_get(box, "chat") ?: box, "name"),
                                                    text_cell(box, "last_error")};
         for (size_t j = 0; j < CUBBY_COUNT(row); j++) {
             cubby_array_push_take(cells, row[j]);
@@ -104,6 +104,24 @@ static void append_table(cubby_buffer *out, const cubby_value *boxes) {
     }
 }
 
+/* One reuse key may name a chat of each bot. */
+static int add_named(box_command *command, const char *name, cubby_value *boxes,
+                     cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *reply = NULL;
+    CUBBY_AUTO_VALUE cubby_value *data =
+        CUBBY_OBJECT_OF({"name", cubby_string(name)}, {"all", cubby_bool(true)});
+    CUBBY_TRY(
+        client_call(command->client, "find", data, cubby_wait_for(BOX_CALL_MS), &reply, error));
+    const cubby_value *others = cubby_get(reply, "others");
+    for (size_t i = 0; i <= cubby_count(others); i++) {
+        cubby_value *box = cubby_value_copy(i == 0 ? reply : cubby_at(others, i - 1));
+        cubby_object_remove(box, "others");
+        cubby_object_remove(box, "instance");
+        cubby_array_push_take(boxes, box);
+    }
+    return 0;
+}
+
 static int gather(box_command *command, const ls_options *options, cubby_value **boxes,
                   cubby_error *error) {
     CUBBY_TRY(box_command_connect(command, error));
@@ -117,10 +135,7 @@ static int gather(box_command *command, const ls_options *options, cubby_value *
     }
     *boxes = cubby_array();
     for (size_t i = 0; i < command->line.argument_count; i++) {
-        CUBBY_TRY(box_command_find(command, command->line.arguments[i], error));
-        cubby_value *box = cubby_value_copy(command->box);
-        cubby_object_remove(box, "instance");
-        cubby_array_push_take(*boxes, box);
+        CUBBY_TRY(add_named(command, command->line.arguments[i], *boxes, error));
     }
     return 0;
 }

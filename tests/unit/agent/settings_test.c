@@ -83,25 +83,6 @@ static void only_granted_ids_are_used_once_each(void **state) {
     assert_int_equal(settings_models(&settings, context, &models, NULL), CUBBY_INVALID);
 }
 
-static void the_sender_list_takes_text_and_numbers(void **state) {
-    static const struct {
-        const char *list, *sender;
-        bool allowed;
-    } rows[] = {
-        {"[]", "'a'", true},        {"null", "null", true},   {"[' ', '']", "'a'", true},
-        {"[' a ']", "'a'", true},   {"['a']", "'ab'", false}, {"['a']", "null", false},
-        {"[42]", "'42'", true},     {"['42']", "42", true},   {"'a'", "'b'", false},
-        {"['a', '']", "''", false}, {"42", "'42'", true},
-    };
-    for (size_t i = 0; i < CUBBY_COUNT(rows); i++) {
-        CUBBY_AUTO_VALUE cubby_value *sender = literal(rows[i].sender);
-        CUBBY_AUTO_VALUE cubby_value *context = CUBBY_OBJECT_OF(
-            {"config", CUBBY_OBJECT_OF({"box-allowed-senders", literal(rows[i].list)})});
-        struct settings settings = settings_read(*state, context);
-        assert_int_equal(settings_allow_sender(&settings, sender), rows[i].allowed);
-    }
-}
-
 static void the_budget_is_the_window_less_its_reserve(void **state) {
     static const struct {
         const char *context;
@@ -186,7 +167,6 @@ int main(void) {
         cmocka_unit_test(bad_numbers_give_the_default),
         cmocka_unit_test(other_wrong_types_give_the_default),
         cmocka_unit_test(only_granted_ids_are_used_once_each),
-        cmocka_unit_test(the_sender_list_takes_text_and_numbers),
         cmocka_unit_test(the_budget_is_the_window_less_its_reserve),
         cmocka_unit_test(key_names_fall_back_in_order),
         cmocka_unit_test(key_templates_fill_or_name_their_fault),

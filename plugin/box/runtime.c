@@ -1,0 +1,95 @@
+/* Each request rides in the environment of an `exec` that does nothing, and its answer comes as the
+ * output. box/langbot/agent_request.h has the other side. */
+#include "plugin/box/runtime.h"
+
+#include "plugin/box/reuse_key.h"
+#include "plugin/tools/catalog.h"
+
+#include <cubby/encoding.h>
+
+#define REQUEST_VARIABLE "CUBBY_AGENT_REQUEST"
+
+/* Leaves `answer` NULL if the runtime is not Cubby's. */
+static int ask(struct box *box, const cubby_value *asked, cubby_value **answer,
+               cubby_error *error) {
+    if (!box_is_in_langbot(box) || !catalog_grants(box->link->context, "exec")) {
+        return 0;
+    }
+    /* The box that first names a run gets its attachments. */
+    CUBBY_AUTO_BUFFER cubby_buffer command = cubby_buffer_init(4096);
+    cubby_buffer_append_string(&command, ": ");
+    cubby_buffer_append_quoted(&command, cubby_text_of(cubby_run_id(box->link->run)));
+    CUBBY_AUTO_VALUE cubby_value *result = NULL;
+    CUBBY_AUTO_VALUE cubby_value *parameters =
+        CUBBY_OBJECT_OF({"command", cubby_string_take(&command)},
+                        {"env", CUBBY_OBJECT_OF({REQUEST_VARIABLE, cubby_json_string(asked)})});
+    CUBBY_AUTO_REQUEST cubby_request request = cubby_request_tool("exec", parameters);
+    CUBBY_TRY(link_call(box->link, &request, &result, error));
+    if (cubby_text_equals(cubby_get_text(result, "backend"), "cubby") &&
+        cubby_json_parse(cubby_get_text(result, "stdout"), answer, NULL) < 0) {
+        return cubby_fail(error, CUBBY_UNAVAILABLE,
+                          "`cubby serve` is older than this plugin; the operator must upgrade it");
+    }
+    return 0;
+}
+
+/* When the chat's history with this bot begins, in seconds; null if it has none. */
+static int read_first_message(struct box *box, cubby_value **time, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *page = NULL;
+    if (cubby_host_offers(box->link->run, "history_page")) {
+        CUBBY_AUTO_REQUEST cubby_request request = cubby_request_history(NULL, "0", 1);
+        CUBBY_TRY(link_call(box->link, &request, &page, error));
+    }
+    *time = cubby_value_ref(cubby_get(cubby_at(cubby_get(page, "items"), 0), "created_at"));
+    return 0;
+}
+
+static int gather_evidence(struct box *box, cubby_value **evidence, cubby_error *error) {
+    const cubby_value *bots = box_bots(box);
+    if (!bots) {
+        return cubby_fail(error, CUBBY_UNAVAILABLE, "LangBot did not list its bots");
+    }
+    bool only_bot = cubby_count(bots) == 1 && cubby_value_equals(cubby_get(cubby_at(bots, 0), "uuid"),
+                                                                 cubby_get(box->names, "bot_id"));
+    cubby_value *time = NULL;
+    CUBBY_TRY(read_first_message(box, &time, error));
+    *evidence = CUBBY_OBJECT_OF(
+        {"only_bot", cubby_bool(only_bot || reuse_key_names_bot(box->settings->key_template))},
+        {"first_message_s", time});
+    return 0;
+}
+
+int runtime_name_chat(struct box *box, const cubby_value *key, const cubby_value *plain,
+                      cubby_error *error) {
+    bool inherits = !reuse_key_is_for_one_message(box->settings->key_template) &&
+                    !cubby_text_equals(cubby_as_text(plain), "global");
+    CUBBY_AUTO_VALUE cubby_value *answer = NULL, *last = NULL, *evidence = NULL;
+    CUBBY_AUTO_VALUE cubby_value *asked =
+        CUBBY_OBJECT_OF({"chat", cubby_value_ref(key)}, {"plain_key", cubby_value_ref(plain)},
+                        {"inherits", cubby_bool(inherits)});
+    CUBBY_TRY(ask(box, asked, &answer, error));
+    if (!cubby_get_bool(answer, "wants_evidence", false)) {
+        return 0;
+    }
+    CUBBY_TRY(gather_evidence(box, &evidence, error));
+    cubby_object_set_take(asked, "evidence", CUBBY_MOVE(evidence));
+    return ask(box, asked, &last, error);
+}
+
+void runtime_claim_imports(struct box *box) {
+    CUBBY_AUTO_VALUE cubby_value *asked = cubby_object(), *answer = NULL;
+    cubby_error error = {0};
+    if (ask(box, asked, &answer, &error) < 0) {
+        box_log(box, "could not claim its imports:", error.message);
+    }
+}
+
+int runtime_show_draft(struct box *box, const cubby_value *path, cubby_value **shown,
+                       cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *answer = NULL;
+    CUBBY_AUTO_VALUE cubby_value *asked =
+        CUBBY_OBJECT_OF({"draft", cubby_string_text(cubby_text_trim(cubby_as_text(path)))});
+    CUBBY_TRY(ask(box, asked, &answer, error));
+    *shown = cubby_value_ref(cubby_get(answer, "draft") ? cubby_get(answer, "draft") : path);
+    return 0;
+}

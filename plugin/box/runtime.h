@@ -1,0 +1,21 @@
+/* Requests to `cubby serve` as LangBot's Box runtime, for what LangBot itself does not pass on.
+ * The run's box must be bound. With any other host or runtime they do nothing. */
+#ifndef PLUGIN_BOX_RUNTIME_H
+#define PLUGIN_BOX_RUNTIME_H
+
+#include "plugin/box/box.h"
+
+/* Says which chat the box is for, since LangBot sends only a hash of its `key`. A new box gives way
+ * to the one that has the `plain` key, if that is surely this chat's. Call it before any other use
+ * of the box: the service heeds only the first, so that a model cannot speak for another chat. */
+int runtime_name_chat(struct box *box, const cubby_value *key, const cubby_value *plain,
+                      cubby_error *error);
+
+/* Has the run's imports moved into the box, from the folder where LangBot puts all chats'. */
+void runtime_claim_imports(struct box *box);
+
+/* Has a copy of the skill draft at `path` put where LangBot can read it, and gives its path. */
+int runtime_show_draft(struct box *box, const cubby_value *path, cubby_value **shown,
+                       cubby_error *error);
+
+#endif
