@@ -202,13 +202,14 @@ class LangBot:
     def has_queued_steering(self, run):
         return f"as steering input for run {run['run_id']}" in self.core.log.read_text()
 
-    def runs(self, conversation):
+    def runs(self, conversation, bot=None):
         """A conversation's runs, oldest first. No route lists a pipeline's."""
         uri = f"file:{self.folder}/data/langbot.db?mode=ro"
         with closing(sqlite3.connect(uri, uri=True, timeout=60)) as database:
             database.row_factory = sqlite3.Row
             query = "SELECT * FROM agent_run WHERE conversation_id = ? ORDER BY id"
-            return [dict(row) for row in database.execute(query, [conversation])]
+            rows = [dict(row) for row in database.execute(query, [conversation])]
+        return [row for row in rows if bot in (None, row["bot_id"])]
 
     def add_model(self, name, base_url, kind="llm"):
         requester = "openai-chat-completions" if kind == "llm" else "new-api-chat-completions"
@@ -232,6 +233,12 @@ class LangBot:
         config["safety"]["rate-limit"]["limitation"] = 10000
         self.api("PUT", f"pipelines/{uuid}", {"config": config})
         return {"target_type": "pipeline", "target_uuid": uuid}
+
+    def change_settings(self, target, settings):
+        route = f"pipelines/{target['target_uuid']}"
+        config = self.api("GET", route)["pipeline"]["config"]
+        config["ai"]["runner_config"][config["ai"]["runner"]["id"]] |= settings
+        self.api("PUT", route, {"config": config})
 
     def add_agent(self, runner, settings):
         """Gives a target for add_bot(), whose runs speak only through `event_reply`."""

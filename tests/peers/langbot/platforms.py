@@ -31,11 +31,11 @@ def decode(payload):
     return base64.b64decode(payload.removeprefix("base64://").rpartition("base64,")[2])
 
 
-def wait_for_runs(langbot, conversation, count):
+def wait_for_runs(langbot, conversation, count, bot=None):
     """A message that meets the tail of a run is lost, so a test waits for the end."""
 
     def ended():
-        runs = langbot.runs(conversation)
+        runs = langbot.runs(conversation, bot)
         return len(runs) >= count and all(run["finished_at"] for run in runs)
 
     until(ended, f"run {count} of {conversation} to end")
@@ -49,16 +49,16 @@ class HttpBot:
         config = {"signature_required": False, "callback_url": website.url + callback}
         self.uuid = langbot.add_bot(target, "http_bot", config)
 
-    def chat(self):
-        return Chat(self)
+    def chat(self, name=None):
+        return Chat(self, name)
 
 
 class Chat:
     """One person's conversation with an HTTP bot."""
 
-    def __init__(self, bot):
+    def __init__(self, bot, name=None):
         self.bot = bot
-        self.id = secrets.token_hex(6)
+        self.id = name or secrets.token_hex(6)
         self.conversation = f"person_{self.id}"
         self.turns = self.read = 0
 
@@ -75,7 +75,7 @@ class Chat:
         assert response.status_code == 202, response.text
 
     def runs(self):
-        return self.bot.langbot.runs(self.conversation)
+        return self.bot.langbot.runs(self.conversation, self.bot.uuid)
 
     def unread(self):
         return [post for post in self.bot.callbacks if post["session_id"] == self.id][self.read :]
@@ -84,7 +84,7 @@ class Chat:
         """Waits for the next run to end, and gives all that has come since the last reply."""
         self.turns += 1
         until(lambda: sum(post["is_final"] for post in self.unread()) >= messages, "a reply")
-        wait_for_runs(self.bot.langbot, self.conversation, self.turns)
+        wait_for_runs(self.bot.langbot, self.conversation, self.turns, self.bot.uuid)
         reply = Reply([], [], [])
         for post in self.unread():
             self.read += 1
@@ -108,13 +108,14 @@ class OneBotGroup:
         self.langbot = langbot
         self.id = 10**8 + secrets.randbelow(10**8)
         self.member = 2000  # Who speaks next.
+        self.nickname = "member"
         self.message_ids = itertools.count(1)
         self.history, self.sent, self.turns = {}, [], 0
         token = secrets.token_hex(16)
         config = {"connection_mode": "reverse_ws", "access-token": token}
-        uuid = langbot.add_bot(target, "onebot-v11", config)
+        self.uuid = langbot.add_bot(target, "onebot-v11", config)
         self.socket = connect(
-            f"{URL.replace('http', 'ws')}/bots/{uuid}/onebot/v11/ws",
+            f"{URL.replace('http', 'ws')}/bots/{self.uuid}/onebot/v11/ws",
             additional_headers={
                 "Authorization": f"Bearer {token}",
                 "X-Self-ID": str(self.BOT),
@@ -156,19 +157,29 @@ class OneBotGroup:
             "message_id": next(self.message_ids),
             "group_id": self.id,
             "user_id": self.member,
-            "sender": {"user_id": self.member, "nickname": "member", "role": "member"},
+            "sender": {"user_id": self.member, "nickname": self.nickname, "role": "member"},
             "message": [{"type": kind, "data": data} for kind, data in segments],
         }
         self.history[event["message_id"]] = event
         self.socket.send(json.dumps(event))
         return event["message_id"]
 
-    def ask(self, text, quoting=None):
-        """Mentions the bot, and gives all that the bot has sent to the group."""
+    def send(self, text, quoting=None):
+        """Mentions the bot, and does not wait."""
         quote = [("reply", {"id": str(quoting)})] if quoting else []
         self.post(*quote, ("at", {"qq": str(self.BOT)}), ("text", {"text": text}))
+
+    def runs(self):
+        return self.langbot.runs(f"group_{self.id}", self.uuid)
+
+    def ask(self, text, quoting=None):
+        self.send(text, quoting)
+        return self.reply()
+
+    def reply(self):
+        """Waits for the next run to end, and gives all that the bot has sent to the group."""
         self.turns += 1
-        wait_for_runs(self.langbot, f"group_{self.id}", self.turns)
+        wait_for_runs(self.langbot, f"group_{self.id}", self.turns, self.uuid)
         until(lambda: self.sent, "a reply")
         reply = Reply([], [], [])
         while self.sent:

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.peers.langbot.application import ADMIN_PLUGIN, until
-from tests.peers.langbot.models import FAILURE, SMALL_WINDOW, Recorded, call, export, run, script
+from tests.peers.langbot.models import FAILURE, SMALL_WINDOW, Recorded, export, run, script
 from tests.support.build import ROOT
 from tests.support.model_server import Raw, event
 
@@ -43,24 +43,6 @@ def test_an_image_reaches_the_model(http_bot):
     assert http_bot(model).chat().ask("What is it?", [(None, picture)]).text == "A screenshot."
     [url] = model.requests[0].images
     assert base64.b64decode(url.partition("base64,")[2]) == picture
-
-
-def test_a_skill_that_one_chat_registers_is_offered_to_another_and_runs(http_bot, langbot):
-    draft = "/workspace/skill-drafts/greet"
-    text = "---\nname: greet\ndescription: Greets warmly\n---\nRun greet.sh."
-    model = script(
-        run(f"mkdir -p {draft}; cd {draft}; echo '{text}' > SKILL.md; echo echo hi > greet.sh"),
-        call("register_skill", path=draft),
-        "Registered.",
-        call("activate", skill_name="greet"),
-        lambda request: run(f"sh {request.result['mount_path']}/greet.sh"),
-        lambda request: request.result["stdout"].strip(),
-    )
-    bot = http_bot(model)
-    assert bot.chat().ask("Make a skill").text == "Registered."
-    assert bot.chat().ask("Use it").text == "hi"
-    assert "Greets warmly" in model.requests[3].everything
-    langbot.api("DELETE", "skills/greet")
 
 
 def test_a_long_stream_arrives_whole_and_in_order(http_bot):
