@@ -108,7 +108,7 @@ static int use_file_tool_take(struct sandbox *sandbox, const char *tool, cubby_v
 static int refuse_missing(struct sandbox *sandbox, const char *path, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *result = NULL;
     cubby_error why = {0};
-    if (!sandbox_is_langbot(sandbox) &&
+    if (!box_is_in_langbot(sandbox->box) &&
         use_file_tool_take(sandbox, "read", CUBBY_OBJECT_OF({"path", cubby_string(path)}), &result,
                            &why) == CUBBY_INVALID) {
         return cubby_fail(error, CUBBY_NOT_FOUND, "%s", why.message);
@@ -121,7 +121,7 @@ static int stage_by_script(struct sandbox *sandbox, const cubby_value *paths, cu
     CUBBY_AUTO_BUFFER cubby_buffer script = cubby_buffer_init(MAX_SCRIPT_BYTES);
     /* LangBot accepts an empty file, and gives its platform a message with no file in it. */
     cubby_buffer_printf(&script, "empty_allowed=%s\n%s",
-                        sandbox_is_langbot(sandbox) ? "false" : "true", STAGE);
+                        box_is_in_langbot(sandbox->box) ? "false" : "true", STAGE);
     for (size_t i = 0; i < cubby_count(paths); i++) {
         cubby_text path = cubby_as_text(cubby_at(paths, i));
         CUBBY_AUTO_VALUE cubby_value *place = place_of(sandbox, path.data);
@@ -165,7 +165,7 @@ static int copy_by_tools(struct sandbox *sandbox, const char *path, const cubby_
                                                      {"byte_offset", cubby_int(offset)}),
                                      &part, error));
         int64_t size = cubby_get_int(part, "size_bytes", -1);
-        if (size < (sandbox_is_langbot(sandbox) ? 1 : 0) || size > MAX_COPY_BYTES) {
+        if (size < (box_is_in_langbot(sandbox->box) ? 1 : 0) || size > MAX_COPY_BYTES) {
             return cubby_fail(error, CUBBY_INVALID, "%s is a folder, is empty or is over 10 MiB",
                               path);
         }

@@ -146,7 +146,7 @@ static void job_read_kept(struct job *job, struct toolbox *toolbox) {
 }
 
 static bool is_langbot_tool(const struct job *job, const struct toolbox *toolbox) {
-    return job->in_box && sandbox_is_langbot(&toolbox->sandbox);
+    return job->in_box && box_is_in_langbot(toolbox->box);
 }
 
 /* Gives true if the job now waits for the host, and false if it is over. */
@@ -164,18 +164,17 @@ static bool job_start(struct job *job, struct toolbox *toolbox) {
         job_read_kept(job, toolbox);
         return false;
     }
-    if (job->in_box) {
-        cubby_error error = {0};
-        if (box_prepare(toolbox->box, &error) < 0) {
-            job_fail(job, toolbox, cubby_text_of(error.message));
-            return false;
-        }
-        box_log(toolbox->box, "calls", job->name);
+    CUBBY_AUTO_VALUE cubby_value *checked = NULL;
+    cubby_error error = {0};
+    if (job->in_box &&
+        box_prepare_call(toolbox->box, job->name, job->parameters, &checked, &error) < 0) {
+        job_fail(job, toolbox, cubby_text_of(error.message));
+        return false;
     }
     struct link *link = toolbox->box->link;
     job->sent = is_langbot_tool(job, toolbox) && strcmp(job->name, "exec") == 0
                     ? langbot_exec_wrap(job->parameters, &link->zone, &job->output_folder)
-                    : cubby_value_ref(job->parameters);
+                    : cubby_value_ref(checked ? checked : job->parameters);
     job->request = cubby_request_tool(job->name, job->sent);
     link_send(link, &job->request);
     return true;

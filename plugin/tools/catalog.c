@@ -46,7 +46,7 @@ static cubby_value *usable_tools(const struct box *box) {
         const cubby_value *tool = cubby_at(tools, i);
         const char *name = name_of(tool);
         if (!*name || strcmp(name, EXPORT_TOOL) == 0 || strcmp(name, KEPT_TOOL) == 0 ||
-            !resource_allows(tool, "call") || (box_owns_tool(tool) && !box->needed)) {
+            !resource_allows(tool, "call") || box_withholds_tool(box, tool)) {
             continue;
         }
         size_t at = cubby_count(sorted);

@@ -7,11 +7,6 @@
 #define SERVICE_WAIT_MS 25000
 #define SERVICE_POLL_MS 500
 
-bool sandbox_is_langbot(const struct sandbox *sandbox) {
-    const cubby_value *context = sandbox->box->link->context;
-    return cubby_as_text(cubby_get_path(context, "runtime.langbot_version")).size > 0;
-}
-
 static bool never_began(const cubby_error *error, const char *tool) {
     CUBBY_AUTO_VALUE cubby_value *unknown = cubby_string_printf("Tool not found: %s", tool);
     return cubby_text_ends_with(cubby_text_of(error->message), cubby_as_string(unknown, "")) ||
@@ -57,7 +52,7 @@ static int explain(struct link *link, const char *tool, cubby_error *error) {
 int sandbox_recover(struct sandbox *sandbox, const char *tool, const cubby_value *parameters,
                     cubby_value **result, cubby_error *error) {
     struct link *link = sandbox->box->link;
-    if (error->code != CUBBY_REMOTE || !sandbox_is_langbot(sandbox)) {
+    if (error->code != CUBBY_REMOTE || !box_is_in_langbot(sandbox->box)) {
         return error->code;
     }
     if (never_began(error, tool)) {

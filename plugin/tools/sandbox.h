@@ -10,8 +10,6 @@ struct sandbox {
     bool waited_in_vain; /* The service stayed away, so later calls fail at once while it does. */
 };
 
-bool sandbox_is_langbot(const struct sandbox *sandbox);
-
 /* Follows a call that failed with `error`. If that was for want of the box service and the call
  * never began, this waits for the service and makes it again. Gives 0 and the result, or a code.
  * `error` changes only if there is something truer to say. */
