@@ -1,4 +1,4 @@
-/* MCP over streamable HTTP: /mcp is the box "default", and /mcp/NAME a box of that name. */
+/* MCP over streamable HTTP: /mcp and /mcp/NAME. naming.h says which box a request gets. */
 #ifndef BOX_MCP_DOOR_H
 #define BOX_MCP_DOOR_H
 

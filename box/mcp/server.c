@@ -7,6 +7,9 @@
 
 #define MAX_CALLS 128
 
+/* Well under any client's timeout, and over the time that most calls take. */
+#define HEARTBEAT_MS 3000
+
 enum {
     PARSE_ERROR = -32700,
     INVALID_REQUEST = -32600,
@@ -27,7 +30,13 @@ struct mcp_call {
     mcp_peer peer; /* With a cancel of the call's own. */
     method_handler *handler;
     cubby_value *message;
-    bool withdrawn;
+    bool withdrawn; /* Under the server's mutex. */
+
+    /* The handler's outcome, which may be read once `ended` is set. */
+    cubby_cancel *ended;
+    int status;
+    cubby_value *result;
+    cubby_error error;
 };
 
 static cubby_value *reply_take(const cubby_value *id, const char *key, cubby_value *body) {
@@ -40,26 +49,39 @@ static cubby_value *failure(const cubby_value *id, int code, const char *reason)
         id, "error", CUBBY_OBJECT_OF({"code", cubby_int(code)}, {"message", cubby_string(reason)}));
 }
 
-cubby_value *mcp_refusal(const char *reason) {
-    return failure(NULL, INVALID_REQUEST, reason);
+cubby_value *mcp_refusal(const cubby_value *id, const char *reason) {
+    return failure(id, INVALID_REQUEST, reason);
+}
+
+bool mcp_is_refusal(const cubby_value *reply) {
+    int64_t code = cubby_as_int(cubby_get_path(reply, "error.code"), 0);
+    return code == PARSE_ERROR || code == INVALID_REQUEST;
+}
+
+cubby_value *mcp_failure(const cubby_value *id, const char *reason) {
+    return failure(id, INTERNAL_ERROR, reason);
+}
+
+static const char *revision_find(cubby_text name) {
+    for (size_t i = 0; i < CUBBY_COUNT(revisions); i++) {
+        if (cubby_text_equals(name, revisions[i])) {
+            return revisions[i];
+        }
+    }
+    return NULL;
 }
 
 static int on_initialize(const mcp_peer *peer, const cubby_value *params, cubby_value **result,
                          cubby_error *error) {
     (void)peer, (void)error;
-    const char *revision = revisions[0];
-    for (size_t i = 0; i < CUBBY_COUNT(revisions); i++) {
-        if (cubby_text_equals(cubby_get_text(params, "protocolVersion"), revisions[i])) {
-            revision = revisions[i];
-        }
-    }
+    const char *revision = revision_find(cubby_get_text(params, "protocolVersion")) ?: revisions[0];
     *result = CUBBY_OBJECT_OF(
         {"protocolVersion", cubby_string(revision)},
         {"capabilities", CUBBY_OBJECT_OF({"tools", cubby_object()})},
         {"serverInfo", CUBBY_OBJECT_OF({"name", cubby_string("cubby")},
                                        {"version", cubby_string(CUBBY_VERSION)})},
         {"instructions", cubby_string("These tools work in one isolated Linux box. Files in "
-                                      "/workspace last from one conversation to the next.")});
+                                      "/workspace are kept, even when the box is restarted.")});
     return 0;
 }
 
@@ -98,7 +120,7 @@ static cubby_value *text_part_take(cubby_value *text) {
 }
 
 static cubby_value *tool_result(const cubby_value *outcome) {
-    cubby_value *plain = cubby_value_copy(outcome);
+    CUBBY_AUTO_VALUE cubby_value *plain = cubby_value_copy(outcome);
     cubby_object_remove(plain, "images");
     cubby_object_remove(plain, "zip");
     cubby_value *content = CUBBY_ARRAY_OF(text_part_take(cubby_json_string(plain)));
@@ -117,7 +139,9 @@ static cubby_value *tool_result(const cubby_value *outcome) {
                                      {"mimeType", cubby_value_ref(cubby_get(image, "mime_type"))},
                                      {"data", cubby_value_ref(cubby_get(image, "data"))}));
     }
-    return CUBBY_OBJECT_OF({"content", content}, {"structuredContent", plain},
+    /* Claude Code and Codex show the model `structuredContent` in place of all the content. */
+    cubby_value *structured = cubby_count(content) == 1 ? CUBBY_MOVE(plain) : NULL;
+    return CUBBY_OBJECT_OF({"content", content}, {"structuredContent", structured},
                            {"isError", cubby_bool(!cubby_get_bool(outcome, "ok", true))});
 }
 
@@ -194,7 +218,15 @@ cubby_value *mcp_accept(mcp_server *server, const mcp_peer *peer, cubby_text tex
     const cubby_value *id = cubby_get(message, "id");
     const char *method = cubby_get_string(message, "method", NULL);
     if (!cubby_text_equals(cubby_get_text(message, "jsonrpc"), "2.0") || method == NULL) {
-        return failure(id, INVALID_REQUEST, "expected one JSON-RPC 2.0 request, with a method");
+        return mcp_refusal(id, "expected one JSON-RPC 2.0 request, with a method");
+    }
+    if (peer->revision != NULL && revision_find(cubby_text_of(peer->revision)) == NULL &&
+        strcmp(method, "initialize") != 0) {
+        cubby_fail(&error, CUBBY_INVALID,
+                   "the protocol version \"%.40s\" is not served: use `initialize` to agree on one "
+                   "from %s to %s",
+                   peer->revision, revisions[CUBBY_COUNT(revisions) - 1], revisions[0]);
+        return mcp_refusal(id, error.message);
     }
     if (id == NULL && strcmp(method, "notifications/cancelled") == 0) {
         withdraw(server, peer, cubby_get_path(message, "params.requestId"));
@@ -208,22 +240,63 @@ cubby_value *mcp_accept(mcp_server *server, const mcp_peer *peer, cubby_text tex
     return id == NULL ? NULL : failure(id, NO_SUCH_METHOD, error.message);
 }
 
-cubby_value *mcp_finish(mcp_call *call) {
-    CUBBY_AUTO_VALUE cubby_value *message = call->message;
-    CUBBY_AUTO_VALUE cubby_value *result = NULL;
-    cubby_error error;
-    int status = call->handler(&call->peer, cubby_get(message, "params"), &result, &error);
+static void *call_run(void *user) {
+    mcp_call *call = user;
+    call->status =
+        call->handler(&call->peer, cubby_get(call->message, "params"), &call->result, &call->error);
+    if (call->ended != NULL) {
+        cubby_cancel_set(call->ended);
+    }
+    return NULL;
+}
+
+static cubby_value *progress_of(const mcp_call *call, int64_t seconds) {
+    const cubby_value *token = cubby_get_path(call->message, "params._meta.progressToken");
+    if (cubby_value_type(token) == CUBBY_NULL) {
+        return NULL;
+    }
+    cubby_value *params =
+        CUBBY_OBJECT_OF({"progressToken", cubby_value_ref(token)}, {"progress", cubby_int(seconds)},
+                        {"message", cubby_string_printf("running for %lld s", (long long)seconds)});
+    return CUBBY_OBJECT_OF({"jsonrpc", cubby_string("2.0")},
+                           {"method", cubby_string("notifications/progress")}, {"params", params});
+}
+
+/* The work goes to another thread, so that the transport is only ever used from this one. */
+static void call_attend(mcp_call *call, mcp_heartbeat *heartbeat, void *user) {
+    pthread_t thread;
+    call->ended = cubby_cancel_new(NULL);
+    if (call->ended == NULL || pthread_create(&thread, NULL, call_run, call) != 0) {
+        call_run(call);
+        return;
+    }
+    int64_t began_at_ms = cubby_now_ms();
+    cubby_wait running = {CUBBY_NEVER, call->ended};
+    while (cubby_wait_sleep(running, HEARTBEAT_MS, "a call", NULL) == 0 &&
+           !cubby_cancel_is_set(call->peer.wait.cancel)) {
+        CUBBY_AUTO_VALUE cubby_value *progress =
+            progress_of(call, (cubby_now_ms() - began_at_ms) / 1000);
+        heartbeat(user, progress);
+    }
+    pthread_join(thread, NULL);
+}
+
+cubby_value *mcp_finish(mcp_call *given, mcp_heartbeat *heartbeat, void *user) {
+    CUBBY_AUTO_FREE mcp_call *call = given;
+    call_attend(call, heartbeat, user);
     pthread_mutex_lock(&call->server->mutex);
     LIST_REMOVE(call, link);
     pthread_mutex_unlock(&call->server->mutex);
-    bool withdrawn = call->withdrawn;
     cubby_cancel_free(call->peer.wait.cancel);
-    free(call);
+    cubby_cancel_free(call->ended);
+    CUBBY_AUTO_VALUE cubby_value *message = call->message;
+    CUBBY_AUTO_VALUE cubby_value *result = call->result;
     const cubby_value *id = cubby_get(message, "id");
-    if (withdrawn) {
+    if (call->withdrawn) {
         return NULL;
     }
-    return status == 0 ? reply_take(id, "result", CUBBY_MOVE(result))
-                       : failure(id, status == CUBBY_NOT_FOUND ? INVALID_PARAMS : INTERNAL_ERROR,
-                                 error.message);
+    return call->status == 0
+               ? reply_take(id, "result", CUBBY_MOVE(result))
+               : failure(id, call->status == CUBBY_NOT_FOUND ? INVALID_PARAMS : INTERNAL_ERROR,
+                         call->error.message);
 }

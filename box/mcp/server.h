@@ -24,6 +24,8 @@ typedef struct mcp_peer {
     int (*tools)(void *user, cubby_wait wait, cubby_value **tools, cubby_error *error);
     int (*call)(void *user, const char *name, const cubby_value *arguments, cubby_wait wait,
                 cubby_value **result, cubby_error *error);
+
+    const char *revision; /* That the transport says the message is in. May be NULL. */
 } mcp_peer;
 
 typedef struct mcp_call mcp_call;
@@ -32,10 +34,19 @@ typedef struct mcp_call mcp_call;
  * and must be given to mcp_finish(), or gives the reply, or NULL if none is due. */
 cubby_value *mcp_accept(mcp_server *server, const mcp_peer *peer, cubby_text text, mcp_call **call);
 
-/* Does the call, which blocks, and frees it. Gives the reply, or NULL if the client cancelled. */
-cubby_value *mcp_finish(mcp_call *call);
+/* Hears every few seconds that a call still runs. `progress` is the notification for the client,
+ * or NULL if it asked for none. */
+typedef void mcp_heartbeat(void *user, const cubby_value *progress);
 
-/* A reply to a message that could not be read. */
-cubby_value *mcp_refusal(const char *reason);
+/* Does the call, which blocks, and frees it. Gives the reply, or NULL if the client cancelled.
+ * `heartbeat` runs on the caller's thread. */
+cubby_value *mcp_finish(mcp_call *call, mcp_heartbeat *heartbeat, void *user);
+
+/* A reply to a message that was not accepted. `id` is NULL if it could not be read. */
+cubby_value *mcp_refusal(const cubby_value *id, const char *reason);
+bool mcp_is_refusal(const cubby_value *reply);
+
+/* A reply to a call that ran, when its own cannot be given. */
+cubby_value *mcp_failure(const cubby_value *id, const char *reason);
 
 #endif

@@ -9,6 +9,10 @@
 
 #define PARTING_MS 1500
 
+/* The TypeScript SDK closes the connection once it holds 10 MiB, counting the read that ends a
+ * line and begins the next. */
+#define MAX_LINE_BYTES (((size_t)10 << 20) - ((size_t)64 << 10))
+
 typedef struct transport {
     mcp_server server;
     mcp_peer peer;
@@ -23,10 +27,22 @@ typedef struct job {
     mcp_call *call;
 } job;
 
+static int line_write(cubby_buffer *line, const cubby_value *message) {
+    CUBBY_TRY(cubby_json_write(line, message, NULL));
+    return cubby_buffer_append_string(line, "\n");
+}
+
 static void send_take(transport *self, cubby_value *reply) {
-    CUBBY_AUTO_BUFFER cubby_buffer line = cubby_buffer_init(4 * CUBBY_MAX_MESSAGE_BYTES);
-    if (reply != NULL && cubby_json_write(&line, reply, NULL) == 0) {
-        cubby_buffer_append_string(&line, "\n");
+    CUBBY_AUTO_BUFFER cubby_buffer line = cubby_buffer_init(MAX_LINE_BYTES);
+    if (reply != NULL && line_write(&line, reply) == CUBBY_TOO_LARGE) {
+        CUBBY_AUTO_VALUE cubby_value *failure =
+            mcp_failure(cubby_get(reply, "id"),
+                        "the result is over the 10 MiB that an MCP client takes on stdio: ask for "
+                        "less, or copy files with `cubby box cp` or `cubby mcp --share`");
+        cubby_buffer_clear(&line);
+        line_write(&line, failure);
+    }
+    if (line.size > 0 && line.failure == 0) {
         CUBBY_LOCK(&self->output_mutex);
         /* A client that has stopped reading closes our input too. */
         fd_write_all(STDOUT_FILENO, cubby_buffer_text(&line), self->peer.wait, "a reply", NULL);
@@ -34,10 +50,16 @@ static void send_take(transport *self, cubby_value *reply) {
     cubby_value_free(reply);
 }
 
+static void on_heartbeat(void *user, const cubby_value *progress) {
+    if (progress != NULL) {
+        send_take(user, cubby_value_ref(progress));
+    }
+}
+
 static void *job_run(void *user) {
     job work = *(job *)user;
     free(user);
-    send_take(work.owner, mcp_finish(work.call));
+    send_take(work.owner, mcp_finish(work.call, on_heartbeat, work.owner));
     CUBBY_LOCK(&work.owner->mutex);
     work.owner->running--;
     pthread_cond_broadcast(&work.owner->done);
@@ -63,12 +85,12 @@ static bool job_start(transport *self, mcp_call *call) {
 static void line_take(transport *self, cubby_buffer *line) {
     mcp_call *call = NULL;
     if (line->failure != 0) {
-        send_take(self, mcp_refusal("the message is over the limit of 16 MiB"));
+        send_take(self, mcp_refusal(NULL, "the message is over the limit of 16 MiB"));
     } else if (cubby_text_trim(cubby_buffer_text(line)).size > 0) {
         send_take(self, mcp_accept(&self->server, &self->peer, cubby_buffer_text(line), &call));
     }
     if (call != NULL && !job_start(self, call)) {
-        send_take(self, mcp_finish(call));
+        send_take(self, mcp_finish(call, on_heartbeat, self));
     }
     cubby_buffer_clear(line);
 }

@@ -50,8 +50,9 @@ class ToolBox:
         reply = self.receive()
         assert reply["id"] == number and "result" in reply, reply
         text, *images = reply["result"]["content"]
-        result = reply["result"].get("structuredContent", {"ok": False, "error": text["text"]})
-        return result | ({"images": images} if images else {})
+        if images:
+            return json.loads(text["text"]) | {"images": images}
+        return reply["result"].get("structuredContent", {"ok": False, "error": text["text"]})
 
     def exec(self, command, **arguments):
         return self.call("exec", command=command, **arguments)
