@@ -1,7 +1,16 @@
 """`cubby doctor`, on this machine and in namespaces that are made to lack something."""
 
 import json
+import re
 import subprocess
+
+import pytest
+
+APT = "sudo apt-get install --no-install-recommends"
+
+
+def fixes(done):
+    return re.findall(r"boxes lack .*\n +to fix: +(.*)", done.stdout)
 
 
 def findings(done):
@@ -45,13 +54,42 @@ def test_exhausted_user_namespaces_are_named(ordinary_cubby):
 def test_missing_software_comes_with_the_command_that_installs_it(ordinary_cubby):
     done = inside(ordinary_cubby, "mount -t tmpfs none /usr/share/fonts")
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "Chinese fonts" in done.stdout.partition("boxes lack")[2]
-    for package in ("python3-pandas", "python3-matplotlib", "fonts-wqy-microhei", "nodejs"):
-        assert package in done.stdout.partition("apt-get install")[2]
+    assert "boxes lack Chinese fonts\n" in done.stdout
+    [fix] = fixes(done)
+    assert fix == f"{APT} fonts-wqy-microhei"
+    subprocess.run([*fix.split()[1:], "--simulate"], stdout=subprocess.DEVNULL, check=True)
+
+
+def test_a_missing_module_of_debians_python_comes_from_apt(ordinary_cubby):
+    hide = "mount -t tmpfs none /usr/lib/python3/dist-packages"
+    packages = "python3-pip python3-pandas python3-openpyxl python3-matplotlib"
+    assert fixes(inside(ordinary_cubby, hide))[0] == f"{APT} {packages}"
+
+
+def test_apt_is_not_asked_for_the_modules_of_another_python(ordinary_cubby):
+    other = (
+        "mount -t tmpfs none /usr/local; /usr/bin/python3 -m venv --copies --without-pip /usr/local"
+    )
+    python = "sudo /usr/local/bin/python3 -m"
+    assert fixes(inside(ordinary_cubby, other))[0] == (
+        f"{python} ensurepip && {python} pip install pandas openpyxl matplotlib"
+    )
+
+
+@pytest.mark.parametrize(
+    ("shared", "fix"), [("true", f"{APT} npm"), ("false", "install this Node again")]
+)
+def test_debians_npm_is_offered_only_with_debians_node(ordinary_cubby, shared, fix):
+    node = (
+        "mount -t tmpfs none /usr/local/bin; mount --bind /dev/null /usr/bin/npm; "
+        f"printf '#!/bin/sh\\necho {shared}' >/usr/local/bin/node; chmod +x /usr/local/bin/node"
+    )
+    [given] = fixes(inside(ordinary_cubby, node))
+    assert given.startswith(fix)
 
 
 def test_a_tool_that_lacks_its_program_comes_with_its_package(ordinary_cubby):
     hide = "for p in ipython3 chromium-headless-shell; do mount --bind /dev/null /usr/bin/$p; done"
     done = inside(ordinary_cubby, hide)
-    assert "ipython3 python3-matplotlib-inline" in done.stdout.partition("python tool")[2]
-    assert "chromium-headless-shell" in done.stdout.partition("browser tool")[2]
+    assert "python tool" in done.stdout and "browser tool" in done.stdout
+    assert fixes(done) == [f"{APT} ipython3", f"{APT} chromium-headless-shell"]

@@ -1,9 +1,10 @@
 /* Each finding comes from trying the thing, not from guessing at it. */
 #include "tools/doctor/checkup.h"
 
-#include "box/engine/etc.h"
-#include "box/engine/process.h"
+#include "box/engine/engine.h"
 #include "box/tree/tree.h"
+#include "tools/doctor/finding.h"
+#include "tools/doctor/software.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -12,45 +13,9 @@
 #define PATIENCE_MS 60000
 #define TEMPORARY "/tmp"
 
-#define INSTALL_COMMAND                                                                          \
-    "sudo apt-get install --no-install-recommends python3 python3-pip python3-venv "             \
-    "python3-pandas python3-openpyxl python3-matplotlib fonts-wqy-microhei nodejs npm git curl " \
-    "ca-certificates tzdata"
-
 #define DELEGATION_ADVICE                                                                   \
     "give Cubby a cgroup of its own: `Delegate=yes` in its systemd unit, or start it with " \
     "`systemd-run --user --scope -p Delegate=yes cubby ...` (as root, leave out --user)"
-
-#define HAS_MODULE(name) \
-    "python3 -c 'import importlib.util as u; exit(not u.find_spec(\"" name "\"))'"
-
-static const char *const software[][2] = {
-    {"Python", "command -v python3"},
-    {"pip", HAS_MODULE("pip")},
-    {"pandas", HAS_MODULE("pandas")},
-    {"openpyxl", HAS_MODULE("openpyxl")},
-    {"matplotlib", HAS_MODULE("matplotlib")},
-    {"Node", "command -v node"},
-    {"npm", "command -v npm"},
-    {"git", "command -v git"},
-    {"curl", "command -v curl"},
-    {"TLS roots", "test -n \"$(ls /etc/ssl/certs)\""},
-    {"time zones", "test -e /usr/share/zoneinfo/UTC"},
-};
-
-/* Tools that are offered only where boxes have their program: name, test, packages. */
-static const char *const optional_tools[][3] = {
-    {"python", "test -x \"$(command -v ipython3)\" && " HAS_MODULE("matplotlib_inline"),
-     "ipython3 python3-matplotlib-inline"},
-    {"browser", "test -x \"$(command -v chromium-headless-shell)\"", "chromium-headless-shell"},
-};
-
-static void finding_add_take(cubby_value *findings, const char *name, const char *status,
-                             cubby_value *detail, const char *fix) {
-    cubby_array_push_take(
-        findings, CUBBY_OBJECT_OF({"name", cubby_string(name)}, {"status", cubby_string(status)},
-                                  {"detail", detail}, {"fix", cubby_string(fix)}));
-}
 
 static void limits_examine(engine *engine, const engine_settings *settings, cubby_value *findings) {
     const struct {
@@ -80,48 +45,6 @@ static void limits_examine(engine *engine, const engine_settings *settings, cubb
     }
 }
 
-static bool succeeds(box *box, const char *script) {
-    AUTO_PROCESS process *process = NULL;
-    cubby_wait wait = cubby_wait_for(PATIENCE_MS);
-    process_spec spec = {.script = cubby_text_of(script)};
-    return process_start(box, &spec, wait, &process, NULL) == 0 &&
-           process_wait(process, wait, NULL) == 0 && process_inspect(process).exit_code == 0;
-}
-
-static void name_add(cubby_buffer *names, const char *name) {
-    cubby_buffer_printf(names, "%s%s", names->size ? ", " : "", name);
-}
-
-static void software_examine(box *box, cubby_value *findings) {
-    CUBBY_AUTO_BUFFER cubby_buffer present = cubby_buffer_init(1024);
-    CUBBY_AUTO_BUFFER cubby_buffer missing = cubby_buffer_init(1024);
-    for (size_t i = 0; i < CUBBY_COUNT(software); i++) {
-        name_add(succeeds(box, software[i][1]) ? &present : &missing, software[i][0]);
-    }
-    name_add(etc_chinese_font() ? &present : &missing, "Chinese fonts");
-    if (present.size > 0) {
-        finding_add_take(findings, "software", "ok",
-                         cubby_string_printf("boxes have %s", present.data), NULL);
-    }
-    if (missing.size > 0) {
-        finding_add_take(findings, "software", "note",
-                         cubby_string_printf("boxes lack %s", missing.data), INSTALL_COMMAND);
-    }
-}
-
-static void tools_examine(box *box, cubby_value *findings) {
-    for (size_t i = 0; i < CUBBY_COUNT(optional_tools); i++) {
-        const char *const *tool = optional_tools[i];
-        if (!succeeds(box, tool[1])) {
-            CUBBY_AUTO_VALUE cubby_value *fix =
-                cubby_string_printf("sudo apt-get install --no-install-recommends %s", tool[2]);
-            finding_add_take(findings, tool[0], "note",
-                             cubby_string_printf("boxes lack what the %s tool needs", tool[0]),
-                             cubby_as_text(fix).data);
-        }
-    }
-}
-
 static int engine_examine(const engine_settings *settings, cubby_value *findings,
                           cubby_error *error) {
     engine *engine = NULL;
@@ -142,7 +65,6 @@ static int engine_examine(const engine_settings *settings, cubby_value *findings
                          NULL);
         limits_examine(engine, settings, findings);
         software_examine(box, findings);
-        tools_examine(box, findings);
     } else {
         finding_add_take(findings, "isolation", "failed", cubby_string(failure.message), NULL);
     }
