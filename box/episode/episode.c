@@ -21,6 +21,7 @@ struct episode {
 
     cubby_value *laid_out, *latest; /* Surveys of the work. */
     verdict standing;
+    bool stale; /* The last step could not be graded. */
     int64_t steps;
 };
 
@@ -212,9 +213,17 @@ int episode_step(episode *self, cubby_text command, int64_t timeout_ms, cubby_wa
     self->steps++;
     double before = self->standing.score;
     cubby_error failure;
-    bool failed = score_update(self, wait, &failure) < 0;
+    self->stale = score_update(self, wait, &failure) < 0;
     *outcome = outcome_take(self, observation, cubby_float(self->standing.score - before),
-                            failed ? failure.message : NULL);
+                            self->stale ? failure.message : NULL);
+    return 0;
+}
+
+int episode_settle(episode *self, cubby_wait wait, cubby_error *error) {
+    if (self->stale && score_update(self, wait, error) < 0) {
+        return cubby_error_prefix(error, "the last work could not be graded");
+    }
+    self->stale = false;
     return 0;
 }
 

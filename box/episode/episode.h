@@ -36,6 +36,10 @@ void episode_clear(episode **slot);
 int episode_step(episode *self, cubby_text command, int64_t timeout_ms, cubby_wait wait,
                  cubby_value **outcome, cubby_error *error);
 
+/* Grades the work again if the last step had a `grader_error`. Fails if the score is still that of
+ * older files. */
+int episode_settle(episode *self, cubby_wait wait, cubby_error *error);
+
 /* {episode_id, step_count, task, seed, score, ending} */
 cubby_value *episode_state(const episode *self);
 

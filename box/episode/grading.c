@@ -25,6 +25,10 @@
 #define START_PATIENCE 3
 #define MAX_STARVED_MS 2000
 
+/* Then the work is graded again, as long as OpenEnv's client, which waits 60 s, gets its answer. */
+#define MAX_TRIES 4
+#define LAST_TRY_MS 20000
+
 #define MAX_FEEDBACK_BYTES 16384
 
 void verdict_clear(verdict *self) {
@@ -112,7 +116,7 @@ static int verdict_read(program_run *grader, const cubby_value *report, cubby_wa
 }
 
 static int copy_grade(program_run *grader, int work_fd, cubby_wait wait, verdict *given,
-                      cubby_error *error) {
+                      bool *held_up, cubby_error *error) {
     const referee *referee = grader->referee;
     const environment *environment = referee->environment;
     AUTO_ARENA_BOX arena_box copy = ARENA_BOX_INIT;
@@ -136,15 +140,33 @@ static int copy_grade(program_run *grader, int work_fd, cubby_wait wait, verdict
     }
     int64_t starved_ms = box_starved_ms(copy.box);
     CUBBY_TRY(verdict_read(grader, report, wait, given, error));
-    return bridge && given->score < 1 && box_starved_ms(copy.box) - starved_ms > MAX_STARVED_MS
-               ? overloaded(error)
-               : 0;
+    *held_up = bridge && given->score < 1 && box_starved_ms(copy.box) - starved_ms > MAX_STARVED_MS;
+    return 0;
+}
+
+static int fair_grade(program_run *grader, int work_fd, cubby_wait wait, verdict *given,
+                      cubby_error *error) {
+    const referee *referee = grader->referee;
+    int64_t began_at_ms = cubby_now_ms();
+    for (int tries = 1;; tries++) {
+        bool held_up = false;
+        CUBBY_TRY(copy_grade(grader, work_fd, wait, given, &held_up, error));
+        if (!held_up) {
+            return 0;
+        }
+        if (tries == MAX_TRIES || cubby_now_ms() - began_at_ms > LAST_TRY_MS) {
+            return overloaded(error);
+        }
+        verdict_clear(given);
+        program_run_clear(grader);
+        CUBBY_TRY(program_start(grader, referee, "grader", wait, error));
+    }
 }
 
 int grading_run(program_run *grader, int work_fd, cubby_wait wait, verdict *given,
                 cubby_error *error) {
     arena *arena = grader->referee->arena;
-    int result = copy_grade(grader, work_fd, wait, given, error);
+    int result = fair_grade(grader, work_fd, wait, given, error);
     arena->gradings++;
     arena->failed_gradings += result < 0;
     return result;

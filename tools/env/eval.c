@@ -141,9 +141,12 @@ static void attempt_run(void *user, size_t index) {
     cubby_error error;
     bool failed = attempt_play(&self, &turn_outcome, &error) < 0;
     CUBBY_LOCK(&self.stepping);
+    bool ungraded = self.episode && episode_settle(self.episode, all->venue->wait,
+                                                   failed ? &(cubby_error){0} : &error) < 0;
+    failed |= ungraded;
     row->state = self.episode ? episode_state(self.episode) : cubby_object();
     episode_clear(&self.episode);
-    if (!cubby_get_string(row->state, "ending", NULL)) {
+    if (ungraded || !cubby_get_string(row->state, "ending", NULL)) {
         cubby_object_set_take(row->state, "ending", cubby_string(failed ? "error" : "gave_up"));
         cubby_object_set_take(row->state, "error", cubby_string(failed ? error.message : NULL));
     }
