@@ -11,7 +11,6 @@
 #include <sys/param.h>
 
 #define NOTES_FORMAT 1
-#define DEFAULT_RETENTION_MS ((int64_t)14 * 24 * 3600 * 1000)
 #define DEFAULT_READY_SECONDS 30
 #define CHANGE_MS 60000
 #define MAX_VCPUS 10000
@@ -149,21 +148,35 @@ static cubby_value *network_of(const api_call *call, const cubby_value *notes) {
     return egress_policy(field_get(notes, "proxy_config"), call->state->context->settings->network);
 }
 
-/* The operator's policy and secrets may have changed since the box was last used. */
-static int network_refresh(api_call *call, cubby_error *error) {
+/* What every box of this door has. Clients such as deepagents make folders directly under /. */
+static cubby_value *common_spec(void) {
+    cubby_value *names =
+        CUBBY_OBJECT_OF({"memory_bytes", cubby_string("the sandbox's mem_bytes")},
+                        {"disk_bytes", cubby_string("the sandbox's fs_capacity_bytes")},
+                        {"cpu_percent", cubby_string("the sandbox's vcpus")});
+    return CUBBY_OBJECT_OF({"writable_root", cubby_bool(true)}, {"limit_names", names});
+}
+
+/* The operator's policy and secrets, or Cubby, may have changed since the box was last used. */
+static int spec_refresh(api_call *call, cubby_error *error) {
     CUBBY_LOCK(&call->state->settings_lock);
     CUBBY_AUTO_VALUE cubby_value *description = box_describe(call->box);
     CUBBY_TRY(notes_check(description, error));
-    CUBBY_AUTO_VALUE cubby_value *changes =
-        CUBBY_OBJECT_OF({"network", network_of(call, cubby_get_path(description, "spec.notes"))});
-    return cubby_value_equals(cubby_get(changes, "network"),
-                              cubby_get_path(description, "spec.network"))
-               ? 0
-               : box_update(call->box, changes, error);
+    CUBBY_AUTO_VALUE cubby_value *changes = common_spec();
+    cubby_object_set_take(changes, "network",
+                          network_of(call, cubby_get_path(description, "spec.notes")));
+    for (size_t i = 0; i < cubby_count(changes); i++) {
+        const cubby_value *stored =
+            cubby_get_text_key(cubby_get(description, "spec"), cubby_key_at(changes, i));
+        if (!cubby_value_equals(cubby_at(changes, i), stored)) {
+            return box_update(call->box, changes, error);
+        }
+    }
+    return 0;
 }
 
 static int warm(api_call *call, cubby_error *error) {
-    CUBBY_TRY(network_refresh(call, error));
+    CUBBY_TRY(spec_refresh(call, error));
     return box_start(call->box, call->wait, error);
 }
 
@@ -254,10 +267,7 @@ int api_box_create(api_call *call, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *snapshot = NULL;
     CUBBY_TRY(snapshot_choose(call, &snapshot, error));
     CUBBY_AUTO_VALUE cubby_value *notes = first_notes(body, snapshot);
-    int64_t retention_ms = call->state->context->settings->engine.retention_ms;
-    retention_ms =
-        retention_ms > 0 ? MIN(retention_ms, DEFAULT_RETENTION_MS) : DEFAULT_RETENTION_MS;
-    CUBBY_AUTO_VALUE cubby_value *spec = CUBBY_OBJECT_OF({"retention_ms", cubby_int(retention_ms)});
+    CUBBY_AUTO_VALUE cubby_value *spec = common_spec();
     CUBBY_TRY(settings_apply(call, notes, spec, error));
 
     char name[] = "sandbox-123456789012";

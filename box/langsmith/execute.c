@@ -74,7 +74,8 @@ static command_plan plan_of(const cubby_value *message, exec_transport transport
     }
     return (command_plan){
         .process = {.script = cubby_get_text(message, "command"),
-                    .shell = *shell ? shell : "/bin/bash",
+                    .shell = *shell ? shell : NULL,
+                    .prefer_bash = true,
                     .open_stdin = by_socket ? !cubby_get_bool(message, "close_stdin", false)
                                             : cubby_get_bool(message, "stdin_open", false),
                     .terminal = by_socket && cubby_get_bool(message, "pty", false),

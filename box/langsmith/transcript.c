@@ -7,6 +7,7 @@
 
 #define MARK_SPACING_BYTES (TRANSCRIPT_BYTES / 64)
 #define READ_AHEAD_BYTES ((size_t)512 << 10) /* The rest is kept for a reader that comes back. */
+#define MISSED_LINE "cubby: a reader missed some output: only the last 8 MiB of a stream are kept\n"
 
 transcript *transcript_new(process *process, bool terminal) {
     transcript *made = malloc(sizeof *made);
@@ -20,22 +21,40 @@ const char *transcript_stream_name(process_stream stream) {
     return stream == PROCESS_STDOUT ? "stdout" : "stderr";
 }
 
-static void notice_read(const process_status *status, uint64_t written, uint64_t *offset,
-                        cubby_buffer *out) {
-    char line[sizeof status->notice + 16];
-    size_t size = (size_t)snprintf(line, sizeof line, "cubby: %s\n", status->notice);
+/* A pipeline, or the wrapper that deepagents puts around every command, ends with 0 whatever was
+ * killed in it. The lines only grow at their end, so an offset into them stays true. */
+static void notices_read(transcript *transcript, const process_status *status, uint64_t written,
+                         uint64_t *offset, cubby_buffer *out) {
+    char lines[sizeof status->notice + sizeof MISSED_LINE + 16];
+    size_t size = 0;
+    if (status->end == PROCESS_EXITED && status->notice[0] &&
+        (status->exit_code != 0 || status->limit)) {
+        size = (size_t)snprintf(lines, sizeof lines, "cubby: %s\n", status->notice);
+    }
+    size += (size_t)snprintf(lines + size, sizeof lines - size, "%s",
+                             transcript->missed ? MISSED_LINE : "");
     if (*offset >= written && *offset - written < size) {
-        cubby_buffer_append_string(out, line + (*offset - written));
+        cubby_buffer_append_string(out, lines + (*offset - written));
         *offset = written + size;
     }
 }
 
+/* Says whether bytes were skipped. */
+static bool chunk_read(transcript *transcript, const process_status *status, process_stream stream,
+                       uint64_t *offset, cubby_buffer *out) {
+    uint64_t skipped =
+        process_read(transcript->process, stream, offset, TRANSCRIPT_CHUNK_BYTES, out);
+    if (status->end != PROCESS_RUNNING &&
+        stream == (transcript->terminal ? PROCESS_STDOUT : PROCESS_STDERR)) {
+        notices_read(transcript, status, status->written[stream], offset, out);
+    }
+    return skipped > 0;
+}
+
 void transcript_read(transcript *transcript, const process_status *status, process_stream stream,
                      uint64_t *offset, cubby_buffer *out) {
-    process_read(transcript->process, stream, offset, TRANSCRIPT_CHUNK_BYTES, out);
-    if (status->end == PROCESS_EXITED && status->exit_code != 0 && status->notice[0] &&
-        stream == (transcript->terminal ? PROCESS_STDOUT : PROCESS_STDERR)) {
-        notice_read(status, status->written[stream], offset, out);
+    if (chunk_read(transcript, status, stream, offset, out)) {
+        transcript->missed = true;
     }
 }
 
@@ -92,14 +111,17 @@ bool transcript_read_text(transcript *transcript, const process_status *status,
     text_place *place = &reader->place;
     CUBBY_AUTO_BUFFER cubby_buffer raw = cubby_buffer_init(2 * TRANSCRIPT_CHUNK_BYTES);
     reader->seen = place->raw;
-    transcript_read(transcript, status, stream, &reader->seen, &raw);
+    bool skipped = chunk_read(transcript, status, stream, &reader->seen, &raw);
     cubby_text bytes = cubby_buffer_text(&raw);
-    if (reader->seen - bytes.size > place->raw) {
+    if (skipped) {
         /* Bytes that no text reader saw count one for one. */
         bytes = without_cut_character(bytes);
         place->text += reader->seen - bytes.size - place->raw;
         place->raw = reader->seen - bytes.size;
         mark_add(transcript, stream, *place);
+        if (place->text > reader->wanted) {
+            transcript->missed = true;
+        }
     }
     if (status->end == PROCESS_RUNNING || reader->seen < status->written[stream]) {
         bytes = cubby_text_whole_chars(bytes);

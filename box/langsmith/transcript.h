@@ -5,6 +5,8 @@
 
 #include "box/engine/process.h"
 
+#include <stdatomic.h>
+
 #define TRANSCRIPT_BYTES ((size_t)8 << 20)         /* Kept of each stream. */
 #define TRANSCRIPT_CHUNK_BYTES ((size_t)128 << 10) /* Under 1 MiB however JSON escapes it. */
 #define TRANSCRIPT_MARKS 96
@@ -22,6 +24,8 @@ typedef struct transcript {
     pthread_mutex_t lock;
     text_place marks[2][TRANSCRIPT_MARKS];
     size_t mark_count[2];
+
+    atomic_bool missed; /* A reader has asked for output that was no longer kept. */
 } transcript;
 
 /* NULL without memory. Free it with free(). */
@@ -31,8 +35,8 @@ transcript *transcript_new(process *process, bool terminal);
 const char *transcript_stream_name(process_stream stream);
 
 /* Appends a chunk from `*offset`, or from the oldest byte kept, and moves the offset to its end.
- * `status` is one taken before the call. The engine's notice about a command that failed follows
- * its last byte of error output. */
+ * `status` is one taken before the call. Notices follow the last byte of error output: the
+ * engine's about a command that failed or hit a limit, and one about output that was missed. */
 void transcript_read(transcript *transcript, const process_status *status, process_stream stream,
                      uint64_t *offset, cubby_buffer *out);
 

@@ -17,7 +17,7 @@ def pytest_pycollect_makeitem(obj):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield
-    if report.skipped:
+    if report.skipped and not hasattr(report, "wasxfail"):
         report.outcome = "failed"
     return report
 

@@ -21,7 +21,7 @@ from tests.support.service import Service, Sleeper, eventually
 def test_create_rename_stop_start_delete(client):
     box = client.create_sandbox(name="first 箱", labels={"team": "a"})
     assert (box.status, box.idle_ttl_seconds) == ("ready", 600)
-    assert (box.delete_after_stop_seconds, box.labels) == (14 * 86400, {"team": "a"})
+    assert (box.delete_after_stop_seconds, box.labels) == (0, {"team": "a"})
     sleeper = Sleeper()
     box.run(f"echo kept > file; echo lost > /tmp/file; {sleeper.command} &")
     eventually(sleeper.pids)

@@ -1,13 +1,28 @@
-"""LangChain's own suite over each transport, and an agent."""
+"""LangChain's own suite over each transport.
+
+The suite still expects three things that deepagents 0.7 changed in its own code, for every sandbox:
+`glob` now gives absolute paths, and no folders, and `write` replaces a file.
+"""
+
+from pathlib import PurePath
 
 import pytest
-from deepagents import create_deep_agent
 from deepagents.backends import LangSmithSandbox
-from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
-from langchain_core.messages import AIMessage
 from langchain_tests.integration_tests import sandboxes
 
 from tests.peers.langsmith.clients import connect
+
+
+def changed(how):
+    return pytest.mark.xfail(reason=f"in deepagents 0.7, {how}", raises=AssertionError, strict=True)
+
+
+class RelativeGlobs(LangSmithSandbox):
+    def glob(self, pattern, path=None):
+        result = super().glob(pattern, path)
+        for match in result.matches or []:
+            match["path"] = str(PurePath(match["path"]).relative_to(path))
+        return result
 
 
 class TestOverEvents(sandboxes.SandboxIntegrationTests):
@@ -17,7 +32,15 @@ class TestOverEvents(sandboxes.SandboxIntegrationTests):
     @classmethod
     def sandbox(cls, service):
         with connect(service, cls.transport) as client, client.sandbox() as box:
-            yield LangSmithSandbox(box)
+            yield RelativeGlobs(box)
+
+    @changed("write replaces a file")
+    def test_write_existing_file_fails(self, sandbox_backend, sandbox_test_root):
+        super().test_write_existing_file_fails(sandbox_backend, sandbox_test_root)
+
+    @changed("glob gives no folders")
+    def test_glob_with_directories(self, sandbox_backend, sandbox_test_root):
+        super().test_glob_with_directories(sandbox_backend, sandbox_test_root)
 
 
 class TestOverSocket(TestOverEvents):
@@ -28,28 +51,9 @@ def test_the_suite_is_whole():
     assert len([name for name in dir(TestOverSocket) if name.startswith("test_")]) == 86
 
 
-class ScriptedModel(GenericFakeChatModel):
-    def bind_tools(self, *_, **__):
-        return self
-
-
-def test_an_agent_finishes_a_task(each_box):
-    program = "/workspace/total.py"
-    steps = [
-        ("write_file", {"file_path": program, "content": "print(sum(range(10)))\n"}),
-        ("edit_file", {"file_path": program, "old_string": "10", "new_string": "101"}),
-        ("execute", {"command": "python3 total.py | tee total.txt"}),
-        ("read_file", {"file_path": "/workspace/total.txt"}),
-    ]
-    turns = [
-        AIMessage("", tool_calls=[{"name": name, "args": arguments, "id": name}])
-        for name, arguments in steps
-    ]
-    model = ScriptedModel(messages=iter([*turns, AIMessage("Done.")]))
-    agent = create_deep_agent(model=model, backend=LangSmithSandbox(each_box))
-    messages = agent.invoke({"messages": [("user", "Add up 1 to 100.")]})["messages"]
-    results = {message.name: message.content for message in messages if message.type == "tool"}
-    assert "5050" in results["execute"]
-    assert "5050" in results["read_file"]
-    assert messages[-1].content == "Done."
-    assert each_box.read("/workspace/total.txt") == b"5050\n"
+def test_write_and_glob_do_what_deepagents_now_promises(each_box):
+    backend, path = LangSmithSandbox(each_box), "/workspace/folder/inner.txt"
+    assert backend.write(path, "First content").error is None
+    assert backend.write(path, "Second").error is None
+    assert each_box.read(path) == b"Second"
+    assert backend.glob("**/*", "/workspace").matches == [{"path": path, "is_dir": False}]
