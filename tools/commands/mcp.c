@@ -4,6 +4,7 @@
 #include "box/mcp/stdio.h"
 #include "tools/cli/engine_flags.h"
 #include "tools/cli/network_flags.h"
+#include "tools/cli/owner_process.h"
 #include "tools/cli/variable_flags.h"
 
 #define OPEN_MS 60000
@@ -88,7 +89,7 @@ static int serve(const mcp_options *options, const engine_settings *settings) {
         {"door", cubby_string(MCP_DOOR)}, {"name", cubby_string(options->name)},
         {"variables", CUBBY_MOVE(variables)}, {"spec", CUBBY_OBJECT_OF({"network", network})});
     AUTO_CLIENT client *boxes = NULL;
-    client_options where = {options->url, getenv("CUBBY_TOKEN"), settings};
+    client_options where = {options->url, getenv("CUBBY_TOKEN"), settings, owner_process_start};
     if (client_open(&where, cubby_wait_for(OPEN_MS), &boxes, &error) < 0) {
         return command_fail(&error);
     }
