@@ -156,7 +156,12 @@ static int on_post(void *user, door_request *request, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *reply =
         mcp_accept(&state->server, &peer, cubby_buffer_text(&body), &call);
     if (call != NULL) {
+        CUBBY_AUTO_VALUE cubby_value *id = cubby_value_ref(mcp_call_id(call));
         reply = mcp_finish(call, on_heartbeat, &given);
+        /* A body that has begun must still become JSON. The client ignores it. */
+        if (reply == NULL && given.form == ANSWER_PADDED) {
+            reply = mcp_failure(id, "the call was cancelled");
+        }
     }
     return answer_end(&given, reply, error);
 }

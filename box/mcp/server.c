@@ -139,7 +139,8 @@ static cubby_value *tool_result(const cubby_value *outcome) {
                                      {"mimeType", cubby_value_ref(cubby_get(image, "mime_type"))},
                                      {"data", cubby_value_ref(cubby_get(image, "data"))}));
     }
-    /* Claude Code and Codex show the model `structuredContent` in place of all the content. */
+    /* Codex, and some releases of Claude Code and opencode, show the model `structuredContent` in
+     * place of all the content. */
     cubby_value *structured = cubby_count(content) == 1 ? CUBBY_MOVE(plain) : NULL;
     return CUBBY_OBJECT_OF({"content", content}, {"structuredContent", structured},
                            {"isError", cubby_bool(!cubby_get_bool(outcome, "ok", true))});
@@ -238,6 +239,10 @@ cubby_value *mcp_accept(mcp_server *server, const mcp_peer *peer, cubby_text tex
     }
     cubby_fail(&error, CUBBY_NOT_FOUND, "there is no method \"%.100s\"", method);
     return id == NULL ? NULL : failure(id, NO_SUCH_METHOD, error.message);
+}
+
+const cubby_value *mcp_call_id(const mcp_call *call) {
+    return cubby_get(call->message, "id");
 }
 
 static void *call_run(void *user) {

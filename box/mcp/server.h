@@ -34,6 +34,8 @@ typedef struct mcp_call mcp_call;
  * and must be given to mcp_finish(), or gives the reply, or NULL if none is due. */
 cubby_value *mcp_accept(mcp_server *server, const mcp_peer *peer, cubby_text text, mcp_call **call);
 
+const cubby_value *mcp_call_id(const mcp_call *call);
+
 /* Hears every few seconds that a call still runs. `progress` is the notification for the client,
  * or NULL if it asked for none. */
 typedef void mcp_heartbeat(void *user, const cubby_value *progress);

@@ -24,7 +24,9 @@ def message(method, **params):
 
 
 def execution(command, **params):
-    return message("tools/call", name="exec", arguments={"command": command}, **params)
+    return message(
+        "tools/call", name="exec", arguments={"command": command, "timeout_sec": 120}, **params
+    )
 
 
 def post(service, body, headers, path="/mcp"):
@@ -116,6 +118,17 @@ def test_a_slow_call_is_heard_from_through_a_replica(cluster, far_chat):
             replies = [padded.read(), events.read().strip().rpartition(b"data: ")[2]]
     for reply in replies:
         assert json.loads(reply)["result"]["structuredContent"]["stdout"] == "done\n"
+
+
+def test_a_slow_call_that_is_cancelled_still_ends_as_json(cluster, far_chat):
+    headers = far_chat | {"Mcp-Session-Id": "mine"}
+    notice = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}}
+    with begun(cluster.entry, execution("sleep 600"), headers) as padded:
+        told = cluster.other.request(
+            "POST", "/mcp", json.dumps(notice), cluster.other.bearer | headers
+        )
+        assert told == (202, b"")
+        assert json.loads(padded.read())["error"]["message"] == "the call was cancelled"
 
 
 @pytest.mark.parametrize(
