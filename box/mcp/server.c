@@ -286,9 +286,9 @@ static void call_attend(mcp_call *call, mcp_heartbeat *heartbeat, void *user) {
     pthread_join(thread, NULL);
 }
 
-cubby_value *mcp_finish(mcp_call *given, mcp_heartbeat *heartbeat, void *user) {
-    CUBBY_AUTO_FREE mcp_call *call = given;
-    call_attend(call, heartbeat, user);
+cubby_value *mcp_finish(mcp_call *call, mcp_heartbeat *heartbeat, void *user) {
+    CUBBY_AUTO_FREE mcp_call *owned = call;
+    call_attend(owned, heartbeat, user);
     pthread_mutex_lock(&call->server->mutex);
     LIST_REMOVE(call, link);
     pthread_mutex_unlock(&call->server->mutex);
