@@ -14,15 +14,18 @@ setting_name limit_setting(const box *box, limit limit) {
     const struct {
         const char *key, *flag;
         int64_t applied, ceiling;
-    } settings[] = {
-        [LIMIT_MEMORY] = {"memory_bytes", "--box-memory", now->memory_bytes, most->memory_bytes},
-        [LIMIT_TOTAL_MEMORY] = {"", "--total-memory"},
-        [LIMIT_PROCESSES] = {"max_processes", "--box-processes", now->max_processes,
-                             most->max_processes},
-        [LIMIT_DISK] = {"disk_bytes", "--box-disk", now->disk_bytes, most->disk_bytes},
-        [LIMIT_FREE_DISK] = {"", "--min-free-disk"},
-        [LIMIT_CPU] = {"cpu_percent", "--box-cpu", now->cpu_percent, most->cpu_percent},
-    }, *setting = &settings[limit];
+    } settings[] =
+        {
+            [LIMIT_MEMORY] = {"memory_bytes", "--box-memory", now->memory_bytes,
+                              most->memory_bytes},
+            [LIMIT_TOTAL_MEMORY] = {"", "--total-memory"},
+            [LIMIT_PROCESSES] = {"max_processes", "--box-processes", now->max_processes,
+                                 most->max_processes},
+            [LIMIT_DISK] = {"disk_bytes", "--box-disk", now->disk_bytes, most->disk_bytes},
+            [LIMIT_FREE_DISK] = {"", "--min-free-disk"},
+            [LIMIT_CPU] = {"cpu_percent", "--box-cpu", now->cpu_percent, most->cpu_percent},
+        },
+      *setting = &settings[limit];
     const char *own = cubby_get_string(cubby_get(box->spec, "limit_names"), setting->key,
                                        "the client's own setting");
     bool is_lower = setting->applied < setting->ceiling;
@@ -45,15 +48,15 @@ void limit_describe(const box *box, limit limit, char notice[NOTICE_SIZE]) {
         [LIMIT_MEMORY] = {"the box reached its memory limit of", box->limits.memory_bytes >> 20,
                           "MiB", ", and a process was killed"},
         [LIMIT_TOTAL_MEMORY] = {"all boxes together reached their memory limit of",
-                                settings->total_memory_bytes >> 20,
-                                "MiB", ", and a process was killed"},
+                                settings->total_memory_bytes >> 20, "MiB",
+                                ", and a process was killed"},
         [LIMIT_PROCESSES] = {"the box reached its limit of", box->limits.max_processes,
                              "processes and threads", ""},
-        [LIMIT_DISK] = {"the box reached its disk limit of", box->limits.disk_bytes >> 20,
-                        "MiB", "; delete files in /workspace, /tmp or ~ to make room"},
+        [LIMIT_DISK] = {"the box reached its disk limit of", box->limits.disk_bytes >> 20, "MiB",
+                        "; delete files in /workspace, /tmp or ~ to make room"},
         [LIMIT_FREE_DISK] = {"the machine's free disk space is below the limit of",
-                             settings->min_free_disk_bytes >> 20,
-                             "MiB", ", so boxes may not write"},
+                             settings->min_free_disk_bytes >> 20, "MiB",
+                             ", so boxes may not write"},
         [LIMIT_CPU] = {"the box was slowed by its CPU limit of", box->limits.cpu_percent,
                        "percent of one core", ""},
     };

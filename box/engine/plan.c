@@ -22,8 +22,11 @@
 static const char *const system_roots[] = {"/bin", "/sbin", "/lib", "/lib32", "/lib64"};
 
 plan plan_init(void) {
-    return (plan){
-        .argv = cubby_array(), .stage = cubby_array(), .join = cubby_array(), .cgroup = -1, .root_fd = -1};
+    return (plan){.argv = cubby_array(),
+                  .stage = cubby_array(),
+                  .join = cubby_array(),
+                  .cgroup = -1,
+                  .root_fd = -1};
 }
 
 void plan_clear(plan *plan) {

@@ -21,8 +21,9 @@ static run_result run_in_bash(box *box, const char *script) {
 
 static void a_script_that_prefers_bash_gets_it(void **state) {
     AUTO_BOX box *box = engine_fixture_box(*state, NULL);
-    run_result result = run_in_bash(box, "echo 'X=1' > v; source v; [[ -f v ]] && echo -e \"$X\\t\";"
-                                         "cat /proc/$PPID/comm; set -o pipefail; false | true");
+    run_result result =
+        run_in_bash(box, "echo 'X=1' > v; source v; [[ -f v ]] && echo -e \"$X\\t\";"
+                         "cat /proc/$PPID/comm; set -o pipefail; false | true");
     assert_string_equal(result.out, "1\t\ncubby-keeper\n");
     assert_int_equal(result.status.exit_code, 1);
 }
@@ -36,8 +37,8 @@ static void a_box_without_bash_uses_sh(void **state) {
 }
 
 static box *box_with_root(engine_fixture *fixture) {
-    CUBBY_AUTO_VALUE cubby_value *spec = CUBBY_OBJECT_OF({"writable_root", cubby_bool(true)},
-                                                         {"disk_bytes", cubby_int(4 << 20)});
+    CUBBY_AUTO_VALUE cubby_value *spec =
+        CUBBY_OBJECT_OF({"writable_root", cubby_bool(true)}, {"disk_bytes", cubby_int(4 << 20)});
     return engine_fixture_box(fixture, spec);
 }
 

@@ -92,8 +92,9 @@ static int python(cubby_error *error) {
 static const struct {
     const char *name;
     int (*run)(cubby_error *error);
-} jobs[] = {{"plain", plain}, {"plain_bash", plain_bash}, {"bare", bare},   {"add", add},      {"drop", drop},
-            {"warm", warm},   {"shell", shell}, {"python", python}};
+} jobs[] = {
+    {"plain", plain}, {"plain_bash", plain_bash}, {"bare", bare},    {"add", add}, {"drop", drop},
+    {"warm", warm},   {"shell", shell},           {"python", python}};
 
 static double now_ms(void) {
     struct timespec now;
