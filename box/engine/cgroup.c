@@ -229,3 +229,11 @@ cgroup_events cgroup_events_read(const cgroups *cgroups, const char *id) {
     }
     return events;
 }
+
+int64_t cgroup_throttled_ms(const cgroups *cgroups, const char *id) {
+    char path[64];
+    snprintf(path, sizeof path, "%s/cpu.stat", id);
+    int parent = cgroups->group_fds[CONTROLLER_CPU];
+    return cgroups->home.unified ? kernel_file_number(parent, path, "throttled_usec ") / 1000
+                                 : kernel_file_number(parent, path, "throttled_time ") / 1000000;
+}

@@ -38,4 +38,7 @@ typedef struct cgroup_events {
 } cgroup_events;
 cgroup_events cgroup_events_read(const cgroups *cgroups, const char *id);
 
+/* For how long its CPU limit has held it back. */
+int64_t cgroup_throttled_ms(const cgroups *cgroups, const char *id);
+
 #endif

@@ -83,8 +83,9 @@ int engine_list(engine *engine, const char *door, const char *tenant, cubby_valu
 int box_update(box *box, const cubby_value *changes, cubby_error *error);
 int box_rename(box *box, const char *name, cubby_error *error);
 
-/* Warms the box; starting a process does so too. At the cap, the longest-idle box is stopped to
- * make room, and if all are busy this is CUBBY_BUSY. */
+/* Warms the box; starting a process does so too. At the cap, callers wait in turn for an idle
+ * box to be stopped. After BOX_TURN_WAIT_MS, or at their own deadline, this is CUBBY_BUSY. */
+#define BOX_TURN_WAIT_MS 50000
 int box_start(box *box, cubby_wait wait, cubby_error *error);
 
 /* Ends every process and keeps the files. */

@@ -36,8 +36,8 @@ static const char *const own_links[][2] = {
 };
 
 static const char *const copied_files[] = {
-    "ld.so.cache", "localtime", "timezone", "os-release",   "debian_version",  "mime.types",
-    "protocols",   "services",  "inputrc",  "matplotlibrc", "ssl/openssl.cnf", "papersize",
+    "ld.so.cache", "timezone", "os-release",   "debian_version",  "mime.types", "protocols",
+    "services",    "inputrc",  "matplotlibrc", "ssl/openssl.cnf", "papersize",
 };
 
 /* Each costs a mount in every box, so only what programs fail without is here. */
@@ -113,20 +113,42 @@ static int file_put(int etc_fd, const char *path, cubby_text bytes, cubby_error 
 }
 
 /* A link into /usr stays one: programs learn the time zone's name from /etc/localtime's. */
-static int file_copy(int etc_fd, const char *path, cubby_error *error) {
-    char source[PATH_MAX], target[PATH_MAX] = "";
-    snprintf(source, sizeof source, ETC "%s", path);
+static int file_copy(int etc_fd, const char *source, const char *path, cubby_error *error) {
+    char target[PATH_MAX] = "";
     struct stat status;
-    if (stat(source, &status) < 0 || !(status.st_mode & S_IROTH)) {
+    if (stat(source, &status) < 0 || !S_ISREG(status.st_mode) || !(status.st_mode & S_IROTH)) {
         unlinkat(etc_fd, path, 0);
         return 0;
     }
-    if (readlink(source, target, sizeof target - 1) > 0 && strstr(target, "/usr/")) {
+    if (readlink(source, target, sizeof target - 1) > 0 && strstr(target, "/usr/") &&
+        strncmp(source, ETC, strlen(ETC)) == 0) {
         return link_put(etc_fd, path, target, error);
     }
     CUBBY_AUTO_BUFFER cubby_buffer bytes = cubby_buffer_init(MAX_FILE_BYTES);
     CUBBY_TRY(file_read(AT_FDCWD, source, &bytes, error));
     return file_put(etc_fd, path, cubby_buffer_text(&bytes), error);
+}
+
+/* TZ holds a name, a rule or a path, and a box may not have that path. */
+static int zone_put(int etc_fd, etc_zone *zone, cubby_error *error) {
+    const char *chosen = getenv("TZ");
+    *zone = (etc_zone){.is_chosen = chosen != NULL};
+    const char *given = chosen ? chosen + (*chosen == ':') : ETC "localtime";
+    char source[PATH_MAX], real[PATH_MAX];
+    if (*given == '/') {
+        snprintf(source, sizeof source, "%s", given);
+        bool is_named =
+            realpath(given, real) && strncmp(real, ETC_ZONES "/", sizeof ETC_ZONES) == 0;
+        snprintf(zone->name, sizeof zone->name, "%.255s", is_named ? real + sizeof ETC_ZONES : "");
+    } else {
+        snprintf(zone->name, sizeof zone->name, "%s", *given ? given : "UTC");
+        snprintf(source, sizeof source, ETC_ZONES "/%s", zone->name);
+    }
+    CUBBY_TRY(file_copy(etc_fd, source, "localtime", error));
+    if (chosen) {
+        unlinkat(etc_fd, "timezone", 0); /* It names the machine's. */
+    }
+    return 0;
 }
 
 /* Matplotlib falls back along font.family for each glyph, and complains of any that is missing. */
@@ -138,7 +160,7 @@ static int matplotlibrc_put(int etc_fd, cubby_error *error) {
     return file_put(etc_fd, "cubby/matplotlibrc", cubby_text_of(text), error);
 }
 
-int etc_open(int state_fd, int *fd, cubby_error *error) {
+int etc_open(int state_fd, int *fd, etc_zone *zone, cubby_error *error) {
     parents_make(state_fd, "etc/");
     CUBBY_AUTO_CLOSE int etc = openat(state_fd, "etc", O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (etc < 0) {
@@ -151,8 +173,11 @@ int etc_open(int state_fd, int *fd, cubby_error *error) {
         CUBBY_TRY(link_put(etc, own_links[i][0], own_links[i][1], error));
     }
     for (size_t i = 0; i < CUBBY_COUNT(copied_files); i++) {
-        CUBBY_TRY(file_copy(etc, copied_files[i], error));
+        char source[PATH_MAX];
+        snprintf(source, sizeof source, ETC "%s", copied_files[i]);
+        CUBBY_TRY(file_copy(etc, source, copied_files[i], error));
     }
+    CUBBY_TRY(zone_put(etc, zone, error));
     CUBBY_TRY(matplotlibrc_put(etc, error));
     *fd = cubby_fd_move(&etc);
     return 0;

@@ -8,11 +8,14 @@
 
 #include "box/engine/account.h"
 #include "box/engine/cgroup.h"
+#include "box/engine/etc.h"
 #include "box/engine/loop.h"
 #include "box/engine/output.h"
 #include "box/engine/process.h"
+#include "box/engine/sizing.h"
 #include "box/engine/store.h"
 #include "box/engine/worker.h"
+#include "box/init/census.h"
 
 #include <sys/queue.h>
 
@@ -39,6 +42,7 @@ typedef struct toolkit {
     cgroups cgroups;
     cubby_buffer bubblewrap, filter;
     int init_fd, etc_fd;
+    etc_zone zone;
 } toolkit;
 
 struct engine {
@@ -61,11 +65,12 @@ struct engine {
     pthread_mutex_t registry_lock; /* Held to find, make or delete a box. */
 
     pthread_mutex_t lock;
-    pthread_cond_t changed;  /* A box changed phase, or lost a sandbox, a process or a hold. */
-    void *loaded;            /* Boxes in memory, as a search tree by id. */
-    LIST_HEAD(, box) pinned; /* Those that have mounts. */
-    LIST_HEAD(, box) warm;   /* Those that are not stopped. */
-    int64_t box_count, warm_count, running_count;
+    pthread_cond_t changed;   /* A box changed phase, or lost a sandbox, a process or a hold. */
+    void *loaded;             /* Boxes in memory, as a search tree by id. */
+    LIST_HEAD(, box) pinned;  /* Those that have mounts. */
+    LIST_HEAD(, box) warm;    /* Those that are not stopped. */
+    TAILQ_HEAD(, turn) turns; /* Callers that wait for a place among the warm. */
+    int64_t box_count, warm_count, running_count, waiting_count;
     bool proven;   /* A box has started. */
     bool watching; /* The watchdog is awake. */
     uint32_t last_request_id;
@@ -126,6 +131,7 @@ struct box {
     box_phase phase;
     LIST_ENTRY(box) warm_link;
     box_limits limits; /* As applied at the start; the lifetimes follow the spec. */
+    box_size size;
     sandbox *main;
     LIST_HEAD(, sandbox) sandboxes;
     LIST_HEAD(, process) processes; /* Running, or with children left behind. */
@@ -135,6 +141,7 @@ struct box {
     int64_t idle_since_ms, cpu_lent_until_ms;
     uint64_t last_use;    /* Orders boxes by use, however close in time. */
     cgroup_events events; /* Those already told. */
+    int64_t throttled_ms; /* At the watchdog's last look. */
 
     struct {
         bool stale; /* A process has run since it was measured. */
@@ -162,6 +169,13 @@ struct process {
     bool in_use;   /* Between process_use_begin() and _end(), which lifts `background`. */
     limit no_room; /* The disk limit that forbids it to write, if any. */
     int64_t started_at_ms;
+    pid_t keeper_pid;
+    bool has_children; /* For a lasting shell, at the watchdog's last look. */
+    int slowed_looks;  /* Those at which its box was held back by its CPU limit. */
+
+    /* The kernel does not say whom it killed. Once it has, a process that has been as large as
+     * `victim_kib` may be the one. */
+    int64_t victim_kib, peak_kib;
     uint64_t denials, misses; /* Its sandbox's, when it started. */
     bool failed_lookup;       /* By what it has printed since then. */
     pthread_cond_t changed;
@@ -244,6 +258,34 @@ int box_stop_because(box *box, const char *reason, cubby_wait wait, cubby_error 
 /* Finishes the stop of a doomed box, if nobody else has. */
 int box_settle(box *box, cubby_wait wait, cubby_error *error);
 
+/* turns.c. One caller's wait for a place among the warm. */
+typedef struct turn {
+    TAILQ_ENTRY(turn) link;
+    box *box;
+    cubby_wait wait;
+    int64_t since_ms;
+    bool is_queued;
+    pthread_cond_t woken;
+} turn;
+
+/* 1 if there is a place for it now. At 0, settle `in_the_way` if that is set, and ask again. */
+int turn_take_locked(turn *turn, box **in_the_way, cubby_error *error);
+void turn_leave_locked(turn *turn);
+
+/* For when a place may have come free, or a box idle. */
+void turns_wake_locked(engine *engine);
+
+/* jobs.c */
+bool box_has_job_locked(const box *box);
+void box_jobs_look_locked(box *box);
+void box_jobs_tell_locked(box *box, const char *reason);
+
+/* Part of the janitor's round: stores which boxes have jobs. */
+void jobs_mark(engine *engine);
+
+/* For a box that is stopping or starting, and so has none. */
+void box_jobs_settle(box *box);
+
 /* References to the warm boxes that `wanted` picks under the lock. */
 typedef struct box_list {
     box **boxes;
@@ -308,14 +350,24 @@ setting_name limit_setting(const box *box, limit limit);
 void limit_describe(const box *box, limit limit, char notice[NOTICE_SIZE]);
 void process_note_limit_locked(process *process, limit limit);
 void box_note_limit_locked(box *box, limit limit);
+
+/* The same, for a memory limit that has killed a process. */
+void box_note_kill_locked(box *box, limit limit);
 bool output_tells_of_lookup(output_edge *edge, cubby_text output);
 void process_note_network_locked(process *process, bool failed);
 void box_error_set_locked(box *box, const char *message);
 
 /* watchdog.c. Notes the limits that the kernel has enforced since the last look. */
 void box_limits_look(box *box, sandbox *sandbox);
+void box_lend_cpu_locked(box *box);
 void watchdog_wake_locked(engine *engine);
 worker_step watchdog_step;
+
+/* memory.c. Kills until the boxes together use at most `most_bytes`, and returns what they use. */
+int64_t memory_enforce(box *const *boxes, size_t count, int64_t most_bytes, limit limit);
+
+/* Far quicker, and never too little: shared pages count once for each sharer. */
+int64_t memory_estimate(const sandbox *sandbox, const census *all);
 
 /* quota.c */
 void box_measure(box *box, cubby_wait wait);

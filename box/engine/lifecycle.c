@@ -40,6 +40,7 @@ void box_touch_locked(box *box) {
     box->used_at_ms = cubby_epoch_ms();
     box->idle_since_ms = cubby_now_ms();
     box->last_use = ++box->engine->uses;
+    turns_wake_locked(box->engine);
 }
 
 void box_doom_locked(box *box, const char *reason) {
@@ -71,6 +72,7 @@ static void box_cool(box *box) {
     box->limits = spec_limits(box->spec, &engine->settings);
     LIST_REMOVE(box, warm_link);
     engine->warm_count--;
+    turns_wake_locked(engine);
     janitor_expect(engine, box->limits.retention_ms);
     pthread_cond_broadcast(&engine->changed);
     pthread_mutex_unlock(&engine->lock);
@@ -96,6 +98,7 @@ int box_settle(box *box, cubby_wait wait, cubby_error *error) {
     if (turn <= 0) {
         return turn;
     }
+    box_jobs_settle(box);
     box_tmp_discard(box);
     box_measure(box, cubby_wait_for(LAST_MEASURE_MS));
     engine_audit_take(box, "box_stopped",
@@ -128,6 +131,7 @@ static bool has_image(box *box) {
 static int sandbox_make(box *box, cubby_wait wait, sandbox **made, cubby_error *error) {
     engine *engine = box->engine;
     CUBBY_TRY(toolkit_prepare(engine, error));
+    box_jobs_settle(box);
     box_tmp_discard(box);
     CUBBY_TRY(cgroup_make(&engine->toolkit.cgroups, box->id, &box->limits, error));
     CUBBY_TRY(box_save(box, error));
@@ -187,30 +191,12 @@ static void start_begin_locked(box *box) {
     box->starts++;
     box->stopped_at_ms = 0;
     box->events = (cgroup_events){0};
+    box->throttled_ms = 0;
+    box->size = sizing_of(&box->limits, &engine->settings);
     box->disk.measured_at_ms = 0;
     LIST_INSERT_HEAD(&engine->warm, box, warm_link);
     engine->warm_count++;
     box_ref_locked(box);
-}
-
-/* The box to make room at the cap: one that is going anyway, else the longest idle. */
-static box *room_make_locked(engine *engine) {
-    box *each, *oldest = NULL;
-    LIST_FOREACH(each, &engine->warm, warm_link) {
-        if (box_is_doomed_locked(each)) {
-            return box_ref_locked(each);
-        }
-        if (box_is_idle_locked(each) && (!oldest || each->last_use < oldest->last_use)) {
-            oldest = each;
-        }
-    }
-    if (!oldest) {
-        return NULL;
-    }
-    engine->counters.evictions++;
-    box_doom_locked(oldest, "the box was idle, and was stopped to make room for another "
-                            "(--max-warm-boxes)");
-    return box_ref_locked(oldest);
 }
 
 typedef enum hold_step {
@@ -219,48 +205,60 @@ typedef enum hold_step {
     HOLD_SETTLE, /* `in_the_way` first. */
 } hold_step;
 
-static int hold_try(box *box, cubby_wait wait, struct box **in_the_way, cubby_error *error) {
-    engine *engine = box->engine;
-    CUBBY_LOCK(&engine->lock);
-    while (box->phase == BOX_STARTING) {
-        CUBBY_TRY(change_await_locked(engine, wait, "starting the box", error));
+static int hold_try_locked(turn *turn, cubby_wait wait, box **in_the_way, cubby_error *error) {
+    box *box = turn->box;
+    while (!*in_the_way) {
+        if (box->phase != BOX_STOPPED) {
+            turn_leave_locked(turn);
+        }
+        if (box->phase == BOX_STARTING) {
+            CUBBY_TRY(change_await_locked(box->engine, wait, "starting the box", error));
+        } else if (box->deleted) {
+            return box_gone(error);
+        } else if (box_is_doomed_locked(box)) {
+            *in_the_way = box_ref_locked(box);
+        } else if (box->phase == BOX_WARM) {
+            box->holds++;
+            return HOLD_TAKEN;
+        } else {
+            int taken = turn_take_locked(turn, in_the_way, error);
+            CUBBY_TRY(taken);
+            if (taken) {
+                start_begin_locked(box);
+                return HOLD_START;
+            }
+        }
     }
-    if (box->deleted) {
-        return box_gone(error);
+    return HOLD_SETTLE;
+}
+
+static int hold_try(turn *turn, cubby_wait wait, cubby_error *error) {
+    pthread_mutex_t *lock = &turn->box->engine->lock;
+    pthread_mutex_lock(lock);
+    box *in_the_way = NULL;
+    int step;
+    while ((step = hold_try_locked(turn, wait, &in_the_way, error)) == HOLD_SETTLE) {
+        pthread_mutex_unlock(lock);
+        step = box_settle(in_the_way, wait, error);
+        box_clear(&in_the_way);
+        pthread_mutex_lock(lock);
+        if (step < 0) {
+            break;
+        }
     }
-    if (box_is_doomed_locked(box)) {
-        *in_the_way = box_ref_locked(box);
-        return HOLD_SETTLE;
-    }
-    if (box->phase == BOX_WARM) {
-        box->holds++;
-        return HOLD_TAKEN;
-    }
-    if (engine->warm_count < engine->settings.max_warm_boxes) {
-        start_begin_locked(box);
-        return HOLD_START;
-    }
-    *in_the_way = room_make_locked(engine);
-    return *in_the_way ? HOLD_SETTLE
-                       : cubby_fail(error, CUBBY_BUSY,
-                                    "all %lld warm boxes are busy (--max-warm-boxes); try again "
-                                    "when one has finished",
-                                    (long long)engine->settings.max_warm_boxes);
+    turn_leave_locked(turn);
+    pthread_mutex_unlock(lock);
+    return step;
 }
 
 int box_hold(box *box, cubby_wait wait, cubby_error *error) {
-    wait = cubby_wait_within(wait, PATIENCE_MS);
-    for (;;) {
-        AUTO_BOX struct box *in_the_way = NULL;
-        int step = hold_try(box, wait, &in_the_way, error);
-        if (step == HOLD_START) {
-            return box_warm(box, wait, error);
-        }
-        if (step != HOLD_SETTLE) {
-            return step;
-        }
-        CUBBY_TRY(box_settle(in_the_way, wait, error));
-    }
+    turn turn = {.box = box,
+                 .wait = cubby_wait_within(wait, BOX_TURN_WAIT_MS),
+                 .since_ms = cubby_now_ms(),
+                 .woken = PTHREAD_COND_INITIALIZER};
+    int step = hold_try(&turn, cubby_wait_within(wait, BOX_TURN_WAIT_MS + PATIENCE_MS), error);
+    pthread_cond_destroy(&turn.woken);
+    return step == HOLD_START ? box_warm(box, cubby_wait_within(wait, PATIENCE_MS), error) : step;
 }
 
 void box_unhold(box *box) {

@@ -139,3 +139,24 @@ void box_note_limit_locked(box *box, limit limit) {
         process_note_limit_locked(each, limit);
     }
 }
+
+/* A kill says more than a refused fork. With no command to tell, the next one is told. */
+void box_note_kill_locked(box *box, limit limit) {
+    bool is_heard = false;
+    process *each;
+    LIST_FOREACH(each, &box->processes, link) {
+        if (each->status.end != PROCESS_RUNNING) {
+            continue;
+        }
+        is_heard |= !each->background && !each->unseen;
+        if (each->status.limit && strcmp(each->status.limit, "processes") == 0) {
+            each->status.limit = NULL;
+        }
+    }
+    box_note_limit_locked(box, limit);
+    if (!is_heard) {
+        char news[NOTICE_SIZE];
+        snprintf(news, sizeof news, "while no command was running, %.400s", box->last_error);
+        box_news_add_locked(box, news);
+    }
+}

@@ -126,7 +126,7 @@ static void system_add(plan *plan, const plan_sources *sources) {
 }
 
 /* Those that every box has of its own. */
-static const char *const replaced_roots[] = {"/proc", "/dev",  "/tmp",
+static const char *const replaced_roots[] = {"/proc", "/sys",  "/dev",       "/tmp",
                                              "/run",  "/home", BOX_WORKSPACE};
 
 bool folder_is_empty(int parent_fd, const char *name) {
@@ -278,6 +278,38 @@ static int mounts_add(plan *plan, const plan_sources *sources, cubby_error *erro
     return 0;
 }
 
+static void file_add(plan *plan, const char *option, const char *path, cubby_text text) {
+    int fd = -1;
+    wire_file_of(text, &fd, NULL);
+    number_add(plan, option, plan_fd_take(plan, fd));
+    ADD(plan, path);
+}
+
+/* Those in /sys are plain files, which cost no mount where the root is new at each start. */
+static void size_files_add(plan *plan, box_size size, bool needs_mount) {
+    if (needs_mount) {
+        folder_add(plan, "--tmpfs", "/sys");
+    }
+    CUBBY_AUTO_VALUE cubby_value *files = sizing_files(size);
+    for (size_t i = 0; i < cubby_count(files); i++) {
+        const char *path = cubby_key_at(files, i).data;
+        file_add(plan, is_beneath(path, "/sys") ? "--file" : "--ro-bind-data", path,
+                 cubby_as_text(cubby_at(files, i)));
+    }
+    if (needs_mount) {
+        ADD(plan, "--remount-ro", "/sys");
+    }
+    plan->resident_bytes = sizing_resident_bytes(size);
+}
+
+/* An image with a /share of its own does without. */
+static void image_zones_add(plan *plan, const plan_sources *sources) {
+    if (sources->image_fd >= 0 && faccessat(sources->image_fd, "share", F_OK, 0) < 0 &&
+        image_way_check(sources, IMAGE_ZONES, NULL) == 0) {
+        ADD(plan, "--ro-bind-try", ETC_ZONES, IMAGE_ZONES);
+    }
+}
+
 static bool root_lasts(const plan_sources *sources) {
     return sources->root_fd >= 0 || (sources->layer_fd >= 0 && !sources->layer_is_taken);
 }
@@ -296,6 +328,8 @@ int plan_make(plan *plan, const plan_sources *sources, cubby_error *error) {
     bind_add(plan, &(box_mount){sources->trust_fd, PROXY_TRUST_PATH});
     folder_add(plan, "--proc", "/proc");
     folder_add(plan, "--dev", "/dev");
+    size_files_add(plan, sources->size, root_lasts(sources));
+    image_zones_add(plan, sources);
     number_add(plan, "--size", sources->shared_memory_bytes);
     ADD(plan, "--tmpfs", "/dev/shm");
     CUBBY_TRY(mounts_add(plan, sources, error));

@@ -2,7 +2,7 @@
 #ifndef BOX_ENGINE_PLAN_H
 #define BOX_ENGINE_PLAN_H
 
-#include "box/engine/engine.h"
+#include "box/engine/sizing.h"
 #include "box/init/wire.h"
 
 /* Inside every box, whoever runs the engine. */
@@ -16,12 +16,16 @@
 /* Where a box on an image finds the /etc that other boxes have. */
 #define IMAGE_OUR_ETC "/run/cubby/etc"
 
+/* And the machine's time zones, which few images have. TZDIR names it, and musl looks there. */
+#define IMAGE_ZONES "/share/zoneinfo"
+
 #define MAX_MOUNTS 64 /* For a box, and again for a process. */
 
 /* The parts of a LAUNCH message. */
 typedef struct plan {
     cubby_value *argv, *stage, *join;
     int cgroup;
+    int64_t resident_bytes;
     int fds[WIRE_MAX_FDS];
     size_t fd_count;
     bool failed; /* A descriptor was missing. */
@@ -48,6 +52,7 @@ typedef struct plan_sources {
     bool layer_is_taken; /* Another sandbox writes it, so this one only reads it. */
     int root_fd;         /* With no image: the box's own /, or -1. Nothing may be using it. */
     int64_t shared_memory_bytes;
+    box_size size;
     const box_mount *mounts; /* Of two at one path, the later wins. */
     size_t mount_count;
 } plan_sources;

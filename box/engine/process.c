@@ -207,6 +207,8 @@ void process_use_begin(process *process, cubby_text command) {
         }
         box_touch_locked(box);
         process->status.limit = NULL;
+        process->status.lost_process = false;
+        process->victim_kib = INT64_MAX;
         process->status.notice[0] = '\0';
         process->denials = sandbox_denials_locked(process->sandbox, NULL);
         process->misses = sandbox_misses_locked(process->sandbox, NULL);
@@ -227,10 +229,12 @@ process_status process_use_end(process *process) {
         if (process->status.end == PROCESS_RUNNING) {
             process_note_network_locked(process, false);
             box_news_give_locked(box, process->status.notice);
+            process->status.lost_process |= process->victim_kib < INT64_MAX;
             box_touch_locked(box);
             box->busy -= process->in_use;
             process->background |= process->in_use;
             process->in_use = false;
+            box_jobs_look_locked(box);
         }
     }
     return process_inspect(process);
@@ -245,6 +249,7 @@ int process_signal(process *process, int signal, cubby_error *error) {
     if (process->status.end != PROCESS_RUNNING || process->doomed) {
         return cubby_fail(error, CUBBY_NOT_FOUND, "the process has ended");
     }
+    box_lend_cpu_locked(process->box);
     return wire_send(process->keeper.fd, WIRE_SIGNAL, process->id, body, NULL, 0, error);
 }
 

@@ -63,6 +63,8 @@ typedef struct process_status {
     int64_t duration_ms;
     uint64_t written[2]; /* Bytes so far, by stream. */
     const char *limit;   /* NULL, or the limit that was hit: "memory", "processes" or "disk". */
+    /* A memory limit killed one of its own processes. Its `exit_code` is then never 0. */
+    bool lost_process;
     char notice[512]; /* For people: that limit, why the box was lost, or what the proxy refused. */
 } process_status;
 
@@ -110,7 +112,7 @@ void process_audit_file(process *process, const char *verb, const char *path);
 void process_use_begin(process *process, cubby_text command);
 process_status process_use_end(process *process);
 
-/* To its process group; on a terminal, to the foreground group. */
+/* To its process group; on a terminal, to the foreground group. Lends the box CPU to handle it. */
 int process_signal(process *process, int signal, cubby_error *error);
 
 /* Kills it and every descendant, those that called setsid too. Does not block. */

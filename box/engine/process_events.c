@@ -88,6 +88,11 @@ static process_status end_prepare(process *process, process_end end, int code) {
     }
     process_note_network_locked(process, code != 0);
     process_status status = process->status;
+    status.lost_process |= process->peak_kib >= process->victim_kib;
+    if (end == PROCESS_TIMED_OUT && !status.notice[0] &&
+        process->slowed_looks * WATCH_INTERVAL_MS > duration_ms / 4) {
+        limit_describe(process->box, LIMIT_CPU, status.notice);
+    }
     if (end == PROCESS_LOST && !status.limit) {
         snprintf(status.notice, sizeof status.notice, "%s", process->sandbox->ending);
     }
@@ -96,7 +101,7 @@ static process_status end_prepare(process *process, process_end end, int code) {
     }
     pthread_mutex_unlock(&process->engine->lock);
     status.end = end;
-    status.exit_code = code;
+    status.exit_code = code == 0 && status.lost_process ? KILLED_CODE : code;
     status.duration_ms = duration_ms;
     end_audit(process, &status);
     return status;
@@ -138,6 +143,8 @@ static void detach_locked(process *process, bool keeper_is_idle) {
     LIST_REMOVE(process, link);
     box->process_count--;
     box->disk.stale = true;
+    box_jobs_look_locked(box);
+    turns_wake_locked(engine);
     if (process->doomed || box_is_doomed_locked(box)) {
         pthread_cond_broadcast(&engine->changed);
     }
@@ -154,6 +161,9 @@ static void process_end_as(process *process, process_end end, int code, remains 
     engine *engine = process->engine;
     bool was_running = process->status.end == PROCESS_RUNNING;
     process_status status = was_running ? end_prepare(process, end, code) : (process_status){0};
+    if (!was_running) {
+        box_limits_look(process->box, NULL); /* While it can still be taken for the victim. */
+    }
     AUTO_SANDBOX sandbox *sandbox = NULL;
     {
         CUBBY_LOCK(&engine->lock);
@@ -200,6 +210,7 @@ static void keeper_ready(watch *watch) {
         return;
     }
     int64_t exit_code = cubby_get_int(message.body, "code", -1);
+    process->peak_kib = cubby_get_int(message.body, "peak_kib", 0);
     if (process->swept || (code == 0 && message.kind == WIRE_SWEPT)) {
         process_end_as(process, end, KILLED_CODE, REMAINS_NONE);
     } else if (code < 0 || message.kind != WIRE_ENDED || message.id != process->id ||
@@ -237,6 +248,7 @@ process *process_new(engine *engine, const process_spec *spec) {
                       .unseen = spec->unseen || spec->file_service,
                       .terminal = spec->terminal,
                       .file_service = spec->file_service,
+                      .victim_kib = INT64_MAX,
                       .changed = PTHREAD_COND_INITIALIZER,
                       .keeper = {.fd = -1, .ready = keeper_ready, .owner = made},
                       .timer = {.fd = -1, .ready = timer_ready, .owner = made},

@@ -134,6 +134,22 @@ static int streams_add(request *request, const process_spec *spec, process *proc
     return pipe_add(request, engine, STDERR_FILENO, &process->streams[1].fd, error);
 }
 
+/* Those that follow from the box's size, its network and the service's time zone. */
+static cubby_value *given_variables(const box *box, const cubby_value *spec) {
+    cubby_value *given = sizing_variables(box->size);
+    CUBBY_AUTO_VALUE cubby_value *way_out =
+        proxy_environment(box->engine->proxy, cubby_get(spec, "network"));
+    cubby_object_merge(given, way_out);
+    const etc_zone *zone = &box->engine->toolkit.zone;
+    bool on_image = cubby_get(spec, "image") != NULL;
+    if (zone->name[0] && (zone->is_chosen || on_image)) {
+        cubby_object_set_take(given, "TZ", cubby_string(zone->name));
+    } else if (on_image) {
+        cubby_object_set_take(given, "TZ", cubby_string(":" IMAGE_OUR_ETC "/localtime"));
+    }
+    return given;
+}
+
 static int request_fill(request *request, box *box, const process_spec *spec, process *process,
                         cubby_error *error) {
     engine *engine = box->engine;
@@ -143,7 +159,8 @@ static int request_fill(request *request, box *box, const process_spec *spec, pr
     pthread_mutex_unlock(&engine->lock);
 
     cubby_value *variables = NULL;
-    CUBBY_TRY(spec_environment(box_spec, engine->proxy, spec, &variables, error));
+    CUBBY_AUTO_VALUE cubby_value *given = given_variables(box, box_spec);
+    CUBBY_TRY(spec_environment(box_spec, given, spec, &variables, error));
     bool hard = cgroups_have(&engine->toolkit.cgroups, CONTROLLER_PIDS);
     /* A keeper that is used again is still in its last command's folder. */
     CUBBY_AUTO_VALUE cubby_value *workdir =
@@ -264,6 +281,7 @@ static int answer_await(box *box, const process_spec *spec, process *process, cu
         return cubby_fail(error, CUBBY_INVALID, "the box sent a malformed message");
     }
     process->status.pid = (int)cubby_get_int(reply.body, "pid", 0);
+    process->keeper_pid = (pid_t)cubby_get_int(reply.body, "keeper", 0);
     return spec->terminal ? terminal_adopt(process, &reply, error) : 0;
 }
 

@@ -101,6 +101,10 @@ void sandbox_kill_locked(sandbox *sandbox, const char *reason) {
         return;
     }
     snprintf(sandbox->ending, sizeof sandbox->ending, "%s", reason);
+    box *box = sandbox->box;
+    if (box && sandbox == box->main && box_has_job_locked(box)) {
+        box_jobs_tell_locked(box, reason);
+    }
     /* A killed init, and so bubblewrap, lasts until every process inside has gone. Before there is
      * an init, the hang-up ends one that has already left the launch's group. */
     shutdown(sandbox->control_fd, SHUT_RDWR);
@@ -275,6 +279,7 @@ static int plan_fill(box *box, const box_mount *extra, size_t extra_count, plan 
                             .home_fd = home,
                             .tmp_fd = tmp,
                             .shared_memory_bytes = box->limits.memory_bytes / 2,
+                            .size = box->size,
                             .mounts = mounts,
                             .mount_count = count};
     CUBBY_AUTO_CLOSE int image = -1;
@@ -302,6 +307,7 @@ static int launch_await(sandbox *sandbox, const plan *plan, cubby_wait wait, cub
     CUBBY_AUTO_VALUE cubby_value *launch = CUBBY_OBJECT_OF(
         {"argv", cubby_value_ref(plan->argv)}, {"stage", cubby_value_ref(plan->stage)},
         {"join", cubby_value_ref(plan->join)}, {"cgroup", cubby_int(plan->cgroup)},
+        {"resident_bytes", cubby_int(plan->resident_bytes)},
         {"uid", cubby_int(engine->account.uid)}, {"gid", cubby_int(engine->account.gid)});
     CUBBY_TRY(
         wire_send(sandbox->control_fd, WIRE_LAUNCH, 0, launch, plan->fds, plan->fd_count, error));

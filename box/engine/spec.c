@@ -32,6 +32,7 @@ static const char *const image_variables[][2] = {
     /* dpkg reopens each new file for writing to sync it, which a read-only one refuses to a root
      * with no capabilities. The first two are its defaults. */
     {"DPKG_FORCE", "security-mac,downgrade,unsafe-io"},
+    {"TZDIR", IMAGE_ZONES},
     {"PIP_CONFIG_FILE", IMAGE_OUR_ETC "/pip.conf"},
 };
 
@@ -171,7 +172,7 @@ cubby_value *box_limits_value(const box_limits *limits) {
                            {"retention_ms", cubby_int(limits->retention_ms)});
 }
 
-int spec_environment(const cubby_value *spec, proxy *proxy, const process_spec *process,
+int spec_environment(const cubby_value *spec, const cubby_value *given, const process_spec *process,
                      cubby_value **variables, cubby_error *error) {
     const cubby_value *own = process->env;
     if (cubby_value_type(own) != CUBBY_NULL) {
@@ -187,8 +188,7 @@ int spec_environment(const cubby_value *spec, proxy *proxy, const process_spec *
     if (process->terminal) {
         cubby_object_set_take(all, "TERM", cubby_string("xterm-256color"));
     }
-    CUBBY_AUTO_VALUE cubby_value *way_out = proxy_environment(proxy, cubby_get(spec, "network"));
-    cubby_object_merge(all, way_out);
+    cubby_object_merge(all, given);
     cubby_object_merge(all, cubby_get(spec, "env"));
     cubby_object_merge(all, own);
 

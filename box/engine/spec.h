@@ -21,8 +21,8 @@ int spec_merge(const cubby_value *base, const cubby_value *changes, cubby_value 
 box_limits spec_limits(const cubby_value *spec, const engine_settings *settings);
 cubby_value *box_limits_value(const box_limits *limits);
 
-/* Gives an array of NAME=text: the defaults, then the proxy's, the spec's and the process's. */
-int spec_environment(const cubby_value *spec, proxy *proxy, const process_spec *process,
+/* Gives an array of NAME=text: the defaults, then `given`, the spec's and the process's. */
+int spec_environment(const cubby_value *spec, const cubby_value *given, const process_spec *process,
                      cubby_value **variables, cubby_error *error);
 
 /* The image that `spec` names must exist, and be the one that `before` names, if it names one. */

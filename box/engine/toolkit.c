@@ -50,7 +50,7 @@ int toolkit_prepare(engine *engine, cubby_error *error) {
         bool soft_memory = !cgroups_have(&toolkit->cgroups, CONTROLLER_MEMORY);
         CUBBY_TRY(filter_compile(soft_memory, false, &toolkit->filter, error));
         CUBBY_TRY(init_program_open(&toolkit->init_fd, error));
-        CUBBY_TRY(etc_open(engine->state_fd, &toolkit->etc_fd, error));
+        CUBBY_TRY(etc_open(engine->state_fd, &toolkit->etc_fd, &toolkit->zone, error));
         toolkit->ready = true;
     }
     return 0;

@@ -1,11 +1,9 @@
 /* Looks at each box that has a process, ten times a second. Where a limit is hard it only reads
  * what the kernel did; where it is soft, it does the limiting. */
 #include "box/engine/internal.h"
-#include "box/engine/unnamed.h"
 #include "box/init/census.h"
 
 #include <signal.h>
-#include <stdio.h>
 #include <sys/param.h>
 
 #define MAX_CPU_DEBT_MS 2000
@@ -13,20 +11,36 @@
 #define CPU_LOAN_TERM_MS 3000
 #define MAX_LOOKS_SPARING_JOBS 10 /* A job could keep waking its shell. */
 
-/* One box's memory, and the process to kill for it. */
-typedef struct footprint {
-    int64_t bytes;
-    int64_t largest_bytes;
-    sandbox *sandbox;
-    pid_t largest;
-} footprint;
-
 static int64_t threads_in(const census *all) {
     int64_t threads = 0;
     for (size_t i = 0; i < all->count; i++) {
         threads += all->entries[i].threads;
     }
     return threads;
+}
+
+/* The kernel kills the largest process, which at a box's own limit has at least its share of the
+ * half that /dev/shm leaves. So a command whose processes all stayed below that lost none. */
+static void kernel_kills_note(box *box, const cgroup_events *events, int64_t kills) {
+    AUTO_SANDBOX_LIST sandbox_list list = sandbox_list_of(box);
+    int64_t sharers = kills;
+    for (size_t i = 0; i < list.count; i++) {
+        AUTO_CENSUS census all = {0};
+        census_take(list.sandboxes[i]->proc_fd, &all);
+        sharers += (int64_t)all.count;
+    }
+    CUBBY_LOCK(&box->engine->lock);
+    if (events->memory_kills <= box->events.memory_kills) {
+        return;
+    }
+    box->events.memory_kills = events->memory_kills;
+    box_note_kill_locked(box, events->own_memory_limit ? LIMIT_MEMORY : LIMIT_TOTAL_MEMORY);
+    bool can_tell = events->own_memory_limit && box->process_count > 1;
+    int64_t victim_kib = can_tell ? (box->limits.memory_bytes >> 10) / 2 / sharers : 0;
+    process *each;
+    LIST_FOREACH(each, &box->processes, link) {
+        each->victim_kib = MIN(each->victim_kib, victim_kib);
+    }
 }
 
 void box_limits_look(box *box, sandbox *sandbox) {
@@ -37,57 +51,37 @@ void box_limits_look(box *box, sandbox *sandbox) {
     if (sandbox && !cgroups_have(cgroups, CONTROLLER_PIDS)) {
         census_take(sandbox->proc_fd, &all);
     }
-    CUBBY_LOCK(&engine->lock);
-    if (events.memory_kills > box->events.memory_kills) {
-        box->events.memory_kills = events.memory_kills;
-        box_note_limit_locked(box, events.own_memory_limit ? LIMIT_MEMORY : LIMIT_TOTAL_MEMORY);
-    }
+    pthread_mutex_lock(&engine->lock);
     /* The process whose fork failed may have exited by now. */
     if (events.refused_forks > box->events.refused_forks ||
         threads_in(&all) >= box->limits.max_processes - 1) {
         box->events.refused_forks = MAX(events.refused_forks, box->events.refused_forks);
         box_note_limit_locked(box, LIMIT_PROCESSES);
     }
-}
-
-/* Resident sizes count shared pages once for each sharer. Reading exact ones is far slower. */
-static void footprint_add(footprint *footprint, sandbox *sandbox, const census *all, bool exact) {
-    int64_t in_files = unnamed_files_measure(sandbox->proc_fd, -1).memory_bytes, mapped = 0;
-    for (size_t i = 0; i < all->count; i++) {
-        const census_entry *entry = &all->entries[i];
-        if (!census_is_command(entry)) {
-            continue;
-        }
-        char path[48];
-        snprintf(path, sizeof path, "%d/smaps_rollup", entry->pid);
-        int64_t bytes = exact ? kernel_file_number(sandbox->proc_fd, path, "Pss:") * 1024 : 0;
-        if (exact && in_files > 0) {
-            mapped += kernel_file_number(sandbox->proc_fd, path, "Pss_Shmem:") * 1024;
-        }
-        bytes = bytes > 0 ? bytes : entry->resident_bytes;
-        footprint->bytes += bytes;
-        if (bytes > footprint->largest_bytes) {
-            *footprint = (struct footprint){footprint->bytes, bytes, sandbox, entry->pid};
-        }
+    int64_t kills = events.memory_kills - box->events.memory_kills;
+    pthread_mutex_unlock(&engine->lock);
+    if (kills > 0) {
+        kernel_kills_note(box, &events, kills);
     }
-    footprint->bytes += MAX(in_files - mapped, 0);
 }
 
-static footprint footprint_exact(const sandbox_list *list) {
-    footprint footprint = {0};
-    for (size_t i = 0; i < list->count; i++) {
-        AUTO_CENSUS census all = {0};
-        census_take(list->sandboxes[i]->proc_fd, &all);
-        footprint_add(&footprint, list->sandboxes[i], &all, true);
+static void slowness_note(box *box) {
+    CUBBY_LOCK(&box->engine->lock);
+    process *each;
+    LIST_FOREACH(each, &box->processes, link) {
+        each->slowed_looks++;
     }
-    return footprint;
 }
 
-static void largest_kill(box *box, const footprint *footprint, limit limit) {
-    if (footprint->sandbox) {
-        CUBBY_LOCK(&box->engine->lock);
-        box_note_limit_locked(box, limit);
-        census_signal(footprint->sandbox->proc_fd, footprint->largest, SIGKILL);
+/* One busy thread is throttled a little at a limit of one core, and is no slower for it. */
+static void throttling_look(box *box) {
+    int64_t throttled_ms = cgroup_throttled_ms(&box->engine->toolkit.cgroups, box->id);
+    pthread_mutex_lock(&box->engine->lock);
+    bool slowed = throttled_ms - box->throttled_ms > WATCH_INTERVAL_MS / 4;
+    box->throttled_ms = throttled_ms;
+    pthread_mutex_unlock(&box->engine->lock);
+    if (slowed) {
+        slowness_note(box);
     }
 }
 
@@ -101,9 +95,13 @@ static bool is_watched_job(const census *all, const census_entry *entry) {
     return entry->has_terminal && parent && parent->has_terminal && parent->state != 'T';
 }
 
+void box_lend_cpu_locked(box *box) {
+    box->cpu_lent_until_ms = cubby_now_ms() + CPU_LOAN_TERM_MS;
+}
+
 void box_lend_cpu(box *box) {
     CUBBY_LOCK(&box->engine->lock);
-    box->cpu_lent_until_ms = cubby_now_ms() + CPU_LOAN_TERM_MS;
+    box_lend_cpu_locked(box);
 }
 
 /* Pauses a sandbox's processes while they are over their share. None of a loan is forgiven. */
@@ -148,50 +146,26 @@ static int64_t soft_limits_enforce(box *box) {
     bool lent = cubby_now_ms() < box->cpu_lent_until_ms;
     pthread_mutex_unlock(&engine->lock);
     AUTO_SANDBOX_LIST sandbox_list list = sandbox_list_of(box);
-    footprint footprint = {0};
+    int64_t bytes = 0;
     for (size_t i = 0; i < list.count; i++) {
         AUTO_CENSUS census all = {0};
         census_take(list.sandboxes[i]->proc_fd, &all);
-        footprint_add(&footprint, list.sandboxes[i], &all, false);
+        if (!cgroups_have(cgroups, CONTROLLER_MEMORY)) {
+            bytes += memory_estimate(list.sandboxes[i], &all);
+        }
         if (!cgroups_have(cgroups, CONTROLLER_CPU)) {
             cpu_ration(list.sandboxes[i], &all, limits.cpu_percent, lent);
+        }
+        if (list.sandboxes[i]->paused.size > 0) {
+            slowness_note(box);
         }
         if (!cgroups_have(cgroups, CONTROLLER_PIDS) && threads_in(&all) >= limits.max_processes) {
             CUBBY_LOCK(&engine->lock);
             box_note_limit_locked(box, LIMIT_PROCESSES);
         }
     }
-    if (cgroups_have(cgroups, CONTROLLER_MEMORY)) {
-        return 0;
-    }
-    if (footprint.bytes > limits.memory_bytes) {
-        footprint = footprint_exact(&list);
-    }
-    if (footprint.bytes <= limits.memory_bytes) {
-        return footprint.bytes;
-    }
-    largest_kill(box, &footprint, LIMIT_MEMORY);
-    return footprint.bytes - footprint.largest_bytes;
-}
-
-/* The box that uses most pays. */
-static void soft_budget_enforce(const engine *engine, const box_list *active) {
-    int64_t total_bytes = 0, worst_bytes = 0;
-    box *worst = NULL;
-    for (size_t i = 0; i < active->count; i++) {
-        AUTO_SANDBOX_LIST sandbox_list list = sandbox_list_of(active->boxes[i]);
-        int64_t bytes = footprint_exact(&list).bytes;
-        total_bytes += bytes;
-        if (bytes > worst_bytes) {
-            worst_bytes = bytes;
-            worst = active->boxes[i];
-        }
-    }
-    if (worst && total_bytes > engine->settings.total_memory_bytes) {
-        AUTO_SANDBOX_LIST sandbox_list list = sandbox_list_of(worst);
-        footprint footprint = footprint_exact(&list);
-        largest_kill(worst, &footprint, LIMIT_TOTAL_MEMORY);
-    }
+    return bytes > limits.memory_bytes ? memory_enforce(&box, 1, limits.memory_bytes, LIMIT_MEMORY)
+                                       : bytes;
 }
 
 static bool has_process(const box *box) {
@@ -220,10 +194,18 @@ int64_t watchdog_step(engine *engine) {
     int64_t total_bytes = 0;
     for (size_t i = 0; i < active.count; i++) {
         box_limits_look(active.boxes[i], NULL);
+        pthread_mutex_lock(&engine->lock);
+        box_jobs_look_locked(active.boxes[i]);
+        bool is_busy = active.boxes[i]->busy > 0;
+        pthread_mutex_unlock(&engine->lock);
+        if (is_busy && cgroups_have(cgroups, CONTROLLER_CPU)) {
+            throttling_look(active.boxes[i]);
+        }
         total_bytes += all_hard ? 0 : soft_limits_enforce(active.boxes[i]);
     }
     if (total_bytes > engine->settings.total_memory_bytes) {
-        soft_budget_enforce(engine, &active);
+        memory_enforce(active.boxes, active.count, engine->settings.total_memory_bytes,
+                       LIMIT_TOTAL_MEMORY);
     }
     return active.count > 0 ? cubby_now_ms() + WATCH_INTERVAL_MS : CUBBY_NEVER;
 }

@@ -32,16 +32,19 @@ bool kernel_file_write(int dir_fd, const char *path, const char *text) {
     return fd >= 0 && write(fd, text, strlen(text)) >= 0;
 }
 
-int64_t kernel_file_number(int dir_fd, const char *path, const char *label) {
-    char text[4096];
-    kernel_file_read(dir_fd, path, text, sizeof text);
-    char *rest = text;
-    for (const char *line; (line = strsep(&rest, "\n"));) {
+int64_t kernel_text_number(const char *text, const char *label) {
+    for (const char *line = text; *line; line = strchrnul(line, '\n'), line += *line != '\0') {
         if (strncmp(line, label, strlen(label)) == 0) {
             return strtoll(line + strlen(label), NULL, 10);
         }
     }
     return 0;
+}
+
+int64_t kernel_file_number(int dir_fd, const char *path, const char *label) {
+    char text[4096];
+    kernel_file_read(dir_fd, path, text, sizeof text);
+    return kernel_text_number(text, label);
 }
 
 static bool entry_read(int proc_fd, pid_t pid, census_entry *entry) {

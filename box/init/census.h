@@ -40,5 +40,6 @@ bool kernel_file_write(int dir_fd, const char *path, const char *text);
 
 /* The number after `label` at the start of a line of such a file, or 0. */
 int64_t kernel_file_number(int dir_fd, const char *path, const char *label);
+int64_t kernel_text_number(const char *text, const char *label);
 
 #endif

@@ -5,7 +5,9 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
@@ -15,10 +17,12 @@ typedef struct keeper {
     uint32_t id;     /* Of the SPAWN being served. */
     child child;     /* Its pid is 0 once it has ended. */
     bool lingering;  /* What it started has not. */
+    long peak_kib;   /* Of the largest of the SPAWN's processes that have ended. */
 } keeper;
 
 static void spawn(keeper *keeper, wire_message *request) {
     keeper->id = request->id;
+    keeper->peak_kib = 0;
     int failure = child_start(request, &keeper->child);
     wire_message_clear(request);
     if (failure) {
@@ -26,7 +30,8 @@ static void spawn(keeper *keeper, wire_message *request) {
         wire_send_failure(keeper->socket, keeper->id, failure, keeper->child.step);
         return;
     }
-    CUBBY_AUTO_VALUE cubby_value *body = CUBBY_OBJECT_OF({"pid", cubby_int(keeper->child.pid)});
+    CUBBY_AUTO_VALUE cubby_value *body =
+        CUBBY_OBJECT_OF({"pid", cubby_int(keeper->child.pid)}, {"keeper", cubby_int(getpid())});
     wire_send(keeper->socket, WIRE_STARTED, keeper->id, body, &keeper->child.terminal,
               keeper->child.terminal >= 0, NULL);
 }
@@ -60,7 +65,9 @@ static bool reap(keeper *keeper) {
     }
     int code = -1, status;
     pid_t pid;
-    while ((pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0) {
+    struct rusage usage;
+    while ((pid = wait4(-1, &status, WNOHANG | __WALL, &usage)) > 0) {
+        keeper->peak_kib = MAX(keeper->peak_kib, usage.ru_maxrss);
         if (pid == keeper->child.pid) {
             code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
         }
@@ -68,7 +75,8 @@ static bool reap(keeper *keeper) {
     bool alone = pid < 0;
     if (code >= 0) {
         CUBBY_AUTO_VALUE cubby_value *body =
-            CUBBY_OBJECT_OF({"code", cubby_int(code)}, {"alone", cubby_bool(alone)});
+            CUBBY_OBJECT_OF({"code", cubby_int(code)}, {"alone", cubby_bool(alone)},
+                            {"peak_kib", cubby_int(keeper->peak_kib)});
         wire_send(keeper->socket, WIRE_ENDED, keeper->id, body, NULL, 0, NULL);
         keeper->child.pid = 0;
         keeper->lingering = !alone;

@@ -57,7 +57,7 @@ static int cgroups_enter(const cubby_value *plan, cubby_error *error) {
     return folder < 0 ? 0 : cgroup_enter_unified(folder, error);
 }
 
-static int limits_set(cubby_error *error) {
+static int limits_set(const cubby_value *plan, cubby_error *error) {
     if (!kernel_file_write(AT_FDCWD, "/proc/self/oom_score_adj", "1000")) {
         return cubby_fail_errno(error, "cannot set the box's oom_score_adj");
     }
@@ -66,6 +66,9 @@ static int limits_set(cubby_error *error) {
     getrlimit(RLIMIT_NOFILE, &limit);
     limit.rlim_cur = limit.rlim_max < USUAL_OPEN_FILES ? limit.rlim_max : USUAL_OPEN_FILES;
     setrlimit(RLIMIT_NOFILE, &limit);
+    getrlimit(RLIMIT_RSS, &limit);
+    limit.rlim_cur = (rlim_t)cubby_get_int(plan, "resident_bytes", -1);
+    setrlimit(RLIMIT_RSS, &limit);
     /* The limit at this point binds all boxes together; each gets its own inside. */
     getrlimit(RLIMIT_NPROC, &limit);
     limit.rlim_cur = limit.rlim_max;
@@ -138,7 +141,7 @@ static int launch(cubby_error *error) {
         fcntl(message.fds[i], F_SETFD, 0);
     }
     umask(022);
-    CUBBY_TRY(limits_set(error));
+    CUBBY_TRY(limits_set(message.body, error));
     CUBBY_TRY(cgroups_enter(message.body, error));
     /* Opened now, since the stage may cover its path. */
     int program = open(argv[0], O_PATH | O_CLOEXEC);

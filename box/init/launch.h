@@ -3,6 +3,7 @@
  *   argv       bubblewrap's path and arguments
  *   join       descriptors of cgroup v1 `tasks` files to enter
  *   cgroup     the descriptor of a cgroup v2 folder to enter
+ *   resident_bytes   the soft RLIMIT_RSS
  *   uid, gid   from a root engine: whom to become
  *   stage      descriptors that this user must be able to bind, though their paths are closed to it
  * The message's descriptors are numbered from LAUNCH_FIRST_FD, in order. */

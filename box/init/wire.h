@@ -3,15 +3,15 @@
  * A reply carries its request's id.
  *
  * On a box's control socket:
- *   LAUNCH   {argv, stage, join, cgroup, uid, gid}, read before bubblewrap runs; see launch.h
+ *   LAUNCH   {argv, stage, join, cgroup, ...}, read before bubblewrap runs; see launch.h
  *   READY    from the init, with its /proc
  *   KEEPER   with a socket, which a new keeper then serves
  *   LISTEN   {port}, with a socket for the answer: LISTENING with the listener, or FAILED
  *   SOCKET   likewise: SOCKET with an unused TCP socket of the box's network, or FAILED
  * On a keeper's socket, where the end of input kills everything beneath that keeper:
- *   SPAWN    see child.h; answered by STARTED {pid}, with a terminal's master, or FAILED
+ *   SPAWN    see child.h; answered by STARTED {pid, keeper}, with a terminal's master, or FAILED
  *   SIGNAL   {signal}
- *   ENDED    {code, alone}; a keeper that is alone takes another SPAWN
+ *   ENDED    {code, alone, peak_kib}; a keeper that is alone takes another SPAWN
  *   SWEPT    {unread}, from the init: the keeper and all beneath it are gone
  * FAILED is {errno, step}. */
 #ifndef BOX_INIT_WIRE_H

@@ -34,10 +34,12 @@ static void host_files_and_other_boxes_are_out_of_sight(void **state) {
     char script[512];
     snprintf(script, sizeof script,
              "find / \\( -path /usr -o -path /proc \\) -prune -o \\( -name canary -o -name "
-             "boxes.db \\) -print; for path in %s /root /etc/shadow /etc/ssl/private /sys; do "
+             "boxes.db \\) -print; for path in %s /root /etc/shadow /etc/ssl/private; do "
              "test -e $path && echo $path; done; grep -l sleep /proc/[0-9]*/comm; ls /home",
              fixture->folder);
     fixture_expect(box, script, "box\n");
+    fixture_expect(box, "cd /sys; find . ! -type d | sort",
+                   "./devices/system/cpu/online\n./fs/cgroup/cpu.max\n./fs/cgroup/memory.max\n");
     assert_true(home >= 0);
 }
 

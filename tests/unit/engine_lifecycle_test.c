@@ -179,7 +179,7 @@ static void the_cap_stops_the_longest_idle_and_spares_the_busy(void **state) {
     assert_int_equal(fixture_box_number(first, "starts"), 1);
 
     cubby_error error;
-    assert_int_equal(box_start(second, WAIT, &error), CUBBY_BUSY);
+    assert_int_equal(box_start(second, cubby_wait_for(50), &error), CUBBY_BUSY);
     expect_text_holds(error.message, "--max-warm-boxes");
     assert_int_equal(process_inspect(one).end + process_inspect(two).end, PROCESS_RUNNING);
     box *fourth = NULL;

@@ -1,6 +1,7 @@
 /* The system that a box shows its programs: its shell, its root folder and its clock. */
 #include "box/engine/internal.h"
 #include "box/engine/snapshot.h"
+#include "sdk/core/file.h"
 #include "tests/unit/support/engine_fixture.h"
 #include "tests/unit/support/expect.h"
 
@@ -114,6 +115,32 @@ static void a_limit_is_named_by_the_setting_that_binds(void **state) {
     }
 }
 
+static void a_boxs_clock_is_in_the_services_zone(void **state) {
+    engine_fixture *fixture = *state;
+    char copy[128];
+    snprintf(copy, sizeof copy, "%s/zone", fixture->folder);
+    CUBBY_AUTO_BUFFER cubby_buffer zone = cubby_buffer_init(1 << 20);
+    assert_int_equal(file_read(AT_FDCWD, "/usr/share/zoneinfo/Asia/Kolkata", &zone, NULL), 0);
+    CUBBY_AUTO_CLOSE int fd = open(copy, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    assert_int_equal(fchmod(fd, 0644) | fd_write_all(fd, cubby_buffer_text(&zone), WAIT, "", NULL),
+                     0);
+    const char *const zones[][2] = {
+        {"Asia/Tokyo", "+0900"}, {":Pacific/Honolulu", "-1000"},
+        {"XXX-3", "+0300"},      {"/usr/share/zoneinfo/Asia/Shanghai", "+0800"},
+        {copy, "+0530"},         {"", "+0000"}};
+    for (size_t i = 0; i < CUBBY_COUNT(zones); i++) {
+        engine_close(CUBBY_MOVE(fixture->engine));
+        setenv("TZ", zones[i][0], 1);
+        engine_fixture_reopen(fixture);
+        AUTO_BOX box *box = engine_fixture_box(fixture, NULL);
+        fixture_expect(box, "printf %s $(date +%z)", zones[i][1]);
+        CUBBY_AUTO_VALUE cubby_value *own =
+            CUBBY_OBJECT_OF({"env", CUBBY_OBJECT_OF({"TZ", cubby_string("Asia/Dubai")})});
+        assert_int_equal(box_update(box, own, NULL), 0);
+        fixture_expect(box, "date +%z", "+0400\n");
+    }
+}
+
 static int group(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_script_that_prefers_bash_gets_it),
@@ -122,6 +149,7 @@ static int group(void) {
         cmocka_unit_test(a_writable_root_counts_as_disk),
         cmocka_unit_test(a_box_that_spoils_its_root_starts_again),
         cmocka_unit_test(a_limit_is_named_by_the_setting_that_binds),
+        cmocka_unit_test(a_boxs_clock_is_in_the_services_zone),
     };
     return cmocka_run_group_tests(tests, engine_fixture_setup, engine_fixture_teardown);
 }
