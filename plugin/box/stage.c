@@ -12,7 +12,7 @@
 #define MAX_SCRIPT_BYTES ((size_t)1 << 20)
 #define MAX_COPY_BYTES ((int64_t)10 << 20)
 #define TIDY_TIMEOUT_MS 15000
-#define TIDY_PATIENCE_MS 1000
+#define TIDY_PATIENCE_MS 5000
 
 /* `stage FILE PLACE` puts the stand-in at PLACE under a root, and prints that root. A link takes no
  * room, but cannot leave its mount. /dev/shm is for a disk too full for a folder. */
