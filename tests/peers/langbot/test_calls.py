@@ -1,4 +1,4 @@
-"""The model's calls, with `cubby serve`. test_runtimes.py repeats the checks on the stock runtime."""
+"""The model's calls, with `cubby serve`. test_runtimes.py tries them on the stock runtime."""
 
 import pytest
 
