@@ -26,7 +26,10 @@ box *box_new(engine *engine, const cubby_value *record) {
         .created_at_ms = cubby_get_int(record, "created_at_ms", 0),
         .used_at_ms = cubby_get_int(record, "used_at_ms", 0),
         .stopped_at_ms = cubby_get_int(record, "stopped_at_ms", 0),
-        .size_bytes = cubby_get_int(record, "size_bytes", 0),
+        .disk.held = {{cubby_get_int(record, "size_bytes", 0),
+                       cubby_get_int(record, "entries", 0)}},
+        .disk.ceiling = {{cubby_get_int(record, "ceiling_bytes", 0),
+                          cubby_get_int(record, "ceiling_entries", 0)}},
         .starts = cubby_get_int(record, "starts", 0),
     };
     made->limits = spec_limits(made->spec, &engine->settings);
@@ -90,7 +93,8 @@ cubby_value *box_record_locked(const box *box) {
         {"spec", cubby_value_ref(box->spec)}, {"created_at_ms", cubby_int(box->created_at_ms)},
         {"used_at_ms", cubby_int(box->used_at_ms)},
         {"stopped_at_ms", cubby_int(box->stopped_at_ms)},
-        {"size_bytes", cubby_int(box->size_bytes)},
+        {"size_bytes", cubby_int(box->disk.held.of[DISK_BYTES])},
+        {"entries", cubby_int(box->disk.held.of[DISK_ENTRIES])},
         {"last_error", cubby_string(box->last_error[0] ? box->last_error : NULL)},
         {"starts", cubby_int(box->starts)});
     cubby_value *record = cubby_value_copy(box->identity);
@@ -120,6 +124,9 @@ static int record_save(box *box, const char *key, const cubby_value *value, cubb
         }
         record = box_record_locked(box);
         cubby_object_set_take(record, "news", cubby_string(box->news));
+        disk_amount ceiling = box->disk.margin_is_due ? (disk_amount){0} : box->disk.ceiling;
+        cubby_object_set_take(record, "ceiling_bytes", cubby_int(ceiling.of[DISK_BYTES]));
+        cubby_object_set_take(record, "ceiling_entries", cubby_int(ceiling.of[DISK_ENTRIES]));
     }
     if (key) {
         cubby_object_set_take(record, key, cubby_value_ref(value));

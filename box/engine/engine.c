@@ -72,6 +72,7 @@ int engine_open(const engine_settings *settings, engine **opened, cubby_error *e
                      .registry_lock = PTHREAD_MUTEX_INITIALIZER,
                      .lock = PTHREAD_MUTEX_INITIALIZER,
                      .changed = PTHREAD_COND_INITIALIZER};
+    TAILQ_INIT(&made->turns);
     toolkit_init(&made->toolkit);
     worker_init(&made->janitor, "cubby-janitor", janitor_step, made);
     worker_init(&made->watchdog, "cubby-watchdog", watchdog_step, made);
@@ -168,12 +169,17 @@ static cubby_value *hardness(const cgroups *cgroups, controller controller) {
 
 cubby_value *engine_status(engine *engine) {
     const cgroups *cgroups = toolkit_cgroups(engine);
+    disk_reading disk = engine_disk_read(engine);
     CUBBY_LOCK(&engine->lock);
     return CUBBY_OBJECT_OF(
         {"boxes", cubby_int(engine->box_count)}, {"warm", cubby_int(engine->warm_count)},
         {"max_boxes", cubby_int(engine->settings.max_boxes)},
         {"max_warm", cubby_int(engine->settings.max_warm_boxes)},
+        {"waiting", cubby_int(engine->waiting_count)},
         {"processes", cubby_int(engine->running_count)},
+        {"disk_free_bytes", cubby_int(disk.free.of[DISK_BYTES])},
+        {"disk_free_inodes", cubby_int(disk.free.of[DISK_ENTRIES])},
+        {"disk_level", cubby_int(disk.level)},
         {"limits",
          CUBBY_OBJECT_OF({"memory", hardness(cgroups, CONTROLLER_MEMORY)},
                          {"processes", hardness(cgroups, CONTROLLER_PIDS)},

@@ -24,7 +24,8 @@ int engine_state_fd(const engine *engine);
 /* 0 if a box can be isolated here; else CUBBY_UNAVAILABLE with the cause and the fix. Cached. */
 int engine_check(engine *engine, cubby_wait wait, cubby_error *error);
 
-/* {boxes, warm, max_warm, processes, limits: {memory: "hard" | "soft", ...}, soft_because,
+/* {boxes, max_boxes, warm, max_warm, processes, disk_free_bytes, disk_free_inodes, disk_level,
+ * limits: {memory: "hard" | "soft", ...}, soft_because,
  * counters: {...}} */
 cubby_value *engine_status(engine *engine);
 
@@ -70,8 +71,8 @@ const char *box_id(const box *box);
 engine *box_engine(const box *box);
 
 /* {id, door, tenant, name, image?, state: "stopped" | "warm" | "busy", spec, limits (as applied),
- * created_at_ms, used_at_ms, stopped_at_ms, size_bytes, last_error, starts}. The spec may hold
- * secrets, so a door picks what it shows. `starts` rises each time the box is warmed. */
+ * created_at_ms, used_at_ms, stopped_at_ms, size_bytes, entries, last_error, starts}. The spec may
+ * hold secrets, so a door picks what it shows. `starts` rises each time the box is warmed. */
 cubby_value *box_describe(box *box);
 
 /* An array of the same. A NULL `door` or `tenant` matches all. */
@@ -108,8 +109,7 @@ int box_set_mounts(box *box, const box_mount *mounts, size_t count, cubby_error 
 /* Opens the workspace on the host. The box writes it: use it only through box/tree. */
 int box_workspace_open(box *box, int *fd, cubby_error *error);
 
-/* CUBBY_LIMIT, naming the limit, if the box or the machine is out of disk space. A process that
- * starts then cannot write, unless it is in the background: ask before writing through that. */
+/* CUBBY_LIMIT, naming the limit, if the box is short of disk. Ask before writing on its behalf. */
 int box_check_room(box *box, cubby_wait wait, cubby_error *error);
 
 /* What its user has not been told yet, such as that its files expired; or NULL. A command's notice

@@ -9,7 +9,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 
@@ -102,12 +101,4 @@ void trash_empty(engine *engine, cubby_wait wait) {
     if (code < 0 && code != CUBBY_CANCELLED && code != CUBBY_TIMED_OUT) {
         cubby_log(CUBBY_LOG_WARNING, "cannot empty the state folder's trash: %s", error.message);
     }
-}
-
-int64_t engine_free_disk_bytes(const engine *engine) {
-    struct statvfs disk;
-    if (fstatvfs(engine->boxes_fd, &disk) < 0 || disk.f_blocks == 0) {
-        return INT64_MAX / 2;
-    }
-    return (int64_t)(disk.f_bavail * disk.f_frsize);
 }

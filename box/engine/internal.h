@@ -8,6 +8,7 @@
 
 #include "box/engine/account.h"
 #include "box/engine/cgroup.h"
+#include "box/engine/disk.h"
 #include "box/engine/etc.h"
 #include "box/engine/loop.h"
 #include "box/engine/output.h"
@@ -17,6 +18,7 @@
 #include "box/engine/worker.h"
 #include "box/init/census.h"
 
+#include <stdatomic.h>
 #include <sys/queue.h>
 
 #define BOX_ID_SIZE 25
@@ -31,9 +33,17 @@ typedef enum limit {
     LIMIT_TOTAL_MEMORY,
     LIMIT_PROCESSES,
     LIMIT_DISK,
+    LIMIT_FILES,
     LIMIT_FREE_DISK,
     LIMIT_CPU,
 } limit;
+
+/* What a process may write. */
+typedef struct disk_room {
+    limit short_by;     /* The disk limit that puts it under a write guard, if any. */
+    int64_t file_bytes; /* In one file. */
+    int64_t writes;     /* Files that it may open to write, and names that it may make; or -1. */
+} disk_room;
 
 /* What starting boxes takes. Made on first use, so that an engine that starts none is cheap. */
 typedef struct toolkit {
@@ -57,6 +67,8 @@ struct engine {
     toolkit toolkit;
     worker janitor, watchdog, quota;
     cubby_cancel *closing;
+    _Atomic disk_level logged_disk_level;
+    disk_amount last_free; /* The watchdog's. */
 
     pthread_mutex_t check_lock;
     cubby_error check_failure; /* The last one, and when to look again. */
@@ -122,7 +134,7 @@ struct box {
     pthread_mutex_t change_lock; /* Held to store it, and to open or close its way out. */
     cubby_value *identity;       /* {id, door, tenant, name}; replaced, never changed. */
     cubby_value *spec;           /* Likewise. */
-    int64_t created_at_ms, used_at_ms, stopped_at_ms, size_bytes, starts;
+    int64_t created_at_ms, used_at_ms, stopped_at_ms, starts;
     char last_error[NOTICE_SIZE], news[NOTICE_SIZE / 2];
     mount_set *mounts;
     LIST_ENTRY(box) pinned_link;
@@ -144,9 +156,12 @@ struct box {
     int64_t throttled_ms; /* At the watchdog's last look. */
 
     struct {
-        bool stale; /* A process has run since it was measured. */
-        int64_t measured_at_ms, cost_ms, free_bytes;
-        /* Walks overlap, so they are numbered: the last begun, the one that gave `size_bytes`, and
+        bool stale;             /* A process has run since it was measured. */
+        disk_amount held, free; /* At the last walk. */
+        disk_amount ceiling;    /* Zero unless it is short of disk. */
+        bool margin_is_due;     /* A process has run with no write guard since that was set. */
+        int64_t measured_at_ms, cost_ms;
+        /* Walks overlap, so they are numbered: the last begun, the one that gave `held`, and
          * the first that is recent enough to start a process by. */
         uint64_t last_walk, known_walk, needed_walk;
     } disk;
@@ -166,8 +181,8 @@ struct process {
     int references; /* Callers'; it is freed when it has none and has left the box. */
     uint32_t id;
     bool background, terminal, file_service, unseen;
-    bool in_use;   /* Between process_use_begin() and _end(), which lifts `background`. */
-    limit no_room; /* The disk limit that forbids it to write, if any. */
+    bool in_use; /* Between process_use_begin() and _end(), which lifts `background`. */
+    disk_room room;
     int64_t started_at_ms;
     pid_t keeper_pid;
     bool has_children; /* For a lasting shell, at the watchdog's last look. */
@@ -243,7 +258,6 @@ int own_path_open(const engine *engine, int parent_fd, const char *path, int *fd
 int box_folder_open(box *box, const char *name, int *fd, cubby_error *error);
 void box_tmp_discard(box *box);
 int box_folders_discard(box *box, cubby_error *error);
-int64_t engine_free_disk_bytes(const engine *engine);
 void trash_empty(engine *engine, cubby_wait wait);
 
 /* lifecycle.c. A hold keeps a box warm, unless it is stopped by name or dies. */
@@ -349,6 +363,7 @@ typedef struct setting_name {
 setting_name limit_setting(const box *box, limit limit);
 void limit_describe(const box *box, limit limit, char notice[NOTICE_SIZE]);
 void process_note_limit_locked(process *process, limit limit);
+void process_note_room_locked(process *process);
 void box_note_limit_locked(box *box, limit limit);
 
 /* The same, for a memory limit that has killed a process. */
@@ -370,10 +385,16 @@ int64_t memory_enforce(box *const *boxes, size_t count, int64_t most_bytes, limi
 int64_t memory_estimate(const sandbox *sandbox, const census *all);
 
 /* quota.c */
-void box_measure(box *box, cubby_wait wait);
+disk_reading engine_disk_read(const engine *engine);
 
-/* The disk limit that leaves a new process no room to write, if any. */
-limit box_disk_check(box *box, cubby_wait wait);
+/* False if the wait ended first. */
+bool box_measure(box *box, cubby_wait wait);
+
+/* The room for a new process. */
+disk_room box_disk_check(box *box, cubby_wait wait);
+
+/* Part of the watchdog's round. */
+void quota_look(engine *engine, const box_list *active);
 worker_step quota_step;
 
 /* monitor.c. Part of the janitor's round. */

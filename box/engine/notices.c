@@ -5,6 +5,9 @@
 #include <string.h>
 #include <sys/param.h>
 
+#define MAKE_ROOM                                                                                 \
+    ", so all but a few small writes are refused; delete files in /workspace, /tmp or ~ to make " \
+    "room"
 #define WATCHED_OUTPUT_BYTES 4096
 
 /* The flag is a ceiling, so raising it does nothing for a box whose client asks for less. */
@@ -22,6 +25,7 @@ setting_name limit_setting(const box *box, limit limit) {
             [LIMIT_PROCESSES] = {"max_processes", "--box-processes", now->max_processes,
                                  most->max_processes},
             [LIMIT_DISK] = {"disk_bytes", "--box-disk", now->disk_bytes, most->disk_bytes},
+            [LIMIT_FILES] = {"", "--box-files"},
             [LIMIT_FREE_DISK] = {"", "--min-free-disk"},
             [LIMIT_CPU] = {"cpu_percent", "--box-cpu", now->cpu_percent, most->cpu_percent},
         },
@@ -53,10 +57,11 @@ void limit_describe(const box *box, limit limit, char notice[NOTICE_SIZE]) {
         [LIMIT_PROCESSES] = {"the box reached its limit of", box->limits.max_processes,
                              "processes and threads", ""},
         [LIMIT_DISK] = {"the box reached its disk limit of", box->limits.disk_bytes >> 20, "MiB",
-                        "; delete files in /workspace, /tmp or ~ to make room"},
-        [LIMIT_FREE_DISK] = {"the machine's free disk space is below the limit of",
-                             settings->min_free_disk_bytes >> 20, "MiB",
-                             ", so boxes may not write"},
+                        MAKE_ROOM},
+        [LIMIT_FILES] = {"the box reached its limit of", settings->max_files, "files and folders",
+                         MAKE_ROOM},
+        [LIMIT_FREE_DISK] = {"the machine's free disk space is down to its floor of",
+                             settings->min_free_disk_bytes >> 20, "MiB", MAKE_ROOM},
         [LIMIT_CPU] = {"the box was slowed by its CPU limit of", box->limits.cpu_percent,
                        "percent of one core", ""},
     };
@@ -73,7 +78,7 @@ void box_error_set_locked(box *box, const char *message) {
 void process_note_limit_locked(process *process, limit limit) {
     static const char *const names[] = {
         [LIMIT_MEMORY] = "memory", [LIMIT_TOTAL_MEMORY] = "memory", [LIMIT_PROCESSES] = "processes",
-        [LIMIT_DISK] = "disk",     [LIMIT_FREE_DISK] = "disk",
+        [LIMIT_DISK] = "disk",     [LIMIT_FREE_DISK] = "disk",      [LIMIT_FILES] = "disk",
     };
     if (process->status.end == PROCESS_RUNNING && !process->status.limit) {
         process->status.limit = names[limit];
@@ -85,7 +90,17 @@ void process_note_limit_locked(process *process, limit limit) {
 
 void process_note_refused_write(process *process) {
     CUBBY_LOCK(&process->engine->lock);
-    process_note_limit_locked(process, process->no_room ? process->no_room : LIMIT_DISK);
+    process_note_limit_locked(process,
+                              process->room.short_by ? process->room.short_by : LIMIT_DISK);
+}
+
+/* A command may pass over a write that was refused, so each one under a write guard is told. */
+void process_note_room_locked(process *process) {
+    if (process->room.short_by && !process->status.notice[0] && !process->unseen) {
+        char shortage[NOTICE_SIZE];
+        limit_describe(process->box, process->room.short_by, shortage);
+        snprintf(process->status.notice, NOTICE_SIZE, "before this command, %.400s", shortage);
+    }
 }
 
 /* A box has no resolver, so a program that goes around the proxy, or has none to go to, fails at

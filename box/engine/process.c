@@ -228,6 +228,7 @@ process_status process_use_end(process *process) {
         CUBBY_LOCK(lock);
         if (process->status.end == PROCESS_RUNNING) {
             process_note_network_locked(process, false);
+            process_note_room_locked(process);
             box_news_give_locked(box, process->status.notice);
             process->status.lost_process |= process->victim_kib < INT64_MAX;
             box_touch_locked(box);

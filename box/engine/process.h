@@ -100,7 +100,10 @@ int process_wait(process *process, cubby_wait wait, cubby_error *error);
 
 process_status process_inspect(process *process);
 
-/* For a process that has met EFBIG and lived: names the disk limit in its status. */
+/* Whether it is held to the margin that its box had at its start, though the box has room again. */
+bool process_lacks_room_needlessly(process *process, box *box, cubby_wait wait);
+
+/* For a process that has met EFBIG or EDQUOT and lived: names the disk limit in its status. */
 void process_note_refused_write(process *process);
 
 /* For a file service, whose start and end are not in the audit log: puts one use of it there. */

@@ -81,12 +81,14 @@ static process_status end_prepare(process *process, process_end end, int code) {
         box_limits_look(process->box, code != 0 ? process->sandbox : NULL);
     }
     pthread_mutex_lock(&process->engine->lock);
-    if (code == 128 + SIGXFSZ || (code != 0 && process->no_room)) {
-        process_note_limit_locked(process, process->no_room ? process->no_room : LIMIT_DISK);
+    limit short_by = process->room.short_by;
+    if (code == 128 + SIGXFSZ || (code != 0 && short_by)) {
+        process_note_limit_locked(process, short_by ? short_by : LIMIT_DISK);
         /* Else the command that cleans up could be killed for what this one wrote. */
         process->box->disk.needed_walk = process->box->disk.last_walk + 1;
     }
     process_note_network_locked(process, code != 0);
+    process_note_room_locked(process);
     process_status status = process->status;
     status.lost_process |= process->peak_kib >= process->victim_kib;
     if (end == PROCESS_TIMED_OUT && !status.notice[0] &&

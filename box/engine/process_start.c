@@ -170,7 +170,8 @@ static int request_fill(request *request, box *box, const process_spec *spec, pr
         {"env", variables}, {"workdir", word(cubby_as_text(workdir).data)},
         {"make_workdir", cubby_bool(spec->make_workdir)},
         {"max_processes", hard ? NULL : cubby_int(box->limits.max_processes)},
-        {"max_file_bytes", cubby_int(process->no_room ? 0 : box->limits.disk_bytes)});
+        {"max_file_bytes", cubby_int(process->room.file_bytes)},
+        {"max_writes", process->room.short_by ? cubby_int(process->room.writes) : NULL});
     CUBBY_TRY(argv_add(request, spec, error));
     CUBBY_TRY(streams_add(request, spec, process, error));
     cubby_object_set_take(request->body, "fds", CUBBY_MOVE(request->numbers));
@@ -310,8 +311,7 @@ static void start_audit(box *box, const process_spec *spec, const process *proce
 
 static int process_launch(box *box, sandbox *sandbox, const process_spec *spec, process *process,
                           cubby_wait wait, cubby_error *error) {
-    /* The limit that this sets would outlast the shortage in a process that serves many calls. */
-    process->no_room = spec->background ? LIMIT_NONE : box_disk_check(box, wait);
+    process->room = box_disk_check(box, wait);
     {
         CUBBY_CLEANUP(request_clear) request request = {0};
         CUBBY_TRY(request_fill(&request, box, spec, process, error));

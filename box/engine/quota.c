@@ -1,28 +1,110 @@
 /* The disk limits, which are soft. Walking a box's files is slow, so it is done seldom, unless the
- * disk's free space has dropped by enough for that box to be over its limit.
+ * disk has lost enough room for that box to be short.
  *
- * A box that grows while over a limit has its processes killed. Until it is under again, new ones
- * may delete files but not write to them. */
+ * A box is short when it is over a limit of its own, or is large while the disk is low. It then has
+ * a ceiling: what it held before, and a margin. Growth past the ceiling kills its processes, and
+ * new ones start under a write guard, with a share of what is left of the margin. */
 #include "box/engine/internal.h"
 #include "box/engine/unnamed.h"
 #include "box/tree/tree.h"
 
+#include <cubby/log.h>
 #include <fcntl.h>
+#include <string.h>
 #include <sys/param.h>
 
+#define MIB ((int64_t)1 << 20)
 #define MEASURE_INTERVAL_MS 2000
 #define MEASURE_SHARE 20 /* A routine walk takes at most one part in this many of the time. */
 #define ENTRY_BYTES 256  /* Charged for each name, so that empty files are not free. */
-#define NOISE_BYTES ((int64_t)64 << 10)
+#define BLOCK_BYTES 4096
 
-static limit limit_passed_locked(const box *box, int64_t free_bytes) {
-    if (box->size_bytes > box->limits.disk_bytes) {
-        return LIMIT_DISK;
-    }
-    return free_bytes < box->engine->settings.min_free_disk_bytes ? LIMIT_FREE_DISK : LIMIT_NONE;
+/* With less than this much above the floor, a fast writer could pass it between two usual looks. */
+#define NEAR_FLOOR_BYTES (1024 * MIB)
+#define QUICK_LOOK_MS 10
+#define QUICK_WALK_MS 25
+
+/* What the disk loses to logs and records. */
+static const disk_amount noise = {{64 << 10, 16}};
+
+disk_reading engine_disk_read(const engine *engine) {
+    return disk_read(engine->boxes_fd, engine->settings.min_free_disk_bytes);
 }
 
-static int64_t size_read(box *box, cubby_wait wait, int *walked) {
+static disk_reading disk_read_and_log(engine *engine) {
+    disk_reading disk = engine_disk_read(engine);
+    if (atomic_exchange(&engine->logged_disk_level, disk.level) != disk.level) {
+        char text[DISK_TEXT_SIZE];
+        disk_describe(&disk, text);
+        cubby_log(disk.level ? CUBBY_LOG_WARNING : CUBBY_LOG_INFO, "%s", text);
+    }
+    return disk;
+}
+
+/* The limit that the box would be short by, if it held `held`. */
+static limit shortage_locked(const box *box, const disk_amount *held, const disk_reading *disk) {
+    if (held->of[DISK_BYTES] > box->limits.disk_bytes) {
+        return LIMIT_DISK;
+    }
+    if (held->of[DISK_ENTRIES] > box->engine->settings.max_files) {
+        return LIMIT_FILES;
+    }
+    bool pays = disk->level == DISK_FULL;
+    for (disk_measure i = 0; i < DISK_MEASURES; i++) {
+        pays |= disk->free.of[i] < disk->low.of[i] && held->of[i] > disk->small.of[i];
+    }
+    return pays ? LIMIT_FREE_DISK : LIMIT_NONE;
+}
+
+static void ceiling_set_locked(box *box) {
+    const int64_t *held = box->disk.held.of;
+    int64_t margin_bytes = MIN(MAX(box->limits.disk_bytes / 64, 4 * MIB), 32 * MIB);
+    box->disk.ceiling = (disk_amount){
+        {held[DISK_BYTES] + margin_bytes, held[DISK_ENTRIES] + margin_bytes / BLOCK_BYTES}};
+}
+
+static bool has_ceiling(const box *box) {
+    return box->disk.ceiling.of[DISK_BYTES] > 0;
+}
+
+static void writers_kill_locked(box *box, limit limit) {
+    limit_describe(box, limit, box->last_error);
+    bool killed = false;
+    process *each;
+    LIST_FOREACH(each, &box->processes, link) {
+        if (!each->doomed && (!each->room.short_by || each->room.writes > 0)) {
+            process_note_limit_locked(each, limit);
+            process_doom_locked(each, PROCESS_EXITED);
+            killed = true;
+        }
+    }
+    if (killed && limit == LIMIT_FREE_DISK) {
+        cubby_log(CUBBY_LOG_WARNING,
+                  "box %s grew to %lld MiB in %lld files while the disk was low, and its commands "
+                  "were killed",
+                  box->id, (long long)(box->disk.held.of[DISK_BYTES] / MIB),
+                  (long long)box->disk.held.of[DISK_ENTRIES]);
+    }
+}
+
+static void held_update_locked(box *box, const disk_amount *held, const disk_reading *disk) {
+    limit short_by = shortage_locked(box, held, disk);
+    if (!short_by) {
+        box->disk.ceiling = (disk_amount){0};
+    } else if (!has_ceiling(box)) {
+        ceiling_set_locked(box);
+    }
+    bool outgrew = false;
+    for (disk_measure i = 0; short_by && i < DISK_MEASURES; i++) {
+        outgrew |= held->of[i] > MAX(box->disk.ceiling.of[i], box->disk.held.of[i]);
+    }
+    box->disk.held = *held;
+    if (outgrew) {
+        writers_kill_locked(box, short_by);
+    }
+}
+
+static disk_amount held_read(box *box, cubby_wait wait, int *walked) {
     tree_size size = {0};
     CUBBY_AUTO_CLOSE int folder =
         openat(box->engine->boxes_fd, box->id, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -32,110 +114,175 @@ static int64_t size_read(box *box, cubby_wait wait, int *walked) {
     for (size_t i = 0; i < list.count; i++) {
         bytes += unnamed_files_measure(list.sandboxes[i]->proc_fd, folder).disk_bytes;
     }
-    return bytes;
+    return (disk_amount){{bytes, size.entries}};
 }
 
-void box_measure(box *box, cubby_wait wait) {
+/* What the box would hold if all that the disk has lost since its last walk were its own. */
+static disk_amount held_at_most_locked(const box *box, const disk_reading *disk) {
+    disk_amount most = box->disk.held;
+    for (disk_measure i = 0; i < DISK_MEASURES; i++) {
+        int64_t lost = box->disk.free.of[i] - disk->free.of[i];
+        most.of[i] += lost > noise.of[i] ? lost : 0;
+    }
+    return most;
+}
+
+bool box_measure(box *box, cubby_wait wait) {
     engine *engine = box->engine;
     uint64_t walk;
     {
         CUBBY_LOCK(&engine->lock);
         if (box->deleted || (box->phase == BOX_STOPPING && !box->disk.stale)) {
-            return;
+            return true;
         }
         box->disk.stale = false;
         walk = ++box->disk.last_walk;
     }
-    int64_t began_ms = cubby_now_ms(), free_bytes = engine_free_disk_bytes(engine);
+    int64_t began_ms = cubby_now_ms();
+    disk_reading before = engine_disk_read(engine);
     int walked;
-    int64_t bytes = size_read(box, wait, &walked);
+    disk_amount held = held_read(box, wait, &walked);
+    disk_reading after = disk_read_and_log(engine);
 
     CUBBY_LOCK(&engine->lock);
     bool cut_short = walked == CUBBY_CANCELLED || walked == CUBBY_TIMED_OUT;
     box->disk.stale |= cut_short;
     if (cut_short || walk < box->disk.known_walk) {
-        return;
+        return !cut_short;
     }
     box->disk.known_walk = walk;
     /* A box can break every walk by moving or closing its folders. Until one is whole again, it
      * answers for all that the disk has lost. */
-    if (walked == CUBBY_BUSY || walked == CUBBY_DENIED) {
-        bytes = MAX(bytes, box->size_bytes + box->disk.free_bytes - free_bytes);
+    disk_amount least = walked == CUBBY_BUSY || walked == CUBBY_DENIED
+                            ? held_at_most_locked(box, &before)
+                            : box->disk.held;
+    for (disk_measure i = 0; walked < 0 && i < DISK_MEASURES; i++) {
+        held.of[i] = MAX(held.of[i], least.of[i]);
     }
-    bool grew = bytes > box->size_bytes + NOISE_BYTES;
-    box->size_bytes = walked == 0 ? bytes : MAX(bytes, box->size_bytes);
     box->disk.measured_at_ms = cubby_now_ms();
     box->disk.cost_ms = box->disk.measured_at_ms - began_ms;
-    box->disk.free_bytes = free_bytes;
-    limit passed = limit_passed_locked(box, free_bytes);
-    if (passed && grew) {
-        limit_describe(box, passed, box->last_error);
-        process *each;
-        LIST_FOREACH(each, &box->processes, link) {
-            if (!each->no_room) {
-                process_note_limit_locked(each, passed);
-                process_doom_locked(each, PROCESS_EXITED);
-            }
-        }
-    }
+    box->disk.free = before.free;
+    held_update_locked(box, &held, &after);
+    return true;
 }
 
-/* Whether all that the disk has lost since the last walk, were it this box's, is too much. */
-static bool is_suspect_locked(const box *box, int64_t free_bytes) {
-    int64_t lost_bytes = box->disk.free_bytes - free_bytes;
-    return lost_bytes > NOISE_BYTES && (box->size_bytes + lost_bytes > box->limits.disk_bytes ||
-                                        free_bytes < box->engine->settings.min_free_disk_bytes);
+static bool is_suspect_locked(const box *box, const disk_reading *disk) {
+    disk_amount most = held_at_most_locked(box, disk);
+    return memcmp(&most, &box->disk.held, sizeof most) != 0 && shortage_locked(box, &most, disk);
 }
 
 static bool may_have_changed(const box *box) {
     return box->phase == BOX_WARM && (box->disk.stale || box->process_count > 0);
 }
 
-static bool needs_walk_locked(const box *box, int64_t free_bytes) {
+static bool needs_walk_locked(const box *box, const disk_reading *disk) {
     bool being_walked = box->disk.known_walk < box->disk.last_walk;
-    return box->size_bytes > box->limits.disk_bytes ||
+    return shortage_locked(box, &box->disk.held, disk) ||
            box->disk.known_walk < box->disk.needed_walk ||
-           ((being_walked || may_have_changed(box)) && is_suspect_locked(box, free_bytes));
+           ((being_walked || may_have_changed(box)) && is_suspect_locked(box, disk));
 }
 
-limit box_disk_check(box *box, cubby_wait wait) {
+static bool has_unguarded_process_locked(const box *box) {
+    const process *each;
+    LIST_FOREACH(each, &box->processes, link) {
+        if (!each->room.short_by && !each->doomed) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A process gets half of what is left, so that one that wastes its share leaves some. */
+static disk_room room_locked(box *box, const disk_reading *disk) {
+    limit short_by = shortage_locked(box, &box->disk.held, disk);
+    if (!short_by) {
+        box->disk.margin_is_due = true;
+        return (disk_room){LIMIT_NONE, box->limits.disk_bytes, -1};
+    }
+    /* However far the box had got when it was stopped, the margin starts there, but only once. */
+    if (!has_ceiling(box) || (box->disk.margin_is_due && !has_unguarded_process_locked(box))) {
+        ceiling_set_locked(box);
+        box->disk.margin_is_due = has_unguarded_process_locked(box);
+    }
+    disk_amount share;
+    for (disk_measure i = 0; i < DISK_MEASURES; i++) {
+        int64_t left = MIN(box->disk.ceiling.of[i] - box->disk.held.of[i],
+                           (disk->free.of[i] - disk->full.of[i]) / 4);
+        share.of[i] = MAX(left, 0) / 2;
+    }
+    int64_t bytes = MIN(share.of[DISK_BYTES], box->limits.disk_bytes);
+    int64_t writes = MIN(share.of[DISK_ENTRIES], bytes / BLOCK_BYTES);
+    return (disk_room){short_by, writes > 0 ? bytes : 0, writes};
+}
+
+disk_room box_disk_check(box *box, cubby_wait wait) {
     engine *engine = box->engine;
-    int64_t free_bytes = engine_free_disk_bytes(engine);
+    disk_reading disk = disk_read_and_log(engine);
     {
         CUBBY_LOCK(&engine->lock);
-        if (box->disk.free_bytes == 0) {
-            box->disk.free_bytes = free_bytes;
+        if (box->disk.free.of[DISK_BYTES] == 0) {
+            box->disk.free = disk.free;
         }
-        if (!needs_walk_locked(box, free_bytes)) {
-            return limit_passed_locked(box, free_bytes);
+        if (!needs_walk_locked(box, &disk)) {
+            return room_locked(box, &disk);
         }
     }
     box_measure(box, wait);
     CUBBY_LOCK(&engine->lock);
-    return limit_passed_locked(box, free_bytes);
+    return room_locked(box, &disk);
 }
 
 int box_check_room(box *box, cubby_wait wait, cubby_error *error) {
-    limit passed = box_disk_check(box, wait);
-    if (!passed) {
+    limit short_by = box_disk_check(box, wait).short_by;
+    if (!short_by) {
         return 0;
     }
     CUBBY_LOCK(&box->engine->lock);
-    limit_describe(box, passed, box->last_error);
+    limit_describe(box, short_by, box->last_error);
     return cubby_fail(error, CUBBY_LIMIT, "%s", box->last_error);
+}
+
+bool process_lacks_room_needlessly(process *process, box *box, cubby_wait wait) {
+    return process->room.short_by && !box_disk_check(box, wait).short_by;
+}
+
+/* One slow walk holds up all the others. So while a low disk is losing room, the watchdog walks
+ * too, briefly; and below the floor it does not wait to learn whether a large box is to blame. */
+void quota_look(engine *engine, const box_list *active) {
+    worker_wake(&engine->quota, 0);
+    disk_reading disk = disk_read_and_log(engine);
+    bool losing = false, below_floor = false;
+    for (disk_measure i = 0; i < DISK_MEASURES; i++) {
+        bool is_lost = engine->last_free.of[i] - disk.free.of[i] > 16 * noise.of[i];
+        losing |= is_lost && disk.free.of[i] < disk.low.of[i];
+        below_floor |= is_lost && disk.free.of[i] < disk.floor.of[i];
+    }
+    engine->last_free = disk.free;
+    for (size_t i = 0; losing && i < active->count; i++) {
+        box *box = active->boxes[i];
+        if (!box_measure(box, cubby_wait_for(QUICK_WALK_MS)) && below_floor) {
+            CUBBY_LOCK(&engine->lock);
+            if (box->disk.held.of[DISK_ENTRIES] > disk.small.of[DISK_ENTRIES]) {
+                writers_kill_locked(box, LIMIT_FREE_DISK);
+            }
+        }
+    }
 }
 
 int64_t quota_step(engine *engine) {
     pthread_mutex_lock(&engine->lock);
     AUTO_BOX_LIST box_list changed = box_list_warm_locked(engine, may_have_changed);
     pthread_mutex_unlock(&engine->lock);
-    int64_t next_ms = CUBBY_NEVER, free_bytes = engine_free_disk_bytes(engine);
+    disk_reading disk = disk_read_and_log(engine);
+    bool near_floor = disk.free.of[DISK_BYTES] < disk.floor.of[DISK_BYTES] + NEAR_FLOOR_BYTES;
+    int64_t next_ms = CUBBY_NEVER;
     for (size_t i = 0; i < changed.count && !cubby_cancel_is_set(engine->closing); i++) {
         box *box = changed.boxes[i];
         pthread_mutex_lock(&engine->lock);
-        int64_t rest_ms = is_suspect_locked(box, free_bytes)
-                              ? box->disk.cost_ms
-                              : MAX(MEASURE_INTERVAL_MS, box->disk.cost_ms * MEASURE_SHARE);
+        bool suspect = is_suspect_locked(box, &disk);
+        bool urgent = suspect || (near_floor && box->busy > 0);
+        int64_t rest_ms = suspect ? box->disk.cost_ms
+                                  : MAX(MEASURE_INTERVAL_MS, box->disk.cost_ms * MEASURE_SHARE);
         int64_t due_ms = box->disk.measured_at_ms + rest_ms;
         pthread_mutex_unlock(&engine->lock);
         if (due_ms <= cubby_now_ms()) {
@@ -143,6 +290,7 @@ int64_t quota_step(engine *engine) {
         } else {
             next_ms = MIN(next_ms, due_ms);
         }
+        next_ms = urgent ? MIN(next_ms, cubby_now_ms() + QUICK_LOOK_MS) : next_ms;
     }
     return next_ms;
 }

@@ -69,10 +69,11 @@ int key_part_check(const char *part, const char *text, cubby_error *error) {
 }
 
 static int room_check(engine *engine, cubby_error *error) {
-    if (engine_free_disk_bytes(engine) < engine->settings.min_free_disk_bytes) {
-        return cubby_fail(error, CUBBY_LIMIT,
-                          "cannot make a box: less than %lld MiB of disk is free (--min-free-disk)",
-                          (long long)(engine->settings.min_free_disk_bytes >> 20));
+    disk_reading disk = engine_disk_read(engine);
+    if (disk.level == DISK_FULL) {
+        char cause[DISK_TEXT_SIZE];
+        disk_describe(&disk, cause);
+        return cubby_fail(error, CUBBY_LIMIT, "cannot make a box: %s", cause);
     }
     CUBBY_LOCK(&engine->lock);
     if (engine->box_count >= engine->settings.max_boxes) {

@@ -20,6 +20,7 @@ typedef struct engine_settings {
     int64_t max_processes;
     int64_t cpu_percent; /* Of one core. */
     int64_t disk_bytes;
+    int64_t max_files;
     int64_t idle_stop_ms;
     int64_t retention_ms;
 

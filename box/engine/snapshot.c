@@ -32,7 +32,8 @@ static int folders_copy(engine *engine, int from_fd, int to_fd, cubby_wait wait,
         if (from < 0) {
             return cubby_fail_errno(error, "cannot open the %s folder", kept_folders[i]);
         }
-        int64_t room = engine_free_disk_bytes(engine) - engine->settings.min_free_disk_bytes;
+        int64_t room =
+            engine_disk_read(engine).free.of[DISK_BYTES] - engine->settings.min_free_disk_bytes;
         CUBBY_AUTO_CLOSE int to = -1;
         CUBBY_TRY(own_path_open(engine, to_fd, kept_folders[i], &to, error));
         tree_target target = {to, engine->account.uid, engine->account.gid, room > 0 ? room : 1,

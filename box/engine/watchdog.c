@@ -184,7 +184,7 @@ int64_t watchdog_step(engine *engine) {
     AUTO_BOX_LIST box_list active = box_list_warm_locked(engine, has_process);
     engine->watching = active.count > 0;
     pthread_mutex_unlock(&engine->lock);
-    worker_wake(&engine->quota, 0);
+    quota_look(engine, &active);
 
     const cgroups *cgroups = &engine->toolkit.cgroups;
     bool all_hard = true;

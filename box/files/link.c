@@ -101,16 +101,18 @@ int files_tell_take(files *files, const char *operation, const char *path, cubby
     return 0;
 }
 
-/* The disk limits reach the file service as RLIMIT_FSIZE, so it can only blame the file's size. */
+/* The disk limits reach the file service as EFBIG or EDQUOT, so it cannot name them. */
 static int fail_refused(files *files, int code, const char *message, cubby_error *error) {
-    static const char too_large[] = "File too large";
-    if (code != CUBBY_LIMIT || !cubby_text_ends_with(cubby_text_of(message), too_large)) {
-        return cubby_fail(error, code, "%s", message);
+    static const char *const causes[] = {"File too large", "Disk quota exceeded"};
+    for (size_t i = 0; code == CUBBY_LIMIT && i < CUBBY_COUNT(causes); i++) {
+        if (cubby_text_ends_with(cubby_text_of(message), causes[i])) {
+            process_note_refused_write(files->service);
+            process_status status = process_inspect(files->service);
+            return cubby_fail(error, code, "%.*s%s", (int)(strlen(message) - strlen(causes[i])),
+                              message, status.limit ? status.notice : causes[i]);
+        }
     }
-    process_note_refused_write(files->service);
-    process_status status = process_inspect(files->service);
-    return cubby_fail(error, code, "%.*s%s", (int)(strlen(message) - strlen(too_large)), message,
-                      status.limit ? status.notice : too_large);
+    return cubby_fail(error, code, "%s", message);
 }
 
 int files_hear(files *files, cubby_wait wait, cubby_value **reply, cubby_error *error) {

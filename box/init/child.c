@@ -9,6 +9,7 @@
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 /* Worked out beforehand, since a child of vfork() may only make system calls. */
@@ -17,6 +18,7 @@ typedef struct child_plan {
     int sources[CHILD_FD_LIMIT]; /* What each descriptor is to be, or -1. */
     bool terminal, prefer_bash;
     int64_t max_file_bytes; /* Or -1. */
+    int guard_socket;       /* Or -1. */
 } child_plan;
 
 static void limit_lower(unsigned resource, int64_t value) {
@@ -27,6 +29,9 @@ static void limit_lower(unsigned resource, int64_t value) {
 }
 
 static bool child_prepare(const child_plan *plan) {
+    if (plan->guard_socket >= 0 && !write_guard_install(plan->guard_socket)) {
+        return false;
+    }
     int sources[CHILD_FD_LIMIT];
     for (int fd = 0; fd < CHILD_FD_LIMIT; fd++) {
         /* Those for the standard streams are placed before any can be overwritten. */
@@ -108,6 +113,21 @@ static int program_start(const child_plan *plan, child *child) {
     return failure;
 }
 
+static int planned_start(child_plan *plan, int64_t max_writes, child *child) {
+    int ends[2] = {-1, -1};
+    if (max_writes >= 0 && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0) {
+        return errno;
+    }
+    CUBBY_AUTO_CLOSE int ours = ends[0];
+    plan->guard_socket = ends[1];
+    int failure = plan->argv[0] ? program_start(plan, child) : file_service_start(plan, child);
+    cubby_fd_clear(&plan->guard_socket);
+    if (!failure && ours >= 0) {
+        child->guard = (write_guard){write_guard_receive(ours), max_writes, plan->max_file_bytes};
+    }
+    return failure;
+}
+
 static int workdir_enter(const cubby_value *body) {
     const char *path = cubby_get_text(body, "workdir").data;
     if (chdir(path) == 0) {
@@ -161,7 +181,7 @@ int child_start(const wire_message *request, child *child) {
     CUBBY_AUTO_FREE char **variables = wire_strings(cubby_get(body, "env"));
     child_plan plan = {.argv = argv, .max_file_bytes = cubby_get_int(body, "max_file_bytes", -1)};
     plan.prefer_bash = cubby_get_bool(body, "prefer_bash", false);
-    *child = (struct child){.terminal = -1, .step = "request"};
+    *child = (struct child){.terminal = -1, .guard.fd = -1, .step = "request"};
     if (!argv || !variables || !sources_read(request, &plan)) {
         return EINVAL;
     }
@@ -177,7 +197,7 @@ int child_start(const wire_message *request, child *child) {
         child->step = "fork";
         limit_lower(RLIMIT_NPROC, cubby_get_int(body, "max_processes", -1));
         environ = variables;
-        failure = argv[0] ? program_start(&plan, child) : file_service_start(&plan, child);
+        failure = planned_start(&plan, cubby_get_int(body, "max_writes", -1), child);
         environ = NULL;
     }
     if (!failure) {

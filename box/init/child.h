@@ -4,18 +4,21 @@
  *   workdir, make_workdir
  *   terminal         {rows, columns}
  *   fds              the number that each of the message's descriptors gets
- *   max_processes, max_file_bytes   rlimits */
+ *   max_processes, max_file_bytes   rlimits
+ *   max_writes       if given, the calls that its write guard lets through */
 #ifndef BOX_INIT_CHILD_H
 #define BOX_INIT_CHILD_H
 
 #include "box/init/wire.h"
+#include "box/init/write_guard.h"
 
 /* No descriptor gets this number or a higher one. */
 #define CHILD_FD_LIMIT 10
 
 typedef struct child {
-    pid_t pid;        /* It leads a session of its own. */
-    int terminal;     /* The master, or -1. */
+    pid_t pid;    /* It leads a session of its own. */
+    int terminal; /* The master, or -1. */
+    write_guard guard;
     const char *step; /* On failure: "request", "workdir", "terminal", "fork" or "exec". */
 } child;
 

@@ -23,6 +23,7 @@ typedef struct keeper {
 static void spawn(keeper *keeper, wire_message *request) {
     keeper->id = request->id;
     keeper->peak_kib = 0;
+    cubby_fd_clear(&keeper->child.guard.fd);
     int failure = child_start(request, &keeper->child);
     wire_message_clear(request);
     if (failure) {
@@ -91,15 +92,21 @@ int keeper_main(int socket) {
     sigaddset(&children, SIGCHLD);
     keeper keeper = {.socket = socket,
                      .children_fd = signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK),
-                     .child.terminal = -1};
+                     .child = {.terminal = -1, .guard.fd = -1}};
     prctl(PR_SET_NAME, "cubby-keeper");
     if (keeper.children_fd < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0) {
         return 1;
     }
     for (;;) {
-        struct pollfd ready[] = {{socket, POLLIN}, {keeper.children_fd, POLLIN}};
+        struct pollfd ready[] = {
+            {socket, POLLIN}, {keeper.children_fd, POLLIN}, {keeper.child.guard.fd, POLLIN}};
         if (poll(ready, CUBBY_COUNT(ready), -1) < 0 && errno != EINTR) {
             return 1;
+        }
+        if (ready[2].revents & POLLIN) {
+            write_guard_answer(&keeper.child.guard);
+        } else if (ready[2].revents) {
+            cubby_fd_clear(&keeper.child.guard.fd);
         }
         if (ready[1].revents && reap(&keeper) && keeper.lingering) {
             return 0;

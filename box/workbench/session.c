@@ -163,6 +163,10 @@ int session_enter(box *box, const session_kind *kind, cubby_text command, cubby_
     CUBBY_TRY(take_turn(self, wait, error));
     AUTO_SESSION session *held = self;
     self->fresh = !is_alive(self) || has_hung_up(self);
+    if (!self->fresh && !self->running && process_lacks_room_needlessly(self->process, box, wait)) {
+        process_kill(self->process);
+        self->fresh = true;
+    }
     if (self->fresh) {
         CUBBY_TRY(session_start(self, box, kind, wait, error));
     }

@@ -18,7 +18,8 @@ const flag engine_box_flags[] = {
     {"box-memory", FLAG_SIZE, AT(memory_bytes), "SIZE", "Memory for each box"},
     {"box-processes", FLAG_NUMBER, AT(max_processes), "N", "Processes and threads in each box"},
     {"box-cpu", FLAG_NUMBER, AT(cpu_percent), "PERCENT", "CPU for each box; 100 is one core"},
-    {"box-disk", FLAG_SIZE, AT(disk_bytes), "SIZE", "Files in each box's workspace and home"},
+    {"box-disk", FLAG_SIZE, AT(disk_bytes), "SIZE", "Disk space for each box"},
+    {"box-files", FLAG_NUMBER, AT(max_files), "N", "Files, folders and links in each box"},
     {"idle-stop", FLAG_DURATION, AT(idle_stop_ms), "TIME",
      "Stop a box that is idle this long, keeping its files; 0 is never"},
     {"retention", FLAG_DURATION, AT(retention_ms), "TIME",
@@ -27,7 +28,7 @@ const flag engine_box_flags[] = {
     {"max-warm-boxes", FLAG_NUMBER, AT(max_warm_boxes), "N", "Boxes running at once"},
     {"total-memory", FLAG_SIZE, AT(total_memory_bytes), "SIZE", "Memory for all boxes together"},
     {"min-free-disk", FLAG_SIZE, AT(min_free_disk_bytes), "SIZE",
-     "Disk space that boxes must leave free"},
+     "Disk space that large boxes must leave free; small ones may use half of it"},
     {"soft-limits", FLAG_SWITCH, AT(soft_limits), NULL, "Use no cgroups, only the watchdog"},
     {NULL},
 };

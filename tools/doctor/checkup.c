@@ -5,6 +5,7 @@
 #include "box/tree/tree.h"
 #include "tools/doctor/finding.h"
 #include "tools/doctor/software.h"
+#include "tools/doctor/storage.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -87,6 +88,7 @@ int checkup_run(const engine_settings *settings, cubby_value **findings, cubby_e
     CUBBY_AUTO_CLOSE int parent = open(TEMPORARY, O_PATH | O_CLOEXEC);
     tree_remove(parent, folder + sizeof TEMPORARY, cubby_wait_forever(), NULL);
     CUBBY_TRY(code);
+    storage_examine(settings, found);
     *findings = CUBBY_MOVE(found);
     return 0;
 }
