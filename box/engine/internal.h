@@ -106,6 +106,7 @@ typedef struct sandbox {
     int proc_fd;   /* Its /proc, once it is ready. */
     int keeper_fd; /* An idle keeper, or -1. */
     proxy_gate *gate;
+    bool has_zones;           /* As its plan has. */
     char ending[NOTICE_SIZE]; /* Once it is doomed: why. */
 
     /* The watchdog's, for soft CPU limits. */

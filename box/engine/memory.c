@@ -46,9 +46,9 @@ static void footprint_add(footprint *footprint, sandbox *sandbox) {
         }
         char path[48], text[2048];
         snprintf(path, sizeof path, "%d/smaps_rollup", entry->pid);
-        /* A process can close this file to us, and one that has ended since holds nothing. */
+        /* A process can close this file to us. One that is ending holds nothing. */
         bool is_closed =
-            !kernel_file_read(sandbox->proc_fd, path, text, sizeof text) && errno == EACCES;
+            !kernel_file_read(sandbox->proc_fd, path, text, sizeof text) && errno != ESRCH;
         victim each = {is_closed ? entry->resident_bytes : kernel_text_number(text, "Pss:") * 1024,
                        sandbox, entry->pid, keeper_of(&all, entry)};
         mapped += kernel_text_number(text, "Pss_Shmem:") * 1024;

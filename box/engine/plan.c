@@ -304,9 +304,11 @@ static void size_files_add(plan *plan, box_size size, bool needs_mount) {
 
 /* An image with a /share of its own does without. */
 static void image_zones_add(plan *plan, const plan_sources *sources) {
-    if (sources->image_fd >= 0 && faccessat(sources->image_fd, "share", F_OK, 0) < 0 &&
-        image_way_check(sources, IMAGE_ZONES, NULL) == 0) {
-        ADD(plan, "--ro-bind-try", ETC_ZONES, IMAGE_ZONES);
+    plan->has_zones = sources->image_fd >= 0 && access(ETC_ZONES, F_OK) == 0 &&
+                      faccessat(sources->image_fd, "share", F_OK, AT_SYMLINK_NOFOLLOW) < 0 &&
+                      image_way_check(sources, IMAGE_ZONES, NULL) == 0;
+    if (plan->has_zones) {
+        ADD(plan, "--ro-bind", ETC_ZONES, IMAGE_ZONES);
     }
 }
 

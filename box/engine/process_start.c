@@ -135,7 +135,8 @@ static int streams_add(request *request, const process_spec *spec, process *proc
 }
 
 /* Those that follow from the box's size, its network and the service's time zone. */
-static cubby_value *given_variables(const box *box, const cubby_value *spec) {
+static cubby_value *given_variables(const box *box, const sandbox *sandbox,
+                                    const cubby_value *spec) {
     cubby_value *given = sizing_variables(box->size);
     CUBBY_AUTO_VALUE cubby_value *way_out =
         proxy_environment(box->engine->proxy, cubby_get(spec, "network"));
@@ -147,11 +148,14 @@ static cubby_value *given_variables(const box *box, const cubby_value *spec) {
     } else if (on_image) {
         cubby_object_set_take(given, "TZ", cubby_string(":" IMAGE_OUR_ETC "/localtime"));
     }
+    if (sandbox->has_zones) {
+        cubby_object_set_take(given, "TZDIR", cubby_string(IMAGE_ZONES));
+    }
     return given;
 }
 
-static int request_fill(request *request, box *box, const process_spec *spec, process *process,
-                        cubby_error *error) {
+static int request_fill(request *request, box *box, const sandbox *sandbox,
+                        const process_spec *spec, process *process, cubby_error *error) {
     engine *engine = box->engine;
     pthread_mutex_lock(&engine->lock);
     CUBBY_AUTO_VALUE cubby_value *box_spec = cubby_value_ref(box->spec);
@@ -159,7 +163,7 @@ static int request_fill(request *request, box *box, const process_spec *spec, pr
     pthread_mutex_unlock(&engine->lock);
 
     cubby_value *variables = NULL;
-    CUBBY_AUTO_VALUE cubby_value *given = given_variables(box, box_spec);
+    CUBBY_AUTO_VALUE cubby_value *given = given_variables(box, sandbox, box_spec);
     CUBBY_TRY(spec_environment(box_spec, given, spec, &variables, error));
     bool hard = cgroups_have(&engine->toolkit.cgroups, CONTROLLER_PIDS);
     /* A keeper that is used again is still in its last command's folder. */
@@ -314,7 +318,7 @@ static int process_launch(box *box, sandbox *sandbox, const process_spec *spec, 
     process->room = box_disk_check(box, wait);
     {
         CUBBY_CLEANUP(request_clear) request request = {0};
-        CUBBY_TRY(request_fill(&request, box, spec, process, error));
+        CUBBY_TRY(request_fill(&request, box, sandbox, spec, process, error));
         process->started_at_ms = cubby_now_ms();
         CUBBY_TRY(request_send(sandbox, &request, process, error));
     }

@@ -331,6 +331,7 @@ static int sandbox_launch(sandbox *sandbox, box *box, const box_mount *mounts, s
     CUBBY_TRY(launcher_start(sandbox, complaints, error));
     AUTO_PLAN plan plan = plan_init();
     CUBBY_TRY(plan_fill(box, mounts, mount_count, &plan, error));
+    sandbox->has_zones = plan.has_zones;
     int code = launch_await(sandbox, &plan, wait, error);
     if (code == CUBBY_DISCONNECTED) {
         char complaint[512] = "";

@@ -32,7 +32,6 @@ static const char *const image_variables[][2] = {
     /* dpkg reopens each new file for writing to sync it, which a read-only one refuses to a root
      * with no capabilities. The first two are its defaults. */
     {"DPKG_FORCE", "security-mac,downgrade,unsafe-io"},
-    {"TZDIR", IMAGE_ZONES},
     {"PIP_CONFIG_FILE", IMAGE_OUR_ETC "/pip.conf"},
 };
 
