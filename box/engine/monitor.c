@@ -84,7 +84,6 @@ static void monitors_dismiss(const box_list *due, cubby_wait wait) {
 }
 
 int64_t monitors_step(engine *engine) {
-    jobs_mark(engine);
     pthread_mutex_lock(&engine->lock);
     AUTO_BOX_LIST box_list due = box_list_warm_locked(engine, is_due);
     AUTO_BOX_LIST box_list all = box_list_warm_locked(engine, has_monitor);

@@ -102,9 +102,6 @@ int turn_take_locked(turn *turn, box **in_the_way, cubby_error *error) {
             return refusal(turn, error);
         }
         turn->is_queued = true;
-        if (TAILQ_EMPTY(&engine->turns)) {
-            TAILQ_INIT(&engine->turns); /* An engine starts as zeros. */
-        }
         TAILQ_INSERT_TAIL(&engine->turns, turn, link);
         engine->waiting_count++;
     }
