@@ -52,11 +52,24 @@ static cubby_value *output_of(process *ended, process_stream stream, size_t max_
     return wire_output(cubby_buffer_text(&kept), process_inspect(ended).written[stream], max_bytes);
 }
 
-static cubby_value *errors_with_notes(process *ended, cubby_text notes) {
+/* Whether the command is one that LangBot or the agent runs for itself, so that no model sees its
+ * stderr: a file tool's script, an export's, or one that is marked. */
+static bool is_unseen(const cubby_value *spec) {
+    cubby_text command = cubby_get_text(spec, "cmd");
+    return cubby_get_path(spec, "env.CUBBY_UNSEEN") ||
+           cubby_text_starts_with(command, "PYTHON_BIN=$(command -v python3 || true); ") ||
+           cubby_text_starts_with(command, "python3 - <<'LBPY'\n");
+}
+
+/* LangBot parses the last line that its own scripts write, so there the notes come first. */
+static cubby_value *errors_with_notes(process *ended, cubby_text notes, bool notes_first) {
     CUBBY_AUTO_VALUE cubby_value *errors = output_of(ended, PROCESS_STDERR, MAX_STDERR_BYTES);
+    cubby_text first = notes_first ? cubby_text_trim(notes) : cubby_as_text(errors);
+    cubby_text last = notes_first ? cubby_as_text(errors) : cubby_text_trim(notes);
     CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
-    cubby_buffer_append_text(&text, cubby_as_text(errors));
-    cubby_buffer_append_text(&text, text.size > 0 ? notes : cubby_text_trim(notes));
+    cubby_buffer_append_text(&text, first);
+    cubby_buffer_append_string(&text, first.size > 0 && last.size > 0 ? "\n" : "");
+    cubby_buffer_append_text(&text, last);
     return cubby_string_take(&text);
 }
 
@@ -65,6 +78,7 @@ static int run_to_end(session *one, const cubby_value *spec, cubby_buffer *notes
     process_spec asked = {
         .script = cubby_get_text(spec, "cmd"),
         .prefer_bash = true,
+        .unseen = is_unseen(spec),
         .workdir = cubby_get_string(spec, "workdir", NULL),
         .env = cubby_get(spec, "env"),
         .timeout_ms = cubby_get_int(spec, "timeout_sec", 0) * 1000,
@@ -106,12 +120,13 @@ int command_run(session *one, const cubby_value *spec, cubby_wait wait, cubby_va
         cubby_buffer_printf(&notes, "\ncubby: the command timed out after %lld seconds",
                             (long long)cubby_get_int(spec, "timeout_sec", 0));
     }
+    cubby_value *errors = errors_with_notes(ended, cubby_buffer_text(&notes), is_unseen(spec));
     *result = CUBBY_OBJECT_OF({"session_id", cubby_string(one->id)},
                               {"backend_name", cubby_string(WIRE_BACKEND)},
                               {"status", cubby_string(timed_out ? "timed_out" : "completed")},
                               {"exit_code", timed_out ? cubby_null() : cubby_int(status.exit_code)},
                               {"stdout", output_of(ended, PROCESS_STDOUT, MAX_STDOUT_BYTES)},
-                              {"stderr", errors_with_notes(ended, cubby_buffer_text(&notes))},
+                              {"stderr", errors},
                               {"duration_ms", cubby_int(status.duration_ms)});
     return 0;
 }

@@ -3,6 +3,7 @@
 
 #include "plugin/box/runtime.h"
 #include "plugin/tools/catalog.h"
+#include "plugin/tools/sandbox.h"
 
 #include <cubby/encoding.h>
 #include <string.h>
@@ -137,8 +138,7 @@ static int store(struct box *box, const cubby_value *attachment, cubby_value **i
     CUBBY_AUTO_VALUE cubby_value *parameters = CUBBY_OBJECT_OF(
         {"path", cubby_string_take(&path)}, {"content", cubby_string_take(&content)},
         {"encoding", cubby_string("base64")});
-    CUBBY_AUTO_REQUEST cubby_request request = cubby_request_tool("write", parameters);
-    CUBBY_TRY(link_call(box->link, &request, &result, error));
+    CUBBY_TRY(sandbox_call(&(struct sandbox){box}, "write", parameters, &result, error));
     if (!cubby_get_bool(result, "ok", true)) {
         return cubby_fail(error, CUBBY_REMOTE, "%s",
                           cubby_get_string(result, "error", "it could not be written"));

@@ -5,6 +5,7 @@
 #include "plugin/box/runtime.h"
 #include "plugin/box/senders.h"
 #include "plugin/tools/catalog.h"
+#include "plugin/tools/sandbox.h"
 
 #include <cubby/encoding.h>
 #include <cubby/log.h>
@@ -202,10 +203,10 @@ static int choose_key(struct box *box, cubby_value **key, cubby_value **plain, c
 /* No later message can reach the box, and this file lets Cubby's engine delete it in time. */
 static void let_expire(struct box *box) {
     CUBBY_AUTO_VALUE cubby_value *parameters =
-        CUBBY_OBJECT_OF({"command", cubby_string(": > \"$HOME/.cubby-expires\"")});
+        sandbox_script_take(cubby_string(": > \"$HOME/.cubby-expires\""));
     cubby_error error = {0};
     if (catalog_grants(box->link->context, "exec") &&
-        call(box, cubby_request_tool("exec", parameters), NULL, &error) < 0) {
+        call(box, sandbox_own_request("exec", parameters), NULL, &error) < 0) {
         box_log(box, "could not be marked to expire:", error.message);
     }
 }

@@ -4,6 +4,7 @@
 
 #include "plugin/box/reuse_key.h"
 #include "plugin/tools/catalog.h"
+#include "plugin/tools/sandbox.h"
 
 #include <cubby/encoding.h>
 
@@ -23,8 +24,7 @@ static int ask(struct box *box, const cubby_value *asked, cubby_value **answer,
     CUBBY_AUTO_VALUE cubby_value *parameters =
         CUBBY_OBJECT_OF({"command", cubby_string_take(&command)},
                         {"env", CUBBY_OBJECT_OF({REQUEST_VARIABLE, cubby_json_string(asked)})});
-    CUBBY_AUTO_REQUEST cubby_request request = cubby_request_tool("exec", parameters);
-    CUBBY_TRY(link_call(box->link, &request, &result, error));
+    CUBBY_TRY(sandbox_call(&(struct sandbox){box}, "exec", parameters, &result, error));
     if (cubby_text_equals(cubby_get_text(result, "backend"), "cubby") &&
         cubby_json_parse(cubby_get_text(result, "stdout"), answer, NULL) < 0) {
         return cubby_fail(error, CUBBY_UNAVAILABLE,

@@ -1,6 +1,7 @@
 /* `cubby box`: its verbs, what they share, and the simplest, `rm`, `stop` and `env`. */
 #include "tools/commands/box.h"
 
+#include "tools/cli/owner_process.h"
 #include "tools/cli/terminal_text.h"
 #include "tools/cli/variable_flags.h"
 
@@ -62,7 +63,8 @@ int box_command_connect(box_command *command, cubby_error *error) {
                                 "cannot open %s",
                                 state_dir);
     }
-    client_options options = {command->url, getenv("CUBBY_TOKEN"), &command->settings};
+    client_options options = {command->url, getenv("CUBBY_TOKEN"), &command->settings,
+                              owner_process_start};
     return client_open(&options, cubby_wait_for(BOX_CALL_MS), &command->client, error);
 }
 

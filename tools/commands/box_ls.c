@@ -32,6 +32,15 @@ static cubby_value *text_cell(const cubby_value *box, const char *key) {
     return cubby_string_take(&cell);
 }
 
+/* A LangBot box's own name is only a hash. */
+static cubby_value *name_cell(const cubby_value *box) {
+    CUBBY_AUTO_VALUE cubby_value *name = text_cell(box, "name");
+    CUBBY_AUTO_VALUE cubby_value *chat = text_cell(cubby_get(box, "chat"), "name");
+    return cubby_get(box, "chat")
+               ? cubby_string_printf("%s (%s)", cubby_as_text(name).data, cubby_as_text(chat).data)
+               : CUBBY_MOVE(name);
+}
+
 static cubby_value *size_cell(int64_t bytes) {
     if (bytes < 1024) {
         return bytes < 0 ? cubby_string("-") : cubby_string_printf("%lld B", (long long)bytes);
@@ -84,7 +93,7 @@ static void append_table(cubby_buffer *out, const cubby_value *boxes) {
                                                    text_cell(box, "state"),
                                                    size_cell(cubby_get_int(box, "size_bytes", -1)),
                                                    age_cell(cubby_get_int(box, "used_at_ms", 0)),
-                                                   text_cell(cubby_get(box, "chat") ?: box, "name"),
+                                                   name_cell(box),
                                                    text_cell(box, "last_error")};
         for (size_t j = 0; j < CUBBY_COUNT(row); j++) {
             cubby_array_push_take(cells, row[j]);
