@@ -99,9 +99,9 @@ int command_run(session *one, const cubby_value *spec, cubby_wait wait, cubby_va
                 cubby_error *error) {
     CUBBY_AUTO_BUFFER cubby_buffer notes = cubby_buffer_init(MAX_NOTES_BYTES);
     AUTO_PROCESS process *ended = NULL;
-    session_count_commands(one, 1);
+    CUBBY_TRY(session_begin_command(one, wait, error));
     int outcome = run_to_end(one, spec, &notes, wait, &ended, error);
-    session_count_commands(one, -1);
+    session_end_command(one);
     CUBBY_TRY(outcome);
 
     process_status status = process_inspect(ended);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 enum {
+    START_TIMEOUT_MS = 25000, /* LangBot gives up after 30 s, and nothing may start after that. */
     PREVIEW_CHARS = 4000,
     PREVIEW_BYTES = 4 * PREVIEW_CHARS,
     READ_BYTES = 64 << 10,
@@ -224,6 +225,7 @@ static int launch(managed *one, session *owner, cubby_wait wait, cubby_error *er
                          .open_stdin = true,
                          .lossless = true,
                          .label = cubby_as_text(label).data};
+    wait = cubby_wait_within(wait, START_TIMEOUT_MS);
     CUBBY_TRY(
         command_start(owner, spec, owner->first_mounts, NULL, wait, &one->stdio.process, error));
     one->owner = session_hold(owner);

@@ -10,7 +10,10 @@
 
 enum {
     MAX_TENANTS = 100000,
+    MAX_CHAT_SESSIONS = 4096,
+    CROWDED_TTL_SECONDS = 30, /* LangBot must still find a session that it has just made. */
     STOP_TIMEOUT_MS = 20000,
+    PLACE_TIMEOUT_MS = 50000,
 };
 
 TAILQ_HEAD(session_list, session);
@@ -24,6 +27,7 @@ struct sessions {
     pthread_cond_t settled;
     struct session_list list;
     int64_t count, max_sessions;
+    int64_t places; /* Of `max_sessions`, those that are taken. */
     uint64_t serials;
     cubby_value *generations; /* By tenant. */
 };
@@ -72,23 +76,43 @@ void sessions_free(sessions *table) {
 void sessions_set_limit(sessions *table, int64_t max_sessions) {
     CUBBY_LOCK(&table->mutex);
     table->max_sessions = max_sessions;
+    pthread_cond_broadcast(&table->settled);
+}
+
+static bool is_chats(const session *one) {
+    return cubby_text_starts_with(cubby_text_of(one->id), CHAT_PREFIX);
+}
+
+/* A chat's session costs nothing between commands, so it takes a place only during them. */
+static bool keeps_place(const session *one) {
+    return !is_chats(one) || cubby_get_bool(one->settings, "persistent", false);
+}
+
+static int refuse_place(const sessions *table, cubby_error *error) {
+    return cubby_fail(error, CUBBY_BUSY,
+                      "Box session capacity reached (%lld); LangBot's box.limits.max_sessions "
+                      "sets it",
+                      (long long)table->max_sessions);
 }
 
 static void unlist(session *one) {
+    one->table->places -= keeps_place(one);
     TAILQ_REMOVE(&one->table->list, one, link);
     one->table->count--;
     one->state = SESSION_CLOSED;
     pthread_cond_broadcast(&one->table->settled);
 }
 
-/* The engine stops an idle box by its own clock, so this only frees the place. */
+/* The engine stops an idle box by its own clock, so this only shortens the list. */
 static void forget_idle(sessions *table) {
     CUBBY_CLEANUP(free_list) struct session_list idle = TAILQ_HEAD_INITIALIZER(idle);
-    int64_t cutoff_ms = cubby_epoch_ms() - (int64_t)SESSION_TTL_SECONDS * 1000;
+    int64_t now_ms = cubby_epoch_ms();
     CUBBY_LOCK(&table->mutex);
     for (session *one = TAILQ_FIRST(&table->list), *next; one; one = next) {
         next = TAILQ_NEXT(one, link);
-        if (one->users == 0 && one->used_at_ms < cutoff_ms &&
+        bool crowded = table->count > table->max_sessions && is_chats(one);
+        int64_t ttl_s = crowded ? CROWDED_TTL_SECONDS : SESSION_TTL_SECONDS;
+        if (one->users == 0 && one->used_at_ms < now_ms - ttl_s * 1000 &&
             !cubby_get_bool(one->settings, "persistent", false)) {
             unlist(one);
             TAILQ_INSERT_TAIL(&idle, one, link);
@@ -166,7 +190,7 @@ static session *look_up(const sessions *table, const tenant *caller, const char 
 static cubby_value *limit_names_of(const session *one) {
     static const char profile[] = "box.local.profile in LangBot's config.yaml";
     static const char server[] = "the MCP server's box settings in LangBot";
-    bool is_chat = cubby_text_starts_with(cubby_text_of(one->id), CHAT_PREFIX);
+    bool is_chat = is_chats(one);
     return CUBBY_OBJECT_OF(
         {"memory_bytes",
          cubby_string(is_chat ? profile
@@ -236,7 +260,7 @@ static int check_settings(const session *one, const cubby_value *asked, cubby_er
     return 0;
 }
 
-/* Holds the open session of that id, or else gives a copy of `wanted` a place, to be furnished. */
+/* Holds the open session of that id, or else lists a copy of `wanted`, to be furnished. */
 static int find_or_reserve(const session *wanted, cubby_wait wait, session **held,
                            cubby_error *error) {
     sessions *table = wanted->table;
@@ -256,11 +280,12 @@ static int find_or_reserve(const session *wanted, cubby_wait wait, session **hel
         *held = one;
         return 0;
     }
-    if (table->count >= table->max_sessions) {
-        return cubby_fail(error, CUBBY_BUSY,
-                          "Box session capacity reached (%lld); LangBot's box.limits.max_sessions "
-                          "sets it",
-                          (long long)table->max_sessions);
+    if (keeps_place(wanted) && table->places >= table->max_sessions) {
+        return refuse_place(table, error);
+    }
+    if (!keeps_place(wanted) && table->count >= table->max_sessions + MAX_CHAT_SESSIONS) {
+        return cubby_fail(error, CUBBY_BUSY, "over %d chats have used their boxes in %d seconds",
+                          MAX_CHAT_SESSIONS, CROWDED_TTL_SECONDS);
     }
     if (!(one = malloc(sizeof *one))) {
         return cubby_fail_memory(error);
@@ -272,6 +297,7 @@ static int find_or_reserve(const session *wanted, cubby_wait wait, session **hel
     one->created_at_ms = one->used_at_ms = cubby_epoch_ms();
     TAILQ_INSERT_TAIL(&table->list, one, link);
     table->count++;
+    table->places += keeps_place(one);
     *held = one;
     return 0;
 }
@@ -332,9 +358,28 @@ int session_find(sessions *table, const tenant *caller, const cubby_value *data,
     return 0;
 }
 
-void session_count_commands(session *one, int change) {
+static bool needs_place(const session *one) {
+    return one->commands == 0 && !keeps_place(one);
+}
+
+int session_begin_command(session *one, cubby_wait wait, cubby_error *error) {
+    sessions *table = one->table;
+    wait = cubby_wait_within(wait, PLACE_TIMEOUT_MS);
+    CUBBY_LOCK(&table->mutex);
+    while (needs_place(one) && table->places >= table->max_sessions) {
+        int result = cubby_wait_cond(wait, &table->settled, &table->mutex, "a place", error);
+        CUBBY_TRY(result == CUBBY_TIMED_OUT ? refuse_place(table, error) : result);
+    }
+    table->places += needs_place(one);
+    one->commands++;
+    return 0;
+}
+
+void session_end_command(session *one) {
     CUBBY_LOCK(&one->table->mutex);
-    one->commands += (size_t)change;
+    one->commands--;
+    one->table->places -= needs_place(one);
+    pthread_cond_broadcast(&one->table->settled);
 }
 
 int session_check(session *one, cubby_error *error) {
@@ -419,7 +464,7 @@ cubby_value *sessions_capacity(sessions *table, const tenant *caller) {
     TAILQ_FOREACH(one, &table->list, link) {
         used += !caller || is_of_tenant(one, caller);
     }
-    int64_t remaining = table->max_sessions - table->count;
+    int64_t remaining = table->max_sessions - table->places;
     return CUBBY_OBJECT_OF({"limit", cubby_int(table->max_sessions)}, {"used", cubby_int(used)},
                            {"remaining", cubby_int(remaining > 0 ? remaining : 0)});
 }

@@ -61,8 +61,10 @@ session *session_hold(session *one);
 #define AUTO_SESSION CUBBY_CLEANUP(session_clear)
 void session_clear(session **held);
 
-/* Adds to the count of commands that are running. */
-void session_count_commands(session *one, int change);
+/* Around each command. If LangBot's limit of sessions is at work already, a chat waits up to 50 s
+ * for one of them to finish. */
+int session_begin_command(session *one, cubby_wait wait, cubby_error *error);
+void session_end_command(session *one);
 
 /* Fails if the session has been ended. */
 int session_check(session *one, cubby_error *error);

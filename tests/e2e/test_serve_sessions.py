@@ -150,3 +150,20 @@ def test_langbots_limits_are_honoured(link):
     with pytest.raises(Refused, match="BoxCapacityExceededError.*max_sessions"):
         link.run("another", "true")
     assert link.call("status")["capacity"] == {"limit": 1, "used": 1, "remaining": 0}
+
+
+def test_chats_beyond_the_limit_of_sessions_wait_their_turn(link):
+    link.call("init", limits={"max_sessions": 1})
+    link.output("runner-idle", "true")
+    sleeper = Sleeper()
+    working = link.begin("runner-working", f"{sleeper.command}; date +%s%N")
+    [pid] = eventually(sleeper.pids)
+
+    link.call("create_session", **link.spec("runner-waiting"))
+    waiting = link.begin("runner-waiting", "date +%s%N")
+    assert link.output("runner-working", "echo beside") == "beside"
+    assert len(link.call("get_sessions")["sessions"]) == 3
+    assert link.call("status")["capacity"]["remaining"] == 0
+    os.kill(pid, signal.SIGTERM)
+    assert int(link.finish(working)["stdout"]) < int(link.finish(waiting)["stdout"])
+    assert link.call("status")["capacity"]["remaining"] == 1

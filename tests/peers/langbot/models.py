@@ -28,6 +28,16 @@ def export(*paths):
     return call("export_box_files", paths=paths)
 
 
+def obey(request):
+    """Runs what follows `$ ` in the last message, and answers with the output."""
+    role, text = request.dialogue[-1]
+    if "exec" not in request.tools:
+        return "refused"
+    if role != "tool":
+        return run(text.partition("$ ")[2].splitlines()[0])
+    return (request.result["stdout"] + request.result["stderr"]).strip() or "nothing"
+
+
 def text_of(message):
     content = message.get("content") or ""
     return content if isinstance(content, str) else "\n".join(p.get("text", "") for p in content)

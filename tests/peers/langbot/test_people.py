@@ -7,20 +7,10 @@ import threading
 import pytest
 
 from tests.peers.langbot.application import until
-from tests.peers.langbot.models import FAILURE, SMALL_WINDOW, Recorded, call, run, script
+from tests.peers.langbot.models import FAILURE, SMALL_WINDOW, Recorded, call, obey, run, script
 from tests.peers.langbot.platforms import HttpBot, OneBotGroup
 
 FOR_EACH_MEMBER = {"box-session-id-template": "{launcher_type}_{launcher_id}_{sender_id}"}
-
-
-def obey(request):
-    """Runs what follows `$ ` in the last message, and answers with the output."""
-    role, text = request.dialogue[-1]
-    if "exec" not in request.tools:
-        return "refused"
-    if role != "tool":
-        return run(text.partition("$ ")[2].splitlines()[0])
-    return (request.result["stdout"] + request.result["stderr"]).strip() or "nothing"
 
 
 class Held:
@@ -203,7 +193,7 @@ def test_user_and_model_hear_of_a_file_by_url_that_came_during_a_run(langbot, we
     file = ("second.csv", f"{website.url}/second.csv")
     held.meanwhile(langbot, chat, lambda: chat.send("This too", [file]))
     text = chat.reply().text
-    assert text.startswith("Done.") and "second.csv" in text and "send it again" in text
+    assert text.startswith("Done.\n\nI could not") and "second.csv" in text and "send it again" in text
     assert "send it again" in model.requests[1].dialogue[-1][1]
     assert chat.ask("$ cat inbox/*/second.csv", [file]).text == "a,b"
 
