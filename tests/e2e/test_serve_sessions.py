@@ -1,6 +1,8 @@
 """LangBot's sessions, its managed processes and their relay."""
 
 import itertools
+import os
+import signal
 
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus

@@ -180,6 +180,10 @@ static int migrate(migration plan, const command_line *line, cubby_error *error)
     } else if (!plan.apply) {
         puts("Nothing was changed. To do it, add --apply.");
     }
+    if (moved > 0 && plan.back) {
+        puts("LocalAgent does not find a box that Cubby has used. To hand one back, run\n"
+             "`cubby box assign BOT:KEY KEY`, with the names that `cubby box ls` shows.");
+    }
     return 0;
 }
 

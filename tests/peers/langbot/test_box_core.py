@@ -76,9 +76,9 @@ class Run:
 
 
 @pytest.fixture
-def core(cubby, monkeypatch):
+def core(cubby, monkeypatch, request):
     (cubby.home / "data").mkdir(mode=0o700)
-    with Service(cubby) as service:
+    with Service(cubby, *getattr(request, "param", ())) as service:
         monkeypatch.setenv("LANGBOT_BOX_CONTROL_TOKEN", service.token)
         application = Core(service)
         with application.loop:
@@ -117,6 +117,25 @@ def test_one_chat_cannot_list_or_read_anothers_attachments(core):
     listed = second.tool("exec", command="find /workspace -type f")["stdout"]
     assert listed == second.paths["own"]
     assert not second.tool("read", path=first.paths["opened"])["ok"]
+
+
+def test_an_attachment_arrives_when_only_a_variable_has_its_path(core):
+    run = Run(core, "group_1", notes=b"by variable")
+    result = run.tool("exec", command='cat "$FILE"', env={"FILE": run.paths["notes"]})
+    assert result["stdout"] == "by variable"
+
+
+@pytest.mark.parametrize("core", [("--max-warm-boxes", 1)], indirect=True)
+def test_the_end_of_a_job_is_told_by_the_next_command_that_a_model_sees(core):
+    run = Run(core, "group_1")
+    run.tool("exec", command="echo a > a; echo b > b; sleep 600 > /dev/null 2>&1 &")
+    assert Run(core, "group_2").tool("exec", command="true")["ok"]
+    assert run.tool("read", path="/workspace/a")["content"].strip() == "a"
+    assert run.export("/workspace/b") == b"b\n"
+    assert run.tool("exec", command="true", env={"CUBBY_UNSEEN": "1"})["stderr"] == ""
+    told = run.tool("exec", command="echo out")
+    assert told["stdout"] == "out" and "--max-warm-boxes" in told["stderr"]
+    assert run.tool("exec", command="true")["stderr"] == ""
 
 
 def test_a_chat_registers_a_skill_and_another_runs_it(core):
