@@ -179,7 +179,7 @@ static int deliver(struct exports *exports, const cubby_value *ids) {
 }
 
 static cubby_value *take_accepted(struct exports *exports, const cubby_value *paths,
-                                  const cubby_value *staged, const cubby_value *reply) {
+                                  const cubby_value *reply) {
     const cubby_value *listed = cubby_get(reply, "items");
     CUBBY_AUTO_VALUE cubby_value *fresh = record(exports, listed);
     CUBBY_AUTO_BUFFER cubby_buffer note = cubby_buffer_init(CUBBY_MAX_EVENT_BYTES);
@@ -197,18 +197,9 @@ static cubby_value *take_accepted(struct exports *exports, const cubby_value *pa
     if (deliver(exports, fresh) < 0) {
         return NULL;
     }
-    CUBBY_AUTO_BUFFER cubby_buffer warning = cubby_buffer_init(CUBBY_MAX_EVENT_BYTES);
-    stage_append_unstaged(&warning, cubby_get_text(reply, "warning"), staged, paths);
-    cubby_value *items = cubby_array();
-    for (size_t i = 0; i < cubby_count(listed); i++) {
-        cubby_value *item = cubby_object();
-        cubby_object_merge(item, cubby_at(listed, i));
-        cubby_object_set_take(item, "warning",
-                              warning.size > 0 ? cubby_string_text(cubby_buffer_text(&warning))
-                                               : NULL);
-        cubby_array_push_take(items, item);
-    }
-    return CUBBY_OBJECT_OF({"status", cubby_string("accepted")}, {"items", items},
+    /* The host's `warning` is about what it could not delete, which is no concern of the model's.
+     */
+    return CUBBY_OBJECT_OF({"status", cubby_string("accepted")}, {"items", cubby_value_ref(listed)},
                            {"note", note.size > 0 ? cubby_string_take(&note) : NULL});
 }
 
@@ -239,7 +230,7 @@ static cubby_value *stage_and_export(struct exports *exports, struct sandbox *sa
                    "box.export.invalid_response: the host's reply lists no items");
         return NULL;
     }
-    return take_accepted(exports, paths, staged, reply);
+    return take_accepted(exports, paths, reply);
 }
 
 static cubby_value *attempt(struct exports *exports, struct sandbox *sandbox,
@@ -251,7 +242,7 @@ static cubby_value *attempt(struct exports *exports, struct sandbox *sandbox,
     }
     const cubby_value *paths = cubby_get(parameters, "paths");
     cubby_value *receipt = stage_and_export(exports, sandbox, paths, refusal);
-    stage_tidy(sandbox);
+    stage_tidy(sandbox, paths);
     if (!receipt && !exports->fatal.code) {
         append_repeats(exports, paths, "That version still reaches the user.", refusal);
     }

@@ -15,7 +15,11 @@
 #define TIDY_PATIENCE_MS 5000
 
 /* `stage FILE PLACE` puts the stand-in at PLACE under a root, and prints that root. A link takes no
- * room, but cannot leave its mount. /dev/shm is for a disk too full for a folder. */
+ * room, but cannot leave its mount. /dev/shm is for a disk too full for a folder.
+ *
+ * A box that may make no new name at all gives the root ".", which means the file itself. Its
+ * folder is then read-only until TIDY, so that the host cannot delete it. The sticky bit marks
+ * that. */
 static const char STAGE[] =
     "refuse() { echo \"$1\" >&2; exit \"${2:-3}\"; }\n"
     "check_closed() {\n"
@@ -53,11 +57,19 @@ static const char STAGE[] =
     "    echo \"" STAGED_MARK "$root\"\n"
     "    return\n"
     "  done\n"
+    "  folder=${1%/*}/\n"
+    "  [ -w \"$folder\" ] && chmod u-w,+t \"$folder\"\n"
+    "  if [ ! -w \"$folder\" ]; then echo '" STAGED_MARK ".'; return; fi\n"
+    "  chmod u+w,-t \"$folder\"\n"
     "  refuse \"could be neither linked nor copied for sending: $why\"\n"
     "}\n";
 
 /* No export takes ten minutes, so an older folder is of a run that died. */
 static const char TIDY[] =
+    "for file in /workspace/. \"$@\"; do\n"
+    "  folder=${file%/*}/\n"
+    "  [ -k \"$folder\" ] && [ ! -w \"$folder\" ] && chmod u+w,-t \"$folder\"\n"
+    "done\n"
     "for root in /workspace \"$HOME\" /tmp /dev/shm; do\n"
     "  for folder in \"$root\"/" FOLDER_PREFIX "*; do\n"
     "    if [ \"$folder\" = \"$root/$mine\" ]; then rm -rf \"$folder\"\n"
@@ -151,7 +163,9 @@ static int stage_by_script(struct sandbox *sandbox, const cubby_value *paths, cu
         }
         cursor += strlen(STAGED_MARK);
         cubby_text root = {cursor, strcspn(cursor, "\n")};
-        cubby_array_push_take(staged, staged_at(sandbox, root, path));
+        cubby_array_push_take(staged, cubby_text_equals(root, ".")
+                                          ? cubby_string(path)
+                                          : staged_at(sandbox, root, path));
     }
     return 0;
 }
@@ -199,13 +213,19 @@ int stage_files(struct sandbox *sandbox, const cubby_value *paths, cubby_value *
     return 0;
 }
 
-void stage_tidy(struct sandbox *sandbox) {
+void stage_tidy(struct sandbox *sandbox, const cubby_value *paths) {
     if (!has_exec(sandbox)) {
         return;
     }
     CUBBY_AUTO_VALUE cubby_value *mine = run_folder(sandbox);
-    CUBBY_AUTO_VALUE cubby_value *parameters =
-        sandbox_script_take(cubby_string_printf("mine=%s\n%s", cubby_as_string(mine, ""), TIDY));
+    CUBBY_AUTO_BUFFER cubby_buffer script = cubby_buffer_init(MAX_SCRIPT_BYTES);
+    cubby_buffer_printf(&script, "mine=%s; set --", cubby_as_string(mine, ""));
+    for (size_t i = 0; i < cubby_count(paths); i++) {
+        cubby_buffer_append_string(&script, " ");
+        cubby_buffer_append_quoted(&script, cubby_as_text(cubby_at(paths, i)));
+    }
+    cubby_buffer_printf(&script, "\n%s", TIDY);
+    CUBBY_AUTO_VALUE cubby_value *parameters = sandbox_script_take(cubby_string_take(&script));
     CUBBY_AUTO_REQUEST cubby_request request = sandbox_own_request("exec", parameters);
     request.timeout_ms = TIDY_TIMEOUT_MS;
     cubby_error error = {0};

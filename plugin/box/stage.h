@@ -11,7 +11,7 @@ int stage_files(struct sandbox *sandbox, const cubby_value *paths, cubby_value *
                 cubby_error *error);
 
 /* Removes what is left of that, however it ended, and what runs that died have left. */
-void stage_tidy(struct sandbox *sandbox);
+void stage_tidy(struct sandbox *sandbox, const cubby_value *paths);
 
 /* Appends a host's words with each stand-in's path changed back to its file's. */
 void stage_append_unstaged(cubby_buffer *out, cubby_text words, const cubby_value *staged,

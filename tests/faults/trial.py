@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import stat
 import subprocess
 import tempfile
 import time
@@ -205,6 +206,7 @@ class Trial:
         assert ran in (["first", "second"], ["second"]), f"the commands that ran are {ran}"
         left = [*self.disk.glob("out/*"), *self.disk.glob("host/chat/spool/*")]
         assert not left, f"{left} is left"
+        assert workspace.stat().st_mode & stat.S_IWUSR, "the workspace is left read-only"
         for name, data in self.files.items() if self.made else ():
             assert (workspace / name).exists(), f"{name} is lost"
             assert (workspace / name).read_bytes() == data, f"{name} is damaged"

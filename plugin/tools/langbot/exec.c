@@ -8,14 +8,17 @@
  *   find it.
  * - Output passes through `tee`, so a timeout loses none, and nor does a full disk.
  * - A job in the background can hold the pipes open, so the wait for `tee` is bounded.
- * - `ulimit -f` counts blocks of 512 bytes. */
+ * - `ulimit -f` counts blocks of 512 bytes. A low one means that the box is short of disk, and what
+ *   it may still write is for the command. */
 static const char WRAPPER[] =
     "cubby_run() {\n"
     "  printf %s \"$cubby_command\" |\n"
     "    \"$(command -v bash || echo sh)\" -c 'eval \"$(cat)\" </dev/null'\n"
     "}\n"
     "cubby_copy() { trap '' XFSZ; ulimit -f 16384; exec tee \"$1\"; }\n"
-    "{ mkdir -pm 700 \"$cubby_out\" && mkfifo \"$cubby_out/1\" \"$cubby_out/2\"; } 2>/dev/null ||\n"
+    "cubby_room=$(ulimit -f)\n"
+    "{ { [ $cubby_room = unlimited ] || [ $cubby_room -gt 32768 ]; } &&\n"
+    "  mkdir -pm 700 \"$cubby_out\" && mkfifo \"$cubby_out/1\" \"$cubby_out/2\"; } 2>/dev/null ||\n"
     "  { cubby_run; exit; }\n"
     "cubby_copy \"$cubby_out/stdout\" <\"$cubby_out/1\" 2>/dev/null & cubby_1=$!\n"
     "cubby_copy \"$cubby_out/stderr\" <\"$cubby_out/2\" >&2 2>/dev/null & cubby_2=$!\n"
@@ -80,7 +83,8 @@ cubby_value *langbot_exec_result(const cubby_value *result, const cubby_value *f
         if (out && err) {
             cubby_buffer_printf(&notice, " and %s/stderr", path);
         }
-        cubby_buffer_append_string(&notice, " for a while. Use read, or search it with exec.");
+        cubby_buffer_append_string(
+            &notice, " for a while, if the disk had room. Use read, or search it with exec.");
         cubby_object_set_take(told, "notice", cubby_string_take(&notice));
     }
     return told;
