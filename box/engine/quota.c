@@ -23,6 +23,7 @@
 #define NEAR_FLOOR_BYTES (1024 * MIB)
 #define QUICK_LOOK_MS 10
 #define QUICK_WALK_MS 25
+#define LOOKS_AHEAD 4
 
 /* What the disk loses to logs and records. */
 static const disk_amount noise = {{64 << 10, 16}};
@@ -247,20 +248,22 @@ bool process_lacks_room_needlessly(process *process, box *box, cubby_wait wait) 
 }
 
 /* One slow walk holds up all the others. So while a low disk is losing room, the watchdog walks
- * too, briefly; and below the floor it does not wait to learn whether a large box is to blame. */
+ * too, briefly. If the disk is about to be full, it does not wait to learn whether a box that is
+ * too large for that is to blame. */
 void quota_look(engine *engine, const box_list *active) {
     worker_wake(&engine->quota, 0);
     disk_reading disk = disk_read_and_log(engine);
-    bool losing = false, below_floor = false;
+    bool losing = false, about_to_fill = false;
     for (disk_measure i = 0; i < DISK_MEASURES; i++) {
-        bool is_lost = engine->last_free.of[i] - disk.free.of[i] > 16 * noise.of[i];
-        losing |= is_lost && disk.free.of[i] < disk.low.of[i];
-        below_floor |= is_lost && disk.free.of[i] < disk.floor.of[i];
+        int64_t left = disk.free.of[i], lost = engine->last_free.of[i] - left;
+        bool is_lost = lost > 16 * noise.of[i] && left < disk.low.of[i];
+        losing |= is_lost;
+        about_to_fill |= is_lost && left - LOOKS_AHEAD * lost < disk.full.of[i];
     }
     engine->last_free = disk.free;
     for (size_t i = 0; losing && i < active->count; i++) {
         box *box = active->boxes[i];
-        if (!box_measure(box, cubby_wait_for(QUICK_WALK_MS)) && below_floor) {
+        if (!box_measure(box, cubby_wait_for(QUICK_WALK_MS)) && about_to_fill) {
             CUBBY_LOCK(&engine->lock);
             if (box->disk.held.of[DISK_ENTRIES] > disk.small.of[DISK_ENTRIES]) {
                 writers_kill_locked(box, LIMIT_FREE_DISK);
