@@ -2,6 +2,7 @@
 #include "plugin/agent.h"
 
 #include "plugin/box/attachments.h"
+#include "plugin/box/member.h"
 #include "plugin/context/budget.h"
 #include "plugin/context/history.h"
 #include "plugin/context/input.h"
@@ -76,6 +77,7 @@ static void agent_init(struct agent *agent, cubby_run *run) {
 static void agent_clear(struct agent *agent) {
     cubby_value_clear(&agent->answer);
     budget_clear(&agent->budget);
+    steering_clear(&agent->steering);
     context_clear(&agent->context);
     models_clear(&agent->models);
     toolbox_clear(&agent->toolbox);
@@ -107,7 +109,7 @@ static int gather_context(struct agent *agent, cubby_error *error) {
     CUBBY_TRY(choose_models(agent, error));
 
     /* The host works on these two while the tools and passages are fetched. */
-    CUBBY_AUTO_REQUEST cubby_request checkpoint_request = history_checkpoint_request();
+    CUBBY_AUTO_REQUEST cubby_request checkpoint_request = history_checkpoint_request(link);
     CUBBY_AUTO_REQUEST cubby_request prompt_request = cubby_request_prompt();
     link_send(link, &checkpoint_request);
     link_send(link, &prompt_request);
@@ -115,6 +117,7 @@ static int gather_context(struct agent *agent, cubby_error *error) {
     CUBBY_TRY(retrieval_search(link, settings, cubby_as_text(query), context->passages, error));
     link_finish(link, &checkpoint_request, &checkpoint, NULL);
     CUBBY_TRY(history_load(link, checkpoint, settings, context, error));
+    member_filter_history(link, context->history);
     link_finish(link, &prompt_request, &prompt, NULL);
 
     struct prompt_extras extras = {settings->date_grounding ? &link->zone : NULL, agent->box.needed,
@@ -206,19 +209,38 @@ static int work(struct agent *agent, cubby_error *error) {
     budget_fit(&agent->budget, &agent->context);
     CUBBY_TRY(link_check_fresh(&agent->link, error));
     CUBBY_TRY(converse(agent, error));
+    cubby_text answer = cubby_get_text(agent->answer, "content");
+    if (!output_holds(answer)) {
+        toolbox_attach_answer(&agent->toolbox, answer);
+    }
     /* An answer that is ready at the deadline is still sent. */
     return link_check_fresh(&agent->link, error) == CUBBY_CANCELLED ? CUBBY_CANCELLED : 0;
+}
+
+/* The final message, with what the chat must hear of messages that came during the run. */
+static void say(struct agent *agent, cubby_text text, const cubby_value *fields,
+                const cubby_value *file_ids) {
+    CUBBY_AUTO_VALUE cubby_value *notice = steering_notice(&agent->steering);
+    CUBBY_AUTO_BUFFER cubby_buffer whole = cubby_buffer_init(2 * CUBBY_MAX_MESSAGE_BYTES);
+    cubby_buffer_append_text(&whole, text);
+    if (notice) {
+        cubby_buffer_append_string(&whole, text.size > 0 ? "\n\n" : "");
+        cubby_buffer_append_text(&whole, cubby_as_text(notice));
+        /* After an answer that has been streamed, so that it is not streamed again. */
+        output_add_text(&agent->output, cubby_as_text(agent->answer ? notice : NULL));
+    }
+    output_message(&agent->output, cubby_buffer_text(&whole), fields, file_ids);
 }
 
 static void end_well(struct agent *agent, const cubby_value *file_ids) {
     if (agent->answer) {
         const cubby_value *fields = cubby_get(agent->answer, "provider_specific_fields");
-        output_message(&agent->output, cubby_get_text(agent->answer, "content"),
-                       agent->settings.remove_think ? NULL : fields, file_ids);
+        say(agent, cubby_get_text(agent->answer, "content"),
+            agent->settings.remove_think ? NULL : fields, file_ids);
     } else if (cubby_count(file_ids) > 0) {
-        output_message(&agent->output,
-                       cubby_text_of("A tool ended the run. The files are attached."), NULL,
-                       file_ids);
+        say(agent, cubby_text_of("A tool ended the run. The files are attached."), NULL, file_ids);
+    } else if (agent->steering.notices) {
+        say(agent, cubby_text_of(""), NULL, file_ids);
     }
     output_completed_take(&agent->output, "stop", usage_total(&agent->models.usage));
 }
@@ -236,13 +258,19 @@ static enum failure diagnose(struct agent *agent, cubby_error *error) {
 static void end_badly(struct agent *agent, const cubby_value *file_ids, cubby_error *error) {
     enum failure failure = diagnose(agent, error);
     const char *code = FAILURES[failure].code;
+    steering_abandon(&agent->steering);
+    /* LangBot turns the finish reason `error` into a failed call, and would then replace the part
+     * that came with a hint that says nothing of it. */
+    const cubby_value *part =
+        failure == MODEL_FAILED && box_is_in_langbot(&agent->box) ? agent->models.broken_off : NULL;
+    bool speaks = cubby_count(file_ids) > 0 || agent->steering.notices || part;
     /* The host shows or logs what `run.failed` says. With files to send, only this has the cause.
      */
-    bool untold = failure != CANCELLED && cubby_count(file_ids) > 0;
+    bool untold = failure != CANCELLED && speaks;
     cubby_log(untold ? CUBBY_LOG_WARNING : CUBBY_LOG_INFO, "run %s: %s: %s",
               cubby_run_id(agent->link.run), code, error->message);
     cubby_value *usage = usage_total(&agent->models.usage);
-    if (cubby_count(file_ids) == 0) {
+    if (!speaks) {
         bool retryable =
             failure == TIMED_OUT || (failure == MODEL_FAILED && !agent->models.committed);
         output_failed_take(&agent->output, code, error->message, retryable, usage);
@@ -250,8 +278,14 @@ static void end_badly(struct agent *agent, const cubby_value *file_ids, cubby_er
     }
     /* A host discards the files of a failed run. */
     CUBBY_AUTO_VALUE cubby_value *account = cubby_string_printf(
-        "%s The files that were ready are attached.", FAILURES[failure].account);
-    output_message(&agent->output, cubby_as_text(account), NULL, file_ids);
+        "%s%s", cubby_as_string(part, FAILURES[failure].account),
+        cubby_count(file_ids) > 0 ? " The files that were ready are attached." : "");
+    cubby_text told = cubby_as_text(account);
+    if (part && agent->models.shown <= told.size) {
+        output_add_text(&agent->output, (cubby_text){told.data + agent->models.shown,
+                                                     told.size - agent->models.shown});
+    }
+    say(agent, told, NULL, file_ids);
     output_completed_take(&agent->output, code, usage);
 }
 

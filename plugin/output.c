@@ -176,9 +176,17 @@ static void release_held(struct output *output) {
     }
 }
 
+static cubby_value *final_head(cubby_text text) {
+    return fitted_text(text, cubby_text_head_bytes, MAX_TEXT_BYTES * 7 / 8);
+}
+
+bool output_holds(cubby_text text) {
+    CUBBY_AUTO_VALUE cubby_value *head = final_head(text);
+    return cubby_as_text(head).size == text.size;
+}
+
 static cubby_value *final_text(cubby_text text) {
-    CUBBY_AUTO_VALUE cubby_value *head =
-        fitted_text(text, cubby_text_head_bytes, MAX_TEXT_BYTES * 7 / 8);
+    CUBBY_AUTO_VALUE cubby_value *head = final_head(text);
     CUBBY_AUTO_BUFFER cubby_buffer content = cubby_buffer_init(MAX_TEXT_BYTES);
     cubby_buffer_append_text(&content, cubby_as_text(head));
     if (content.size < text.size) {

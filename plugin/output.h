@@ -34,6 +34,9 @@ void output_call_started(struct output *output, const cubby_value *call,
 void output_call_completed(struct output *output, const cubby_value *call,
                            const cubby_value *result, const cubby_value *error);
 
+/* Whether the final message can hold all of a text. */
+bool output_holds(cubby_text text);
+
 /* Sends the run's one final message. `fields` are the provider's, or NULL. */
 void output_message(struct output *output, cubby_text text, const cubby_value *fields,
                     const cubby_value *file_ids);

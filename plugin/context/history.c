@@ -1,6 +1,7 @@
 /* Reads the transcript. The checkpoint has LocalAgent's name and shape. */
 #include "plugin/context/history.h"
 
+#include "plugin/box/member.h"
 #include "plugin/context/message.h"
 
 #include <cubby/log.h>
@@ -20,8 +21,9 @@ static const char *conversation_of(const struct link *link) {
         cubby_as_string(cubby_get_path(link->context, "conversation.conversation_id"), NULL));
 }
 
-cubby_request history_checkpoint_request(void) {
-    return cubby_request_state_get(SCOPE, KEY);
+cubby_request history_checkpoint_request(const struct link *link) {
+    CUBBY_AUTO_VALUE cubby_value *key = member_state_key(link, KEY);
+    return cubby_request_state_get(SCOPE, cubby_as_string(key, ""));
 }
 
 void history_store_checkpoint(struct link *link, const cubby_value *summary,
@@ -32,7 +34,9 @@ void history_store_checkpoint(struct link *link, const cubby_value *summary,
         {"tokens_before", cubby_int(tokens_before)},
         {"created_at", cubby_int(cubby_epoch_ms() / 1000)},
         {"conversation_id", cubby_string(conversation_of(link))});
-    CUBBY_AUTO_REQUEST cubby_request request = cubby_request_state_set(SCOPE, KEY, checkpoint);
+    CUBBY_AUTO_VALUE cubby_value *key = member_state_key(link, KEY);
+    CUBBY_AUTO_REQUEST cubby_request request =
+        cubby_request_state_set(SCOPE, cubby_as_string(key, ""), checkpoint);
     cubby_error error = {0};
     if (link_call(link, &request, NULL, &error) < 0) {
         cubby_log(CUBBY_LOG_INFO, "run %s: the summary was not stored: %s", cubby_run_id(link->run),
@@ -81,9 +85,12 @@ static void add_item(const struct link *link, cubby_value *history, const cubby_
         return;
     }
     const char *cursor = cubby_get_string(item, "cursor", "");
-    cubby_array_push_take(history,
-                          CUBBY_OBJECT_OF({"message", item_message(item)},
-                                          {"cursor", *cursor ? cubby_string(cursor) : NULL}));
+    cubby_array_push_take(
+        history,
+        CUBBY_OBJECT_OF({"message", item_message(item)},
+                        {"cursor", *cursor ? cubby_string(cursor) : NULL},
+                        {"event", cubby_value_ref(cubby_get(item, "event_id"))},
+                        {"sender", cubby_value_ref(cubby_get_path(item, "metadata.actor_id"))}));
 }
 
 /* With neither cursor, the latest page. */

@@ -7,7 +7,7 @@
 #include "plugin/settings.h"
 
 /* The request for the stored checkpoint, to be sent beside others. */
-cubby_request history_checkpoint_request(void);
+cubby_request history_checkpoint_request(const struct link *link);
 
 /* Fills the context's summary, and its history with all that the summary does not cover, or with
  * one page if summaries are off. `stored` is that request's result, or NULL. A host that offers no

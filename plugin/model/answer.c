@@ -226,6 +226,12 @@ void answer_tell_cut(struct answer *answer) {
     }
 }
 
+cubby_value *answer_broken_off(const struct answer *answer) {
+    return has_text(answer)
+               ? cubby_string_printf("%s\n\n%s", answer->text.data, finish_notice("error"))
+               : NULL;
+}
+
 static cubby_value *unless_empty(const cubby_value *container) {
     return cubby_count(container) > 0 ? cubby_value_ref(container) : NULL;
 }

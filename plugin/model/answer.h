@@ -41,6 +41,10 @@ void answer_end(struct answer *answer);
 /* Ends the text with `cut`, unless the answer goes on with tool calls. */
 void answer_tell_cut(struct answer *answer);
 
+/* For an answer whose stream failed: its text with a notice that it was cut, or NULL for no text.
+ */
+cubby_value *answer_broken_off(const struct answer *answer);
+
 /* The assistant message. Each call has an id of its own; one with no name is left out. */
 cubby_value *answer_message(const struct answer *answer);
 

@@ -32,6 +32,7 @@ static bool is_overflow(const cubby_error *error) {
 
 void models_clear(struct models *models) {
     cubby_value_clear(&models->choices);
+    cubby_value_clear(&models->broken_off);
     usage_clear(&models->usage);
 }
 
@@ -150,6 +151,10 @@ static int ask_once(struct models *models, const struct question *question, cubb
     models->committed = answer.committed && (status == 0 || models->output->streams);
     if (answer.committed || usage) {
         usage_add(&models->usage, usage);
+    }
+    cubby_value_clear(&models->broken_off);
+    if (status == CUBBY_REMOTE) {
+        models->broken_off = answer_broken_off(&answer);
     }
     if (status < 0) {
         return cubby_error_prefix(error, "model %s", query.model);

@@ -44,6 +44,8 @@ def test_history_past_the_fetch_limit_is_summarised(http_bot):
     assert len(model.requests[-1].dialogue) <= 4
 
 
-def test_a_reply_that_ends_in_an_error_is_not_given_as_whole(onebot_group):
-    group = onebot_group(Recorded(Reply("It is fo", finish="error")))
-    assert "try again" in group.ask("6*7?").text
+def test_a_reply_that_ends_in_an_error_is_kept_and_called_cut(http_bot, onebot_group):
+    model = Recorded(Reply("It is fo", finish="error"))
+    for chat in http_bot(model).chat(), onebot_group(model):
+        text, notice = chat.ask("6*7?").text.split("\n\n")
+        assert text == "It is fo" and "cut off by a failure" in notice
