@@ -72,8 +72,10 @@ static cubby_value *result_of(session *browser, const transcript *output, cubby_
     if (notes.size > 0) {
         session_notice(browser, "%.*s", (int)notes.size, notes.data);
     }
-    cubby_value *result = CUBBY_OBJECT_OF({"ok", cubby_bool(cubby_get(report, "error") == NULL)},
-                                          {"notice", session_finish(browser, &browser_kind)});
+    cubby_value *notice = session_finish(browser, &browser_kind);
+    cubby_value *result = CUBBY_OBJECT_OF(
+        {"ok", cubby_bool(!cubby_get(report, "error") && !browser->limit)},
+        {"limit", browser->limit ? cubby_string(browser->limit) : NULL}, {"notice", notice});
     add_tabs(cubby_get(report, "tabs"), result);
     for (size_t i = 0; i < CUBBY_COUNT(texts); i++) {
         const cubby_value *text = cubby_get(report, texts[i].key);

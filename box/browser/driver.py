@@ -7,6 +7,7 @@ import shutil
 import signal
 import sys
 from functools import partial
+from pathlib import Path
 
 from actions import Actions, parse
 from devtools import Failure, Interrupted, Json, Late
@@ -19,6 +20,8 @@ LOOK_SECONDS = 20
 LAST_LOOK_SECONDS = 2  # After SIGINT, which SIGKILL follows in four.
 MAX_PART_CHARS = 9000  # The text and the tree together fit the agent's limit on a result.
 MAX_DOM_CHARS = 10000
+MAX_SAVED_BYTES = 8 << 20
+SAVED = Path("/tmp/.cubby-output")
 
 SCROLLED = "scrollY / Math.max(1, document.documentElement?.scrollHeight ?? 1)"
 
@@ -42,6 +45,25 @@ def act(browser: Browser, actions: Actions, text: str, report: Json) -> None:
             browser.halt()
 
 
+def shown(browser: Browser, part: str, text: str, position: float) -> str:
+    """What the reply has room for. The whole of a longer text goes to a file."""
+    size = MAX_DOM_CHARS if part == "dom" else MAX_PART_CHARS
+    path = SAVED / f"page-{part}"
+    try:
+        path.unlink(missing_ok=True)
+        if len(text) > size:
+            SAVED.mkdir(exist_ok=True)
+            whole = text.encode(errors="replace")
+            path.write_bytes(whole[:MAX_SAVED_BYTES].decode(errors="ignore").encode())
+            kept = (
+                "All" if len(whole) <= MAX_SAVED_BYTES else f"The first {MAX_SAVED_BYTES >> 20} MiB"
+            )
+            browser.notes.append(f"{kept} of the page's {part} is in {path} until the next call.")
+    except OSError as error:
+        browser.notes.append(f"The rest of the page's {part} could not be saved: {error.strerror}.")
+    return window(text, position, size)
+
+
 def look(browser: Browser, request: Json, seconds: float) -> Json:
     browser.devtools.allow(seconds)
     view = PageView(browser)
@@ -49,12 +71,12 @@ def look(browser: Browser, request: Json, seconds: float) -> Json:
     position = position if isinstance(position, float) and 0 < position < 1 else 0
     seen = {
         "focused": view.focused,
-        "content": window(view.text, position, MAX_PART_CHARS),
-        "tree": window(view.tree, position, MAX_PART_CHARS),
+        "content": shown(browser, "content", view.text, position),
+        "tree": shown(browser, "tree", view.tree, position),
     }
     if request["include_dom"]:
         dom = str(browser.evaluate("document.documentElement?.outerHTML ?? ''"))
-        seen["dom"] = window(dom, position, MAX_DOM_CHARS)
+        seen["dom"] = shown(browser, "dom", dom, position)
     if request["screenshot"]:
         seen["screenshot"] = browser.call("Page.captureScreenshot")["data"]
     targets = browser.devtools.call("Target.getTargets")["targetInfos"]

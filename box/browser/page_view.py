@@ -10,6 +10,7 @@ from tabs import Browser
 
 MAX_DEPTH = 200
 MAX_FRAMES = 20
+MAX_FACT_CHARS = 200
 
 STATES = ("checked", "selected", "expanded", "pressed", "disabled", "required", "focused", "url")
 UNSEEN = {"InlineTextBox", "ListMarker"}
@@ -31,9 +32,14 @@ class PageView:
     def __init__(self, browser: Browser) -> None:
         self.browser = browser
         self.frames = 0
+        self.partial = False
         self.focused = ""
         self.lines: list[str] = []
         root = self.read_frame({}, 0)
+        if self.partial:
+            browser.notes.append(
+                f"The text leaves out what is past {MAX_FRAMES} frames or {MAX_DEPTH} levels deep."
+            )
         self.list_node(root, 0, "")
         self.tree = "\n".join(self.lines)
         self.text = re.sub(r"\n\s*\n", "\n\n", markdown(root)).strip()
@@ -48,6 +54,7 @@ class PageView:
         facts["value"] = str(raw.get("value", {}).get("value", ""))
         role = "none" if raw["ignored"] else raw["role"]["value"]
         node = Node(role, raw.get("name", {}).get("value", ""), raw.get("backendDOMNodeId"), facts)
+        self.partial |= depth >= MAX_DEPTH or (role == "Iframe" and self.frames >= MAX_FRAMES)
         if depth < MAX_DEPTH and role != "StaticText":
             children = (nodes[each] for each in raw.get("childIds", []) if each in nodes)
             node.children = [self.read_node(nodes, child, depth + 1) for child in children]
@@ -69,15 +76,21 @@ class PageView:
             )
             words = [f"[{bid}]"] * bool(bid) + ["text" if node.role == "StaticText" else node.role]
             words += [repr(node.name.strip())] * bool(node.name)
-            words += [f"value={node.facts['value'][:200]!r}"] * bool(node.facts["value"])
+            words += [f"value={brief(node.facts['value'])!r}"] * bool(node.facts["value"])
             for name in STATES:
                 if (fact := node.facts.get(name)) not in (None, False, "", "false"):
-                    words.append(name if fact in (True, "true") else f"{name}={str(fact)[:200]!r}")
+                    words.append(name if fact in (True, "true") else f"{name}={brief(fact)!r}")
             self.lines.append("  " * indent + " ".join(words))
             self.focused = bid if node.facts.get("focused") else self.focused
             indent, said = indent + 1, node.name if indent else ""
         for child in node.children if node.role not in FIELDS - {"combobox"} else ():
             self.list_node(child, indent, said)
+
+
+def brief(fact: object) -> str:
+    """The mark keeps a cut address or value from passing for a whole one."""
+    text = str(fact)
+    return text if len(text) <= MAX_FACT_CHARS else f"{text[:MAX_FACT_CHARS]}...[cut]"
 
 
 def markdown(node: Node) -> str:
@@ -94,7 +107,7 @@ def markdown(node: Node) -> str:
         case "heading":
             return f"\n\n{'#' * int(node.facts.get('level') or 1)} {line}\n\n"
         case "link":
-            return f"[{line or node.name}]({str(node.facts.get('url') or '')[:200]})"
+            return f"[{line or node.name}]({brief(node.facts.get('url') or '')})"
         case "button":
             return f"[{line or node.name}]"
         case "image":

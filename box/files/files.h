@@ -54,15 +54,21 @@ int files_set_mode(files *files, const char *path, int64_t mode, cubby_wait wait
 /* Makes a folder and its missing parents. One that is there is fine. */
 int files_make_folder(files *files, const char *path, cubby_wait wait, cubby_error *error);
 
+/* Text comes and goes as UTF-8. A file is in the charset of its byte order mark, else in `charset`,
+ * a name for iconv, else, with NULL, in UTF-8. */
+
 typedef struct files_lines {
     const char *path;
     int64_t first_line; /* From 1. */
     int64_t max_lines;
-    int64_t max_bytes; /* At most 4 MiB. */
+    int64_t max_bytes;  /* At most 4 MiB. */
+    int64_t skip_bytes; /* Of the first line. */
+    const char *charset;
 } files_lines;
 
-/* Gives {content, lines, truncated_by?: "lines" | "bytes"}: whole lines joined by "\n", without
- * a byte order mark or the "\r" of "\r\n". */
+/* Gives {content, lines, partial, charset?, truncated_by?: "lines" | "bytes"}: whole lines joined
+ * by "\n", without a byte order mark or the "\r" of "\r\n". If the first does not fit, its start is
+ * `partial`. */
 int files_read_lines(files *files, const files_lines *request, cubby_wait wait, cubby_value **page,
                      cubby_error *error);
 
@@ -73,20 +79,26 @@ typedef struct files_change {
     cubby_text new_text;
 
     /* What it replaces: the one place where `old_text` stands, in the lines if they are given; else
-     * the lines; else, with `whole`, the file, of any size and byte for byte. */
+     * the lines; else, with `whole`, the file, of any size, but for its mark. */
     cubby_text old_text;
     int64_t start_line; /* From 1; -1 is after the last, and 0 is no range. */
     int64_t end_line;   /* Included; -1 is the last, and `start_line` - 1 inserts. */
     bool whole;
 
     bool lint; /* It is not applied if it adds a syntax error. */
+    const char *charset;
+    bool raw; /* The texts are bytes, to be taken as they are. */
 } files_change;
 
-/* Gives {applied, undoable, diff, syntax_error?}. */
+/* Adds `new_text` to a file of any size, in its `charset`. */
+int files_append(files *files, const files_change *change, cubby_wait wait, cubby_error *error);
+
+/* Gives {applied, undoable, not_utf8, diff, syntax_error?}. Refuses to mix two encodings. */
 int files_apply(files *files, const files_change *change, cubby_wait wait, cubby_value **outcome,
                 cubby_error *error);
 
-/* Takes back a file's last change, if nothing else has changed it since. Gives {removed, diff}. */
+/* Takes back a file's last change, if nothing else has changed it since. Gives {removed, not_utf8,
+ * diff}. */
 int files_undo(files *files, const char *path, cubby_wait wait, cubby_value **outcome,
                cubby_error *error);
 
@@ -103,11 +115,14 @@ typedef struct files_search {
     cubby_text pattern;     /* For grep: a PCRE2 expression, */
     bool literal;           /* or plain text. */
     int64_t max_line_chars; /* Longer lines are cut around the match; 0 is 65536. */
+    const char *charset;    /* Of the files that are not UTF-8. */
+
+    int64_t skip; /* So many matches are passed over. */
 } files_search;
 
-/* Both give {matches, total, truncated_by?: "matches" | "bytes" | "scan" | "line"} and enter no
- * linked folder. A glob match is {path, is_folder, size, modified_ms}. A grep match is
- * {path, line, text}; files with a NUL are skipped, and counted in `binary_files`. */
+/* Both give {matches, total, notice?, truncated_by?: "matches" | "bytes" | "scan" | "line"} and
+ * enter no linked folder. A glob match is {path, is_folder, size, modified_ms}. A grep match is
+ * {path, line, text}; files with a NUL are skipped. `notice` says what was not searched. */
 int files_glob(files *files, const files_search *search, cubby_wait wait, cubby_value **found,
                cubby_error *error);
 int files_grep(files *files, const files_search *search, cubby_wait wait, cubby_value **found,

@@ -3,6 +3,8 @@
 #include "box/init/files/wire.h"
 
 #define DEFAULT_LINE_CHARS 65536
+#define MAX_CHARSET_BYTES 64
+#define MAX_NOTICE_BYTES 8192
 
 _Static_assert(FILES_MAX_RESULTS == FILE_WIRE_MAX_RESULTS, "both ends have one limit");
 
@@ -28,6 +30,15 @@ static cubby_value *truncation_of(const cubby_value *reply) {
 static cubby_value *count_of(const cubby_value *record, const char *key) {
     int64_t count = cubby_get_int(record, key, 0);
     return cubby_int(count < 0 ? 0 : count);
+}
+
+static cubby_value *flag_of(const cubby_value *reply, const char *key) {
+    return cubby_bool(cubby_get_bool(reply, key, false));
+}
+
+static cubby_value *words_of(const cubby_value *reply, const char *key, size_t max_bytes) {
+    cubby_text text = cubby_text_head_bytes(cubby_get_text(reply, key), max_bytes);
+    return cubby_value_is(cubby_get(reply, key), CUBBY_STRING) ? cubby_string_text(text) : NULL;
 }
 
 static bool is_entry_name(cubby_text name) {
@@ -77,7 +88,9 @@ int files_read_lines(files *files, const files_lines *request, cubby_wait wait, 
     CUBBY_TRY(files_ask_take(files, "read_lines", request->path,
                              CUBBY_OBJECT_OF({"first_line", cubby_int(request->first_line)},
                                              {"max_lines", cubby_int(request->max_lines)},
-                                             {"max_bytes", cubby_int(max_bytes)}),
+                                             {"max_bytes", cubby_int(max_bytes)},
+                                             {"skip_bytes", cubby_int(request->skip_bytes)},
+                                             {"charset", cubby_string(request->charset)}),
                              wait, &reply, error));
     cubby_text content = cubby_get_text(reply, "content");
     int64_t lines = cubby_get_int(reply, "lines", -1);
@@ -86,6 +99,8 @@ int files_read_lines(files *files, const files_lines *request, cubby_wait wait, 
         return files_distrust(files, error);
     }
     *page = CUBBY_OBJECT_OF({"content", cubby_string_text(content)}, {"lines", cubby_int(lines)},
+                            {"partial", flag_of(reply, "partial")},
+                            {"charset", words_of(reply, "charset", MAX_CHARSET_BYTES)},
                             {"truncated_by", truncation_of(reply)});
     return 0;
 }
@@ -95,8 +110,14 @@ static cubby_value *exact(cubby_text text) {
 }
 
 static cubby_value *report_of(const cubby_value *reply, const char *key) {
-    cubby_text text = cubby_text_head_bytes(cubby_get_text(reply, key), FILE_WIRE_MAX_DIFF_BYTES);
-    return cubby_get(reply, key) ? cubby_string_text(text) : NULL;
+    return words_of(reply, key, FILE_WIRE_MAX_DIFF_BYTES);
+}
+
+int files_append(files *files, const files_change *change, cubby_wait wait, cubby_error *error) {
+    return files_ask_take(files, "append", change->path,
+                          CUBBY_OBJECT_OF({"new_text", exact(change->new_text)},
+                                          {"charset", cubby_string(change->charset)}),
+                          wait, NULL, error);
 }
 
 int files_apply(files *files, const files_change *change, cubby_wait wait, cubby_value **outcome,
@@ -105,13 +126,14 @@ int files_apply(files *files, const files_change *change, cubby_wait wait, cubby
         {"old_text", change->old_text.size ? exact(change->old_text) : NULL},
         {"new_text", exact(change->new_text)}, {"start_line", cubby_int(change->start_line)},
         {"end_line", cubby_int(change->end_line)}, {"whole", cubby_bool(change->whole)},
-        {"lint", cubby_bool(change->lint)});
+        {"lint", cubby_bool(change->lint)}, {"charset", cubby_string(change->charset)},
+        {"raw", cubby_bool(change->raw)});
     CUBBY_AUTO_VALUE cubby_value *reply = NULL;
     CUBBY_TRY(files_ask_take(files, "change", change->path, request, wait, &reply, error));
-    *outcome = CUBBY_OBJECT_OF({"applied", cubby_bool(cubby_get_bool(reply, "applied", false))},
-                               {"undoable", cubby_bool(cubby_get_bool(reply, "undoable", false))},
-                               {"diff", report_of(reply, "diff")},
-                               {"syntax_error", report_of(reply, "syntax_error")});
+    *outcome = CUBBY_OBJECT_OF(
+        {"applied", flag_of(reply, "applied")}, {"undoable", flag_of(reply, "undoable")},
+        {"not_utf8", flag_of(reply, "not_utf8")}, {"diff", report_of(reply, "diff")},
+        {"syntax_error", report_of(reply, "syntax_error")});
     return 0;
 }
 
@@ -119,7 +141,8 @@ int files_undo(files *files, const char *path, cubby_wait wait, cubby_value **ou
                cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *reply = NULL;
     CUBBY_TRY(files_ask_take(files, "undo", path, NULL, wait, &reply, error));
-    *outcome = CUBBY_OBJECT_OF({"removed", cubby_bool(cubby_get_bool(reply, "removed", false))},
+    *outcome = CUBBY_OBJECT_OF({"removed", flag_of(reply, "removed")},
+                               {"not_utf8", flag_of(reply, "not_utf8")},
                                {"diff", report_of(reply, "diff")});
     return 0;
 }
@@ -147,6 +170,7 @@ static int run_search(files *files, const char *operation, const files_search *s
         {"skip_clutter", cubby_bool(search->skip_clutter)}, {"max_matches", cubby_int(max_matches)},
         {"max_bytes", cubby_int(max_bytes)}, {"newest_first", cubby_bool(search->newest_first)},
         {"pattern", exact(search->pattern)}, {"literal", cubby_bool(search->literal)},
+        {"charset", cubby_string(search->charset)}, {"skip", cubby_int(search->skip)},
         {"max_line_chars", cubby_int(within(search->max_line_chars, DEFAULT_LINE_CHARS))});
     CUBBY_AUTO_VALUE cubby_value *reply = NULL;
     CUBBY_TRY(files_ask_take(files, operation, search->path, request, wait, &reply, error));
@@ -166,7 +190,7 @@ static int run_search(files *files, const char *operation, const files_search *s
         cubby_array_push_take(matches, rebuild(match));
     }
     *found = CUBBY_OBJECT_OF({"matches", CUBBY_MOVE(matches)}, {"total", count_of(reply, "total")},
-                             {"binary_files", count_of(reply, "binary_files")},
+                             {"notice", words_of(reply, "notice", MAX_NOTICE_BYTES)},
                              {"truncated_by", truncation_of(reply)});
     return 0;
 }

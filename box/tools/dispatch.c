@@ -94,12 +94,13 @@ static void tell_of_session(const status_listener *listener, const char *id, boo
 static int run(box *box, const tool *tool, const cubby_value *action, const cubby_value *arguments,
                const status_listener *listener, cubby_wait wait, cubby_value **result,
                cubby_error *error) {
+    CUBBY_TRY(cubby_wait_check(wait, tool->name, error));
+    CUBBY_TRY(warm(box, listener, wait, error));
+    /* The box may have had to wait its turn, which is not the action's time. */
     if (cubby_get(action, "timeout_sec") || !cubby_get(arguments, "timeout_sec")) {
         wait = cubby_wait_within(wait,
                                  1000 * cubby_get_int(action, "timeout_sec", DEFAULT_TIMEOUT_SEC));
     }
-    CUBBY_TRY(cubby_wait_check(wait, tool->name, error));
-    CUBBY_TRY(warm(box, listener, wait, error));
     if (tool->session && !session_is_running(box, tool->session)) {
         tell_of_session(listener, "session_starting", false, "is starting", tool->session);
     }

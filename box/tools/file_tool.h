@@ -28,6 +28,22 @@ int file_tool_run(file_tool_job *job, box *box, const cubby_value *arguments, cu
 int file_tool_lines(const file_call *call, int64_t *start_line, int64_t *end_line,
                     cubby_error *error);
 
+#define CHARSET_PARAMETER                                                          \
+    {                                                                              \
+        "charset", CUBBY_STRING,                                                   \
+            "For text that is not UTF-8 and has no byte order mark, such as GBK.", \
+            .any_text = true                                                       \
+    }
+
+#define OFFSET_PARAMETER(description) \
+    { "offset", CUBBY_INT, description, .default_number = 1, .minimum = 1 }
+
+/* The entries that `offset` passes over. */
+int64_t file_tool_skip(const file_call *call);
+
+/* Sets `next_offset` after `count` more entries, if there are `more`. */
+void file_tool_set_next(const file_call *call, bool more, size_t count);
+
 /* Sets `truncated` and `truncated_by`, from a reason or NULL. */
 void file_tool_set_truncation(cubby_value *result, const char *reason);
 

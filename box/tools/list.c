@@ -17,7 +17,10 @@ static int folders_first(const void *left, const void *right) {
 
 static int list_folder(const file_call *call, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *listing = NULL;
-    CUBBY_TRY(files_list(call->files, call->path, call->wait, &listing, error));
+    /* A larger folder comes in batches, each sorted by itself. */
+    size_t first = (size_t)file_tool_skip(call) % FILES_MAX_RESULTS;
+    size_t earlier = (size_t)file_tool_skip(call) - first;
+    CUBBY_TRY(files_list_from(call->files, call->path, earlier, call->wait, &listing, error));
     const cubby_value *entries = cubby_get(listing, "entries");
     size_t count = cubby_count(entries);
     CUBBY_AUTO_VALUE cubby_value *names = cubby_array();
@@ -34,9 +37,9 @@ static int list_folder(const file_call *call, cubby_error *error) {
     }
     qsort((void *)sorted, count, sizeof *sorted, folders_first);
     int64_t total = cubby_get_int(listing, "total", 0);
-    const char *cut = total > (int64_t)count ? "entries" : NULL;
+    const char *cut = total > (int64_t)(earlier + count) ? "entries" : NULL;
     cubby_value *shown = cubby_array();
-    for (size_t i = 0, bytes = 0; i < count; i++) {
+    for (size_t i = first, bytes = 0; i < count; i++) {
         bytes += strlen(sorted[i]) + strlen("\"\",");
         if (bytes > TOOL_MAX_CHARS) {
             cut = "bytes";
@@ -47,6 +50,7 @@ static int list_folder(const file_call *call, cubby_error *error) {
     cubby_object_set_take(call->result, "path", cubby_string(call->path));
     cubby_object_set_take(call->result, "total", cubby_int(total));
     file_tool_set_truncation(call->result, cut);
+    file_tool_set_next(call, cut, cubby_count(shown));
     cubby_object_set_take(call->result, "entries", shown);
     return 0;
 }
@@ -54,7 +58,8 @@ static int list_folder(const file_call *call, cubby_error *error) {
 static int run_list(box *box, const cubby_value *arguments, cubby_wait wait, cubby_value **result,
                     cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *absolute =
-        CUBBY_OBJECT_OF({"path", box_path_absolute(NULL, cubby_get_string(arguments, "path", ""))});
+        CUBBY_OBJECT_OF({"path", box_path_absolute(NULL, cubby_get_string(arguments, "path", ""))},
+                        {"offset", cubby_value_ref(cubby_get(arguments, "offset"))});
     return file_tool_run(list_folder, box, absolute, wait, result, error);
 }
 
@@ -66,6 +71,7 @@ const tool list_files_tool = {
         (const tool_parameter[]){
             {"path", CUBBY_STRING, "The directory. A relative one starts at /workspace.",
              .default_string = "/workspace"},
+            OFFSET_PARAMETER("The first entry to give."),
             {0},
         },
     .run = run_list,

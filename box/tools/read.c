@@ -2,26 +2,34 @@
 #include "box/tools/file_tool.h"
 
 #include <cubby/encoding.h>
+#include <inttypes.h>
+#include <sys/param.h>
+
+#define MAX_COLUMN (INT64_MAX / 2)
 
 static int read_folder(const file_call *call, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *listing = NULL;
-    CUBBY_TRY(files_list(call->files, call->path, call->wait, &listing, error));
+    CUBBY_TRY(files_list_from(call->files, call->path, (size_t)file_tool_skip(call), call->wait,
+                              &listing, error));
     const cubby_value *entries = cubby_get(listing, "entries");
     int64_t total = cubby_get_int(listing, "total", 0);
-    const char *cut = total > (int64_t)cubby_count(entries) ? "entries" : NULL;
+    const char *cut =
+        total > file_tool_skip(call) + (int64_t)cubby_count(entries) ? "entries" : NULL;
     CUBBY_AUTO_BUFFER cubby_buffer names = cubby_buffer_init(FILE_TOOL_MAX_BYTES);
-    for (size_t i = 0; i < cubby_count(entries); i++) {
-        cubby_text name = cubby_get_text(cubby_at(entries, i), "name");
+    size_t count = 0;
+    for (; count < cubby_count(entries); count++) {
+        cubby_text name = cubby_get_text(cubby_at(entries, count), "name");
         if (names.size + 1 + name.size > names.max_bytes) {
             cut = "bytes";
             break;
         }
-        cubby_buffer_append(&names, "\n", i > 0);
+        cubby_buffer_append(&names, "\n", count > 0);
         cubby_buffer_append_text(&names, name);
     }
     cubby_object_set_take(call->result, "is_directory", cubby_bool(true));
     cubby_object_set_take(call->result, "total", cubby_int(total));
     file_tool_set_truncation(call->result, cut);
+    file_tool_set_next(call, cut, count);
     cubby_object_set_take(call->result, "content", cubby_string_take(&names));
     return 0;
 }
@@ -48,22 +56,29 @@ static int read_base64(const file_call *call, cubby_error *error) {
     return 0;
 }
 
-static cubby_value *notice_of(cubby_text content, bool stuck) {
-    if (stuck) {
-        return cubby_string("The line at next_offset is longer than max_bytes. Skip it, or take a "
-                            "part of it with exec.");
+static cubby_value *notice_of(cubby_text content, int64_t line, int64_t next_column) {
+    CUBBY_AUTO_BUFFER cubby_buffer notice = cubby_buffer_init(512);
+    if (!cubby_text_is_utf8(content) || cubby_text_has_nul(content)) {
+        cubby_buffer_append_string(
+            &notice, "This is not UTF-8 text, and bad bytes show as U+FFFD. Give its charset, such "
+                     "as GBK, Shift_JIS, CP1252 or UTF-16LE, or read it as base64.");
     }
-    if (!cubby_text_is_utf8(content)) {
-        return cubby_string("This is not UTF-8 text, and bad bytes show as U+FFFD. Convert it with "
-                            "iconv, or read it as base64.");
+    if (next_column > 0) {
+        cubby_buffer_printf(&notice,
+                            "%sThis line goes on: read offset %" PRId64 " with column %" PRId64
+                            " for more of it.",
+                            notice.size > 0 ? " " : "", line, next_column);
     }
-    return NULL;
+    return notice.size > 0 ? cubby_string_take(&notice) : NULL;
 }
 
 static int read_text(const file_call *call, cubby_error *error) {
-    files_lines request = {call->path, cubby_get_int(call->arguments, "offset", 1),
+    files_lines request = {call->path,
+                           cubby_get_int(call->arguments, "offset", 1),
                            cubby_get_int(call->arguments, "limit", 0),
-                           cubby_get_int(call->arguments, "max_bytes", 0)};
+                           cubby_get_int(call->arguments, "max_bytes", 0),
+                           MIN(MAX(cubby_get_int(call->arguments, "column", 1), 1) - 1, MAX_COLUMN),
+                           cubby_get_string(call->arguments, "charset", NULL)};
     int64_t start_line = 0;
     int64_t end_line = 0;
     CUBBY_TRY(file_tool_lines(call, &start_line, &end_line, error));
@@ -77,15 +92,23 @@ static int read_text(const file_call *call, cubby_error *error) {
     CUBBY_TRY(files_read_lines(call->files, &request, call->wait, &page, error));
     const char *cut = cubby_get_string(page, "truncated_by", NULL);
     int64_t next = request.first_line + cubby_get_int(page, "lines", 0);
-    cut = range_fits && next > end_line ? NULL : cut;
+    bool partial = cubby_get_bool(page, "partial", false);
+    cut = range_fits && next > end_line && !partial ? NULL : cut;
     cubby_text content = cubby_get_text(page, "content");
+    if (partial && content.size == 0) {
+        return cubby_fail(error, CUBBY_INVALID, "max_bytes is too small for one character");
+    }
+    int64_t next_column = partial ? request.skip_bytes + (int64_t)content.size + 1 : 0;
     CUBBY_AUTO_BUFFER cubby_buffer repaired = cubby_buffer_init(3 * FILE_TOOL_MAX_BYTES);
     cubby_buffer_append_utf8(&repaired, content);
     CUBBY_AUTO_VALUE cubby_value *findings = CUBBY_OBJECT_OF(
         {"start_line", cubby_int(request.first_line)}, {"end_line", cubby_int(next - 1)},
         {"next_offset", cut ? cubby_int(next) : cubby_null()},
         {"max_lines", cubby_int(request.max_lines)}, {"max_bytes", cubby_int(request.max_bytes)},
-        {"notice", notice_of(content, cut && next == request.first_line)},
+        {"next_column", partial ? cubby_int(next_column) : NULL},
+        {"charset",
+         cubby_get(page, "charset") ? cubby_value_ref(cubby_get(page, "charset")) : NULL},
+        {"notice", notice_of(content, request.first_line, next_column)},
         {"content", cubby_string_take(&repaired)});
     file_tool_set_truncation(call->result, cut);
     cubby_object_merge(call->result, findings);
@@ -116,8 +139,7 @@ const tool read_tool = {
         (const tool_parameter[]){
             {"path", CUBBY_STRING, "A file or directory, such as /workspace/notes.txt.",
              .required = true},
-            {"offset", CUBBY_INT, "The first line to give, counting from 1.", .default_number = 1,
-             .minimum = 1},
+            OFFSET_PARAMETER("The first line or name to give, counting from 1."),
             {"limit", CUBBY_INT, "The most lines to give.", .default_number = 2000, .minimum = 1,
              .maximum = 10000},
             {"max_bytes", CUBBY_INT, "The most bytes of the file to give.",
@@ -125,6 +147,9 @@ const tool read_tool = {
             {"encoding", CUBBY_STRING, "Use base64 for a binary file.",
              .choices = (const char *const[]){"text", "base64", NULL}, .default_string = "text"},
             {"byte_offset", CUBBY_INT, "With base64, the first byte to give, counting from 0."},
+            {"column", CUBBY_INT, "To go on within a very long line: the last next_column.",
+             .default_number = -1},
+            CHARSET_PARAMETER,
             LINE_PARAMETER("start_line", "In place of offset: the first line of a range."),
             LINE_PARAMETER("end_line", "The last line of that range."),
             {0},

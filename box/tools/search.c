@@ -7,10 +7,16 @@
 #define GREP_MAX_MATCHES 200
 #define GREP_MAX_LINE_CHARS 500
 
-static void set_findings(cubby_value *result, const cubby_value *found, cubby_value *matches) {
-    cubby_object_set_take(result, "total", cubby_value_ref(cubby_get(found, "total")));
-    file_tool_set_truncation(result, cubby_get_string(found, "truncated_by", NULL));
-    cubby_object_set_take(result, "matches", matches);
+static void set_findings(const file_call *call, const cubby_value *found, cubby_value *matches) {
+    int64_t total = cubby_get_int(found, "total", 0);
+    const char *cut = cubby_get_string(found, "truncated_by", NULL);
+    bool full = cut && (strcmp(cut, "matches") == 0 || strcmp(cut, "bytes") == 0);
+    cubby_object_set_take(call->result, "notice", cubby_value_ref(cubby_get(found, "notice")));
+    cubby_object_set_take(call->result, "total", cubby_int(total));
+    file_tool_set_truncation(call->result, cut);
+    file_tool_set_next(call, full || total > file_tool_skip(call) + (int64_t)cubby_count(matches),
+                       cubby_count(matches));
+    cubby_object_set_take(call->result, "matches", matches);
 }
 
 /* An absolute glob names its own folder: all that comes before the first part with a wildcard. */
@@ -28,7 +34,8 @@ static int find_names(const file_call *call, cubby_error *error) {
                            .skip_clutter = true,
                            .max_matches = GLOB_MAX_MATCHES,
                            .max_bytes = FILE_TOOL_MAX_BYTES,
-                           .newest_first = true};
+                           .newest_first = true,
+                           .skip = file_tool_skip(call)};
     CUBBY_AUTO_BUFFER cubby_buffer folder = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
     if (*search.glob == '/') {
         take_absolute_glob(&search, &folder);
@@ -45,7 +52,7 @@ static int find_names(const file_call *call, cubby_error *error) {
             cubby_buffer_printf(&preview, "%s%s", i ? "\n" : "", cubby_as_text(path).data);
         }
     }
-    set_findings(call->result, found, paths);
+    set_findings(call, found, paths);
     cubby_object_set_take(call->result, "preview", cubby_string_take(&preview));
     return 0;
 }
@@ -64,6 +71,7 @@ const tool glob_tool = {
             {"pattern", CUBBY_STRING, "Such as *.csv, data/**/*.json or *.{png,jpg}.",
              .required = true},
             {"path", CUBBY_STRING, "The directory to look in.", .default_string = "/workspace"},
+            OFFSET_PARAMETER("The first match to give."),
             {0},
         },
     .run = run_glob,
@@ -76,7 +84,9 @@ static int find_lines(const file_call *call, cubby_error *error) {
                            .max_matches = GREP_MAX_MATCHES,
                            .max_bytes = FILE_TOOL_MAX_BYTES,
                            .pattern = cubby_get_text(call->arguments, "pattern"),
-                           .max_line_chars = GREP_MAX_LINE_CHARS};
+                           .max_line_chars = GREP_MAX_LINE_CHARS,
+                           .charset = cubby_get_string(call->arguments, "charset", NULL),
+                           .skip = file_tool_skip(call)};
     CUBBY_AUTO_VALUE cubby_value *found = NULL;
     CUBBY_TRY(files_grep(call->files, &search, call->wait, &found, error));
     const cubby_value *matches = cubby_get(found, "matches");
@@ -88,13 +98,7 @@ static int find_lines(const file_call *call, cubby_error *error) {
                                    {"line", cubby_value_ref(cubby_get(match, "line"))},
                                    {"content", cubby_value_ref(cubby_get(match, "text"))}));
     }
-    int64_t skipped = cubby_get_int(found, "binary_files", 0);
-    if (skipped > 0) {
-        cubby_object_set_take(
-            call->result, "notice",
-            cubby_string_printf("Binary or UTF-16 files not searched: %lld.", (long long)skipped));
-    }
-    set_findings(call->result, found, lines);
+    set_findings(call, found, lines);
     return 0;
 }
 
@@ -115,6 +119,8 @@ const tool grep_tool = {
             {"path", CUBBY_STRING, "The file or directory to search.",
              .default_string = "/workspace"},
             {"include", CUBBY_STRING, "Search only files that match this glob, such as *.log."},
+            OFFSET_PARAMETER("The first match to give."),
+            CHARSET_PARAMETER,
             {0},
         },
     .run = run_grep,

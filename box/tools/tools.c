@@ -33,6 +33,10 @@ tool_risk tool_risk_of(const tool *tool) {
     return !tool->changes ? TOOL_RISK_LOW : tool->only_files ? TOOL_RISK_MEDIUM : TOOL_RISK_HIGH;
 }
 
+bool tool_lost_work(const process_status *status) {
+    return status->lost_process || cubby_text_equals(cubby_text_of(status->limit), "disk");
+}
+
 cubby_value *tools_describe_one(const tool *tool) {
     return CUBBY_OBJECT_OF(
         {"name", cubby_string(tool->name)}, {"description", cubby_string(tool->description)},

@@ -3,7 +3,7 @@
 #ifndef BOX_TOOLS_TOOLS_H
 #define BOX_TOOLS_TOOLS_H
 
-#include "box/engine/engine.h"
+#include "box/engine/process.h"
 
 /* One row gives both the parameter's JSON schema and its check. */
 typedef struct tool_parameter {
@@ -43,6 +43,9 @@ typedef enum tool_risk {
 } tool_risk;
 
 tool_risk tool_risk_of(const tool *tool);
+
+/* Whether a limit killed one of a call's processes or refused a write. It is then never `ok`. */
+bool tool_lost_work(const process_status *status);
 
 /* Gives a tool that is on offer, and its arguments checked; fails as tools_call() does. */
 int tools_find(const char *name, const cubby_value *arguments, const tool **found,

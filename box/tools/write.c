@@ -4,6 +4,8 @@
 
 #include <cubby/encoding.h>
 
+#define NOT_UTF8 "The file is not UTF-8, so the diff shows U+FFFD for some bytes. They are intact."
+
 static int change_file(const file_call *call, files_change *change, cubby_error *error) {
     CUBBY_TRY(file_tool_lines(call, &change->start_line, &change->end_line, error));
     if (change->start_line > 0 && !cubby_get(call->arguments, "end_line")) {
@@ -13,6 +15,7 @@ static int change_file(const file_call *call, files_change *change, cubby_error 
     }
     change->path = call->path;
     change->whole &= change->start_line == 0;
+    change->charset = cubby_get_string(call->arguments, "charset", NULL);
     change->lint = variables_want_lint(call->box);
     CUBBY_AUTO_VALUE cubby_value *outcome = NULL;
     CUBBY_TRY(files_apply(call->files, change, call->wait, &outcome, error));
@@ -23,6 +26,10 @@ static int change_file(const file_call *call, files_change *change, cubby_error 
         notice = cubby_string_printf("The file still has a syntax error: %s", mistake);
     } else if (applied && !cubby_get_bool(outcome, "undoable", false)) {
         notice = cubby_string("The old contents could not be kept, so this cannot be undone.");
+    } else if (applied && cubby_get_bool(outcome, "not_utf8", false)) {
+        notice = cubby_string(change->whole ? "The file was not UTF-8, and now is. To keep its "
+                                              "encoding, write it again with its charset."
+                                            : NOT_UTF8);
     }
     CUBBY_AUTO_VALUE cubby_value *findings = CUBBY_OBJECT_OF(
         {"ok", cubby_bool(applied)}, {"path", cubby_string(call->path)}, {"notice", notice},
@@ -38,20 +45,26 @@ static int change_file(const file_call *call, files_change *change, cubby_error 
 static int write_file(const file_call *call, cubby_error *error) {
     cubby_text content = cubby_get_text(call->arguments, "content");
     CUBBY_AUTO_BUFFER cubby_buffer decoded = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
-    if (cubby_text_equals(cubby_get_text(call->arguments, "encoding"), "base64")) {
+    bool raw = cubby_text_equals(cubby_get_text(call->arguments, "encoding"), "base64");
+    if (raw) {
         if (cubby_base64_decode(&decoded, content, error) < 0) {
             return cubby_error_prefix(error, "invalid base64 content");
         }
         content = cubby_buffer_text(&decoded);
     }
     if (!cubby_text_equals(cubby_get_text(call->arguments, "mode"), "append")) {
-        return change_file(call, &(files_change){.new_text = content, .whole = true}, error);
+        return change_file(call, &(files_change){.new_text = content, .whole = true, .raw = raw},
+                           error);
     }
     if (cubby_get_int(call->arguments, "start_line", 0) > 0) {
         return cubby_fail(error, CUBBY_INVALID, "a range of lines cannot go with mode append");
     }
     cubby_object_set_take(call->result, "path", cubby_string(call->path));
-    return files_write(call->files, &(files_target){call->path, true}, content, call->wait, error);
+    files_change addition = {call->path, content,
+                             .charset = cubby_get_string(call->arguments, "charset", NULL)};
+    return raw ? files_write(call->files, &(files_target){call->path, true}, content, call->wait,
+                             error)
+               : files_append(call->files, &addition, call->wait, error);
 }
 
 static int run_write(box *box, const cubby_value *arguments, cubby_wait wait, cubby_value **result,
@@ -75,6 +88,7 @@ const tool write_tool = {
             {"mode", CUBBY_STRING, "Whether to replace the contents or add to them.",
              .choices = (const char *const[]){"overwrite", "append", NULL},
              .default_string = "overwrite"},
+            CHARSET_PARAMETER,
             LINE_PARAMETER("start_line", START_LINE_HELP),
             LINE_PARAMETER("end_line", END_LINE_HELP),
             {0},
@@ -108,6 +122,7 @@ const tool edit_tool = {
              .any_text = true},
             {"new_string", CUBBY_STRING, "What takes its place.", .required = true,
              .any_text = true},
+            CHARSET_PARAMETER,
             LINE_PARAMETER("start_line", START_LINE_HELP),
             LINE_PARAMETER("end_line", END_LINE_HELP),
             {0},
@@ -121,6 +136,10 @@ static int undo_change(const file_call *call, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *outcome = NULL;
     CUBBY_TRY(files_undo(call->files, call->path, call->wait, &outcome, error));
     cubby_object_set_take(call->result, "path", cubby_string(call->path));
+    if (cubby_get_bool(outcome, "not_utf8", false)) {
+        cubby_object_set_take(call->result, "notice", cubby_string(NOT_UTF8));
+    }
+    cubby_object_remove(outcome, "not_utf8");
     cubby_object_merge(call->result, outcome);
     return 0;
 }

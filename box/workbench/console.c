@@ -104,10 +104,11 @@ static int report_read(session *self, bool expected, cubby_buffer *report) {
     }
 }
 
-int console_await(session *self, transcript *output, cubby_buffer *report, cubby_wait wait,
-                  cubby_error *error) {
+static int collect(session *self, transcript *output, cubby_buffer *report, cubby_wait wait,
+                   cubby_error *error) {
     CUBBY_AUTO_BUFFER cubby_buffer piece = cubby_buffer_init(PIECE_BYTES);
     bool mark_may_be_lost = false;
+    uint64_t at_start = process_inspect(self->process).written[PROCESS_STDOUT];
     for (;;) {
         process_status status = process_inspect(self->process);
         uint64_t seen[2] = {self->offset, status.written[PROCESS_STDERR]};
@@ -118,6 +119,7 @@ int console_await(session *self, transcript *output, cubby_buffer *report, cubby
         cubby_text rest = cubby_buffer_text(&piece);
         bool marked = sift(self, &rest, output);
         self->offset = seen[0] - rest.size;
+        process_acknowledge(self->process, PROCESS_STDOUT, self->offset);
         bool caught_up = seen[0] >= status.written[PROCESS_STDOUT];
         int reported = 0;
         if (marked || (mark_may_be_lost && caught_up)) {
@@ -132,11 +134,32 @@ int console_await(session *self, transcript *output, cubby_buffer *report, cubby
             return 0;
         }
         /* What has already been printed is collected even when no time is left. */
-        if (caught_up || skipped > 0) {
+        if (caught_up || seen[0] > at_start) {
             CUBBY_TRY(cubby_wait_check(wait, "the output", error));
             CUBBY_TRY(process_poll(self->process, seen, wait, error));
         }
     }
+}
+
+/* While somebody listens, the program waits for them. At other times it must not be held up. */
+int console_await(session *self, transcript *output, cubby_buffer *report, cubby_wait wait,
+                  cubby_error *error) {
+    process_set_lossless(self->process, true);
+    int result = collect(self, output, report, wait, error);
+    process_set_lossless(self->process, false);
+    return result;
+}
+
+transcript console_transcript(box *box) {
+    return transcript_init_in(box, TRANSCRIPT_END_CHARS, TRANSCRIPT_END_CHARS);
+}
+
+bool console_write(session *self, transcript *output, cubby_buffer *content) {
+    bool cut = transcript_write(output, content);
+    if (cut) {
+        overflow_finish(&output->whole, "output", &self->notices);
+    }
+    return cut;
 }
 
 void console_note_timeout(session *self, int64_t seconds, cubby_wait wait) {

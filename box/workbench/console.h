@@ -21,6 +21,11 @@ int console_send(session *self, cubby_text request, cubby_wait wait, cubby_error
 int console_await(session *self, transcript *output, cubby_buffer *report, cubby_wait wait,
                   cubby_error *error);
 
+transcript console_transcript(box *box);
+
+/* Appends the output. If it was cut, gives true, and a notice says where the whole of it is. */
+bool console_write(session *self, transcript *output, cubby_buffer *content);
+
 /* Tells the caller which limit ran out: the request's own `seconds`, or the call's `wait`. */
 void console_note_timeout(session *self, int64_t seconds, cubby_wait wait);
 

@@ -78,7 +78,7 @@ static cubby_text reported_path(const cubby_value *report, const char *key) {
     return cubby_text_head_bytes(cubby_get_text(report, key), MAX_PATH_BYTES);
 }
 
-static cubby_value *result_of(session *python, const transcript *output, cubby_text report_text,
+static cubby_value *result_of(session *python, transcript *output, cubby_text report_text,
                               bool timed_out, bool include_extra) {
     CUBBY_AUTO_VALUE cubby_value *report = NULL;
     cubby_json_parse(report_text, &report, NULL);
@@ -88,7 +88,7 @@ static cubby_value *result_of(session *python, const transcript *output, cubby_t
     cubby_value *directory = cubby_string_text(reported_path(report, "directory"));
     cubby_value *interpreter = cubby_string_text(reported_path(report, "interpreter"));
     cubby_buffer content = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
-    bool truncated = transcript_write(output, &content);
+    bool truncated = console_write(python, output, &content);
     strip_ansi(&content);
     if (ok && content.size == 0 && images == NULL) {
         cubby_buffer_append_string(&content, "[The cell ran and printed nothing.]\n");
@@ -98,13 +98,14 @@ static cubby_value *result_of(session *python, const transcript *output, cubby_t
         cubby_buffer_printf(&content, "%s[In %s, with %s]\n", open_line ? "\n" : "",
                             cubby_as_text(directory).data, cubby_as_text(interpreter).data);
     }
-    return CUBBY_OBJECT_OF({"ok", cubby_bool(ok)},
+    cubby_value *notice = session_finish(python, &python_kind);
+    return CUBBY_OBJECT_OF({"ok", cubby_bool(ok && !python->limit)},
                            {"status", cubby_string(timed_out ? "timed_out"
                                                    : ended   ? "ended"
                                                              : "completed")},
-                           {"notice", session_finish(python, &python_kind)},
-                           {"directory", directory}, {"interpreter", interpreter},
-                           {"truncated", cubby_bool(truncated)},
+                           {"limit", python->limit ? cubby_string(python->limit) : NULL},
+                           {"notice", notice}, {"directory", directory},
+                           {"interpreter", interpreter}, {"truncated", cubby_bool(truncated)},
                            {"content", cubby_string_take(&content)}, {"images", images});
 }
 
@@ -117,7 +118,7 @@ static int run_python(box *box, const cubby_value *arguments, cubby_wait wait, c
     AUTO_SESSION session *python = NULL;
     CUBBY_TRY(session_enter(box, &python_kind, cubby_as_text(code), wait, &python, error));
     CUBBY_AUTO_VALUE cubby_value *request = request_of(python, box, code);
-    AUTO_TRANSCRIPT transcript output = transcript_init();
+    AUTO_TRANSCRIPT transcript output = console_transcript(box);
     CUBBY_AUTO_BUFFER cubby_buffer report = cubby_buffer_init(MAX_REPORT_BYTES);
     int timed_out = console_ask(python, request, cubby_get_int(arguments, "timeout_sec", 0),
                                 &output, &report, wait, error);

@@ -2,12 +2,13 @@
 #include "box/workbench/session.h"
 
 #include "box/proxy/proxy.h"
+#include "box/tools/tools.h"
 #include "box/workbench/variables.h"
 
 #include <poll.h>
 #include <sys/socket.h>
 
-#define MAX_NOTICE_BYTES 4096
+#define MAX_NOTICE_BYTES 8192
 #define MESSENGER_WAIT_MS 5000
 
 /* The sixth field after a process's name is its terminal's foreground group, or -1. */
@@ -180,6 +181,7 @@ int session_enter(box *box, const session_kind *kind, cubby_text command, cubby_
 cubby_value *session_finish(session *self, const session_kind *kind) {
     process_status status = process_use_end(self->process);
     self->in_use = false;
+    self->limit = tool_lost_work(&status) ? status.limit : NULL;
     if (status.notice[0] != '\0') {
         bool has_stop = cubby_text_ends_with(cubby_text_of(status.notice), ".");
         session_notice(self, "%s%s", status.notice, has_stop ? "" : ".");

@@ -26,7 +26,9 @@ typedef struct session {
     uint64_t offset;                /* How much of its output has been read. */
     uint64_t request;               /* The number of the last request. */
     bool running;                   /* That request has not been seen to end. */
-    cubby_value *state;             /* The kind's own. */
+    const char
+        *limit; /* After session_finish(): the limit that cost this call some work, or NULL. */
+    cubby_value *state; /* The kind's own. */
 
     /* Private. */
     box *box; /* Borrowed: the session is a part of it. */

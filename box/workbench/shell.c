@@ -180,16 +180,21 @@ static cubby_value *result_of(call *self, bool keep_prompt) {
     int64_t exit_code = self->exit_code != 0 ? self->exit_code : reported;
     cubby_value *directory = shell_directory(self->box);
     cubby_buffer content = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
-    bool truncated = transcript_write(self->output, &content);
+    bool truncated = console_write(self->shell, self->output, &content);
     if (keep_prompt && !self->shell->running) {
         bool open_line = content.size > 0 && content.data[content.size - 1] != '\n';
         cubby_buffer_printf(&content, "%s%s$ ", open_line ? "\n" : "",
                             cubby_as_text(directory).data);
     }
+    cubby_value *notice = session_finish(self->shell, &shell_kind);
+    const char *limit = self->shell->limit;
+    /* As the engine has it for a command. */
+    exit_code = exit_code == 0 && cubby_text_equals(cubby_text_of(limit), "memory") ? 128 + SIGKILL
+                                                                                    : exit_code;
     return CUBBY_OBJECT_OF(
-        {"ok", cubby_bool(exit_code == 0 || self->shell->running)},
+        {"ok", cubby_bool((exit_code == 0 || self->shell->running) && !limit)},
         {"status", cubby_string(self->status)}, {"exit_code", cubby_int(exit_code)},
-        {"notice", session_finish(self->shell, &shell_kind)}, {"directory", directory},
+        {"limit", limit ? cubby_string(limit) : NULL}, {"notice", notice}, {"directory", directory},
         {"truncated", cubby_bool(truncated)}, {"content", cubby_string_take(&content)});
 }
 
@@ -201,7 +206,7 @@ static int run_shell(box *box, const cubby_value *arguments, cubby_wait wait, cu
     }
     AUTO_SESSION session *shell = NULL;
     CUBBY_TRY(session_enter(box, &shell_kind, command, wait, &shell, error));
-    AUTO_TRANSCRIPT transcript output = transcript_init();
+    AUTO_TRANSCRIPT transcript output = console_transcript(box);
     CUBBY_AUTO_BUFFER cubby_buffer report = cubby_buffer_init(MAX_REPORT_BYTES);
     call self = {box, shell, &output, &report, "completed", 0};
     bool blocking = cubby_get_bool(arguments, "blocking", !shell->running);

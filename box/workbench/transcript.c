@@ -1,28 +1,35 @@
-/* Keeping the two ends of a session's output. */
+/* Keeping the two ends of a program's output. */
 #include "box/workbench/transcript.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-#define END_CHARS (TRANSCRIPT_MAX_CHARS / 2)
-#define END_BYTES (4 * END_CHARS)
+#define MAX_CHAR_BYTES 4
+
+transcript transcript_init_in(box *box, size_t head_chars, size_t tail_chars) {
+    return (transcript){
+        head_chars, tail_chars, .head = cubby_buffer_init(MAX_CHAR_BYTES * head_chars),
+        .tail = cubby_buffer_init(2 * (MAX_CHAR_BYTES * tail_chars)), .whole = overflow_init(box)};
+}
 
 transcript transcript_init(void) {
-    return (transcript){cubby_buffer_init(END_BYTES), cubby_buffer_init(2 * END_BYTES), 0};
+    return transcript_init_in(NULL, TRANSCRIPT_END_CHARS, TRANSCRIPT_END_CHARS);
 }
 
 void transcript_clear(transcript *self) {
     cubby_buffer_clear(&self->head);
     cubby_buffer_clear(&self->tail);
+    overflow_clear(&self->whole);
 }
 
 void transcript_add(transcript *self, cubby_text bytes) {
-    size_t room = self->dropped + self->tail.size > 0 ? 0 : END_BYTES - self->head.size;
+    overflow_add(&self->whole, bytes);
+    size_t room = self->dropped + self->tail.size > 0 ? 0 : self->head.max_bytes - self->head.size;
     size_t early = bytes.size < room ? bytes.size : room;
     cubby_buffer_append(&self->head, bytes.data, early);
     bytes = (cubby_text){bytes.data + early, bytes.size - early};
-    if (self->tail.size + bytes.size > 2 * END_BYTES) {
-        size_t extra = self->tail.size + bytes.size - END_BYTES;
+    if (self->tail.size + bytes.size > self->tail.max_bytes) {
+        size_t extra = self->tail.size + bytes.size - self->tail.max_bytes / 2;
         size_t unseen = extra > self->tail.size ? extra - self->tail.size : 0;
         cubby_buffer_consume(&self->tail, extra);
         bytes = (cubby_text){bytes.data + unseen, bytes.size - unseen};
@@ -33,6 +40,7 @@ void transcript_add(transcript *self, cubby_text bytes) {
 
 void transcript_skip(transcript *self, uint64_t count) {
     if (count > 0) {
+        overflow_skip(&self->whole, count);
         self->dropped += self->tail.size + count;
         cubby_buffer_truncate(&self->tail, 0);
     }
@@ -46,12 +54,20 @@ void text_append_with_lf(cubby_text text, cubby_buffer *out) {
     cubby_buffer_append_utf8(out, text);
 }
 
+static void append_part(const transcript *self, cubby_text text, cubby_buffer *out) {
+    if (self->keeps_cr) {
+        cubby_buffer_append_utf8(out, text);
+    } else {
+        text_append_with_lf(text, out);
+    }
+}
+
 bool transcript_write(const transcript *self, cubby_buffer *out) {
-    CUBBY_AUTO_BUFFER cubby_buffer kept = cubby_buffer_init(3 * END_BYTES);
+    CUBBY_AUTO_BUFFER cubby_buffer kept = cubby_buffer_init(self->head.size + self->tail.size);
     cubby_buffer_append_text(&kept, cubby_buffer_text(&self->head));
     cubby_buffer_append_text(&kept, cubby_buffer_text(&self->tail));
     cubby_text all = cubby_buffer_text(&kept);
-    cubby_text head = cubby_text_head_chars(all, END_CHARS);
+    cubby_text head = cubby_text_head_chars(all, self->head_chars);
     size_t tail_at = head.size;
     if (self->dropped > 0) {
         head = cubby_text_head_bytes(head, self->head.size);
@@ -59,15 +75,16 @@ bool transcript_write(const transcript *self, cubby_buffer *out) {
     }
     cubby_text tail = {all.data + tail_at, all.size - tail_at};
     size_t chars = cubby_text_count_chars(tail);
-    size_t extra = cubby_text_head_chars(tail, chars > END_CHARS ? chars - END_CHARS : 0).size;
+    size_t extra =
+        cubby_text_head_chars(tail, chars > self->tail_chars ? chars - self->tail_chars : 0).size;
     tail = (cubby_text){tail.data + extra, tail.size - extra};
     uint64_t dropped = self->dropped + all.size - head.size - tail.size;
     if (dropped == 0) {
-        text_append_with_lf(all, out);
+        append_part(self, all, out);
         return false;
     }
-    text_append_with_lf(head, out);
+    append_part(self, head, out);
     cubby_buffer_printf(out, "\n... [%" PRIu64 " bytes dropped] ...\n", dropped);
-    text_append_with_lf(tail, out);
+    append_part(self, tail, out);
     return true;
 }

@@ -1,18 +1,28 @@
-/* What a session printed during one call: its start and its end, in constant memory. Pure. */
+/* What a program printed during one call: its start and its end, in constant memory, and the whole
+ * of it in a file if that is long. One thread at a time. */
 #ifndef BOX_WORKBENCH_TRANSCRIPT_H
 #define BOX_WORKBENCH_TRANSCRIPT_H
 
-#include <cubby/value.h>
+#include "box/tools/overflow.h"
 
-/* Half from each end. */
+/* For a session; half from each end. */
 #define TRANSCRIPT_MAX_CHARS ((size_t)30000)
+#define TRANSCRIPT_END_CHARS (TRANSCRIPT_MAX_CHARS / 2)
 
 typedef struct transcript {
+    size_t head_chars, tail_chars;
+    bool keeps_cr; /* Else CRLF is written as LF. */
     cubby_buffer head, tail;
     uint64_t dropped; /* Bytes between the two. */
+    overflow whole;
 } transcript;
 
+/* The file is made in `box`, if that is not NULL. */
+transcript transcript_init_in(box *box, size_t head_chars, size_t tail_chars);
+
+/* Of a session's size, with no file. */
 transcript transcript_init(void);
+
 #define AUTO_TRANSCRIPT CUBBY_CLEANUP(transcript_clear)
 void transcript_clear(transcript *self);
 
@@ -21,7 +31,7 @@ void transcript_add(transcript *self, cubby_text bytes);
 /* Counts bytes that were lost before they could be added. */
 void transcript_skip(transcript *self, uint64_t count);
 
-/* Appends it as UTF-8, with CRLF as LF and a count of what was cut. True if anything was. */
+/* Appends it as UTF-8, with a count of what was cut. True if anything was. */
 bool transcript_write(const transcript *self, cubby_buffer *out);
 
 /* Appends text as UTF-8, with CRLF as LF. */

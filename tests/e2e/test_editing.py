@@ -32,7 +32,7 @@ def test_a_missing_file_a_folder_and_one_that_is_not_text_are_told_apart(box):
     box.exec(r"mkdir folder; printf '\377\376a\0' > wide; printf 'caf\351' > latin")
     assert "not found" in box.call("read", path="missing")["error"]
     assert box.call("read", path="folder")["is_directory"]
-    assert "UTF-16" in box.call("read", path="wide")["error"]
+    assert box.call("read", path="wide")["content"] == "a"
     assert "not UTF-8" in box.call("read", path="latin")["notice"]
 
 
@@ -50,7 +50,7 @@ def test_all_three_tools_count_lines_alike_and_leave_the_rest(box):
             box.call("write", path="r", content=before)
             box.call(tool, path="r", start_line=first, end_line=last, **{key: text})
             assert held(box, "r") == after, (tool, before, first, last)
-    box.call("write", path="r", content="x\nx\nx\n")
+    box.exec(r"printf 'x\nx\nx\n' > r")
     box.call("edit", path="r", old_string="x", new_string="y", start_line=2, end_line=2)
     page = box.call("read", path="r", start_line=2, end_line=2)
     assert (page["content"], page["truncated"]) == ("y", False)

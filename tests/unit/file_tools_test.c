@@ -28,7 +28,8 @@ static void reads_pages_ranges_and_folders(void **state) {
                 "{'content': '\\n三', 'truncated_by': 'lines', 'start_line': 2, 'next_offset': 4}");
     tool_expect(box, "read", "{'path': 'long', 'offset': 299998, 'max_bytes': 13}",
                 "{'content': '299998\\n299999', 'truncated_by': 'bytes', 'next_offset': 300000}");
-    tool_expect(box, "read", "{'path': 'wide'}", "{'content': '', 'truncated_by': 'bytes'}");
+    tool_expect(box, "read", "{'path': 'wide', 'max_bytes': 2}",
+                "{'content': 'xx', 'truncated_by': 'bytes', 'next_column': 3}");
     tool_expect(box, "read", "{'path': 'wide', 'offset': 2}", "{'content': 'y', 'end_line': 2}");
     tool_expect(box, "read", "{'path': 'empty'}", "{'content': '', 'truncated': false}");
     tool_expect(box, "read",
@@ -41,7 +42,7 @@ static void reads_pages_ranges_and_folders(void **state) {
 static void says_why_text_in_another_encoding_looks_wrong(void **state) {
     AUTO_BOX box *box =
         box_with(state, "printf '\\377\\376a\\0' > wide; printf '\\261\\250' > gbk");
-    tool_expect_refusal(box, "read", "{'path': 'wide'}", "UTF-16");
+    tool_expect(box, "read", "{'path': 'wide'}", "{'content': 'a', 'charset': 'UTF-16LE'}");
     CUBBY_AUTO_VALUE cubby_value *result =
         tool_result_take(box, "read", check_json("{'path':'gbk'}"));
     check_holds(cubby_get_string(result, "notice", ""), "not UTF-8");
@@ -64,7 +65,12 @@ static void names_that_are_not_utf8_are_found_and_explained(void **state) {
     AUTO_BOX box *box = box_with(state, "echo hit > \"$(printf '\\326\\134.txt')\"");
     tool_expect(box, "glob", "{'pattern': '*.txt'}", "{'matches': ['/workspace/\\ufffd\\\\.txt']}");
     tool_expect(box, "grep", "{'pattern': 'hit', 'include': '*.txt'}", "{'total': 1}");
-    tool_expect_refusal(box, "read", "{'path': '\\ufffd\\\\.txt'}", "rename it with a command");
+    tool_expect(box, "write", "{'path': '\\ufffd\\\\.txt', 'content': '2', 'mode': 'append'}",
+                "{'ok': true}");
+    tool_expect(box, "read", "{'path': '\\ufffd\\\\.txt'}", "{'content': 'hit\\n2'}");
+    fixture_expect(box, "ls | wc -l; : > \"$(printf '\\327\\134.txt')\"", "1\n");
+    tool_expect_refusal(box, "read", "{'path': '\\ufffd\\\\.txt'}",
+                        "$'\\xd6\\x5c.txt' $'\\xd7\\x5c.txt'");
 }
 
 static void writing_keeps_modes_and_links_and_makes_parents(void **state) {
@@ -146,8 +152,11 @@ static void grep_finds_lines_within_its_limits(void **state) {
                         "printf 'aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa!' > slow");
     tool_expect(box, "grep", "{'pattern': '^\\\\w+ 1$'}",
                 "{'matches': [{'file': '/workspace/a.csv', 'line': 1, 'content': '总计 1'}]}");
-    tool_expect(box, "grep", "{'pattern': '总计'}",
-                "{'total': 2, 'notice': 'Binary or UTF-16 files not searched: 1.'}");
+    CUBBY_AUTO_VALUE cubby_value *both =
+        tool_result_take(box, "grep", check_json("{'pattern': '总计'}"));
+    check_members(both, "{'total': 2}");
+    check_holds(cubby_get_string(both, "notice", ""), "missed: /workspace/a.csv.");
+    check_holds(cubby_get_string(both, "notice", ""), "mark: /workspace/b.bin.");
     tool_expect(box, "grep", "{'pattern': '.', 'path': 'n'}",
                 "{'total': 200, 'truncated_by': 'matches'}");
     CUBBY_AUTO_VALUE cubby_value *wide =

@@ -1,12 +1,10 @@
 /* Runs a checker with the text on its standard input. */
 #include "box/init/files/lint.h"
 
-#include "box/init/files/service.h"
+#include "box/init/files/program.h"
 #include "sdk/core/file.h"
 
-#include <spawn.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 
 #define MAX_COMPLAINT_BYTES 2000
 
@@ -26,24 +24,6 @@ static const char *const checkers[][2] = {
     {".mjs", IN_NODE("module") " || exit $(($? + 1))"},
 };
 
-static int exit_status_of(const char *script, const char *path, int input, int output) {
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
-    posix_spawn_file_actions_addclose(&actions, FILE_SERVICE_FD);
-    char *const argv[] = {"sh", "-c", (char *)script, "sh", (char *)path, NULL};
-    char *const variables[] = {"PATH=/usr/local/bin:/usr/bin:/bin", "LANG=C.UTF-8", NULL};
-    pid_t pid = 0;
-    int status = -1;
-    if (posix_spawn(&pid, "/bin/sh", &actions, NULL, argv, variables) == 0) {
-        waitpid(pid, &status, 0);
-    }
-    posix_spawn_file_actions_destroy(&actions);
-    return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
-}
-
 bool lint_refuses(const char *path, cubby_text text, cubby_buffer *complaint) {
     for (size_t i = 0; i < CUBBY_COUNT(checkers); i++) {
         if (!cubby_text_ends_with(cubby_text_of(path), checkers[i][0])) {
@@ -53,7 +33,8 @@ bool lint_refuses(const char *path, cubby_text text, cubby_buffer *complaint) {
         CUBBY_AUTO_CLOSE int output = memfd_create("complaint", MFD_CLOEXEC);
         if (fd_write_all(input, text, cubby_wait_forever(), "the text", NULL) < 0 ||
             lseek(input, 0, SEEK_SET) < 0 ||
-            exit_status_of(checkers[i][1], path, input, output) != 2) {
+            program_wait(
+                program_start(checkers[i][1], path, NULL, (int[]){input, output, output})) != 2) {
             return false;
         }
         char words[MAX_COMPLAINT_BYTES];

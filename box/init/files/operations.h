@@ -19,7 +19,7 @@ typedef struct file_request {
 typedef int file_operation(const file_request *request, cubby_value *reply, cubby_error *error);
 
 file_operation serve_stat, serve_list, serve_select, serve_read, serve_read_lines, serve_remove;
-file_operation serve_change, serve_undo, serve_glob, serve_grep;
+file_operation serve_change, serve_append, serve_undo, serve_glob, serve_grep;
 file_operation serve_pour_in, serve_pour_out;
 
 #endif

@@ -135,6 +135,59 @@ int place_list(const char *path, size_t max_count, cubby_value **names) {
     return 0;
 }
 
+static void append_bash_word(cubby_buffer *out, cubby_text name) {
+    cubby_buffer_append_string(out, " $'");
+    for (size_t i = 0; i < name.size; i++) {
+        unsigned char byte = (unsigned char)name.data[i];
+        bool plain = byte >= ' ' && byte < 0x7F && byte != '\\' && byte != '\'';
+        cubby_buffer_printf(out, plain ? "%c" : "\\x%02x", byte);
+    }
+    cubby_buffer_append_string(out, "'");
+}
+
+/* `meant` holds the folder. */
+static int resolve_part(cubby_text part, cubby_buffer *meant, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *names = NULL;
+    (void)place_list(meant->size > 0 ? meant->data : ".", NEAR_MAX_NAMES, &names);
+    CUBBY_AUTO_BUFFER cubby_buffer words = cubby_buffer_init(sizeof error->message);
+    cubby_text found = part;
+    size_t count = 0;
+    for (size_t i = 0; i < cubby_count(names); i++) {
+        cubby_text name = cubby_as_text(cubby_at(names, i));
+        CUBBY_AUTO_BUFFER cubby_buffer shown = cubby_buffer_init((size_t)3 * NAME_MAX);
+        cubby_buffer_append_utf8(&shown, name);
+        if (shown.size == part.size && memcmp(shown.data, part.data, part.size) == 0) {
+            if (cubby_text_is_utf8(name)) {
+                return cubby_buffer_append_text(meant, part);
+            }
+            found = name;
+            count++;
+            append_bash_word(&words, name);
+        }
+    }
+    if (count > 1) {
+        return cubby_fail(error, CUBBY_INVALID,
+                          "%zu names that are not UTF-8 are shown as %s%.*s. Rename them with a "
+                          "command; in bash they are%s",
+                          count, cubby_buffer_text(meant).data, (int)part.size, part.data,
+                          cubby_buffer_text(&words).data);
+    }
+    return cubby_buffer_append_text(meant, found);
+}
+
+int place_resolve(cubby_text path, cubby_buffer *meant, cubby_error *error) {
+    while (path.size > 0) {
+        cubby_text part = {path.data, *path.data == '/' ? 1 : strcspn(path.data, "/")};
+        if (memmem(part.data, part.size, "\xEF\xBF\xBD", 3)) {
+            CUBBY_TRY(resolve_part(part, meant, error));
+        } else {
+            cubby_buffer_append_text(meant, part);
+        }
+        path = (cubby_text){path.data + part.size, part.size > 0 ? path.size - part.size : 0};
+    }
+    return cubby_buffer_check(meant, "the path", error);
+}
+
 static bool is_blank(uint32_t c) {
     return c <= ' ' || c == 0xA0 || (c >= 0x2000 && c <= 0x200F) || c == 0x202F || c == 0x205F ||
            c == 0x2060 || c == 0x3000 || c == 0xFE0F || c == 0xFEFF;
@@ -173,7 +226,7 @@ static bool look_alike(cubby_text left, cubby_text right) {
 /* Says what in a name cannot be seen, since that is what makes it hard to retype. */
 static void explain_name(cubby_buffer *out, cubby_text name) {
     if (!cubby_text_is_utf8(name)) {
-        cubby_buffer_append_string(out, " (its name is not UTF-8: rename it with a command)");
+        cubby_buffer_append_string(out, " (its name is not UTF-8)");
         return;
     }
     while (name.size > 0) {

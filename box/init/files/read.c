@@ -4,6 +4,7 @@
 #include "box/init/files/wire.h"
 
 #include <fcntl.h>
+#include <sys/param.h>
 
 #define MAX_LISTED_NAMES 200001 /* One over what a copy takes, so that it sees the excess. */
 
@@ -83,11 +84,13 @@ int serve_read(const file_request *request, cubby_value *reply, cubby_error *err
     return 0;
 }
 
+/* A line that no page can hold is given in part, from byte `skip`, with where to go on. */
 static int fill_page(line_reader *reader, const cubby_value *data, cubby_value *reply,
                      cubby_error *error) {
     int64_t first_line = cubby_get_int(data, "first_line", 1);
     int64_t max_lines = cubby_get_int(data, "max_lines", 0);
     size_t max_bytes = (size_t)cubby_get_int(data, "max_bytes", 0);
+    size_t skip = (size_t)cubby_get_int(data, "skip_bytes", 0);
     CUBBY_AUTO_BUFFER cubby_buffer content = cubby_buffer_init(FILE_WIRE_MAX_TEXT_BYTES);
     int64_t lines = 0;
     cubby_text line;
@@ -96,9 +99,21 @@ static int fill_page(line_reader *reader, const cubby_value *data, cubby_value *
         if (reader->number < first_line) {
             continue;
         }
-        if (lines == max_lines || content.size + (lines > 0) + line.size > max_bytes) {
+        size_t skipped = MIN(skip, line.size);
+        line = (cubby_text){line.data + skipped, line.size - skipped};
+        skip = reader->cut ? skip - skipped : 0;
+        if (reader->cut && line.size == 0) {
+            continue;
+        }
+        if (lines == max_lines || reader->cut ||
+            content.size + (lines > 0) + line.size > max_bytes) {
             cubby_object_set_take(reply, "truncated_by",
                                   cubby_string(lines == max_lines ? "lines" : "bytes"));
+            if (lines == 0) {
+                cubby_buffer_append_text(&content, cubby_text_head_bytes(line, max_bytes));
+                cubby_object_set_take(reply, "partial", cubby_bool(true));
+                lines++;
+            }
             break;
         }
         cubby_buffer_append(&content, "\n", lines++ > 0);
@@ -114,16 +129,17 @@ static int fill_page(line_reader *reader, const cubby_value *data, cubby_value *
 int serve_read_lines(const file_request *request, cubby_value *reply, cubby_error *error) {
     CUBBY_AUTO_CLOSE int fd = -1;
     struct stat status;
+    charset stated;
     CUBBY_TRY(place_open_file(request->path, 0, &fd, &status, error));
-    AUTO_LINE_READER line_reader reader = {0};
-    CUBBY_TRY(line_reader_init(&reader, fd, error));
-    cubby_text head = cubby_buffer_text(&reader.held);
-    if (cubby_text_starts_with(head, "\xFF\xFE") || cubby_text_starts_with(head, "\xFE\xFF")) {
-        return cubby_fail(error, CUBBY_INVALID,
-                          "%s is UTF-16 text: convert it with `iconv -f utf-16 -t utf-8`",
-                          request->path);
+    CUBBY_TRY(charset_named(cubby_get_string(request->data, "charset", ""), &stated, error));
+    AUTO_LINE_READER line_reader reader = LINE_READER_NONE;
+    if (line_reader_init(&reader, fd, stated, error) < 0 ||
+        fill_page(&reader, request->data, reply, error) < 0) {
+        return cubby_error_prefix(error, "cannot read line %lld of %s",
+                                  (long long)MAX(reader.number, 1), request->path);
     }
-    return fill_page(&reader, request->data, reply, error);
+    cubby_object_set_take(reply, "charset", cubby_string(reader.charset.name));
+    return 0;
 }
 
 int serve_remove(const file_request *request, cubby_value *reply, cubby_error *error) {

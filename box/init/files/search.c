@@ -2,7 +2,10 @@
 #include "box/init/files/lines.h"
 #include "box/init/files/operations.h"
 #include "box/init/files/pattern.h"
+#include "box/init/files/skipped.h"
 #include "box/init/files/wire.h"
+
+#include <sys/param.h>
 
 #define MAX_ENTRIES 200000
 #define MAX_DEPTH 256
@@ -37,7 +40,9 @@ struct search {
     cubby_buffer hits; /* For glob, all of them, to be sorted. */
     cubby_value *matches;
     int64_t bytes;
-    int64_t binary_files;
+    size_t found; /* With those before the first one that is wanted. */
+    charset stated;
+    skipped skipped;
 };
 
 static hit *hits_of(const search *search, size_t *count) {
@@ -54,6 +59,7 @@ static void search_clear(search *search) {
     cubby_buffer_clear(&search->hits);
     cubby_buffer_clear(&search->path);
     cubby_value_clear(&search->matches);
+    skipped_clear(&search->skipped);
     pattern_clear(&search->glob);
     pattern_clear(&search->regex);
 }
@@ -64,6 +70,9 @@ static void stop(search *search, const char *reason) {
 }
 
 static void keep_match(search *search, const cubby_value *match) {
+    if ((int64_t)search->found++ < cubby_get_int(search->data, "skip", 0)) {
+        return;
+    }
     search->bytes +=
         (int64_t)(cubby_get_text(match, "path").size + cubby_get_text(match, "text").size + 1);
     if ((int64_t)cubby_count(search->matches) >= cubby_get_int(search->data, "max_matches", 0)) {
@@ -85,19 +94,27 @@ static bool has_part(const char *path, const char *part) {
     return false;
 }
 
-static bool is_shunned(const search *search, const char *name) {
+static void skip(search *search, skip_cause cause) {
+    skipped_add(&search->skipped, cause, search->path.data);
+}
+
+static bool is_shunned(search *search, const char *name) {
     static const char *const kernel[] = {"/proc", "/sys", "/dev"};
-    static const char *const clutter[] = {".git", "node_modules", "__pycache__", ".venv",
-                                          "venv", ".tox",         "dist",        "build"};
+    static const char *const clutter[] = {".git", "__pycache__", "node_modules", ".venv",
+                                          "venv", ".tox",        "dist",         "build"};
+    const size_t first_told = 2; /* The others never hold what somebody looks for. */
     for (size_t i = 0; i < CUBBY_COUNT(kernel); i++) {
         if (strcmp(search->path.data, kernel[i]) == 0) {
             return true;
         }
     }
     for (size_t i = 0; i < CUBBY_COUNT(clutter); i++) {
-        if (strcmp(name, clutter[i]) == 0) {
-            return cubby_get_bool(search->data, "skip_clutter", false) &&
-                   !has_part(search->glob_text, name);
+        if (strcmp(name, clutter[i]) == 0 && cubby_get_bool(search->data, "skip_clutter", false) &&
+            !has_part(search->glob_text, name)) {
+            if (i >= first_told) {
+                skip(search, SKIP_CLUTTER);
+            }
+            return true;
         }
     }
     return false;
@@ -119,7 +136,9 @@ static int offer(search *search, const struct stat *status, cubby_error *error) 
 static int search_folder(search *search, size_t depth, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *names = NULL;
     if (place_list(search->path.data, MAX_ENTRIES - search->entries + 1, &names) < 0) {
-        return depth == 1 ? place_fail(search->path.data, error) : 0;
+        int failure = depth == 1 ? place_fail(search->path.data, error) : 0;
+        skip(search, SKIP_UNREADABLE);
+        return failure;
     }
     size_t folder_size = search->path.size;
     for (size_t i = 0; i < cubby_count(names) && !search->stopped; i++) {
@@ -134,9 +153,17 @@ static int search_folder(search *search, size_t depth, cubby_error *error) {
         struct stat status;
         if (lstat(search->path.data, &status) < 0) {
             search->truncated_by = errno == ENAMETOOLONG ? "scan" : search->truncated_by;
+            if (errno == EACCES) {
+                skip(search, SKIP_UNREADABLE);
+            }
             continue;
         }
         CUBBY_TRY(offer(search, &status, error));
+        struct stat target;
+        if (S_ISLNK(status.st_mode) && depth < search->max_depth &&
+            stat(search->path.data, &target) == 0 && S_ISDIR(target.st_mode)) {
+            skip(search, SKIP_LINK);
+        }
         if (!S_ISDIR(status.st_mode) || depth >= search->max_depth || is_shunned(search, name)) {
             continue;
         }
@@ -201,7 +228,7 @@ static int search_init(search *search, const file_request *request, struct stat 
 static void fill_reply(search *search, size_t total, cubby_value *reply) {
     cubby_object_set_take(reply, "matches", CUBBY_MOVE(search->matches));
     cubby_object_set_take(reply, "total", cubby_int((int64_t)total));
-    cubby_object_set_take(reply, "binary_files", cubby_int(search->binary_files));
+    cubby_object_set_take(reply, "notice", skipped_notice(&search->skipped));
     cubby_object_set_take(reply, "truncated_by", cubby_string(search->truncated_by));
 }
 
@@ -269,43 +296,72 @@ static cubby_value *excerpt(search *search, cubby_text line, size_t match_start)
                                shown.size < rest.size ? "..." : "");
 }
 
-static int grep_open_file(search *search, int fd, cubby_error *error) {
-    AUTO_LINE_READER line_reader reader = {0};
-    CUBBY_TRY(line_reader_init(&reader, fd, error));
+#define SEARCHED SKIP_CAUSES
+
+/* Gives SEARCHED, or why matches may have been missed. */
+static int grep_as(search *search, int fd, charset stated, cubby_error *error) {
+    AUTO_LINE_READER line_reader reader = LINE_READER_NONE;
+    int more = line_reader_init(&reader, fd, stated, NULL);
     if (cubby_text_has_nul(cubby_buffer_text(&reader.held))) {
-        search->binary_files++;
-        return 0;
+        return SKIP_BINARY;
     }
+    bool utf8 = true;
+    int64_t matched = 0;
     cubby_text line;
-    int more = 0;
-    while (!search->stopped && (more = line_reader_next(&reader, &line, error)) > 0) {
+    while (more >= 0 && !search->stopped && (more = line_reader_next(&reader, &line, NULL)) > 0) {
+        utf8 = utf8 && (text_is_ascii(line) || cubby_text_is_utf8(line));
         size_t start = 0;
-        int found = pattern_find(search->regex, line, &start, error);
+        int found = matched == reader.number ? 0 : pattern_find(search->regex, line, &start, error);
         CUBBY_TRY(found);
         if (found) {
             CUBBY_AUTO_VALUE cubby_value *match = CUBBY_OBJECT_OF(
                 {"path", cubby_string(search->path.data)}, {"line", cubby_int(reader.number)},
                 {"text", excerpt(search, line, start)});
             keep_match(search, match);
+            matched = reader.number;
         }
         if (reader.cut && !search->truncated_by) {
             search->truncated_by = "line";
         }
-        if (reader.number % 256 == 0 && cubby_now_ms() > search->deadline_ms) {
+        if ((reader.cut || reader.number % 256 == 0) && cubby_now_ms() > search->deadline_ms) {
             stop(search, "scan");
         }
     }
-    return more < 0 ? more : 0;
+    if (more < 0) {
+        return reader.charset.name ? SKIP_UNCONVERTED : SKIP_UNREADABLE;
+    }
+    return utf8 ? SEARCHED : SKIP_ENCODING;
+}
+
+/* A folder may hold UTF-8 beside the stated charset, and a short file can be valid in both. */
+static int grep_open_file(search *search, int fd, cubby_error *error) {
+    int kind = search->stated.name ? lines_kind(fd, (charset){0}, NULL) : TEXT_ASCII;
+    size_t earlier = search->found;
+    int outcome = kind == TEXT_OTHER ? SKIP_ENCODING : grep_as(search, fd, (charset){0}, error);
+    CUBBY_TRY(outcome);
+    if (search->stated.name && search->found == earlier &&
+        (outcome != SEARCHED || kind == TEXT_UTF8)) {
+        int converted = grep_as(search, fd, search->stated, error);
+        CUBBY_TRY(converted);
+        outcome = outcome == SEARCHED ? SEARCHED : converted;
+    }
+    if (outcome != SEARCHED) {
+        skip(search, (skip_cause)outcome);
+    }
+    return 0;
 }
 
 static int grep_found_file(search *search, const struct stat *status, cubby_error *error) {
     CUBBY_AUTO_CLOSE int fd = -1;
-    struct stat opened;
-    if (!S_ISREG(status->st_mode) ||
-        place_open_file(search->path.data, 0, &fd, &opened, NULL) < 0) {
-        return 0;
+    struct stat target = *status;
+    if (S_ISLNK(status->st_mode) && stat(search->path.data, &target) == 0 &&
+        S_ISREG(target.st_mode)) {
+        skip(search, SKIP_LINK);
+    } else if (S_ISREG(status->st_mode) &&
+               place_open_file(search->path.data, 0, &fd, &target, NULL) < 0) {
+        skip(search, SKIP_UNREADABLE);
     }
-    return grep_open_file(search, fd, error);
+    return fd < 0 ? 0 : grep_open_file(search, fd, error);
 }
 
 int serve_grep(const file_request *request, cubby_value *reply, cubby_error *error) {
@@ -315,6 +371,7 @@ int serve_grep(const file_request *request, cubby_value *reply, cubby_error *err
     CUBBY_TRY(pattern_new_regex(cubby_get_text(request->data, "pattern"),
                                 cubby_get_bool(request->data, "literal", false), &search.regex,
                                 error));
+    CUBBY_TRY(charset_named(cubby_get_string(request->data, "charset", ""), &search.stated, error));
     if (S_ISDIR(status.st_mode)) {
         CUBBY_TRY(search_folder(&search, 1, error));
     } else {
@@ -322,6 +379,9 @@ int serve_grep(const file_request *request, cubby_value *reply, cubby_error *err
         CUBBY_TRY(place_open_file(request->path, 0, &fd, &status, error));
         CUBBY_TRY(grep_open_file(&search, fd, error));
     }
-    fill_reply(&search, cubby_count(search.matches), reply);
+    fill_reply(&search,
+               MIN(search.found,
+                   (size_t)cubby_get_int(request->data, "skip", 0) + cubby_count(search.matches)),
+               reply);
     return 0;
 }

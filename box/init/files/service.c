@@ -57,16 +57,19 @@ static const struct {
     {"pour_out", serve_pour_out},
     {"upload_finish", serve_upload_finish},
     {"change", serve_change},
+    {"append", serve_append},
     {"undo", serve_undo},
     {"glob", serve_glob},
     {"grep", serve_grep},
 };
 
 static cubby_value *answer(file_session *session, const cubby_value *data) {
-    file_request request = {session, data, cubby_get_text(data, "path").data};
-    CUBBY_AUTO_VALUE cubby_value *reply = cubby_object();
+    CUBBY_AUTO_BUFFER cubby_buffer path = cubby_buffer_init((size_t)2 * PATH_MAX);
     cubby_error error = {CUBBY_INVALID, "unknown file operation"};
-    for (size_t i = 0; i < CUBBY_COUNT(operations); i++) {
+    int resolved = place_resolve(cubby_get_text(data, "path"), &path, &error);
+    file_request request = {session, data, cubby_buffer_text(&path).data};
+    CUBBY_AUTO_VALUE cubby_value *reply = cubby_object();
+    for (size_t i = 0; resolved == 0 && i < CUBBY_COUNT(operations); i++) {
         if (cubby_text_equals(cubby_get_text(data, "operation"), operations[i].name) &&
             operations[i].serve(&request, reply, &error) == 0) {
             return CUBBY_MOVE(reply);

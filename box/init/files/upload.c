@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/sendfile.h>
 
 void upload_clear(upload *upload) {
@@ -113,6 +114,14 @@ static int copy_draft(const upload *upload, cubby_error *error) {
     off_t size = lseek(upload->draft_fd, 0, SEEK_END);
     off_t start = fd < 0 ? -1 : lseek(fd, 0, upload->append ? SEEK_END : SEEK_SET);
 
+    /* The limit may have fallen since the draft was written, and would stop the copy halfway. */
+    struct rlimit most;
+    if (start >= 0 && getrlimit(RLIMIT_FSIZE, &most) == 0 &&
+        (rlim_t)(start + size) > most.rlim_cur && size > 0) {
+        errno = EFBIG;
+        return cannot_write(upload, error);
+    }
+
     /* Taking the room first means that a full disk leaves the file as it was. */
     if (start < 0 ||
         (size > 0 && fallocate(fd, FALLOC_FL_KEEP_SIZE, start, size) < 0 && errno != EOPNOTSUPP)) {
@@ -120,7 +129,10 @@ static int copy_draft(const upload *upload, cubby_error *error) {
     }
     for (off_t at = 0; at < size;) {
         if (sendfile(fd, upload->draft_fd, &at, (size_t)(size - at)) <= 0) {
-            return cannot_write(upload, error);
+            int result = cannot_write(upload, error);
+            /* Half of an addition is worse than none. */
+            return upload->append && ftruncate(fd, start) < 0 ? cannot_write(upload, error)
+                                                              : result;
         }
     }
     if ((!upload->append && ftruncate(fd, size) < 0) || fchmod(fd, upload->mode) < 0 ||
