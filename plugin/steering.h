@@ -21,8 +21,8 @@ void steering_clear(struct steering *steering);
 void steering_add(struct steering *steering, const cubby_value *input,
                   const cubby_value *attachments);
 
-/* Adds what users have sent since the last turn; false if there was nothing. A message from a member
- * who has another box is left out. */
+/* Adds what users have sent since the last turn; false if there was nothing. A message from a
+ * member who has another box is left out. */
 bool steering_pull(struct steering *steering);
 
 /* For a run that has failed: a last look for such messages, whose senders must still be told. */

@@ -126,7 +126,6 @@ int command_run(session *one, const cubby_value *spec, cubby_wait wait, cubby_va
                               {"status", cubby_string(timed_out ? "timed_out" : "completed")},
                               {"exit_code", timed_out ? cubby_null() : cubby_int(status.exit_code)},
                               {"stdout", output_of(ended, PROCESS_STDOUT, MAX_STDOUT_BYTES)},
-                              {"stderr", errors},
-                              {"duration_ms", cubby_int(status.duration_ms)});
+                              {"stderr", errors}, {"duration_ms", cubby_int(status.duration_ms)});
     return 0;
 }

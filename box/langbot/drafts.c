@@ -67,7 +67,8 @@ static int copy_draft(int draft_fd, int host_fd, const char *name, const char *i
                           "LangBot's own folder has a draft of that name; choose another");
     }
     CUBBY_AUTO_CLOSE int outer = drafts < 0 ? -1 : roots_make_folder(drafts, name, S_ISVTX | 0700);
-    CUBBY_AUTO_CLOSE int copy = outer < 0 ? -1 : roots_make_folder(outer, inner ? inner : ".", 0700);
+    CUBBY_AUTO_CLOSE int copy =
+        outer < 0 ? -1 : roots_make_folder(outer, inner ? inner : ".", 0700);
     struct stat status;
     if (copy < 0 || fstat(copy, &status) < 0) {
         return cubby_fail_errno(error, "cannot make its folder");

@@ -13,8 +13,9 @@
 int drafts_show(box *home, int host_fd, const char *path, cubby_value *copied, cubby_wait wait,
                 cubby_value **shown, cubby_error *error);
 
-/* For agents that do not ask. Copies each of the box's drafts that has a SKILL.md, and notes it in the object `copied`.
- * Removes the noted ones that are gone. `host_fd` is the tenant's folder. Blocks. */
+/* For agents that do not ask. Copies each of the box's drafts that has a SKILL.md, and notes it in
+ * the object `copied`. Removes the noted ones that are gone. `host_fd` is the tenant's folder.
+ * Blocks. */
 int drafts_copy(box *home, int host_fd, cubby_value *copied, cubby_wait wait, cubby_error *error);
 
 /* Removes the noted copies, but for those that another box has replaced. Blocks. */

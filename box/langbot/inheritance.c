@@ -42,7 +42,7 @@ int inheritance_inspect(langbot *door, const tenant *caller, const cubby_value *
                         cubby_wait wait, cubby_value **reply, cubby_error *error) {
     (void)wait, (void)error;
     AUTO_BOX box *new = open_box(door, caller, data, "new_name");
-    if (new && chat_is_named(new)) {
+    if (new &&chat_is_named(new)) {
         *reply = CUBBY_OBJECT_OF({"is_settled", cubby_bool(true)});
         return 0;
     }
@@ -67,8 +67,8 @@ int inheritance_delete_new(langbot *door, const tenant *caller, const cubby_valu
     (void)reply;
     CUBBY_LOCK(&door->naming_mutex);
     AUTO_BOX box *new = open_unnamed(door, caller, data, "new_name");
-    return new && is_empty(new) ? box_delete(new, cubby_wait_within(wait, STEP_TIMEOUT_MS), error)
-                                : 0;
+    return new &&is_empty(new) ? box_delete(new, cubby_wait_within(wait, STEP_TIMEOUT_MS), error)
+                               : 0;
 }
 
 int inheritance_rename_old(langbot *door, const tenant *caller, const cubby_value *data,
@@ -152,7 +152,8 @@ int inheritance_settle(const routing *self, rpc_request *request, cubby_value **
         return 0;
     }
     if (!evidence) {
-        CUBBY_AUTO_VALUE cubby_value *answer = CUBBY_OBJECT_OF({"wants_evidence", cubby_bool(true)});
+        CUBBY_AUTO_VALUE cubby_value *answer =
+            CUBBY_OBJECT_OF({"wants_evidence", cubby_bool(true)});
         *reply = agent_request_result(new.id, answer);
         return 1;
     }

@@ -88,10 +88,10 @@ static int load_record(roots *allowed, cubby_error *error) {
 
 static int save_record(const roots *allowed, const cubby_value *pins, const cubby_value *folders,
                        cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *record = CUBBY_OBJECT_OF(
-        {"version", cubby_int(RECORD_VERSION)}, {"pinned", cubby_value_ref(pins)},
-        {"tenant_folders", cubby_value_ref(folders)},
-        {"upgraded_at_ms", cubby_int(allowed->upgraded_at_ms)});
+    CUBBY_AUTO_VALUE cubby_value *record =
+        CUBBY_OBJECT_OF({"version", cubby_int(RECORD_VERSION)}, {"pinned", cubby_value_ref(pins)},
+                        {"tenant_folders", cubby_value_ref(folders)},
+                        {"upgraded_at_ms", cubby_int(allowed->upgraded_at_ms)});
     CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
     CUBBY_TRY(cubby_json_write_indented(&text, record, error));
     return file_replace(allowed->state_fd, RECORD_FILE, cubby_buffer_text(&text), 0600, error);

@@ -49,8 +49,9 @@ static int gather_evidence(struct box *box, cubby_value **evidence, cubby_error 
     if (!bots) {
         return cubby_fail(error, CUBBY_UNAVAILABLE, "LangBot did not list its bots");
     }
-    bool only_bot = cubby_count(bots) == 1 && cubby_value_equals(cubby_get(cubby_at(bots, 0), "uuid"),
-                                                                 cubby_get(box->names, "bot_id"));
+    bool only_bot =
+        cubby_count(bots) == 1 &&
+        cubby_value_equals(cubby_get(cubby_at(bots, 0), "uuid"), cubby_get(box->names, "bot_id"));
     cubby_value *time = NULL;
     CUBBY_TRY(read_first_message(box, &time, error));
     *evidence = CUBBY_OBJECT_OF(

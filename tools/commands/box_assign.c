@@ -94,11 +94,12 @@ static int assign(box_command *command, const char *name, const char *key, cubby
 
 int box_assign_run(int argc, char **argv) {
     AUTO_BOX_COMMAND box_command command = {0};
-    box_verb verb = {"cubby box assign [OPTIONS] BOX KEY\n\n"
-                     "Gives a box to the chat with that reuse key, such as BOT:group_123. If the\n"
-                     "chat has a box already, that is kept, and its files are copied into a folder\n"
-                     "of this one.",
-                     .min_arguments = 2, .max_arguments = 2};
+    box_verb verb = {
+        "cubby box assign [OPTIONS] BOX KEY\n\n"
+        "Gives a box to the chat with that reuse key, such as BOT:group_123. If the\n"
+        "chat has a box already, that is kept, and its files are copied into a folder\n"
+        "of this one.",
+        .min_arguments = 2, .max_arguments = 2};
     int status = box_command_parse(&command, &verb, argc, argv);
     if (status >= 0) {
         return status;

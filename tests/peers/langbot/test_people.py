@@ -125,7 +125,9 @@ def test_a_summary_is_shown_only_to_the_member_whose_it_is(onebot_group):
 def draft(name, says):
     text = f"---\nname: {name}\ndescription: {says}\n---\nRun it.sh."
     folder = f"/workspace/skill-drafts/{name}"
-    return run(f"mkdir -p {folder}; cd {folder}; echo '{text}' > SKILL.md; echo echo {says} > it.sh")
+    return run(
+        f"mkdir -p {folder}; cd {folder}; echo '{text}' > SKILL.md; echo echo {says} > it.sh"
+    )
 
 
 def test_by_default_nobody_publishes_a_skill(langbot, http_bot):
@@ -193,7 +195,9 @@ def test_user_and_model_hear_of_a_file_by_url_that_came_during_a_run(langbot, we
     file = ("second.csv", f"{website.url}/second.csv")
     held.meanwhile(langbot, chat, lambda: chat.send("This too", [file]))
     text = chat.reply().text
-    assert text.startswith("Done.\n\nI could not") and "second.csv" in text and "send it again" in text
+    assert (
+        text.startswith("Done.\n\nI could not") and "second.csv" in text and "send it again" in text
+    )
     assert "send it again" in model.requests[1].dialogue[-1][1]
     assert chat.ask("$ cat inbox/*/second.csv", [file]).text == "a,b"
 

@@ -88,7 +88,7 @@ static void a_key_belongs_to_its_bot(void **state) {
 
 static void different_values_never_give_one_key(void **state) {
     (void)state;
-    static const char *const templates[] = {"{a}_{b}_{c}", "{a}{b}{c}",   "{a}%{b}5{c}",
+    static const char *const templates[] = {"{a}_{b}_{c}", "{a}{b}{c}", "{a}%{b}5{c}",
                                             "{a}__{b}.{c}", "{a}群{b}{{{c}"};
     static const char *const values[] = {"",   "_",   "x",  "x_", "_x", "%",  "%5F",
                                          "%.", "%25", "5F", ".",  "5",  "群", "{"};
