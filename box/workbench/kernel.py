@@ -9,6 +9,7 @@ import re
 import signal
 import site
 import sys
+import time
 from typing import Any
 
 try:
@@ -118,6 +119,8 @@ def prepare(request: dict[str, Any]) -> None:
             os.environ.pop(name, None)
         else:
             os.environ[name] = text
+    if "TZ" in request["variables"]:
+        time.tzset()
     if "directory" in request:
         try:
             os.chdir(request["directory"])
