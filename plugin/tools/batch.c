@@ -4,6 +4,7 @@
 
 #include "plugin/context/message.h"
 #include "plugin/tools/arguments.h"
+#include "plugin/tools/langbot/charset.h"
 #include "plugin/tools/langbot/exec.h"
 #include "plugin/tools/langbot/files.h"
 #include "plugin/tools/order.h"
@@ -149,6 +150,20 @@ static bool is_langbot_tool(const struct job *job, const struct toolbox *toolbox
     return job->in_box && box_is_in_langbot(toolbox->box);
 }
 
+/* Gives true if the job is over, because LangBot's tool would have mistaken the file's charset. */
+static bool job_take_over(struct job *job, struct toolbox *toolbox) {
+    CUBBY_AUTO_VALUE cubby_value *given = NULL;
+    cubby_error error = {0};
+    int status = langbot_charset_call(&toolbox->sandbox, job->name, job->parameters, job->max_chars,
+                                      &given, &error);
+    if (status < 0) {
+        job_fail(job, toolbox, cubby_text_of(error.message));
+    } else if (status > 0) {
+        job_succeed(job, toolbox, given, job->max_chars);
+    }
+    return status != 0;
+}
+
 /* Gives true if the job now waits for the host, and false if it is over. */
 static bool job_start(struct job *job, struct toolbox *toolbox) {
     output_call_started(toolbox->output, job->call, job->parameters);
@@ -169,6 +184,9 @@ static bool job_start(struct job *job, struct toolbox *toolbox) {
     if (job->in_box &&
         box_prepare_call(toolbox->box, job->name, job->parameters, &checked, &error) < 0) {
         job_fail(job, toolbox, cubby_text_of(error.message));
+        return false;
+    }
+    if (is_langbot_tool(job, toolbox) && job_take_over(job, toolbox)) {
         return false;
     }
     struct link *link = toolbox->box->link;

@@ -3,6 +3,7 @@
 
 #include "plugin/box/export.h"
 #include "plugin/tools/kept.h"
+#include "plugin/tools/langbot/charset.h"
 
 #include <cubby/log.h>
 #include <string.h>
@@ -102,8 +103,11 @@ int catalog_load(struct catalog *catalog, struct box *box, cubby_error *error) {
         }
         const char *description =
             cubby_get_string(source, "description", cubby_get_string(tool, "description", ""));
-        offer_take(catalog,
-                   catalog_describe(name_of(tool), description, cubby_get(source, "parameters")),
+        const cubby_value *given = cubby_get(source, "parameters");
+        CUBBY_AUTO_VALUE cubby_value *schema =
+            box_owns_tool(tool) ? langbot_charset_schema(box, name_of(tool), given)
+                                : cubby_value_ref(given);
+        offer_take(catalog, catalog_describe(name_of(tool), description, schema),
                    box_owns_tool(tool));
         catalog->has_platform_tools |=
             cubby_text_equals(cubby_get_text(tool, "tool_type"), "platform");
