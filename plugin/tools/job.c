@@ -1,0 +1,194 @@
+/* Serves a call of the agent's own tools, or has the host do it, and announces how that went. */
+#include "plugin/tools/job.h"
+
+#include "plugin/tools/arguments.h"
+#include "plugin/tools/langbot/charset.h"
+#include "plugin/tools/langbot/exec.h"
+#include "plugin/tools/langbot/files.h"
+#include "plugin/tools/order.h"
+
+#include <string.h>
+
+#define MAX_ERROR_CHARS 20000
+
+void job_init(struct job *job, const struct toolbox *toolbox, const cubby_value *call) {
+    job->call = call;
+    job->name = cubby_as_string(cubby_get_path(call, "function.name"), "");
+    job->tool = cubby_get(toolbox->catalog.by_name, job->name);
+    job->in_box = cubby_get_bool(job->tool, "in_box", false);
+    job->alone = toolbox->box->settings->serial || !tool_only_looks(job->name);
+    cubby_error error = {0};
+    int status =
+        arguments_parse(call, cubby_get(job->tool, "parameters"), &job->parameters, &error);
+    if (!job->tool) {
+        job->refusal = cubby_string_printf("the tool %s is not available in this run", job->name);
+    } else if (status < 0) {
+        job->refusal = cubby_string(error.message);
+    }
+}
+
+void job_clear(struct job *job) {
+    cubby_value_clear(&job->parameters);
+    cubby_value_clear(&job->refusal);
+    cubby_value_clear(&job->sent);
+    cubby_value_clear(&job->output_folder);
+    cubby_request_clear(&job->request);
+    result_clear(&job->result);
+}
+
+static void note_failure_take(struct job *job, cubby_value *how) {
+    CUBBY_AUTO_VALUE cubby_value *facts =
+        CUBBY_ARRAY_OF(cubby_string(job->name), cubby_value_ref(job->parameters), how);
+    CUBBY_AUTO_VALUE cubby_value *json = cubby_json_string(facts);
+    cubby_sha256_hex(job->failure, cubby_as_text(json));
+}
+
+static void job_shape(struct job *job, struct toolbox *toolbox, const cubby_value *given,
+                      size_t max_chars, const cubby_value *guidance) {
+    job->result = result_shape(given, max_chars, guidance, kept_next_number(&toolbox->kept));
+    if (job->result.whole) {
+        kept_add(&toolbox->kept, job->result.whole);
+        catalog_add_take(&toolbox->catalog, kept_tool());
+    }
+}
+
+static void job_fail(struct job *job, struct toolbox *toolbox, cubby_text why) {
+    CUBBY_AUTO_VALUE cubby_value *text = cubby_string_printf("Error: %s", why.data);
+    job_shape(job, toolbox, text, MAX_ERROR_CHARS, NULL);
+    CUBBY_AUTO_VALUE cubby_value *error =
+        cubby_string_text(cubby_text_head_chars(why, MAX_ERROR_CHARS));
+    note_failure_take(job, cubby_value_ref(error));
+    output_call_completed(toolbox->output, job->call, NULL, error);
+}
+
+static void job_succeed(struct job *job, struct toolbox *toolbox, const cubby_value *given,
+                        size_t max_chars) {
+    job_shape(job, toolbox, given, max_chars, job->in_box ? toolbox->box->guidance : NULL);
+    /* Sandbox tools report most failures in their result. A notice may name a new file each time.
+     */
+    if (!cubby_get_bool(given, "ok", true)) {
+        cubby_value *how = cubby_value_copy(given);
+        cubby_object_remove(how, "duration_ms");
+        cubby_object_remove(how, "notice");
+        note_failure_take(job, how);
+    }
+    output_call_completed(toolbox->output, job->call, job->result.event, NULL);
+}
+
+static void job_export(struct job *job, struct toolbox *toolbox) {
+    CUBBY_AUTO_BUFFER cubby_buffer refusal = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
+    size_t before = cubby_count(toolbox->exports->ids);
+    CUBBY_AUTO_VALUE cubby_value *receipt =
+        exports_call(toolbox->exports, &toolbox->sandbox, job->parameters, &refusal);
+    if (!receipt) {
+        job_fail(job, toolbox, cubby_buffer_text(&refusal));
+        return;
+    }
+    /* Never cut: a model that cannot read "accepted" sends the files again. */
+    job_succeed(job, toolbox, receipt, SIZE_MAX);
+    if (cubby_count(toolbox->exports->ids) == before) {
+        note_failure_take(job, cubby_string("nothing new"));
+    }
+}
+
+static void job_read_kept(struct job *job, struct toolbox *toolbox) {
+    CUBBY_AUTO_VALUE cubby_value *part = NULL;
+    cubby_error error = {0};
+    if (kept_read(&toolbox->kept, job->parameters, job->max_chars, &part, &error) < 0) {
+        job_fail(job, toolbox, cubby_text_of(error.message));
+    } else {
+        job_succeed(job, toolbox, part, SIZE_MAX);
+    }
+}
+
+static bool is_langbot_tool(const struct job *job, const struct toolbox *toolbox) {
+    return job->in_box && box_is_in_langbot(toolbox->box);
+}
+
+/* Gives true if the job is over, because LangBot's tool would have mistaken the file's charset. */
+static bool job_take_over(struct job *job, struct toolbox *toolbox) {
+    CUBBY_AUTO_VALUE cubby_value *given = NULL;
+    cubby_error error = {0};
+    int status = langbot_charset_call(&toolbox->sandbox, job->name, job->parameters, job->max_chars,
+                                      &given, &error);
+    if (status < 0) {
+        job_fail(job, toolbox, cubby_text_of(error.message));
+    } else if (status > 0) {
+        job_succeed(job, toolbox, given, job->max_chars);
+    }
+    return status != 0;
+}
+
+bool job_start(struct job *job, struct toolbox *toolbox) {
+    output_call_started(toolbox->output, job->call, job->parameters);
+    if (job->refusal) {
+        job_fail(job, toolbox, cubby_as_text(job->refusal));
+        return false;
+    }
+    if (strcmp(job->name, EXPORT_TOOL) == 0) {
+        job_export(job, toolbox);
+        return false;
+    }
+    if (strcmp(job->name, KEPT_TOOL) == 0) {
+        job_read_kept(job, toolbox);
+        return false;
+    }
+    CUBBY_AUTO_VALUE cubby_value *checked = NULL;
+    cubby_error error = {0};
+    if (job->in_box &&
+        box_prepare_call(toolbox->box, job->name, job->parameters, &checked, &error) < 0) {
+        job_fail(job, toolbox, cubby_text_of(error.message));
+        return false;
+    }
+    if (is_langbot_tool(job, toolbox) && job_take_over(job, toolbox)) {
+        return false;
+    }
+    struct link *link = toolbox->box->link;
+    job->sent = is_langbot_tool(job, toolbox) && strcmp(job->name, "exec") == 0
+                    ? langbot_exec_wrap(job->parameters, &link->zone, &job->output_folder)
+                    : cubby_value_ref(checked ? checked : job->parameters);
+    job->request = cubby_request_tool(job->name, job->sent);
+    link_send(link, &job->request);
+    return true;
+}
+
+/* Makes up for what LangBot's sandbox tools lack. Gives the call's status after that. */
+static int job_mend(struct job *job, struct toolbox *toolbox, int status, cubby_value **given,
+                    cubby_error *error) {
+    if (status < 0) {
+        status = sandbox_recover(&toolbox->sandbox, job->name, job->sent, given, error);
+    }
+    cubby_value *better = NULL;
+    if (status == 0 && job->output_folder) {
+        better = langbot_exec_result(*given, job->output_folder);
+    } else if (status == 0 || status == CUBBY_REMOTE) {
+        better =
+            langbot_files_mend(&toolbox->sandbox, job->name, job->sent, *given, job->max_chars);
+    }
+    if (better) {
+        cubby_value_free(*given);
+        *given = better;
+    }
+    return better ? 0 : status;
+}
+
+void job_finish(struct job *job, struct toolbox *toolbox, const cubby_error *stop) {
+    CUBBY_AUTO_VALUE cubby_value *given = NULL;
+    cubby_error error = {0};
+    int status = cubby_request_finish(&job->request, cubby_wait_for(0), &given, &error);
+    cubby_error first = error;
+    if (!stop && is_langbot_tool(job, toolbox)) {
+        status = job_mend(job, toolbox, status, &given, &error);
+    }
+    if (status == 0) {
+        job_succeed(job, toolbox, given, job->max_chars);
+    } else if (stop && status != CUBBY_REMOTE) {
+        cubby_fail(&error, CUBBY_CANCELLED, "cancelled: %s", stop->message);
+        job_fail(job, toolbox, cubby_text_of(error.message));
+    } else if (strcmp(error.message, first.message) != 0) {
+        job_fail(job, toolbox, cubby_text_of(error.message));
+    } else {
+        job_fail(job, toolbox, link_refusal(&job->request, &error));
+    }
+    cubby_request_clear(&job->request);
+}

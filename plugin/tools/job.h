@@ -1,0 +1,34 @@
+/* One tool call, from the model's words to its result. */
+#ifndef PLUGIN_TOOLS_JOB_H
+#define PLUGIN_TOOLS_JOB_H
+
+#include "plugin/tools/batch.h"
+#include "plugin/tools/result.h"
+
+#include <cubby/encoding.h>
+
+struct job {
+    const cubby_value *call;
+    const cubby_value *tool; /* From the catalog; NULL if it is not offered. */
+    const char *name;
+    cubby_value *parameters, *refusal; /* One or the other, before it starts. */
+    bool in_box, alone;
+    size_t max_chars;
+    cubby_value *sent,
+        *output_folder; /* The parameters as the host got them; see langbot/exec.h. */
+    cubby_request request;
+    struct result result;
+    char failure[CUBBY_SHA256_HEX_SIZE]; /* A digest of the call and how it failed, or empty. */
+};
+
+/* `job` starts as zeros, and borrows `call`. The caller sets `max_chars`. */
+void job_init(struct job *job, const struct toolbox *toolbox, const cubby_value *call);
+void job_clear(struct job *job);
+
+/* Gives true if the job now waits for the host, and false if it is over. */
+bool job_start(struct job *job, struct toolbox *toolbox);
+
+/* Takes the reply if it has come. With `stop`, one that has not is given up for that reason. */
+void job_finish(struct job *job, struct toolbox *toolbox, const cubby_error *stop);
+
+#endif
