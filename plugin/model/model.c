@@ -128,56 +128,28 @@ static int finish(struct models *models, struct answer *answer, bool last, cubby
     return 0;
 }
 
-struct question {
-    const cubby_value *choice, *messages, *tools;
-    bool streams;
-    bool last; /* No other model is left to try. */
-};
-
-static int ask_once(struct models *models, const struct question *question, cubby_value **message,
-                    cubby_error *error) {
+static int ask_one(struct models *models, const cubby_value *choice, const cubby_model_query *query,
+                   bool last, cubby_value **message, cubby_error *error) {
     AUTO_ANSWER struct answer answer;
     answer_init(&answer, models->remove_think);
     models->shown = 0;
     CUBBY_AUTO_VALUE cubby_value *usage = NULL;
-    cubby_model_query query =
-        query_for(models, question->choice, question->messages, question->tools);
-    int status =
-        (question->streams ? ask_streaming : ask_whole)(models, &query, &answer, &usage, error);
-    status = status < 0 ? status : finish(models, &answer, question->last, error);
-    models->heard =
-        answer.committed || answer.cut || answer.reasoning.size + answer.filter.text.size > 0;
-    /* Where nothing is shown before the end, the next model can still take over. */
-    models->committed = answer.committed && (status == 0 || models->output->streams);
+    bool streams = models->output->streams && cubby_get_bool(choice, "streams", true);
+    int status = (streams ? ask_streaming : ask_whole)(models, query, &answer, &usage, error);
+    status = status < 0 ? status : finish(models, &answer, last, error);
+    models->committed = answer.committed;
     if (answer.committed || usage) {
         usage_add(&models->usage, usage);
     }
-    cubby_value_clear(&models->broken_off);
-    if (status == CUBBY_REMOTE) {
-        models->broken_off = answer_broken_off(&answer);
-    }
+    cubby_value_free(models->broken_off);
+    models->broken_off = status == CUBBY_REMOTE ? answer_broken_off(&answer) : NULL;
     if (status < 0) {
-        return cubby_error_prefix(error, "model %s", query.model);
+        return cubby_error_prefix(error, "model %s", query->model);
     }
-    models->serving = question->choice;
+    models->serving = choice;
     models->turn_tokens = usage_turn_tokens(usage);
     *message = answer_message(&answer);
     return 0;
-}
-
-/* LangBot says why a reply ended only in a stream, so one is asked for even if the chat cannot show
- * it growing. Such a chat may have a server that refuses to stream, which LangBot reports like any
- * other refusal. */
-static int ask_one(struct models *models, struct question question, cubby_value **message,
-                   cubby_error *error) {
-    question.streams = cubby_get_bool(question.choice, "streams", true);
-    int status = ask_once(models, &question, message, error);
-    if (status == CUBBY_REMOTE && question.streams && !models->output->streams && !models->heard &&
-        !is_overflow(error)) {
-        question.streams = false;
-        return ask_once(models, &question, message, error);
-    }
-    return status;
 }
 
 int models_ask(struct models *models, const cubby_value *messages, const cubby_value *tools,
@@ -188,9 +160,8 @@ int models_ask(struct models *models, const cubby_value *messages, const cubby_v
     for (size_t i = 0;; i++) {
         const cubby_value *choice =
             models->serving ? models->serving : cubby_at(models->choices, i);
-        int status =
-            ask_one(models, (struct question){choice, messages, tools, .last = i + 1 >= count},
-                    message, error);
+        cubby_model_query query = query_for(models, choice, messages, tools);
+        int status = ask_one(models, choice, &query, i + 1 >= count, message, error);
         if (status == 0 || models->committed || link_check_stop(models->link, NULL) < 0) {
             return status;
         }

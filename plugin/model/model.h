@@ -16,7 +16,6 @@ struct models {
     /* Of the last turn. */
     int64_t turn_tokens;     /* As the model reported them, or 0. */
     size_t shown;            /* Bytes of its text that the output has. */
-    bool heard;              /* Some of it came. */
     bool committed;          /* It had begun its answer. */
     cubby_value *broken_off; /* Its text and a notice, if it failed after some; else NULL. */
     bool overflowed;         /* Every model refused the request as too long. */

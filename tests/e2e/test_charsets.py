@@ -111,9 +111,8 @@ def test_grep_searches_a_folder_of_several_charsets(box):
 
 
 def test_a_search_names_what_it_passed_over(box):
-    box.exec(
-        "mkdir -p p/build p/shut; cd p; echo x | tee build/a shut/a ../x; chmod 0 shut; ln -s ../x l"
-    )
+    box.exec("mkdir -p p/build p/shut; echo x | tee p/build/a p/shut/a x")
+    box.exec("chmod 0 p/shut; ln -s ../x p/l")
     notice = box.call("grep", pattern="x", path="p")["notice"]
     assert all(f"/workspace/p/{name}" in notice for name in ("build", "shut", "l"))
     assert "/workspace/p/build" in box.call("glob", pattern="a", path="p")["notice"]

@@ -2,7 +2,7 @@
 
 from tests.peers.langbot.models import Recorded, script
 from tests.support.model_habits import CUTS, REASONED, calls_with_one_id, check_ids
-from tests.support.model_server import Refusal, Reply, in_order
+from tests.support.model_server import Reply, in_order
 
 
 def test_remove_think_leaves_the_whole_answer_and_no_reasoning(http_bot):
@@ -21,18 +21,11 @@ def test_call_ids_are_unique_in_every_request(http_bot):
     check_ids(bodies[-1], 3)
 
 
-def test_a_cut_reply_is_told_even_on_a_platform_that_does_not_stream(onebot_group):
+def test_the_user_is_told_of_a_reply_that_was_cut(onebot_group):
     group = onebot_group(script(*(Reply("It is fo", finish=reason) for reason in CUTS)))
     for cause in CUTS.values():
         text, notice = group.ask("6*7?").text.split("\n\n")
         assert text == "It is fo" and "cut off" in notice and cause in notice
-
-
-def test_such_a_platform_can_use_a_server_that_does_not_stream(onebot_group):
-    refusal = Refusal(400, {"error": {"message": "You must be verified to stream this model."}})
-    whole = Reply("It is 42.", fields={"reasoning_content": "Is it\n</think>\nthat I ponder?"})
-    model = Recorded(lambda request: refusal if request.streamed else whole)
-    assert onebot_group(model, {"remove-think": True}).ask("6*7?").text == "It is 42."
 
 
 def test_history_past_the_fetch_limit_is_summarised(http_bot):

@@ -70,6 +70,30 @@ static void whole_messages_keep_calls_apart_even_with_one_id(void **state) {
     assert_false(cubby_value_equals(answer.calls[0].id, answer.calls[1].id));
 }
 
+static void a_whole_message_loses_its_hosts_copy_of_the_reasoning(void **state) {
+    (void)state;
+    AUTO_ANSWER struct answer answer;
+    answer_init(&answer, true);
+    CUBBY_AUTO_VALUE cubby_value *given =
+        literal("{'content':'<think>\\na\\n</think>\\nb\\n</think>\\n42',"
+                "'provider_specific_fields':{'reasoning_content':'a\\n</think>\\nb'}}");
+    assert_int_equal(answer_add_message(&answer, given, NULL), 0);
+    answer_end(&answer);
+    assert_string_equal(answer.text.data, "42");
+}
+
+static void a_call_that_was_cut_before_its_arguments_is_broken(void **state) {
+    (void)state;
+    AUTO_ANSWER struct answer answer;
+    feed(&answer,
+         "[" CALLS(
+             PIECE("a", "f", "")) ",{'provider_specific_fields':{'finish_reason':'MAX_TOKENS'}}]");
+    answer_end(&answer);
+    answer_tell_cut(&answer);
+    assert_string_equal(answer.calls[0].arguments.data, "{");
+    assert_int_equal(answer.text.size, 0);
+}
+
 static void reasoning_concatenates_and_other_fields_overwrite(void **state) {
     (void)state;
     AUTO_ANSWER struct answer answer;
@@ -163,6 +187,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(fragments_join_by_id_or_else_by_position),
         cmocka_unit_test(whole_messages_keep_calls_apart_even_with_one_id),
+        cmocka_unit_test(a_whole_message_loses_its_hosts_copy_of_the_reasoning),
+        cmocka_unit_test(a_call_that_was_cut_before_its_arguments_is_broken),
         cmocka_unit_test(reasoning_concatenates_and_other_fields_overwrite),
         cmocka_unit_test(a_stream_commits_at_text_a_call_or_a_stop),
         cmocka_unit_test(too_many_calls_are_refused),
