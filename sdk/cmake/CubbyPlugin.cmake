@@ -19,9 +19,10 @@ function(cubby_add_plugin name)
     target_compile_options(${name} PRIVATE -frandom-seed=${digest})
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${manifest}")
 
-    # DT_RPATH, unlike DT_RUNPATH, also covers what those libraries need.
+    # DT_RPATH, unlike DT_RUNPATH, also covers what those libraries need. A run that never returns
+    # outlives its instance, so the code is never unloaded.
     target_link_options(${name} PRIVATE "-Wl,--version-script=${exports}"
-                        LINKER:--as-needed,--gc-sections,--disable-new-dtags)
+                        LINKER:--as-needed,--gc-sections,--disable-new-dtags,-z,nodelete)
     set_target_properties(${name} PROPERTIES PREFIX "" LINK_DEPENDS "${exports}"
                           BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN")
 endfunction()

@@ -11,12 +11,19 @@
 #define FIRST_PAUSE_MS 100
 #define MAX_PAUSE_MS 15000
 #define STEADY_SESSION_MS 5000 /* One that lasted this long starts the back-off afresh. */
+#define RETURN_MS 5000
+#define MAX_SESSIONS 32
 
 struct cubby_plugin {
     session_settings settings;
     pthread_t thread;
     cubby_error ending;
-    atomic_int references; /* One for `wait`, one for `stop`. */
+    atomic_int references; /* One for `wait`, one for `stop`, and one if runs are left behind. */
+
+    /* The thread's own. An ended session stays until its runs have returned. */
+    websocket_loop *loop;
+    plugin_session *sessions[MAX_SESSIONS];
+    size_t session_count;
 };
 
 /* Up to a quarter more, so that many plugins do not all come back at once. */
@@ -26,21 +33,56 @@ static int64_t pause_spread(int64_t pause_ms) {
     return pause_ms + pause_ms * strtol(digits, NULL, 16) / 1024;
 }
 
-static void sessions_run(const session_settings *settings, websocket_loop *loop,
-                         cubby_error *error) {
+/* Waits for the runs of the last session. Fails, naming them, if any session's are still going. */
+static int sessions_free(cubby_plugin *plugin, int64_t wait_ms, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *stuck = cubby_array();
+    for (size_t i = plugin->session_count; i-- > 0; wait_ms = 0) {
+        if (plugin_session_free(plugin->sessions[i], cubby_wait_for(wait_ms), stuck)) {
+            plugin->sessions[i] = plugin->sessions[--plugin->session_count];
+        }
+    }
+    if (plugin->session_count == 0) {
+        return 0;
+    }
+    CUBBY_AUTO_VALUE cubby_value *ids = cubby_json_string(stuck);
+    return cubby_fail(error, CUBBY_TIMED_OUT,
+                      "%s has runs that did not return within %d s of being cancelled, and are "
+                      "left behind: %s",
+                      cubby_get_string(plugin->settings.manifest, "name", ""), RETURN_MS / 1000,
+                      cubby_as_text(ids).data);
+}
+
+static int session_run(cubby_plugin *plugin, bool *registered, cubby_error *error) {
+    plugin_session *session = plugin_session_new(&plugin->settings);
+    if (!session) {
+        return cubby_fail_memory(error);
+    }
+    plugin->sessions[plugin->session_count++] = session;
+    return plugin_session_run(session, plugin->loop, registered, error);
+}
+
+static void sessions_run(cubby_plugin *plugin, cubby_error *error) {
+    const session_settings *settings = &plugin->settings;
     bool ever_registered = false;
     for (int64_t pause_ms = FIRST_PAUSE_MS;;) {
         int64_t began_ms = cubby_now_ms();
         bool registered = false;
-        int status = plugin_session_run(settings, loop, &registered, error);
+        int status = session_run(plugin, &registered, error);
         ever_registered |= registered;
+        bool steady = registered && cubby_now_ms() - began_ms >= STEADY_SESSION_MS;
+        cubby_error left;
+        bool any_left = sessions_free(plugin, RETURN_MS, &left) < 0;
 
         /* Trying again mends neither a bad address nor a token that was never right. */
         if (!(settings->flags & CUBBY_PLUGIN_RECONNECT) || cubby_cancel_is_set(settings->stop) ||
-            status == CUBBY_INVALID || (status == CUBBY_DENIED && !ever_registered)) {
+            status == CUBBY_INVALID || (status == CUBBY_DENIED && !ever_registered) ||
+            plugin->session_count == MAX_SESSIONS) {
             return;
         }
-        if (registered && cubby_now_ms() - began_ms >= STEADY_SESSION_MS) {
+        if (any_left && registered) {
+            cubby_log(CUBBY_LOG_WARNING, "%s", left.message);
+        }
+        if (steady) {
             pause_ms = FIRST_PAUSE_MS;
         }
         int64_t spread_ms = pause_spread(pause_ms);
@@ -56,13 +98,16 @@ static void sessions_run(const session_settings *settings, websocket_loop *loop,
 
 static void *plugin_main(void *argument) {
     cubby_plugin *plugin = argument;
-    websocket_loop *loop = NULL;
-    if (websocket_loop_new(&loop, &plugin->ending) == 0) {
-        sessions_run(&plugin->settings, loop, &plugin->ending);
-        websocket_loop_free(loop);
+    if (websocket_loop_new(&plugin->loop, &plugin->ending) == 0) {
+        sessions_run(plugin, &plugin->ending);
     }
     if (cubby_cancel_is_set(plugin->settings.stop)) {
         plugin->ending = (cubby_error){0};
+    }
+    if (sessions_free(plugin, 0, &plugin->ending) < 0) {
+        atomic_fetch_add(&plugin->references, 1);
+    } else {
+        websocket_loop_free(plugin->loop);
     }
     return NULL;
 }

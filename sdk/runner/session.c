@@ -8,13 +8,25 @@
 #include <poll.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/queue.h>
 
 #define HANDSHAKE_TIMEOUT_MS 10000
 #define REGISTER_TIMEOUT_MS 60000
 
-typedef struct session {
+typedef struct live_run {
+    const char *id;
+    LIST_ENTRY(live_run) next;
+} live_run;
+
+typedef struct plugin_session {
     const session_settings *settings;
     atomic_bool initialized;
+    rpc *link;
+
+    pthread_mutex_t mutex;
+    pthread_cond_t returned;
+    LIST_HEAD(, live_run) runs;
+    bool ended;
 } session;
 
 static cubby_value *document_new(const cubby_value *manifest, const cubby_value *document,
@@ -74,12 +86,33 @@ static const struct {
     {"plugin_diagnostic", NULL},       {"shutdown", NULL},
 };
 
+static int run_enter(session *state, live_run *run, cubby_error *error) {
+    CUBBY_LOCK(&state->mutex);
+    if (state->ended) {
+        return cubby_fail(error, CUBBY_DISCONNECTED, "the connection has ended");
+    }
+    LIST_INSERT_HEAD(&state->runs, run, next);
+    return 0;
+}
+
+static int run_serve(session *state, rpc_request *request, cubby_error *error) {
+    live_run run = {
+        cubby_as_string(cubby_get_path(rpc_request_data(request), "context.run_id"), "")};
+    CUBBY_TRY(run_enter(state, &run, error));
+    int status =
+        plugin_run_serve(request, state->settings->runner, state->settings->manifest, error);
+    CUBBY_LOCK(&state->mutex);
+    LIST_REMOVE(&run, next);
+    pthread_cond_broadcast(&state->returned);
+    return status;
+}
+
 static int request_handle(void *user, rpc_request *request, cubby_value **reply,
                           cubby_error *error) {
     session *state = user;
     const char *action = rpc_request_action(request);
     if (strcmp(action, "run_runner") == 0) {
-        return plugin_run_serve(request, state->settings->runner, state->settings->manifest, error);
+        return run_serve(state, request, error);
     }
     for (size_t i = 0; i < CUBBY_COUNT(actions); i++) {
         if (strcmp(action, actions[i].action) == 0) {
@@ -124,21 +157,51 @@ static int end_wait(rpc *link, cubby_cancel *stop, cubby_error *error) {
     return rpc_check(link, error);
 }
 
-int plugin_session_run(const session_settings *settings, websocket_loop *loop, bool *registered,
+plugin_session *plugin_session_new(const session_settings *settings) {
+    session *state = malloc(sizeof *state);
+    if (state) {
+        *state = (session){settings, .mutex = PTHREAD_MUTEX_INITIALIZER,
+                           .returned = PTHREAD_COND_INITIALIZER};
+    }
+    return state;
+}
+
+int plugin_session_run(plugin_session *state, websocket_loop *loop, bool *registered,
                        cubby_error *error) {
-    session state = {settings};
+    const session_settings *settings = state->settings;
     websocket *socket = NULL;
-    rpc *link = NULL;
     CUBBY_TRY(session_dial(settings, loop, &socket, error));
-    CUBBY_TRY(rpc_open_take(socket, &(rpc_options){request_handle, &state}, &link, error));
-    int status = session_register(&state, link, error);
+    CUBBY_TRY(rpc_open_take(socket, &(rpc_options){request_handle, state}, &state->link, error));
+    int status = session_register(state, state->link, error);
     if (status == 0) {
         *registered = true;
         cubby_log(settings->flags & CUBBY_PLUGIN_RECONNECT ? CUBBY_LOG_INFO : CUBBY_LOG_DEBUG,
                   "%s is registered with its host",
                   cubby_get_string(settings->manifest, "name", ""));
-        status = end_wait(link, settings->stop, error);
+        status = end_wait(state->link, settings->stop, error);
     }
-    rpc_free(link);
+    rpc_close(state->link);
     return status;
+}
+
+static bool runs_await(session *state, cubby_wait wait, cubby_value *stuck) {
+    CUBBY_LOCK(&state->mutex);
+    state->ended = true;
+    while (!LIST_EMPTY(&state->runs) &&
+           cubby_wait_cond(wait, &state->returned, &state->mutex, "the runs", NULL) == 0) {
+    }
+    const live_run *run;
+    LIST_FOREACH(run, &state->runs, next) {
+        cubby_array_push_take(stuck, cubby_string(run->id));
+    }
+    return LIST_EMPTY(&state->runs);
+}
+
+bool plugin_session_free(plugin_session *state, cubby_wait wait, cubby_value *stuck) {
+    if (!runs_await(state, wait, stuck)) {
+        return false;
+    }
+    rpc_free(state->link);
+    free(state);
+    return true;
 }

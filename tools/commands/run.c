@@ -1,10 +1,10 @@
 /* `cubby run`: keeps a plugin connected to a chat host until a signal stops it. */
 #include "sdk/net/address.h"
 #include "tools/cli/command.h"
+#include "tools/cli/interrupt.h"
 #include "tools/host/plugin_load.h"
 
 #include <limits.h>
-#include <signal.h>
 #include <string.h>
 
 #define TOKEN_VARIABLE "CUBBY_TOKEN"
@@ -21,51 +21,15 @@ static const flag run_flags[] = {
     {0},
 };
 
-typedef struct instance {
-    const cubby_plugin_abi *entry;
-    cubby_plugin *plugin;
-    pthread_t main_thread;
-    cubby_error ending;
-} instance;
-
-static void *ending_wait(void *argument) {
-    instance *running = argument;
-    running->ending.code = running->entry->wait(running->plugin, running->ending.message,
-                                                sizeof running->ending.message);
-    pthread_kill(running->main_thread, SIGUSR1);
-    return NULL;
-}
-
+/* A second signal ends the process at once. */
 static int plugin_keep(const cubby_plugin_abi *entry, const cubby_plugin_options *options,
                        cubby_error *error) {
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
-    sigaddset(&signals, SIGUSR1);
-    pthread_sigmask(SIG_BLOCK, &signals, NULL);
-
-    instance running = {entry, .main_thread = pthread_self()};
-    running.plugin = entry->start(options, error->message, sizeof error->message);
-    if (!running.plugin) {
+    AUTO_INTERRUPT interrupt *signals = interrupt_catch();
+    cubby_plugin *plugin = entry->start(options, error->message, sizeof error->message);
+    if (!plugin) {
         return error->code = CUBBY_INVALID;
     }
-    pthread_t waiter;
-    if (pthread_create(&waiter, NULL, ending_wait, &running) != 0) {
-        entry->stop(running.plugin);
-        entry->wait(running.plugin, error->message, sizeof error->message);
-        return cubby_fail(error, CUBBY_SYSTEM, "cannot start a thread");
-    }
-    int received;
-    sigwait(&signals, &received);
-    entry->stop(running.plugin);
-
-    /* A second signal ends a plugin whose runs do not stop. */
-    sigdelset(&signals, SIGUSR1);
-    pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
-    pthread_join(waiter, NULL);
-    *error = running.ending;
-    return error->code;
+    return plugin_end(entry, plugin, interrupt_wait(signals), error);
 }
 
 static int plugin_run(const char *plugin, const run_options *options, const char *token,

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #define OWN_PLUGIN "cubby-agent"
+#define STOP_MS 8000 /* The SDK gives up on its runs sooner, and can name them. */
 
 int plugin_find(const char *name, cubby_buffer *path, cubby_error *error) {
     if (name && cubby_text_ends_with(cubby_text_of(name), ".lbpkg")) {
@@ -63,4 +64,57 @@ int plugin_load(const char *path, const cubby_plugin_abi **entry, cubby_error *e
     CUBBY_TRY(entry_check(path, found, error));
     *entry = found;
     return 0;
+}
+
+typedef struct ending {
+    const cubby_plugin_abi *entry;
+    cubby_plugin *plugin;
+    pthread_mutex_t mutex;
+    pthread_cond_t changed;
+    bool ended;
+    cubby_error cause;
+} ending;
+
+static void *ending_watch(void *user) {
+    ending *self = user;
+    self->cause.code =
+        self->entry->wait(self->plugin, self->cause.message, sizeof self->cause.message);
+    CUBBY_LOCK(&self->mutex);
+    self->ended = true;
+    pthread_cond_signal(&self->changed);
+    return NULL;
+}
+
+static bool ending_await(ending *self, cubby_wait wait) {
+    CUBBY_LOCK(&self->mutex);
+    while (!self->ended && cubby_wait_cond(wait, &self->changed, &self->mutex, "", NULL) == 0) {
+    }
+    return self->ended;
+}
+
+int plugin_end(const cubby_plugin_abi *entry, cubby_plugin *plugin, cubby_wait until,
+               cubby_error *error) {
+    ending *self = malloc(sizeof *self);
+    if (self) {
+        *self = (ending){entry, plugin, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
+    }
+    pthread_t watcher;
+    if (!self || pthread_create(&watcher, NULL, ending_watch, self) != 0) {
+        entry->stop(plugin);
+        free(self);
+        return cubby_fail(error, CUBBY_SYSTEM, "cannot start a thread to wait for the plugin");
+    }
+    ending_await(self, until);
+    entry->stop(plugin);
+    if (!ending_await(self, cubby_wait_for(STOP_MS))) {
+        pthread_detach(watcher); /* It keeps `self`. */
+        return cubby_fail(error, CUBBY_TIMED_OUT,
+                          "the plugin did not stop within %d s, and is left behind: one of its "
+                          "runs has not returned",
+                          STOP_MS / 1000);
+    }
+    pthread_join(watcher, NULL);
+    cubby_error cause = self->cause;
+    free(self);
+    return cause.code < 0 ? cubby_fail(error, cause.code, "%s", cause.message) : 0;
 }

@@ -1,8 +1,9 @@
-/* Loading a plugin's .so into this process. Any thread. */
+/* Loading a plugin's .so into this process, and ending its instances. Any thread. */
 #ifndef TOOLS_HOST_PLUGIN_LOAD_H
 #define TOOLS_HOST_PLUGIN_LOAD_H
 
 #include <cubby/plugin.h>
+#include <cubby/wait.h>
 
 /* Appends the path of the plugin that a user names: a file, if `name` has a slash or ends in .so;
  * else an installed package; else, for NULL or its name, the agent that comes with cubby. */
@@ -12,5 +13,10 @@ int plugin_find(const char *name, cubby_buffer *path, cubby_error *error);
  * the current folder. The library stays loaded until the process ends, since those it brings
  * along leave exit handlers. manifest_parse() reads `(*entry)->manifest`. */
 int plugin_load(const char *path, const cubby_plugin_abi **entry, cubby_error *error);
+
+/* Blocks until the instance ends by itself or `until` does, and stops it. Gives what its `wait`
+ * gives. The plugin's own code may wait for ever, so after 8 s it is left, with CUBBY_TIMED_OUT. */
+int plugin_end(const cubby_plugin_abi *entry, cubby_plugin *plugin, cubby_wait until,
+               cubby_error *error);
 
 #endif

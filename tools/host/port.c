@@ -285,10 +285,9 @@ void port_close(port *port) {
     if (!port) {
         return;
     }
-    if (port->plugin) {
-        char message[256];
-        port->entry->stop(port->plugin);
-        port->entry->wait(port->plugin, message, sizeof message);
+    cubby_error error;
+    if (port->plugin && plugin_end(port->entry, port->plugin, cubby_wait_for(0), &error) < 0) {
+        cubby_log(CUBBY_LOG_WARNING, "%s", error.message);
     }
     if (port->accepting) {
         cubby_cancel_set(port->closing);

@@ -16,8 +16,8 @@ typedef struct cubby_plugin_options {
     const char *token;
 } cubby_plugin_options;
 
-/* Dial again, with back-off, until stopped. Only a bad address, or a token that the host has
- * never taken, ends it. */
+/* Dial again, with back-off, until stopped. Only a bad address, a token that the host has never
+ * taken, or 32 connections whose runs never returned, ends it. */
 #define CUBBY_PLUGIN_RECONNECT 1u
 #define CUBBY_PLUGIN_JSON_ONLY 2u /* Do not offer msgpack. */
 
@@ -32,7 +32,9 @@ typedef struct cubby_plugin_abi {
     cubby_plugin *(*start)(const cubby_plugin_options *options, char *message, size_t size);
 
     /* Once for each instance. Blocks until it has ended, and joins its threads. Gives 0 after
-     * `stop`, else a negative code with the reason in `message`. */
+     * `stop`, else a negative code with the reason in `message`. Cancelled runs get 5 s to return.
+     * CUBBY_TIMED_OUT names those that did not: they keep their threads and the instance's memory,
+     * so the library must stay loaded. */
     int (*wait)(cubby_plugin *plugin, char *message, size_t size);
 
     /* Any thread, once, before or after `wait` returns. Cancels the runs and disconnects. The
