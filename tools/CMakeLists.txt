@@ -1,7 +1,8 @@
 # The `cubby` command.
 pkg_check_modules(TOOLS_LIBRARIES REQUIRED IMPORTED_TARGET libcurl sqlite3 libzip)
 
-cubby_sources(sources cli host model harness package doctor env)
+# The host finds a run's time zone with the agent's own code, so that box and prompt agree.
+cubby_sources(sources cli host model harness package doctor env ${PROJECT_SOURCE_DIR}/plugin/zone)
 list(FILTER sources EXCLUDE REGEX "/cli/main.c$")
 add_library(cubby_tools STATIC ${sources})
 target_link_libraries(cubby_tools PUBLIC cubby_box PkgConfig::TOOLS_LIBRARIES ${CMAKE_DL_LIBS})

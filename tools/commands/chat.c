@@ -131,6 +131,10 @@ static int hold_chat(const chat_options *options, const engine_settings *engine,
         split_settings(options->set, settings, &error) < 0) {
         return command_misuse("%s", error.message);
     }
+    /* Prompt and box have one zone, so one that is given for the box is the command's. */
+    if (cubby_get(variables, "TZ")) {
+        setenv("TZ", cubby_get_string(variables, "TZ", ""), 1);
+    }
     if (open_model(options, &model, &error) < 0) {
         return options->script ? command_fail(&error) : command_misuse("%s", error.message);
     }

@@ -1,4 +1,5 @@
 /* The calls that give a run its box, and bring its attachments there. */
+#include "plugin/zone/zone.h"
 #include "tools/host/attachment.h"
 #include "tools/host/internal.h"
 
@@ -68,6 +69,20 @@ static int check_acquire(const host_call *call, const char *key, cubby_error *er
     return 0;
 }
 
+/* The zone is always named, since the boxes may be on another machine. A plugin whose setting is
+ * not a zone's name says so itself. */
+static cubby_value *box_variables(const host_turn *turn) {
+    cubby_text setting = cubby_as_text(cubby_get_path(turn->context, "config.time-zone"));
+    struct zone zone;
+    if (zone_find(setting, time(NULL), &zone, NULL) < 0) {
+        zone_find(cubby_text_of(""), time(NULL), &zone, NULL);
+    }
+    cubby_value *variables = cubby_object();
+    cubby_object_merge(variables, turn->host->options.variables);
+    cubby_object_set_take(variables, "TZ", cubby_string(zone.name));
+    return variables;
+}
+
 /* The policy is always sent, so a box that once had the network does not keep it. */
 static int open_box(host_call *call, const char *key, cubby_value **found, cubby_error *error) {
     if (call->turn->box) {
@@ -77,13 +92,12 @@ static int open_box(host_call *call, const char *key, cubby_value **found, cubby
     const cubby_value *network = call->host->options.network;
     cubby_value *policy =
         network ? cubby_value_ref(network) : CUBBY_OBJECT_OF({"mode", cubby_string("off")});
-    const cubby_value *variables = call->host->options.variables;
-    return ask_boxes_take(
-        call, "open",
-        CUBBY_OBJECT_OF({"door", cubby_string(BOX_DOOR)}, {"name", cubby_string(key)},
-                        {"variables", variables ? cubby_value_ref(variables) : NULL},
-                        {"spec", CUBBY_OBJECT_OF({"network", policy})}),
-        found, error);
+    return ask_boxes_take(call, "open",
+                          CUBBY_OBJECT_OF({"door", cubby_string(BOX_DOOR)},
+                                          {"name", cubby_string(key)},
+                                          {"variables", box_variables(call->turn)},
+                                          {"spec", CUBBY_OBJECT_OF({"network", policy})}),
+                          found, error);
 }
 
 static int acquire_box(host_call *call, const char *key, cubby_value **found, cubby_error *error) {
