@@ -63,7 +63,7 @@ int native_read_number(const native_request *request, const char *key, int64_t m
                        int64_t *number, cubby_error *error);
 
 native_handler action_status, action_list, action_open, action_find, action_start, action_stop,
-    action_delete;
+    action_rename, action_delete;
 native_handler action_tools, action_call, action_import, action_export, action_remove_exported;
 native_handler action_stat, action_list_files, action_make_folder, action_download, action_upload;
 native_handler action_act, action_variables, action_pack, action_zip_piece, action_unpack;

@@ -14,6 +14,7 @@
 #define CONNECT_MS 10000
 #define OWNER_START_MS 60000
 #define LEAVE_MS 5000
+#define OWNER_EXIT_MS 2000
 #define REATTACH_MS 15000
 #define STREAM_SILENCE_MS 120000
 #define FIRST_PAUSE_MS 5
@@ -164,6 +165,16 @@ static int pause_longer(cubby_wait wait, int64_t *pause_ms) {
     CUBBY_TRY(cubby_wait_sleep(wait, *pause_ms, "the boxes", NULL));
     *pause_ms = *pause_ms * 2 < LONGEST_PAUSE_MS ? *pause_ms * 2 : LONGEST_PAUSE_MS;
     return 0;
+}
+
+void client_await_owner_exit(const char *state_dir) {
+    CUBBY_AUTO_CLOSE int state_fd = open(state_dir, O_PATH | O_CLOEXEC);
+    CUBBY_AUTO_CLOSE int token_fd = openat(state_fd, OWNER_TOKEN, O_RDONLY | O_CLOEXEC);
+    cubby_wait wait = cubby_wait_for(OWNER_EXIT_MS);
+    for (int64_t pause_ms = FIRST_PAUSE_MS; token_fd >= 0 &&
+                                            flock(token_fd, LOCK_SH | LOCK_NB) < 0 &&
+                                            pause_longer(wait, &pause_ms) == 0;) {
+    }
 }
 
 /* Where a process of its own cannot be the owner, this one tries. That gives the cause, or works

@@ -13,6 +13,8 @@
  *   find {name}                      DESCRIPTION and `instance`. `name` is an id, a name,
  *                                    DOOR/NAME, a LangBot chat's reuse key, or 4 or more digits
  *                                    that start an id
+ *   rename {box, name | key, plain_key?}    {}. Stops it. A `key` is a chat's reuse key; `list`
+ *                                    takes one too. With `all`, `find` adds the `others` that fit.
  *   start {box}, stop {box}, delete {box}   {}
  *
  *   tools {}                         {tools: tools_describe()}
@@ -92,6 +94,10 @@ typedef struct client_options {
 /* Fails with CUBBY_DENIED if this is root and the folder is another user's, who could not open what
  * root made in it. A client joins the owner of such a folder, and never becomes it. */
 int client_check_state_user(const char *state_dir, cubby_error *error);
+
+/* A started owner outlives a killed client by a moment. This gives it 2 s to exit, for a caller
+ * that is about to take the folder itself. */
+void client_await_owner_exit(const char *state_dir);
 
 int client_open(const client_options *options, cubby_wait wait, client **opened,
                 cubby_error *error);

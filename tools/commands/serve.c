@@ -1,5 +1,6 @@
 /* `cubby serve`: the box service, until a signal stops it. */
 #include "box/episode/environment.h"
+#include "box/native/client.h"
 #include "box/service/service.h"
 #include "tools/cli/engine_flags.h"
 #include "tools/cli/network_flags.h"
@@ -100,6 +101,7 @@ static void stop(service *served, int64_t drain_ms) {
 static int serve(const service_settings *settings, cubby_value *problems) {
     sigset_t signals = stop_signals();
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    client_await_owner_exit(settings->engine.state_dir);
     service *served = NULL;
     int result = service_open(settings, &served, problems);
     if (result < 0) {
