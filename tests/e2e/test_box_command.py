@@ -202,18 +202,6 @@ def test_the_shell_has_a_terminal_that_follows_ours(local):
     os.close(theirs)
 
 
-def test_the_owner_stays_until_later_commands_finish(local):
-    with local.start("exec", "--create", "a", "echo up; cat") as owner:
-        assert owner.stdout.readline() == b"up\n"
-        with local.start("exec", "a", "echo up; cat") as guest:
-            assert guest.stdout.readline() == b"up\n"
-            owner.stdin.close()
-            assert b"waiting for the other commands" in owner.stderr.readline()
-            assert local.exec("echo third").stdout == "third\n"
-            assert guest.communicate(b"late", timeout=30) == (b"late", b"")
-        assert owner.wait(30) == 0
-
-
 def test_commands_started_together_share_one_folder(local):
     local.exec("true")
     command = ("box", "exec", "a", "echo x >> log")

@@ -49,7 +49,7 @@ def test_a_file_goes_in_and_its_result_comes_back(each_cubby):
     assert done.stdout == "Sorted.\n"
     assert delivered(each_cubby) == {"结果.txt": b"a\nb\n"}
     assert f"delivered {each_cubby.home}/cubby-out/结果.txt (4 bytes)" in done.stderr
-    assert box_output(each_cubby, "ls; cat inbox/*/*") == "inbox\nb\na\n"
+    assert box_output(each_cubby, "ls; cat inbox/*/*") == "inbox\n结果.txt\nb\na\n"
 
 
 @pytest.mark.parametrize("flags", [[], ["--json"]])
@@ -135,11 +135,12 @@ def test_a_failure_is_told_once(cubby):
     assert (done.returncode, done.stderr.count("out of tea")) == (1, 1)
 
 
-@pytest.mark.parametrize(("finish", "words"), [("length", "tokens"), ("content_filter", "filter")])
+@pytest.mark.parametrize(("finish", "words"), [("length", "limit on length"), ("content_filter", "filter")])
 def test_a_reply_that_the_server_cut_is_marked_so(cubby, finish, words):
     done = turn(cubby, {"text": "Half of", "finish": finish})
-    assert done.stdout == "Half of\n"
-    assert words in done.stderr
+    answer, note = done.stdout.split("\n\n")
+    assert answer == "Half of"
+    assert words in note
 
 
 def test_a_newer_database_is_refused_untouched(cubby):
@@ -238,7 +239,7 @@ def test_the_boxes_of_a_running_service_are_used_and_can_be_named(cubby):
         listed = cubby.run("box", "exec", "--state", service.state, "person_123", "ls")
         refused = turn(cubby, "Hi.", flags=flags, env={"CUBBY_TOKEN": "wrong"}, check=False)
     assert delivered(cubby) == {"back.bin": data}
-    assert listed.stdout == "inbox\n"
+    assert listed.stdout == "back.bin\ninbox\n"
     assert (refused.returncode, "refused the token" in refused.stderr) == (1, True)
 
 

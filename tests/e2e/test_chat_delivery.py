@@ -3,11 +3,14 @@
 import itertools
 import os
 import shutil
+import signal
+import sqlite3
 import uuid
+from contextlib import closing
 
 import pytest
 
-from tests.support.build import BUILD
+from tests.support.build import BUILD, Cubby
 from tests.support.chat import (
     box_output,
     delivered,
@@ -18,6 +21,7 @@ from tests.support.chat import (
     state,
     turn,
 )
+from tests.support.released import released
 from tests.support.service import Sleeper, eventually
 
 FILES = {"a.txt": b"first\n", "b.txt": b"second\n"}
@@ -75,7 +79,7 @@ def test_files_wait_for_their_own_chat_and_never_leave_a_live_run(cubby):
     sleeper = Sleeper()
     with running(cubby, *script(cubby, *JOB[:2], shell(sleeper.command)), "go") as first:
         eventually(sleeper.pids)
-        turn(cubby, "Hi.")
+        cubby.run("chat", *script(cubby))
         first.kill()
         first.wait()
     turn(cubby, "Hi.", flags=["--chat", "another"])
@@ -96,11 +100,12 @@ def test_an_output_folder_that_cannot_be_made_keeps_the_files_waiting(cubby):
     assert delivered(cubby) == FILES
 
 
-def test_a_file_staged_in_a_folder_that_is_then_deleted_is_still_delivered(cubby):
+@pytest.mark.parametrize("only_hidden", [False, True])
+def test_a_file_staged_in_a_folder_that_is_then_deleted_is_still_delivered(cubby, only_hidden):
     turn(cubby, *JOB, env=with_fault("kill", "rename"), check=False)
-    assert list(delivered(cubby).values()) == [FILES["a.txt"]]
-    assert "a.txt" not in delivered(cubby)
-    shutil.rmtree(cubby.home / "cubby-out")
+    (staged,) = (cubby.home / "cubby-out").iterdir()
+    assert (staged / "copy").read_bytes() == FILES["a.txt"]
+    shutil.rmtree(staged if only_hidden else staged.parent)
     turn(cubby, "Hi.")
     assert delivered(cubby) == FILES
 
@@ -128,3 +133,28 @@ def test_a_staged_file_outlives_its_folder_even_if_another_chat_makes_that_again
     turn(cubby, shell("touch other"), export("other"), "Done.", flags=["--chat", "another"])
     turn(cubby, "Hi.")
     assert delivered(cubby) == FILES | {"other": b""}
+
+
+@pytest.mark.parametrize("then", ["nothing", "deleted", "renamed"])
+def test_a_file_that_the_last_release_left_staged_arrives_once(cubby, then):
+    old = Cubby(released() / "build/bin/cubby", cubby.home)
+    turn(old, *JOB, env=with_fault("kill", "rename"), check=False)
+    (staged,) = (cubby.home / "cubby-out").glob(".cubby-*.part")
+    if then == "deleted":
+        staged.unlink()
+    elif then == "renamed":
+        staged.rename(staged.with_name("a.txt"))
+    turn(cubby, "Hi.")
+    assert delivered(cubby) == FILES
+
+
+@pytest.mark.parametrize("step", range(4, 9))
+def test_ctrl_z_never_stops_a_chat_while_it_holds_the_database(cubby, step):
+    env = with_fault("suspend", step)
+    with running(cubby, *script(cubby, *JOB), "go", env=env, process_group=0) as chat:
+        assert os.WIFSTOPPED(os.waitpid(chat.pid, os.WUNTRACED)[1])
+        with closing(sqlite3.connect(state(cubby) / "chat/chat.db", timeout=0)) as other:
+            other.execute("BEGIN IMMEDIATE")
+        chat.send_signal(signal.SIGCONT)
+        assert chat.communicate()[0] == "Done.\n"
+    assert delivered(cubby) == FILES

@@ -131,3 +131,21 @@ def test_ctrl_c_stops_the_turn_and_its_processes_and_the_chat_goes_on(each_cubby
         screen.expect("Hello again.")
         screen.leave()
     assert delivered(each_cubby) == {"a.txt": b"made\n"}
+
+
+def test_a_line_that_the_terminal_has_cut_is_refused_and_not_sent_in_part(cubby):
+    with (
+        ModelServer(lambda _body: "Got it.") as server,
+        terminal(cubby, "--model-url", server.url, "--model", "test") as screen,
+    ):
+        modes = termios.tcgetattr(screen.fd)
+        modes[3] &= ~termios.ECHO
+        termios.tcsetattr(screen.fd, termios.TCSANOW, modes)
+        screen.type("长" * 2000 + "\n")
+        screen.expect("that line was not sent")
+        screen.expect("> ")
+        screen.type("x" * 4094 + "\n")
+        screen.expect("Got it.")
+        screen.leave()
+    (request,) = server.requests
+    assert "x" * 4094 in json.dumps(request)

@@ -59,8 +59,9 @@ def state(cubby):
 
 
 def delivered(cubby, folder="cubby-out"):
-    """{name: bytes} of all that lies in the output folder, hidden files too."""
-    return {path.name: path.read_bytes() for path in (cubby.home / folder).glob("*")}
+    """{name: bytes} of all that lies in the output folder, hidden ones too. A folder is None."""
+    paths = (cubby.home / folder).glob("*")
+    return {path.name: None if path.is_dir() else path.read_bytes() for path in paths}
 
 
 class HandPlugin:

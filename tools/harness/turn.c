@@ -67,6 +67,7 @@ static int send_message(turn *self, cubby_error *error) {
         .text = cubby_as_text(text),
         .attachments = attachments,
         .kind = cubby_get_bool(self->step, "agent", false) ? HOST_AGENT_RUN : HOST_PIPELINE_RUN,
+        .may_overlap = true,
         .config = settings,
         .overlay = overlay,
         .model = &self->recorder.model,

@@ -5,7 +5,8 @@
 
 #include <cubby/error.h>
 
-/* Claims a UUID, in the host's folder, until `fd` is closed. CUBBY_BUSY if it is claimed. */
+/* Claims a UUID or a conversation's id, in the host's folder, until `fd` is closed. CUBBY_BUSY if
+ * it is claimed. */
 int claim_take(int folder_fd, const char *id, int *fd, cubby_error *error);
 
 /* Calls `sweep`, under the claim, for each entry of `files_fd` that is named for an unclaimed id.

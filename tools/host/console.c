@@ -2,6 +2,7 @@
 #include "tools/host/console.h"
 
 #include "tools/cli/command.h"
+#include "tools/cli/suspend.h"
 #include "tools/host/attachment.h"
 #include "tools/host/question.h"
 #include "tools/host/setting.h"
@@ -18,6 +19,7 @@
 
 #define MAX_INPUT_BYTES ((size_t)1 << 20)
 #define READ_BYTES 65536
+#define TERMINAL_LINE_BYTES 4096 /* With its newline. Linux drops the rest of a longer line. */
 /* In the pipe; any other byte is a signal's number. */
 #define TURN_ENDED 0
 #define QUESTION_OPENED 255
@@ -199,7 +201,14 @@ static void read_input(console *console) {
     char bytes[READ_BYTES];
     cubby_error error = {0};
     ssize_t size = read(STDIN_FILENO, bytes, sizeof bytes);
-    if (size > 0 && cubby_buffer_append(&console->input, bytes, (size_t)size) < 0) {
+    if (console->terminal && size == TERMINAL_LINE_BYTES) {
+        view_note(
+            &console->view,
+            "cubby: that line was not sent: the terminal cuts lines at %d bytes. Save the text in "
+            "a file and /attach it, or pipe it in",
+            TERMINAL_LINE_BYTES - 1);
+        console->prompted = false;
+    } else if (size > 0 && cubby_buffer_append(&console->input, bytes, (size_t)size) < 0) {
         cubby_buffer_check(&console->input, "a line of input", &error);
         cubby_buffer_clear(&console->input);
     } else if (size < 0 && errno != EINTR && errno != EAGAIN) {
@@ -230,9 +239,11 @@ static void start_turn(console *console) {
 }
 
 /* A file that failed has been reported; anything else that went wrong has not. */
-static bool deliver_waiting(console *console) {
+static bool deliver_waiting(console *console, bool collect) {
     cubby_error error;
-    if (host_deliver_waiting(console->host, console->message.chat, &error) == 0) {
+    if ((console->turn
+             ? host_turn_deliver_waiting(console->turn, &error)
+             : host_deliver_waiting(console->host, console->message.chat, collect, &error)) == 0) {
         return true;
     }
     if (!cubby_text_starts_with(cubby_text_of(error.message), "cannot deliver ")) {
@@ -259,10 +270,10 @@ static void finish_turn(console *console) {
     for (size_t i = 0; !console->stopping && i < cubby_count(unpulled); i++) {
         cubby_array_insert_take(console->queue, i, cubby_value_ref(cubby_at(unpulled, i)));
     }
+    console->files_wait = has_undelivered(outcome) || !deliver_waiting(console, false);
     host_turn_free(CUBBY_MOVE(console->turn));
     console->stopping = false;
     console->failed |= outcome_failed(outcome) && !console->terminal;
-    console->files_wait = has_undelivered(outcome) || !deliver_waiting(console);
 }
 
 /* The first signal asks the run to stop, and the second does not wait for it. */
@@ -337,13 +348,22 @@ static void converse(console *console) {
     }
 }
 
+/* Such a command is run only to collect the files that wait. */
+static bool has_nothing_to_say(console *console) {
+    if (!console->one_turn && !console->terminal && input_is_ahead(console)) {
+        read_input(console);
+    }
+    return console->input_ended && console->input.size == 0;
+}
+
 /* Until the conversation starts, a signal just ends the process, which loses nothing. */
 static int open_host(console *console, host_options options, cubby_value **manifest,
                      cubby_error *error) {
     options.observe = observe;
     options.user = console;
+    suspend_catch();
     CUBBY_TRY(host_open(&options, &console->host, error));
-    console->files_wait = !deliver_waiting(console);
+    console->files_wait = !deliver_waiting(console, has_nothing_to_say(console));
     if (options.box_url) {
         struct client *boxes = NULL;
         CUBBY_TRY(host_boxes(console->host, cubby_wait_forever(), &boxes, error));
@@ -390,7 +410,7 @@ int console_run(const console_options *options) {
     view_init(&console.view, console.terminal);
     int status = hold_chat(&console, options);
 
-    /* Closing waits for the other commands that use these boxes, and a signal may end that. */
+    /* Closing waits for the plugin and the boxes to stop, and a signal may end that. */
     set_handlers(SIG_DFL);
     host_close(console.host);
     view_clear(&console.view);

@@ -1,6 +1,8 @@
 /* The database's format, and statements with values for parameters and rows. */
 #include "tools/host/database.h"
 
+#include "tools/cli/suspend.h"
+
 #include <limits.h>
 #include <sqlite3.h>
 #include <stdio.h>
@@ -139,6 +141,7 @@ int database_open(const char *folder, int folder_fd, database **opened, cubby_er
     snprintf(made->path, sizeof made->path, "%s/chat.db", folder);
 
     /* SQLite does not wait for its lock when it changes the journal mode, so openers take turns. */
+    SUSPEND_LATER;
     int code = TEMP_FAILURE_RETRY(flock(folder_fd, LOCK_EX)) < 0
                    ? cubby_fail_errno(error, "cannot lock %s", folder)
                    : connect_database(made, error);
@@ -153,6 +156,7 @@ int database_open(const char *folder, int folder_fd, database **opened, cubby_er
 
 void database_close(database *database) {
     if (database) {
+        SUSPEND_LATER;
         sqlite3_close(database->handle);
         pthread_mutex_destroy(&database->lock);
         free(database);
@@ -163,12 +167,14 @@ int database_run_take(database *database, const char *sql, cubby_value *paramete
                       cubby_value **rows, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *owned = parameters;
     CUBBY_LOCK(&database->lock);
+    SUSPEND_LATER;
     return run_statement(database, sql, owned, rows, error);
 }
 
 int database_run_batch(database *database, const char *sql, const cubby_value *batch,
                        cubby_error *error) {
     CUBBY_LOCK(&database->lock);
+    SUSPEND_LATER;
     int code = execute(database, "BEGIN IMMEDIATE", error);
     for (size_t i = 0; code == 0 && i < cubby_count(batch); i++) {
         code = run_statement(database, sql, cubby_at(batch, i), NULL, error);

@@ -1,4 +1,5 @@
 /* The host's own life: its folder, its boxes, and what it does outside any turn. */
+#include "box/engine/state.h"
 #include "sdk/core/file.h"
 #include "tools/host/internal.h"
 
@@ -18,6 +19,9 @@ static void *open_boxes(void *host) {
 static int start_host(host *host, cubby_error *error) {
     const host_options *options = &host->options;
     CUBBY_TRY(client_check_state_user(options->state_dir, error));
+    CUBBY_AUTO_CLOSE int state_fd = -1;
+    CUBBY_TRY(folder_open_made(AT_FDCWD, options->state_dir, 0700, &state_fd, error));
+    CUBBY_TRY(state_check_whole(state_fd, options->state_dir, error));
     CUBBY_AUTO_BUFFER cubby_buffer folder = cubby_buffer_init(PATH_MAX - sizeof "/chat.db");
     cubby_buffer_printf(&folder, "%s/chat", options->state_dir);
     CUBBY_TRY(cubby_buffer_check(&folder, "the state folder's path", error));
@@ -119,9 +123,14 @@ static void report_recovered(void *user, const cubby_value *record) {
     host_observe_take(user, NULL, "delivery", cubby_value_ref(record));
 }
 
-int host_deliver_waiting(host *host, const char *chat, cubby_error *error) {
-    return spool_deliver_waiting(&host->spool, chat, (spool_reporter){report_recovered, host},
-                                 error);
+int host_deliver_waiting(host *host, const char *chat, bool collect, cubby_error *error) {
+    return spool_deliver_waiting(&host->spool, &(spool_request){chat, NULL, collect},
+                                 (spool_reporter){report_recovered, host}, error);
+}
+
+int host_turn_deliver_waiting(host_turn *turn, cubby_error *error) {
+    return spool_deliver_waiting(&turn->host->spool, &(spool_request){turn->chat, turn->id},
+                                 (spool_reporter){report_recovered, turn->host}, error);
 }
 
 state_owner host_state_owner(const cubby_value *manifest, const char *scope, const char *subject) {

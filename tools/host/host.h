@@ -24,6 +24,7 @@ typedef struct host_model {
 
 /* Told of what happens, on the thread where it happens, so on several at once. `turn` is NULL for
  * a call that names no live run. By `kind`, the record is:
+ *   "waiting"   {}, when another turn has the chat, so that this one must wait
  *   "context"   the run's context, as sent
  *   "event"     a stream item as it came, {run_id, type, data, usage}
  *   "dropped"   {event, reason}, after the "event" of an item that is not valid
@@ -91,8 +92,12 @@ int host_wait_plugin(host *host, cubby_wait wait, cubby_value **manifest, cubby_
 int host_boxes(host *host, cubby_wait wait, struct client **boxes, cubby_error *error);
 
 /* Delivers the chat's files that a run accepted and never sent, because it failed or its process
- * died. A turn does not do this by itself. Fails if any file still waits. */
-int host_deliver_waiting(host *host, const char *chat, cubby_error *error);
+ * died. Each goes to the `out_dir` of the host that accepted it, or with `collect` to this one's.
+ * Fails if a file for this host's folder still waits. */
+int host_deliver_waiting(host *host, const char *chat, bool collect, cubby_error *error);
+
+/* The same after a turn has ended, with that turn's own. A turn does not do this by itself. */
+int host_turn_deliver_waiting(host_turn *turn, cubby_error *error);
 
 /* Adds a message, {role, content}, to the chat's history; sets a key of its conversation state. */
 int host_add_history(host *host, const char *chat, const cubby_value *message, cubby_error *error);
@@ -116,6 +121,7 @@ typedef struct host_message {
     const cubby_value *attachments;
 
     host_run_kind kind;
+    bool may_overlap;          /* With the chat's other turns. */
     const cubby_value *config; /* Over the manifest's defaults and a `model` of all the models. */
     const cubby_value *variables; /* Over the host's own. */
 
@@ -135,7 +141,8 @@ typedef struct host_message {
 /* What an overlay does: objects merge at every depth, and anything else replaces. */
 cubby_value *host_merge_deeply(const cubby_value *base, const cubby_value *overlay);
 
-/* Starts a run on a thread of its own, which first waits for a plugin. Turns may overlap. */
+/* Starts a run on a thread of its own. That first waits for the chat, which a turn in any process
+ * has until it is freed, and then for a plugin. */
 int host_turn_start(host *host, const host_message *message, host_turn **turn, cubby_error *error);
 
 /* Blocks until the run has ended and its files are delivered. Fails only if the wait ends first.

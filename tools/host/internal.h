@@ -45,10 +45,12 @@ struct host_turn {
     cubby_value *strings, *attachments, *config, *variables, *overlay;
     const char *chat, *sender, *launcher_type, *conversation, *box;
     host_run_kind kind;
+    bool may_overlap;
     struct model *model;
     void *user;
 
     /* Set by the turn's thread before the run is live. */
+    int run_claim, chat_claim;
     plugin_link link;
     cubby_value *context;
 

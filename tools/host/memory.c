@@ -94,6 +94,9 @@ static int read_cursor(const cubby_value *request, const char *key, int64_t *seq
 static int add_item(cubby_value *items, const cubby_value *row, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *message = NULL;
     CUBBY_TRY(cubby_json_parse(cubby_get_text(row, "message"), &message, error));
+    cubby_value *metadata =
+        CUBBY_OBJECT_OF({"actor_id", cubby_value_ref(cubby_get(message, "actor_id"))});
+    cubby_object_remove(message, "actor_id");
     CUBBY_AUTO_VALUE cubby_value *text = message_text(message);
     int64_t seq = cubby_get_int(row, "seq", 0);
     cubby_text head = cubby_text_head_chars(cubby_as_text(text), MAX_CONTENT_CHARS);
@@ -108,7 +111,7 @@ static int add_item(cubby_value *items, const cubby_value *row, cubby_error *err
                                {"content_json", cubby_value_ref(message)}, {"seq", cubby_int(seq)},
                                {"cursor", cubby_string_printf("%lld", (long long)seq)},
                                {"created_at", cubby_value_ref(cubby_get(row, "created_at"))},
-                               {"metadata", cubby_object()}, {"attachment_refs", cubby_array()}));
+                               {"metadata", metadata}, {"attachment_refs", cubby_array()}));
     return 0;
 }
 

@@ -1,11 +1,11 @@
 /* Delivery, exactly once. Each step is synced before the next:
  *
  *   1. the bytes go to the spool folder     without a row they are swept, and the box has the file
- *   2. a row records them                   the file is accepted
- *   3. a hidden copy goes to `folder`       it is written again until the row says otherwise
- *   4. the row's `staged_as` names it       from here the hidden copy is the token:
- *   5. the copy is renamed                  while it exists the file is due, once gone it is done
- *   6. the row goes, then the spooled bytes */
+ *   2. a row records them and `folder`      the file is accepted
+ *   3. a copy goes to a hidden folder there it is written again until the row says otherwise
+ *   4. the row's `staged_as` names it       from here the hidden folder is the witness:
+ *   5. the copy is renamed out of it        empty, the file is done; gone, somebody deleted it
+ *   6. the spooled bytes go, then the hidden folder and the row */
 #include "tools/host/spool.h"
 
 #include "sdk/core/file.h"
@@ -38,6 +38,12 @@ static file_name spooled_name(const cubby_value *file) {
 static file_name hidden_name(const cubby_value *file) {
     file_name name;
     snprintf(name.text, sizeof name.text, ".cubby-%s.part", cubby_get_string(file, "id", ""));
+    return name;
+}
+
+static file_name copy_name(const cubby_value *file) {
+    file_name name;
+    snprintf(name.text, sizeof name.text, ".cubby-%s.part/copy", cubby_get_string(file, "id", ""));
     return name;
 }
 
@@ -179,50 +185,101 @@ static int set_stage(spool *spool, const cubby_value *file, const char *folder, 
         NULL, error);
 }
 
-/* Finds out how far an earlier try got. Gives the path if it delivered the file; else takes that
- * try back, so that delivery starts afresh, in today's folder. */
-static int settle_earlier_try(spool *spool, const cubby_value *row, cubby_value **path,
-                              cubby_error *error) {
-    const char *folder = cubby_get_string(row, "folder", "");
-    const char *staged_as = cubby_get_string(row, "staged_as", NULL);
-    file_name hidden = hidden_name(row);
-    CUBBY_AUTO_CLOSE int folder_fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    struct stat status;
-    bool there =
-        folder_fd >= 0 && fstatat(folder_fd, hidden.text, &status, AT_SYMLINK_NOFOLLOW) == 0;
-    if (staged_as && !there && errno != ENOENT) {
-        return cubby_fail_errno(error, "cannot look into %s", folder);
-    }
-    /* A folder that has gone may have taken the hidden copy with it: that file is still due. */
-    if (staged_as && folder_fd >= 0 && (!there || status.st_nlink > 1)) {
-        unlinkat(folder_fd, hidden.text, 0);
-        *path = cubby_string_printf("%s/%s", folder, staged_as);
-        return sync_folder(folder_fd, folder, error);
-    }
-    if (staged_as || there) {
-        CUBBY_TRY(set_stage(spool, row, folder, NULL, error));
-        unlinkat(folder_fd, hidden.text, 0);
-    }
-    return strcmp(folder, spool->out_dir) == 0 ? 0
-                                               : set_stage(spool, row, spool->out_dir, NULL, error);
+static bool is_spooled(spool *spool, const cubby_value *row) {
+    file_name spooled = spooled_name(row);
+    return faccessat(spool->files_fd, spooled.text, F_OK, 0) == 0 || errno != ENOENT;
 }
 
-static int write_hidden_copy(spool *spool, const cubby_value *file, int out_fd,
+static bool has_digest(const cubby_value *file, const cubby_buffer *bytes) {
+    char digest[CUBBY_SHA256_HEX_SIZE];
+    cubby_sha256_hex(digest, cubby_buffer_text(bytes));
+    return cubby_text_equals(cubby_get_text(file, "sha256"), digest);
+}
+
+static bool lies_in(int folder_fd, const cubby_value *row) {
+    const char *name = cubby_get_string(row, "staged_as", "");
+    CUBBY_AUTO_BUFFER cubby_buffer bytes = cubby_buffer_init(HOST_MAX_FILE_BYTES);
+    struct stat status;
+    return fstatat(folder_fd, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(status.st_mode) &&
+           file_read(folder_fd, name, &bytes, NULL) == 0 && has_digest(row, &bytes);
+}
+
+/* Gives 1 if a staged copy got its name, 0 if not, and -1 with errno if that cannot be seen. 0.1.0
+ * staged a plain file under the hidden name. */
+static int was_renamed(spool *spool, const cubby_value *row, int folder_fd) {
+    file_name hidden = hidden_name(row), copy = copy_name(row);
+    struct stat status;
+    if (folder_fd < 0 || fstatat(folder_fd, hidden.text, &status, AT_SYMLINK_NOFOLLOW) < 0) {
+        bool gone = errno == ENOENT || errno == ENOTDIR;
+        return gone ? !is_spooled(spool, row) || lies_in(folder_fd, row) : -1;
+    }
+    if (S_ISDIR(status.st_mode) && fstatat(folder_fd, copy.text, &status, 0) < 0) {
+        return errno == ENOENT ? 1 : -1;
+    }
+    return status.st_nlink > 1;
+}
+
+static void remove_hidden(const cubby_value *row, const char *folder) {
+    CUBBY_AUTO_CLOSE int folder_fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    file_name hidden = hidden_name(row), copy = copy_name(row);
+    struct stat status;
+    if (fstatat(folder_fd, hidden.text, &status, AT_SYMLINK_NOFOLLOW) == 0) {
+        if (S_ISDIR(status.st_mode)) {
+            unlinkat(folder_fd, copy.text, 0);
+        }
+        unlinkat(folder_fd, hidden.text, S_ISDIR(status.st_mode) ? AT_REMOVEDIR : 0);
+    }
+}
+
+/* Finds out how far an earlier try got. Gives the path if it delivered the file; else takes that
+ * try back, so that delivery starts afresh, in `out_dir`. */
+static int settle_earlier_try(spool *spool, const cubby_value *row, const char *out_dir,
+                              cubby_value **path, cubby_error *error) {
+    const char *folder = cubby_get_string(row, "folder", "");
+    const char *staged_as = cubby_get_string(row, "staged_as", NULL);
+    if (staged_as) {
+        CUBBY_AUTO_CLOSE int folder_fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        int renamed = was_renamed(spool, row, folder_fd);
+        if (renamed < 0) {
+            return cubby_fail_errno(error, "cannot look into %s", folder);
+        }
+        if (renamed) {
+            *path = cubby_string_printf("%s/%s", folder, staged_as);
+            return folder_fd < 0 ? 0 : sync_folder(folder_fd, folder, error);
+        }
+    }
+    if (staged_as || cubby_get_bool(row, "recovered", false)) {
+        CUBBY_TRY(set_stage(spool, row, folder, NULL, error));
+    }
+    remove_hidden(row, folder);
+    return strcmp(folder, out_dir) == 0 ? 0 : set_stage(spool, row, out_dir, NULL, error);
+}
+
+static int write_hidden_copy(spool *spool, const cubby_value *file, int out_fd, const char *out_dir,
                              cubby_error *error) {
-    file_name spooled = spooled_name(file), hidden = hidden_name(file);
+    file_name spooled = spooled_name(file), hidden = hidden_name(file), copy = copy_name(file);
     CUBBY_AUTO_BUFFER cubby_buffer bytes = cubby_buffer_init(HOST_MAX_FILE_BYTES);
     CUBBY_TRY(file_read(spool->files_fd, spooled.text, &bytes, error));
-    char digest[CUBBY_SHA256_HEX_SIZE];
-    cubby_sha256_hex(digest, cubby_buffer_text(&bytes));
-    if (!cubby_text_equals(cubby_get_text(file, "sha256"), digest)) {
+    if (!has_digest(file, &bytes)) {
         return cubby_fail(error, CUBBY_INVALID,
                           "its copy in the state folder, chat/spool/%s, is damaged; delete it to "
                           "give the file up",
                           spooled.text);
     }
-    CUBBY_TRY(
-        write_synced(out_fd, hidden.text, 0666, cubby_buffer_text(&bytes), spool->out_dir, error));
-    return sync_folder(out_fd, spool->out_dir, error);
+    CUBBY_AUTO_CLOSE int hidden_fd =
+        mkdirat(out_fd, hidden.text, 0700) < 0
+            ? -1
+            : openat(out_fd, hidden.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (hidden_fd < 0) {
+        return cubby_fail_errno(error, "cannot write to %s", out_dir);
+    }
+    int code = write_synced(out_fd, copy.text, 0666, cubby_buffer_text(&bytes), out_dir, error)
+                   ?: sync_folder(hidden_fd, out_dir, error)
+                   ?: sync_folder(out_fd, out_dir, error);
+    if (code < 0) {
+        remove_hidden(file, out_dir);
+    }
+    return code;
 }
 
 /* NFS cannot rename without replacing. A link does the same, and its count shows it was made. */
@@ -235,99 +292,70 @@ static int rename_if_free(int folder_fd, const char *from, const char *to) {
     return result;
 }
 
-static bool is_missing(const char *path) {
-    return access(path, F_OK) < 0 && errno == ENOENT;
-}
-
-/* A deleted folder took the hidden copies of every chat with it. Once it is made again they would
- * pass for delivered, so their staging is taken back first. The second look leaves alone what
- * another process has staged since the first. */
-static int unstage_if_folder_gone(spool *spool, cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *rows = NULL;
-    if (is_missing(spool->out_dir)) {
-        CUBBY_TRY(database_run_take(
-            spool->database,
-            "SELECT id, stagings FROM deliveries WHERE folder = ? AND staged_as IS NOT NULL",
-            CUBBY_ARRAY_OF(cubby_string(spool->out_dir)), &rows, error));
-    }
-    size_t count = rows && is_missing(spool->out_dir) ? cubby_count(rows) : 0;
-    for (size_t i = 0; i < count; i++) {
-        const cubby_value *row = cubby_at(rows, i);
-        CUBBY_TRY(
-            database_run_take(spool->database,
-                              "UPDATE deliveries SET staged_as = NULL, stagings = stagings + 1"
-                              " WHERE id = ? AND stagings = ?",
-                              CUBBY_ARRAY_OF(cubby_value_ref(cubby_get(row, "id")),
-                                             cubby_value_ref(cubby_get(row, "stagings"))),
-                              NULL, error));
-    }
-    return 0;
-}
-
-static int place_file(spool *spool, const cubby_value *file, cubby_value **path,
-                      cubby_error *error) {
+static int place_file(spool *spool, const cubby_value *file, const char *out_dir,
+                      cubby_value **path, cubby_error *error) {
     CUBBY_AUTO_CLOSE int out_fd = -1;
-    CUBBY_TRY(unstage_if_folder_gone(spool, error));
-    CUBBY_TRY(folder_open_made(AT_FDCWD, spool->out_dir, 0777, &out_fd, error));
-    CUBBY_TRY(write_hidden_copy(spool, file, out_fd, error));
-    file_name hidden = hidden_name(file);
+    CUBBY_TRY(folder_open_made(AT_FDCWD, out_dir, 0777, &out_fd, error));
+    CUBBY_TRY(write_hidden_copy(spool, file, out_fd, out_dir, error));
+    file_name copy = copy_name(file);
     for (int number = 1; number <= MAX_NAMESAKES; number++) {
         file_name name = numbered_name(cubby_get_string(file, "name", ""), number);
         struct stat status;
         if (fstatat(out_fd, name.text, &status, AT_SYMLINK_NOFOLLOW) == 0) {
             continue;
         }
-        CUBBY_TRY(set_stage(spool, file, spool->out_dir, name.text, error));
-        if (rename_if_free(out_fd, hidden.text, name.text) == 0) {
-            *path = cubby_string_printf("%s/%s", spool->out_dir, name.text);
-            return sync_folder(out_fd, spool->out_dir, error);
+        CUBBY_TRY(set_stage(spool, file, out_dir, name.text, error));
+        if (rename_if_free(out_fd, copy.text, name.text) == 0) {
+            *path = cubby_string_printf("%s/%s", out_dir, name.text);
+            return sync_folder(out_fd, out_dir, error);
         }
         if (errno != EEXIST) {
-            return cubby_fail_errno(error, "cannot make %s/%s", spool->out_dir, name.text);
+            return cubby_fail_errno(error, "cannot make %s/%s", out_dir, name.text);
         }
     }
-    return cubby_fail(error, CUBBY_LIMIT, "%s already has %d files of this name", spool->out_dir,
+    return cubby_fail(error, CUBBY_LIMIT, "%s already has %d files of this name", out_dir,
                       MAX_NAMESAKES);
 }
 
-/* As when the commit that recorded it reported failure, so that the box kept the file. */
-static bool is_void(spool *spool, const cubby_value *row) {
+/* What cannot be removed is settled by the next try. */
+static void forget(spool *spool, const cubby_value *row, const char *out_dir) {
+    const char *run_id = cubby_get_string(row, "run_id", "");
     file_name spooled = spooled_name(row);
-    return faccessat(spool->files_fd, spooled.text, F_OK, 0) < 0 && errno == ENOENT;
-}
-
-/* A row that cannot be removed is settled by the next try. */
-static void forget(spool *spool, const cubby_value *row) {
-    if (database_run_take(spool->database, "DELETE FROM deliveries WHERE id = ?",
-                          CUBBY_ARRAY_OF(cubby_value_ref(cubby_get(row, "id"))), NULL, NULL) == 0) {
-        file_name spooled = spooled_name(row);
-        unlinkat(spool->files_fd, spooled.text, 0);
-        unlinkat(spool->files_fd, cubby_get_string(row, "run_id", ""), AT_REMOVEDIR);
+    unlinkat(spool->files_fd, spooled.text, 0);
+    CUBBY_AUTO_CLOSE int run_fd = openat(spool->files_fd, run_id, O_RDONLY | O_CLOEXEC);
+    if (is_spooled(spool, row) || (run_fd >= 0 && fsync(run_fd) < 0)) {
+        return;
     }
+    remove_hidden(row, cubby_get_string(row, "folder", ""));
+    remove_hidden(row, out_dir);
+    database_run_take(spool->database, "DELETE FROM deliveries WHERE id = ?",
+                      CUBBY_ARRAY_OF(cubby_value_ref(cubby_get(row, "id"))), NULL, NULL);
+    unlinkat(spool->files_fd, run_id, AT_REMOVEDIR);
 }
 
-static int deliver_row(spool *spool, const cubby_value *row, bool recovered,
+static int deliver_row(spool *spool, const cubby_value *row, const char *out_dir,
                        spool_reporter reporter, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *path = NULL;
     cubby_error cause = {0};
-    int code = settle_earlier_try(spool, row, &path, &cause);
-    if (code == 0 && !path && is_void(spool, row)) {
+    int code = settle_earlier_try(spool, row, out_dir, &path, &cause);
+
+    /* As when the commit that recorded it reported failure, so that the box kept the file. */
+    if (code == 0 && !path && !is_spooled(spool, row)) {
         cubby_log(
             CUBBY_LOG_WARNING,
             "%s will not be delivered: its export failed, or the state folder's copy was deleted",
             cubby_get_string(row, "name", ""));
-        forget(spool, row);
+        forget(spool, row, out_dir);
         return 0;
     }
     if (code == 0 && !path) {
-        code = place_file(spool, row, &path, &cause);
+        code = place_file(spool, row, out_dir, &path, &cause);
     }
     CUBBY_AUTO_VALUE cubby_value *record = cubby_value_copy(row);
     cubby_object_remove(record, "spool");
     cubby_object_remove(record, "folder");
     cubby_object_remove(record, "stagings");
     cubby_object_remove(record, "staged_as");
-    cubby_object_set_take(record, "recovered", cubby_bool(recovered));
     if (code < 0) {
         cubby_object_set_take(record, "error", cubby_string(cause.message));
         reporter.report(reporter.user, record);
@@ -336,43 +364,50 @@ static int deliver_row(spool *spool, const cubby_value *row, bool recovered,
     }
     cubby_object_set_take(record, "path", CUBBY_MOVE(path));
     reporter.report(reporter.user, record);
-    forget(spool, row);
+    forget(spool, row, out_dir);
     return 0;
 }
 
-/* Reads the row only now, under the claim: another process may have got there first. */
-static int deliver_file(spool *spool, const cubby_value *file, bool recovered,
+/* Reads the row only now, under the claim: another process may have got there first. A NULL
+ * `out_dir` is the row's own folder. */
+static int deliver_file(spool *spool, const cubby_value *file, bool recovered, const char *out_dir,
                         spool_reporter reporter, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *rows = NULL;
     CUBBY_TRY(database_run_take(spool->database, "SELECT * FROM deliveries WHERE id = ?",
                                 CUBBY_ARRAY_OF(cubby_value_ref(cubby_get(file, "id"))), &rows,
                                 error));
-    return cubby_count(rows) ? deliver_row(spool, cubby_at(rows, 0), recovered, reporter, error)
-                             : 0;
+    if (cubby_count(rows) == 0) {
+        return 0;
+    }
+    CUBBY_AUTO_VALUE cubby_value *row = cubby_value_copy(cubby_at(rows, 0));
+    cubby_object_set_take(row, "recovered", cubby_bool(recovered));
+    return deliver_row(spool, row, out_dir ?: cubby_get_string(row, "folder", ""), reporter, error);
 }
 
 int spool_deliver(spool *spool, const cubby_value *file, spool_reporter reporter,
                   cubby_error *error) {
-    return deliver_file(spool, file, false, reporter, error);
+    return deliver_file(spool, file, false, NULL, reporter, error);
 }
 
-int spool_deliver_waiting(spool *spool, const char *chat, spool_reporter reporter,
+int spool_deliver_waiting(spool *spool, const spool_request *request, spool_reporter reporter,
                           cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *files = NULL;
-    CUBBY_TRY(database_run_take(spool->database,
-                                "SELECT id, run_id FROM deliveries WHERE chat = ? ORDER BY rowid",
-                                CUBBY_ARRAY_OF(cubby_string(chat)), &files, error));
+    CUBBY_TRY(database_run_take(
+        spool->database, "SELECT id, run_id, folder FROM deliveries WHERE chat = ? ORDER BY rowid",
+        CUBBY_ARRAY_OF(cubby_string(request->chat)), &files, error));
+    const char *out_dir = request->collect ? spool->out_dir : NULL;
     int failure = 0;
     for (size_t i = 0; i < cubby_count(files); i++) {
         const cubby_value *file = cubby_at(files, i);
+        const char *run_id = cubby_get_string(file, "run_id", "");
         CUBBY_AUTO_CLOSE int claim = -1;
         cubby_error cause;
-        int code =
-            claim_take(spool->folder_fd, cubby_get_string(file, "run_id", ""), &claim, &cause);
-        if (code == CUBBY_BUSY) {
-            continue;
-        }
-        if (code < 0 || deliver_file(spool, file, true, reporter, &cause) < 0) {
+        int code = request->claimed_run && strcmp(run_id, request->claimed_run) == 0
+                       ? 0
+                       : claim_take(spool->folder_fd, run_id, &claim, &cause);
+        code = code ?: deliver_file(spool, file, true, out_dir, reporter, &cause);
+        bool ours = out_dir || cubby_text_equals(cubby_get_text(file, "folder"), spool->out_dir);
+        if (code < 0 && ours && (claim >= 0 || code != CUBBY_BUSY)) {
             failure = cubby_fail(error, cause.code, "%s", cause.message);
         }
     }

@@ -39,8 +39,15 @@ void spool_run_tidy(spool *spool, const char *run_id);
 int spool_deliver(spool *spool, const cubby_value *file, spool_reporter reporter,
                   cubby_error *error);
 
-/* Delivers the chat's files whose runs nobody has claimed. It tries all, even if one fails. */
-int spool_deliver_waiting(spool *spool, const char *chat, spool_reporter reporter,
+typedef struct spool_request {
+    const char *chat;
+    const char *claimed_run; /* One whose claim the caller holds. May be NULL. */
+    bool collect;            /* Into this spool's folder, and not the one each was accepted for. */
+} spool_request;
+
+/* Delivers the chat's files whose runs nobody else has claimed. It tries all, and fails if one that
+ * is for this spool's folder still waits. */
+int spool_deliver_waiting(spool *spool, const spool_request *request, spool_reporter reporter,
                           cubby_error *error);
 
 #endif

@@ -11,6 +11,8 @@
 #define MAX_STEERING_ITEMS 100
 #define SILENCE_TIMEOUT_MS 300000
 #define CANCEL_GRACE_MS 5000
+#define CHAT_WAIT_MINUTES 30
+#define CHAT_RETRY_MS 50
 
 static int64_t cancel_requested_at(host_turn *turn) {
     CUBBY_LOCK(&turn->host->lock);
@@ -35,6 +37,10 @@ static int next_event(host_turn *turn, rpc_call *stream, cubby_wait *wait, cubby
         *wait =
             cubby_wait_within((cubby_wait){wait->deadline_ms, turn->abandoned}, CANCEL_GRACE_MS);
         code = cubby_call_next(stream, *wait, event, error);
+    }
+    if (code == CUBBY_TIMED_OUT) {
+        cubby_log(CUBBY_LOG_WARNING, "the run %s did not end %s, and is given up", turn->id,
+                  wait->cancel == turn->stopping ? "in its time" : "when it was asked to");
     }
     return code;
 }
@@ -107,6 +113,7 @@ int turn_record_input(host_turn *turn, const cubby_value *item, cubby_error *err
     }
     CUBBY_AUTO_VALUE cubby_value *message =
         CUBBY_OBJECT_OF({"role", cubby_string("user")},
+                        {"actor_id", cubby_value_ref(cubby_get_path(item, "actor.actor_id"))},
                         {"content", cubby_value_ref(cubby_get_path(item, "input.contents"))});
     return history_add(turn->host->database, turn->conversation,
                        cubby_get_string(event, "event_id", NULL), message, error);
@@ -133,11 +140,33 @@ static void record_imports(host_turn *turn) {
     }
 }
 
+/* By trying, since nothing could cancel a wait for the lock. */
+static int claim_chat(host_turn *turn, cubby_wait wait, cubby_error *error) {
+    wait = cubby_wait_within(wait, (int64_t)CHAT_WAIT_MINUTES * 60000);
+    for (bool told = false;; told = true) {
+        int code = claim_take(turn->host->folder_fd, turn->conversation, &turn->chat_claim, error);
+        if (code != CUBBY_BUSY) {
+            return code;
+        }
+        if (!told) {
+            host_observe_take(turn->host, turn, "waiting", cubby_object());
+        }
+        code = cubby_wait_sleep(wait, CHAT_RETRY_MS, "the chat", error);
+        if (code == CUBBY_TIMED_OUT) {
+            return cubby_fail(error, CUBBY_BUSY,
+                              "the message was not sent: another command has had this chat for %d "
+                              "minutes; end that one, or choose another --chat",
+                              CHAT_WAIT_MINUTES);
+        }
+        CUBBY_TRY(code);
+    }
+}
+
 static int run_turn(host_turn *turn, cubby_error *error) {
     host *host = turn->host;
     cubby_wait wait = {CUBBY_NEVER, turn->stopping};
-    CUBBY_AUTO_CLOSE int claim = -1;
-    CUBBY_TRY(claim_take(host->folder_fd, turn->id, &claim, error));
+    CUBBY_TRY(turn->may_overlap ? 0 : claim_chat(turn, wait, error));
+    CUBBY_TRY(claim_take(host->folder_fd, turn->id, &turn->run_claim, error));
     CUBBY_TRY(port_acquire(host->port, wait, &turn->link, error));
     CUBBY_TRY(context_build(turn, wait, &turn->context, error));
     CUBBY_TRY(turn_record_input(turn, turn->context, error));
@@ -203,6 +232,8 @@ static void destroy_turn(host_turn *turn) {
     for (size_t i = 0; i < CUBBY_COUNT(owned); i++) {
         cubby_value_free(owned[i]);
     }
+    cubby_fd_clear(&turn->run_claim);
+    cubby_fd_clear(&turn->chat_claim);
     cubby_cancel_free(turn->stopping);
     cubby_cancel_free(turn->abandoned);
     free(turn);
@@ -224,6 +255,7 @@ static void copy_message(host_turn *turn, const host_message *message) {
     turn->variables = cubby_value_ref(message->variables);
     turn->overlay = cubby_value_ref(message->overlay);
     turn->kind = message->kind;
+    turn->may_overlap = message->may_overlap;
     turn->model = message->model;
     turn->user = message->user;
 }
@@ -241,6 +273,8 @@ int host_turn_start(host *host, const host_message *message, host_turn **turn, c
     }
     *made = (host_turn){.host = host,
                         .query_id = next_query_id(host),
+                        .run_claim = -1,
+                        .chat_claim = -1,
                         .abandoned = cubby_cancel_new(NULL),
                         .changed = PTHREAD_COND_INITIALIZER,
                         .steering = cubby_array(),

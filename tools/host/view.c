@@ -14,11 +14,12 @@
 
 void view_init(view *view, bool interactive) {
     bool terminal = isatty(STDOUT_FILENO);
-    *view =
-        (struct view){PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP, interactive || terminal, terminal};
+    *view = (struct view){PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP, interactive || terminal, terminal,
+                          .undelivered = cubby_object()};
 }
 
 void view_clear(view *view) {
+    cubby_value_clear(&view->undelivered);
     cubby_value_clear(&view->shown);
 }
 
@@ -179,6 +180,12 @@ static void show_event(view *view, const cubby_value *event) {
     }
 }
 
+static void show_waiting(view *view, const cubby_value *record) {
+    (void)record;
+    write_note(view, "cubby: ",
+               cubby_text_of("another command has a turn in this chat; waiting for its end"), 0);
+}
+
 static void show_dropped(view *view, const cubby_value *record) {
     write_note(view, "cubby: dropped an event of the plugin's: ", cubby_get_text(record, "reason"),
                0);
@@ -192,16 +199,28 @@ static void show_reply(view *view, const cubby_value *record) {
     }
 }
 
+static bool is_new_failure(view *view, const cubby_value *record) {
+    cubby_text id = cubby_get_text(record, "id");
+    bool told =
+        cubby_value_equals(cubby_get_text_key(view->undelivered, id), cubby_get(record, "error"));
+    cubby_object_set_text_take(view->undelivered, id, cubby_value_ref(cubby_get(record, "error")));
+    return !told;
+}
+
 static void show_delivery(view *view, const cubby_value *record) {
     const char *path = cubby_get_string(record, "path", NULL);
     long long size = cubby_get_int(record, "size", 0);
     const char *origin = cubby_get_bool(record, "recovered", false) ? ", which was waiting" : "";
+    if (!path && !is_new_failure(view, record)) {
+        return;
+    }
     write_note_take(
         view, "",
         path ? cubby_string_printf("delivered %s (%lld byte%s%s)", path, size, size == 1 ? "" : "s",
                                    origin)
              : cubby_string_printf("cubby: %s is not delivered: %s. It is kept for this chat's "
-                                   "next start",
+                                   "next start; to get it elsewhere, run the chat with --out DIR "
+                                   "< /dev/null",
                                    cubby_get_string(record, "name", ""),
                                    cubby_get_string(record, "error", "")),
         0);
@@ -232,7 +251,8 @@ void view_show(view *view, const char *kind, const cubby_value *record) {
         const char *kind;
         void (*show)(struct view *view, const cubby_value *record);
     } shown[] = {{"event", show_event},       {"dropped", show_dropped}, {"reply", show_reply},
-                 {"delivery", show_delivery}, {"message", show_message}, {"outcome", show_outcome}};
+                 {"delivery", show_delivery}, {"message", show_message}, {"outcome", show_outcome},
+                 {"waiting", show_waiting}};
     for (size_t i = 0; i < CUBBY_COUNT(shown); i++) {
         if (strcmp(kind, shown[i].kind) == 0) {
             CUBBY_LOCK(&view->lock);

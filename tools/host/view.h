@@ -5,12 +5,13 @@
 #include <cubby/value.h>
 
 typedef struct view {
-    pthread_mutex_t lock; /* Recursive: hold it to keep several notes together. */
-    bool streaming;       /* Else only finished messages are printed. */
-    bool terminal;        /* Stdout is one, so the answer is escaped too. */
-    bool line_open;       /* The answer's last line has no newline yet. */
-    cubby_error failure;  /* Why the answer could not be written. */
-    cubby_value *shown;   /* What this run has streamed. */
+    pthread_mutex_t lock;     /* Recursive: hold it to keep several notes together. */
+    bool streaming;           /* Else only finished messages are printed. */
+    bool terminal;            /* Stdout is one, so the answer is escaped too. */
+    bool line_open;           /* The answer's last line has no newline yet. */
+    cubby_error failure;      /* Why the answer could not be written. */
+    cubby_value *shown;       /* What this run has streamed. */
+    cubby_value *undelivered; /* {a file's id: the error that was last shown for it} */
 } view;
 
 void view_init(view *view, bool interactive);

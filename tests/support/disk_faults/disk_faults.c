@@ -1,8 +1,8 @@
 /* Preloaded into `cubby chat`, this counts its changes to the chat's state and the output folder,
  * from the first to the spool. At step FAULT_STEP it prints "fault" and does what FAULT says:
- * "kill" the process, or make the disk "full" for good. The step "rename" is that of the first
- * delivery. With NO_RENAME set, it acts like NFS. While the file HOLD_SYNCFS is there, syncfs()
- * does not return. */
+ * "kill" or "suspend" the process, or make the disk "full" for good. The step "rename" is that of
+ * the first delivery. With NO_RENAME set, it acts like NFS. While the file HOLD_SYNCFS is there,
+ * syncfs() does not return. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
@@ -37,9 +37,11 @@ static bool step(int fd, bool counts, bool needs_space) {
         syscall(SYS_write, STDERR_FILENO, "fault\n", strlen("fault\n"));
         if (strcmp(fault, "kill") == 0) {
             kill(getpid(), SIGKILL);
+        } else if (strcmp(fault, "suspend") == 0) {
+            (void)raise(SIGTSTP);
         }
     }
-    if (needs_space && wanted > 0 && steps >= wanted) {
+    if (needs_space && strcmp(fault, "full") == 0 && wanted > 0 && steps >= wanted) {
         errno = ENOSPC;
         return true;
     }
