@@ -14,7 +14,7 @@
 #define CONNECT_MS 10000
 #define OWNER_START_MS 60000
 #define LEAVE_MS 5000
-#define OWNER_EXIT_MS 2000
+#define OWNER_EXIT_MS 3000
 #define REATTACH_MS 15000
 #define STREAM_SILENCE_MS 120000
 #define FIRST_PAUSE_MS 5
@@ -168,12 +168,11 @@ static int pause_longer(cubby_wait wait, int64_t *pause_ms) {
 }
 
 void client_await_owner_exit(const char *state_dir) {
-    CUBBY_AUTO_CLOSE int state_fd = open(state_dir, O_PATH | O_CLOEXEC);
-    CUBBY_AUTO_CLOSE int token_fd = openat(state_fd, OWNER_TOKEN, O_RDONLY | O_CLOEXEC);
+    CUBBY_AUTO_CLOSE int fd = open(state_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     cubby_wait wait = cubby_wait_for(OWNER_EXIT_MS);
-    for (int64_t pause_ms = FIRST_PAUSE_MS; token_fd >= 0 &&
-                                            flock(token_fd, LOCK_SH | LOCK_NB) < 0 &&
-                                            pause_longer(wait, &pause_ms) == 0;) {
+    int64_t pause_ms = FIRST_PAUSE_MS;
+    while (flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK &&
+           pause_longer(wait, &pause_ms) == 0) {
     }
 }
 

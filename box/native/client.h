@@ -95,8 +95,8 @@ typedef struct client_options {
  * root made in it. A client joins the owner of such a folder, and never becomes it. */
 int client_check_state_user(const char *state_dir, cubby_error *error);
 
-/* A started owner outlives a killed client by a moment. This gives it 2 s to exit, for a caller
- * that is about to take the folder itself. */
+/* A started owner outlives a killed client by a moment. This gives any owner 3 s to exit, for a
+ * caller that is about to take the folder itself. */
 void client_await_owner_exit(const char *state_dir);
 
 int client_open(const client_options *options, cubby_wait wait, client **opened,

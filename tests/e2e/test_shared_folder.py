@@ -129,7 +129,8 @@ def test_what_happens_to_the_first_command_leaves_the_others_going(cubby, kind, 
         else:
             window.type("\x03" if ending == "ctrl-c" else "\x1a")
         eventually(lambda: status_of(first) == ("T" if ending == "ctrl-z" else "Z"))
-        if ending != "ctrl-z":
+        # A `box exec` that vanishes may attach again, so its command is kept for a while.
+        if ending != "ctrl-z" and (kind, ending) != ("box", "kill -9"):
             eventually(lambda: not own.pids())
 
         assert cubby.run("box", "exec", "b", "echo later").stdout == "later\n"
