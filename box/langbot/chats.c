@@ -9,6 +9,10 @@ chat_session chat_session_of(cubby_text key) {
     return made;
 }
 
+bool chat_has_session(const char *session_id) {
+    return cubby_text_starts_with(cubby_text_of(session_id), CHAT_PREFIX);
+}
+
 bool chat_is_named(box *home) {
     CUBBY_AUTO_VALUE cubby_value *found = box_describe(home);
     return cubby_get_path(found, "spec.notes.chat") != NULL;

@@ -2,8 +2,8 @@
  * while the session's state keeps others who want the same id waiting. */
 #include "box/langbot/sessions.h"
 
-#include "box/engine/image.h"
 #include "box/langbot/chats.h"
+#include "box/langbot/session_box.h"
 
 #include <cubby/encoding.h>
 #include <string.h>
@@ -79,13 +79,9 @@ void sessions_set_limit(sessions *table, int64_t max_sessions) {
     pthread_cond_broadcast(&table->settled);
 }
 
-static bool is_chats(const session *one) {
-    return cubby_text_starts_with(cubby_text_of(one->id), CHAT_PREFIX);
-}
-
 /* A chat's session costs nothing between commands, so it takes a place only during them. */
 static bool keeps_place(const session *one) {
-    return !is_chats(one) || cubby_get_bool(one->settings, "persistent", false);
+    return !chat_has_session(one->id) || cubby_get_bool(one->settings, "persistent", false);
 }
 
 static int refuse_place(const sessions *table, cubby_error *error) {
@@ -110,7 +106,7 @@ static void forget_idle(sessions *table) {
     CUBBY_LOCK(&table->mutex);
     for (session *one = TAILQ_FIRST(&table->list), *next; one; one = next) {
         next = TAILQ_NEXT(one, link);
-        bool crowded = table->count > table->max_sessions && is_chats(one);
+        bool crowded = table->count > table->max_sessions && chat_has_session(one->id);
         int64_t ttl_s = crowded ? CROWDED_TTL_SECONDS : SESSION_TTL_SECONDS;
         if (one->users == 0 && one->used_at_ms < now_ms - ttl_s * 1000 &&
             !cubby_get_bool(one->settings, "persistent", false)) {
@@ -185,65 +181,11 @@ static session *look_up(const sessions *table, const tenant *caller, const char 
     return one;
 }
 
-/* What an operator changes in LangBot for each limit. Only MCP servers have sessions that are no
- * chat's. */
-static cubby_value *limit_names_of(const session *one) {
-    static const char profile[] = "box.local.profile in LangBot's config.yaml";
-    static const char server[] = "the MCP server's box settings in LangBot";
-    bool is_chat = is_chats(one);
-    return CUBBY_OBJECT_OF(
-        {"memory_bytes",
-         cubby_string(is_chat ? profile
-                              : "box.default_memory_mb in LangBot's config.yaml, or the MCP "
-                                "server's own memory_mb")},
-        {"max_processes", cubby_string(is_chat ? profile : server)},
-        {"cpu_percent", cubby_string(is_chat ? profile : server)},
-        {"disk_bytes", cubby_string("box.local.workspace_quota_mb in LangBot's config.yaml")});
-}
-
-static cubby_value *notes_take(const session *one, cubby_value *chat) {
-    return CUBBY_OBJECT_OF({"settings", cubby_value_ref(one->settings)}, {"chat", chat});
-}
-
-static cubby_value *box_spec_of(const session *one) {
-    const cubby_value *settings = one->settings;
-    int64_t quota_mb = cubby_get_int(settings, "workspace_quota_mb", 0);
-    int64_t percent = (int64_t)(cubby_as_float(cubby_get(settings, "cpus"), 1) * 100);
-    bool online = cubby_text_equals(cubby_get_text(settings, "network"), "on");
-    return CUBBY_OBJECT_OF(
-        {"memory_bytes", cubby_int(cubby_get_int(settings, "memory_mb", 0) << 20)},
-        {"max_processes", cubby_value_ref(cubby_get(settings, "pids_limit"))},
-        {"cpu_percent", cubby_int(percent > 0 ? percent : 1)},
-        {"disk_bytes", quota_mb > 0 ? cubby_int(quota_mb << 20) : cubby_null()},
-        {"network", cubby_value_ref(online ? one->table->network : NULL)},
-        {"limit_names", limit_names_of(one)}, {"notes", notes_take(one, NULL)});
-}
-
-/* Opens the workspace and the box. A box that an earlier session left takes the new settings. */
 static int furnish(session *one, cubby_wait wait, cubby_error *error) {
-    sessions *table = one->table;
+    const sessions *table = one->table;
     CUBBY_TRY(workspace_open(table->workspaces, one->tenant.name, one->id, one->settings,
                              &one->workspace, error));
-    CUBBY_AUTO_VALUE cubby_value *spec = box_spec_of(one);
-    CUBBY_AUTO_VALUE cubby_value *image = NULL;
-    image_find(engine_state_fd(table->engine), cubby_get_string(one->settings, "image", ""), &image,
-               NULL);
-    box_key key = {WIRE_DOOR, one->tenant.name, one->id};
-    CUBBY_TRY(box_open(table->engine, &key, BOX_FIND_OR_CREATE, spec, &one->box, error));
-    CUBBY_AUTO_VALUE cubby_value *found = box_describe(one->box);
-    const cubby_value *chat = cubby_get_path(found, "spec.notes.chat");
-    cubby_object_set_take(spec, "notes", notes_take(one, chat ? cubby_value_ref(chat) : NULL));
-    /* An image is used if there is one of that name, and a box keeps the first that it gets. */
-    if (image && !cubby_get(found, "image")) {
-        cubby_object_set_take(spec, "image", cubby_value_ref(cubby_get(image, "name")));
-    } else if (cubby_value_equals(cubby_get_path(found, "spec.notes"), cubby_get(spec, "notes")) &&
-               cubby_value_equals(cubby_get_path(found, "spec.network"),
-                                  cubby_get(spec, "network")) &&
-               cubby_get_path(found, "spec.limit_names")) {
-        return 0;
-    }
-    CUBBY_TRY(box_update(one->box, spec, error));
-    return box_stop(one->box, wait, error);
+    return session_box_open(one, table->engine, table->network, wait, error);
 }
 
 static int check_settings(const session *one, const cubby_value *asked, cubby_error *error) {
@@ -302,15 +244,6 @@ static int find_or_reserve(const session *wanted, cubby_wait wait, session **hel
     return 0;
 }
 
-/* Whether the session's box has been deleted, or given to another chat. */
-static bool is_box_gone(const session *one) {
-    AUTO_BOX box *found = NULL;
-    box_key key = {WIRE_DOOR, one->tenant.name, one->id};
-    cubby_error error;
-    int result = box_open(one->table->engine, &key, BOX_FIND, NULL, &found, &error);
-    return result == CUBBY_NOT_FOUND || (found && strcmp(box_id(found), box_id(one->box)) != 0);
-}
-
 int session_open(sessions *table, const tenant *caller, const cubby_value *spec, cubby_wait wait,
                  session **held, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *settings = wire_session_settings(spec);
@@ -324,7 +257,7 @@ int session_open(sessions *table, const tenant *caller, const cubby_value *spec,
     forget_idle(table);
     AUTO_SESSION session *one = NULL;
     CUBBY_TRY(find_or_reserve(&wanted, wait, &one, error));
-    while (one->box && is_box_gone(one)) {
+    while (one->box && session_box_is_gone(one)) {
         session_end(one);
         session_clear(&one);
         CUBBY_TRY(find_or_reserve(&wanted, wait, &one, error));
@@ -417,7 +350,7 @@ void sessions_end(sessions *table, bool (*chosen)(const session *one, const void
             one->users++;
         }
         cubby_error error;
-        if (!is_box_gone(one)) {
+        if (!session_box_is_gone(one)) {
             box_stop(one->box, cubby_wait_for(STOP_TIMEOUT_MS), &error);
         }
         CUBBY_LOCK(&table->mutex);

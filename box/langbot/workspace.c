@@ -65,7 +65,7 @@ int workspace_open(const workspace_context *context, const char *tenant_name,
     } else if (result < 0) {
         return result;
     }
-    bool is_chat = cubby_text_starts_with(cubby_text_of(session_id), CHAT_PREFIX);
+    bool is_chat = chat_has_session(session_id);
     space->is_private = !space->host_path || (is_chat && !context->shared);
     space->covers = !space->is_private && is_tenants && !context->shared;
     memset(space->held_fds, -1, sizeof space->held_fds);
