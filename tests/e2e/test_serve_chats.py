@@ -62,7 +62,8 @@ def test_a_box_goes_to_a_chat_whose_history_is_as_old(link):
     assert link.output(session("group_1"), "cat note") == "old"
 
     own = arrive(link, BOT, "group_1", {"first_message_s": before})
-    assert link.output(own, "cat note") == "old"
+    found = link.run(own, "cat note")
+    assert found["stdout"] == "old" and "was ended" in found["stderr"]
     assert link.output(session("group_1"), "ls") == ""
     eventually(lambda: not sleeper.pids())
 
