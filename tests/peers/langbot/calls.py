@@ -87,7 +87,7 @@ def commands_run_in_order_in_bash_and_in_the_zone(http_bot):
             command(bashisms),
             command("date +%z; cat; echo oops >&2; exit 7"),
             command("date +%z", env={"TZ": "UTC0"}),
-            command("echo early; sleep 600", timeout_sec=3),
+            command("echo early; sleep 600", timeout_sec=8),
         ),
         "Done.",
     )
