@@ -58,6 +58,10 @@ int agent_request_serve(session *one, const cubby_value *spec, const cubby_value
     workspace_claim(one->workspace, one->box, cubby_get_text(spec, "cmd"), wait, &ignored);
     cubby_value *shown = NULL;
     if (cubby_get(asked, "draft")) {
+        bool is_global = strcmp(one->id, chat_session_of(cubby_text_of("global")).id) == 0;
+        if (!is_global && !chat_is_named(one->box)) {
+            return cubby_fail(error, CUBBY_DENIED, "a draft is copied only for Cubby's agent");
+        }
         CUBBY_TRY(workspace_show_draft(one->workspace, one->box,
                                        cubby_get_string(asked, "draft", ""), wait, &shown, error));
     }

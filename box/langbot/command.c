@@ -91,7 +91,6 @@ static int run_to_end(session *one, const cubby_value *spec, cubby_buffer *notes
         process_kill(*ended);
         return error->code;
     }
-    workspace_settle(one->workspace, one->box, notes, cubby_wait_within(wait, START_TIMEOUT_MS));
     return 0;
 }
 

@@ -14,16 +14,6 @@ enum {
     MAX_DRAFT_BYTES = 32 << 20,
 };
 
-/* Tells one copy from the next at the same name; 0 if there is none. */
-static int64_t stamp_of(int drafts_fd, const char *name) {
-    struct stat status;
-    if (fstatat(drafts_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
-        return 0;
-    }
-    return ((int64_t)status.st_ctim.tv_sec * 1000000000 + status.st_ctim.tv_nsec) ^
-           (int64_t)status.st_ino;
-}
-
 static bool is_copy(int drafts_fd, const char *name) {
     struct stat status;
     return fstatat(drafts_fd, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(status.st_mode) &&
@@ -45,9 +35,7 @@ static void withdraw_oldest(int host_fd, cubby_value *copied, size_t kept, cubby
     CUBBY_AUTO_CLOSE int drafts = listing_open(host_fd, DRAFTS_FOLDER);
     while (cubby_count(copied) > kept) {
         const char *name = cubby_key_at(copied, 0).data;
-        if (stamp_of(drafts, name) == cubby_as_int(cubby_at(copied, 0), 0)) {
-            tree_remove(drafts, name, wait, NULL);
-        }
+        tree_remove(drafts, name, wait, NULL);
         cubby_object_remove(copied, name);
     }
 }
@@ -56,19 +44,12 @@ void drafts_withdraw(int host_fd, cubby_value *copied, cubby_wait wait) {
     withdraw_oldest(host_fd, copied, 0, wait);
 }
 
-/* To the folder `name`, or to the folder `inner` in that. */
+/* To the folder `inner` in the new folder `name`. */
 static int copy_draft(int draft_fd, int host_fd, const char *name, const char *inner,
                       cubby_value *copied, cubby_wait wait, cubby_error *error) {
     CUBBY_AUTO_CLOSE int drafts = roots_make_folder(host_fd, DRAFTS_FOLDER, 0700);
-    if (is_copy(drafts, name)) {
-        CUBBY_TRY(tree_remove(drafts, name, wait, error));
-    } else if (stamp_of(drafts, name) != 0) {
-        return cubby_fail(error, CUBBY_EXISTS,
-                          "LangBot's own folder has a draft of that name; choose another");
-    }
     CUBBY_AUTO_CLOSE int outer = drafts < 0 ? -1 : roots_make_folder(drafts, name, S_ISVTX | 0700);
-    CUBBY_AUTO_CLOSE int copy =
-        outer < 0 ? -1 : roots_make_folder(outer, inner ? inner : ".", 0700);
+    CUBBY_AUTO_CLOSE int copy = outer < 0 ? -1 : roots_make_folder(outer, inner, 0700);
     struct stat status;
     if (copy < 0 || fstat(copy, &status) < 0) {
         return cubby_fail_errno(error, "cannot make its folder");
@@ -78,7 +59,7 @@ static int copy_draft(int draft_fd, int host_fd, const char *name, const char *i
         tree_remove(drafts, name, cubby_wait_forever(), NULL);
         return error->code;
     }
-    cubby_object_set_take(copied, name, cubby_int(stamp_of(drafts, name)));
+    cubby_object_set_take(copied, name, cubby_bool(true));
     return 0;
 }
 
@@ -102,7 +83,7 @@ int drafts_show(box *home, int host_fd, const char *path, cubby_value *copied, c
     bool inside = cubby_text_starts_with(cubby_text_of(path), WIRE_WORKSPACE "/");
     CUBBY_AUTO_FREE char *relative = strdup(inside ? path + strlen(WIRE_WORKSPACE) : "");
     const char *name = descend(&draft, relative);
-    if (!name || stamp_of(draft, "SKILL.md") == 0) {
+    if (!name || fstatat(draft, "SKILL.md", &(struct stat){0}, AT_SYMLINK_NOFOLLOW) < 0) {
         return cubby_fail(error, CUBBY_NOT_FOUND,
                           "the path must be a folder in /workspace, reached by no link, that holds "
                           "a SKILL.md: %s",
@@ -117,27 +98,4 @@ int drafts_show(box *home, int host_fd, const char *path, cubby_value *copied, c
     }
     *shown = cubby_string_printf(WIRE_WORKSPACE "/" DRAFTS_FOLDER "/%s/%s", secret, name);
     return 0;
-}
-
-int drafts_copy(box *home, int host_fd, cubby_value *copied, cubby_wait wait, cubby_error *error) {
-    drafts_withdraw(host_fd, copied, wait);
-    CUBBY_AUTO_CLOSE int workspace = -1;
-    CUBBY_TRY(box_workspace_open(home, &workspace, error));
-    CUBBY_AUTO_CLOSE int drafts = listing_open(workspace, DRAFTS_FOLDER);
-    CUBBY_AUTO_VALUE cubby_value *names = listing_read(drafts);
-    int result = 0;
-    for (size_t i = 0, tried = 0; i < cubby_count(names) && tried < MAX_DRAFTS; i++) {
-        const char *name = cubby_as_text(cubby_at(names, i)).data;
-        CUBBY_AUTO_CLOSE int draft = listing_open(drafts, name);
-        if (stamp_of(draft, "SKILL.md") == 0) {
-            continue;
-        }
-        tried++;
-        cubby_error failure;
-        if (copy_draft(draft, host_fd, name, NULL, copied, wait, &failure) < 0) {
-            result = cubby_fail(error, failure.code, "the draft %s cannot be registered: %s", name,
-                                failure.message);
-        }
-    }
-    return result;
 }

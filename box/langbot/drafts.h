@@ -1,5 +1,5 @@
-/* Skill drafts. LangBot's register_skill reads its tenant's folder directly, and it tells the model
- * to write drafts in /workspace/skill-drafts, so copies of those are put where it looks.
+/* Skill drafts. LangBot's register_skill reads its tenant's folder directly, so Cubby's agent asks
+ * for a copy there of each draft that it registers. `host_fd` is that folder.
  * The sticky bit tells a copy from a draft that lives there, which is never removed. */
 #ifndef BOX_LANGBOT_DRAFTS_H
 #define BOX_LANGBOT_DRAFTS_H
@@ -13,12 +13,7 @@
 int drafts_show(box *home, int host_fd, const char *path, cubby_value *copied, cubby_wait wait,
                 cubby_value **shown, cubby_error *error);
 
-/* For agents that do not ask. Copies each of the box's drafts that has a SKILL.md, and notes it in
- * the object `copied`. Removes the noted ones that are gone. `host_fd` is the tenant's folder.
- * Blocks. */
-int drafts_copy(box *home, int host_fd, cubby_value *copied, cubby_wait wait, cubby_error *error);
-
-/* Removes the noted copies, but for those that another box has replaced. Blocks. */
+/* Removes the noted copies. Blocks. */
 void drafts_withdraw(int host_fd, cubby_value *copied, cubby_wait wait);
 
 /* Removes every copy, such as those that a killed service left. Blocks. */

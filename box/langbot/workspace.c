@@ -32,7 +32,7 @@ struct workspace {
     pthread_mutex_t mutex;
     bool mounted;
     int held_fds[1 + COVERED_COUNT]; /* The mounted folder, and those that are covered in it. */
-    bool named_runs, named_drafts;
+    bool named_runs;
     cubby_value *copied_drafts;
 };
 
@@ -211,10 +211,6 @@ int workspace_claim(workspace *space, box *home, cubby_text words, cubby_wait wa
     return claim(space, home, words, wait, error);
 }
 
-static bool names_drafts(cubby_text text) {
-    return text.size > 0 && memmem(text.data, text.size, DRAFTS_FOLDER, strlen(DRAFTS_FOLDER));
-}
-
 int workspace_prepare(workspace *space, box *home, cubby_text words, cubby_buffer *notes,
                       cubby_wait wait, cubby_error *error) {
     CUBBY_LOCK(&space->mutex);
@@ -224,22 +220,10 @@ int workspace_prepare(workspace *space, box *home, cubby_text words, cubby_buffe
     if (!space->mounted) {
         CUBBY_TRY(mount_private(space, home, error));
     }
-    /* Cubby's agent asks for the one draft that it needs. */
-    space->named_drafts |= space->host_path && names_drafts(words) && !chat_is_named(home);
     if (claim(space, home, words, wait, error) < 0) {
         cubby_buffer_printf(notes, "\ncubby: %s", error->message);
     }
     return 0;
-}
-
-void workspace_settle(workspace *space, box *home, cubby_buffer *notes, cubby_wait wait) {
-    CUBBY_LOCK(&space->mutex);
-    CUBBY_AUTO_CLOSE int host = -1;
-    cubby_error error;
-    if (space->named_drafts && (open_host_sealed(space, &host, &error) < 0 ||
-                                drafts_copy(home, host, space->copied_drafts, wait, &error) < 0)) {
-        cubby_buffer_printf(notes, "\ncubby: %s", error.message);
-    }
 }
 
 int workspace_show_draft(workspace *space, box *home, const char *path, cubby_wait wait,

@@ -40,9 +40,6 @@ int workspace_prepare(workspace *space, box *home, cubby_text words, cubby_buffe
 int workspace_show_draft(workspace *space, box *home, const char *path, cubby_wait wait,
                          cubby_value **shown, cubby_error *error);
 
-/* After a command. */
-void workspace_settle(workspace *space, box *home, cubby_buffer *notes, cubby_wait wait);
-
 /* Mounts for one process. */
 typedef struct mount_list {
     box_mount *mounts;

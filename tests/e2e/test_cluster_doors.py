@@ -106,24 +106,6 @@ def test_an_unclaimed_attachment_survives_langbots_clean_up_on_whichever_replica
         assert link.output(name, f"cat {path}") == name
 
 
-def test_a_starting_replica_withdraws_anothers_draft_until_that_chats_next_command(cubby):
-    with Cluster(cubby) as cluster:
-        owner, other = cluster.grow(2)
-        link = cluster.enter_context(BoxLink(owner, cubby.home / "box"))
-        chat, _ = (
-            cluster.name_on(replica, lambda name: link.output(name, "true"), "runner")
-            for replica in (owner, other)
-        )
-        link.output(chat, "mkdir -p skill-drafts/one; echo draft > skill-drafts/one/SKILL.md")
-        copy = link.folder / "skill-drafts/one/SKILL.md"
-        assert copy.exists()
-        other.stop()
-        other.start()
-        assert not copy.exists()
-        link.output(chat, "true")
-        assert copy.read_text() == "draft\n"
-
-
 def test_a_client_that_leaves_ends_its_command_on_the_owner(cluster, link):
     sleeper = Sleeper()
     link.begin(far_chat(cluster, link), sleeper.command)

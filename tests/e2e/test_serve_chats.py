@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import signal
 import time
 import uuid
 
@@ -153,3 +154,21 @@ def test_the_agents_draft_is_copied_only_when_asked_for_and_under_a_secret_name(
     assert len(list(link.folder.glob("**/SKILL.md"))) == 16
     link.call("delete_session", session_id=own)
     assert not list(link.folder.glob("**/SKILL.md"))
+
+
+def test_copies_of_drafts_do_not_outlive_a_killed_service_and_originals_do(link):
+    own = arrive(link, BOT, "person_1", {})
+    link.output(own, "mkdir new; touch new/SKILL.md")
+    ask(link, f"{BOT}:person_1", draft="/workspace/new")
+    original = link.folder / "skill-drafts/old/SKILL.md"
+    original.parent.mkdir()
+    original.write_text("from before the switch")
+    link.service.stop(signal.SIGKILL)
+    link.service.start()
+    assert list(link.folder.glob("**/SKILL.md")) == [original]
+
+
+def test_another_agents_model_cannot_ask_for_a_copy(link):
+    link.output(session("person_1"), "mkdir new; touch new/SKILL.md")
+    with pytest.raises(Refused, match="only for Cubby's agent"):
+        ask(link, "person_1", draft="/workspace/new")

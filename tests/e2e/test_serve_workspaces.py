@@ -172,30 +172,10 @@ def test_a_skill_is_read_only_and_belongs_to_one_command(link):
     assert link.run(A, f"ls {place}")["exit_code"] != 0
 
 
-def test_skill_drafts_are_copied_to_where_langbot_reads_them(link):
-    link.output(A, "mkdir -p skill-drafts/one skill-drafts/notes; touch skill-drafts/notes/n")
-    link.output(A, "cd skill-*/one; echo draft > SKILL.md")
-    drafts = link.folder / "skill-drafts"
-    assert [path.name for path in drafts.iterdir() if path.is_dir()] == ["one"]
-    assert (drafts / "one/SKILL.md").read_text() == "draft\n"
+def test_a_chats_draft_stays_in_its_box(link):
+    link.output(A, "mkdir -p skill-drafts/one; echo draft > skill-drafts/one/SKILL.md")
     assert link.output(MCP, "ls -A skill-drafts") == link.output(B, "ls -A") == ""
-    link.call("delete_session", session_id=A)
-    assert not (drafts / "one").exists()
-
-
-def test_copies_of_drafts_do_not_outlive_a_killed_service_or_replace_an_original(link):
-    drafts = link.folder / "skill-drafts"
-    (drafts / "old").mkdir()
-    (drafts / "old/SKILL.md").write_text("from before the switch")
-    write = (
-        "for d in old new; do mkdir -p skill-drafts/$d; echo mine > skill-drafts/$d/SKILL.md; done"
-    )
-    assert "the draft old cannot be registered" in link.run(A, write)["stderr"]
-    assert (drafts / "new").exists()
-    link.service.stop(signal.SIGKILL)
-    link.service.start()
-    assert not (drafts / "new").exists()
-    assert (drafts / "old/SKILL.md").read_text() == "from before the switch"
+    assert not list(link.folder.glob("**/SKILL.md"))
 
 
 def test_mounts_outside_the_pinned_folder_are_refused_after_a_restart_too(cubby):

@@ -5,6 +5,7 @@ import base64
 import logging
 import os
 import uuid
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -138,13 +139,23 @@ def test_the_end_of_a_job_is_told_by_the_next_command_that_a_model_sees(core):
     assert run.tool("exec", command="true")["stderr"] == ""
 
 
-def test_a_chat_registers_a_skill_and_another_runs_it(core):
-    author = Run(core, "group_1")
-    draft = "/workspace/skill-drafts/greet"
-    text = "---\nname: greet\ndescription: Greets\n---\nRun greet.sh."
-    author.tool("write", path=f"{draft}/SKILL.md", content=text)
-    author.tool("write", path=f"{draft}/greet.sh", content="echo hello from a skill")
-    published = author.tool("register_skill", path=draft)["skill"]
+SKILL = "---\nname: greet\ndescription: Greets\n---\nRun greet.sh."
+
+
+def test_another_agents_chats_cannot_publish_or_read_a_draft(core):
+    author, draft = Run(core, "group_1"), "/workspace/skill-drafts/greet"
+    author.tool("write", path=f"{draft}/SKILL.md", content=SKILL)
+    for run in (author, Run(core, "group_2")):
+        with pytest.raises(ValueError):
+            run.tool("register_skill", path=draft)
+
+
+def test_a_chat_runs_the_operators_skill(core):
+    folder = Path(core.box_service._tenant_workspace(CONTEXT), "greet")
+    folder.mkdir(parents=True)
+    (folder / "SKILL.md").write_text(SKILL)
+    (folder / "greet.sh").write_text("echo hello from a skill")
+    published = Run(core, "operator").tool("register_skill", path="/workspace/greet")["skill"]
 
     user = Run(core, "group_2")
     assert user.tool("exec", command="true")["ok"]
