@@ -108,3 +108,12 @@ def test_a_call_that_lost_a_process_to_the_memory_limit_is_not_ok(cubby):
     with ToolBox(cubby, "--box-memory", "200M") as small:
         for result in small.exec(hog), small.shell(hog), small.python(f"!{hog}"):
             assert (result["ok"], result["limit"]) == (False, "memory"), result
+
+
+def test_short_of_disk_no_output_is_saved_and_no_edit_is_half_made(cubby):
+    with ToolBox(cubby, "--box-disk", "16M") as small:
+        small.exec("seq 700000 > a; ln a b; cp a kept")
+        small.exec("head -c 20M /dev/zero > full")
+        assert not small.call("edit", path="a", old_string="700000", new_string="x")["ok"]
+        assert "could not be kept" in small.exec("seq 9000")["notice"]
+        assert small.exec("cmp a kept")["ok"]
