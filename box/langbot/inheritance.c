@@ -41,12 +41,12 @@ static bool is_empty(box *home) {
 int inheritance_inspect(langbot *door, const tenant *caller, const cubby_value *data,
                         cubby_wait wait, cubby_value **reply, cubby_error *error) {
     (void)wait, (void)error;
-    AUTO_BOX box *new = open_box(door, caller, data, "new_name");
-    if (new &&chat_is_named(new)) {
+    AUTO_BOX box *fresh = open_box(door, caller, data, "new_name");
+    if (fresh && chat_is_named(fresh)) {
         *reply = CUBBY_OBJECT_OF({"is_settled", cubby_bool(true)});
         return 0;
     }
-    *reply = CUBBY_OBJECT_OF({"has_files", new && !is_empty(new) ? cubby_bool(true) : NULL});
+    *reply = CUBBY_OBJECT_OF({"has_files", fresh && !is_empty(fresh) ? cubby_bool(true) : NULL});
     AUTO_BOX box *old = open_unnamed(door, caller, data, "old_name");
     if (old) {
         /* LocalAgent makes such boxes after the upgrade too. */
@@ -66,9 +66,10 @@ int inheritance_delete_new(langbot *door, const tenant *caller, const cubby_valu
                            cubby_wait wait, cubby_value **reply, cubby_error *error) {
     (void)reply;
     CUBBY_LOCK(&door->naming_mutex);
-    AUTO_BOX box *new = open_unnamed(door, caller, data, "new_name");
-    return new &&is_empty(new) ? box_delete(new, cubby_wait_within(wait, STEP_TIMEOUT_MS), error)
-                               : 0;
+    AUTO_BOX box *fresh = open_unnamed(door, caller, data, "new_name");
+    return fresh && is_empty(fresh)
+               ? box_delete(fresh, cubby_wait_within(wait, STEP_TIMEOUT_MS), error)
+               : 0;
 }
 
 int inheritance_rename_old(langbot *door, const tenant *caller, const cubby_value *data,
@@ -134,10 +135,10 @@ int inheritance_settle(const routing *self, rpc_request *request, cubby_value **
     if (!cubby_get(asked, "chat") || !cubby_get_bool(asked, "inherits", false)) {
         return 0;
     }
-    chat_session new = chat_session_of(cubby_get_text(asked, "chat"));
+    chat_session fresh = chat_session_of(cubby_get_text(asked, "chat"));
     chat_session old = chat_session_of(cubby_get_text(asked, "plain_key"));
     CUBBY_AUTO_VALUE cubby_value *data = cubby_value_copy(asked), *found = cubby_object();
-    cubby_object_set_take(data, "new_name", cubby_string(new.id));
+    cubby_object_set_take(data, "new_name", cubby_string(fresh.id));
     cubby_object_set_take(data, "old_name", cubby_string(old.id));
     claim made = {self, request, .data = data};
     CUBBY_TRY(actions_identify(self->door, request, &made.caller, error));
@@ -154,7 +155,7 @@ int inheritance_settle(const routing *self, rpc_request *request, cubby_value **
     if (!evidence) {
         CUBBY_AUTO_VALUE cubby_value *answer =
             CUBBY_OBJECT_OF({"wants_evidence", cubby_bool(true)});
-        *reply = agent_request_result(new.id, answer);
+        *reply = agent_request_result(fresh.id, answer);
         return 1;
     }
     if (!is_certain(evidence, cubby_get(found, "old")) || cubby_get(found, "has_files")) {

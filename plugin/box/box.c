@@ -252,6 +252,9 @@ int box_prepare_call(struct box *box, const char *tool, const cubby_value *param
                           "no skill can be published in the rest of this run, because a sender "
                           "who is not in skill-publishers has joined");
     }
+    if (cubby_get_path(parameters, "env." RUNTIME_REQUEST_VARIABLE)) {
+        return cubby_fail(error, CUBBY_DENIED, RUNTIME_REQUEST_VARIABLE " cannot be set");
+    }
     CUBBY_TRY(box_prepare(box, error));
     CUBBY_AUTO_VALUE cubby_value *changed = cubby_value_copy(parameters), *path = NULL;
     if (publishing) {

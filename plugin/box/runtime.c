@@ -8,8 +8,6 @@
 
 #include <cubby/encoding.h>
 
-#define REQUEST_VARIABLE "CUBBY_AGENT_REQUEST"
-
 /* Leaves `answer` NULL if the runtime is not Cubby's. */
 static int ask(struct box *box, const cubby_value *asked, cubby_value **answer,
                cubby_error *error) {
@@ -21,9 +19,9 @@ static int ask(struct box *box, const cubby_value *asked, cubby_value **answer,
     cubby_buffer_append_string(&command, ": ");
     cubby_buffer_append_quoted(&command, cubby_text_of(cubby_run_id(box->link->run)));
     CUBBY_AUTO_VALUE cubby_value *result = NULL;
-    CUBBY_AUTO_VALUE cubby_value *parameters =
-        CUBBY_OBJECT_OF({"command", cubby_string_take(&command)},
-                        {"env", CUBBY_OBJECT_OF({REQUEST_VARIABLE, cubby_json_string(asked)})});
+    CUBBY_AUTO_VALUE cubby_value *parameters = CUBBY_OBJECT_OF(
+        {"command", cubby_string_take(&command)},
+        {"env", CUBBY_OBJECT_OF({RUNTIME_REQUEST_VARIABLE, cubby_json_string(asked)})});
     CUBBY_TRY(sandbox_call(&(struct sandbox){box}, "exec", parameters, &result, error));
     if (cubby_text_equals(cubby_get_text(result, "backend"), "cubby") &&
         cubby_json_parse(cubby_get_text(result, "stdout"), answer, NULL) < 0) {

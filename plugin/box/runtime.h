@@ -5,6 +5,9 @@
 
 #include "plugin/box/box.h"
 
+/* A request is this variable of an `exec`, so the model may not set it. */
+#define RUNTIME_REQUEST_VARIABLE "CUBBY_AGENT_REQUEST"
+
 /* Says which chat the box is for, since LangBot sends only a hash of its `key`. A new box gives way
  * to the one that has the `plain` key, if that is surely this chat's. Call it before any other use
  * of the box: the service heeds only the first, so that a model cannot speak for another chat. */
