@@ -177,7 +177,7 @@ void client_await_owner_exit(const char *state_dir) {
 }
 
 /* Where a process of its own cannot be the owner, this one tries. That gives the cause, or works
- * when all that was missing is room on the disk for the socket. */
+ * when all that was missing is an inode for the socket. */
 static int make_owner(const client_options *options, cubby_wait wait, route *route,
                       cubby_error *error) {
     if (options->start_owner) {

@@ -14,6 +14,7 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/queue.h>
+#include <sys/socket.h>
 
 #define MAX_GUESTS 256
 #define HANDSHAKE_MS 10000
@@ -208,13 +209,23 @@ void native_door_serve_take(native_door *door, websocket *socket, const native_t
     serve_take(door, socket, terms, stop);
 }
 
+/* With no token, it is whoever could have read one. */
+static bool is_trusted(const native_door *door, int fd, const cubby_value *head) {
+    if (door->authorization[0]) {
+        return token_matches(cubby_as_text(cubby_get_path(head, "headers.authorization")),
+                             door->authorization);
+    }
+    struct ucred peer;
+    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
+           (peer.uid == 0 || peer.uid == geteuid());
+}
+
 static int admit_take(native_door *door, int taken_fd, websocket **socket) {
     CUBBY_AUTO_CLOSE int fd = taken_fd;
     cubby_wait wait = cubby_wait_within((cubby_wait){CUBBY_NEVER, door->closed}, HANDSHAKE_MS);
     CUBBY_AUTO_VALUE cubby_value *head = NULL;
     CUBBY_TRY(request_peek(fd, wait, &head, NULL));
-    if (!token_matches(cubby_as_text(cubby_get_path(head, "headers.authorization")),
-                       door->authorization)) {
+    if (!is_trusted(door, fd, head)) {
         request_refuse(fd, 401, "the token is in " OWNER_TOKEN ", beside this socket");
         return CUBBY_DENIED;
     }
@@ -278,7 +289,8 @@ static void welcome_take(native_door *door, int taken_fd) {
     guest = NULL;
 }
 
-/* The token lasts only as long as this process, so it is not synced. */
+/* The token lasts only as long as this process, so it is not synced. A disk with no free byte still
+ * takes an empty file and a socket, and then the operator needs them most. */
 static int write_token(native_door *door, cubby_error *error) {
     char token[OWNER_TOKEN_SIZE];
     cubby_random_hex(token, sizeof token);
@@ -290,7 +302,10 @@ static int write_token(native_door *door, cubby_error *error) {
     if (fd < 0) {
         return cubby_fail_errno(error, "cannot write " OWNER_TOKEN " in the state folder");
     }
-    return fd_write_all(fd, cubby_text_of(token), cubby_wait_forever(), OWNER_TOKEN, error);
+    if (fd_write_all(fd, cubby_text_of(token), cubby_wait_forever(), OWNER_TOKEN, NULL) < 0) {
+        door->authorization[0] = '\0';
+    }
+    return 0;
 }
 
 static int socket_offer(native_door *door, cubby_error *error) {

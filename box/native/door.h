@@ -11,7 +11,8 @@
 typedef struct native_door native_door;
 
 /* Starts to listen on a Unix socket in `state_dir`, the engine's, under a new token beside it. If
- * those cannot be made, as on a full disk, the door opens without them and keeps trying. */
+ * those cannot be made, as on a disk with no free inode, the door opens without them and keeps
+ * trying. */
 int native_door_open(engine *engine, const char *state_dir, native_door **opened,
                      cubby_error *error);
 

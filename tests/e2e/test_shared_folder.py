@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.faults.disk import fill
 from tests.support.chat import (
     OUTPUT,
     WAIT,
@@ -204,6 +205,23 @@ def test_an_owner_that_cannot_offer_its_socket_does_its_work_and_offers_it_later
         eventually(lambda: "no other command can use this" in service.log.read_text())
         obstacle.rmdir()
         assert cubby.run("box", "exec", "person_main", "cat a.txt").stdout == "kept\n"
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can mount a disk")
+def test_a_service_that_starts_with_no_free_byte_can_be_joined(cubby):
+    disk = cubby.home / "disk"
+    disk.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", disk], check=True)
+    try:
+        service = Service(cubby, name="disk/state")
+        service.log = cubby.home / "log"
+        flags = ["--state", service.state, "--min-free-disk", 0]
+        cubby.run("box", "exec", *flags, "--create", "kept", "true")
+        fill(disk)
+        with service:
+            assert "kept" in cubby.run("box", "ls", *flags).stdout.split()
+    finally:
+        subprocess.run(["umount", "--lazy", disk], check=True)
 
 
 def make_and_send(text, then="true"):
