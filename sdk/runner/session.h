@@ -22,11 +22,11 @@ plugin_session *plugin_session_new(const session_settings *settings);
 
 /* Connects, registers and serves until the connection ends or `stop` is set, and fails with the
  * reason. Its runs are then cancelled. Sets `registered` if the host took the plugin. */
-int plugin_session_run(plugin_session *session, websocket_loop *loop, bool *registered,
+int plugin_session_run(plugin_session *state, websocket_loop *loop, bool *registered,
                        cubby_error *error);
 
 /* Waits for its runs to return, and frees it. If the wait ends first, the session stays, and this
  * gives false and adds the ids of those runs to the array `stuck`. */
-bool plugin_session_free(plugin_session *session, cubby_wait wait, cubby_value *stuck);
+bool plugin_session_free(plugin_session *state, cubby_wait wait, cubby_value *stuck);
 
 #endif

@@ -135,7 +135,9 @@ def test_a_failure_is_told_once(cubby):
     assert (done.returncode, done.stderr.count("out of tea")) == (1, 1)
 
 
-@pytest.mark.parametrize(("finish", "words"), [("length", "limit on length"), ("content_filter", "filter")])
+@pytest.mark.parametrize(
+    ("finish", "words"), [("length", "limit on length"), ("content_filter", "filter")]
+)
 def test_a_reply_that_the_server_cut_is_marked_so(cubby, finish, words):
     done = turn(cubby, {"text": "Half of", "finish": finish})
     answer, note = done.stdout.split("\n\n")
