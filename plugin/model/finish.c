@@ -16,7 +16,7 @@ static const struct {
      {"length", "max_", "context_window", "limit"}},
     {"[The answer was cut off by a failure of the model's server. Ask me to go on.]",
      {"error", "abort", "insufficient", "timeout", "cancel", "incomplete", "malformed",
-      "repetition"}},
+      "repetition", "other"}},
 };
 
 const char *finish_notice(const char *reason) {

@@ -5,14 +5,17 @@
 
 #define NO_KIND (-1)
 #define FENCE "```"
+#define TILDE_FENCE "~~~"
+#define CODE_INDENT 4
 
 static const struct {
     const char *open, *close;
+    bool is_common; /* Answers use it as markup too, so it counts only at the very start. */
 } kinds[] = {
     {"<think>", "</think>"},
-    {"<thinking>", "</thinking>"},
-    {"<thought>", "</thought>"},
-    {"<reasoning>", "</reasoning>"},
+    {"<thinking>", "</thinking>", true},
+    {"<thought>", "</thought>", true},
+    {"<reasoning>", "</reasoning>", true},
     {"<seed:think>", "</seed:think>"},
     {"<mm:think>", "</mm:think>"},
     {"[THINK]", "[/THINK]"},
@@ -45,7 +48,8 @@ static bool is_one_of(char byte, const char *set) {
 
 /* Whether `rest` could still become a mark and the byte after it. */
 static bool is_undecided(cubby_text rest) {
-    bool undecided = strncmp(FENCE, rest.data, rest.size) == 0;
+    bool undecided = strncmp(FENCE, rest.data, rest.size) == 0 ||
+                     strncmp(TILDE_FENCE, rest.data, rest.size) == 0;
     for (size_t i = 0; i < CUBBY_COUNT(kinds); i++) {
         undecided |= strncmp(kinds[i].open, rest.data, rest.size) == 0 ||
                      strncmp(kinds[i].close, rest.data, rest.size) == 0;
@@ -55,15 +59,20 @@ static bool is_undecided(cubby_text rest) {
 
 static bool is_quoted(const cubby_reasoning_filter *filter, const char *mark) {
     const char *at = rest_of(filter).data;
-    return filter->at > 0 && is_one_of(at[-1], "`'\"*(") && is_one_of(at[strlen(mark)], "`'\"*)");
+    char next = at[strlen(mark)];
+    return (filter->in_quotes && next == '"') ||
+           (filter->at > 0 && is_one_of(at[-1], "`'\"*(") && is_one_of(next, "`'\"*)"));
 }
 
 /* Whether the mark here stands where a model puts one, and not where a word would. */
 static bool stands_apart(const cubby_reasoning_filter *filter, const char *mark) {
-    static const char *const ends[] = {"\n", ".", "!", "?", "。", "！", "？"};
+    static const char *const ends[] = {"\n", ".", "!", "?", "。", "！", "？", "”", "」", "）", "…"};
     cubby_text before = {filter->text.data, filter->at};
     while (cubby_text_ends_with(before, " ")) {
         before.size--;
+    }
+    if (filter->at - before.size >= CODE_INDENT && cubby_text_ends_with(before, "\n")) {
+        return false;
     }
     bool glued = before.size == filter->at;
     bool apart =
@@ -89,6 +98,14 @@ static void close_block(cubby_reasoning_filter *filter, size_t end) {
     filter->after_block = true;
 }
 
+/* All that came before was reasoning. */
+static void close_unopened(cubby_reasoning_filter *filter, size_t end) {
+    cubby_buffer_truncate(&filter->answer, 0);
+    filter->fenced = filter->in_code = filter->in_quotes = false;
+    filter->end_in_code = 0;
+    close_block(filter, end);
+}
+
 static void step_inside(cubby_reasoning_filter *filter) {
     const char *close = kinds[filter->open_kind].close;
     if (cubby_text_starts_with(rest_of(filter), close)) {
@@ -111,7 +128,7 @@ static bool take_mark(cubby_reasoning_filter *filter, int kind) {
     bool prose = !filter->fenced && !filter->in_code;
     if (cubby_text_starts_with(rest, open)) {
         if (prose && !(filter->unclosed & bit) && stands_apart(filter, open) &&
-            (rest.data[strlen(open)] != ' ' || !has_answer(filter))) {
+            ((rest.data[strlen(open)] != ' ' && !kinds[kind].is_common) || !has_answer(filter))) {
             filter->open_kind = kind;
             filter->opened_at = filter->at;
             filter->weak_end = 0;
@@ -122,20 +139,31 @@ static bool take_mark(cubby_reasoning_filter *filter, int kind) {
     } else if (cubby_text_starts_with(rest, close)) {
         bool paired = filter->mentioned & bit;
         filter->mentioned &= ~bit;
-        if (prose && !paired && (!filter->settled || !has_answer(filter)) &&
-            stands_apart(filter, close)) {
-            cubby_buffer_truncate(&filter->answer, 0);
-            close_block(filter, filter->at + strlen(close));
-            return true;
+        if (paired || kinds[kind].is_common || (filter->settled && has_answer(filter)) ||
+            !stands_apart(filter, close)) {
+            return false;
         }
+        if (prose) {
+            close_unopened(filter, filter->at + strlen(close));
+        } else if (filter->end_in_code == 0) {
+            filter->end_in_code = filter->at + strlen(close);
+        }
+        return prose;
     }
     return false;
 }
 
 static void keep_byte(cubby_reasoning_filter *filter) {
     cubby_text rest = rest_of(filter);
-    size_t size = cubby_text_starts_with(rest, FENCE) ? strlen(FENCE) : 1;
-    filter->fenced ^= size > 1;
+    bool starts_line = filter->at == 0 || rest.data[-1] == '\n';
+    bool is_fence = cubby_text_starts_with(rest, FENCE) ||
+                    (starts_line && cubby_text_starts_with(rest, TILDE_FENCE));
+    size_t size = is_fence ? strlen(FENCE) : 1;
+    if (filter->fenced ? is_fence : filter->in_code && *rest.data == '`') {
+        filter->end_in_code = 0;
+    }
+    filter->fenced ^= is_fence;
+    filter->in_quotes = *rest.data != '\n' && filter->in_quotes ^ (*rest.data == '"');
     filter->in_code = *rest.data != '\n' && filter->in_code ^ (size == 1 && *rest.data == '`');
     filter->mentioned = *rest.data == '\n' ? 0 : filter->mentioned;
 
@@ -149,7 +177,7 @@ static void keep_byte(cubby_reasoning_filter *filter) {
 
 static void advance(cubby_reasoning_filter *filter, bool ended) {
     while (filter->at < filter->text.size) {
-        bool may_be_mark = is_one_of(*rest_of(filter).data, "<[`C\xE2");
+        bool may_be_mark = is_one_of(*rest_of(filter).data, "<[`~C\xE2");
         if (may_be_mark && !ended && is_undecided(rest_of(filter))) {
             return;
         }
@@ -174,6 +202,11 @@ int cubby_reasoning_filter_add(cubby_reasoning_filter *filter, cubby_text piece)
 }
 
 void cubby_reasoning_filter_end(cubby_reasoning_filter *filter, bool cut) {
+    advance(filter, true);
+    /* That code never ended, so it was a stray backtick in the reasoning. */
+    if (filter->end_in_code > 0 && filter->open_kind == NO_KIND && !filter->settled && !cut) {
+        close_unopened(filter, filter->end_in_code);
+    }
     for (advance(filter, true); filter->open_kind != NO_KIND; advance(filter, true)) {
         char first = filter->text.data[filter->opened_at + strlen(kinds[filter->open_kind].open)];
         /* No later mark of this kind stands apart either, and looking again would be quadratic. */

@@ -15,10 +15,10 @@ typedef struct cubby_reasoning_filter {
 
     /* Private. */
     cubby_buffer text;
-    size_t at, opened_at, weak_end;
+    size_t at, opened_at, weak_end, end_in_code;
     int open_kind;
     unsigned mentioned, unclosed;
-    bool fenced, in_code, after_block;
+    bool fenced, in_code, in_quotes, after_block;
 } cubby_reasoning_filter;
 
 #define CUBBY_AUTO_REASONING_FILTER CUBBY_CLEANUP(cubby_reasoning_filter_clear)
