@@ -1,6 +1,7 @@
 /* Builds and paces the events that the host reads. */
 #include "plugin/output.h"
 
+#include "plugin/box/member.h"
 #include "plugin/tools/result.h"
 
 #include <cubby/encoding.h>
@@ -211,6 +212,7 @@ void output_message(struct output *output, cubby_text text, const cubby_value *f
     bool with_fields = cubby_count(fields) > 0 && fits(fields, MAX_PAYLOAD_BYTES);
     cubby_value *message =
         CUBBY_OBJECT_OF({"role", cubby_string("assistant")}, {"content", content},
+                        {"name", member_answer_mark(output->link)},
                         {"provider_specific_fields", with_fields ? cubby_value_ref(fields) : NULL});
     link_emit_take(output->link, "message.completed",
                    CUBBY_OBJECT_OF({"message", message}, {"file_ids", cubby_value_ref(file_ids)}),

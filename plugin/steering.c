@@ -20,7 +20,6 @@ static const char LOST_QUOTES[] =
 
 void steering_clear(struct steering *steering) {
     cubby_value_clear(&steering->notices);
-    cubby_value_clear(&steering->refused);
 }
 
 void steering_add(struct steering *steering, const cubby_value *input,
@@ -66,8 +65,6 @@ static bool refuse_if_anothers(struct steering *steering, const cubby_value *ite
                                               "message came. Please ask again now.",
                                               cubby_as_text(name).data));
     box_log(steering->box, "refused a message from", cubby_get_string(actor, "actor_id", "nobody"));
-    steering->refused = steering->refused ? steering->refused : cubby_object();
-    member_note_refused(link, steering->refused, cubby_get_path(item, "event.event_id"));
     return true;
 }
 

@@ -11,7 +11,6 @@ struct steering {
     struct context *context;
     struct output *output;
     cubby_value *notices; /* Lines for the chat, as keys. NULL until there is one. */
-    cubby_value *refused; /* For member_note_refused(). */
     bool warned;          /* The model has been told that quotations are lost. */
 };
 

@@ -6,10 +6,8 @@
 #include "plugin/settings.h"
 
 #include <cubby/encoding.h>
-#include <cubby/log.h>
 
-#define REFUSED_KEY "cubby.refused_messages"
-#define MAX_REFUSED 200
+#define ANSWER_MARK "cubby.answer"
 
 static bool is_same(const cubby_value *member, const cubby_value *sender) {
     CUBBY_AUTO_VALUE cubby_value *name = sender_name(sender);
@@ -40,44 +38,33 @@ cubby_value *member_state_key(const struct link *link, const char *name) {
     return member ? cubby_string_printf("%s.%.32s", name, digest) : cubby_string(name);
 }
 
-/* The event ids that earlier runs refused, as keys. */
-static const cubby_value *refused_before(const struct link *link) {
-    return cubby_get(cubby_get_path(link->context, "state.conversation"), REFUSED_KEY);
-}
-
-void member_note_refused(struct link *link, cubby_value *refused, const cubby_value *event_id) {
-    if (cubby_count(refused) == 0) {
-        cubby_object_merge(refused, refused_before(link));
-    }
-    cubby_object_set_text_take(refused, cubby_as_text(event_id), cubby_bool(true));
-    if (cubby_count(refused) > MAX_REFUSED) {
-        cubby_object_remove(refused, cubby_key_at(refused, 0).data);
-    }
-    CUBBY_AUTO_VALUE cubby_value *stored = cubby_value_copy(refused);
-    CUBBY_AUTO_REQUEST cubby_request request =
-        cubby_request_state_set("conversation", REFUSED_KEY, stored);
-    cubby_error error = {0};
-    if (link_call(link, &request, NULL, &error) < 0) {
-        cubby_log(CUBBY_LOG_INFO, "run %s: a refused message was not noted: %s",
-                  cubby_run_id(link->run), error.message);
-    }
-}
-
-/* A transcript does not say whom an answer was for: it is the last sender who was not refused. */
-void member_filter_history(const struct link *link, cubby_value *history) {
+cubby_value *member_answer_mark(const struct link *link) {
     CUBBY_AUTO_VALUE cubby_value *member = member_of(link);
-    bool own = false;
+    return member ? member_state_key(link, ANSWER_MARK) : NULL;
+}
+
+/* An answer with no mark is the member's only if nobody else has spoken since the one before. */
+void member_filter_history(const struct link *link, cubby_value *history) {
+    CUBBY_AUTO_VALUE cubby_value *member = member_of(link), *own_mark = member_answer_mark(link);
+    bool spoke = false, another_spoke = false;
     for (size_t i = 0; member && i < cubby_count(history);) {
         const cubby_value *entry = cubby_at(history, i), *sender = cubby_get(entry, "sender");
-        bool refused = cubby_get_text_key(refused_before(link), cubby_get_text(entry, "event"));
+        const cubby_value *mark = cubby_get(entry, "mark");
+        bool own = mark ? cubby_value_equals(mark, own_mark) : spoke && !another_spoke;
         bool asks = cubby_text_equals(cubby_as_text(cubby_get_path(entry, "message.role")), "user");
-        if (asks && !refused) {
+        if (asks) {
             own = cubby_value_type(sender) == CUBBY_NULL || is_same(member, sender);
         }
-        if (own && !refused) {
+        spoke = asks && (spoke || own);
+        another_spoke = asks && (another_spoke || !own);
+        if (own) {
             i++;
         } else {
             cubby_array_remove(history, i, 1);
         }
     }
+}
+
+bool member_is_mark(const cubby_value *name) {
+    return cubby_text_starts_with(cubby_as_text(name), ANSWER_MARK);
 }

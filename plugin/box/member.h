@@ -11,11 +11,13 @@ bool member_is_another(const struct link *link, const cubby_value *sender);
 /* The state key under which this run keeps what it remembers as `name`. The caller frees it. */
 cubby_value *member_state_key(const struct link *link, const char *name);
 
-/* Notes that the message with this event id was not answered by the run that it came to. */
-void member_note_refused(struct link *link, cubby_value *refused, const cubby_value *event_id);
+/* A transcript does not say whom an answer was for, so the answer carries that as its `name`. NULL
+ * if the box is not one member's. The caller frees it. */
+cubby_value *member_answer_mark(const struct link *link);
+bool member_is_mark(const cubby_value *name);
 
-/* Removes other members' messages, and the answers to them, from a history whose entries are
- * marked with their `sender` and `event`. */
+/* Removes other members' messages, and the answers to them, from a history whose entries have their
+ * `sender` or their `mark`. */
 void member_filter_history(const struct link *link, cubby_value *history);
 
 #endif

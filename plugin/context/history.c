@@ -85,11 +85,15 @@ static void add_item(const struct link *link, cubby_value *history, const cubby_
         return;
     }
     const char *cursor = cubby_get_string(item, "cursor", "");
+    cubby_value *message = item_message(item), *mark = NULL;
+    if (member_is_mark(cubby_get(message, "name"))) {
+        mark = cubby_value_ref(cubby_get(message, "name"));
+        cubby_object_remove(message, "name");
+    }
     cubby_array_push_take(
         history,
-        CUBBY_OBJECT_OF({"message", item_message(item)},
-                        {"cursor", *cursor ? cubby_string(cursor) : NULL},
-                        {"event", cubby_value_ref(cubby_get(item, "event_id"))},
+        CUBBY_OBJECT_OF({"message", message}, {"cursor", *cursor ? cubby_string(cursor) : NULL},
+                        {"mark", mark},
                         {"sender", cubby_value_ref(cubby_get_path(item, "metadata.actor_id"))}));
 }
 

@@ -89,7 +89,7 @@ def test_a_members_message_stays_out_of_anothers_run_and_memory(langbot, onebot_
     assert model.requests[2].result["stdout"] == "private.txt"
 
     assert group.ask("$ ls").text == "nothing"
-    assert model.requests[3].dialogue == [("user", "$ ls")]
+    assert model.requests[3].dialogue == [("user", "list my files"), ("user", "$ ls")]
     group.member = 2000
     assert group.ask("Hello").text == "Welcome back."
     assert [text.partition("\n")[0] for _, text in model.requests[-1].dialogue] == [
@@ -97,17 +97,23 @@ def test_a_members_message_stays_out_of_anothers_run_and_memory(langbot, onebot_
         "Saved private.txt.",
         "Hello",
     ]
-    assert not any("list my files" in request.everything for request in model.requests)
+    for request in (*model.requests[:3], model.requests[-1]):
+        assert (
+            "list my files" not in request.everything and "cubby.answer" not in request.everything
+        )
 
 
 def test_a_member_is_told_to_ask_again_though_the_run_fails(langbot, onebot_group):
     held = Held(FAILURE)
-    group = onebot_group(script(held), FOR_EACH_MEMBER)
+    model = script(held, "Hello.")
+    group = onebot_group(model, FOR_EACH_MEMBER)
     group.send("Work")
     group.member = 2001
     held.meanwhile(langbot, group, lambda: group.send("Me too"))
     text = group.reply().text
     assert "failed" in text and "ask again" in text
+    group.ask("Again")
+    assert model.requests[-1].dialogue == [("user", "Me too"), ("user", "Again")]
 
 
 def test_a_summary_is_shown_only_to_the_member_whose_it_is(onebot_group):
