@@ -61,7 +61,7 @@ static cubby_value *notice_of(cubby_text content, int64_t line, int64_t next_col
     if (!cubby_text_is_utf8(content) || cubby_text_has_nul(content)) {
         cubby_buffer_append_string(
             &notice, "This is not UTF-8 text, and bad bytes show as U+FFFD. Give its charset, such "
-                     "as GBK, Shift_JIS, CP1252 or UTF-16LE, or read it as base64.");
+                     "as GBK, CP932, CP1252 or UTF-16LE, or read it as base64.");
     }
     if (next_column > 0) {
         cubby_buffer_printf(&notice,

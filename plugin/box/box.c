@@ -14,6 +14,10 @@
 #define BOTS_TIMEOUT_MS 15000
 #define PUBLISH_TOOL "register_skill"
 
+/* LangBot dials again 3, 9 and 21 s after it lost the service. */
+#define SERVICE_WAIT_MS 25000
+#define SERVICE_POLL_MS 500
+
 static const char GUIDANCE[] =
     "Put files for the user in %s (create it with mkdir -p). Writing a file sends nothing: call "
     "export_box_files with its absolute path, and check that the result says accepted. If it "
@@ -181,10 +185,34 @@ static int call(struct box *box, cubby_request request, cubby_value **result, cu
     return status;
 }
 
+int box_service_is_there(struct box *box, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *status = NULL;
+    CUBBY_TRY(call(box, cubby_request_box_status(), &status, error));
+    return cubby_get_bool(status, "available", false);
+}
+
+int box_await_service(struct box *box, cubby_error *error) {
+    int64_t until_ms = box->waited_in_vain ? 0 : cubby_now_ms() + SERVICE_WAIT_MS;
+    for (;;) {
+        int available = box_service_is_there(box, error);
+        if (available != 0 || cubby_now_ms() >= until_ms) {
+            box->waited_in_vain = available == 0;
+            return available;
+        }
+        size_t none = 0;
+        CUBBY_TRY(link_wait(box->link, NULL, 0, cubby_now_ms() + SERVICE_POLL_MS, &none, error));
+    }
+}
+
 /* `plain` is the template as it is filled, and stays NULL if the host requires a key. */
 static int choose_key(struct box *box, cubby_value **key, cubby_value **plain, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *status = NULL;
     CUBBY_TRY(call(box, cubby_request_box_status(), &status, error));
+    if (!cubby_get_bool(status, "available", false) && cubby_get_bool(status, "enabled", true) &&
+        box_is_in_langbot(box) && box_await_service(box, NULL) > 0) {
+        cubby_value_clear(&status);
+        CUBBY_TRY(call(box, cubby_request_box_status(), &status, error));
+    }
     if (!cubby_get_bool(status, "available", false) || !cubby_get_bool(status, "enabled", true)) {
         return cubby_fail(error, CUBBY_UNAVAILABLE, "%s",
                           cubby_get_string(status, "reason", "the host has no box service"));

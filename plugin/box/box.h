@@ -8,12 +8,14 @@
 struct box {
     struct link *link;
     const struct settings *settings;
-    cubby_value *names; /* For the reuse key. */
-    bool needed;        /* If not, the sandbox tools are withheld. */
-    bool publishes;     /* All who have spoken in the run may publish a skill. */
-    bool barred;        /* Someone who may not use a box has joined the run. */
-    bool disowned;      /* The host no longer accepts the run's authority. */
-    cubby_value *bots;  /* See box_bots(). */
+    cubby_value *names;  /* For the reuse key. */
+    bool needed;         /* If not, the sandbox tools are withheld. */
+    bool publishes;      /* All who have spoken in the run may publish a skill. */
+    bool barred;         /* Someone who may not use a box has joined the run. */
+    bool disowned;       /* The host no longer accepts the run's authority. */
+    bool waited_in_vain; /* The box service stayed away, so later calls fail at once while it does.
+                          */
+    cubby_value *bots;   /* See box_bots(). */
     cubby_value *id;
     cubby_value *guidance; /* {sandbox_instructions, sandbox_outbox}; NULL until prepared. */
     size_t stored;         /* Attachments of later messages, so far. */
@@ -27,6 +29,10 @@ bool box_owns_tool(const cubby_value *tool);
 
 /* Whether this run must not be offered one of `resources.tools`. */
 bool box_withholds_tool(const struct box *box, const cubby_value *tool);
+
+/* These give 1 if the host has its box service, else 0 or a code. The second waits for it. */
+int box_service_is_there(struct box *box, cubby_error *error);
+int box_await_service(struct box *box, cubby_error *error);
 
 /* Acquires and binds the box, once. After a failure it may be tried again. */
 int box_prepare(struct box *box, cubby_error *error);

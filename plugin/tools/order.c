@@ -1,5 +1,5 @@
-/* Reads a tool's name as words. The first verb in it decides: `mark_read` changes something, and
- * `get_post` does not. */
+/* Reads a tool's name as words. One must say that it looks, and none that it may change something:
+ * `todo_list_add` must not overlap, and it does no harm that `get_post` then runs alone. */
 #include "plugin/tools/order.h"
 
 #include <ctype.h>
@@ -10,10 +10,11 @@
 static const char LOOKING[] = "describe fetch find get glob grep list lookup read retrieve search "
                               "show view websearch";
 
-static const char CHANGING[] = "add append archive build cancel clear close copy create delete "
-                               "drop edit exec execute import index insert make mark move new post "
-                               "push put remove rename replace reset run save send set start stop "
-                               "sync update upload upsert write";
+static const char CHANGING[] =
+    "add append archive build cancel clear close copy create delete "
+    "drop edit exec execute import index insert make mark modify move new "
+    "post push put remove rename replace reset run save send set start stop "
+    "subscribe sync toggle update upload upsert write";
 
 /* As in `get_or_create` and `search_and_replace`. */
 static const char JOINING[] = "and or then";
@@ -43,7 +44,7 @@ bool tool_only_looks(const char *name) {
     bool looks = false;
     while (*name) {
         cubby_text word = next_word(&name);
-        if (is_among(word, looks ? JOINING : CHANGING)) {
+        if (is_among(word, CHANGING) || is_among(word, JOINING)) {
             return false;
         }
         looks |= is_among(word, LOOKING);

@@ -3,29 +3,10 @@
 
 #include <string.h>
 
-/* LangBot dials again 3, 9 and 21 s after it lost the service. */
-#define SERVICE_WAIT_MS 25000
-#define SERVICE_POLL_MS 500
-
 static bool never_began(const cubby_error *error, const char *tool) {
     CUBBY_AUTO_VALUE cubby_value *unknown = cubby_string_printf("Tool not found: %s", tool);
     return cubby_text_ends_with(cubby_text_of(error->message), cubby_as_string(unknown, "")) ||
            strstr(error->message, ": Box runtime is not available");
-}
-
-/* Gives 1 if the host has its box service, and 0 if it has not by `until_ms`. */
-static int await_service(struct link *link, int64_t until_ms, cubby_error *error) {
-    for (;;) {
-        CUBBY_AUTO_REQUEST cubby_request request = cubby_request_box_status();
-        CUBBY_AUTO_VALUE cubby_value *status = NULL;
-        CUBBY_TRY(link_call(link, &request, &status, error));
-        bool available = cubby_get_bool(status, "available", false);
-        if (available || cubby_now_ms() >= until_ms) {
-            return available;
-        }
-        size_t none = 0;
-        CUBBY_TRY(link_wait(link, NULL, 0, cubby_now_ms() + SERVICE_POLL_MS, &none, error));
-    }
 }
 
 static int call_once(struct link *link, const char *tool, const cubby_value *parameters,
@@ -34,13 +15,13 @@ static int call_once(struct link *link, const char *tool, const cubby_value *par
     return link_call(link, &request, result, error);
 }
 
-static int explain(struct link *link, const char *tool, cubby_error *error) {
+static int explain(struct box *box, const char *tool, cubby_error *error) {
     if (error->code == CUBBY_REMOTE && never_began(error, tool)) {
         return cubby_fail(error, CUBBY_UNAVAILABLE,
                           "the call was not run, because the host cannot reach its box service. "
                           "Tell the user to try again later");
     }
-    if (error->code == CUBBY_REMOTE && await_service(link, 0, NULL) == 0) {
+    if (error->code == CUBBY_REMOTE && box_service_is_there(box, NULL) == 0) {
         error->code = CUBBY_UNAVAILABLE;
         return cubby_error_prefix(error, "the box service stopped during this call, which may have "
                                          "run in part. Check what it did before you repeat it; the "
@@ -56,15 +37,13 @@ int sandbox_recover(struct sandbox *sandbox, const char *tool, const cubby_value
         return error->code;
     }
     if (never_began(error, tool)) {
-        int64_t until_ms = sandbox->waited_in_vain ? 0 : cubby_now_ms() + SERVICE_WAIT_MS;
-        int available = await_service(link, until_ms, error);
+        int available = box_await_service(sandbox->box, error);
         CUBBY_TRY(available);
-        sandbox->waited_in_vain = !available;
         if (available && call_once(link, tool, parameters, result, error) == 0) {
             return 0;
         }
     }
-    return explain(link, tool, error);
+    return explain(sandbox->box, tool, error);
 }
 
 cubby_request sandbox_own_request(const char *tool, const cubby_value *parameters) {

@@ -7,7 +7,6 @@
 
 struct sandbox {
     struct box *box;
-    bool waited_in_vain; /* The service stayed away, so later calls fail at once while it does. */
 };
 
 /* Follows a call that failed with `error`. If that was for want of the box service and the call

@@ -78,6 +78,16 @@ def test_ascii_may_be_edited_in_any_charset_but_not_half_a_character(box):
     assert held(box, "s") == "表\nk=2\n".encode("shift_jis")
 
 
+def test_a_charset_that_no_longer_holds_is_refused(box):
+    put(box, "c", "café,1\n".encode())
+    stated = {"path": "c", "charset": "cp1252"}
+    assert "valid UTF-8" in box.call("edit", **stated, old_string="1", new_string="thé")["error"]
+    assert "valid UTF-8" in box.call("write", **stated, content="thé", mode="append")["error"]
+    assert held(box, "c") == "café,1\n".encode()
+    put(box, "c", "a\n".encode("utf-16-le"))
+    assert "was not UTF-8" in box.call("write", path="c", content="b")["notice"]
+
+
 def test_a_wrong_charset_or_character_is_refused_and_changes_nothing(box):
     put(box, "w", "梨,1\n".encode("gbk"))
     for charset, text, cause in [

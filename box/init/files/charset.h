@@ -7,7 +7,7 @@
 #include <sys/types.h>
 
 #define CHARSET_UTF8_MARK "\xEF\xBB\xBF"
-#define CHARSET_ADVICE "Give its charset, such as GBK, Shift_JIS, CP1252 or UTF-16LE"
+#define CHARSET_ADVICE "Give its charset, such as GBK, CP932, CP1252 or UTF-16LE"
 
 typedef struct charset {
     const char *name; /* As iconv has it; NULL for UTF-8. */

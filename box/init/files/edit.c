@@ -35,6 +35,18 @@ static int refuse_unknown_charset(cubby_error *error) {
                       "it is not UTF-8 text, and this would mix two encodings. " CHARSET_ADVICE);
 }
 
+/* A model goes on stating a charset after it has converted the file, and most take any bytes. */
+static int refuse_stale_charset(charset charset, cubby_error *error) {
+    return cubby_fail(error, CUBBY_INVALID,
+                      "it is valid UTF-8, so adding %s could mix two encodings. Leave the charset "
+                      "out or, if it is right, use exec with iconv",
+                      charset.name);
+}
+
+static bool adds_other_charset(const cubby_value *data, charset charset) {
+    return charset.name && !charset.marked && !text_is_ascii(cubby_get_text(data, "new_text"));
+}
+
 /* With NULs and no mark, it may well be UTF-16. */
 static bool may_be_wide(charset charset, cubby_text bytes) {
     return !charset.known && cubby_text_has_nul(bytes);
@@ -96,6 +108,10 @@ static int decode_exactly(charset charset, cubby_text bytes, cubby_buffer *text,
 static int change_part(const cubby_value *data, charset charset, cubby_text bytes,
                        cubby_buffer *before, cubby_buffer *after, cubby_error *error) {
     CUBBY_TRY(decode_exactly(charset, bytes, before, error));
+    if (adds_other_charset(data, charset) && !text_is_ascii(bytes) && cubby_text_is_utf8(bytes) &&
+        !cubby_text_has_nul(bytes)) {
+        return refuse_stale_charset(charset, error);
+    }
     bool raw = cubby_get_bool(data, "raw", false);
     bool foreign = !raw && !charset.name && !charset_of(bytes, (struct charset){0}).marked &&
                    !cubby_text_is_utf8(bytes);
@@ -141,7 +157,7 @@ static int compose(const file_request *request, cubby_text old, bool existed, cu
     CUBBY_TRY(cubby_buffer_check(&after, "the edited file", error));
     set_diff(reply, request->path, cubby_buffer_text(&before), cubby_buffer_text(&after));
     bool foreign = !charset.name && !charset.marked && !cubby_get_bool(data, "raw", false) &&
-                   !cubby_text_is_utf8(cubby_text_whole_chars(old));
+                   (!cubby_text_is_utf8(cubby_text_whole_chars(old)) || may_be_wide(charset, old));
     cubby_object_set_take(reply, "not_utf8", cubby_bool(foreign));
     return charset_encode(charset, cubby_buffer_text(&after), bytes, error);
 }
@@ -167,6 +183,10 @@ static int compose_addition(const cubby_value *data, int fd, cubby_buffer *bytes
     CUBBY_TRY(kind);
     if (kind == TEXT_OTHER || may_be_wide(charset, head)) {
         return refuse_unknown_charset(error);
+    }
+    if (adds_other_charset(data, charset) && !cubby_text_has_nul(head) &&
+        lines_kind(fd, (struct charset){0}, NULL) == TEXT_UTF8) {
+        return refuse_stale_charset(charset, error);
     }
     CUBBY_TRY(charset_encode(charset, text, bytes, error));
     if (unmarked && charset.name &&

@@ -13,12 +13,13 @@ import re
 import shutil
 import sys
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 MARK = "\ufeff"
 MARKED = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "gb18030")
-ADVICE = "Give its charset, such as GBK, Shift_JIS, CP1252 or UTF-16LE."
+ADVICE = "Give its charset, such as GBK, CP932, CP1252 or UTF-16LE."
 CLUTTER = {".git", "__pycache__", "node_modules", ".venv", "venv", ".tox", "dist", "build"}
 SAVED = Path("/tmp/.cubby-output")
 MAX_BYTES = 16 << 20
@@ -56,6 +57,16 @@ class Text:
             raise ValueError(f"Writing it as {self.charset} would change other bytes. {ADVICE}")
         return self.text
 
+    def check_addition(self, addition: str) -> None:
+        """A model goes on stating a charset after it has converted the file."""
+        if self.mark or self.charset == "utf-8" or addition.isascii() or self.data.isascii():
+            return
+        if b"\0" not in self.data and self.data.decode(errors="ignore").encode() == self.data:
+            raise ValueError(
+                f"It is valid UTF-8, so adding {self.charset} could mix two encodings. Leave the "
+                "charset out or, if it is right, use exec with iconv."
+            )
+
     def check_size(self) -> None:
         if not self.whole:
             raise ValueError("It is over 16 MiB and not plain UTF-8: use exec, with iconv.")
@@ -85,10 +96,11 @@ def store(path: Path, data: bytes) -> None:
 
 def read(file: Text) -> dict[str, Any]:
     if file.text is None and file.charset == "utf-8":
-        if not file.whole:
-            return {}
         notice = f"This is not UTF-8 text, and bad bytes show as U+FFFD. {ADVICE}"
+        notice += "" if file.whole else " Only its first 16 MiB can be read here."
         return {"copy": save("text", file.data.decode(errors="replace")), "notice": notice}
+    if not file.whole and file.charset == "utf-8":
+        return {}
     file.check_size()
     return {"copy": save("text", file.text or file.exact()), "charset": file.charset}
 
@@ -96,6 +108,7 @@ def read(file: Text) -> dict[str, Any]:
 def edit(path: Path, file: Text, old: str, new: str) -> dict[str, Any]:
     file.check_size()
     text = file.exact()
+    file.check_addition(new)
     found = list(re.finditer(r"\r?\n".join(map(re.escape, re.split(r"\r?\n", old))), text))
     if not old or len(found) != 1:
         raise ValueError(f"old_string must stand once in the file, not {len(found)} times.")
@@ -111,6 +124,7 @@ def write(path: Path, file: Text, content: str, append: bool) -> dict[str, Any]:
     if append and file.data:
         if file.text is not None or not content.isascii() or b"\0" in file.data:
             file.exact()
+        file.check_addition(content)
         addition = content.encode(file.charset)[len("".encode(file.charset)) :]
         with path.open("ab") as opened:
             opened.write(addition)
@@ -124,12 +138,10 @@ def write(path: Path, file: Text, content: str, append: bool) -> dict[str, Any]:
 def files_under(root: Path, include: str) -> Iterator[Path]:
     if root.is_file():
         yield root
-    for folder, folders, names in os.walk(root):
-        folders[:] = sorted(set(folders) - CLUTTER)
-        for path in (Path(folder, name) for name in sorted(names)):
-            wanted = not include or path.match(include.replace("**/", ""))
-            if wanted and path.is_file() and not path.is_symlink() and os.access(path, os.R_OK):
-                yield path
+    for path in root.rglob(include or "*"):
+        wanted = CLUTTER.isdisjoint(path.relative_to(root).parts[:-1])
+        if wanted and path.is_file() and not path.is_symlink() and os.access(path, os.R_OK):
+            yield path
 
 
 def grep(root: Path, pattern: str, include: str, stated: str) -> dict[str, Any]:
@@ -137,7 +149,7 @@ def grep(root: Path, pattern: str, include: str, stated: str) -> dict[str, Any]:
     missed: list[str] = []
     plain, stopped = True, False
     search = re.compile(pattern).search
-    for count, path in enumerate(files_under(root, include)):
+    for count, path in enumerate(sorted(islice(files_under(root, include), MAX_FILES + 1))):
         stopped = count == MAX_FILES or len(matches) >= MAX_MATCHES
         if stopped:
             break
@@ -178,15 +190,17 @@ def grep_result(matches: list[dict[str, Any]], missed: list[str], stopped: bool)
 
 def serve(call: dict[str, Any]) -> dict[str, Any]:
     tool, stated = call["tool"], call.get("charset") or ""
-    path = Path("/workspace", call.get("path") or "").resolve()
+    path = Path(os.path.normpath(Path("/workspace", call.get("path") or "")))
     if path.parts[:2] != ("/", "workspace"):
         return {}
+    path = path.resolve()
     if tool == "grep":
         return grep(path, call["pattern"], call.get("include") or "", stated)
     if not path.is_file() and (tool != "write" or path.exists()):
         return {}
     file = Text(path, stated)
-    if file.plain:
+    # LangBot's edit does not find lines that end with CRLF.
+    if file.plain and not (tool == "edit" and file.whole and b"\r\n" in file.data):
         return {}
     if tool == "read":
         return read(file)
@@ -199,6 +213,6 @@ def serve(call: dict[str, Any]) -> dict[str, Any]:
 
 try:
     answer = serve(json.loads(sys.stdin.buffer.read()))
-except (OSError, ValueError, LookupError, re.error) as error:
+except (OSError, ValueError, LookupError, NotImplementedError, re.error) as error:
     answer = {"ok": False, "error": str(error)[:1000]}
 sys.stdout.buffer.write(json.dumps(answer, ensure_ascii=False).encode(errors="replace"))

@@ -6,14 +6,17 @@
 
 /* - The command reaches bash on a pipe: an argument is limited to 128 KiB, and `pkill -f` would
  *   find it.
+ * - The call's own PATH may lack the programs that the wrapper needs.
  * - Output passes through `tee`, so a timeout loses none, and nor does a full disk.
  * - A job in the background can hold the pipes open, so the wait for `tee` is bounded.
  * - `ulimit -f` counts blocks of 512 bytes. A low one means that the box is short of disk, and what
  *   it may still write is for the command. */
 static const char WRAPPER[] =
+    "cubby_path=$PATH PATH=/usr/local/bin:/usr/bin:/bin:$PATH\n"
     "cubby_run() {\n"
+    "  cubby_shell=$(command -v bash || command -v sh) cubby_cat=$(command -v cat)\n"
     "  printf %s \"$cubby_command\" |\n"
-    "    \"$(command -v bash || echo sh)\" -c 'eval \"$(cat)\" </dev/null'\n"
+    "    PATH=$cubby_path \"$cubby_shell\" -c \"eval \\\"\\$('$cubby_cat')\\\" </dev/null\"\n"
     "}\n"
     "cubby_copy() { trap '' XFSZ; ulimit -f 16384; exec tee \"$1\"; }\n"
     "cubby_room=$(ulimit -f)\n"

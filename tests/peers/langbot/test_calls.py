@@ -47,3 +47,13 @@ def test_a_run_outlasts_a_restart_of_the_service(http_bot, box_service):
     interrupted, after, _ = results(model)
     assert "stopped" in interrupted and "not found" not in interrupted
     assert after["stdout"] == "once"
+
+
+def test_a_restart_before_the_first_call_is_waited_for(http_bot, box_service):
+    def restart(_request):
+        with box_service.stopped():
+            return together(command("echo back"))
+
+    model = script(restart, "Done.")
+    http_bot(model).chat().ask("Go")
+    assert results(model)[0]["stdout"] == "back"

@@ -41,6 +41,21 @@ def test_a_file_with_no_mark_is_never_spoilt_and_works_with_its_charset(http_bot
     assert held == ["名称,数量\r\n苹果,三\r\n梨,一\r\n".encode("gbk")]
 
 
+def test_deep_files_crlf_and_a_charset_that_no_longer_holds(http_bot):
+    given, held = results(
+        http_bot,
+        call("exec", command="mkdir -p d/x/y"),
+        make("/workspace/d/x/y/p.txt", "hello".encode("utf-16")),
+        make("/workspace/crlf.csv", "café\r\n1\r\n".encode()),
+        call("grep", path="/workspace", pattern="hello", include="d/**/*.txt"),
+        call("edit", path="/workspace/crlf.csv", old_string="é\n1", new_string="é\n2"),
+        call("write", path="/workspace/crlf.csv", content="é", mode="append", charset="cp1252"),
+    )
+    assert [match["file"] for match in given[3]["matches"]] == ["/workspace/d/x/y/p.txt"]
+    assert "valid UTF-8" in given[5]["error"]
+    assert held == ["café\r\n2\r\n".encode()]
+
+
 def test_a_file_with_a_mark_just_works_and_so_does_a_plain_one(http_bot):
     given, held = results(
         http_bot,

@@ -106,11 +106,19 @@ static void the_oldest_kept_results_make_room(void **state) {
 
 static void a_tool_only_looks_if_its_name_says_so(void **state) {
     (void)state;
-    static const char *const looking[] = {"read",     "grep",       "glob",          "list_files",
-                                          "getIssue", "web-search", "maps_get_post", KEPT_TOOL};
-    static const char *const changing[] = {"exec",      "shell",         "export_box_files",
-                                           "mark_read", "get_or_create", "updateSearchIndex",
-                                           "thread",    "event_reply",   "搜索",
+    static const char *const looking[] = {"read",     "grep",       "glob",           "list_files",
+                                          "getIssue", "web-search", "maps_get_place", KEPT_TOOL};
+    static const char *const changing[] = {"exec",
+                                           "shell",
+                                           "export_box_files",
+                                           "mark_read",
+                                           "todo_list_add",
+                                           "search_replace",
+                                           "get_or_create",
+                                           "updateSearchIndex",
+                                           "thread",
+                                           "event_reply",
+                                           "搜索",
                                            ""};
     for (size_t i = 0; i < CUBBY_COUNT(looking); i++) {
         assert_true(tool_only_looks(looking[i]));
