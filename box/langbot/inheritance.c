@@ -49,7 +49,8 @@ int inheritance_inspect(langbot *door, const tenant *caller, const cubby_value *
     *reply = CUBBY_OBJECT_OF({"has_files", fresh && !is_empty(fresh) ? cubby_bool(true) : NULL});
     AUTO_BOX box *old = open_unnamed(door, caller, data, "old_name");
     if (old) {
-        /* LocalAgent makes such boxes after the upgrade too. */
+        /* LocalAgent makes such boxes after the upgrade too, and no history shows whose those are.
+         */
         CUBBY_AUTO_VALUE cubby_value *found = box_describe(old);
         int64_t made_ms = cubby_get_int(found, "created_at_ms", 0);
         int64_t upgraded_ms = roots_upgraded_at_ms(door->workspaces.roots);
@@ -57,7 +58,7 @@ int inheritance_inspect(langbot *door, const tenant *caller, const cubby_value *
             *reply, "old",
             CUBBY_OBJECT_OF(
                 {"id", cubby_string(box_id(old))},
-                {"history_before_ms", cubby_int(made_ms > upgraded_ms ? made_ms : upgraded_ms)}));
+                {"history_before_ms", cubby_int(made_ms > upgraded_ms ? 0 : upgraded_ms)}));
     }
     return 0;
 }

@@ -53,20 +53,29 @@ def test_a_path_in_a_variable_claims_an_attachment(link):
     assert link.output("runner-a", 'cat "$FILE"', env={"FILE": path}) == "by variable"
 
 
-def test_a_box_goes_to_a_chat_whose_history_is_as_old(link):
-    before = int(time.time())
-    sleeper = Sleeper()
-    link.output(session("group_1"), f"echo old > note; {sleeper.command} > /dev/null 2>&1 &")
-    eventually(sleeper.pids)
-    late = arrive(link, OTHER_BOT, "group_1", {"first_message_s": before + 3600})
-    assert link.output(late, "ls") == ""
-    assert link.output(session("group_1"), "cat note") == "old"
+def test_a_box_goes_to_a_chat_if_both_are_from_before_the_upgrade(link):
+    early = {"first_message_s": int(time.time()) - 3600}
+    link.output(session("group_1"), "echo old > note")
+    link.service.stop()
+    notes = link.service.state / "langbot.json"
+    kept = json.loads(notes.read_text())
+    del kept["upgraded_at_ms"]
+    notes.write_text(json.dumps(kept))
+    with BoxLink(link.service.start(), link.root) as link:
+        sleeper = Sleeper()
+        link.output(session("group_1"), f"{sleeper.command} > /dev/null 2>&1 &")
+        eventually(sleeper.pids)
+        late = arrive(link, OTHER_BOT, "group_1", {"first_message_s": int(time.time()) + 3600})
+        assert link.output(late, "ls") == ""
+        assert link.output(session("group_1"), "cat note") == "old"
 
-    own = arrive(link, BOT, "group_1", {"first_message_s": before})
-    found = link.run(own, "cat note")
-    assert found["stdout"] == "old" and "was ended" in found["stderr"]
-    assert link.output(session("group_1"), "ls") == ""
-    eventually(lambda: not sleeper.pids())
+        found = link.run(arrive(link, BOT, "group_1", early), "cat note")
+        assert found["stdout"] == "old" and "was ended" in found["stderr"]
+        assert link.output(session("group_1"), "ls") == ""
+        eventually(lambda: not sleeper.pids())
+
+        link.output(session("group_2"), "echo newer > note")
+        assert link.output(arrive(link, BOT, "group_2", early), "ls") == ""
 
 
 def test_a_model_that_speaks_as_the_agent_gets_no_other_box(link):
