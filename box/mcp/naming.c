@@ -5,14 +5,16 @@
 #include "box/mcp/door.h"
 
 #include <ctype.h>
+#include <cubby/encoding.h>
 #include <string.h>
 
 #define DEFAULT_HEADER "cubby-box"
 #define MAX_ID_BYTES 200
 #define JOINERS "-_:"
 
-/* Open WebUI's temporary chat is a colon and a socket's id, which may end in - or _. */
-#define SOCKET_ID_BYTES 20
+/* A part that begins or ends with a joiner has lost an id, unless it is long enough to be a random
+ * one, which may begin or end with - or _. */
+#define RANDOM_ID_BYTES 20
 
 /* LibreChat's chat that is not saved yet, Open WebUI's temporary one of old, and missing values as
  * JavaScript and Python print them. */
@@ -32,7 +34,7 @@ static cubby_text tail_after(cubby_text text, const char *marks) {
 }
 
 static bool is_filled(cubby_text part) {
-    if (part.size == 0 || is_joiner(part.data[0])) {
+    if (part.size == 0) {
         return false;
     }
     cubby_text word = tail_after(part, JOINERS);
@@ -42,9 +44,10 @@ static bool is_filled(cubby_text part) {
             return false;
         }
     }
-    cubby_text socket_id = tail_after(part, ":");
-    return !is_joiner(part.data[part.size - 1]) ||
-           (socket_id.size == SOCKET_ID_BYTES && socket_id.size < part.size);
+    cubby_text last = tail_after(part, ":");
+    bool is_uuid_and_joiner = last.size == CUBBY_UUID_SIZE;
+    bool may_be_random = last.size >= RANDOM_ID_BYTES && !is_uuid_and_joiner;
+    return may_be_random || !(is_joiner(part.data[0]) || is_joiner(part.data[part.size - 1]));
 }
 
 static int id_check(const char *id, const char *header, cubby_error *error) {

@@ -102,6 +102,11 @@ def test_a_header_that_was_not_filled_in_opens_no_box(cluster, name):
     assert [stored_names(replica) for replica in cluster.replicas] == before
 
 
+@pytest.mark.parametrize("name", ["V1StGXR8_Z5jdHi6B-my_", "u1/-V1StGXR8_Z5jdHi6B-my"])
+def test_a_random_id_may_begin_or_end_with_a_sign(cluster, name):
+    assert output(cluster.entry, "echo in", {"Cubby-Box": name}).strip() == "in"
+
+
 def test_a_slow_call_is_heard_from_through_a_replica(cluster, far_chat):
     asking = execution(WAIT_FOR_GO, _meta={"progressToken": "t"})
     with begun(cluster.entry, asking, far_chat) as events:
