@@ -68,6 +68,7 @@ struct engine {
     worker janitor, watchdog, quota;
     cubby_cancel *closing;
     _Atomic disk_level logged_disk_level;
+    int64_t disk_killed_at_ms;
     disk_amount last_free; /* The watchdog's. */
 
     pthread_mutex_t check_lock;
@@ -181,7 +182,7 @@ struct process {
     sandbox *sandbox;
     int references; /* Callers'; it is freed when it has none and has left the box. */
     uint32_t id;
-    bool background, terminal, file_service, unseen;
+    bool background, terminal, file_service, unseen, starts_jobs;
     bool in_use; /* Between process_use_begin() and _end(), which lifts `background`. */
     disk_room room;
     int64_t started_at_ms;

@@ -9,8 +9,8 @@
 
 static pthread_mutex_t marking = PTHREAD_MUTEX_INITIALIZER;
 
-static bool is_resting_shell(const process *process) {
-    return process->status.end == PROCESS_RUNNING && process->background && process->terminal &&
+static bool is_resting_session(const process *process) {
+    return process->status.end == PROCESS_RUNNING && process->background && process->starts_jobs &&
            process->sandbox == process->box->main;
 }
 
@@ -18,7 +18,7 @@ bool box_has_job_locked(const box *box) {
     const process *each;
     LIST_FOREACH(each, &box->processes, link) {
         if (!each->doomed && (each->status.end != PROCESS_RUNNING ||
-                              (is_resting_shell(each) && each->has_children))) {
+                              (is_resting_session(each) && each->has_children))) {
             return true;
         }
     }
@@ -37,7 +37,7 @@ static bool mark_is_stale(const box *box) {
 void box_jobs_look_locked(box *box) {
     process *each;
     LIST_FOREACH(each, &box->processes, link) {
-        if (is_resting_shell(each)) {
+        if (is_resting_session(each)) {
             char path[64];
             snprintf(path, sizeof path, "%d/task/%d/children", each->status.pid, each->status.pid);
             each->has_children = kernel_file_number(each->sandbox->proc_fd, path, "") > 0;

@@ -44,6 +44,7 @@ typedef struct process_spec {
     bool lossless;
 
     bool background;   /* Running does not keep the box from stopping when idle. */
+    bool starts_jobs;  /* Its children are jobs, as those of a shell on a terminal are. */
     bool unseen;       /* Nobody reads its notice, so the box keeps its news for another. */
     const char *label; /* Shown in the audit log in place of the command. */
 } process_spec;

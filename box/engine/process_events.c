@@ -248,6 +248,7 @@ process *process_new(engine *engine, const process_spec *spec) {
                       .references = 1,
                       .background = spec->background,
                       .unseen = spec->unseen || spec->file_service,
+                      .starts_jobs = spec->starts_jobs || spec->terminal,
                       .terminal = spec->terminal,
                       .file_service = spec->file_service,
                       .victim_kib = INT64_MAX,

@@ -24,6 +24,7 @@
 #define QUICK_LOOK_MS 10
 #define QUICK_WALK_MS 25
 #define LOOKS_AHEAD 4
+#define KILL_EFFECT_MS 200 /* The disk may go on losing room this long after a kill. */
 
 /* What the disk loses to logs and records. */
 static const disk_amount noise = {{64 << 10, 16}};
@@ -68,7 +69,7 @@ static bool has_ceiling(const box *box) {
     return box->disk.ceiling.of[DISK_BYTES] > 0;
 }
 
-static void writers_kill_locked(box *box, limit limit) {
+static void writers_kill_locked(box *box, limit limit, const char *finding) {
     limit_describe(box, limit, box->last_error);
     bool killed = false;
     process *each;
@@ -80,11 +81,11 @@ static void writers_kill_locked(box *box, limit limit) {
         }
     }
     if (killed && limit == LIMIT_FREE_DISK) {
+        box->engine->disk_killed_at_ms = cubby_now_ms();
         cubby_log(CUBBY_LOG_WARNING,
-                  "box %s grew to %lld MiB in %lld files while the disk was low, and its commands "
-                  "were killed",
-                  box->id, (long long)(box->disk.held.of[DISK_BYTES] / MIB),
-                  (long long)box->disk.held.of[DISK_ENTRIES]);
+                  "box %s, with %lld MiB in %lld files, %s, and its commands were killed", box->id,
+                  (long long)(box->disk.held.of[DISK_BYTES] / MIB),
+                  (long long)box->disk.held.of[DISK_ENTRIES], finding);
     }
 }
 
@@ -101,7 +102,7 @@ static void held_update_locked(box *box, const disk_amount *held, const disk_rea
     }
     box->disk.held = *held;
     if (outgrew) {
-        writers_kill_locked(box, short_by);
+        writers_kill_locked(box, short_by, "grew while the disk was low");
     }
 }
 
@@ -247,9 +248,22 @@ bool process_lacks_room_needlessly(process *process, box *box, cubby_wait wait) 
     return process->room.short_by && !box_disk_check(box, wait).short_by;
 }
 
+static bool is_at_work(box *box) {
+    AUTO_SANDBOX_LIST sandbox_list list = sandbox_list_of(box);
+    bool found = false;
+    for (size_t i = 0; i < list.count; i++) {
+        AUTO_CENSUS census all = {0};
+        census_take(list.sandboxes[i]->proc_fd, &all);
+        for (const census_entry *each = all.entries; each < all.entries + all.count; each++) {
+            found |= census_is_command(each) && (each->state == 'R' || each->state == 'D');
+        }
+    }
+    return found;
+}
+
 /* One slow walk holds up all the others. So while a low disk is losing room, the watchdog walks
- * too, briefly. If the disk is about to be full, it does not wait to learn whether a box that is
- * too large for that is to blame. */
+ * too, briefly. If the disk is about to be full and no box has been found to blame, one that is too
+ * large for such a walk, and is at work, is taken to be. */
 void quota_look(engine *engine, const box_list *active) {
     worker_wake(&engine->quota, 0);
     disk_reading disk = disk_read_and_log(engine);
@@ -261,12 +275,18 @@ void quota_look(engine *engine, const box_list *active) {
         about_to_fill |= is_lost && left - LOOKS_AHEAD * lost < disk.full.of[i];
     }
     engine->last_free = disk.free;
-    for (size_t i = 0; losing && i < active->count; i++) {
+    CUBBY_AUTO_FREE bool *unmeasured = losing ? calloc(active->count, sizeof *unmeasured) : NULL;
+    for (size_t i = 0; unmeasured && i < active->count; i++) {
+        unmeasured[i] = !box_measure(active->boxes[i], cubby_wait_for(QUICK_WALK_MS));
+    }
+    for (size_t i = 0; unmeasured && about_to_fill && i < active->count; i++) {
         box *box = active->boxes[i];
-        if (!box_measure(box, cubby_wait_for(QUICK_WALK_MS)) && about_to_fill) {
+        if (unmeasured[i] && is_at_work(box)) {
             CUBBY_LOCK(&engine->lock);
-            if (box->disk.held.of[DISK_ENTRIES] > disk.small.of[DISK_ENTRIES]) {
-                writers_kill_locked(box, LIMIT_FREE_DISK);
+            if (box->disk.held.of[DISK_ENTRIES] > disk.small.of[DISK_ENTRIES] &&
+                cubby_now_ms() - engine->disk_killed_at_ms > KILL_EFFECT_MS) {
+                writers_kill_locked(box, LIMIT_FREE_DISK,
+                                    "could not be measured before the disk would be full");
             }
         }
     }

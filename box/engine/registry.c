@@ -160,9 +160,14 @@ int engine_list(engine *engine, const char *door, const char *tenant, cubby_valu
     for (size_t i = 0; i < cubby_count(records); i++) {
         const cubby_value *record = cubby_at(records, i);
         AUTO_BOX box *box = loaded_find(engine, cubby_get_text(record, "id").data);
+        /* A full disk can keep a box's stop, and so its size, from being stored. */
+        bool is_stale = !box && cubby_get_int(record, "stopped_at_ms", 0) == 0;
         box = box ? box : box_new(engine, record);
         if (!box) {
             return cubby_fail_memory(error);
+        }
+        if (is_stale) {
+            box_measure(box, cubby_wait_for(PATIENCE_MS));
         }
         cubby_array_push_take(found, box_describe(box));
     }
@@ -180,7 +185,10 @@ static int box_unregister(box *box, cubby_wait wait, cubby_error *error) {
         return 0;
     }
     trash_empty(engine, wait); /* On a full disk, this makes the room to delete the record. */
-    return store_delete(engine->store, box->id, error);
+    return store_delete(engine->store, box->id, error) == 0
+               ? 0
+               : cubby_error_prefix(error, "its files are deleted, but it stays listed; make more "
+                                           "room and delete it again");
 }
 
 int box_remove(box *box, removal_check *check, const cubby_value *record, cubby_wait wait,

@@ -16,32 +16,6 @@ bool state_is_half_restored(int state_fd) {
            faccessat(state_fd, STATE_STORE, F_OK, 0) < 0;
 }
 
-int state_check_whole(int state_fd, const char *path, cubby_error *error) {
-    if (!state_is_half_restored(state_fd)) {
-        return 0;
-    }
-    return cubby_fail(error, CUBBY_UNAVAILABLE,
-                      "a restore into %s has not finished; if it was cut short, run `cubby "
-                      "restore` again",
-                      path);
-}
-
-static int folder_lock(engine *engine, const char *path, const char *real, cubby_error *error) {
-    if (strncmp(real, "/usr/", strlen("/usr/")) == 0) {
-        return cubby_fail(error, CUBBY_INVALID,
-                          "the state folder %s is under /usr, which every box can read; choose "
-                          "another --state",
-                          path);
-    }
-    CUBBY_TRY(state_check_whole(engine->state_fd, path, error));
-    if (flock(engine->state_fd, LOCK_EX | LOCK_NB) < 0) {
-        return errno == EWOULDBLOCK
-                   ? cubby_fail(error, CUBBY_BUSY, "another process owns the state folder %s", path)
-                   : cubby_fail_errno(error, "cannot lock the state folder %s", path);
-    }
-    return 0;
-}
-
 /* Stops at the first name that could be a box's id. */
 static bool holds_a_box(int state_fd, const char *name) {
     int fd = openat(state_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -66,14 +40,43 @@ static int store_is_lost(const char *path, cubby_error *error) {
                       path, path);
 }
 
+int state_check_whole(int state_fd, const char *path, cubby_error *error) {
+    if (state_is_half_restored(state_fd)) {
+        return cubby_fail(error, CUBBY_UNAVAILABLE,
+                          "a restore into %s has not finished; if it was cut short, run `cubby "
+                          "restore` again",
+                          path);
+    }
+    /* In this order, since a new folder's owner may be making the store and then a box. */
+    bool has_folders = holds_a_box(state_fd, "boxes");
+    struct stat status;
+    bool has_store =
+        fstatat(state_fd, STATE_STORE, &status, 0) == 0 ? status.st_size > 0 : errno != ENOENT;
+    return has_folders && !has_store ? store_is_lost(path, error) : 0;
+}
+
+static int folder_lock(engine *engine, const char *path, const char *real, cubby_error *error) {
+    if (strncmp(real, "/usr/", strlen("/usr/")) == 0) {
+        return cubby_fail(error, CUBBY_INVALID,
+                          "the state folder %s is under /usr, which every box can read; choose "
+                          "another --state",
+                          path);
+    }
+    CUBBY_TRY(state_check_whole(engine->state_fd, path, error));
+    if (flock(engine->state_fd, LOCK_EX | LOCK_NB) < 0) {
+        return errno == EWOULDBLOCK
+                   ? cubby_fail(
+                         error, CUBBY_BUSY,
+                         "another process owns the state folder %s: `cubby serve`, or cubby-boxes, "
+                         "which ends with the last `cubby chat`, `box` or `mcp` on it",
+                         path)
+                   : cubby_fail_errno(error, "cannot lock the state folder %s", path);
+    }
+    return 0;
+}
+
 static int store_take(engine *engine, const char *real, cubby_error *error) {
     bool has_folders = holds_a_box(engine->state_fd, "boxes");
-    struct stat status;
-    bool has_store = fstatat(engine->state_fd, STATE_STORE, &status, 0) == 0 ? status.st_size > 0
-                                                                             : errno != ENOENT;
-    if (has_folders && !has_store) {
-        return store_is_lost(real, error);
-    }
     CUBBY_TRY(store_open(engine->state_fd, real, &engine->store, error));
     CUBBY_TRY(store_count(engine->store, false, &engine->box_count, error));
     if (has_folders && engine->box_count == 0) {

@@ -12,7 +12,7 @@
 
 bool state_is_half_restored(int state_fd);
 
-/* If it is, CUBBY_UNAVAILABLE with the cure. */
+/* CUBBY_UNAVAILABLE with the cure if it is, or if it has boxes and no store. */
 int state_check_whole(int state_fd, const char *path, cubby_error *error);
 
 #endif

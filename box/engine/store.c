@@ -228,8 +228,8 @@ static int clock_start(store *store, cubby_error *error) {
     int64_t saved_ms = cubby_get_int(then, "clock_ms", 0);
     int64_t uptime_ms = cubby_get_int(now, "uptime_ms", 0);
     bool same_boot = cubby_value_equals(cubby_get(then, "boot"), cubby_get(now, "boot"));
-    bool rebooted = !same_boot && cubby_get_string(then, "boot", NULL);
-    int64_t since_ms = rebooted ? 0 : cubby_get_int(then, "uptime_ms", uptime_ms);
+    /* Another boot may be another machine, which was up before the folder came to it. */
+    int64_t since_ms = same_boot ? cubby_get_int(then, "uptime_ms", uptime_ms) : uptime_ms;
     store->clock_offset_ms = saved_ms + MAX(uptime_ms - since_ms, 0) - cubby_now_ms();
     store->clock_saved_ms = same_boot ? saved_ms : -CLOCK_SAVE_MS;
     store_clock_save(store);

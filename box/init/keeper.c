@@ -104,7 +104,7 @@ int keeper_main(int socket) {
             return 1;
         }
         if (ready[2].revents & POLLIN) {
-            write_guard_answer(&keeper.child.guard);
+            write_guard_answer(&keeper.child.guard, keeper.child.terminal);
         } else if (ready[2].revents) {
             cubby_fd_clear(&keeper.child.guard.fd);
         }

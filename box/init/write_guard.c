@@ -17,7 +17,6 @@
 #include <sys/syscall.h>
 
 #define WRITING_FLAGS (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC)
-#define NOWHERE "/dev/null"
 
 #define LOAD(member) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, member))
 #define RETURN(action) BPF_STMT(BPF_RET | BPF_K, action)
@@ -112,10 +111,11 @@ static void opening_read(const struct seccomp_notif *call, opening *found) {
     }
 }
 
-/* Whether it would empty a file that there may be no room to write again, somewhat longer. */
+/* Whether the file is too large to be written again, somewhat longer. A program that had emptied
+ * it, or had begun to change it in place, could not finish. */
 static bool spoils_a_file(const write_guard *guard, unsigned pid, const opening *opening) {
-    if (!(opening->flags & O_TRUNC)) {
-        return false;
+    if (!opening->path[0]) {
+        return opening->flags & O_TRUNC;
     }
     char name[48];
     if (opening->folder_fd == AT_FDCWD) {
@@ -125,28 +125,52 @@ static bool spoils_a_file(const write_guard *guard, unsigned pid, const opening 
     }
     CUBBY_AUTO_CLOSE int folder = open(name, O_PATH | O_CLOEXEC);
     struct stat file;
-    return !opening->path[0] || (fstatat(folder, opening->path, &file, 0) == 0 &&
-                                 S_ISREG(file.st_mode) && file.st_size > guard->max_file_bytes / 2);
+    return fstatat(folder, opening->path, &file, 0) == 0 && S_ISREG(file.st_mode) &&
+           file.st_size > guard->max_file_bytes / 2;
 }
 
-/* This must work with no calls left, so the keeper opens it for the command. */
-static bool nowhere_give(const write_guard *guard, __u64 id, int flags) {
-    CUBBY_AUTO_CLOSE int nowhere = open(NOWHERE, O_RDWR | O_CLOEXEC);
-    struct seccomp_notif_addfd gift = {.id = id,
-                                       .flags = SECCOMP_ADDFD_FLAG_SEND,
-                                       .srcfd = (__u32)nowhere,
-                                       .newfd_flags = (__u32)flags & O_CLOEXEC};
-    return ioctl(guard->fd, SECCOMP_IOCTL_NOTIF_ADDFD, &gift) >= 0;
+/* A command's own pipe or terminal, opened anew; or -1. */
+static int stream_reopen(unsigned pid, int number) {
+    char name[48];
+    snprintf(name, sizeof name, "/proc/%u/fd/%d", pid, number);
+    CUBBY_AUTO_CLOSE int found = open(name, O_PATH | O_CLOEXEC);
+    struct stat stream;
+    if (fstat(found, &stream) < 0 || !(S_ISFIFO(stream.st_mode) || S_ISCHR(stream.st_mode))) {
+        return -1;
+    }
+    snprintf(name, sizeof name, "/proc/self/fd/%d", found);
+    int fd = open(name, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    fcntl(fd, F_SETFL, 0);
+    return fd;
 }
 
-void write_guard_answer(write_guard *guard) {
+/* These take no disk and must work with no calls left, so the keeper opens them for the command. */
+static int device_open(const char *path, unsigned pid, int terminal) {
+    if (strcmp(path, "/dev/null") == 0) {
+        return open(path, O_RDWR | O_CLOEXEC);
+    }
+    if (strcmp(path, "/dev/tty") == 0) {
+        return ioctl(terminal, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+    }
+    if (strcmp(path, "/dev/stdout") == 0) {
+        return stream_reopen(pid, STDOUT_FILENO);
+    }
+    return strcmp(path, "/dev/stderr") == 0 ? stream_reopen(pid, STDERR_FILENO) : -1;
+}
+
+void write_guard_answer(write_guard *guard, int terminal) {
     struct seccomp_notif call = {0};
     if (ioctl(guard->fd, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0) {
         return;
     }
     opening opening;
     opening_read(&call, &opening);
-    if (strcmp(opening.path, NOWHERE) == 0 && nowhere_give(guard, call.id, opening.flags)) {
+    CUBBY_AUTO_CLOSE int device = device_open(opening.path, call.pid, terminal);
+    struct seccomp_notif_addfd gift = {.id = call.id,
+                                       .flags = SECCOMP_ADDFD_FLAG_SEND,
+                                       .srcfd = (__u32)device,
+                                       .newfd_flags = (__u32)opening.flags & O_CLOEXEC};
+    if (device >= 0 && ioctl(guard->fd, SECCOMP_IOCTL_NOTIF_ADDFD, &gift) >= 0) {
         return;
     }
     struct seccomp_notif_resp answer = {.id = call.id, .error = -EDQUOT};

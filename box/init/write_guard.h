@@ -21,6 +21,7 @@ bool write_guard_install(int socket);
 /* In the keeper. Blocks until the child has sent that descriptor, or has closed the socket. */
 int write_guard_receive(int socket);
 
-void write_guard_answer(write_guard *guard);
+/* `terminal` is the master of the command's, or -1. */
+void write_guard_answer(write_guard *guard, int terminal);
 
 #endif

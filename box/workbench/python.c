@@ -19,6 +19,7 @@ static const session_kind python_kind = {
     "Python",
     "its variables and imports",
     &(const process_spec){
+        .starts_jobs = true,
         .argv = (const char *const[]){"sh", "-c", "exec /usr/bin/python3 -u -c \"$@\" 2>&1", "sh",
                                       python_kernel, python_editor, NULL},
         .workdir = "/",

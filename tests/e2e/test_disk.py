@@ -58,6 +58,9 @@ def test_over_the_limit_small_jobs_work_and_large_files_stay_whole(full_box):
 
     refused = run(full_box, "chat", "cp big2 big1; wc -c < big1")
     assert refused.stdout == f"{6 * MIB}\n" and "Disk quota exceeded" in refused.stderr
+    in_place = python("file = open('big1', 'r+'); file.truncate(); file.write('x' * 6 * 2**20)")
+    refused = run(full_box, "chat", f"sort -o big1 big1; {in_place}\nwc -c < big1")
+    assert refused.stdout == f"{6 * MIB}\n"
     # The shell's own write is refused, and it lives to clean up.
     script = "printf %9000000s x > new; echo v3 > r.txt; rm new big*; cat r.txt"
     cleaned = run(full_box, "chat", script)
@@ -76,7 +79,8 @@ def test_the_margin_is_given_once_and_then_no_file_is_touched(full_box):
     assert size_of(full_box, "chat") < start + 5 * MIB
     refused = run(full_box, "chat", "echo v2 > r.txt; cat r.txt 2> /dev/null")
     assert refused.stdout == "v1\n" and "Disk quota exceeded" in refused.stderr
-    run(full_box, "chat", "rm -r more* *-*")
+    assert run(full_box, "chat", "echo warned > /dev/stderr").stderr.startswith("warned\n")
+    assert "v1" in box(full_box, "run", "chat", "cat r.txt; rm -r more* *-*").stdout
     assert run(full_box, "chat", "echo v2 > r.txt; cat r.txt").stdout == "v2\n"
 
 
@@ -170,7 +174,7 @@ def test_an_operator_gets_out_of_a_disk_with_no_free_byte(mount, crashed):
     fill(disk)
     assert os.statvfs(disk).f_bavail == 0
 
-    assert {"kept", "large"} <= set(box(service, "ls").stdout.split())
+    assert size_of(service, "large") > 4 * MIB > size_of(service, "kept")
     backup = service.cubby.run(
         "backup", "--state", service.state, "-", text=False, env={"TMPDIR": str(disk)}
     ).stdout

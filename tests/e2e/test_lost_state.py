@@ -78,6 +78,7 @@ def backup(cubby):
 
 
 def expect_refusal_and_a_second_try(cubby, backup):
+    assert "has not finished" in cubby.run("doctor", *STATE, check=False).stdout
     assert "run `cubby restore` again" in refusal(cubby)
     cut = cubby.run("restore", *STATE, "-", input=backup[:100_000], text=False, check=False)
     assert cut.returncode == 1 and "run `cubby restore` again" in refusal(cubby)

@@ -81,5 +81,15 @@ def test_time_while_the_service_was_stopped_counts(cubby):
         eventually(lambda: not names(service))
 
 
+def test_another_machines_uptime_does_not_count(cubby):
+    service = Service(cubby)
+    run(service, "chat", "touch a")
+    with closing(sqlite3.connect(service.state / "boxes.db")) as store, store:
+        store.execute("UPDATE clock SET boot = 'another', uptime_ms = 0")
+    run(service, "other", "true")
+    with closing(sqlite3.connect(service.state / "boxes.db")) as store:
+        assert store.execute("SELECT clock_ms FROM clock").fetchone()[0] < 20_000
+
+
 def test_the_program_has_no_switch_for_tests():
     assert b"CUBBY_TEST" not in CUBBY.read_bytes()

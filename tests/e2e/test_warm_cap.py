@@ -18,6 +18,15 @@ def test_langbots_chats_wait_their_turn_and_an_ended_job_is_told(cubby):
         assert link.run("runner-1", "true")["stderr"] == ""
 
 
+def test_a_job_that_python_started_is_a_job_too(cubby):
+    with Service(cubby) as service:
+        where = ("--state", service.state)
+        start = "import subprocess; job = subprocess.Popen(['sleep', '600'])"
+        cubby.run("box", "python", *where, "--create", "chat", start)
+        cubby.run("box", "stop", *where, "chat")
+        assert "background was ended" in cubby.run("box", "exec", *where, "chat", "true").stderr
+
+
 def test_the_command_line_waits_its_turn(cubby):
     with Service(cubby, "--max-warm-boxes", 1) as service, ThreadPoolExecutor() as pool:
 

@@ -189,13 +189,13 @@ static const walk_visitor visitor = {S_IRUSR | S_IXUSR, other_visit, folder_ente
 int backup_write(const char *state_dir, int out_fd, backup_totals *totals, cubby_error *error) {
     CUBBY_AUTO_FREE char *state_path = realpath(state_dir, NULL);
     CUBBY_AUTO_CLOSE int state_fd = state_path ? open(state_path, O_PATH | O_CLOEXEC) : -1;
+    CUBBY_TRY(state_fd < 0 ? 0 : state_check_whole(state_fd, state_dir, error));
     struct stat state;
     if (state_fd < 0 || fstat(state_fd, &state) < 0 ||
         (faccessat(state_fd, STATE_STORE, R_OK, 0) < 0 &&
          faccessat(state_fd, "chat", R_OK, 0) < 0)) {
         return cubby_fail_errno(error, "cannot read a state folder at %s (see --state)", state_dir);
     }
-    CUBBY_TRY(state_check_whole(state_fd, state_dir, error));
     CUBBY_CLEANUP(writer_clear)
     writer writer = {state_path, .path = cubby_buffer_init(2 * (size_t)PATH_MAX), .totals = totals};
     fstat(out_fd, &writer.output);

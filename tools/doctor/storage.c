@@ -38,6 +38,11 @@ void storage_examine(const engine_settings *settings, cubby_value *findings) {
         [DISK_AMPLE] = "ok", [DISK_LOW] = "note", [DISK_FULL] = "failed"};
     finding_add_take(findings, "space", statuses[disk.level], cubby_string(room), NULL);
 
+    cubby_error error;
+    if (state_check_whole(state, settings->state_dir, &error) < 0) {
+        finding_add_take(findings, "boxes", "failed", cubby_string(error.message), NULL);
+        return;
+    }
     int64_t count = boxes_count(settings->state_dir);
     bool crowded = count * 100 >= settings->max_boxes * CROWDED_PERCENT;
     if (count >= 0) {
