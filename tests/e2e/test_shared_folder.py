@@ -168,6 +168,19 @@ def test_the_first_leaves_at_once_its_limits_stay_and_the_last_leaves_nothing(ea
     eventually(lambda: status_of(owner) == "Z")
 
 
+def test_the_owner_keeps_nothing_that_its_starter_inherited(cubby):
+    reading, writing = os.pipe()
+    words = ("box", "exec", "--create", "a", "echo up; cat")
+    with cubby.start(*words, pass_fds=[writing], **PIPES) as first, open(reading) as pipe:
+        os.close(writing)
+        assert first.stdout.readline() == "up\n"
+        with box_command(cubby, "exec", "a", "echo up; cat") as last:
+            assert last.stdout.readline() == "up\n"
+            first.communicate(timeout=WAIT)
+            os.set_blocking(reading, False)
+            assert os.read(pipe.fileno(), 1) == b""
+
+
 def test_a_secret_among_the_settings_is_not_in_the_owners_arguments(cubby):
     env = {"CUBBY_UPSTREAM_PROXY": "http://user:hunter2@127.0.0.1:9"}
     with cubby.start("box", "exec", "--create", "a", "echo up; cat", env=env, **PIPES) as child:

@@ -15,6 +15,7 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
+#define MAX_INHERITED 256 /* Shells give out lower numbers. */
 #define WHAT "the process that runs the boxes"
 
 static cubby_value *flag_value(const flag *which, const char *settings) {
@@ -148,13 +149,30 @@ static void serve_clients(native_door *door, cubby_cancel *deserted) {
     native_door_close(door, (cubby_wait){CUBBY_NEVER, deserted});
 }
 
+/* What the starter's caller left open, such as a lock, which must not outlive the starter. A
+ * setting may name one as /dev/fd/N, so they are listed first and closed once the engine is open.
+ */
+static cubby_buffer inherited_list(void) {
+    cubby_buffer fds = cubby_buffer_init(MAX_INHERITED * sizeof(int));
+    for (int fd = STDERR_FILENO + 1; fd < MAX_INHERITED; fd++) {
+        if (fcntl(fd, F_GETFD) == 0) {
+            cubby_buffer_append(&fds, &fd, sizeof fd);
+        }
+    }
+    return fds;
+}
+
 static int own(const engine_settings *settings) {
+    CUBBY_AUTO_BUFFER cubby_buffer inherited = inherited_list();
     engine *engine = NULL;
     native_door *door = NULL;
     cubby_error error;
     int code = engine_open(settings, &engine, &error)
                    ?: native_door_open(engine, settings->state_dir, &door, &error);
     cubby_cancel *deserted = door ? native_door_live_for_clients(door) : NULL;
+    for (size_t i = 0; i < inherited.size / sizeof(int); i++) {
+        close(((const int *)(void *)inherited.data)[i]);
+    }
     if (deserted) {
         answer(0);
         serve_clients(door, deserted);

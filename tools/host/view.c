@@ -183,7 +183,9 @@ static void show_event(view *view, const cubby_value *event) {
 static void show_waiting(view *view, const cubby_value *record) {
     (void)record;
     write_note(view, "cubby: ",
-               cubby_text_of("another command has a turn in this chat; waiting for its end"), 0);
+               cubby_text_of("another command has a turn in this chat; waiting for its end. If it "
+                             "is suspended, resume it with fg, or choose another --chat"),
+               0);
 }
 
 static void show_dropped(view *view, const cubby_value *record) {
