@@ -11,7 +11,7 @@ from tests.faults.disk import fill
 from tests.support.service import Service, Sleeper, eventually
 
 MIB = 1 << 20
-OVER = "for n in 1 2 3; do head -c 6M /dev/zero > big$n; done; sleep 600"
+OVER = "for n in 1 2 3 4; do head -c 6M /dev/zero > big$n; done; sleep 600"
 ROWS = "region,total\nNorth,1\n"
 MAKE_DATABASE = "PRAGMA journal_mode = WAL; CREATE TABLE t (n); INSERT INTO t VALUES (42)"
 

@@ -95,7 +95,9 @@ def test_the_shell_lasts_though_other_episodes_exceed_the_cap_on_warm_boxes(serv
     assert player.step("exit 3")["exit_code"] == 3
     assert player.step("pwd")["stdout"] == "/app\n"
     step = player.step("seq 200000; seq 200000 >&2")
-    for text in (step["stdout"], step["stderr"]):
+    errors, _, notice = step["stderr"].rpartition("[Long output was cut")
+    assert "/tmp/.cubby-output/" in notice
+    for text in (step["stdout"], errors):
         assert text.startswith("1\n2\n") and text.endswith("200000\n") and len(text) < 31000
     player.reset()
     assert player.step('echo "[$WORD]"; ls /tmp')["stdout"] == "[]\n"

@@ -30,7 +30,7 @@ def test_no_process_outlives_its_owner_and_workspaces_do(each_cubby, ending):
         bystander.begin(CHATS[0], spared.command, timeout_sec=600)
         with BoxLink(service) as link:
             for chat in CHATS:
-                link.begin(chat, f"echo {chat} > name; setsid {doomed.command}", timeout_sec=600)
+                link.begin(chat, f"echo {chat} > name; setsid -w {doomed.command}", timeout_sec=600)
             eventually(lambda: len(doomed.pids()) == 3 and spared.pids())
             if ending != "hang up":
                 service.stop(signal.Signals[ending])
