@@ -9,11 +9,13 @@
 #include "tools/cli/engine_flags.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/vfs.h>
 
 #define MAX_INHERITED 256 /* Shells give out lower numbers. */
 #define WHAT "the process that runs the boxes"
@@ -87,6 +89,11 @@ static int settings_receive(engine_settings *settings, cubby_value **values, cub
 /* On cgroups v2 an engine gets hard limits only if no other process is in its group. So a command
  * that is alone there moves aside first, as an engine would, and the owner is born beside it. */
 static void cgroup_make_way(void) {
+    /* v1 has no such rule, and asking for one's groups waits while the kernel removes others. */
+    struct statfs memory;
+    if (statfs("/sys/fs/cgroup/memory", &memory) == 0 && memory.f_type == CGROUP_SUPER_MAGIC) {
+        return;
+    }
     cgroup_home home = cgroup_home_open();
     for (size_t i = 0; i < CUBBY_COUNT(home.fds); i++) {
         cubby_fd_clear(&home.fds[i]);

@@ -9,10 +9,25 @@
 #define PLUGIN_TIMEOUT_MS 30000
 #define BOXES_TIMEOUT_MS 30000
 
-/* A failure is met again, and reported, at the first use. */
+/* An engine sets its cgroups up when it is first asked for its status. A failure is met again, and
+ * reported, at the first use. */
 static void *open_boxes(void *host) {
     client *boxes = NULL;
-    host_boxes(host, cubby_wait_forever(), &boxes, NULL);
+    if (host_boxes(host, cubby_wait_forever(), &boxes, NULL) == 0) {
+        CUBBY_AUTO_VALUE cubby_value *quick = CUBBY_OBJECT_OF({"check", cubby_bool(false)});
+        client_call(boxes, "status", quick, cubby_wait_for(BOXES_TIMEOUT_MS), NULL, NULL);
+    }
+    return NULL;
+}
+
+static void *close_boxes(void *user) {
+    host *host = user;
+    if (host->has_boxes_opener) {
+        pthread_join(host->boxes_opener, NULL);
+    }
+    if (!host->options.boxes) {
+        client_close(host->boxes);
+    }
     return NULL;
 }
 
@@ -61,14 +76,16 @@ void host_close(host *host) {
     if (!host) {
         return;
     }
+    /* Only a live turn's calls use the boxes, so they stop while the plugin does. */
+    pthread_t closer;
+    bool meanwhile = pthread_create(&closer, NULL, close_boxes, host) == 0;
     port_close(host->port);
     spool_clear(&host->spool);
     database_close(host->database);
-    if (host->has_boxes_opener) {
-        pthread_join(host->boxes_opener, NULL);
-    }
-    if (host->boxes && !host->options.boxes) {
-        client_close(host->boxes);
+    if (meanwhile) {
+        pthread_join(closer, NULL);
+    } else {
+        close_boxes(host);
     }
     cubby_value_free(host->tools);
     cubby_fd_clear(&host->folder_fd);
