@@ -4,6 +4,7 @@ import asyncio
 import ctypes
 import json
 import platform
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -64,4 +65,5 @@ class CubbyPlugin(BasePlugin):
             yield
         finally:
             entry.stop(instance)
-            await asyncio.to_thread(entry.wait, instance, message, len(message))
+            if await asyncio.to_thread(entry.wait, instance, message, len(message)):
+                print(message.value.decode(errors="replace"), file=sys.stderr)
