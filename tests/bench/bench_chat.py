@@ -58,4 +58,6 @@ with tmpfs_folder() as name:
 whole = "a whole `cubby chat` process (attach, exec, export)"
 report(f"{whole}, against bare bubblewrap", used, bare, "ms", at_most=8)
 report("the same on a new state folder", first, bare, "ms", at_most=8)
-report("its peak resident memory, against the budget", max(peaks), 30, "MiB", at_most=1)
+report(
+    "the peak memory of its larger process, against the budget", max(peaks), 30, "MiB", at_most=1
+)
