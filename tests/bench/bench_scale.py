@@ -30,7 +30,7 @@ TURNS_A_PAGE = 25
 
 @contextmanager
 def talk(home, turns, characters):
-    """A turn of talk after so many others, the latest page of which the model must be shown."""
+    """A turn of talk after so many others, of which the model must be shown one or two pages."""
 
     def count(body):
         server.requests.clear()
@@ -41,7 +41,7 @@ def talk(home, turns, characters):
 
         def work():
             taken_ms, answer, _ = chat.turn("A remark. " * (characters // 10))
-            assert answer == str(min(next(said), TURNS_A_PAGE)), answer
+            assert min(next(said), TURNS_A_PAGE) <= int(answer) <= 2 * TURNS_A_PAGE + 1, answer
             return taken_ms
 
         for _ in range(turns):
@@ -145,7 +145,7 @@ def runs(home, count):
 
 CASES = {
     "history": (history, 50, "a turn after {} turns of history"),
-    "context": (context, 1500, "a turn that shows the model 25 messages of {} characters"),
+    "context": (context, 1500, "a turn after 25 messages of {} characters"),
     "output": (output, 5_000_000, "a turn whose command prints {} bytes"),
     "files": (files, 10, "a turn with {} files in and out"),
     "boxes": (boxes, 10, "a turn in each of {} warm boxes"),
