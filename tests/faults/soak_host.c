@@ -3,7 +3,8 @@
  * It prints where a plugin may connect. Each line of input is then a turn, {chat, text, agent,
  * attachments, replies}, and each line of output is an outcome with its `chat`. */
 #include "tools/host/host.h"
-#include "tools/model/model.h"
+#include "tools/model/kind.h"
+#include "tools/model/reply.h"
 
 #include <cubby/encoding.h>
 #include <stdio.h>
@@ -14,15 +15,30 @@ static void model_clear(model **slot) {
     model_close(*slot);
 }
 
+/* A long chat's summary is asked for with no tools, at a turn that the script does not know. */
+typedef struct summariser {
+    model kind;
+    model *script;
+} summariser;
+
+static int summarise_or_play(model *self, const model_call *call, model_sink sink, void *user,
+                             cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *summary = cubby_string("Many turns went by.");
+    return cubby_count(cubby_get(call->request, "funcs")) == 0
+               ? reply_play(summary, call, sink, user, error)
+               : model_stream(((summariser *)self)->script, call, sink, user, error);
+}
+
 static int play(host *host, const cubby_value *request, cubby_value **outcome, cubby_error *error) {
     CUBBY_CLEANUP(model_clear) model *model = NULL;
     CUBBY_TRY(model_open_replies(cubby_get(request, "replies"), &model, error));
+    summariser whole = {{summarise_or_play}, model};
     host_message message = {
         .chat = cubby_get_string(request, "chat", ""),
         .text = cubby_get_text(request, "text"),
         .attachments = cubby_get(request, "attachments"),
         .kind = cubby_get_bool(request, "agent", false) ? HOST_AGENT_RUN : HOST_PIPELINE_RUN,
-        .model = model,
+        .model = &whole.kind,
     };
     host_turn *turn = NULL;
     CUBBY_TRY(host_turn_start(host, &message, &turn, error));

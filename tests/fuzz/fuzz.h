@@ -8,6 +8,7 @@ void fuzz_frame(cubby_text input);
 void fuzz_error_frame(cubby_text input);
 void fuzz_reuse_key(cubby_text input);
 void fuzz_model_stream(cubby_text input);
+void fuzz_reasoning(cubby_text input);
 void fuzz_init_message(cubby_text input);
 void fuzz_package(cubby_text input);
 void fuzz_proxy_http(cubby_text input);
