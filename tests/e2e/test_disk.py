@@ -199,5 +199,7 @@ def test_doctor_warns_near_the_limit_of_boxes(cubby):
         findings = cubby.run("doctor", "--state", service.state, "--max-boxes", 5, "--json").stdout
     (boxes,) = (finding for finding in json.loads(findings) if finding["name"] == "boxes")
     assert (
-        boxes["status"] == "note" and "4 boxes" in boxes["detail"] and "--max-boxes" in boxes["fix"]
+        boxes["status"] == "note"
+        and "4 of at most 5 boxes" in boxes["detail"]
+        and "--max-boxes" in boxes["fix"]
     )

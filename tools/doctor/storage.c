@@ -47,7 +47,7 @@ void storage_examine(const engine_settings *settings, cubby_value *findings) {
     bool crowded = count * 100 >= settings->max_boxes * CROWDED_PERCENT;
     if (count >= 0) {
         finding_add_take(findings, "boxes", crowded ? "note" : "ok",
-                         cubby_string_printf("%s has %lld boxes, and no more are made at %lld",
+                         cubby_string_printf("%s has %lld of at most %lld boxes",
                                              settings->state_dir, (long long)count,
                                              (long long)settings->max_boxes),
                          crowded ? "raise --max-boxes, delete some with `cubby box rm`, or set "
