@@ -64,9 +64,12 @@ def make_newer(path):
         path.write_text(json.dumps(record | {"format" if "format" in record else "version": 99}))
 
 
-def contents(state):
-    """All but SQLite's index and an empty log, which hold no data."""
+def contents(state, newer):
+    """All but SQLite's index, an empty log, and the clock of a box store that may be opened."""
     found = {path: path.is_file() and path.read_bytes() for path in state.rglob("*")}
+    if newer != "boxes.db":
+        with closing(sqlite3.connect(state / "boxes.db")) as boxes:
+            found[state / "boxes.db"] = [row for row in boxes.iterdump() if '"clock"' not in row]
     return {
         path: data
         for path, data in found.items()
@@ -78,7 +81,7 @@ def contents(state):
 def test_a_newer_store_is_refused_untouched(ordinary_cubby, store):
     state = unpack(ordinary_cubby, LATEST)
     make_newer(stores(state)[store])
-    before = contents(state)
+    before = contents(state, store)
     command = {
         "chat.db": ["chat", *script(ordinary_cubby, "Hello"), *FOR_EVER, "Hi"],
         "images": ["image", "ls"],
@@ -87,4 +90,4 @@ def test_a_newer_store_is_refused_untouched(ordinary_cubby, store):
     done = ordinary_cubby.run(*command, env=env, check=False)
     assert done.returncode != 0
     assert "99" in done.stderr or "newer" in done.stderr, done.stderr
-    assert contents(state) == before
+    assert contents(state, store) == before
