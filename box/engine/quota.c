@@ -20,7 +20,7 @@
 #define BLOCK_BYTES 4096
 
 /* With less than this much above the floor, a fast writer could pass it between two usual looks. */
-#define NEAR_FLOOR_BYTES (1024 * MIB)
+static const disk_amount near_floor = {{1024 * MIB, 65536}};
 #define QUICK_LOOK_MS 10
 #define QUICK_WALK_MS 25
 #define LOOKS_AHEAD 4
@@ -58,11 +58,19 @@ static limit shortage_locked(const box *box, const disk_amount *held, const disk
     return pays ? LIMIT_FREE_DISK : LIMIT_NONE;
 }
 
-static void ceiling_set_locked(box *box) {
-    const int64_t *held = box->disk.held.of;
-    int64_t margin_bytes = MIN(MAX(box->limits.disk_bytes / 64, 4 * MIB), 32 * MIB);
-    box->disk.ceiling = (disk_amount){
-        {held[DISK_BYTES] + margin_bytes, held[DISK_ENTRIES] + margin_bytes / BLOCK_BYTES}};
+/* What one box may take of the room that is left before the disk is full. */
+static int64_t disk_share(const disk_reading *disk, disk_measure measure) {
+    return MAX(disk->free.of[measure] - disk->full.of[measure], 0) / 4;
+}
+
+/* With `disk`, the margin is cut down to the share; a write guard does that for itself. */
+static void ceiling_set_locked(box *box, const disk_reading *disk) {
+    int64_t bytes = MIN(MAX(box->limits.disk_bytes / 64, 4 * MIB), 32 * MIB);
+    disk_amount margin = {{bytes, bytes / BLOCK_BYTES}};
+    for (disk_measure i = 0; i < DISK_MEASURES; i++) {
+        box->disk.ceiling.of[i] =
+            box->disk.held.of[i] + (disk ? MIN(margin.of[i], disk_share(disk, i)) : margin.of[i]);
+    }
 }
 
 static bool has_ceiling(const box *box) {
@@ -94,11 +102,12 @@ static void held_update_locked(box *box, const disk_amount *held, const disk_rea
     if (!short_by) {
         box->disk.ceiling = (disk_amount){0};
     } else if (!has_ceiling(box)) {
-        ceiling_set_locked(box);
+        ceiling_set_locked(box, disk);
     }
     bool outgrew = false;
     for (disk_measure i = 0; short_by && i < DISK_MEASURES; i++) {
-        outgrew |= held->of[i] > MAX(box->disk.ceiling.of[i], box->disk.held.of[i]);
+        int64_t ceiling = disk->level == DISK_FULL ? box->disk.held.of[i] + noise.of[i] : INT64_MAX;
+        outgrew |= held->of[i] > MAX(MIN(ceiling, box->disk.ceiling.of[i]), box->disk.held.of[i]);
     }
     box->disk.held = *held;
     if (outgrew) {
@@ -198,18 +207,18 @@ static bool has_unguarded_process_locked(const box *box) {
 static disk_room room_locked(box *box, const disk_reading *disk) {
     limit short_by = shortage_locked(box, &box->disk.held, disk);
     if (!short_by) {
+        box->disk.ceiling = (disk_amount){0};
         box->disk.margin_is_due = true;
         return (disk_room){LIMIT_NONE, box->limits.disk_bytes, -1};
     }
     /* However far the box had got when it was stopped, the margin starts there, but only once. */
     if (!has_ceiling(box) || (box->disk.margin_is_due && !has_unguarded_process_locked(box))) {
-        ceiling_set_locked(box);
+        ceiling_set_locked(box, NULL);
         box->disk.margin_is_due = has_unguarded_process_locked(box);
     }
     disk_amount share;
     for (disk_measure i = 0; i < DISK_MEASURES; i++) {
-        int64_t left = MIN(box->disk.ceiling.of[i] - box->disk.held.of[i],
-                           (disk->free.of[i] - disk->full.of[i]) / 4);
+        int64_t left = MIN(box->disk.ceiling.of[i] - box->disk.held.of[i], disk_share(disk, i));
         share.of[i] = MAX(left, 0) / 2;
     }
     int64_t bytes = MIN(share.of[DISK_BYTES], box->limits.disk_bytes);
@@ -297,13 +306,16 @@ int64_t quota_step(engine *engine) {
     AUTO_BOX_LIST box_list changed = box_list_warm_locked(engine, may_have_changed);
     pthread_mutex_unlock(&engine->lock);
     disk_reading disk = disk_read_and_log(engine);
-    bool near_floor = disk.free.of[DISK_BYTES] < disk.floor.of[DISK_BYTES] + NEAR_FLOOR_BYTES;
+    bool is_near = false;
+    for (disk_measure i = 0; i < DISK_MEASURES; i++) {
+        is_near |= disk.free.of[i] < disk.floor.of[i] + near_floor.of[i];
+    }
     int64_t next_ms = CUBBY_NEVER;
     for (size_t i = 0; i < changed.count && !cubby_cancel_is_set(engine->closing); i++) {
         box *box = changed.boxes[i];
         pthread_mutex_lock(&engine->lock);
         bool suspect = is_suspect_locked(box, &disk);
-        bool urgent = suspect || (near_floor && box->busy > 0);
+        bool urgent = suspect || (is_near && box->busy > 0);
         int64_t rest_ms = suspect ? box->disk.cost_ms
                                   : MAX(MEASURE_INTERVAL_MS, box->disk.cost_ms * MEASURE_SHARE);
         int64_t due_ms = box->disk.measured_at_ms + rest_ms;

@@ -125,8 +125,8 @@ def mount(cubby):
     [
         ("size=720m", "while ((++n)) && head -c 4M /dev/zero > $n; do sleep 0.01; done"),
         (
-            "size=2g,nr_inodes=40000",
-            "while mkdir $((++n)) && touch $n/{1..200}; do sleep 0.01; done",
+            "size=2g,nr_inodes=80000",
+            "while mkdir $((++n)) && touch $n/{1..200}; do sleep 0.02; done",
         ),
     ],
     ids=["bytes", "inodes"],
