@@ -27,14 +27,16 @@ static void *cancel_when_woken(void *cancel) {
     return NULL;
 }
 
-/* What is ignored, as under nohup, stays so. */
+/* What is ignored, as under nohup, stays so. A terminal that closes sends SIGHUP twice, so only
+ * another signal ends the command at once when it is repeated. */
 static void set_handlers(sighandler_t handler) {
     static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
     for (size_t i = 0; i < CUBBY_COUNT(signals); i++) {
         struct sigaction action;
         if (sigaction(signals[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN) {
-            action = (struct sigaction){.sa_handler = handler,
-                                        .sa_flags = (int)(SA_RESETHAND | SA_RESTART)};
+            action = (struct sigaction){
+                .sa_handler = handler,
+                .sa_flags = (int)(signals[i] == SIGHUP ? SA_RESTART : SA_RESETHAND | SA_RESTART)};
             sigaction(signals[i], &action, NULL);
         }
     }

@@ -45,11 +45,13 @@ static void note_signal(int number) {
     errno = saved;
 }
 
-/* What was ignored when this command started, as under nohup, stays so. */
+/* What was ignored when this command started, as under nohup, stays so. A terminal that closes
+ * sends SIGHUP twice, and the second must not end this command before it has killed the box's. */
 static void handle_signals(void (*handler)(int)) {
     for (size_t i = 0; i < CUBBY_COUNT(caught); i++) {
         struct sigaction action;
-        if (sigaction(caught[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN) {
+        if (sigaction(caught[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN &&
+            (caught[i] != SIGHUP || handler != SIG_DFL)) {
             sigaction(caught[i], &(struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART},
                       NULL);
         }
