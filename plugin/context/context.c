@@ -1,6 +1,8 @@
 /* Lays the sections out as one request. */
 #include "plugin/context/context.h"
 
+#include "plugin/context/fence.h"
+#include "plugin/context/layout.h"
 #include "plugin/context/message.h"
 
 #include <cubby/encoding.h>
@@ -20,6 +22,8 @@ void context_clear(struct context *context) {
     cubby_value_clear(&context->history);
     cubby_value_clear(&context->passages);
     cubby_value_clear(&context->turn);
+    cubby_value_clear(&context->box);
+    cubby_value_clear(&context->notes);
 }
 
 cubby_value *entry_new_take(cubby_value *message) {
@@ -37,6 +41,11 @@ void context_add(struct context *context, const cubby_value *message) {
 void context_add_pinned_take(struct context *context, cubby_value *message) {
     cubby_array_push_take(context->turn,
                           CUBBY_OBJECT_OF({"message", message}, {"pinned", cubby_bool(true)}));
+}
+
+void context_add_remark(struct context *context, const char *text) {
+    cubby_array_push_take(context->turn,
+                          entry_new_take(fence_message_take("remark", cubby_string(text))));
 }
 
 static cubby_value *images_entry_take(cubby_value *parts) {
@@ -116,9 +125,13 @@ cubby_value *context_messages(const struct context *context) {
     /* A section that is absent leaves a null, which the repair drops. */
     CUBBY_AUTO_VALUE cubby_value *messages = cubby_array();
     push_entries(messages, context->prompt);
+    if (context->box) {
+        cubby_array_push_take(messages, message_new_take("system", cubby_value_ref(context->box)));
+    }
+    cubby_array_push_take(messages, fence_message_take("notes", cubby_value_ref(context->notes)));
     cubby_array_push_take(messages, context_summary_message(context->summary));
     push_entries(messages, context->history);
     cubby_array_push_take(messages, context_passages_message(context->passages));
     push_entries(messages, context->turn);
-    return messages_repair(messages);
+    return layout_messages(messages);
 }

@@ -11,6 +11,8 @@ struct context {
     cubby_value *history;  /* `cursor`: its place in the host's transcript. */
     cubby_value *passages; /* Not entries: what retrieval found, best first. */
     cubby_value *turn;     /* `pinned`: a user's own words, never dropped. `images`: a tool's. */
+    cubby_value *box;      /* The box's description, for the system message: a string, or NULL. */
+    cubby_value *notes;    /* What users asked to have remembered: a string, or NULL. */
 };
 
 #define AUTO_CONTEXT CUBBY_CLEANUP(context_clear)
@@ -23,6 +25,9 @@ const cubby_value *entry_message(const cubby_value *entries, size_t index);
 /* These add to the current turn. */
 void context_add(struct context *context, const cubby_value *message);
 void context_add_pinned_take(struct context *context, cubby_value *message);
+
+/* Adds the agent's own words to the model, in a form that no user or tool can forge. */
+void context_add_remark(struct context *context, const char *text);
 
 /* Shows image parts from tools. Older ones make way, so that a request stays small enough. */
 void context_add_images(struct context *context, const cubby_value *parts);
