@@ -78,6 +78,11 @@ bool reuse_key_is_for_one_message(const cubby_value *template) {
     return has_name(template, (const char *[]){"query_id", "run_id", "event_id", NULL}, true);
 }
 
+bool reuse_key_lasts(const cubby_value *template) {
+    return !reuse_key_is_for_one_message(template) &&
+           !has_name(template, (const char *[]){"conversation_id", "event_type", NULL}, true);
+}
+
 bool reuse_key_is_for_one_member(const cubby_value *template) {
     static const char *const of_chat[] = {"global",      "bot_id",          "launcher_type",
                                           "launcher_id", "conversation_id", "session_id",

@@ -22,4 +22,7 @@ bool reuse_key_is_for_one_message(const cubby_value *template);
 bool reuse_key_is_for_one_member(const cubby_value *template);
 bool reuse_key_names_bot(const cubby_value *template);
 
+/* Whether a sender's key stays the same over a chat's messages and conversations. */
+bool reuse_key_lasts(const cubby_value *template);
+
 #endif
