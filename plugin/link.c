@@ -1,4 +1,4 @@
-/* Waiting for the host, with the deadline, the cancel polls and the heartbeat. */
+/* Waiting for the host, with the deadline, the polls and the heartbeat. */
 #include "plugin/link.h"
 
 #include <assert.h>
@@ -10,6 +10,10 @@
 #define POLL_REST_FACTOR 4
 #define FRESH_POLL_MS 1000
 #define HEARTBEAT_MS 60000
+#define LAST_PULL_MS 1000
+
+/* The cancel polls, and the pull of messages. */
+#define OWN_CALLS (LINK_POLLS + 1)
 
 static int64_t earlier(int64_t one, int64_t other) {
     return one < other ? one : other;
@@ -21,6 +25,7 @@ void link_init(struct link *link, cubby_run *run, int64_t timeout_s) {
     if (link->wait.deadline_ms >= now + timeout_s * 1000 - ENDING_MARGIN_MS) {
         link->timeout_s = timeout_s;
     }
+    link->next_pull_ms = CUBBY_NEVER;
     link->next_poll_ms = cubby_host_offers(run, "run_get") ? now + POLL_EVERY_MS : CUBBY_NEVER;
     if (link->wait.deadline_ms == CUBBY_NEVER) {
         link->heartbeat_ms = now + HEARTBEAT_MS;
@@ -35,6 +40,7 @@ void link_init(struct link *link, cubby_run *run, int64_t timeout_s) {
 }
 
 void link_clear(struct link *link) {
+    cubby_request_clear(&link->pull);
     for (size_t i = 0; i < LINK_POLLS; i++) {
         cubby_request_clear(&link->polls[i]);
     }
@@ -44,6 +50,9 @@ int link_check_stop(struct link *link, cubby_error *error) {
     link->cancelled |= cubby_cancel_is_set(link->wait.cancel);
     if (link->cancelled) {
         return cubby_fail(error, CUBBY_CANCELLED, "the run was cancelled");
+    }
+    if (link->stopped) {
+        return cubby_fail(error, CUBBY_CANCELLED, "a user stopped the run");
     }
     if (cubby_now_ms() < link->wait.deadline_ms) {
         return 0;
@@ -71,25 +80,55 @@ static cubby_request *poll_send(struct link *link) {
     return NULL;
 }
 
-/* Takes a poll's reply if it comes within `wait_ms`. The slower the host, the longer it rests. */
+static int64_t since_sent_ms(const cubby_request *request) {
+    return request->call ? cubby_now_ms() - (request->deadline_ms - request->timeout_ms) : 0;
+}
+
+/* The slower the host, the longer it rests. */
+static int64_t after_rest_ms(int64_t took_ms) {
+    int64_t rest_ms = earlier(POLL_REST_FACTOR * took_ms, POLL_AT_LEAST_EVERY_MS);
+    return cubby_now_ms() + (rest_ms > POLL_EVERY_MS ? rest_ms : POLL_EVERY_MS);
+}
+
+/* Takes a poll's reply if it comes within `wait_ms`. */
 static void poll_finish(struct link *link, cubby_request *poll, int64_t wait_ms) {
     CUBBY_AUTO_VALUE cubby_value *state = NULL;
     int status = cubby_request_finish(poll, cubby_wait_within(link->wait, wait_ms), &state, NULL);
     int64_t now = cubby_now_ms();
-    int64_t took_ms = poll->call ? now - (poll->deadline_ms - poll->timeout_ms) : 0;
+    int64_t took_ms = since_sent_ms(poll);
     link->polls_fail = status < 0 || took_ms > FRESH_POLL_MS;
     if (status == CUBBY_TIMED_OUT && poll->call && now < poll->deadline_ms) {
         return;
     }
     link->cancelled |= cubby_value_type(cubby_get(state, "cancel_requested_at")) != CUBBY_NULL ||
                        cubby_text_equals(cubby_get_text(state, "status"), "cancelled");
-    int64_t rest_ms = earlier(POLL_REST_FACTOR * took_ms, POLL_AT_LEAST_EVERY_MS);
-    link->next_poll_ms = now + (rest_ms > POLL_EVERY_MS ? rest_ms : POLL_EVERY_MS);
+    link->next_poll_ms = after_rest_ms(took_ms);
     cubby_request_clear(poll);
+}
+
+/* A host forgets the messages that it hands over, so only the run's end abandons a pull. */
+static void pull_send(struct link *link, cubby_wait wait) {
+    link->next_pull_ms = CUBBY_NEVER;
+    if (!link->pull.action) {
+        link->pull = cubby_request_steering();
+        cubby_request_send(&link->pull, link->run, wait);
+    }
+}
+
+static void pull_finish(struct link *link, int64_t wait_ms) {
+    CUBBY_AUTO_VALUE cubby_value *items = NULL;
+    cubby_request_finish(&link->pull, (cubby_wait){cubby_now_ms() + wait_ms, link->wait.cancel},
+                         &items, NULL);
+    link->next_pull_ms = after_rest_ms(since_sent_ms(&link->pull));
+    cubby_request_clear(&link->pull);
+    link->listener(link->user, items);
 }
 
 static void do_what_is_due(struct link *link) {
     int64_t now = cubby_now_ms();
+    if (now >= link->next_pull_ms) {
+        pull_send(link, link->wait);
+    }
     if (now >= link->next_poll_ms) {
         poll_send(link);
     }
@@ -103,7 +142,7 @@ static void do_what_is_due(struct link *link) {
 
 /* The position of a request that has a reply, was never sent or is overdue; or `count`. */
 static size_t first_ready(cubby_request *const *requests, size_t count, cubby_wait wait) {
-    cubby_call *calls[LINK_POLLS + LINK_MAX_CALLS] = {0};
+    cubby_call *calls[OWN_CALLS + LINK_MAX_CALLS] = {0};
     size_t due = count;
     for (size_t i = 0; i < count; i++) {
         if (!requests[i]) {
@@ -126,34 +165,85 @@ static size_t first_ready(cubby_request *const *requests, size_t count, cubby_wa
     return status == CUBBY_TIMED_OUT ? due : count;
 }
 
-int link_wait(struct link *link, cubby_request *const *requests, size_t count, int64_t until_ms,
-              size_t *index, cubby_error *error) {
+/* Gives 0 at `until_ms`, or once `done` holds. */
+static int wait_until(struct link *link, cubby_request *const *requests, size_t count,
+                      int64_t until_ms, bool (*done)(const struct link *), size_t *index,
+                      cubby_error *error) {
     assert(count <= LINK_MAX_CALLS);
     /* The polls come first, so that a busy stream cannot starve them. */
-    cubby_request *all[LINK_POLLS + LINK_MAX_CALLS];
+    cubby_request *all[OWN_CALLS + LINK_MAX_CALLS];
     for (size_t i = 0; i < count; i++) {
-        all[LINK_POLLS + i] = requests[i];
+        all[OWN_CALLS + i] = requests[i];
     }
     for (;;) {
         CUBBY_TRY(link_check_stop(link, error));
-        if (cubby_now_ms() >= until_ms) {
+        if (cubby_now_ms() >= until_ms || (done && done(link))) {
             return 0;
         }
         do_what_is_due(link);
-        for (size_t i = 0; i < LINK_POLLS; i++) {
-            all[i] = link->polls[i].action ? &link->polls[i] : NULL;
+        for (size_t i = 0; i < OWN_CALLS; i++) {
+            cubby_request *own = i < LINK_POLLS ? &link->polls[i] : &link->pull;
+            all[i] = own->action ? own : NULL;
         }
         cubby_wait wait = link->wait;
-        wait.deadline_ms = earlier(earlier(wait.deadline_ms, until_ms),
-                                   earlier(link->next_poll_ms, link->heartbeat_ms));
-        size_t ready = first_ready(all, LINK_POLLS + count, wait);
+        wait.deadline_ms =
+            earlier(earlier(wait.deadline_ms, until_ms),
+                    earlier(earlier(link->next_poll_ms, link->next_pull_ms), link->heartbeat_ms));
+        size_t ready = first_ready(all, OWN_CALLS + count, wait);
         if (ready < LINK_POLLS) {
             poll_finish(link, all[ready], 0);
-        } else if (ready < LINK_POLLS + count) {
-            *index = ready - LINK_POLLS;
+        } else if (ready < OWN_CALLS) {
+            pull_finish(link, 0);
+        } else if (ready < OWN_CALLS + count) {
+            *index = ready - OWN_CALLS;
             return 1;
         }
     }
+}
+
+int link_wait(struct link *link, cubby_request *const *requests, size_t count, int64_t until_ms,
+              size_t *index, cubby_error *error) {
+    return wait_until(link, requests, count, until_ms, NULL, index, error);
+}
+
+static bool has_news(const struct link *link) {
+    return link->has_news;
+}
+
+int link_wait_or_hear(struct link *link, cubby_request *const *requests, size_t count,
+                      int64_t until_ms, size_t *index, cubby_error *error) {
+    return wait_until(link, requests, count, until_ms, has_news, index, error);
+}
+
+void link_listen(struct link *link, link_listener *listener, void *user) {
+    if (cubby_host_offers(link->run, "steering_pull")) {
+        link->listener = listener;
+        link->user = user;
+        link->next_pull_ms = after_rest_ms(0);
+    }
+}
+
+static bool has_pulled(const struct link *link) {
+    return !link->pull.action;
+}
+
+void link_pull(struct link *link) {
+    /* One that is under way may have been answered before the latest message came. */
+    if (link->listener && wait_until(link, NULL, 0, CUBBY_NEVER, has_pulled, NULL, NULL) == 0) {
+        pull_send(link, link->wait);
+        wait_until(link, NULL, 0, CUBBY_NEVER, has_pulled, NULL, NULL);
+    }
+}
+
+void link_stop_listening(struct link *link, bool look) {
+    if (link->listener && look) {
+        pull_send(link, cubby_wait_for(LAST_PULL_MS));
+    }
+    if (link->pull.action) {
+        pull_finish(link, earlier(LAST_PULL_MS, cubby_wait_left_ms(cubby_run_wait(link->run)) / 2));
+    }
+    link->listener = NULL;
+    link->next_pull_ms = CUBBY_NEVER;
 }
 
 int link_check_fresh(struct link *link, cubby_error *error) {

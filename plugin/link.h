@@ -1,5 +1,5 @@
 /* A run's line to its host. Every wait goes through here, so that each one also watches the
- * deadline, polls for a cancel request and keeps a quiet run alive. */
+ * deadline, polls for a cancel request and for users' messages, and keeps a quiet run alive. */
 #ifndef PLUGIN_LINK_H
 #define PLUGIN_LINK_H
 
@@ -11,16 +11,24 @@
 #define LINK_MAX_CALLS 16
 #define LINK_POLLS 2
 
+/* Is given the messages that users have sent during the run. It must not wait on the link. */
+typedef void link_listener(void *user, const cubby_value *items);
+
 struct link {
     cubby_run *run;
     const cubby_value *context;
     cubby_wait wait;   /* When work stops: early enough for the host to read the ending. */
     int64_t timeout_s; /* The setting, or 0 if it is not what ends the run. */
-    bool cancelled;
-    bool files_wait; /* Accepted files are lost unless the final message is read. */
-    bool polls_fail; /* The last poll failed or was slow. */
+    bool cancelled;    /* By the host, which then reads one more event. */
+    bool stopped;      /* By a user's message. */
+    bool has_news;     /* Users' messages wait for the model. */
+    bool files_wait;   /* Accepted files are lost unless the final message is read. */
+    bool polls_fail;   /* The last poll failed or was slow. */
     cubby_request polls[LINK_POLLS];
-    int64_t next_poll_ms, heartbeat_ms;
+    cubby_request pull;
+    link_listener *listener; /* NULL: messages stay with the host. */
+    void *user;
+    int64_t next_poll_ms, next_pull_ms, heartbeat_ms;
     struct zone zone; /* Found before the first call of the run. */
 };
 
@@ -40,6 +48,16 @@ int link_check_for_files(struct link *link, cubby_error *error);
  * this polls first, to keep that one for them. */
 bool link_may_emit(struct link *link);
 
+/* From now on, every long wait asks the host for users' messages, and gives them to `listener`. */
+void link_listen(struct link *link, link_listener *listener, void *user);
+
+/* Asks for them now, unless the run must stop. */
+void link_pull(struct link *link);
+
+/* Stops listening. An answer that is on its way, or with `look` a last one, has a second to come.
+ */
+void link_stop_listening(struct link *link, bool look);
+
 /* Sends a request, unless the run must stop. Finishing it tells how that went. */
 void link_send(struct link *link, cubby_request *request);
 
@@ -47,6 +65,10 @@ void link_send(struct link *link, cubby_request *request);
  * at `until_ms`. Skips NULLs. Fails only as link_check_stop does. */
 int link_wait(struct link *link, cubby_request *const *requests, size_t count, int64_t until_ms,
               size_t *index, cubby_error *error);
+
+/* The same, but it also gives 0 as soon as the link has news. */
+int link_wait_or_hear(struct link *link, cubby_request *const *requests, size_t count,
+                      int64_t until_ms, size_t *index, cubby_error *error);
 
 /* As cubby_request_finish and cubby_request_call. */
 int link_finish(struct link *link, cubby_request *request, cubby_value **result,

@@ -3,22 +3,28 @@
 
 #include "plugin/box/attachments.h"
 #include "plugin/box/member.h"
+#include "plugin/box/senders.h"
 #include "plugin/context/input.h"
 #include "plugin/context/message.h"
+#include "plugin/stop_word.h"
 
 #include <ctype.h>
 #include <string.h>
 
 #define MAX_NOTICES 20
 #define MAX_NAME_CHARS 60
-#define LAST_LOOK_MS 1000
+#define MAX_HEARD 100
 
 static const char LOST_QUOTES[] =
     "[From the host] A message that arrives while you work comes without anything that it quotes. "
     "If the next ones refer to a file or a message that you cannot see, do not guess: ask the user "
     "to send it again after your answer.";
 
+static const char UNANSWERED[] =
+    "If you got no answer to a message or a file, please send it again.";
+
 void steering_clear(struct steering *steering) {
+    cubby_value_clear(&steering->heard);
     cubby_value_clear(&steering->notices);
 }
 
@@ -46,9 +52,7 @@ static void notify_take(struct steering *steering, cubby_value *line) {
     if (cubby_count(steering->notices) < MAX_NOTICES) {
         cubby_object_set_text_take(steering->notices, cubby_as_text(line), cubby_bool(true));
     } else {
-        cubby_object_set_take(steering->notices,
-                              "If you got no answer to a message or a file, please send it again.",
-                              cubby_bool(true));
+        cubby_object_set_take(steering->notices, UNANSWERED, cubby_bool(true));
     }
     cubby_value_free(line);
 }
@@ -110,31 +114,75 @@ static void join(struct steering *steering, const cubby_value *item) {
     steering_add(steering, input, attachments);
 }
 
-bool steering_pull(struct steering *steering) {
-    CUBBY_AUTO_REQUEST cubby_request request = cubby_request_steering();
-    CUBBY_AUTO_VALUE cubby_value *items = NULL;
-    link_call(steering->box->link, &request, &items, NULL);
-    bool joined = false;
+/* Whoever may not use the box may not end what runs in it. */
+static void take_stop(struct steering *steering, const cubby_value *actor) {
+    struct box *box = steering->box;
+    const cubby_value *list = box->settings->allowed_senders;
+    bool allowed = !box->needed || senders_are_none(list) ||
+                   senders_match(list, cubby_get_string(box->names, "bot_id", ""),
+                                 cubby_get(actor, "actor_id")) != SENDER_UNLISTED;
+    box->link->stopped |= allowed;
+    box_log(box, allowed ? "was stopped by" : "refused a stop from",
+            cubby_get_string(actor, "actor_id", "nobody"));
+    if (!allowed) {
+        CUBBY_AUTO_VALUE cubby_value *name =
+            plain_name(cubby_get_text(actor, "actor_name"), "Sorry");
+        notify_take(steering, cubby_string_printf("%s, only those who may use the box can stop me.",
+                                                  cubby_as_text(name).data));
+    }
+}
+
+static void hear(void *user, const cubby_value *items) {
+    struct steering *steering = user;
     for (size_t i = 0; i < cubby_count(items); i++) {
-        if (!refuse_if_anothers(steering, cubby_at(items, i))) {
-            join(steering, cubby_at(items, i));
-            joined = true;
+        const cubby_value *item = cubby_at(items, i);
+        CUBBY_AUTO_VALUE cubby_value *text = input_text(cubby_get(item, "input"));
+        if (refuse_if_anothers(steering, item)) {
+            continue;
+        }
+        if (stop_word_is_all(cubby_as_text(text))) {
+            take_stop(steering, cubby_get(item, "actor"));
+        } else if (cubby_count(steering->heard) < MAX_HEARD) {
+            cubby_array_push_take(steering->heard, cubby_value_ref(item));
+            steering->box->link->has_news = true;
+        } else {
+            notify_take(steering, cubby_string(UNANSWERED));
         }
     }
-    return joined;
+}
+
+void steering_init(struct steering *steering, struct box *box, struct context *context) {
+    *steering = (struct steering){box, context, cubby_array()};
+    link_listen(box->link, hear, steering);
+}
+
+bool steering_pull(struct steering *steering) {
+    struct link *link = steering->box->link;
+    link_pull(link);
+    if (link_check_stop(link, NULL) < 0) {
+        return link->stopped;
+    }
+    /* More can be heard while one's files are stored. */
+    size_t joined = 0;
+    for (; joined < cubby_count(steering->heard); joined++) {
+        join(steering, cubby_at(steering->heard, joined));
+    }
+    cubby_array_remove(steering->heard, 0, joined);
+    link->has_news = false;
+    return joined > 0;
+}
+
+void steering_close(struct steering *steering) {
+    link_stop_listening(steering->box->link, false);
+    if (cubby_count(steering->heard) > 0) {
+        notify_take(steering, cubby_string(UNANSWERED));
+    }
 }
 
 void steering_abandon(struct steering *steering) {
-    struct link *link = steering->box->link;
-    CUBBY_AUTO_REQUEST cubby_request request = cubby_request_steering();
-    CUBBY_AUTO_VALUE cubby_value *items = NULL;
     /* Other hosts keep the messages that a run leaves. */
-    if (box_is_in_langbot(steering->box) && member_is_another(link, NULL)) {
-        link_call_patiently(link, &request, LAST_LOOK_MS, &items, NULL);
-    }
-    for (size_t i = 0; i < cubby_count(items); i++) {
-        refuse_if_anothers(steering, cubby_at(items, i));
-    }
+    link_stop_listening(steering->box->link, box_is_in_langbot(steering->box));
+    steering_close(steering);
 }
 
 cubby_value *steering_notice(const struct steering *steering) {

@@ -4,27 +4,31 @@
 
 #include "plugin/box/box.h"
 #include "plugin/context/context.h"
-#include "plugin/output.h"
 
 struct steering {
     struct box *box;
     struct context *context;
-    struct output *output;
+    cubby_value *heard;   /* Messages that the model has not been shown yet. */
     cubby_value *notices; /* Lines for the chat, as keys. NULL until there is one. */
     bool warned;          /* The model has been told that quotations are lost. */
 };
 
+/* From now on, a user's stop ends any wait of the run's, and other messages are the link's news. */
+void steering_init(struct steering *steering, struct box *box, struct context *context);
 void steering_clear(struct steering *steering);
 
 /* Shows the model a user's message. `attachments` are as input_message() takes them. */
 void steering_add(struct steering *steering, const cubby_value *input,
                   const cubby_value *attachments);
 
-/* Adds what users have sent since the last turn; false if there was nothing. A message from a
- * member who has another box is left out. */
+/* Adds what users have sent since the last turn. Gives false if there was nothing, and no stop. A
+ * message from a member who has another box is left out. */
 bool steering_pull(struct steering *steering);
 
-/* For a run that has failed: a last look for such messages, whose senders must still be told. */
+/* Takes no more messages. Whoever sent one that the model has not answered will be told. */
+void steering_close(struct steering *steering);
+
+/* The same for a run that has failed, after a last look. */
 void steering_abandon(struct steering *steering);
 
 /* What the chat must be told at the end of the run, of the messages and files that did not join it;

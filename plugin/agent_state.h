@@ -1,0 +1,35 @@
+/* All that one run holds. agent.c does its work, and ending.c ends it. */
+#ifndef PLUGIN_AGENT_STATE_H
+#define PLUGIN_AGENT_STATE_H
+
+#include "plugin/context/budget.h"
+#include "plugin/steering.h"
+#include "plugin/tools/batch.h"
+
+enum failure {
+    FAILED,
+    NO_MODEL,
+    NO_BOX,
+    MODEL_FAILED,
+    TOOL_FAILED,
+    TIMED_OUT,
+    CANCELLED
+};
+
+struct agent {
+    struct settings settings;
+    struct link link;
+    struct output output;
+    struct box box;
+    struct exports exports;
+    struct toolbox toolbox;
+    struct models models;
+    struct context context;
+    struct steering steering;
+    struct budget budget;
+    cubby_value *answer;  /* The last message without tool calls, or NULL. */
+    bool own_words;       /* That answer is the agent's notice, and not the model's. */
+    enum failure failure; /* What was being done when the work failed. */
+};
+
+#endif
