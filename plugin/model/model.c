@@ -36,8 +36,8 @@ void models_clear(struct models *models) {
     usage_clear(&models->usage);
 }
 
-static cubby_model_query query_for(const struct models *models, const cubby_value *choice,
-                                   const cubby_value *messages, const cubby_value *tools) {
+cubby_model_query models_query(const struct models *models, const cubby_value *choice,
+                               const cubby_value *messages, const cubby_value *tools) {
     cubby_wait wait = models->link->wait;
     return (cubby_model_query){
         .model = cubby_get_string(choice, "id", ""),
@@ -52,7 +52,7 @@ static cubby_model_query query_for(const struct models *models, const cubby_valu
 
 cubby_model_query models_primary_query(const struct models *models, const cubby_value *messages,
                                        const cubby_value *tools) {
-    return query_for(models, cubby_at(models->choices, 0), messages, tools);
+    return models_query(models, cubby_at(models->choices, 0), messages, tools);
 }
 
 static void show_new_text(struct models *models, const struct answer *answer) {
@@ -128,7 +128,7 @@ static int finish(struct models *models, struct answer *answer, bool last, cubby
     return 0;
 }
 
-static int ask_one(struct models *models, const cubby_value *choice, const cubby_model_query *query,
+int models_ask_one(struct models *models, const cubby_value *choice, const cubby_model_query *query,
                    bool last, cubby_value **message, cubby_error *error) {
     AUTO_ANSWER struct answer answer;
     answer_init(&answer, models->remove_think);
@@ -160,8 +160,8 @@ int models_ask(struct models *models, const cubby_value *messages, const cubby_v
     for (size_t i = 0;; i++) {
         const cubby_value *choice =
             models->serving ? models->serving : cubby_at(models->choices, i);
-        cubby_model_query query = query_for(models, choice, messages, tools);
-        int status = ask_one(models, choice, &query, i + 1 >= count, message, error);
+        cubby_model_query query = models_query(models, choice, messages, tools);
+        int status = models_ask_one(models, choice, &query, i + 1 >= count, message, error);
         if (status == 0 || models->committed || link_check_stop(models->link, NULL) < 0) {
             return status;
         }

@@ -27,6 +27,13 @@ void models_clear(struct models *models);
 int models_ask(struct models *models, const cubby_value *messages, const cubby_value *tools,
                cubby_value **message, cubby_error *error);
 
+/* The same with one of the choices. `last` says that no other will be tried. */
+int models_ask_one(struct models *models, const cubby_value *choice, const cubby_model_query *query,
+                   bool last, cubby_value **message, cubby_error *error);
+
+cubby_model_query models_query(const struct models *models, const cubby_value *choice,
+                               const cubby_value *messages, const cubby_value *tools);
+
 /* A query to the primary model, which counts tokens and writes summaries. */
 cubby_model_query models_primary_query(const struct models *models, const cubby_value *messages,
                                        const cubby_value *tools);
