@@ -22,6 +22,7 @@ struct link {
     bool cancelled;    /* By the host, which then reads one more event. */
     bool stopped;      /* By a user's message. */
     bool has_news;     /* Users' messages wait for the model. */
+    bool blind;        /* The model that answers takes no images; see sight/vision.h. */
     bool files_wait;   /* Accepted files are lost unless the final message is read. */
     bool polls_fail;   /* The last poll failed or was slow. */
     cubby_request polls[LINK_POLLS];
