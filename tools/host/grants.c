@@ -102,10 +102,12 @@ static void grant_model(const host_turn *turn, cubby_value *models, const cubby_
         find_model(turn, id) || (turn->model && id.size > 0 && !cubby_text_equals(id, "__none__"));
     CUBBY_AUTO_VALUE cubby_value *operations = permitted(turn, "permissions.models", known);
     if (exists && cubby_count(operations) > 0 && !find_resource(models, "model_id", id)) {
-        cubby_array_push_take(models, CUBBY_OBJECT_OF({"model_id", cubby_string_text(id)},
-                                                      {"model_type", cubby_null()},
-                                                      {"provider", cubby_null()},
-                                                      {"operations", CUBBY_MOVE(operations)}));
+        const host_model *found = find_model(turn, id);
+        cubby_value *vision = found && !found->vision ? cubby_bool(false) : NULL;
+        cubby_array_push_take(
+            models, CUBBY_OBJECT_OF({"model_id", cubby_string_text(id)}, {"vision", vision},
+                                    {"model_type", cubby_null()}, {"provider", cubby_null()},
+                                    {"operations", CUBBY_MOVE(operations)}));
     }
 }
 
