@@ -1,7 +1,9 @@
 /* Strangers write all of this, so its structured parts go as bounded JSON, marked as data. */
 #include "plugin/context/input.h"
 
+#include "plugin/context/fence.h"
 #include "plugin/context/message.h"
+#include "plugin/context/speaker.h"
 
 #include <cubby/encoding.h>
 #include <string.h>
@@ -109,6 +111,24 @@ cubby_value *input_message(const cubby_value *input, const cubby_value *attachme
     return message_new_take("user", only_text ? content_text(parts, "\n") : CUBBY_MOVE(parts));
 }
 
+cubby_value *input_user_message(const struct link *link, const cubby_value *item,
+                                const cubby_value *attachments) {
+    cubby_value *parts = speaker_parts(link, item);
+    const cubby_value *contents = cubby_get_path(item, "input.contents");
+    bool imported = any_with(attachments, "path");
+    for (size_t i = 0; i < cubby_count(contents); i++) {
+        const cubby_value *part = cubby_at(contents, i);
+        if (part_is_image(part) || (part_is_file(part) && !imported)) {
+            cubby_array_push_take(parts, cubby_value_ref(part));
+        }
+    }
+    if (cubby_count(attachments) > 0) {
+        cubby_array_push_take(parts,
+                              fence_part_take("attachments", attachment_index(attachments, true)));
+    }
+    return message_new_take("user", parts);
+}
+
 /* A member as it is, or the start of its JSON. Quoting that again at most doubles it. */
 static cubby_value *clipped(const cubby_value *member, size_t max_chars) {
     CUBBY_AUTO_VALUE cubby_value *json = cubby_json_string(member);
@@ -151,5 +171,5 @@ cubby_value *input_event_facts(const cubby_value *run) {
                                        clipped(cubby_at(facts, i), cap));
         }
     }
-    return message_new_take("user", cubby_json_string(shown));
+    return fence_message_take("event", cubby_json_string(shown));
 }

@@ -2,7 +2,7 @@
 #ifndef PLUGIN_CONTEXT_INPUT_H
 #define PLUGIN_CONTEXT_INPUT_H
 
-#include <cubby/value.h>
+#include "plugin/link.h"
 
 /* The text of an `input`. */
 cubby_value *input_text(const cubby_value *input);
@@ -11,6 +11,11 @@ cubby_value *input_text(const cubby_value *input);
  * `guidance` is text about the box for a message with attachments, or NULL. */
 cubby_value *input_message(const cubby_value *input, const cubby_value *attachments,
                            const cubby_value *guidance);
+
+/* A user's message, with its header. `item` is the run's context, or an item of `steering_pull`.
+ * `attachments` have been placed in the box, or marked as not in it. */
+cubby_value *input_user_message(const struct link *link, const cubby_value *item,
+                                const cubby_value *attachments);
 
 /* The facts of the event in a host's context; NULL for a plain message that has none. */
 cubby_value *input_event_facts(const cubby_value *run);

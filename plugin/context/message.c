@@ -70,6 +70,9 @@ static bool part_has_content(const cubby_value *part) {
     if (part_is(part, "image_url")) {
         return !is_blank(cubby_get_path(part, "image_url.url"));
     }
+    if (cubby_get(part, "attributes")) {
+        return true;
+    }
     /* Each of the others keeps its content under the name of its type. */
     return (part_is(part, "text") || part_is_image(part) || part_is_file(part)) &&
            !is_blank(cubby_get(part, cubby_get_string(part, "type", "")));
