@@ -4,6 +4,7 @@
 
 #include "plugin/box/reuse_key.h"
 #include "plugin/box/senders.h"
+#include "plugin/memory/condense.h"
 #include "plugin/settings.h"
 
 #include <cubby/encoding.h>
@@ -15,8 +16,8 @@
 #define TURN_WAIT_S 10
 #define LOCKS 64
 
-/* A scope takes no new value beyond this, so that a run's context always fits in a message. */
-#define MAX_SCOPE_BYTES ((size_t)2 << 20)
+/* A scope grows no further beyond this, so that a run's context always fits in a message. */
+#define MAX_SCOPE_BYTES ((size_t)4 << 20)
 
 static pthread_mutex_t locks[LOCKS] = {[0 ... LOCKS - 1] = PTHREAD_MUTEX_INITIALIZER};
 
@@ -38,7 +39,8 @@ static struct place place_of(const struct link *link, const struct store_name *n
     if (reuse_key_lasts(template)) {
         reuse_key_fill(template, names, &key, NULL);
     }
-    const cubby_value *where = cubby_as_text(chat).size ? chat : cubby_get(names, "conversation_id");
+    const cubby_value *where =
+        cubby_as_text(chat).size ? chat : cubby_get(names, "conversation_id");
     CUBBY_AUTO_VALUE cubby_value *owner = CUBBY_ARRAY_OF(
         cubby_value_ref(cubby_get(names, "bot_id")), cubby_string_text(type),
         cubby_value_ref(where), cubby_value_ref(key), cubby_value_ref(personal ? sender : NULL));
@@ -48,7 +50,9 @@ static struct place place_of(const struct link *link, const struct store_name *n
 
     bool has_actor = cubby_as_text(cubby_get_path(link->context, "actor.actor_id")).size > 0;
     struct place place = {
-        .scope = !name->lasts ? "conversation" : personal && has_actor ? "actor" : "runner",
+        .scope = !name->lasts            ? "conversation"
+                 : personal && has_actor ? "actor"
+                                         : "runner",
         .lock = &locks[strtoul(digest + CUBBY_SHA256_HEX_SIZE - 3, NULL, 16) % LOCKS]};
     snprintf(place.key, sizeof place.key, "cubby.%s.%.32s", name->name, digest);
     return place;
@@ -71,21 +75,27 @@ const cubby_value *store_get(const struct link *link, const struct store_name *n
     return unwrap(cubby_get(scope_at_start(link, &place), place.key), name);
 }
 
-static int replace(struct link *link, const struct store_name *name, const struct place *place,
-                   const cubby_value *stored, const cubby_value *value, cubby_error *error) {
+static int write_request(const struct link *link, const struct store_name *name,
+                         const struct place *place, const cubby_value *stored,
+                         const cubby_value *value, cubby_request *request, cubby_error *error) {
     if (cubby_get_int(stored, "version", 0) > name->version) {
         return cubby_fail(error, CUBBY_DENIED, "a later release of Cubby stored the %s",
                           name->name);
     }
-    CUBBY_AUTO_VALUE cubby_value *others =
-        cubby_count(stored) > 0 ? NULL : cubby_json_string(scope_at_start(link, place));
-    if (cubby_as_text(others).size > MAX_SCOPE_BYTES) {
-        return cubby_fail(error, CUBBY_TOO_LARGE, "the host's state for this bot is full");
-    }
     CUBBY_AUTO_VALUE cubby_value *wrapped =
         CUBBY_OBJECT_OF({"version", cubby_int(name->version)}, {"value", cubby_value_ref(value)});
-    CUBBY_AUTO_REQUEST cubby_request request =
-        cubby_request_state_set(place->scope, place->key, wrapped);
+    if (json_bytes(wrapped) > json_bytes(stored) &&
+        json_bytes(scope_at_start(link, place)) > MAX_SCOPE_BYTES) {
+        return cubby_fail(error, CUBBY_TOO_LARGE, "the host's state for this bot is full");
+    }
+    *request = cubby_request_state_set(place->scope, place->key, wrapped);
+    return 0;
+}
+
+static int replace(struct link *link, const struct store_name *name, const struct place *place,
+                   const cubby_value *stored, const cubby_value *value, cubby_error *error) {
+    CUBBY_AUTO_REQUEST cubby_request request = {0};
+    CUBBY_TRY(write_request(link, name, place, stored, value, &request, error));
     return link_call_patiently(link, &request, PATIENCE_MS, NULL, error);
 }
 
@@ -94,6 +104,15 @@ int store_set(struct link *link, const struct store_name *name, const cubby_valu
     struct place place = place_of(link, name);
     return replace(link, name, &place, cubby_get(scope_at_start(link, &place), place.key), value,
                    error);
+}
+
+int store_send(struct link *link, const struct store_name *name, const cubby_value *value,
+               cubby_request *request, cubby_error *error) {
+    struct place place = place_of(link, name);
+    const cubby_value *stored = cubby_get(scope_at_start(link, &place), place.key);
+    CUBBY_TRY(write_request(link, name, &place, stored, value, request, error));
+    link_send(link, request);
+    return 0;
 }
 
 static int update(struct link *link, const struct store_name *name, const struct place *place,

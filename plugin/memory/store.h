@@ -25,6 +25,10 @@ const cubby_value *store_get(const struct link *link, const struct store_name *n
 int store_set(struct link *link, const struct store_name *name, const cubby_value *value,
               cubby_error *error);
 
+/* The same without waiting. The caller finishes and clears `request`, which starts empty. */
+int store_send(struct link *link, const struct store_name *name, const cubby_value *value,
+               cubby_request *request, cubby_error *error);
+
 /* Reads the present value, which may be NULL, and stores what `change` makes of it. If that leaves
  * `changed` NULL, nothing is stored. The plugin's other runs wait their turn. */
 typedef int store_change(const cubby_value *present, void *state, cubby_value **changed,
