@@ -23,6 +23,7 @@ struct link {
     bool stopped;      /* By a user's message. */
     bool has_news;     /* Users' messages wait for the model. */
     bool blind;        /* The model that answers takes no images; see sight/vision.h. */
+    bool without_box;  /* Somebody who may not use the box will hear the answer. */
     bool files_wait;   /* Accepted files are lost unless the final message is read. */
     bool polls_fail;   /* The last poll failed or was slow. */
     cubby_request polls[LINK_POLLS];
