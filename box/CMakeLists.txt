@@ -1,6 +1,7 @@
 # The engine and its front doors, and the init that the engine carries.
 pkg_check_modules(BOX_LIBRARIES REQUIRED IMPORTED_TARGET
-                  sqlite3 libseccomp libmicrohttpd libzip libpcre2-8 libssl libcrypto)
+                  sqlite3 libseccomp libmicrohttpd libzip libpcre2-8 libssl libcrypto
+                  libutf8proc)
 
 # Static, so that it runs on any image. That rules out sanitizers, so it has its own sdk/core.
 cubby_sources(init_sources init)
@@ -8,7 +9,7 @@ set(init_core buffer container error file msgpack text value wait)
 list(TRANSFORM init_core REPLACE ".+" "${PROJECT_SOURCE_DIR}/sdk/core/\\0.c")
 add_executable(cubby-init ${init_sources} ${init_core})
 target_include_directories(cubby-init PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/sdk/include)
-target_link_libraries(cubby-init PRIVATE -static -s msgpackc pcre2-8 m)
+target_link_libraries(cubby-init PRIVATE -static -s msgpackc pcre2-8 utf8proc m)
 set_target_properties(cubby-init PROPERTIES POSITION_INDEPENDENT_CODE OFF
                       RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 

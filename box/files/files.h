@@ -164,6 +164,7 @@ typedef struct files_target {
     bool no_links;
     int64_t mode;  /* 0 keeps a file's mode, and makes a new one 0664. */
     bool unsynced; /* For one of many, whose original is kept. */
+    bool only_new; /* Fail with CUBBY_EXISTS if anything has the name. */
 } files_target;
 
 /* An upload shows only once it is finished, whole. A failure abandons it. */

@@ -99,7 +99,8 @@ int files_upload_begin(files *files, const files_target *target, cubby_wait wait
                           CUBBY_OBJECT_OF({"append", cubby_bool(target->append)},
                                           {"no_links", cubby_bool(target->no_links)},
                                           {"mode", cubby_int(target->mode)},
-                                          {"unsynced", cubby_bool(target->unsynced)}),
+                                          {"unsynced", cubby_bool(target->unsynced)},
+                                          {"only_new", cubby_bool(target->only_new)}),
                           wait, NULL, error);
 }
 

@@ -65,7 +65,8 @@ int agent_request_serve(session *one, const cubby_value *spec, const cubby_value
         CUBBY_TRY(workspace_show_draft(one->workspace, one->box,
                                        cubby_get_string(asked, "draft", ""), wait, &shown, error));
     }
-    CUBBY_AUTO_VALUE cubby_value *answer = CUBBY_OBJECT_OF({"draft", shown});
+    CUBBY_AUTO_VALUE cubby_value *answer = CUBBY_OBJECT_OF(
+        {"draft", shown}, {"own_workspace", cubby_bool(workspace_is_private(one->workspace))});
     *result = agent_request_result(one->id, answer);
     return 0;
 }

@@ -1,7 +1,7 @@
 /* What Cubby's agent asks of the door. LangBot passes on nothing of a plugin's but commands, so a
  * request is JSON in a command's variable CUBBY_AGENT_REQUEST. The command is not run, and its
  * output is the answer. Every request also claims the attachments of the run that the command
- * names.
+ * names, and every answer has `own_workspace`: whether no other chat sees this one's files.
  *
  *   {chat, plain_key, inherits, evidence?}   names the box's chat: see chats.h and inheritance.h
  *   {draft}                                  gives {draft}, the path of a copy: see drafts.h

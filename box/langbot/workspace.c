@@ -100,6 +100,10 @@ bool workspace_covers_inbox(const workspace *space) {
     return space->covers;
 }
 
+bool workspace_is_private(const workspace *space) {
+    return space->is_private;
+}
+
 static bool is_same_file(int left_fd, int right_fd) {
     struct stat left, right;
     return fstat(left_fd, &left) == 0 && fstat(right_fd, &right) == 0 &&

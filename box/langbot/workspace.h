@@ -24,6 +24,9 @@ void workspace_close(workspace *space);
 /* Whether it shows a host folder with the inbox covered. LangBot uncovers it by removing it. */
 bool workspace_covers_inbox(const workspace *space);
 
+/* Whether no other session has its files. */
+bool workspace_is_private(const workspace *space);
+
 /* Readies the host's folder for a run, which may import before its first command. */
 int workspace_expect_imports(const workspace *space, cubby_error *error);
 

@@ -81,8 +81,7 @@ int action_download(const native_request *request, cubby_value **reply, cubby_er
 }
 
 int action_import(const native_request *request, cubby_value **reply, cubby_error *error) {
-    const char *folder = NULL;
-    CUBBY_TRY(native_need_string(request, "folder", &folder, error));
+    const char *folder = cubby_get_string(request->data, "folder", "/workspace/inbox");
     CUBBY_AUTO_VALUE cubby_value *bytes = NULL;
     CUBBY_TRY(cubby_value_to_bytes(cubby_get(request->data, "bytes"), &bytes, error));
     return transfer_import(request->box, folder, cubby_get_text(request->data, "name"),

@@ -4,8 +4,10 @@
 
 #include <limits.h>
 #include <string.h>
+#include <utf8proc.h>
 
 #define MAX_EXTENSION_BYTES 32
+#define MAX_NUMBER 100000
 
 static cubby_text last_part(cubby_text path) {
     size_t start = path.size;
@@ -35,7 +37,9 @@ void transfer_name(cubby_buffer *out, cubby_text given) {
             clean.data[i] = '_';
         }
     }
-    cubby_text name = cubby_buffer_text(&clean);
+    CUBBY_AUTO_FREE char *composed =
+        (char *)utf8proc_NFC((const utf8proc_uint8_t *)cubby_buffer_text(&clean).data);
+    cubby_text name = composed ? cubby_text_of(composed) : cubby_buffer_text(&clean);
     if (name.size == 0 || cubby_text_equals(name, ".") || cubby_text_equals(name, "..")) {
         name = cubby_text_of("attachment");
     }
@@ -44,6 +48,25 @@ void transfer_name(cubby_buffer *out, cubby_text given) {
     cubby_buffer_append_text(out,
                              cubby_text_head_bytes(name, TRANSFER_MAX_NAME_BYTES - extension.size));
     cubby_buffer_append_text(out, extension);
+}
+
+/* `path` ends with the name that is wanted, from `name_at`, and is left with the one that was free.
+ */
+static int write_new(files *files, cubby_buffer *path, size_t name_at, cubby_text bytes,
+                     cubby_wait wait, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *wanted = cubby_string(path->data + name_at);
+    cubby_text extension = extension_of(cubby_as_text(wanted));
+    size_t stem_end = path->size - extension.size;
+    for (int number = 2;; number++) {
+        files_target target = {path->data, .no_links = true, .only_new = true};
+        int result = files_write(files, &target, bytes, wait, error);
+        if (result != CUBBY_EXISTS || number > MAX_NUMBER) {
+            return result;
+        }
+        cubby_buffer_truncate(path, stem_end);
+        cubby_buffer_printf(path, "-%d%s", number, extension.data);
+        CUBBY_TRY(cubby_buffer_check(path, "an attachment's path", error));
+    }
 }
 
 int transfer_import(box *box, const char *folder, cubby_text name, cubby_text bytes,
@@ -61,7 +84,7 @@ int transfer_import(box *box, const char *folder, cubby_text name, cubby_text by
     }
     AUTO_FILES files *files = NULL;
     CUBBY_TRY(files_open(box, wait, &files, error));
-    CUBBY_TRY(files_write(files, &(files_target){path.data, .no_links = true}, bytes, wait, error));
+    CUBBY_TRY(write_new(files, &path, name_at, bytes, wait, error));
     *item = CUBBY_OBJECT_OF({"name", cubby_string(path.data + name_at)},
                             {"path", cubby_string(path.data)},
                             {"size", cubby_int((int64_t)bytes.size)});

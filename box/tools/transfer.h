@@ -9,12 +9,12 @@
 #define TRANSFER_MAX_CALL_BYTES ((int64_t)50 << 20)
 #define TRANSFER_MAX_CALL_FILES 20
 
-/* Appends a name that can be stored and exported: the last part of `given`, with control
+/* Appends a name that can be stored and exported: the last part of `given`, in NFC, with control
  * characters replaced, and cut to fit on a character boundary, keeping its extension. */
 void transfer_name(cubby_buffer *out, cubby_text given);
 
-/* Stores an attachment in `folder`, whole or not at all, through no link. Gives
- * {name, path, size}, with the name that is on disk. */
+/* Stores an attachment in `folder`, whole or not at all, through no link. It replaces nothing:
+ * a second a.txt becomes a-2.txt. Gives {name, path, size}, with the name that is on disk. */
 int transfer_import(box *box, const char *folder, cubby_text name, cubby_text bytes,
                     cubby_wait wait, cubby_value **item, cubby_error *error);
 

@@ -1,5 +1,5 @@
 /* Bringing a message's attachments into the box. Both calls give a copy of `input.attachments` in
- * which each has its `path` in the box, or `not_in_box` with the reason. */
+ * which each has its `path` in the box and what look.h adds, or `not_in_box` with the reason. */
 #ifndef PLUGIN_BOX_ATTACHMENTS_H
 #define PLUGIN_BOX_ATTACHMENTS_H
 

@@ -103,7 +103,7 @@ static bool is_listed(struct box *box, const char *setting, const cubby_value *l
     return match != SENDER_UNLISTED;
 }
 
-static bool may_use_box(struct box *box, const cubby_value *sender) {
+bool box_allows(struct box *box, const cubby_value *sender) {
     const cubby_value *list = box->settings->allowed_senders;
     return senders_are_none(list) || is_listed(box, "box-allowed-senders", list, sender);
 }
@@ -121,7 +121,7 @@ void box_init(struct box *box, struct link *link, const struct settings *setting
     }
     box->needed &= settings->box_enabled && cubby_host_offers(link->run, "box");
     const cubby_value *sender = cubby_get(box->names, "sender_id");
-    if (box->needed && !may_use_box(box, sender)) {
+    if (box->needed && !box_allows(box, sender)) {
         box->needed = false;
         box_log(box, "withheld by", "box-allowed-senders");
     }
@@ -131,13 +131,14 @@ void box_init(struct box *box, struct link *link, const struct settings *setting
 void box_clear(struct box *box) {
     cubby_value_clear(&box->names);
     cubby_value_clear(&box->bots);
+    cubby_value_clear(&box->survey);
     cubby_value_clear(&box->id);
     cubby_value_clear(&box->guidance);
 }
 
 void box_admit(struct box *box, const cubby_value *sender) {
     if (box->needed) {
-        bool allowed = may_use_box(box, sender);
+        bool allowed = box_allows(box, sender);
         box->publishes = box->publishes && may_publish(box, sender);
         box->barred |= !allowed;
         log_as(box, sender, "joined the run",

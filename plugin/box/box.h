@@ -5,6 +5,8 @@
 #include "plugin/link.h"
 #include "plugin/settings.h"
 
+#define BOX_INBOX "/workspace/inbox"
+
 struct box {
     struct link *link;
     const struct settings *settings;
@@ -15,7 +17,10 @@ struct box {
     bool disowned;       /* The host no longer accepts the run's authority. */
     bool waited_in_vain; /* The box service stayed away, so later calls fail at once while it does.
                           */
-    cubby_value *bots;   /* See box_bots(). */
+    bool asked_runtime, own_workspace; /* See runtime_inbox(). */
+    bool surveyed;                     /* See survey_latest(). */
+    cubby_value *survey;
+    cubby_value *bots; /* See box_bots(). */
     cubby_value *id;
     cubby_value *guidance; /* {sandbox_instructions, sandbox_outbox}; NULL until prepared. */
     size_t stored;         /* Attachments of later messages, so far. */
@@ -46,6 +51,9 @@ bool box_is_in_langbot(const struct box *box);
 
 /* LangBot's bots, asked for once; NULL if it does not say. */
 const cubby_value *box_bots(struct box *box);
+
+/* Whether box-allowed-senders lets a sender use a box. */
+bool box_allows(struct box *box, const cubby_value *sender);
 
 /* Notes who sent a message that joins the run. What that sender may not do, the run may not do from
  * then on. */

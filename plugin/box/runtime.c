@@ -28,6 +28,8 @@ static int ask(struct box *box, const cubby_value *asked, cubby_value **answer,
         return cubby_fail(error, CUBBY_UNAVAILABLE,
                           "`cubby serve` is older than this plugin; the operator must upgrade it");
     }
+    box->asked_runtime = true;
+    box->own_workspace = cubby_get_bool(*answer, "own_workspace", false);
     return 0;
 }
 
@@ -75,12 +77,18 @@ int runtime_name_chat(struct box *box, const cubby_value *key, const cubby_value
     return ask(box, asked, &last, error);
 }
 
-void runtime_claim_imports(struct box *box) {
+cubby_value *runtime_inbox(struct box *box) {
     CUBBY_AUTO_VALUE cubby_value *asked = cubby_object(), *answer = NULL;
     cubby_error error = {0};
-    if (ask(box, asked, &answer, &error) < 0) {
-        box_log(box, "could not claim its imports:", error.message);
+    if (!box->asked_runtime && ask(box, asked, &answer, &error) < 0) {
+        box_log(box, "could not ask its runtime:", error.message);
     }
+    if (box->own_workspace || !box_is_in_langbot(box)) {
+        return cubby_string(BOX_INBOX);
+    }
+    char digest[CUBBY_SHA256_HEX_SIZE];
+    cubby_sha256_hex(digest, cubby_as_text(box->id));
+    return cubby_string_printf(BOX_INBOX "-%.8s", digest);
 }
 
 int runtime_show_draft(struct box *box, const cubby_value *path, cubby_value **shown,

@@ -14,8 +14,11 @@
 int runtime_name_chat(struct box *box, const cubby_value *key, const cubby_value *plain,
                       cubby_error *error);
 
-/* Has the run's imports moved into the box, from the folder where LangBot puts all chats'. */
-void runtime_claim_imports(struct box *box);
+/* The folder for attachments; the caller frees it. It is BOX_INBOX where a box has a /workspace of
+ * its own, which of LangBot's runtimes only Cubby's says. Elsewhere each box has a folder beside
+ * that: a plain name could lead one chat to another's file, and LangBot empties BOX_INBOX whenever
+ * it starts. */
+cubby_value *runtime_inbox(struct box *box);
 
 /* Has a copy of the skill draft at `path` put where LangBot can read it, and gives its path. */
 int runtime_show_draft(struct box *box, const cubby_value *path, cubby_value **shown,

@@ -1,6 +1,7 @@
 /* Makes the stand-ins with a shell script, which needs only the programs that BusyBox has. */
 #include "plugin/box/stage.h"
 
+#include "plugin/box/spelling.h"
 #include "plugin/tools/catalog.h"
 
 #include <cubby/encoding.h>
@@ -137,10 +138,11 @@ static int stage_by_script(struct sandbox *sandbox, const cubby_value *paths, cu
     cubby_buffer_printf(&script, "empty_allowed=%s\n%s",
                         box_is_in_langbot(sandbox->box) ? "false" : "true", STAGE);
     for (size_t i = 0; i < cubby_count(paths); i++) {
-        cubby_text path = cubby_as_text(cubby_at(paths, i));
-        CUBBY_AUTO_VALUE cubby_value *place = place_of(sandbox, path.data);
+        CUBBY_AUTO_VALUE cubby_value *path = spelling_find(sandbox->box, cubby_at(paths, i));
+        CUBBY_AUTO_VALUE cubby_value *place =
+            place_of(sandbox, cubby_as_text(cubby_at(paths, i)).data);
         cubby_buffer_append_string(&script, "stage ");
-        cubby_buffer_append_quoted(&script, path);
+        cubby_buffer_append_quoted(&script, cubby_as_text(path));
         cubby_buffer_append_string(&script, " ");
         cubby_buffer_append_quoted(&script, cubby_as_text(place));
         cubby_buffer_append_string(&script, "\n");

@@ -196,13 +196,11 @@ static int import_one(host_call *call, const char *box_id, const char *ref,
     cubby_value *bytes = NULL;
     CUBBY_TRY(attachment_read(attachment, &bytes, error));
     CUBBY_AUTO_VALUE cubby_value *stored = NULL;
-    CUBBY_TRY(ask_boxes_take(
-        call, "import",
-        CUBBY_OBJECT_OF(
-            {"box", cubby_string(box_id)},
-            {"folder", cubby_string_printf("/workspace/inbox/%s-%s", call->turn->id, ref)},
-            {"name", cubby_string(attachment_name(attachment))}, {"bytes", bytes}),
-        &stored, error));
+    CUBBY_TRY(ask_boxes_take(call, "import",
+                             CUBBY_OBJECT_OF({"box", cubby_string(box_id)},
+                                             {"name", cubby_string(attachment_name(attachment))},
+                                             {"bytes", bytes}),
+                             &stored, error));
     const char *name = cubby_get_string(stored, "name", "");
     cubby_value *item = CUBBY_OBJECT_OF({"id", cubby_string(ref)}, {"name", cubby_string(name)},
                                         {"type", cubby_string(file_type_of(name))},

@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 #include <string.h>
+#include <utf8proc.h>
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
@@ -16,6 +17,7 @@ struct pattern {
     pcre2_match_data *match;
     pcre2_match_context *context;
     pcre2_jit_stack *stack;
+    bool composes; /* Subjects are matched in NFC. */
 };
 
 void pattern_clear(pattern **pattern) {
@@ -144,14 +146,21 @@ int pattern_new_glob(cubby_text glob, bool anchored, pattern **made, cubby_error
     CUBBY_TRY(check_size(glob, error));
     CUBBY_AUTO_BUFFER cubby_buffer regex = cubby_buffer_init((size_t)16 * MAX_PATTERN_BYTES);
     cubby_buffer_append_string(&regex, anchored ? "" : "(?:.*/)?");
-    translate_glob(&regex, glob.data);
+    CUBBY_AUTO_FREE char *composed = (char *)utf8proc_NFC((const utf8proc_uint8_t *)glob.data);
+    translate_glob(&regex, composed ? composed : glob.data);
     cubby_buffer_append_string(&regex, "\\z");
     CUBBY_TRY(cubby_buffer_check(&regex, "the glob", error));
-    return compile(cubby_buffer_text(&regex), PCRE2_UTF | PCRE2_DOTALL | PCRE2_ANCHORED,
-                   "Invalid glob", made, error);
+    CUBBY_TRY(compile(cubby_buffer_text(&regex), PCRE2_UTF | PCRE2_DOTALL | PCRE2_ANCHORED,
+                      "Invalid glob", made, error));
+    (*made)->composes = true;
+    return 0;
 }
 
 int pattern_find(pattern *pattern, cubby_text subject, size_t *start, cubby_error *error) {
+    bool as_it_is = !pattern->composes || cubby_text_count_chars(subject) == subject.size;
+    CUBBY_AUTO_FREE char *composed =
+        as_it_is ? NULL : (char *)utf8proc_NFC((const utf8proc_uint8_t *)subject.data);
+    subject = composed ? cubby_text_of(composed) : subject;
     int result = pcre2_match(pattern->code, (PCRE2_SPTR)subject.data, subject.size, 0, 0,
                              pattern->match, pattern->context);
     if (result == PCRE2_ERROR_NOMATCH) {

@@ -8,7 +8,8 @@ typedef struct pattern pattern;
 
 int pattern_new_regex(cubby_text text, bool literal, pattern **made, cubby_error *error);
 
-/* Matches whole relative paths, which must be UTF-8. Unless `anchored`, any folders may precede. */
+/* Matches whole relative paths, which must be UTF-8 and end with a NUL, in NFC or NFD alike. Unless
+ * `anchored`, any folders may precede. */
 int pattern_new_glob(cubby_text glob, bool anchored, pattern **made, cubby_error *error);
 
 void pattern_clear(pattern **pattern);

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <utf8proc.h>
 
 #define NEAR_MAX_NAMES 20000
 #define NEAR_MAX_SHOWN 3
@@ -175,11 +176,33 @@ static int resolve_part(cubby_text part, cubby_buffer *meant, cubby_error *error
     return cubby_buffer_append_text(meant, found);
 }
 
-int place_resolve(cubby_text path, cubby_buffer *meant, cubby_error *error) {
+/* Appends the first form of `part` that is there, or else the part as it is. */
+static void resolve_form(cubby_text part, cubby_buffer *meant) {
+    CUBBY_AUTO_FREE char *typed = strndup(part.data, part.size);
+    CUBBY_AUTO_FREE char *composed = typed ? (char *)utf8proc_NFC((utf8proc_uint8_t *)typed) : NULL;
+    CUBBY_AUTO_FREE char *decomposed =
+        typed ? (char *)utf8proc_NFD((utf8proc_uint8_t *)typed) : NULL;
+    const char *forms[] = {typed, composed, decomposed};
+    bool differ = composed && decomposed && strcmp(composed, decomposed) != 0;
+    size_t start = meant->size;
+    for (size_t i = 0; differ && i < CUBBY_COUNT(forms); i++) {
+        struct stat status;
+        cubby_buffer_append_string(meant, forms[i]);
+        if (lstat(cubby_buffer_text(meant).data, &status) == 0) {
+            return;
+        }
+        cubby_buffer_truncate(meant, start);
+    }
+    cubby_buffer_append_text(meant, part);
+}
+
+int place_resolve(cubby_text path, bool any_form, cubby_buffer *meant, cubby_error *error) {
     while (path.size > 0) {
         cubby_text part = {path.data, *path.data == '/' ? 1 : strcspn(path.data, "/")};
         if (memmem(part.data, part.size, "\xEF\xBF\xBD", 3)) {
             CUBBY_TRY(resolve_part(part, meant, error));
+        } else if (any_form) {
+            resolve_form(part, meant);
         } else {
             cubby_buffer_append_text(meant, part);
         }

@@ -22,8 +22,9 @@ void place_clear(place *place);
 int place_find(const char *path, int flags, place *place, cubby_error *error);
 
 /* Appends the path that is meant. A name that is not UTF-8 is shown with U+FFFD, so a missing part
- * with that character means the entry that is shown so. Fails if several are. */
-int place_resolve(cubby_text path, cubby_buffer *meant, cubby_error *error);
+ * with that character means the entry that is shown so. Fails if several are. With `any_form`, a
+ * missing part also means the same name in NFC, or in NFD as a Mac stores it. */
+int place_resolve(cubby_text path, bool any_form, cubby_buffer *meant, cubby_error *error);
 
 /* Fails unless `status` is a regular file's. */
 int place_check_regular(const char *path, const struct stat *status, cubby_error *error);

@@ -21,10 +21,12 @@ static int serve_set_mode(const file_request *request, cubby_value *reply, cubby
 
 static int serve_upload_begin(const file_request *request, cubby_value *reply, cubby_error *error) {
     (void)reply;
-    upload_target target = {request->path, cubby_get_bool(request->data, "append", false),
+    upload_target target = {request->path,
+                            cubby_get_bool(request->data, "append", false),
                             cubby_get_bool(request->data, "no_links", false),
                             (mode_t)cubby_get_int(request->data, "mode", 0) & 0777,
-                            cubby_get_bool(request->data, "unsynced", false)};
+                            cubby_get_bool(request->data, "unsynced", false),
+                            cubby_get_bool(request->data, "only_new", false)};
     return upload_begin(&request->session->upload, &target, error);
 }
 
@@ -66,7 +68,9 @@ static const struct {
 static cubby_value *answer(file_session *session, const cubby_value *data) {
     CUBBY_AUTO_BUFFER cubby_buffer path = cubby_buffer_init((size_t)2 * PATH_MAX);
     cubby_error error = {CUBBY_INVALID, "unknown file operation"};
-    int resolved = place_resolve(cubby_get_text(data, "path"), &path, &error);
+    /* A folder that is copied in may hold a name in both forms. */
+    bool any_form = !cubby_get_bool(data, "unsynced", false);
+    int resolved = place_resolve(cubby_get_text(data, "path"), any_form, &path, &error);
     file_request request = {session, data, cubby_buffer_text(&path).data};
     CUBBY_AUTO_VALUE cubby_value *reply = cubby_object();
     for (size_t i = 0; resolved == 0 && i < CUBBY_COUNT(operations); i++) {

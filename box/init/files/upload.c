@@ -32,6 +32,10 @@ static int find_target(upload *upload, bool no_links, struct stat *status, cubby
     if (fstatat(place->folder_fd, place->name, status, AT_SYMLINK_NOFOLLOW) < 0) {
         return errno == ENOENT ? 0 : cannot_write(upload, error);
     }
+    if (upload->only_new) {
+        errno = EEXIST;
+        return cannot_write(upload, error);
+    }
     if (S_ISLNK(status->st_mode) && !no_links) {
         CUBBY_AUTO_FREE char *resolved = realpath(upload->path, NULL);
         if (!resolved || stat(resolved, status) < 0) {
@@ -50,6 +54,7 @@ static int open_draft(upload *upload, const upload_target *target, cubby_error *
         return cubby_fail_memory(error);
     }
     struct stat status = {0};
+    upload->only_new = target->only_new;
     int exists = find_target(upload, target->no_links, &status, error);
     CUBBY_TRY(exists);
     upload->append = target->append;
@@ -94,12 +99,13 @@ static int rename_draft(const upload *upload, cubby_error *error) {
     char passing[32];
     (void)snprintf(draft, sizeof draft, "/proc/self/fd/%d", upload->draft_fd);
     (void)snprintf(passing, sizeof passing, ".cubby-%08x%08x", arc4random(), arc4random());
+    const char *name = upload->only_new ? upload->place.name : passing;
     if (fchmod(upload->draft_fd, upload->mode) < 0 ||
         (!upload->unsynced && fsync(upload->draft_fd) < 0) ||
-        linkat(AT_FDCWD, draft, folder_fd, passing, AT_SYMLINK_FOLLOW) < 0) {
+        linkat(AT_FDCWD, draft, folder_fd, name, AT_SYMLINK_FOLLOW) < 0) {
         return cannot_write(upload, error);
     }
-    if (renameat(folder_fd, passing, folder_fd, upload->place.name) < 0) {
+    if (!upload->only_new && renameat(folder_fd, passing, folder_fd, upload->place.name) < 0) {
         int result = cannot_write(upload, error);
         unlinkat(folder_fd, passing, 0);
         return result;
@@ -108,9 +114,9 @@ static int rename_draft(const upload *upload, cubby_error *error) {
 }
 
 static int copy_draft(const upload *upload, cubby_error *error) {
-    CUBBY_AUTO_CLOSE int fd =
-        openat(upload->place.folder_fd, upload->place.name,
-               O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, upload->mode);
+    int flags = O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
+    CUBBY_AUTO_CLOSE int fd = openat(upload->place.folder_fd, upload->place.name,
+                                     flags | (upload->only_new ? O_EXCL : 0), upload->mode);
     off_t size = lseek(upload->draft_fd, 0, SEEK_END);
     off_t start = fd < 0 ? -1 : lseek(fd, 0, upload->append ? SEEK_END : SEEK_SET);
 

@@ -11,6 +11,7 @@ typedef struct upload_target {
     bool no_links;
     mode_t mode; /* 0 keeps the file's. */
     bool unsynced;
+    bool only_new; /* Fail with CUBBY_EXISTS if anything has the name. */
 } upload_target;
 
 typedef struct upload {
@@ -19,6 +20,7 @@ typedef struct upload {
     bool in_place; /* The draft is copied into the file, instead of taking its name. */
     bool append;
     bool unsynced;
+    bool only_new;
     mode_t mode;
     char *path;
 } upload;

@@ -1,0 +1,118 @@
+/* Puts a survey and the run's limits into words. No clock goes in, so that requests stay cacheable.
+ */
+#include "plugin/box/description.h"
+
+#include "plugin/box/survey.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define MAX_PART_BYTES 1024
+
+static const char MORE[] = ", and more";
+
+/* The words of package managers that add or remove something. */
+static const char *const INSTALLING[] = {"install", "uv add", "uv sync", "apk add", "npm i "};
+
+static bool may_have_installed(const cubby_value *calls) {
+    for (size_t i = 0; i < cubby_count(calls); i++) {
+        cubby_text arguments =
+            cubby_as_text(cubby_get_path(cubby_at(calls, i), "function.arguments"));
+        for (size_t k = 0; k < CUBBY_COUNT(INSTALLING); k++) {
+            if (strstr(arguments.data, INSTALLING[k])) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+/* A host that says what it allows knows better than an earlier run's survey. */
+static void append_network(cubby_buffer *out, const struct box *box, const cubby_value *survey) {
+    cubby_text mode =
+        cubby_as_text(cubby_get_path(box->link->context, "runtime.metadata.box_network"));
+    if (mode.size > 0 ? cubby_text_equals(mode, "off") : !cubby_get_bool(survey, "network", true)) {
+        cubby_buffer_append_string(out, " No network, so nothing can be installed.");
+    } else if (cubby_text_equals(mode, "list")) {
+        cubby_buffer_append_string(out, " Network: only some sites.");
+    } else if (mode.size > 0 || survey) {
+        cubby_buffer_append_string(out, " Network: on.");
+    }
+}
+
+static void append_zone(cubby_buffer *out, const struct zone *zone) {
+    long minutes = labs(zone->offset_s) / 60;
+    /* A rule has no slash before its first comma, and would mislead: CST-8 is east of UTC. */
+    if (zone->name[strcspn(zone->name, "/,")] == '/') {
+        cubby_buffer_printf(out, " Time zone: %.40s.", zone->name);
+    } else if (minutes == 0) {
+        cubby_buffer_append_string(out, " Time zone: UTC.");
+    } else {
+        cubby_buffer_printf(out, " Time zone: UTC%c%02ld:%02ld.", zone->offset_s < 0 ? '-' : '+',
+                            minutes / 60, minutes % 60);
+    }
+}
+
+static void append_time(cubby_buffer *out, int64_t turn_s) {
+    bool minutes = turn_s % 60 == 0;
+    cubby_buffer_append_string(out, "\nTime limits: 1 hour a command");
+    if (turn_s > 0) {
+        cubby_buffer_printf(out, ", %" PRId64 " %s a turn", minutes ? turn_s / 60 : turn_s,
+                            minutes ? "min" : "s");
+    }
+    cubby_buffer_append_string(out, ". You cannot act later, unless a tool does that.");
+}
+
+static void append_facts(cubby_buffer *out, const struct box *box, const cubby_value *survey) {
+    cubby_buffer_append_string(out, "The box: Linux");
+    if (cubby_get(survey, "memory_mib")) {
+        cubby_buffer_printf(out, ", %" PRId64 " MB of memory",
+                            cubby_get_int(survey, "memory_mib", 0));
+    }
+    cubby_buffer_append_string(out, ".");
+    append_network(out, box, survey);
+    if (box->settings->date_grounding) {
+        append_zone(out, &box->link->zone);
+    }
+    if (survey || !box_is_in_langbot(box)) {
+        cubby_buffer_printf(out, " Attachments are in %s.",
+                            cubby_get_string(survey, "inbox", BOX_INBOX));
+    }
+    append_time(out, box->settings->timeout_s);
+}
+
+/* A line of those of `names` that were found, as many as fit in `room` bytes. */
+static void append_found(cubby_buffer *out, const char *title, const char *const *names,
+                         const cubby_value *survey, size_t room) {
+    size_t end = out->size + room, count = 0;
+    cubby_buffer_printf(out, "\n%s:", title);
+    for (; *names; names++) {
+        if (!survey_found(survey, *names)) {
+            continue;
+        }
+        if (out->size + strlen(", ") + strlen(*names) + sizeof MORE > end) {
+            cubby_buffer_append_string(out, MORE);
+            break;
+        }
+        cubby_buffer_printf(out, "%s %s", count++ > 0 ? "," : "", *names);
+    }
+    cubby_buffer_append_string(out, count > 0 ? "." : " none of the usual ones.");
+}
+
+void description_update(struct box *box, const cubby_value *calls, cubby_value **text) {
+    if (!box->needed) {
+        return;
+    }
+    const cubby_value *survey = survey_latest(box, may_have_installed(calls));
+    CUBBY_AUTO_BUFFER cubby_buffer out = cubby_buffer_init(MAX_PART_BYTES);
+    append_facts(&out, box, survey);
+    if (survey_found(survey, "python3")) {
+        append_found(&out, "Python packages", SURVEY_PACKAGES, survey,
+                     (DESCRIPTION_MAX_BYTES - out.size) * 11 / 20);
+    }
+    if (survey) {
+        append_found(&out, "Programs", SURVEY_PROGRAMS, survey, DESCRIPTION_MAX_BYTES - out.size);
+    }
+    cubby_value_free(*text);
+    *text = cubby_string_take(&out);
+}
