@@ -186,19 +186,28 @@ static void add_pieces(cubby_value *parts, const cubby_value *pieces) {
     end_words(parts, &words);
 }
 
-/* `text` says all that a host's parts do, or more; but only they say what each piece is. */
+static bool any_is_named(const cubby_value *parts) {
+    for (size_t i = 0; i < cubby_count(parts); i++) {
+        if (cubby_get(cubby_at(parts, i), "quote") || cubby_get(cubby_at(parts, i), "mention")) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The parts, if they say all that `text` does. Otherwise `text`, and the parts that it lacks. */
 static cubby_value *input_pieces(const cubby_value *input) {
     CUBBY_AUTO_VALUE cubby_value *parts = text_parts(cubby_get(input, "contents"));
     CUBBY_AUTO_VALUE cubby_value *whole = content_text(parts, "");
     cubby_text text = cubby_get_text(input, "text");
-    if (text.size == 0 || cubby_value_equals(whole, cubby_get(input, "text"))) {
+    if (text.size == 0 || any_is_named(parts) ||
+        cubby_value_equals(whole, cubby_get(input, "text"))) {
         return CUBBY_MOVE(parts);
     }
     cubby_value *pieces = CUBBY_ARRAY_OF(part_new_take(cubby_string_text(text)));
     for (size_t i = 0; i < cubby_count(parts); i++) {
         cubby_text more = text_at(parts, i);
-        if (cubby_get(cubby_at(parts, i), "quote") ||
-            !memmem(text.data, text.size, more.data, more.size)) {
+        if (!memmem(text.data, text.size, more.data, more.size)) {
             cubby_array_push_take(pieces, cubby_value_ref(cubby_at(parts, i)));
         }
     }

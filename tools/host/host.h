@@ -113,8 +113,13 @@ typedef enum host_run_kind {
 typedef struct host_message {
     const char *chat;   /* The launcher's id; the conversation is person_CHAT, or group_CHAT. */
     const char *sender; /* NULL is the chat's id. */
+    const char *sender_name; /* NULL is "User". */
     bool group;
     cubby_text text;
+
+    /* If set, in place of `text`: [TEXT | {mention: ID, name} | {quote: TEXT, sender, name}]. Only
+     * `mention` and `quote` are required. */
+    const cubby_value *pieces;
 
     /* [{name, path} | {name, data} | {name}]: a file of the host's, read at import; bytes or a
      * string; or one that cannot be fetched. `name` defaults to the last part of `path`. */
@@ -163,6 +168,9 @@ void host_turn_abandon(host_turn *turn);
 /* Queues input for `steering_pull`. CUBBY_NOT_FOUND once the run has ended. */
 int host_turn_steer(host_turn *turn, cubby_text text, const cubby_value *attachments,
                     cubby_error *error);
+
+/* The same from any member. It reads the message's sender, words and attachments. */
+int host_turn_steer_as(host_turn *turn, const host_message *message, cubby_error *error);
 
 /* Takes back what was queued and never pulled, as [{text, attachments}], so it is not lost. */
 cubby_value *host_turn_unpulled(host_turn *turn);
