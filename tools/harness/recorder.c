@@ -204,17 +204,19 @@ int recorder_report(recorder *self, cubby_value *observed, cubby_error *error) {
     CUBBY_LOCK(&self->lock);
     cubby_value *requests = cubby_array();
     const cubby_value *last = NULL;
+    CUBBY_AUTO_VALUE cubby_value *earlier = NULL;
     for (size_t i = 0; i < cubby_count(self->calls); i++) {
         const cubby_value *call = cubby_at(self->calls, i);
         if (cubby_text_starts_with(cubby_get_text(call, "action"), "invoke_llm")) {
             last = cubby_get(call, "data");
+            placeholder_note_request(last, &earlier);
             cubby_array_push_take(requests, cubby_value_ref(last));
         }
     }
     CUBBY_AUTO_VALUE cubby_value *seen = CUBBY_OBJECT_OF(
         {"events", cubby_value_copy(self->events)}, {"dropped", cubby_value_copy(self->dropped)},
         {"calls", cubby_value_copy(self->calls)}, {"requests", requests},
-        {"tools", list_tools(self->events)}, {"results", placeholder_results(last)});
+        {"tools", list_tools(self->events)}, {"results", placeholder_results(last, earlier)});
     cubby_object_merge(observed, seen);
     return self->mistake.code < 0
                ? cubby_fail(error, self->mistake.code, "%s", self->mistake.message)

@@ -41,12 +41,25 @@ const cubby_value *placeholder_find(const cubby_value *scope, cubby_text path) {
     return scope;
 }
 
-cubby_value *placeholder_results(const cubby_value *request) {
+void placeholder_note_request(const cubby_value *request, cubby_value **earlier) {
+    const cubby_value *messages = cubby_get(request, "messages");
+    if (*earlier || cubby_count(cubby_get(request, "funcs")) == 0) {
+        return;
+    }
+    *earlier = cubby_object();
+    for (size_t i = 0; i < cubby_count(messages); i++) {
+        cubby_object_set_text_take(*earlier, cubby_get_text(cubby_at(messages, i), "tool_call_id"),
+                                   cubby_bool(true));
+    }
+}
+
+cubby_value *placeholder_results(const cubby_value *request, const cubby_value *earlier) {
     const cubby_value *messages = cubby_get(request, "messages");
     cubby_value *results = cubby_array();
     for (size_t i = 0; i < cubby_count(messages); i++) {
         const cubby_value *message = cubby_at(messages, i);
-        if (cubby_text_equals(cubby_get_text(message, "role"), "tool")) {
+        if (cubby_text_equals(cubby_get_text(message, "role"), "tool") &&
+            !cubby_get_text_key(earlier, cubby_get_text(message, "tool_call_id"))) {
             cubby_value *parsed = NULL;
             cubby_json_parse(cubby_get_text(message, "content"), &parsed, NULL);
             cubby_array_push_take(results,

@@ -13,7 +13,11 @@ int placeholders_fill(const cubby_value *value, const cubby_value *scope, cubby_
  */
 const cubby_value *placeholder_find(const cubby_value *scope, cubby_text path);
 
-/* The content of a request's tool messages, each parsed if it is JSON. */
-cubby_value *placeholder_results(const cubby_value *request);
+/* Call it for each of a turn's requests. The first that offers tools holds only the results of
+ * earlier turns, and `*earlier`, which starts as NULL, gets their ids. */
+void placeholder_note_request(const cubby_value *request, cubby_value **earlier);
+
+/* The content of a request's other tool messages, each parsed if it is JSON. */
+cubby_value *placeholder_results(const cubby_value *request, const cubby_value *earlier);
 
 #endif

@@ -12,12 +12,25 @@ typedef struct script {
     cubby_value *replies;
     cubby_value *files;
     pthread_mutex_t lock;
+    cubby_value *earlier; /* By run: the ids of the results that its history holds. */
     size_t next;
     int64_t given; /* How often the next reply has been. */
 } script;
 
-static cubby_value *scope_for(const script *self, const model_call *call) {
-    cubby_value *results = placeholder_results(call->request);
+static cubby_value *results_of_turn(script *self, const model_call *call) {
+    const char *run = cubby_get_string(call->facts, "run_id", "");
+    CUBBY_LOCK(&self->lock);
+    const cubby_value *known = cubby_get(self->earlier, run);
+    CUBBY_AUTO_VALUE cubby_value *earlier = known ? cubby_value_ref(known) : NULL;
+    placeholder_note_request(call->request, &earlier);
+    if (earlier) {
+        cubby_object_set_take(self->earlier, run, cubby_value_ref(earlier));
+    }
+    return placeholder_results(call->request, earlier);
+}
+
+static cubby_value *scope_for(script *self, const model_call *call) {
+    cubby_value *results = results_of_turn(self, call);
     const cubby_value *last = placeholder_find(results, cubby_text_of("-1"));
     cubby_value *scope =
         CUBBY_OBJECT_OF({"files", cubby_value_ref(self->files)}, {"results", results},
@@ -73,6 +86,7 @@ static void script_close(model *kind) {
     pthread_mutex_destroy(&self->lock);
     cubby_value_free(self->replies);
     cubby_value_free(self->files);
+    cubby_value_free(self->earlier);
     free(self);
 }
 
@@ -85,6 +99,7 @@ static int script_open(const cubby_value *replies, const cubby_value *files, mod
     *self = (script){.kind = {script_stream, script_close},
                      .replies = cubby_value_ref(replies),
                      .files = cubby_value_ref(files),
+                     .earlier = cubby_object(),
                      .lock = PTHREAD_MUTEX_INITIALIZER};
     *opened = &self->kind;
     return 0;
