@@ -5,6 +5,7 @@
 #include "plugin/context/inert.h"
 #include "plugin/context/layout.h"
 #include "plugin/context/message.h"
+#include "plugin/memory/files.h"
 
 #include <cubby/encoding.h>
 
@@ -24,6 +25,7 @@ void context_clear(struct context *context) {
     cubby_value_clear(&context->turn);
     cubby_value_clear(&context->box);
     cubby_value_clear(&context->notes);
+    cubby_value_clear(&context->files);
 }
 
 cubby_value *entry_new_take(cubby_value *message) {
@@ -115,6 +117,8 @@ cubby_value *context_messages(const struct context *context) {
     cubby_array_push_take(messages, box_message(context->box));
     cubby_array_push_take(messages, fence_message_take("notes", cubby_value_ref(context->notes)));
     cubby_array_push_take(messages, context_summary_message(context->summary));
+    cubby_array_push_take(
+        messages, fence_message_take("files", files_unseen(context->files, context->history)));
     push_entries(messages, context->history);
     cubby_array_push_take(messages, context_passages_message(context->passages));
     push_entries(messages, context->turn);

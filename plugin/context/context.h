@@ -13,6 +13,7 @@ struct context {
     cubby_value *turn;     /* `pinned`: a user's own words, never dropped. `images`: a tool's. */
     cubby_value *box;      /* The box's description, for the system message: a string, or NULL. */
     cubby_value *notes;    /* What users asked to have remembered: a string, or NULL. */
+    cubby_value *files;    /* The list of memory/files.h, or NULL. */
 };
 
 #define AUTO_CONTEXT CUBBY_CLEANUP(context_clear)
