@@ -84,9 +84,11 @@ static cubby_value *make_runtime(const host_turn *turn, const cubby_value *confi
     double seconds = timeout ? cubby_as_float(timeout, 0) : DEFAULT_TIMEOUT_SECONDS;
     cubby_value *deadline =
         seconds > 0 ? cubby_float((double)cubby_epoch_ms() / 1000 + seconds) : cubby_null();
+    const char *network = cubby_get_string(turn->host->options.network, "mode", "off");
     cubby_value *metadata = CUBBY_OBJECT_OF(
         {"bot_id", cubby_string(BOT_ID)}, {"workspace_id", cubby_string(WORKSPACE_ID)},
-        {"streaming_supported", cubby_bool(true)}, {"model_context_window_tokens", cubby_null()});
+        {"streaming_supported", cubby_bool(true)}, {"model_context_window_tokens", cubby_null()},
+        {"box_network", turn->box ? NULL : cubby_string(network)});
     return CUBBY_OBJECT_OF({"langbot_version", cubby_null()}, {"trace_id", cubby_string(turn->id)},
                            {"deadline_at", deadline}, {"metadata", metadata});
 }
