@@ -2,6 +2,7 @@
 #include "plugin/agent.h"
 
 #include "plugin/box/attachments.h"
+#include "plugin/box/description.h"
 #include "plugin/box/member.h"
 #include "plugin/context/history.h"
 #include "plugin/context/input.h"
@@ -93,6 +94,7 @@ static int gather_context(struct agent *agent, cubby_error *error) {
     if (facts) {
         context_add_pinned_take(context, facts);
     }
+    description_update(&agent->box, NULL, &context->box);
     steering_add(&agent->steering, input, attachments);
     budget_init(&agent->budget, &agent->models, settings, agent->toolbox.catalog.offered);
     return 0;
@@ -119,6 +121,7 @@ static int run_tools(struct agent *agent, const cubby_value *message, cubby_erro
         context_add(&agent->context, cubby_at(batch.messages, i));
     }
     context_add_images(&agent->context, batch.images);
+    description_update(&agent->box, cubby_get(message, "tool_calls"), &agent->context.box);
     if (batch.stuck) {
         return settle_take(agent, message_new_take("assistant", cubby_string(STUCK_NOTICE)), true);
     }

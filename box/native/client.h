@@ -22,7 +22,7 @@
  *   act {box, action}                Use client_act()
  *   variables {box, changes?}        {names}, after variables_change()
  *
- *   import {box, folder, name, bytes}  {name, path, size}, as transfer_import()
+ *   import {box, name, bytes, folder?}  {name, path, size}, as transfer_import() to the inbox
  *   export {box, paths}              Use client_export()
  *   remove_exported {box, files}     {warning?}, as transfer_remove()
  *
