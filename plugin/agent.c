@@ -95,7 +95,7 @@ static int gather_context(struct agent *agent, cubby_error *error) {
         context_add_pinned_take(context, facts);
     }
     description_update(&agent->box, NULL, &context->box);
-    steering_add(&agent->steering, input, attachments);
+    steering_add(&agent->steering, link->context, attachments);
     budget_init(&agent->budget, &agent->models, settings, agent->toolbox.catalog.offered);
     return 0;
 }

@@ -4,6 +4,7 @@
 #include "plugin/box/attachments.h"
 #include "plugin/box/member.h"
 #include "plugin/box/senders.h"
+#include "plugin/context/fence.h"
 #include "plugin/context/input.h"
 #include "plugin/context/message.h"
 #include "plugin/stop_word.h"
@@ -16,7 +17,7 @@
 #define MAX_HEARD 100
 
 static const char LOST_QUOTES[] =
-    "[From the host] A message that arrives while you work comes without anything that it quotes. "
+    "A message that arrives while you work comes without anything that it quotes. "
     "If the next ones refer to a file or a message that you cannot see, do not guess: ask the user "
     "to send it again after your answer.";
 
@@ -28,10 +29,10 @@ void steering_clear(struct steering *steering) {
     cubby_value_clear(&steering->notices);
 }
 
-void steering_add(struct steering *steering, const cubby_value *input,
+void steering_add(struct steering *steering, const cubby_value *item,
                   const cubby_value *attachments) {
-    const cubby_value *guidance = cubby_get(steering->box->guidance, "sandbox_instructions");
-    context_add_pinned_take(steering->context, input_message(input, attachments, guidance));
+    context_add_pinned_take(steering->context,
+                            input_user_message(steering->box->link, item, attachments));
 }
 
 /* A name that a user chose, without what a platform could take for markup, a link or a mention. */
@@ -92,7 +93,7 @@ static void warn_of_lost_quotes(struct steering *steering, const cubby_value *in
     if (!steering->warned) {
         steering->warned = true;
         context_add_pinned_take(steering->context,
-                                message_new_take("user", cubby_string(LOST_QUOTES)));
+                                fence_message_take("remark", cubby_string(LOST_QUOTES)));
     }
     bool is_empty = cubby_text_trim(cubby_get_text(input, "text")).size == 0 &&
                     cubby_count(cubby_get(input, "attachments")) == 0;
@@ -111,7 +112,7 @@ static void join(struct steering *steering, const cubby_value *item) {
     }
     CUBBY_AUTO_VALUE cubby_value *attachments = attachments_store(steering->box, input);
     notify_of_lost_files(steering, attachments);
-    steering_add(steering, input, attachments);
+    steering_add(steering, item, attachments);
 }
 
 /* Whoever may not use the box may not end what runs in it. */

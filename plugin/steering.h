@@ -17,8 +17,8 @@ struct steering {
 void steering_init(struct steering *steering, struct box *box, struct context *context);
 void steering_clear(struct steering *steering);
 
-/* Shows the model a user's message. `attachments` are as input_message() takes them. */
-void steering_add(struct steering *steering, const cubby_value *input,
+/* Shows the model a user's message. The arguments are those of input_user_message(). */
+void steering_add(struct steering *steering, const cubby_value *item,
                   const cubby_value *attachments);
 
 /* Adds what users have sent since the last turn. Gives false if there was nothing, and no stop. A

@@ -3,6 +3,7 @@
 #include "tools/host/attachment.h"
 #include "tools/host/claim.h"
 #include "tools/host/internal.h"
+#include "tools/host/words.h"
 
 #include <cubby/log.h>
 #include <cubby/run.h>
@@ -243,9 +244,10 @@ static void copy_message(host_turn *turn, const host_message *message) {
     turn->launcher_type = message->group ? "group" : "person";
     turn->strings = CUBBY_OBJECT_OF(
         {"chat", cubby_string(message->chat)},
-        {"sender", cubby_string(message->sender ? message->sender : message->chat)},
         {"conversation", cubby_string_printf("%s_%s", turn->launcher_type, message->chat)},
-        {"box", cubby_string(message->box)}, {"text", cubby_string_text(message->text)});
+        {"box", cubby_string(message->box)});
+    CUBBY_AUTO_VALUE cubby_value *words = words_of(message, message->chat);
+    cubby_object_merge(turn->strings, words);
     turn->chat = cubby_get_string(turn->strings, "chat", NULL);
     turn->sender = cubby_get_string(turn->strings, "sender", NULL);
     turn->conversation = cubby_get_string(turn->strings, "conversation", NULL);
@@ -327,7 +329,12 @@ void host_turn_abandon(host_turn *turn) {
 
 int host_turn_steer(host_turn *turn, cubby_text text, const cubby_value *attachments,
                     cubby_error *error) {
-    CUBBY_TRY(attachments_check(attachments, error));
+    host_message message = {.text = text, .attachments = attachments};
+    return host_turn_steer_as(turn, &message, error);
+}
+
+int host_turn_steer_as(host_turn *turn, const host_message *message, cubby_error *error) {
+    CUBBY_TRY(attachments_check(message->attachments, error));
     CUBBY_LOCK(&turn->host->lock);
     if (turn->ended) {
         return cubby_fail(error, CUBBY_NOT_FOUND, "the run has ended");
@@ -336,9 +343,13 @@ int host_turn_steer(host_turn *turn, cubby_text text, const cubby_value *attachm
         return cubby_fail(error, CUBBY_BUSY, "%d messages already wait for the run",
                           MAX_STEERING_ITEMS);
     }
-    cubby_array_push_take(turn->steering,
-                          CUBBY_OBJECT_OF({"text", cubby_string_text(text)},
-                                          {"attachments", cubby_value_copy(attachments)}));
+    cubby_value *words = words_of(message, turn->sender);
+    if (!message->sender && !message->sender_name) {
+        cubby_object_set_take(words, "sender_name",
+                              cubby_value_ref(cubby_get(turn->strings, "sender_name")));
+    }
+    cubby_object_set_take(words, "attachments", cubby_value_copy(message->attachments));
+    cubby_array_push_take(turn->steering, words);
     return 0;
 }
 
