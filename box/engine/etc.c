@@ -14,6 +14,8 @@
 #define ETC "/etc/"
 #define MAX_FILE_BYTES ((size_t)8 << 20)
 
+extern const char python_startup[], python_plots[]; /* From box/workbench. */
+
 static const char *const own_files[][2] = {
     {"passwd", "root:x:0:0:root:/root:/usr/sbin/nologin\n" BOX_USER ":x:" BOX_USER_ID
                ":" BOX_USER_ID "::" BOX_HOME ":/bin/bash\n"
@@ -23,6 +25,8 @@ static const char *const own_files[][2] = {
     {"hosts", BOX_HOSTS},
     /* For images. A box has one user, so apt cannot change to another to download. */
     {"cubby/apt.conf", "APT::Sandbox::User \"root\";\n"},
+    {ETC_PYTHON "/sitecustomize.py", python_startup},
+    {ETC_PYTHON "/cubby_plots.py", python_plots},
     {"nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"},
     /* The system is read-only, so pip installs in the home folder, where it can break nothing. */
     {"pip.conf", "[global]\nbreak-system-packages = true\ndisable-pip-version-check = true\n"},
@@ -160,6 +164,18 @@ static int matplotlibrc_put(int etc_fd, cubby_error *error) {
     return file_put(etc_fd, "cubby/matplotlibrc", cubby_text_of(text), error);
 }
 
+/* Debian's Python has its start-up file in /etc, where a command's own PYTHONPATH cannot hide it.
+ */
+static int python_links_put(int etc_fd, cubby_error *error) {
+    CUBBY_CLEANUP(globfree) glob_t found = {0};
+    glob(ETC "python3*/sitecustomize.py", GLOB_NOSORT, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        CUBBY_TRY(link_put(etc_fd, found.gl_pathv[i] + strlen(ETC),
+                           ETC ETC_PYTHON "/sitecustomize.py", error));
+    }
+    return 0;
+}
+
 int etc_open(int state_fd, int *fd, etc_zone *zone, cubby_error *error) {
     parents_make(state_fd, "etc/");
     CUBBY_AUTO_CLOSE int etc = openat(state_fd, "etc", O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -179,6 +195,7 @@ int etc_open(int state_fd, int *fd, etc_zone *zone, cubby_error *error) {
     }
     CUBBY_TRY(zone_put(etc, zone, error));
     CUBBY_TRY(matplotlibrc_put(etc, error));
+    CUBBY_TRY(python_links_put(etc, error));
     *fd = cubby_fd_move(&etc);
     return 0;
 }

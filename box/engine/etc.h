@@ -7,6 +7,9 @@
 
 #define ETC_ZONES "/usr/share/zoneinfo"
 
+/* The folder below it that is first on every PYTHONPATH. */
+#define ETC_PYTHON "cubby/python"
+
 /* The service's time zone, as TZ gives it to a box. */
 typedef struct etc_zone {
     char name[256]; /* A name or a rule. Empty if only the folder's `localtime` describes it. */

@@ -1,6 +1,7 @@
 /* Checks specs, and works out limits and variables from them. */
 #include "box/engine/spec.h"
 
+#include "box/engine/etc.h"
 #include "box/engine/image.h"
 #include "box/engine/plan.h"
 
@@ -190,6 +191,11 @@ int spec_environment(const cubby_value *spec, const cubby_value *given, const pr
     cubby_object_merge(all, given);
     cubby_object_merge(all, cubby_get(spec, "env"));
     cubby_object_merge(all, own);
+    const char *modules = cubby_get_string(all, "PYTHONPATH", "");
+    cubby_object_set_take(all, "PYTHONPATH",
+                          cubby_string_printf("%s/" ETC_PYTHON "%s%s",
+                                              cubby_get(spec, "image") ? IMAGE_OUR_ETC : "/etc",
+                                              *modules ? ":" : "", modules));
 
     *variables = cubby_array();
     for (size_t i = 0; i < cubby_count(all); i++) {

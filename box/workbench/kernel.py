@@ -1,15 +1,21 @@
 """The lasting Python in a box: IPython's shell, serving the requests that console.h describes."""
 
+from __future__ import annotations
+
+import ast
 import base64
 import builtins
 import importlib
 import json
+import linecache
 import os
 import re
 import signal
 import site
 import sys
 import time
+import traceback
+import types
 from typing import Any
 
 try:
@@ -18,12 +24,12 @@ try:
     from IPython.core.inputtransformer2 import TransformerManager
     from IPython.core.interactiveshell import InteractiveShell
     from traitlets.config import Config
-except ImportError as missing:  # A box on an image has other software than the machine.
-    sys.exit(f"IPython cannot be loaded in this box ({missing}): install the package ipython3.")
+except ImportError:  # An image has other software than the machine, and gets PlainShell.
+    DisplayHook = DisplayPublisher = TransformerManager = InteractiveShell = object
 
 MAX_IMAGES = 8
-MAX_IMAGE_CHARS = 8 << 20
 
+max_image_chars = 8 << 20
 images: list[dict[str, str]] = []
 
 
@@ -36,10 +42,11 @@ def show(data: dict[str, Any]) -> None:
     picture = data[kind]
     text = base64.b64encode(picture).decode() if isinstance(picture, bytes) else picture.strip()
     used = sum(len(image["data"]) for image in images)
-    if len(images) < MAX_IMAGES and used + len(text) <= MAX_IMAGE_CHARS:
+    if len(images) < MAX_IMAGES and used + len(text) <= max_image_chars:
         images.append({"mime_type": kind, "data": text})
     else:
-        print(f"[an image was left out: a cell shows {MAX_IMAGES} and 6 MiB at most]")
+        most = f"{MAX_IMAGES} and {max_image_chars * 3 // 4 >> 10} KiB"
+        print(f"[an image was left out: a cell shows {most} at most]")
 
 
 class Publisher(DisplayPublisher):  # type: ignore[misc]
@@ -82,6 +89,10 @@ class Shell(InteractiveShell):  # type: ignore[misc]
     def enable_gui(self, gui: str | None = None) -> None:
         """Plots are drawn inline, so there is no event loop to join."""
 
+    def enable_matplotlib(self, gui: str | None = None) -> tuple[None, str]:
+        """`%matplotlib inline` has nothing to do: cubby_plots.py shows plots."""
+        return None, "agg"
+
     def should_run_async(self, raw_cell: str, **facts: Any) -> bool:
         """Finding out takes a compilation, which a cell with neither keyword is spared."""
         has_keyword = "await" in raw_cell or "async" in raw_cell
@@ -92,7 +103,32 @@ class Shell(InteractiveShell):  # type: ignore[misc]
         os._exit(0)
 
 
-def start_shell(editor_source: str) -> Shell:
+class PlainShell:
+    """Runs cells with no IPython: it has their last values and tracebacks, but no magics."""
+
+    def __init__(self) -> None:
+        sys.modules["__main__"] = self.module = types.ModuleType("__main__")
+        self.cells = 0
+
+    def run_cell(self, code: str, store_history: bool) -> Any:
+        self.cells += 1
+        name = f"<cell {self.cells}>"
+        linecache.cache[name] = (len(code), None, code.splitlines(keepends=True), name)
+        try:
+            body = ast.parse(re.sub(r"(?m)^%matplotlib.*", "", code), name).body
+            shows = body and isinstance(body[-1], ast.Expr) and not code.rstrip().endswith(";")
+            last = [body.pop()] if shows else []
+            exec(compile(ast.Module(body, []), name, "exec"), vars(self.module))
+            exec(compile(ast.Interactive(last), name, "single"), vars(self.module))
+        except BaseException as error:
+            is_ours = isinstance(error, SyntaxError) and error.filename == name
+            frames = None if is_ours or not error.__traceback__ else error.__traceback__.tb_next
+            traceback.print_exception(type(error), error, frames)
+            return types.SimpleNamespace(success=False)
+        return types.SimpleNamespace(success=True)
+
+
+def start_ipython() -> Shell:
     config = Config()
     config.HistoryManager.enabled = False
     shell: Shell = Shell.instance(
@@ -103,10 +139,18 @@ def start_shell(editor_source: str) -> Shell:
         displayhook_class=LastValue,
     )
     shell.input_transformer_manager = Transformer()
-    sys.meta_path.insert(0, Refresher)
     # As Jupyter has it: `!command` runs with no terminal, and help is printed, not paged.
     shell.system = shell.system_raw
     shell.display_page = True
+    shell.display_formatter.ipython_display_formatter.for_type_by_name(
+        "matplotlib.figure", "Figure", lambda figure: sys.modules["cubby_plots"].present(figure)
+    )
+    return shell
+
+
+def start_shell(editor_source: str) -> Shell | PlainShell:
+    shell = PlainShell() if InteractiveShell is object else start_ipython()
+    sys.meta_path.insert(0, Refresher)
     editor: dict[str, Any] = {}
     exec(compile(editor_source, "<file_editor>", "exec"), editor)
     vars(builtins)["file_editor"] = editor["file_editor"]  # There, it outlasts %reset.
@@ -114,6 +158,8 @@ def start_shell(editor_source: str) -> Shell:
 
 
 def prepare(request: dict[str, Any]) -> None:
+    global max_image_chars
+    max_image_chars = request.get("max_image_chars", max_image_chars)
     for name, text in request["variables"].items():
         if text is None:
             os.environ.pop(name, None)
@@ -133,12 +179,15 @@ def prepare(request: dict[str, Any]) -> None:
     Refresher.due = True
 
 
-def run(shell: Shell, code: str) -> bool:
+def run(shell: Shell | PlainShell, code: str, files: list[str]) -> bool:
     """SIGINT counts only while a cell runs; a late one must not end the kernel."""
     try:
         signal.signal(signal.SIGINT, signal.default_int_handler)
         try:
-            return bool(shell.run_cell(code, store_history=True).success)
+            ok = bool(shell.run_cell(code, store_history=True).success)
+            if plots := sys.modules.get("cubby_plots"):
+                files += plots.finish()
+            return ok
         finally:
             signal.signal(signal.SIGINT, signal.SIG_IGN)
     except KeyboardInterrupt:
@@ -158,7 +207,8 @@ def main() -> None:
     os.close(3)
     os.set_inheritable(4, False)
     marks = os.dup(1)
-    os.environ.setdefault("MPLBACKEND", "module://matplotlib_inline.backend_inline")
+    sys.modules["cubby_kernel"] = types.ModuleType("cubby_kernel")
+    vars(sys.modules["cubby_kernel"])["show"] = show
     editor_source = sys.argv.pop()
     shell = start_shell(editor_source)
     os.chdir("/workspace")
@@ -167,11 +217,12 @@ def main() -> None:
         for line in requests:
             request = json.loads(line)
             prepare(request)
-            ok = run(shell, request["code"].removeprefix("\ufeff"))
+            files: list[str] = []
+            ok = run(shell, request["code"].removeprefix("\ufeff"), files)
             if os.getpid() != kernel:
                 os._exit(0)  # A cell forked, and this is the child.
             report = {"ok": ok, "directory": directory(), "interpreter": sys.executable}
-            text = json.dumps(report | {"images": images})
+            text = json.dumps(report | {"images": images, "files": files})
             os.write(marks, b"\036cubby-done\037%d\036" % request["number"])
             reports.write(b"%d %s\0" % (request["number"], text.encode()))
             reports.flush()

@@ -8,6 +8,7 @@
 
 #define MAX_REPORT_BYTES ((size_t)9 << 20)
 #define MAX_IMAGES 8
+#define MAX_FILES 20
 #define MAX_PATH_BYTES 4096
 
 extern const char python_kernel[]; /* kernel.py */
@@ -56,27 +57,18 @@ static cubby_value *images_of(const cubby_value *reported) {
     return cubby_count(images) > 0 ? CUBBY_MOVE(images) : NULL;
 }
 
-/* Drops ANSI control sequences, such as colours: ESC, [, parameters and a final character. */
-static void strip_ansi(cubby_buffer *text) {
-    size_t kept = 0;
-    for (size_t at = 0; at < text->size; at++) {
-        if (cubby_text_starts_with((cubby_text){text->data + at, text->size - at}, "\033[")) {
-            size_t end = at + 2;
-            while (end < text->size && text->data[end] >= ' ' && text->data[end] < '@') {
-                end++;
-            }
-            if (end < text->size && text->data[end] >= '@' && text->data[end] <= '~') {
-                at = end;
-                continue;
-            }
-        }
-        text->data[kept++] = text->data[at];
-    }
-    cubby_buffer_truncate(text, kept);
-}
-
 static cubby_text reported_path(const cubby_value *report, const char *key) {
     return cubby_text_head_bytes(cubby_get_text(report, key), MAX_PATH_BYTES);
+}
+
+static cubby_value *files_of(const cubby_value *reported) {
+    CUBBY_AUTO_VALUE cubby_value *files = cubby_array();
+    for (size_t i = 0; i < cubby_count(reported) && i < MAX_FILES; i++) {
+        cubby_text path = cubby_as_text(cubby_at(reported, i));
+        cubby_array_push_take(files,
+                              cubby_string_text(cubby_text_head_bytes(path, MAX_PATH_BYTES)));
+    }
+    return cubby_count(files) > 0 ? CUBBY_MOVE(files) : NULL;
 }
 
 static cubby_value *result_of(session *python, transcript *output, cubby_text report_text,
@@ -90,7 +82,6 @@ static cubby_value *result_of(session *python, transcript *output, cubby_text re
     cubby_value *interpreter = cubby_string_text(reported_path(report, "interpreter"));
     cubby_buffer content = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
     bool truncated = console_write(python, output, &content);
-    strip_ansi(&content);
     if (ok && content.size == 0 && images == NULL) {
         cubby_buffer_append_string(&content, "[The cell ran and printed nothing.]\n");
     }
@@ -107,7 +98,8 @@ static cubby_value *result_of(session *python, transcript *output, cubby_text re
                            {"limit", python->limit ? cubby_string(python->limit) : NULL},
                            {"notice", notice}, {"directory", directory},
                            {"interpreter", interpreter}, {"truncated", cubby_bool(truncated)},
-                           {"content", cubby_string_take(&content)}, {"images", images});
+                           {"content", cubby_string_take(&content)},
+                           {"files", files_of(cubby_get(report, "files"))}, {"images", images});
 }
 
 static int run_python(box *box, const cubby_value *arguments, cubby_wait wait, cubby_value **result,
@@ -134,8 +126,9 @@ const tool python_tool = {
     .description =
         "Run a cell in this box's lasting IPython. Variables and imports stay between calls, and "
         "magics such as %pip work. You get what it prints, its last value or traceback, and its "
-        "matplotlib plots as images. It has no input. It follows the shell's directory. Showing a "
-        "plot does not send it to the user: save it to a file for that.",
+        "matplotlib plots as images. It has no input. It follows the shell's directory. A plot "
+        "that "
+        "the cell does not save itself becomes a file, which `files` names.",
     .parameters =
         (const tool_parameter[]){
             {"code", CUBBY_STRING, "The cell.", .required = true, .any_text = true},

@@ -41,7 +41,7 @@ def test_state_streams_magics_and_the_last_value(box):
 
 def test_colours_are_dropped_from_all_output(box):
     code = r"print('\x1b[1;31m红\x1b[0m [1m')" + "\n" + r"!printf '\033[2Kchild\033['"
-    assert output(box, code) == "红 [1m\nchild\x1b["
+    assert output(box, code) == "红 [1m\nchild"
 
 
 def test_a_cell_may_await(box):
@@ -141,13 +141,17 @@ def test_a_cell_may_come_from_a_file_with_a_bom(box):
     assert output(box, "\ufeffif True:\r\n    print(1)\r\n") == "1\n"
 
 
-def test_a_box_without_ipython_names_the_package(cubby):
+def test_a_box_without_ipython_has_a_plain_python(cubby):
     with ToolBox(cubby, "--env", "PYTHONPATH=/workspace") as box:
         box.exec("echo 'raise ImportError(\"gone\")' > IPython.py")
-        said = box.python("1")["content"]
         assert (
-            said == "IPython cannot be loaded in this box (gone): install the package ipython3.\n"
+            box.python("def half(n):\n    return 1 / n\nprint(1); half(2)")["content"] == "1\n0.5\n"
         )
+        failed = box.python("half(0)")
+        assert not failed["ok"] and "return 1 / n" in failed["content"]
+        assert "SyntaxError" in box.python("half(")["content"]
+        assert box.python("import time; time.sleep(60)", timeout_sec=1)["status"] == "timed_out"
+        assert box.python("half(4)")["content"] == "0.25\n"
 
 
 def test_a_kernel_that_died_is_started_again_and_says_what_was_lost(box):
