@@ -60,7 +60,7 @@ static void add_tabs(const cubby_value *reported, cubby_value *result) {
     cubby_object_set_take(result, "tabs", tabs);
 }
 
-static cubby_value *result_of(session *browser, const transcript *output, cubby_text report_text) {
+static cubby_value *result_of(session *browser, transcript *output, cubby_text report_text) {
     CUBBY_AUTO_VALUE cubby_value *report = NULL;
     if (cubby_json_parse(report_text, &report, NULL) < 0) {
         cubby_buffer said = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);

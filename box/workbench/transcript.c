@@ -3,13 +3,17 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define MAX_CHAR_BYTES 4
 
 transcript transcript_init_in(box *box, size_t head_chars, size_t tail_chars) {
-    return (transcript){
-        head_chars, tail_chars, .head = cubby_buffer_init(MAX_CHAR_BYTES * head_chars),
-        .tail = cubby_buffer_init(2 * (MAX_CHAR_BYTES * tail_chars)), .whole = overflow_init(box)};
+    return (transcript){head_chars,
+                        tail_chars,
+                        .screen = screen_init(),
+                        .head = cubby_buffer_init(MAX_CHAR_BYTES * head_chars),
+                        .tail = cubby_buffer_init(2 * (MAX_CHAR_BYTES * tail_chars)),
+                        .whole = overflow_init(box)};
 }
 
 transcript transcript_init(void) {
@@ -17,12 +21,13 @@ transcript transcript_init(void) {
 }
 
 void transcript_clear(transcript *self) {
+    cubby_buffer_clear(&self->screen.text);
     cubby_buffer_clear(&self->head);
     cubby_buffer_clear(&self->tail);
     overflow_clear(&self->whole);
 }
 
-void transcript_add(transcript *self, cubby_text bytes) {
+static void keep(transcript *self, cubby_text bytes) {
     overflow_add(&self->whole, bytes);
     size_t room = self->dropped + self->tail.size > 0 ? 0 : self->head.max_bytes - self->head.size;
     size_t early = bytes.size < room ? bytes.size : room;
@@ -38,8 +43,29 @@ void transcript_add(transcript *self, cubby_text bytes) {
     cubby_buffer_append_text(&self->tail, bytes);
 }
 
+static void keep_settled(transcript *self, bool ending) {
+    cubby_text settled = screen_settled(&self->screen, ending);
+    if (settled.size > 0) {
+        keep(self, settled);
+        screen_drop(&self->screen, settled.size);
+    }
+}
+
+void transcript_add(transcript *self, cubby_text bytes) {
+    if (self->raw) {
+        keep(self, bytes);
+        return;
+    }
+    for (size_t at = 0; at < bytes.size; at += SCREEN_REACH_BYTES) {
+        screen_add(&self->screen,
+                   (cubby_text){bytes.data + at, MIN(bytes.size - at, SCREEN_REACH_BYTES)});
+        keep_settled(self, false);
+    }
+}
+
 void transcript_skip(transcript *self, uint64_t count) {
     if (count > 0) {
+        keep_settled(self, true);
         overflow_skip(&self->whole, count);
         self->dropped += self->tail.size + count;
         cubby_buffer_truncate(&self->tail, 0);
@@ -62,7 +88,8 @@ static void append_part(const transcript *self, cubby_text text, cubby_buffer *o
     }
 }
 
-bool transcript_write(const transcript *self, cubby_buffer *out) {
+bool transcript_write(transcript *self, cubby_buffer *out) {
+    keep_settled(self, true);
     CUBBY_AUTO_BUFFER cubby_buffer kept = cubby_buffer_init(self->head.size + self->tail.size);
     cubby_buffer_append_text(&kept, cubby_buffer_text(&self->head));
     cubby_buffer_append_text(&kept, cubby_buffer_text(&self->tail));

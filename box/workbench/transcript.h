@@ -1,9 +1,10 @@
-/* What a program printed during one call: its start and its end, in constant memory, and the whole
- * of it in a file if that is long. One thread at a time. */
+/* What a program printed during one call, as screen.h leaves it: its start and its end, in constant
+ * memory, and the whole of it in a file if that is long. One thread at a time. */
 #ifndef BOX_WORKBENCH_TRANSCRIPT_H
 #define BOX_WORKBENCH_TRANSCRIPT_H
 
 #include "box/tools/overflow.h"
+#include "box/workbench/screen.h"
 
 /* For a session; half from each end. */
 #define TRANSCRIPT_MAX_CHARS ((size_t)30000)
@@ -12,6 +13,8 @@
 typedef struct transcript {
     size_t head_chars, tail_chars;
     bool keeps_cr; /* Else CRLF is written as LF. */
+    bool raw;      /* For a program to read: no frame or escape is dropped. */
+    screen screen;
     cubby_buffer head, tail;
     uint64_t dropped; /* Bytes between the two. */
     overflow whole;
@@ -32,7 +35,7 @@ void transcript_add(transcript *self, cubby_text bytes);
 void transcript_skip(transcript *self, uint64_t count);
 
 /* Appends it as UTF-8, with a count of what was cut. True if anything was. */
-bool transcript_write(const transcript *self, cubby_buffer *out);
+bool transcript_write(transcript *self, cubby_buffer *out);
 
 /* Appends text as UTF-8, with CRLF as LF. */
 void text_append_with_lf(cubby_text text, cubby_buffer *out);
