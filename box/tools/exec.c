@@ -106,6 +106,7 @@ static int run_exec(box *box, const cubby_value *arguments, cubby_wait wait, cub
     CUBBY_CLEANUP(streams_clear)
     streams streams = {{transcript_init_in(box, HEAD_CHARS, TAIL_CHARS),
                         transcript_init_in(box, HEAD_CHARS, TAIL_CHARS)}};
+    streams.texts[PROCESS_STDOUT].raw = spec.unseen;
     int waited = follow(process, &streams, wait, error);
     if (waited < 0) {
         process_kill(process);
