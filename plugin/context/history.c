@@ -3,6 +3,7 @@
 
 #include "plugin/box/member.h"
 #include "plugin/context/message.h"
+#include "plugin/memory/condense.h"
 
 #include <cubby/log.h>
 
@@ -11,8 +12,9 @@
 #define MAX_ITEMS 5000
 #define MAX_PAGE_ITEMS 100
 
+#define KEY "runner.compaction.checkpoint"
+
 static const char SCOPE[] = "conversation";
-static const char KEY[] = "runner.compaction.checkpoint";
 static const char SCHEMA[] = "langbot.local_agent.compaction_checkpoint.v1";
 
 static const char *conversation_of(const struct link *link) {
@@ -21,8 +23,13 @@ static const char *conversation_of(const struct link *link) {
         cubby_as_string(cubby_get_path(link->context, "conversation.conversation_id"), NULL));
 }
 
+/* A summary tells of work in the box, so those who may not use it have a summary of their own. */
+static cubby_value *checkpoint_key(const struct link *link) {
+    return member_state_key(link, link->without_box ? KEY ".without_box" : KEY);
+}
+
 cubby_request history_checkpoint_request(const struct link *link) {
-    CUBBY_AUTO_VALUE cubby_value *key = member_state_key(link, KEY);
+    CUBBY_AUTO_VALUE cubby_value *key = checkpoint_key(link);
     return cubby_request_state_get(SCOPE, cubby_as_string(key, ""));
 }
 
@@ -34,7 +41,7 @@ void history_store_checkpoint(struct link *link, const cubby_value *summary,
         {"tokens_before", cubby_int(tokens_before)},
         {"created_at", cubby_int(cubby_epoch_ms() / 1000)},
         {"conversation_id", cubby_string(conversation_of(link))});
-    CUBBY_AUTO_VALUE cubby_value *key = member_state_key(link, KEY);
+    CUBBY_AUTO_VALUE cubby_value *key = checkpoint_key(link);
     CUBBY_AUTO_REQUEST cubby_request request =
         cubby_request_state_set(SCOPE, cubby_as_string(key, ""), checkpoint);
     cubby_error error = {0};
@@ -57,9 +64,7 @@ static cubby_value *with_files_named(const cubby_value *content) {
     for (size_t i = 0; cubby_value_is(content, CUBBY_ARRAY) && i < cubby_count(content); i++) {
         const cubby_value *part = cubby_at(content, i);
         if (part_is_file(part)) {
-            const char *name = cubby_get_string(part, "file_name", "unnamed");
-            cubby_array_set_take(parts, i,
-                                 part_new_take(cubby_string_printf("[Attached file: %s]", name)));
+            cubby_array_set_take(parts, i, condense_part(part));
         }
     }
     return parts;
@@ -93,7 +98,7 @@ static void add_item(const struct link *link, cubby_value *history, const cubby_
     cubby_array_push_take(
         history,
         CUBBY_OBJECT_OF({"message", message}, {"cursor", *cursor ? cubby_string(cursor) : NULL},
-                        {"mark", mark},
+                        {"mark", mark}, {"event", cubby_value_ref(cubby_get(item, "event_id"))},
                         {"sender", cubby_value_ref(cubby_get_path(item, "metadata.actor_id"))}));
 }
 

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #define MAX_ID_BYTES 40
+#define MAX_LABEL_BYTES 100
 #define MIN_STRING_BYTES 120
 #define MARK_BYTES 40
 
@@ -111,19 +112,26 @@ static cubby_value *portable_id(cubby_text id) {
     return cubby_string_printf("%.9s", digest);
 }
 
-/* DeepSeek and Kimi refuse a call that comes back without its reasoning. */
+/* DeepSeek and Kimi refuse a call that comes back without its reasoning. Of the other fields,
+ * labels stay; signatures are long, and hold only for words that are not cut. */
+static cubby_value *short_fields(const cubby_value *fields, size_t max_bytes) {
+    CUBBY_AUTO_VALUE cubby_value *kept = cubby_object();
+    for (size_t i = 0; i < cubby_count(fields); i++) {
+        cubby_text key = cubby_key_at(fields, i), text = cubby_as_text(cubby_at(fields, i));
+        if (cubby_value_is(cubby_at(fields, i), CUBBY_STRING) &&
+            (text.size <= MAX_LABEL_BYTES || cubby_text_equals(key, "reasoning_content"))) {
+            cubby_object_set_text_take(kept, key, cut_text(text, max_bytes));
+        }
+    }
+    return cubby_count(kept) > 0 ? CUBBY_MOVE(kept) : NULL;
+}
+
 static cubby_value *short_words(const cubby_value *message, struct condense_limits limits) {
     CUBBY_AUTO_VALUE cubby_value *said = text_without_thinking(cubby_get_text(message, "content"));
-    cubby_value *kept =
-        message_new_take("assistant", cut_text(cubby_as_text(said), limits.argument_bytes));
-    cubby_text reasoning =
-        cubby_as_text(cubby_get_path(message, "provider_specific_fields.reasoning_content"));
-    if (reasoning.size > 0) {
-        cubby_object_set_take(
-            kept, "provider_specific_fields",
-            CUBBY_OBJECT_OF({"reasoning_content", cut_text(reasoning, limits.result_bytes)}));
-    }
-    return kept;
+    const cubby_value *fields = cubby_get(message, "provider_specific_fields");
+    return CUBBY_OBJECT_OF({"role", cubby_string("assistant")},
+                           {"content", cut_text(cubby_as_text(said), limits.argument_bytes)},
+                           {"provider_specific_fields", short_fields(fields, limits.result_bytes)});
 }
 
 cubby_value *condense_round(const cubby_value *round, struct condense_limits limits) {
