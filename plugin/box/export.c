@@ -20,8 +20,7 @@
 #define TRANSPORT_OVERHEAD_BYTES 4096
 
 static const char DESCRIPTION[] =
-    "Send files from the box to the user. Nothing else sends a file. It accepts all of the paths "
-    "or none. An accepted file is delivered once, and also stays in the box.";
+    "Send the user files that you have made. Nothing else sends a file. They stay in the box too.";
 
 void exports_init(struct exports *exports, struct box *box) {
     const cubby_value *automatic = cubby_get_path(box->link->context, "delivery.automatic_reply");
@@ -35,15 +34,12 @@ void exports_clear(struct exports *exports) {
 }
 
 cubby_value *exports_tool(void) {
-    cubby_value *paths = CUBBY_OBJECT_OF(
-        {"type", cubby_string("array")},
-        {"description", cubby_string("Absolute paths of regular files. Archive a folder first.")},
-        {"items", CUBBY_OBJECT_OF({"type", cubby_string("string")})}, {"minItems", cubby_int(1)},
-        {"maxItems", cubby_int(MAX_PATHS)});
+    cubby_value *paths =
+        CUBBY_OBJECT_OF({"type", cubby_string("array")},
+                        {"items", CUBBY_OBJECT_OF({"type", cubby_string("string")})});
     CUBBY_AUTO_VALUE cubby_value *schema = CUBBY_OBJECT_OF(
         {"type", cubby_string("object")}, {"properties", CUBBY_OBJECT_OF({"paths", paths})},
-        {"required", CUBBY_ARRAY_OF(cubby_string("paths"))},
-        {"additionalProperties", cubby_bool(false)});
+        {"required", CUBBY_ARRAY_OF(cubby_string("paths"))});
     return catalog_describe(EXPORT_TOOL, DESCRIPTION, schema);
 }
 
@@ -57,9 +53,6 @@ cubby_value *exports_waiting(const struct exports *exports) {
 }
 
 static const char *path_fault(const char *path) {
-    if (*path != '/') {
-        return "is not absolute";
-    }
     if (strchr(path, '\\')) {
         return "holds a backslash; rename the file";
     }
@@ -91,14 +84,29 @@ static int check_path(const cubby_value *paths, size_t index, cubby_error *error
                  : 0;
 }
 
+/* As the file tools read a path, with a relative one starting at /workspace. */
+static cubby_value *with_absolute_paths(const cubby_value *parameters) {
+    const cubby_value *given = cubby_get(parameters, "paths");
+    cubby_value *all = cubby_value_copy(parameters), *paths = cubby_value_copy(given);
+    for (size_t i = 0; cubby_value_is(given, CUBBY_ARRAY) && i < cubby_count(given); i++) {
+        const char *path = cubby_as_string(cubby_at(given, i), "/");
+        if (*path != '/') {
+            cubby_array_set_take(
+                paths, i,
+                cubby_string_printf("/workspace/%s", path + (strncmp(path, "./", 2) == 0 ? 2 : 0)));
+        }
+    }
+    cubby_object_set_take(all, "paths", paths);
+    return all;
+}
+
 /* Refuses what could not work, with no need of a box. */
 static int check(const struct exports *exports, const cubby_value *parameters, cubby_error *error) {
     const cubby_value *paths = cubby_get(parameters, "paths");
     size_t count = cubby_value_is(paths, CUBBY_ARRAY) ? cubby_count(paths) : 0;
     if (cubby_count(parameters) != 1 || count < 1 || count > MAX_PATHS) {
         return cubby_fail(error, CUBBY_INVALID,
-                          EXPORT_TOOL " takes only paths, a list of 1 to %d absolute paths",
-                          MAX_PATHS);
+                          EXPORT_TOOL " takes only paths, a list of 1 to %d files", MAX_PATHS);
     }
     for (size_t i = 0; i < count; i++) {
         CUBBY_TRY(check_path(paths, i, error));
@@ -197,9 +205,16 @@ static cubby_value *take_accepted(struct exports *exports, const cubby_value *pa
     if (deliver(exports, fresh) < 0) {
         return NULL;
     }
-    /* The host's `warning` is about what it could not delete, which is no concern of the model's.
+    /* The host's ids, and its `warning` of what it could not delete, are no concern of the model's.
      */
-    return CUBBY_OBJECT_OF({"status", cubby_string("accepted")}, {"items", cubby_value_ref(listed)},
+    cubby_value *items = cubby_array();
+    for (size_t i = 0; i < cubby_count(listed); i++) {
+        const cubby_value *item = cubby_at(listed, i);
+        cubby_array_push_take(items,
+                              CUBBY_OBJECT_OF({"name", cubby_value_ref(cubby_get(item, "name"))},
+                                              {"size", cubby_value_ref(cubby_get(item, "size"))}));
+    }
+    return CUBBY_OBJECT_OF({"status", cubby_string("accepted")}, {"items", items},
                            {"note", note.size > 0 ? cubby_string_take(&note) : NULL});
 }
 
@@ -251,8 +266,8 @@ static cubby_value *attempt(struct exports *exports, struct sandbox *sandbox,
 
 cubby_value *exports_call(struct exports *exports, struct sandbox *sandbox,
                           const cubby_value *parameters, cubby_buffer *refusal) {
-    cubby_value *result =
-        exports->fatal.code ? NULL : attempt(exports, sandbox, parameters, refusal);
+    CUBBY_AUTO_VALUE cubby_value *absolute = with_absolute_paths(parameters);
+    cubby_value *result = exports->fatal.code ? NULL : attempt(exports, sandbox, absolute, refusal);
     if (!result && exports->box->disowned && !exports->fatal.code) {
         cubby_fail(&exports->fatal, CUBBY_DENIED, "%s", cubby_buffer_text(refusal).data);
     }

@@ -1,6 +1,8 @@
 /* One turn: each model in order until one commits, streamed or whole. */
 #include "plugin/model/model.h"
 
+#include "plugin/context/inert.h"
+#include "plugin/context/layout.h"
 #include "plugin/model/answer.h"
 
 #include <cubby/log.h>
@@ -33,6 +35,7 @@ static bool is_overflow(const cubby_error *error) {
 void models_clear(struct models *models) {
     cubby_value_clear(&models->choices);
     cubby_value_clear(&models->broken_off);
+    cubby_value_clear(&models->written);
     usage_clear(&models->usage);
 }
 
@@ -55,13 +58,26 @@ cubby_model_query models_primary_query(const struct models *models, const cubby_
     return models_query(models, cubby_at(models->choices, 0), messages, tools);
 }
 
-static void show_new_text(struct models *models, const struct answer *answer) {
+static void show_new_text(struct models *models, const struct answer *answer, bool more) {
     cubby_text all = cubby_buffer_text(&answer->text);
+    written_call_scan(&models->scan, all, false);
     if (answer->committed) {
-        output_add_text(models->output,
-                        (cubby_text){all.data + models->shown, all.size - models->shown});
-        models->shown = all.size;
+        CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
+        models->shown += inert_append_answer(
+            &text, (cubby_text){all.data + models->shown, models->scan.clean - models->shown},
+            more);
+        output_add_text(models->output, cubby_buffer_text(&text));
     }
+}
+
+/* Once the text is whole: ends it before a call that is written in it. The rest may be shown. */
+static void drop_written_call(struct models *models, struct answer *answer) {
+    written_call_scan(&models->scan, cubby_buffer_text(&answer->text), true);
+    if (models->scan.found) {
+        models->written = cubby_string_text(cubby_buffer_text(&answer->text));
+        cubby_buffer_truncate(&answer->text, models->scan.clean);
+    }
+    models->scan = (struct written_call){0};
 }
 
 static int ask_whole(struct models *models, const cubby_model_query *query, struct answer *answer,
@@ -104,13 +120,14 @@ static int ask_streaming(struct models *models, const cubby_model_query *query,
             *usage = cubby_value_ref(cubby_get(item, "usage"));
         }
         CUBBY_TRY(answer_add_chunk(answer, cubby_get(item, "chunk"), error));
-        show_new_text(models, answer);
+        show_new_text(models, answer, true);
     }
 }
 
 /* A reply that was cut before it said anything is the user's to hear of, if no model is left. */
 static int finish(struct models *models, struct answer *answer, bool last, cubby_error *error) {
     answer_end(answer);
+    drop_written_call(models, answer);
     const char *reason = cubby_get_string(answer->fields, "finish_reason", "none");
     if (!answer->committed && !(answer->cut && last)) {
         return cubby_fail(error, CUBBY_REMOTE, "the stream ended with no answer%s%.64s",
@@ -124,7 +141,7 @@ static int finish(struct models *models, struct answer *answer, bool last, cubby
                   cubby_run_id(models->link->run), reason);
     }
     answer_tell_cut(answer);
-    show_new_text(models, answer);
+    show_new_text(models, answer, false);
     return 0;
 }
 
@@ -133,10 +150,13 @@ int models_ask_one(struct models *models, const cubby_value *choice, const cubby
     AUTO_ANSWER struct answer answer;
     answer_init(&answer, models->remove_think);
     models->shown = 0;
+    models->scan = (struct written_call){query->tools, models->allows_examples};
+    cubby_value_clear(&models->written);
     CUBBY_AUTO_VALUE cubby_value *usage = NULL;
     bool streams = models->output->streams && cubby_get_bool(choice, "streams", true);
     int status = (streams ? ask_streaming : ask_whole)(models, query, &answer, &usage, error);
     status = status < 0 ? status : finish(models, &answer, last, error);
+    drop_written_call(models, &answer);
     models->committed = answer.committed;
     if (answer.committed || usage) {
         usage_add(&models->usage, usage);
@@ -148,7 +168,8 @@ int models_ask_one(struct models *models, const cubby_value *choice, const cubby
     }
     models->serving = choice;
     models->turn_tokens = usage_turn_tokens(usage);
-    *message = answer_message(&answer);
+    CUBBY_AUTO_VALUE cubby_value *given = answer_message(&answer);
+    *message = layout_restore_answer(given);
     return 0;
 }
 

@@ -2,6 +2,7 @@
 #ifndef PLUGIN_MODEL_MODEL_H
 #define PLUGIN_MODEL_MODEL_H
 
+#include "plugin/habits/written_call.h"
 #include "plugin/model/usage.h"
 #include "plugin/output.h"
 
@@ -9,6 +10,7 @@ struct models {
     struct link *link;
     struct output *output;
     bool remove_think;
+    bool allows_examples;       /* See written_call.h. */
     cubby_value *choices;       /* As settings_models gives them. */
     const cubby_value *serving; /* The first to answer, once one has. */
     struct usage usage;
@@ -18,7 +20,9 @@ struct models {
     size_t shown;            /* Bytes of its text that the output has. */
     bool committed;          /* It had begun its answer. */
     cubby_value *broken_off; /* Its text and a notice, if it failed after some; else NULL. */
-    bool overflowed;         /* Every model refused the request as too long. */
+    struct written_call scan;
+    cubby_value *written; /* All its text, if that had a call in it. The message stops short. */
+    bool overflowed;      /* Every model refused the request as too long. */
 };
 
 void models_clear(struct models *models);

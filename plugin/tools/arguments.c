@@ -2,6 +2,8 @@
  */
 #include "plugin/tools/arguments.h"
 
+#include "plugin/tools/convert.h"
+
 #include <cubby/encoding.h>
 
 static cubby_text written(const cubby_value *call) {
@@ -24,7 +26,7 @@ int arguments_parse(const cubby_value *call, const cubby_value *schema, cubby_va
     bool wrapped = cubby_count(parsed) == 1 && cubby_value_is(inner, CUBBY_OBJECT) &&
                    cubby_count(cubby_get(schema, "properties")) > 0 &&
                    !cubby_get_path(schema, "properties.arguments");
-    *parameters = cubby_value_ref(wrapped ? inner : parsed);
+    *parameters = convert_by_schema(wrapped ? inner : parsed, schema);
     return 0;
 }
 

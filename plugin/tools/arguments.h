@@ -5,7 +5,7 @@
 #include <cubby/value.h>
 
 /* Parses a call's arguments, which must be an object. Empty text is `{}`, and a lone "arguments"
- * key that `schema` does not know is unwrapped. */
+ * key that `schema` does not know is unwrapped. Their types are converted by `schema`. */
 int arguments_parse(const cubby_value *call, const cubby_value *schema, cubby_value **parameters,
                     cubby_error *error);
 

@@ -4,6 +4,7 @@
 #include "plugin/box/export.h"
 #include "plugin/tools/kept.h"
 #include "plugin/tools/langbot/charset.h"
+#include "plugin/tools/offers.h"
 
 #include <cubby/log.h>
 #include <string.h>
@@ -77,6 +78,16 @@ void catalog_add_take(struct catalog *catalog, cubby_value *tool) {
     }
 }
 
+cubby_value *catalog_refusal(const struct catalog *catalog, const char *name) {
+    CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
+    cubby_buffer_printf(&text, "the tool %s is not available in this run", name);
+    for (size_t i = 0; i < cubby_count(catalog->offered); i++) {
+        cubby_buffer_printf(&text, "%s%s", i == 0 ? ". The tools are: " : ", ",
+                            cubby_get_string(cubby_at(catalog->offered, i), "name", ""));
+    }
+    return cubby_string_take(&text);
+}
+
 static cubby_request detail_request(const cubby_value *tool, const void *state) {
     (void)state;
     return cubby_request_tool_detail(name_of(tool));
@@ -112,6 +123,8 @@ int catalog_load(struct catalog *catalog, struct box *box, cubby_error *error) {
         catalog->has_platform_tools |=
             cubby_text_equals(cubby_get_text(tool, "tool_type"), "platform");
     }
+    CUBBY_AUTO_VALUE cubby_value *granted = catalog->offered;
+    catalog->offered = offers_shorten(granted, catalog->by_name);
     if (box->needed) {
         catalog_add_take(catalog, exports_tool());
     }

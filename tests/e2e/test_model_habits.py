@@ -1,10 +1,11 @@
-"""Reasoning in the text, repeated call ids, replies that are cut off, and long chats."""
+"""Models' slips, reasoning in the text, repeated call ids, replies that are cut off, and long chats."""
 
 import json
 
 import pytest
 
-from tests.support.model_habits import CUTS, REASONED, calls_with_one_id, check_ids
+from tests.support.chat import delivered
+from tests.support.model_habits import CUTS, REASONED, SLIPS, calls_with_one_id, check_ids
 from tests.support.model_server import ModelServer, Reply, in_order
 
 
@@ -18,6 +19,14 @@ def say(cubby, server, text, *settings):
 def test_remove_think_leaves_the_whole_answer_and_no_reasoning(cubby, reply, answer):
     with ModelServer(in_order(reply)) as server:
         assert say(cubby, server, "6*7?", "remove-think=true") == answer
+
+
+@pytest.mark.parametrize("name", SLIPS)
+def test_the_model_is_told_of_a_slip_and_the_user_gets_an_answer(cubby, name):
+    with ModelServer(in_order(*SLIPS[name].replies)) as server:
+        answer = say(cubby, server, "Go")
+    assert len(server.requests) == len(SLIPS[name].replies)
+    SLIPS[name].check(server.requests[-1], answer, sorted(delivered(cubby)))
 
 
 def test_call_ids_are_unique_in_every_request_and_never_change(cubby):

@@ -1,5 +1,7 @@
 """Replies that models really give, and what the chat must get for each, in any host."""
 
+from dataclasses import dataclass, field
+
 from tests.support.model_server import Raw, Reply, call, event
 
 MENTION = "Some models open with a `<think>` tag. It is 42."
@@ -37,3 +39,86 @@ def check_ids(body, count):
     answered = [m["tool_call_id"] for m in body["messages"] if m["role"] == "tool"]
     assert made == answered and len(set(made)) == count == len(made)
     assert all(m["content"].startswith('{"') for m in body["messages"] if m["role"] == "tool")
+
+
+@dataclass
+class Slip:
+    """`replies` are all used, in one turn. `told` is in the model's last request."""
+
+    replies: list
+    told: str
+    answer: str
+    files: list = field(default_factory=list)
+
+    def check(self, last_request, answer, files, drafts=""):
+        assert self.told in str(last_request["messages"])
+        assert (answer, files) == (self.answer, self.files)
+        assert "tool_call" not in drafts and "arguments" not in drafts
+
+
+def use(tool, /, **arguments):
+    return Reply(calls=[call(tool, **arguments)])
+
+
+def run(command):
+    return use("exec", command=command)
+
+
+MAKE, SEND = run("echo 1 > r.csv"), use("export_box_files", paths=["/workspace/r.csv"])
+FINDINGS = "The North leads by a fifth. I saved the figures as /workspace/r.csv."
+WRITTEN = '{"name": "exec", "arguments": {"command": "echo 1 > r.csv"}}'
+NO_FILE = "\n\n(No file was sent with this answer. Ask me for it if you want it.)"
+SLIPS = {
+    "a promised file": Slip(
+        [MAKE, "[Get it](sandbox:/workspace/r.csv)", SEND, "Here is your file, as promised."],
+        "has not received /workspace/r.csv",
+        "Here is your file, as promised.",
+        ["r.csv"],
+    ),
+    "a curt word after the reminder": Slip(
+        [MAKE, FINDINGS, SEND, "Sent."], "has not received", f"{FINDINGS}\n\nSent.", ["r.csv"]
+    ),
+    "a file promised twice": Slip(
+        ["Here is your file."] * 2, "has not received any file", f"Here is your file.{NO_FILE}"
+    ),
+    "a file named in any language": Slip(
+        [MAKE, "Tulokset: r.csv", "Tulos on yksi."], "has not received r.csv", "Tulos on yksi."
+    ),
+    "an empty answer": Slip(["", "Hello."], "Your answer was empty", "Hello."),
+    "two empty answers": Slip(
+        [" ", ""], "Your answer was empty", "The model gave no answer. Please ask again."
+    ),
+    "no words for a file": Slip(
+        [MAKE, SEND, "", ""], "Your answer was empty", "The files are attached.", ["r.csv"]
+    ),
+    "a call as text": Slip(
+        [f"One moment. <tool_call>{WRITTEN}</tool_call>", WRITTEN, MAKE, "Done."],
+        "You wrote a tool call as text",
+        "Done.",
+    ),
+    "only calls as text": Slip(
+        [WRITTEN] * 3,
+        "You wrote a tool call as text",
+        "I could not finish: the model keeps writing its tool calls as text, so they do not run. "
+        "Its server may not be set up for tool calls.",
+    ),
+    "arguments as strings": Slip(
+        [
+            use("exec", command="echo 1 | tee a.csv > b.csv", timeout_sec="20"),
+            use("export_box_files", paths='["/workspace/a.csv"]'),
+            use("export_box_files", paths="b.csv"),
+            "Done.",
+        ],
+        "accepted",
+        "Done.",
+        ["a.csv", "b.csv"],
+    ),
+    "an unknown tool": Slip([use("functions.exec"), "Sorry."], "exec, read, write", "Sorry."),
+    "a loop of two calls": Slip(
+        [run("echo a"), run("echo b")] * 3,
+        "You have made this call before",
+        "I stopped, because I kept making the same tool call with the same result. "
+        "Tell me how you would like to go on.",
+    ),
+    "polling": Slip([run("sleep 0; echo busy")] * 7 + ["Still busy."], "busy", "Still busy."),
+}

@@ -1,7 +1,7 @@
-"""Reasoning, call ids, finish reasons and long chats, as LangBot passes them on."""
+"""Models' slips, reasoning, call ids, finish reasons and long chats, as LangBot passes them on."""
 
 from tests.peers.langbot.models import Recorded, script
-from tests.support.model_habits import CUTS, REASONED, calls_with_one_id, check_ids
+from tests.support.model_habits import CUTS, REASONED, SLIPS, calls_with_one_id, check_ids
 from tests.support.model_server import Reply, in_order
 
 
@@ -11,6 +11,17 @@ def test_remove_think_leaves_the_whole_answer_and_no_reasoning(http_bot):
         reply = chat.ask("6*7?")
         assert reply.text == answer
         assert "ponder" not in "".join(reply.drafts)
+
+
+def test_the_model_is_told_of_a_slip_and_the_user_gets_an_answer(http_bot):
+    answer = in_order(*(reply for slip in SLIPS.values() for reply in slip.replies))
+    bodies = []
+    bot = http_bot(lambda body: bodies.append(body) or answer(body))
+    for slip in SLIPS.values():
+        bodies.clear()
+        reply = bot.chat().ask("Go")
+        assert len(bodies) == len(slip.replies)
+        slip.check(bodies[-1], reply.text, [name for name, _ in reply.files], "".join(reply.drafts))
 
 
 def test_call_ids_are_unique_in_every_request(http_bot):

@@ -1,0 +1,184 @@
+/* Every slip gets a bounded number of remarks, so that none of them can keep a run going. */
+#include "plugin/habits/habits.h"
+
+#include "plugin/context/message.h"
+#include "plugin/habits/claim.h"
+#include "plugin/tools/order.h"
+
+#include <cubby/encoding.h>
+#include <string.h>
+
+#define REPEATS_UNTIL_TOLD 2
+#define REPEATS_UNTIL_STOPPED 4
+#define MAX_WRITTEN_CALLS 2
+
+static const char LOOP_REMARK[] =
+    "You have made this call before, with the same result. Do something else, or answer the user "
+    "now. To wait for something, sleep between checks.";
+static const char LOOP_ENDING[] = "I stopped, because I kept making the same tool call with the "
+                                  "same result. Tell me how you would like to go on.";
+static const char CALL_REMARK[] =
+    "You wrote a tool call as text, so it did not run, and the user did not see it. Make it again "
+    "as a real tool call, with valid JSON.";
+static const char CALL_NOTICE[] =
+    "I could not finish: the model keeps writing its tool calls as text, so they do not run. Its "
+    "server may not be set up for tool calls.";
+static const char EMPTY_REMARK[] =
+    "Your answer was empty. Go on with the task, or tell the user what came of it.";
+static const char EMPTY_NOTICE[] = "The model gave no answer. Please ask again.";
+static const char FILES_NOTICE[] = "The files are attached.";
+static const char FILE_REMARK[] =
+    "The user has not received %s. If they should, make sure that it exists, and call " EXPORT_TOOL
+    " with its path now. If not, give your whole answer again, and offer no file.";
+static const char FILE_NOTICE[] =
+    "(No file was sent with this answer. Ask me for it if you want it.)";
+
+void habits_clear(struct habits *habits) {
+    repeats_clear(&habits->repeats);
+    cubby_value_clear(&habits->work);
+    cubby_value_clear(&habits->plots);
+    cubby_value_clear(&habits->set_aside);
+}
+
+static void note_work(struct habits *habits, const cubby_value *round) {
+    const cubby_value *calls = cubby_get(cubby_at(round, 0), "tool_calls");
+    habits->work = habits->work ? habits->work : cubby_array();
+    habits->plots = habits->plots ? habits->plots : cubby_array();
+    for (size_t i = 0; i < cubby_count(calls); i++) {
+        const cubby_value *function = cubby_get(cubby_at(calls, i), "function");
+        const char *name = cubby_get_string(function, "name", "");
+        if (strcmp(name, EXPORT_TOOL) != 0) {
+            cubby_value_clear(&habits->set_aside);
+        }
+        if (!tool_only_looks(name)) {
+            CUBBY_AUTO_VALUE cubby_value *result = NULL;
+            cubby_json_parse(cubby_get_text(cubby_at(round, i + 1), "content"), &result, NULL);
+            list_extend(habits->plots, cubby_get(result, "plots"));
+            cubby_array_push_take(habits->work, cubby_value_ref(cubby_get(function, "arguments")));
+        }
+    }
+}
+
+const char *habits_check_round(struct habits *habits, const cubby_value *round, bool waited) {
+    note_work(habits, round);
+    int repeats = repeats_note(&habits->repeats, round, waited);
+    if (repeats == REPEATS_UNTIL_TOLD) {
+        context_add_remark(habits->context, LOOP_REMARK);
+    }
+    return repeats >= REPEATS_UNTIL_STOPPED ? LOOP_ENDING : NULL;
+}
+
+/* Whether this run's work named the file, other than as an attachment. */
+static bool worked_on(const struct habits *habits, const char *path) {
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    bool named = false;
+    for (size_t i = 0; i < cubby_count(habits->work); i++) {
+        const char *arguments = cubby_as_string(cubby_at(habits->work, i), "");
+        const char *at = strstr(arguments, name);
+        if (at && at - arguments >= 6 && strncmp(at - 6, "inbox/", 6) == 0) {
+            return false;
+        }
+        named |= at != NULL;
+    }
+    return named;
+}
+
+/* A remark is the agent's own voice, so it quotes only a name that cannot read as words. */
+static bool is_plain_path(const char *path) {
+    return *path && strlen(path) < 200 && !strpbrk(path, " \t\r\n<>");
+}
+
+/* What the user should perhaps have got, or NULL. The caller frees it. */
+static cubby_value *unsent_file(const struct habits *habits, cubby_text answer, bool claimed) {
+    CUBBY_AUTO_VALUE cubby_value *names = claim_names(answer);
+    for (size_t i = 0; i < cubby_count(names); i++) {
+        const char *name = cubby_as_string(cubby_at(names, i), "");
+        if ((claimed || claim_is_document(name)) && worked_on(habits, name)) {
+            return cubby_string(name);
+        }
+    }
+    const char *plot = cubby_as_string(cubby_at(habits->plots, cubby_count(habits->plots) - 1), "");
+    return is_plain_path(plot) ? cubby_string(plot) : claimed ? cubby_string("any file") : NULL;
+}
+
+static cubby_value *ask_again(struct habits *habits, const cubby_value *said, const char *remark) {
+    context_add(habits->context, said);
+    context_add_remark(habits->context, remark);
+    return NULL;
+}
+
+static cubby_value *joined(const cubby_value *message, cubby_text first, cubby_text second) {
+    CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(2 * CUBBY_MAX_MESSAGE_BYTES);
+    cubby_buffer_append_text(&text, first);
+    cubby_buffer_append_string(&text, first.size > 0 && second.size > 0 ? "\n\n" : "");
+    cubby_buffer_append_text(&text, second);
+    cubby_value *answer = cubby_value_copy(message);
+    cubby_object_set_take(answer, "content", cubby_string_take(&text));
+    return answer;
+}
+
+/* The notice is streamed as a turn of its own, so that the answer is not streamed again. */
+static cubby_value *with_notice(struct habits *habits, const cubby_value *message,
+                                const char *notice) {
+    cubby_text text = cubby_get_text(message, "content");
+    output_add_text(habits->models->output, cubby_text_of(notice));
+    return joined(message, cubby_text_trim(text).size > 0 ? text : cubby_text_of(""),
+                  cubby_text_of(notice));
+}
+
+static cubby_value *check_written_call(struct habits *habits, const cubby_value *message) {
+    if (habits->written_calls++ >= MAX_WRITTEN_CALLS) {
+        return with_notice(habits, message, CALL_NOTICE);
+    }
+    habits->models->allows_examples = true;
+    CUBBY_AUTO_VALUE cubby_value *said = message_new_take(
+        "assistant", text_without_thinking(cubby_as_text(habits->models->written)));
+    return ask_again(habits, said, CALL_REMARK);
+}
+
+static cubby_value *check_files(struct habits *habits, const cubby_value *message,
+                                cubby_text words) {
+    if (!habits->exports->box->needed || cubby_count(habits->exports->ids) > 0) {
+        return cubby_value_ref(message);
+    }
+    bool claimed = claim_is_made(words);
+    CUBBY_AUTO_VALUE cubby_value *file =
+        habits->reminded ? NULL : unsent_file(habits, words, claimed);
+    if (!file) {
+        return claimed ? with_notice(habits, message, FILE_NOTICE) : cubby_value_ref(message);
+    }
+    habits->reminded = true;
+    habits->set_aside = cubby_value_ref(cubby_get(message, "content"));
+    CUBBY_AUTO_VALUE cubby_value *remark =
+        cubby_string_printf(FILE_REMARK, cubby_as_string(file, ""));
+    return ask_again(habits, message, cubby_as_string(remark, ""));
+}
+
+/* A model that is reminded often adds only "Sent.", and many chats show only the last message. */
+static cubby_value *with_set_aside(struct habits *habits, const cubby_value *message) {
+    CUBBY_AUTO_VALUE cubby_value *earlier = CUBBY_MOVE(habits->set_aside);
+    cubby_text first = cubby_as_text(earlier), second = cubby_get_text(message, "content");
+    return second.size < first.size / 2 ? joined(message, first, second) : cubby_value_ref(message);
+}
+
+cubby_value *habits_check_answer(struct habits *habits, const cubby_value *message) {
+    if (habits->models->written) {
+        return check_written_call(habits, message);
+    }
+    /* The text of an Agent run reaches no chat. */
+    if (!habits->exports->automatic_reply) {
+        return cubby_value_ref(message);
+    }
+    CUBBY_AUTO_VALUE cubby_value *answer = with_set_aside(habits, message);
+    CUBBY_AUTO_VALUE cubby_value *said = text_without_thinking(cubby_get_text(answer, "content"));
+    cubby_text words = cubby_text_trim(cubby_as_text(said));
+    if (words.size > 0) {
+        return check_files(habits, answer, words);
+    }
+    if (habits->asked_for_answer) {
+        bool sent = cubby_count(habits->exports->ids) > 0;
+        return with_notice(habits, answer, sent ? FILES_NOTICE : EMPTY_NOTICE);
+    }
+    habits->asked_for_answer = true;
+    return ask_again(habits, answer, EMPTY_REMARK);
+}
