@@ -149,12 +149,12 @@ def test_a_newer_database_is_refused_untouched(cubby):
     turn(cubby, "Hello.")
     path = state(cubby) / "chat/chat.db"
     database = sqlite3.connect(path)
-    database.execute("PRAGMA user_version = 2")
+    database.execute("PRAGMA user_version = 99")
     database.close()
     before = path.read_bytes()
     done = turn(cubby, "Hello.", check=False)
     assert done.returncode == 1
-    assert "format 2" in done.stderr
+    assert "format 99" in done.stderr
     assert path.read_bytes() == before
 
 

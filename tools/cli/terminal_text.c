@@ -15,3 +15,15 @@ void terminal_text_append(cubby_buffer *out, cubby_text text, bool keep_lines) {
         }
     }
 }
+
+cubby_value *terminal_text_size(int64_t bytes) {
+    if (bytes < 1024) {
+        return bytes < 0 ? cubby_string("-") : cubby_string_printf("%lld B", (long long)bytes);
+    }
+    double size = (double)bytes / 1024;
+    const char *unit = "KMGTPE";
+    for (; size >= 1024; unit++) {
+        size /= 1024;
+    }
+    return cubby_string_printf("%.1f %ciB", size, *unit);
+}

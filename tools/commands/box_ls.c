@@ -41,18 +41,6 @@ static cubby_value *name_cell(const cubby_value *box) {
                : CUBBY_MOVE(name);
 }
 
-static cubby_value *size_cell(int64_t bytes) {
-    if (bytes < 1024) {
-        return bytes < 0 ? cubby_string("-") : cubby_string_printf("%lld B", (long long)bytes);
-    }
-    double size = (double)bytes / 1024;
-    const char *unit = "KMGTPE";
-    for (; size >= 1024; unit++) {
-        size /= 1024;
-    }
-    return cubby_string_printf("%.1f %ciB", size, *unit);
-}
-
 static cubby_value *age_cell(int64_t at_ms) {
     static const struct {
         int64_t seconds;
@@ -88,13 +76,14 @@ static void append_table(cubby_buffer *out, const cubby_value *boxes) {
     }
     for (size_t i = 0; i < cubby_count(boxes); i++) {
         const cubby_value *box = cubby_at(boxes, i);
-        cubby_value *row[CUBBY_COUNT(headings)] = {text_cell(box, "id"),
-                                                   text_cell(box, "door"),
-                                                   text_cell(box, "state"),
-                                                   size_cell(cubby_get_int(box, "size_bytes", -1)),
-                                                   age_cell(cubby_get_int(box, "used_at_ms", 0)),
-                                                   name_cell(box),
-                                                   text_cell(box, "last_error")};
+        cubby_value *row[CUBBY_COUNT(headings)] = {
+            text_cell(box, "id"),
+            text_cell(box, "door"),
+            text_cell(box, "state"),
+            terminal_text_size(cubby_get_int(box, "size_bytes", -1)),
+            age_cell(cubby_get_int(box, "used_at_ms", 0)),
+            name_cell(box),
+            text_cell(box, "last_error")};
         for (size_t j = 0; j < CUBBY_COUNT(row); j++) {
             cubby_array_push_take(cells, row[j]);
         }

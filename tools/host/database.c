@@ -8,7 +8,6 @@
 #include <stdio.h>
 #include <sys/file.h>
 
-#define DATABASE_FORMAT 1
 #define BUSY_TIMEOUT_MS 30000
 
 struct database {
@@ -17,7 +16,8 @@ struct database {
     char path[PATH_MAX];
 };
 
-static const char schema[] =
+/* Step N brings a database of format N to the next. A new one takes them all. */
+static const char *const steps[] = {
     "BEGIN IMMEDIATE;"
     "CREATE TABLE history (conversation TEXT NOT NULL, seq INTEGER NOT NULL,"
     " event_id TEXT NOT NULL, message TEXT NOT NULL, created_at INTEGER NOT NULL,"
@@ -29,7 +29,22 @@ static const char schema[] =
     " spool TEXT NOT NULL, folder TEXT NOT NULL, staged_as TEXT,"
     " stagings INTEGER NOT NULL DEFAULT 0);"
     "PRAGMA user_version = 1;"
-    "COMMIT;";
+    "COMMIT;",
+
+    "BEGIN IMMEDIATE;"
+    "CREATE TABLE chats (launcher TEXT PRIMARY KEY, conversations INTEGER NOT NULL);"
+    "CREATE TABLE turns (seq INTEGER PRIMARY KEY, run_id TEXT NOT NULL, launcher TEXT NOT NULL,"
+    " conversation TEXT NOT NULL, sender TEXT NOT NULL, ended_at INTEGER NOT NULL,"
+    " status TEXT NOT NULL, reuse_key TEXT, calls INTEGER NOT NULL,"
+    " unreported_calls INTEGER NOT NULL, input_tokens INTEGER NOT NULL,"
+    " cached_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL,"
+    " reasoning_tokens INTEGER NOT NULL);"
+    "CREATE INDEX turns_of_chat ON turns (launcher, seq);"
+    "PRAGMA user_version = 2;"
+    "COMMIT;",
+};
+
+#define DATABASE_FORMAT ((int)CUBBY_COUNT(steps))
 
 static int fail_database(database *database, cubby_error *error) {
     int cause = sqlite3_errcode(database->handle);
@@ -123,13 +138,16 @@ static int connect_database(database *database, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *rows = NULL;
     CUBBY_TRY(run_statement(database, "PRAGMA user_version", cubby_null(), &rows, error));
     int64_t format = cubby_get_int(cubby_at(rows, 0), "user_version", 0);
-    if (format > DATABASE_FORMAT) {
+    if (format < 0 || format > DATABASE_FORMAT) {
         return cubby_fail(error, CUBBY_INVALID,
                           "%s has format %lld, and this Cubby reads up to %d; upgrade Cubby",
                           database->path, (long long)format, DATABASE_FORMAT);
     }
     CUBBY_TRY(execute(database, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL", error));
-    return format == 0 ? execute(database, schema, error) : 0;
+    for (; format < DATABASE_FORMAT; format++) {
+        CUBBY_TRY(execute(database, steps[format], error));
+    }
+    return 0;
 }
 
 int database_open(const char *folder, int folder_fd, database **opened, cubby_error *error) {

@@ -7,8 +7,8 @@
 
 typedef struct database database;
 
-/* Opens or makes the database in `folder`, of which `folder_fd` is the descriptor. One of a newer
- * format is refused untouched. */
+/* Opens or makes the database in `folder`, of which `folder_fd` is the descriptor. One of an older
+ * format is migrated, and one of a newer format is refused untouched. */
 int database_open(const char *folder, int folder_fd, database **opened, cubby_error *error);
 void database_close(database *database);
 

@@ -71,6 +71,13 @@ void view_note(view *view, const char *format, ...) {
     write_note(view, "", cubby_buffer_text(&text), 0);
 }
 
+void view_reply(view *view, cubby_text text) {
+    CUBBY_LOCK(&view->lock);
+    end_line(view);
+    write_answer(view, text);
+    end_line(view);
+}
+
 /* A delta holds all the text so far. A terminal cannot take text back, so a change starts anew. */
 static void show_delta(view *view, const cubby_value *chunk) {
     cubby_value *now = message_text(chunk);

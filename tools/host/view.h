@@ -24,6 +24,9 @@ void view_show(view *view, const char *kind, const cubby_value *record);
  */
 bool outcome_failed(const cubby_value *outcome);
 
+/* The host's own reply to a command, on stdout. */
+void view_reply(view *view, cubby_text text);
+
 /* One line on stderr, escaped. */
 void view_note(view *view, const char *format, ...) CUBBY_PRINTF(2, 3);
 

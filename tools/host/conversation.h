@@ -1,0 +1,14 @@
+/* Which of a chat's conversations is the current one. A chat is named by its launcher, such as
+ * person_main, and that is also the id of its first conversation. Any thread; calls block. */
+#ifndef TOOLS_HOST_CONVERSATION_H
+#define TOOLS_HOST_CONVERSATION_H
+
+#include "tools/host/database.h"
+
+int conversation_current(database *database, const char *launcher, cubby_value **id,
+                         cubby_error *error);
+
+/* Later turns get a conversation with no history and no state. The earlier one stays stored. */
+int conversation_start_new(database *database, const char *launcher, cubby_error *error);
+
+#endif
