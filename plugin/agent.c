@@ -14,9 +14,6 @@
 
 #include <inttypes.h>
 
-static const char STUCK_NOTICE[] = "I stopped, because the same tool call kept failing in the same "
-                                   "way. Tell me how you would like to go on.";
-
 static cubby_value *limit_notice(int64_t limit) {
     return message_new_take(
         "assistant",
@@ -34,11 +31,13 @@ static void agent_init(struct agent *agent, cubby_run *run) {
     agent->toolbox = (struct toolbox){&agent->output, &agent->box, &agent->exports};
     agent->models = (struct models){&agent->link, &agent->output, agent->settings.remove_think};
     agent->context = context_init();
+    agent->habits = (struct habits){&agent->context, &agent->models, &agent->exports};
     steering_init(&agent->steering, &agent->box, &agent->context);
 }
 
 static void agent_clear(struct agent *agent) {
     cubby_value_clear(&agent->answer);
+    habits_clear(&agent->habits);
     budget_clear(&agent->budget);
     steering_clear(&agent->steering);
     context_clear(&agent->context);
@@ -122,8 +121,9 @@ static int run_tools(struct agent *agent, const cubby_value *message, cubby_erro
     }
     context_add_images(&agent->context, batch.images);
     description_update(&agent->box, cubby_get(message, "tool_calls"), &agent->context.box);
-    if (batch.stuck) {
-        return settle_take(agent, message_new_take("assistant", cubby_string(STUCK_NOTICE)), true);
+    const char *ending = habits_check_round(&agent->habits, batch.messages, false);
+    if (ending) {
+        return settle_take(agent, message_new_take("assistant", cubby_string(ending)), true);
     }
     return steering_pull(&agent->steering) || !batch.terminates;
 }
@@ -142,8 +142,9 @@ static int converse(struct agent *agent, cubby_error *error) {
             more = run_tools(agent, message, error);
         } else {
             output_end_turn(&agent->output, NULL);
-            more = settle_take(agent, calls_tools ? limit_notice(limit) : CUBBY_MOVE(message),
-                               calls_tools);
+            cubby_value *answer =
+                calls_tools ? limit_notice(limit) : habits_check_answer(&agent->habits, message);
+            more = !answer || settle_take(agent, answer, calls_tools);
         }
         if (more <= 0) {
             return more;

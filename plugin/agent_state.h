@@ -3,6 +3,7 @@
 #define PLUGIN_AGENT_STATE_H
 
 #include "plugin/context/budget.h"
+#include "plugin/habits/habits.h"
 #include "plugin/steering.h"
 #include "plugin/tools/batch.h"
 
@@ -27,6 +28,7 @@ struct agent {
     struct context context;
     struct steering steering;
     struct budget budget;
+    struct habits habits;
     cubby_value *answer;  /* The last message without tool calls, or NULL. */
     bool own_words;       /* That answer is the agent's notice, and not the model's. */
     enum failure failure; /* What was being done when the work failed. */

@@ -21,7 +21,7 @@ void job_init(struct job *job, const struct toolbox *toolbox, const cubby_value 
     int status =
         arguments_parse(call, cubby_get(job->tool, "parameters"), &job->parameters, &error);
     if (!job->tool) {
-        job->refusal = cubby_string_printf("the tool %s is not available in this run", job->name);
+        job->refusal = catalog_refusal(&toolbox->catalog, job->name);
     } else if (status < 0) {
         job->refusal = cubby_string(error.message);
     }
@@ -44,8 +44,8 @@ static void note_failure_take(struct job *job, cubby_value *how) {
 }
 
 static void job_shape(struct job *job, struct toolbox *toolbox, const cubby_value *given,
-                      size_t max_chars, const cubby_value *guidance) {
-    job->result = result_shape(given, max_chars, guidance, kept_next_number(&toolbox->kept));
+                      size_t max_chars) {
+    job->result = result_shape(given, max_chars, job->in_box, kept_next_number(&toolbox->kept));
     if (job->result.whole) {
         kept_add(&toolbox->kept, job->result.whole);
         catalog_add_take(&toolbox->catalog, kept_tool());
@@ -54,7 +54,7 @@ static void job_shape(struct job *job, struct toolbox *toolbox, const cubby_valu
 
 static void job_fail(struct job *job, struct toolbox *toolbox, cubby_text why) {
     CUBBY_AUTO_VALUE cubby_value *text = cubby_string_printf("Error: %s", why.data);
-    job_shape(job, toolbox, text, MAX_ERROR_CHARS, NULL);
+    job_shape(job, toolbox, text, MAX_ERROR_CHARS);
     CUBBY_AUTO_VALUE cubby_value *error =
         cubby_string_text(cubby_text_head_chars(why, MAX_ERROR_CHARS));
     note_failure_take(job, cubby_value_ref(error));
@@ -63,7 +63,7 @@ static void job_fail(struct job *job, struct toolbox *toolbox, cubby_text why) {
 
 static void job_succeed(struct job *job, struct toolbox *toolbox, const cubby_value *given,
                         size_t max_chars) {
-    job_shape(job, toolbox, given, max_chars, job->in_box ? toolbox->box->guidance : NULL);
+    job_shape(job, toolbox, given, max_chars);
     /* Sandbox tools report most failures in their result. A notice may name a new file each time.
      */
     if (!cubby_get_bool(given, "ok", true)) {

@@ -18,6 +18,20 @@ static const char *const REF_FIELDS[] = {"path", "name", "id", "type", "mime_typ
 /* What a sandbox tool says of how to go on. */
 static const char *const WAY_FIELDS[] = {"notice", "next_offset", "next_byte_offset"};
 
+/* What a sandbox tool says for programs, or a second time. With `usual`, only that value. */
+static const struct {
+    const char *key, *usual;
+} NOISE[] = {{"status", "completed"},
+             {"directory", "/workspace"},
+             {"preview"},
+             {"duration_ms"},
+             {"timeout_sec"},
+             {"interpreter"},
+             {"max_lines"},
+             {"max_bytes"},
+             {"session_id"},
+             {"backend"}};
+
 void result_clear(struct result *result) {
     cubby_value_clear(&result->text);
     cubby_value_clear(&result->event);
@@ -93,22 +107,17 @@ static cubby_value *image_part(const cubby_value *image) {
 }
 
 /* Gives what is left of a result once the parts that are not for the model's text are out. */
-static cubby_value *take_apart(struct result *result, const cubby_value *given,
-                               const cubby_value *guidance) {
+static cubby_value *take_apart(struct result *result, const cubby_value *given, bool in_box) {
     if (!cubby_value_is(given, CUBBY_OBJECT)) {
-        return guidance ? CUBBY_OBJECT_OF({"result", cubby_value_ref(given)})
-                        : cubby_value_ref(given);
+        return cubby_value_ref(given);
     }
     cubby_value *body = cubby_value_copy(given);
     result->terminate = cubby_get_bool(given, "terminate", false);
     if (result->terminate) {
         cubby_object_remove(body, "terminate");
     }
-    for (size_t i = 0; i < cubby_count(guidance); i++) {
-        cubby_object_remove(body, cubby_key_at(guidance, i).data);
-    }
     const cubby_value *images = cubby_get(given, "images");
-    if (guidance && cubby_value_is(images, CUBBY_ARRAY)) {
+    if (in_box && cubby_value_is(images, CUBBY_ARRAY)) {
         for (size_t i = 0; i < cubby_count(images) && i < MAX_IMAGES; i++) {
             cubby_value *part = image_part(cubby_at(images, i));
             if (part) {
@@ -121,8 +130,8 @@ static cubby_value *take_apart(struct result *result, const cubby_value *given,
 }
 
 /* What a lasting shell or Python printed comes last in its result, and ends with how it went. */
-static bool is_session_output(const cubby_value *body, const cubby_value *guidance) {
-    return guidance && cubby_get(body, "status") && cubby_get(body, "content");
+static bool is_session_output(const cubby_value *body) {
+    return cubby_get(body, "status") && cubby_get(body, "content");
 }
 
 static void append_cut(cubby_buffer *text, cubby_text whole, size_t max_chars, bool keep_end,
@@ -142,22 +151,21 @@ static void append_cut(cubby_buffer *text, cubby_text whole, size_t max_chars, b
     cubby_buffer_append(text, whole.data + end_at, whole.size - end_at);
 }
 
-static void cut(struct result *result, const cubby_value *body, size_t max_chars,
-                const cubby_value *guidance, size_t number) {
+static void cut(struct result *result, const cubby_value *body, size_t max_chars, bool in_box,
+                size_t number) {
     cubby_text whole = cubby_as_text(result->whole);
     CUBBY_AUTO_VALUE cubby_value *refs = cubby_array();
     CUBBY_AUTO_VALUE cubby_value *kept =
-        short_members(body, WAY_FIELDS, guidance ? CUBBY_COUNT(WAY_FIELDS) : 0);
+        short_members(body, WAY_FIELDS, in_box ? CUBBY_COUNT(WAY_FIELDS) : 0);
     find_file_refs(refs, body, 0);
     if (cubby_count(refs) > 0) {
         cubby_object_set_take(kept, "file_refs", CUBBY_MOVE(refs));
     }
-    cubby_object_merge(kept, guidance);
     result->event = result_preview(whole, max_chars);
     cubby_object_merge(result->event, kept);
 
     CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(2 * CUBBY_MAX_MESSAGE_BYTES);
-    append_cut(&text, whole, max_chars, is_session_output(body, guidance), number);
+    append_cut(&text, whole, max_chars, in_box && is_session_output(body), number);
     if (cubby_count(kept) > 0) {
         cubby_buffer_append_string(&text, "\n");
         cubby_json_write(&text, kept, NULL);
@@ -171,27 +179,46 @@ static size_t excess_chars(const cubby_value *rendered, size_t max_chars) {
     return chars > max_chars ? chars - max_chars : 0;
 }
 
-struct result result_shape(const cubby_value *given, size_t max_chars, const cubby_value *guidance,
-                           size_t number) {
+static cubby_value *without_noise(const cubby_value *body) {
+    cubby_value *lean = cubby_value_copy(body);
+    for (size_t i = 0; i < CUBBY_COUNT(NOISE); i++) {
+        if (!NOISE[i].usual ||
+            cubby_text_equals(cubby_get_text(body, NOISE[i].key), NOISE[i].usual)) {
+            cubby_object_remove(lean, NOISE[i].key);
+        }
+    }
+    for (size_t i = 0; i < cubby_count(body); i++) {
+        cubby_text key = cubby_key_at(body, i);
+        if (cubby_value_is(cubby_at(body, i), CUBBY_NULL) ||
+            (cubby_text_ends_with(key, "truncated") && !cubby_as_bool(cubby_at(body, i), true))) {
+            cubby_object_remove(lean, key.data);
+        }
+    }
+    return lean;
+}
+
+static cubby_value *render_for_model(const cubby_value *body, bool in_box) {
+    CUBBY_AUTO_VALUE cubby_value *shown = in_box ? without_noise(body) : cubby_value_ref(body);
+    return render(shown);
+}
+
+struct result result_shape(const cubby_value *given, size_t max_chars, bool in_box, size_t number) {
     struct result result = {.images = cubby_array()};
-    CUBBY_AUTO_VALUE cubby_value *body = take_apart(&result, given, guidance);
-    CUBBY_AUTO_VALUE cubby_value *rendered = render(body);
-    if (guidance && excess_chars(rendered, max_chars) > 0) {
-        page_shorten(body, excess_chars(rendered, max_chars));
+    in_box &= cubby_value_is(given, CUBBY_OBJECT);
+    CUBBY_AUTO_VALUE cubby_value *all = take_apart(&result, given, in_box);
+    CUBBY_AUTO_VALUE cubby_value *rendered = render_for_model(all, in_box);
+    if (in_box && excess_chars(rendered, max_chars) > 0) {
+        page_shorten(all, excess_chars(rendered, max_chars));
         cubby_value_free(rendered);
-        rendered = render(body);
+        rendered = render_for_model(all, in_box);
     }
     if (excess_chars(rendered, max_chars) > 0) {
         result.whole = CUBBY_MOVE(rendered);
-        cut(&result, body, max_chars, guidance, number);
+        cut(&result, all, max_chars, in_box, number);
         return result;
     }
-    if (guidance) {
-        cubby_object_merge(body, guidance);
-    }
-    result.text = guidance ? cubby_json_string(body) : CUBBY_MOVE(rendered);
-    result.event = cubby_value_is(body, CUBBY_OBJECT)
-                       ? CUBBY_MOVE(body)
-                       : CUBBY_OBJECT_OF({"value", CUBBY_MOVE(body)});
+    result.text = CUBBY_MOVE(rendered);
+    result.event = cubby_value_is(all, CUBBY_OBJECT) ? CUBBY_MOVE(all)
+                                                     : CUBBY_OBJECT_OF({"value", CUBBY_MOVE(all)});
     return result;
 }

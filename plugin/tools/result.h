@@ -12,10 +12,9 @@ struct result {
     bool terminate;
 };
 
-/* `guidance` is NULL but for a sandbox tool. Its keys override the tool's, and are never cut. A
- * page of a file is made shorter; any other long result is cut, and names itself by `number`. */
-struct result result_shape(const cubby_value *given, size_t max_chars, const cubby_value *guidance,
-                           size_t number);
+/* Of a result from `in_box`, the model is spared what goes without saying. A page of a file is made
+ * shorter; any other long result is cut, and names itself by `number`. */
+struct result result_shape(const cubby_value *given, size_t max_chars, bool in_box, size_t number);
 #define AUTO_RESULT CUBBY_CLEANUP(result_clear)
 void result_clear(struct result *result);
 

@@ -9,8 +9,7 @@
 
 static struct result shape(const char *json, size_t max_chars, bool in_box) {
     CUBBY_AUTO_VALUE cubby_value *given = literal(json);
-    CUBBY_AUTO_VALUE cubby_value *guidance = literal("{'sandbox_outbox': '/out'}");
-    return result_shape(given, max_chars, in_box ? guidance : NULL, 7);
+    return result_shape(given, max_chars, in_box, 7);
 }
 
 static void results_within_the_limit_go_whole(void **state) {
@@ -28,10 +27,17 @@ static void results_within_the_limit_go_whole(void **state) {
         {"null", 9, false, "null", "{'value': null}"},
         {"{'a': '季', 'terminate': true}", 9, false, "{\"a\":\"季\"}", "{'a': '季'}"},
         {"{'images': [1]}", 99, false, "{\"images\":[1]}", "{'images': [1]}"},
-        {"7", 12, true, "{\"result\":7,\"sandbox_outbox\":\"/out\"}",
-         "{'result': 7, 'sandbox_outbox': '/out'}"},
-        {"{'sandbox_outbox': '/forged'}", 2, true, "{\"sandbox_outbox\":\"/out\"}",
-         "{'sandbox_outbox': '/out'}"},
+        {"7", 1, true, "7", "{'value': 7}"},
+        {"{'ok': true, 'status': 'completed', 'preview': 'a', 'truncated': false, 'next_offset': "
+         "null}",
+         11, true, "{\"ok\":true}",
+         "{'ok': true, 'status': 'completed', 'preview': 'a', 'truncated': false, 'next_offset': "
+         "null}"},
+        {"{'status': 'timed_out', 'truncated': true}", 99, true,
+         "{\"status\":\"timed_out\",\"truncated\":true}",
+         "{'status': 'timed_out', 'truncated': true}"},
+        {"{'status': 'completed'}", 99, false, "{\"status\":\"completed\"}",
+         "{'status': 'completed'}"},
     };
     for (size_t i = 0; i < CUBBY_COUNT(rows); i++) {
         AUTO_RESULT struct result result = shape(rows[i].given, rows[i].max_chars, rows[i].in_box);
@@ -41,24 +47,23 @@ static void results_within_the_limit_go_whole(void **state) {
     }
 }
 
-static void a_cut_keeps_counts_files_and_guidance(void **state) {
+static void a_cut_keeps_counts_and_files(void **state) {
     (void)state;
     AUTO_RESULT struct result result = shape(
         "{'📊': 1, 'files': [{'path': '/a', 'size': 2, 'content': 'x'}], 'other': {'path': '/b'}}",
         3, true);
     expect_json(result.event, "{'type': 'langbot_tool_result_preview', 'truncated': true,"
-                              "'original_chars': 76, 'preview': '{\\'📊', 'sandbox_outbox': '/out',"
+                              "'original_chars': 76, 'preview': '{\\'📊',"
                               "'file_refs': [{'path': '/a', 'size': 2}]}");
     assert_string_equal(
         cubby_as_text(result.text).data,
         "{\"📊\n[Result cut: these are the first 3 of 76 characters. For more, call read_cut_result "
         "with {\"result\":7,\"offset\":3}.]\n"
-        "{\"file_refs\":[{\"path\":\"/a\",\"size\":2}],\"sandbox_outbox\":\"/out\"}");
+        "{\"file_refs\":[{\"path\":\"/a\",\"size\":2}]}");
 }
 
 static void a_page_is_shortened_so_that_its_offsets_stay_true(void **state) {
     (void)state;
-    CUBBY_AUTO_VALUE cubby_value *guidance = cubby_object();
     CUBBY_AUTO_BUFFER cubby_buffer lines = cubby_buffer_init(4096);
     for (int number = 11; number <= 99; number++) {
         cubby_buffer_printf(&lines, "%s%d\t\"季\"", number > 11 ? "\n" : "", number);
@@ -67,7 +72,7 @@ static void a_page_is_shortened_so_that_its_offsets_stay_true(void **state) {
         literal("{'start_line': 11, 'end_line': 99, 'next_offset': null}");
     cubby_object_set_take(page, "content", cubby_string_take(&lines));
     for (size_t limit = 150; limit < 1000; limit += 7) {
-        AUTO_RESULT struct result result = result_shape(page, limit, guidance, 1);
+        AUTO_RESULT struct result result = result_shape(page, limit, true, 1);
         int64_t last = cubby_get_int(result.event, "end_line", 0);
         CUBBY_AUTO_VALUE cubby_value *ending = cubby_string_printf("%d\t\"季\"", (int)last);
         assert_null(result.whole);
@@ -78,13 +83,13 @@ static void a_page_is_shortened_so_that_its_offsets_stay_true(void **state) {
     }
 
     /* A line that does not fit is cut, and the way on stays in sight. */
-    AUTO_RESULT struct result tiny = result_shape(page, 5, guidance, 1);
+    AUTO_RESULT struct result tiny = result_shape(page, 5, true, 1);
     assert_non_null(tiny.whole);
     assert_true(cubby_text_ends_with(cubby_as_text(tiny.text), "{\"next_offset\":12}"));
 
     CUBBY_AUTO_VALUE cubby_value *bytes = literal("{'byte_offset': 30, 'next_byte_offset': null}");
     cubby_object_set_take(bytes, "content", cubby_string_printf("%0400d", 0));
-    AUTO_RESULT struct result part = result_shape(bytes, 300, guidance, 1);
+    AUTO_RESULT struct result part = result_shape(bytes, 300, true, 1);
     size_t size = cubby_get_text(part.event, "content").size;
     assert_true(size > 0 && size % 4 == 0);
     assert_int_equal(cubby_get_int(part.event, "next_byte_offset", 0), 30 + size / 4 * 3);
@@ -137,20 +142,19 @@ static void file_refs_are_bounded_in_depth_and_number(void **state) {
     for (int i = 0; i < 30; i++) {
         cubby_array_push_take(files, literal("{'path': '/a'}"));
     }
-    AUTO_RESULT struct result many = result_shape(files, 1, NULL, 1);
+    AUTO_RESULT struct result many = result_shape(files, 1, false, 1);
     assert_int_equal(cubby_count(cubby_get(many.event, "file_refs")), 20);
 }
 
 static void sandbox_images_leave_the_text(void **state) {
     (void)state;
-    CUBBY_AUTO_VALUE cubby_value *guidance = literal("{'sandbox_outbox': '/out'}");
     CUBBY_AUTO_VALUE cubby_value *given = CUBBY_OBJECT_OF(
         {"images", CUBBY_ARRAY_OF(literal("{'mime_type': 'image/png', 'data': 'QQ=='}"),
                                   literal("{'mime_type': 'text/html', 'data': 'QQ=='}"),
                                   CUBBY_OBJECT_OF({"mime_type", cubby_string("image/gif")},
                                                   {"data", cubby_bytes("B", 1)}))});
-    AUTO_RESULT struct result result = result_shape(given, 2, guidance, 1);
-    expect_json(result.event, "{'sandbox_outbox': '/out'}");
+    AUTO_RESULT struct result result = result_shape(given, 2, true, 1);
+    expect_json(result.event, "{}");
     expect_json(result.images,
                 "[{'type':'image_base64','image_base64':'data:image/png;base64,QQ=='},"
                 "{'type':'image_base64','image_base64':'data:image/gif;base64,Qg=='}]");
@@ -166,7 +170,7 @@ static void sandbox_images_leave_the_text(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(results_within_the_limit_go_whole),
-        cmocka_unit_test(a_cut_keeps_counts_files_and_guidance),
+        cmocka_unit_test(a_cut_keeps_counts_and_files),
         cmocka_unit_test(a_page_is_shortened_so_that_its_offsets_stay_true),
         cmocka_unit_test(the_oldest_kept_results_make_room),
         cmocka_unit_test(a_tool_only_looks_if_its_name_says_so),
