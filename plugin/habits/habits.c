@@ -53,7 +53,7 @@ static void note_work(struct habits *habits, const cubby_value *round) {
         if (!tool_only_looks(name)) {
             CUBBY_AUTO_VALUE cubby_value *result = NULL;
             cubby_json_parse(cubby_get_text(cubby_at(round, i + 1), "content"), &result, NULL);
-            list_extend(habits->plots, cubby_get(result, "plots"));
+            list_extend(habits->plots, cubby_get(result, "files"));
             cubby_array_push_take(habits->work, cubby_value_ref(cubby_get(function, "arguments")));
         }
     }

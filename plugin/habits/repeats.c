@@ -5,7 +5,7 @@
 #include <string.h>
 
 /* These name a new file each time. */
-static const char *const PASSING_KEYS[] = {"notice", "plots"};
+static const char *const PASSING_KEYS[] = {"notice", "files"};
 
 void repeats_clear(struct repeats *repeats) {
     cubby_value_clear(&repeats->seen);
