@@ -16,6 +16,16 @@
 #define CALL(members) DELTA("{\"tool_calls\":[{" members "}]}")
 #define NAME(name) "\"function\":{\"name\":\"" name "\"}"
 #define ARGUMENTS(text) "\"function\":{\"arguments\":\"" text "\"}"
+#define EVENT(type, members) "event: " type "\ndata: {\"type\":\"" type "\"," members "}\n\n"
+#define SAID(text) EVENT("response.output_text.delta", "\"delta\":\"" text "\"")
+#define ITEM(json) EVENT("response.output_item.done", "\"output_index\":0,\"item\":" json)
+#define MESSAGE(text) "{\"type\":\"message\",\"content\":[{\"text\":\"" text "\"}]}"
+#define FUNCTION(name) "{\"type\":\"function_call\",\"name\":\"" name "\",\"arguments\":\"{}\"}"
+#define COMPLETED(output) EVENT("response.completed", "\"response\":{\"output\":[" output "]}")
+#define BLOCK(index, json) \
+    EVENT("content_block_start", "\"index\":" #index ",\"content_block\":" json)
+#define MORE(index, json) EVENT("content_block_delta", "\"index\":" #index ",\"delta\":" json)
+#define STOP(reason) EVENT("message_delta", "\"delta\":{\"stop_reason\":\"" reason "\"}")
 #define DONE "data: [DONE]\n\n"
 
 /* A model whose server sends `body`, `step` bytes at a time. */
@@ -24,6 +34,7 @@ typedef struct canned {
     cubby_text body;
     size_t step;
     bool remove_think;
+    const dialect *spoken;
 } canned;
 
 static int stream_canned(model *kind, const model_call *call, model_sink sink, void *user,
@@ -31,7 +42,7 @@ static int stream_canned(model *kind, const model_call *call, model_sink sink, v
     (void)call;
     const canned *self = (canned *)kind;
     AUTO_COMPLETION completion reply = {sink, user, self->remove_think, "sk-secret"};
-    AUTO_RESPONSE response body = response_init(&reply);
+    AUTO_RESPONSE response body = response_init(self->spoken, &reply);
     for (size_t at = 0; at < self->body.size; at += self->step) {
         size_t left = self->body.size - at;
         cubby_text piece = {self->body.data + at, left < self->step ? left : self->step};
@@ -41,8 +52,9 @@ static int stream_canned(model *kind, const model_call *call, model_sink sink, v
 }
 
 /* The whole reply in brief: its text, each call as name(arguments), and how it finished. */
-static cubby_value *outcome(cubby_text body, size_t step, bool remove_think) {
-    canned server = {{stream_canned}, body, step, remove_think};
+static cubby_value *outcome(cubby_text body, size_t step, bool remove_think,
+                            const dialect *spoken) {
+    canned server = {{stream_canned}, body, step, remove_think, spoken ? spoken : &dialect_chat};
     CUBBY_AUTO_VALUE cubby_value *request = CUBBY_OBJECT_OF({"messages", cubby_array()});
     CUBBY_AUTO_VALUE cubby_value *reply = NULL;
     cubby_error error;
@@ -70,6 +82,7 @@ static const struct example {
     const char *body;
     const char *expected;
     bool remove_think;
+    const dialect *spoken;
 } examples[] = {
     {TEXT("中") TEXT("📊") DONE TEXT("late"), "中📊|stop"},
     {"\xEF\xBB\xBF: ping\r\nevent: x\r\ndata:{\"choices\":\r\ndata: "
@@ -103,16 +116,49 @@ static const struct example {
      "a<<t|stop", true},
 
     {TEXT("a"), "unavailable: the model server stopped before its reply was complete"},
-    {"", "invalid: the model server's reply is malformed (not a chat completion"},
-    {"<html>sk-secret</html>", "check the URL): <html>[key]</html>"},
+    {"", "invalid: the model server's reply is malformed (not a model's reply"},
+    {"<html>sk-secret</html>", "check the URL and the API): <html>[key]</html>"},
     {"data: {\"choices\":[\n\n", "invalid: the model server's reply is malformed"},
-    {"data: 7\n\n", "malformed: a chunk is not an object"},
+    {"data: 7\n\n", "malformed (an event is not an object)"},
     {DELTA("{\"content\":7}"), "malformed: `content` is not text"},
     {DELTA("{\"tool_calls\":[7]}"), "malformed: a tool call is not an object"},
     {"data: {\"error\":{\"message\":\"bad sk-secret\"}}\n\n", "while answering: bad [key]"},
     {"data: "
      "{\"error\":{\"code\":400,\"type\":\"exceed_context_size_error\",\"message\":\"no\"}}\n\n",
      "too_large: Context length exceeded: no"},
+    {"data: "
+     "{\"choices\":[{\"delta\":{\"content\":\"a\"},\"usage\":{\"cached_tokens\":4}}]}\n\n" DONE,
+     "a|stop{\"cached_tokens\":4,\"prompt_tokens_details\":{\"cached_tokens\":4}}"},
+
+    {SAID("中") SAID("b") ITEM(MESSAGE("中b")) COMPLETED(MESSAGE("中b")) SAID("late"), "中b|stop",
+     false, &dialect_responses},
+    {SAID("a") COMPLETED(MESSAGE("a") "," FUNCTION("f")), "af({})|tool_calls", false,
+     &dialect_responses},
+    {ITEM(MESSAGE("a")) ITEM(MESSAGE("b")) COMPLETED(""), "a\n\nb|stop", false, &dialect_responses},
+    {ITEM(FUNCTION("f")) ITEM(FUNCTION("f")) COMPLETED(FUNCTION("f")), "f({})f({})|tool_calls",
+     false, &dialect_responses},
+    {"{\"error\":null,\"output\":[" MESSAGE("whole") "]}", "whole|stop", false, &dialect_responses},
+    {SAID("a") ITEM(MESSAGE("a")), "stopped before its reply was complete", false,
+     &dialect_responses},
+    {"{\"choices\":[]}", "check the URL and the API", false, &dialect_responses},
+
+    {BLOCK(0, "{\"type\":\"thinking\",\"thinking\":\"\"}")
+         MORE(0, "{\"type\":\"thinking_delta\",\"thinking\":\"hm\"}")
+             BLOCK(1, "{\"type\":\"text\",\"text\":\"a\"}") STOP("max_tokens"),
+     "<think>\nhm\n</think>\na|length", false, &dialect_messages},
+    {BLOCK(0, "{\"type\":\"tool_use\",\"id\":\"a\",\"name\":\"f\",\"input\":{}}")
+         MORE(0, "{\"type\":\"input_json_delta\",\"partial_json\":\"1\"}")
+             BLOCK(1, "{\"type\":\"tool_use\",\"id\":\"b\",\"name\":\"g\",\"input\":{\"x\":2}}")
+                 STOP("tool_use"),
+     "f(1)g({\"x\":2})|tool_calls", false, &dialect_messages},
+    {BLOCK(0, "{\"type\":\"unheard_of\"}") EVENT("ping", "\"a\":1") STOP("refusal"),
+     "|content_filter", false, &dialect_messages},
+    {"{\"content\":[{\"type\":\"text\",\"text\":\"whole\"}],\"stop_reason\":\"end_turn\"}",
+     "whole|stop", false, &dialect_messages},
+    {BLOCK(0, "{\"type\":\"text\",\"text\":\"a\"}"), "stopped before its reply was complete", false,
+     &dialect_messages},
+    {STOP("model_context_window_exceeded"), "too_large: Context length exceeded", false,
+     &dialect_messages},
 };
 
 static void each_dialect_reads_the_same_however_it_is_split(void **state) {
@@ -120,7 +166,8 @@ static void each_dialect_reads_the_same_however_it_is_split(void **state) {
     for (const struct example *each = examples; each < examples + CUBBY_COUNT(examples); each++) {
         cubby_text body = cubby_text_of(each->body);
         for (size_t step = 1; step <= body.size + 1; step++) {
-            CUBBY_AUTO_VALUE cubby_value *got = outcome(body, step, each->remove_think);
+            CUBBY_AUTO_VALUE cubby_value *got =
+                outcome(body, step, each->remove_think, each->spoken);
             if (strchr(each->expected, '|')) {
                 assert_string_equal(cubby_as_text(got).data, each->expected);
             } else {
@@ -136,13 +183,13 @@ static void endless_lines_and_calls_are_refused(void **state) {
     for (int i = 0; i <= COMPLETION_MAX_CALLS; i++) {
         cubby_buffer_append_string(&body, CALL(NAME("f")));
     }
-    CUBBY_AUTO_VALUE cubby_value *calls = outcome(cubby_buffer_text(&body), 4096, false);
+    CUBBY_AUTO_VALUE cubby_value *calls = outcome(cubby_buffer_text(&body), 4096, false, NULL);
     expect_text_holds(cubby_as_text(calls).data, "over 256 tool calls");
 
     cubby_buffer_clear(&body);
     memset(cubby_buffer_extend(&body, CUBBY_MAX_MESSAGE_BYTES + 1), 'x',
            CUBBY_MAX_MESSAGE_BYTES + 1);
-    CUBBY_AUTO_VALUE cubby_value *line = outcome(cubby_buffer_text(&body), 4096, false);
+    CUBBY_AUTO_VALUE cubby_value *line = outcome(cubby_buffer_text(&body), 4096, false, NULL);
     expect_text_holds(cubby_as_text(line).data, "too_large: a line from the model server");
 }
 

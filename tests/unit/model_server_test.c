@@ -1,7 +1,7 @@
 /* What the model client sends, and how long it waits. */
 #include "tests/unit/support/expect.h"
-#include "tools/model/model.h"
-#include "tools/model/request.h"
+#include "tools/model/address.h"
+#include "tools/model/fragments.h"
 
 #include <arpa/inet.h>
 #include <cubby/encoding.h>
@@ -22,6 +22,13 @@ static cubby_value *parse(const char *text) {
     return value;
 }
 
+static void expect_same(const cubby_value *got, const cubby_value *expected) {
+    if (!cubby_value_equals(got, expected)) {
+        CUBBY_AUTO_VALUE cubby_value *text = cubby_json_string(got);
+        fail_msg("got %s", cubby_as_text(text).data);
+    }
+}
+
 static void a_request_holds_only_what_a_strict_server_takes(void **state) {
     (void)state;
     CUBBY_AUTO_VALUE cubby_value *request =
@@ -30,7 +37,7 @@ static void a_request_holds_only_what_a_strict_server_takes(void **state) {
               " {'type':'file_base64','file_base64':'AA=='},{'type':'text','text':'b'}]},"
               "{'role':'assistant','content':null,'tool_calls':[]},"
               "{'role':'assistant','content':'<think>hm</think> so','provider_specific_fields':"
-              " {'reasoning_content':'hm','finish_reason':'length','role':'system'},"
+              " {'reasoning_content':'hm','finish_reason':'length','role':'system','origin':'o'},"
               " 'tool_calls':[{'id':'c','function':{'name':'f','arguments':'{cut'}}]}],"
               "'funcs':[{'name':'f','human_desc':'x','description':'d','parameters':{}}]}");
     CUBBY_AUTO_VALUE cubby_value *expected =
@@ -40,10 +47,60 @@ static void a_request_holds_only_what_a_strict_server_takes(void **state) {
               " 'function':{'name':'f','arguments':'{}'}}],'reasoning_content':'hm'}],"
               "'tools':[{'type':'function','function':{'name':'f','description':'d',"
               " 'parameters':{'type':'object','properties':{}}}}]}");
-    CUBBY_AUTO_VALUE cubby_value *body = request_body(request, "m");
-    CUBBY_AUTO_VALUE cubby_value *sent = cubby_json_string(body);
-    CUBBY_AUTO_VALUE cubby_value *wanted = cubby_json_string(expected);
-    assert_string_equal(cubby_as_text(sent).data, cubby_as_text(wanted).data);
+    AUTO_REQUEST struct request asked = request_from(request, "m", "o");
+    CUBBY_AUTO_VALUE cubby_value *body = dialect_chat.write(&asked);
+    request_add_fields(body, cubby_get(request, "extra_args"));
+    expect_same(body, expected);
+}
+
+static void reasoning_is_joined_into_the_blocks_that_were_signed(void **state) {
+    (void)state;
+    static const char *const table[][2] = {
+        {"[{'type':'reasoning.text','text':'a','index':0,'signature':''},"
+         " {'type':'reasoning.text','text':'b','index':0,'format':'f'},"
+         " {'type':'reasoning.text','text':null,'signature':'s','index':0},"
+         " {'type':'reasoning.text','text':'c','index':0}]",
+         "[{'type':'reasoning.text','text':'ab','index':0,'format':'f','signature':'s'},"
+         " {'type':'reasoning.text','text':'c','index':0}]"},
+        {"[{'type':'reasoning.summary','summary':'a','index':0},"
+         " {'type':'reasoning.summary','summary':'b','index':0},"
+         " {'type':'reasoning.summary','summary':'c','index':1},"
+         " {'type':'reasoning.encrypted','data':'x'},{'type':'reasoning.encrypted','data':'y'},7]",
+         "[{'type':'reasoning.summary','summary':'ab','index':0},"
+         " {'type':'reasoning.summary','summary':'c','index':1},"
+         " {'type':'reasoning.encrypted','data':'x'},{'type':'reasoning.encrypted','data':'y'},7]"},
+    };
+    for (size_t i = 0; i < CUBBY_COUNT(table); i++) {
+        CUBBY_AUTO_VALUE cubby_value *pieces = parse(table[i][0]), *blocks = parse(table[i][1]);
+        CUBBY_AUTO_VALUE cubby_value *joined = fragments_join(pieces);
+        expect_same(joined, blocks);
+    }
+}
+
+static void the_api_and_its_address_follow_from_the_url(void **state) {
+    (void)state;
+    static const struct {
+        const char *base, *api, *dialect, *url;
+    } table[] = {
+        {"http://h:11434/v1/", NULL, "chat", "http://h:11434/v1/chat/completions"},
+        {"http://h/v4?k=1", NULL, "chat", "http://h/v4/chat/completions?k=1"},
+        {"http://h", "Messages", "messages", "http://h/v1/messages"},
+        {"http://h/own/messages", NULL, "messages", "http://h/own/messages"},
+        {"http://h/v1/responses", NULL, "responses", "http://h/v1/responses"},
+        {"http://h/v1/chat/completions", "responses", "responses", "http://h/v1/responses"},
+        {"https://h/anthropic", NULL, "messages", "https://h/anthropic/v1/messages"},
+        {"https://api.openai.com/v1", NULL, "responses", "https://api.openai.com/v1/responses"},
+        {"https://api.openai.com/v1", "chat", "chat", "https://api.openai.com/v1/chat/completions"},
+        {"https://API.Anthropic.com", NULL, "messages", "https://API.Anthropic.com/v1/messages"},
+        {"https://api.anthropic.com@h/v1", NULL, "chat",
+         "https://api.anthropic.com@h/v1/chat/completions"},
+    };
+    for (size_t i = 0; i < CUBBY_COUNT(table); i++) {
+        AUTO_ADDRESS address where = {0};
+        assert_int_equal(address_parse(table[i].base, table[i].api, &where, NULL), 0);
+        assert_string_equal(where.dialect->name, table[i].dialect);
+        assert_string_equal(cubby_as_text(where.url).data, table[i].url);
+    }
 }
 
 static void a_server_that_never_answers_is_named_as_slow(void **state) {
@@ -71,6 +128,8 @@ static void a_server_that_never_answers_is_named_as_slow(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_request_holds_only_what_a_strict_server_takes),
+        cmocka_unit_test(reasoning_is_joined_into_the_blocks_that_were_signed),
+        cmocka_unit_test(the_api_and_its_address_follow_from_the_url),
         cmocka_unit_test(a_server_that_never_answers_is_named_as_slow),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

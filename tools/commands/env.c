@@ -1,9 +1,9 @@
 /* `cubby env`: its verbs and their flags. */
 #include "tools/cli/engine_flags.h"
+#include "tools/cli/model_flags.h"
 #include "tools/env/check.h"
 #include "tools/env/eval.h"
 #include "tools/env/play.h"
-#include "tools/model/model.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -12,14 +12,15 @@
 #define DEFAULT_ENVIRONMENT "devops"
 #define MAX_COUNT 100000
 #define MAX_JOBS 100
-#define MAX_MODELS 16
 #define ENVIRONMENT_HELP                                                     \
     "\nENVIRONMENT is a bundled one's name or a folder's path; the default " \
     "is " DEFAULT_ENVIRONMENT "."
 
 typedef struct env_options {
-    const char *task, *model_url, *record;
+    const char *task, *record;
+    model_options server;
     cubby_value *models;
+    bool uses_models;
     int64_t seed, count, jobs, timeout_ms;
 } env_options;
 
@@ -76,8 +77,9 @@ static int verb_run(env_verb *verb, const char *usage, const flag *flags, env_op
     setenv("CUBBY_LOG", "warning", 0);
     engine_settings settings = engine_flags_default();
     flag_group groups[] = {{"Options", flags, &options},
-                           {"Boxes", engine_box_flags, &settings, true}};
-    command_line line = {usage, groups, CUBBY_COUNT(groups), 0, 1};
+                           {"Boxes", engine_box_flags, &settings, true},
+                           MODEL_FLAG_GROUP(&options.server)};
+    command_line line = {usage, groups, CUBBY_COUNT(groups) - !options.uses_models, 0, 1};
     int status = command_line_parse(&line, argc, argv);
     if (status < 0) {
         status = verb_hold(verb, &options, &settings,
@@ -173,35 +175,24 @@ static int eval_with(venue *venue, const env_options *options, eval_plan plan) {
 }
 
 static int eval(venue *venue, const env_options *options, const episode_request *request) {
-    size_t wanted = cubby_count(options->models);
-    if (!options->model_url || wanted == 0 || wanted > MAX_MODELS) {
-        return command_misuse("give --model-url URL, and --model NAME 1 to %d times", MAX_MODELS);
+    if (!options->server.url || !options->models) {
+        return command_misuse("give --model-url URL, and --model NAME 1 to %d times",
+                              MODEL_LIST_MAX);
     }
-    host_model models[MAX_MODELS];
-    eval_plan plan = {*request, (size_t)options->count, (size_t)options->jobs, models,
-                      0,        options->timeout_ms};
+    AUTO_MODEL_LIST model_list models = {0};
     cubby_error error;
-    for (; plan.model_count < wanted; plan.model_count++) {
-        host_model *next = &models[plan.model_count];
-        *next = (host_model){cubby_as_text(cubby_at(options->models, plan.model_count)).data};
-        model_server server = {options->model_url, next->id, getenv("OPENAI_API_KEY")};
-        if (model_open_server(&server, &next->model, &error) < 0) {
-            break;
-        }
+    if (model_flags_open(&options->server, options->models, &models, &error) < 0) {
+        return command_misuse("%s", error.message);
     }
-    int status = plan.model_count < wanted ? command_misuse("%s", error.message)
-                                           : eval_with(venue, options, plan);
-    while (plan.model_count > 0) {
-        model_close(models[--plan.model_count].model);
-    }
-    return status;
+    eval_plan plan = {*request,     (size_t)options->count, (size_t)options->jobs,
+                      models.items, models.count,           options->timeout_ms};
+    return eval_with(venue, options, plan);
 }
 
 static int run_eval(int argc, char **argv) {
     static const flag flags[] = {
-        {"model-url", FLAG_STRING, AT(model_url), "URL",
-         "An OpenAI-compatible base, such as http://127.0.0.1:11434/v1"},
-        {"model", FLAG_LIST, AT(models), "NAME", "A model there; each plays the same episodes"},
+        {"model", FLAG_LIST, AT(models), "NAME",
+         "A model at --model-url; each plays the same episodes"},
         {"episodes", FLAG_NUMBER, AT(count), "N", "How many, each with the next seed", 'n'},
         {"seed", FLAG_NUMBER, AT(seed), "N", "The first seed"},
         {"task", FLAG_STRING, AT(task), "NAME", "One task; else each in turn"},
@@ -211,13 +202,14 @@ static int run_eval(int argc, char **argv) {
          "A new JSONL file for every step; else cubby-eval-DATE-TIME.jsonl"},
         {NULL},
     };
-    return verb_run(eval,
-                    "cubby env eval --model-url URL --model NAME [OPTIONS] [ENVIRONMENT]\n\n"
-                    "Sets Cubby's agent on seeded episodes. The model's key comes from "
-                    "OPENAI_API_KEY." ENVIRONMENT_HELP,
-                    flags,
-                    (env_options){.count = 6, .jobs = 4, .timeout_ms = (int64_t)30 * 60 * 1000},
-                    argc, argv);
+    return verb_run(
+        eval,
+        "cubby env eval --model-url URL --model NAME [OPTIONS] [ENVIRONMENT]\n\n"
+        "Sets Cubby's agent on seeded episodes." ENVIRONMENT_HELP,
+        flags,
+        (env_options){
+            .uses_models = true, .count = 6, .jobs = 4, .timeout_ms = (int64_t)30 * 60 * 1000},
+        argc, argv);
 }
 
 static int run_env(int argc, char **argv) {

@@ -1,7 +1,9 @@
-/* Providers' dialects end here: what leaves has one final chunk, and a distinct id on every
+/* Providers' habits end here: what leaves has one final chunk, and a distinct id on every
  * fragment of each tool call. */
 #include "tools/model/completion.h"
 
+#include "tools/model/fragments.h"
+#include "tools/model/overflow.h"
 #include "tools/model/refusal.h"
 
 #include <cubby/encoding.h>
@@ -239,28 +241,73 @@ static void begin(completion *reply) {
     }
 }
 
+int completion_add_delta_take(completion *reply, cubby_value *delta, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *taken = delta;
+    begin(reply);
+    return add_delta(reply, taken, error);
+}
+
+void completion_set_finish(completion *reply, const char *reason) {
+    if (reason && *reason) {
+        cubby_value_free(reply->finish_reason);
+        reply->finish_reason = cubby_string(reason);
+    }
+}
+
+int64_t completion_count(const cubby_value *usage, const char *path) {
+    int64_t count = cubby_as_int(cubby_get_path(usage, path), 0);
+    return count > 0 && count <= INT32_MAX ? count : 0;
+}
+
+void completion_set_tokens(completion *reply, completion_tokens tokens) {
+    cubby_value_free(reply->usage);
+    reply->usage =
+        CUBBY_OBJECT_OF({"prompt_tokens", cubby_int(tokens.prompt)},
+                        {"completion_tokens", cubby_int(tokens.completion)},
+                        {"total_tokens", cubby_int(tokens.prompt + tokens.completion)},
+                        {"prompt_tokens_details",
+                         CUBBY_OBJECT_OF({"cached_tokens", cubby_int(tokens.cached)},
+                                         {"cache_write_tokens", cubby_int(tokens.cache_write)})},
+                        {"completion_tokens_details",
+                         CUBBY_OBJECT_OF({"reasoning_tokens", cubby_int(tokens.reasoning)})});
+}
+
+/* DeepSeek and Kimi have names of their own for the cached tokens. */
+static void keep_usage(completion *reply, const cubby_value *usage) {
+    if (!cubby_value_is(usage, CUBBY_OBJECT)) {
+        return;
+    }
+    cubby_value_free(reply->usage);
+    reply->usage = cubby_value_copy(usage);
+    int64_t cached = completion_count(usage, "prompt_cache_hit_tokens");
+    cached = cached > 0 ? cached : completion_count(usage, "cached_tokens");
+    if (cached > 0 && !cubby_get_path(usage, "prompt_tokens_details.cached_tokens")) {
+        cubby_object_set_take(reply->usage, "prompt_tokens_details",
+                              CUBBY_OBJECT_OF({"cached_tokens", cubby_int(cached)}));
+    }
+}
+
+int completion_fail(const completion *reply, const cubby_value *holder, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *body = cubby_json_string(holder);
+    return refusal_explain(0, cubby_as_text(body), reply->secret, error);
+}
+
 int completion_add(completion *reply, const cubby_value *chunk, cubby_error *error) {
     if (!cubby_value_is(chunk, CUBBY_OBJECT)) {
         return malformed(error, "a chunk is not an object");
     }
     if (!is_empty(cubby_get(chunk, "error"))) {
-        CUBBY_AUTO_VALUE cubby_value *body = cubby_json_string(chunk);
-        return refusal_explain(0, cubby_as_text(body), reply->secret, error);
+        return completion_fail(reply, chunk, error);
     }
     begin(reply);
-    if (cubby_value_is(cubby_get(chunk, "usage"), CUBBY_OBJECT)) {
-        cubby_value_free(reply->usage);
-        reply->usage = cubby_value_ref(cubby_get(chunk, "usage"));
-    }
     const cubby_value *choices = cubby_get(chunk, "choices");
     if (!is_absent(choices) && !cubby_value_is(choices, CUBBY_ARRAY)) {
         return malformed(error, "`choices` is not an array");
     }
     const cubby_value *choice = cubby_at(choices, 0);
-    if (*cubby_get_string(choice, "finish_reason", "")) {
-        cubby_value_free(reply->finish_reason);
-        reply->finish_reason = cubby_value_ref(cubby_get(choice, "finish_reason"));
-    }
+    keep_usage(reply, cubby_get(choice, "usage"));
+    keep_usage(reply, cubby_get(chunk, "usage"));
+    completion_set_finish(reply, cubby_get_string(choice, "finish_reason", NULL));
     const cubby_value *delta = cubby_get(choice, "delta");
     delta = is_absent(delta) ? cubby_get(choice, "message") : delta;
     if (!is_absent(delta) && !cubby_value_is(delta, CUBBY_OBJECT)) {
@@ -269,22 +316,43 @@ int completion_add(completion *reply, const cubby_value *chunk, cubby_error *err
     return add_delta(reply, delta, error);
 }
 
+static void finish_fields(const completion *reply, cubby_value *fields) {
+    static const char *const streamed[] = {"reasoning_details", COMPLETION_ITEMS};
+    for (size_t i = 0; i < CUBBY_COUNT(streamed); i++) {
+        const cubby_value *pieces = cubby_get(fields, streamed[i]);
+        if (cubby_value_is(pieces, CUBBY_ARRAY)) {
+            cubby_object_set_take(fields, streamed[i], fragments_join(pieces));
+        }
+    }
+    if (reply->origin) {
+        cubby_object_set_take(fields, COMPLETION_ORIGIN, cubby_string(reply->origin));
+    }
+}
+
 int completion_end(completion *reply, cubby_error *error) {
     begin(reply);
+    const char *reason = cubby_as_string(reply->finish_reason, "");
+    if (reply->window > 0 && completion_count(reply->usage, "prompt_tokens") >= reply->window) {
+        return overflow_fail(reply->window, "the server dropped the request's start", error);
+    }
+    if (!reply->has_output && strcmp(reason, "model_context_window_exceeded") == 0) {
+        return overflow_fail(0, "no room was left for a reply", error);
+    }
     CUBBY_AUTO_BUFFER cubby_buffer shown = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
     close_reasoning(reply, &shown);
-    cubby_reasoning_filter_end(&reply->filter,
-                               cubby_text_equals(cubby_as_text(reply->finish_reason), "length"));
+    cubby_reasoning_filter_end(&reply->filter, strcmp(reason, "length") == 0);
     show_filtered(reply, &shown);
 
     /* Provider fields overwrite each other on their way to the plugin, so they go once, whole. */
     CUBBY_AUTO_VALUE cubby_value *fragments = cubby_array();
     for (size_t i = 0; i < reply->call_count; i++) {
-        const cubby_value *own = cubby_get(reply->calls[i], "fields");
+        cubby_value *own = (cubby_value *)cubby_get(reply->calls[i], "fields");
         if (cubby_count(own) > 0) {
+            finish_fields(reply, own);
             cubby_array_push_take(fragments, call_fragment(reply->calls[i], cubby_string(""), own));
         }
     }
+    finish_fields(reply, reply->fields);
     cubby_object_set_take(
         reply->fields, "finish_reason",
         cubby_string(

@@ -9,12 +9,18 @@
 typedef struct model model;
 
 typedef struct model_server {
-    const char *url;  /* An OpenAI-compatible base, such as http://127.0.0.1:11434/v1. */
+    const char *url;  /* A base, such as http://127.0.0.1:11434/v1. */
     const char *name; /* The model's name there. */
-    const char *key;  /* May be NULL or empty. No error ever shows it. */
+
+    /* Each of these may be NULL. */
+    const char *key;           /* No error ever shows it. */
+    const char *key_variable;  /* Where the key comes from, for messages. */
+    const char *api;           /* A dialect's name; else the one that suits the URL. */
+    const char *reasoning;     /* The level of a call that names none. */
+    const cubby_value *fields; /* Added to each request, under a call's `extra_args`. */
 } model_server;
 
-/* Copies the settings and connects to nothing yet. CUBBY_INVALID for a bad URL or key. */
+/* Copies the settings and connects to nothing yet. CUBBY_INVALID for a bad URL, API or key. */
 int model_open_server(const model_server *settings, model **opened, cubby_error *error);
 
 /* A script plays the model, one reply a call; docs/testing.md has the format. */
@@ -45,8 +51,8 @@ typedef int (*model_sink)(void *user, const cubby_value *item, cubby_error *erro
 
 /* Both fail with CUBBY_CANCELLED, CUBBY_TIMED_OUT (slow), CUBBY_UNAVAILABLE (down), CUBBY_DENIED
  * (the key), CUBBY_TOO_LARGE (the message then starts "Context length exceeded", if that is the
- * cause), CUBBY_INVALID (a malformed request or reply) or CUBBY_REMOTE. Pass the message on to
- * the plugin as it is. */
+ * cause, and goes on with " (window: N tokens)" if that is known), CUBBY_INVALID (a malformed
+ * request or reply) or CUBBY_REMOTE. Pass the message on to the plugin as it is. */
 int model_stream(model *self, const model_call *call, model_sink sink, void *user,
                  cubby_error *error);
 

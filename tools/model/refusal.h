@@ -8,6 +8,12 @@
  * kept out of the message. Gives CUBBY_BUSY for what is worth trying again. */
 int refusal_explain(int64_t status, cubby_text body, const char *secret, cubby_error *error);
 
+/* For HTTP 401. `variable` is where the key comes from, or NULL if none is meant for the server. */
+int refusal_explain_key(const char *secret, const char *variable, cubby_error *error);
+
+/* Whether a refusal is about reasoning or a signature that was sent back. */
+bool refusal_names_fields(const cubby_error *refusal);
+
 /* Appends the start of a server's text, fit for a one-line message and without `secret`. */
 void refusal_quote(cubby_buffer *out, cubby_text text, const char *secret);
 

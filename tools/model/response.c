@@ -6,8 +6,9 @@
 #include <cubby/encoding.h>
 #include <string.h>
 
-response response_init(completion *reply) {
-    return (response){.reply = reply,
+response response_init(const dialect *spoken, completion *reply) {
+    return (response){.dialect = spoken,
+                      .reply = reply,
                       .line = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES),
                       .event = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES),
                       .other = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES)};
@@ -37,7 +38,12 @@ static int end_event(response *body, cubby_error *error) {
         if (cubby_json_parse(data, &chunk, &cause) < 0) {
             return malformed(body, cause.message, data, error);
         }
-        CUBBY_TRY(completion_add(body->reply, chunk, error));
+        if (!cubby_value_is(chunk, CUBBY_OBJECT)) {
+            return malformed(body, "an event is not an object", data, error);
+        }
+        int last = body->dialect->read_event(body->reply, chunk, error);
+        CUBBY_TRY(last);
+        body->done = last > 0;
     }
     cubby_buffer_truncate(&body->event, 0);
     return 0;
@@ -92,11 +98,14 @@ static int end_document(response *body, cubby_error *error) {
     cubby_text text = cubby_buffer_text(&body->other);
     CUBBY_AUTO_VALUE cubby_value *document = NULL;
     cubby_json_parse(text, &document, NULL);
-    if (cubby_count(cubby_get(document, "choices")) == 0 &&
-        cubby_value_type(cubby_get(document, "error")) == CUBBY_NULL) {
-        return malformed(body, "not a chat completion; check the URL", text, error);
+    const cubby_value *failure = cubby_get(document, "error");
+    if (cubby_count(failure) > 0 || cubby_as_text(failure).size > 0) {
+        return completion_fail(body->reply, document, error);
     }
-    CUBBY_TRY(completion_add(body->reply, document, error));
+    if (!cubby_value_is(cubby_get(document, body->dialect->document_member), CUBBY_ARRAY)) {
+        return malformed(body, "not a model's reply; check the URL and the API", text, error);
+    }
+    CUBBY_TRY(body->dialect->read_document(body->reply, document, error));
     return completion_end(body->reply, error);
 }
 

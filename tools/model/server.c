@@ -1,105 +1,40 @@
-/* The model behind an OpenAI-compatible server: the transfer, its deadlines and its retries. */
-#include "tools/cli/libcurl.h"
+/* The model behind a server: what is tried, and what is tried again. */
 #include "tools/model/kind.h"
+#include "tools/model/ollama.h"
 #include "tools/model/refusal.h"
-#include "tools/model/request.h"
-#include "tools/model/response.h"
 
 #include <cubby/encoding.h>
 #include <cubby/log.h>
-#include <stdatomic.h>
 #include <string.h>
 
 enum {
     MAX_ATTEMPTS = 4,
     FIRST_PAUSE_MS = 500,
     MAX_RETRY_AFTER_S = 60,
-    CONNECT_TIMEOUT_MS = 15000,
-    DEFAULT_SILENCE_S = 120,
+    DEFAULT_SILENCE_S = 1800, /* On a CPU, the first token comes after all of the prompt is read. */
     MAX_SILENCE_S = 86400,
-    LINGER_MS = 100, /* After the stream's end, for the body's, which lets the connection live. */
-    MAX_REFUSAL_BYTES = 64 << 10,
+    ORIGIN_DIGITS = 12,
 };
-
-#define ENDPOINT "/chat/completions"
 
 typedef struct server {
     model kind;
-    char *url;
-    char *place; /* HOST:PORT, for messages: the rest of a URL may hold secrets. */
-    char *name;
-    char *key;
-    bool loopback;
-    struct curl_slist *headers;
-    CURLM *_Atomic idle; /* Holds the last call's connection for the next. */
+    connection connection;
+    ollama ollama;
+    cubby_value *name, *key, *key_variable, *reasoning, *fields;
+    char origin[CUBBY_SHA256_HEX_SIZE];
 } server;
 
-typedef struct transfer {
-    server *owner;
-    CURLM *multi;
-    CURL *easy;
-    response body;
-    cubby_buffer refusal;
-    int64_t heard_at_ms;
-    int failure;
-    cubby_error *error;
-    char detail[CURL_ERROR_SIZE];
-} transfer;
+typedef struct attempt {
+    const model_call *call;
+    model_sink sink;
+    void *user;
+    bool plain; /* The server refused the private fields that it had given. */
 
-static void transfer_clear(transfer *attempt) {
-    if (attempt->multi && attempt->easy) {
-        libcurl.multi_remove_handle(attempt->multi, attempt->easy);
-    }
-    libcurl.easy_cleanup(attempt->easy);
-    libcurl.multi_cleanup(atomic_exchange(&attempt->owner->idle, attempt->multi));
-    response_clear(&attempt->body);
-    cubby_buffer_clear(&attempt->refusal);
-}
-
-static long transfer_status(const transfer *attempt) {
-    long status = 0;
-    libcurl.easy_getinfo(attempt->easy, CURLINFO_RESPONSE_CODE, &status);
-    return status;
-}
-
-static size_t receive(char *bytes, size_t size, size_t count, void *user) {
-    transfer *attempt = user;
-    cubby_text text = {bytes, size * count};
-    if (transfer_status(attempt) >= 300) {
-        return cubby_buffer_append_text(&attempt->refusal, text) < 0 ? 0 : text.size;
-    }
-    bool was_done = attempt->body.done;
-    attempt->failure = response_feed(&attempt->body, text, attempt->error);
-    if (!was_done) {
-        attempt->heard_at_ms = cubby_now_ms();
-    }
-    return attempt->failure < 0 ? 0 : text.size;
-}
-
-static int transfer_start(transfer *attempt, cubby_text body) {
-    const server *self = attempt->owner;
-    attempt->multi = atomic_exchange(&attempt->owner->idle, NULL);
-    attempt->multi = attempt->multi ? attempt->multi : libcurl.multi_init();
-    CURL *easy = attempt->easy = libcurl_handle_new();
-    if (!attempt->multi || !easy) {
-        return cubby_fail_memory(attempt->error);
-    }
-    libcurl.easy_setopt(easy, CURLOPT_URL, self->url);
-    libcurl.easy_setopt(easy, CURLOPT_HTTPHEADER, self->headers);
-    libcurl.easy_setopt(easy, CURLOPT_USERAGENT, "cubby/" CUBBY_VERSION);
-    libcurl.easy_setopt(easy, CURLOPT_POSTFIELDS, body.data);
-    libcurl.easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body.size);
-    libcurl.easy_setopt(easy, CURLOPT_WRITEFUNCTION, receive);
-    libcurl.easy_setopt(easy, CURLOPT_WRITEDATA, attempt);
-    libcurl.easy_setopt(easy, CURLOPT_ERRORBUFFER, attempt->detail);
-    libcurl.easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
-    libcurl.easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
-    if (self->loopback) {
-        libcurl.easy_setopt(easy, CURLOPT_NOPROXY, "*");
-    }
-    attempt->heard_at_ms = cubby_now_ms();
-    return libcurl.multi_add_handle(attempt->multi, easy) ? cubby_fail_memory(attempt->error) : 0;
-}
+    curl_off_t retry_after_s;
+    bool has_output;
+    bool fields_refused;
+    cubby_value *held; /* If not NULL, the items that the sink gets once the reply is whole. */
+} attempt;
 
 static int64_t silence_limit_ms(const model_call *call) {
     double seconds = cubby_as_float(cubby_get(call->request, "timeout"), 0);
@@ -107,92 +42,93 @@ static int64_t silence_limit_ms(const model_call *call) {
     return (int64_t)(seconds * 1000);
 }
 
-/* Drives the transfer until it ends, giving how in `result`, or until waiting must. */
-static int transfer_run(transfer *attempt, const model_call *call, CURLcode *result) {
-    struct curl_waitfd cancel = {.fd = cubby_cancel_fd(call->wait.cancel),
-                                 .events = CURL_WAIT_POLLIN};
-    for (;;) {
-        int count = 0;
-        CURLMcode trouble = libcurl.multi_perform(attempt->multi, &count);
-        const CURLMsg *ended = libcurl.multi_info_read(attempt->multi, &count);
-        if (ended) {
-            *result = ended->data.result;
-            return attempt->failure;
-        }
-        int64_t limit_ms = attempt->body.done ? LINGER_MS : silence_limit_ms(call);
-        int64_t left_ms = attempt->heard_at_ms + limit_ms - cubby_now_ms();
-        if (left_ms <= 0) {
-            return attempt->body.done
-                       ? 0
-                       : cubby_fail(attempt->error, CUBBY_TIMED_OUT,
-                                    "the model server at %s is too slow: it sent nothing for %g s",
-                                    attempt->owner->place, (double)limit_ms / 1000);
-        }
-        CUBBY_TRY(cubby_wait_check(call->wait, "the model server", attempt->error));
-        if (trouble == CURLM_OK) {
-            trouble = libcurl.multi_poll(attempt->multi, &cancel, cancel.fd >= 0,
-                                         cubby_wait_left_ms(cubby_wait_within(call->wait, left_ms)),
-                                         NULL);
-        }
-        if (trouble != CURLM_OK) {
-            return cubby_fail(attempt->error, CUBBY_SYSTEM, "cannot call the model server: %s",
-                              libcurl.multi_strerror(trouble));
-        }
+static int pass_on(void *user, const cubby_value *item, cubby_error *error) {
+    attempt *this = user;
+    if (this->held) {
+        cubby_array_push_take(this->held, cubby_value_ref(item));
+        return 0;
     }
+    this->has_output = true;
+    return this->sink(this->user, item, error);
 }
 
-static int try_once(server *self, const model_call *call, cubby_text body, completion *reply,
-                    curl_off_t *retry_after_s, cubby_error *error) {
-    CUBBY_CLEANUP(transfer_clear)
-    transfer attempt = {.owner = self,
-                        .body = response_init(reply),
-                        .refusal = cubby_buffer_init(MAX_REFUSAL_BYTES),
-                        .error = error};
-    CURLcode result = CURLE_OK;
-    CUBBY_TRY(transfer_start(&attempt, body));
-    CUBBY_TRY(transfer_run(&attempt, call, &result));
-    long status = transfer_status(&attempt);
-    if (status >= 300) {
-        libcurl.easy_getinfo(attempt.easy, CURLINFO_RETRY_AFTER, retry_after_s);
-        return refusal_explain(status, cubby_buffer_text(&attempt.refusal), self->key, error);
+static int exchange(server *self, attempt *this, const request *asked, completion *reply,
+                    cubby_error *error) {
+    const address *where = &self->connection.address;
+    CUBBY_AUTO_VALUE cubby_value *body = where->dialect->write(asked);
+    request_add_fields(body, self->fields);
+    request_add_fields(body, cubby_get(this->call->request, "extra_args"));
+    AUTO_RESPONSE response stream = response_init(where->dialect, reply);
+    AUTO_TRANSFER transfer sent = {where->url, body, silence_limit_ms(this->call), this->call->wait,
+                                   &stream};
+    CUBBY_TRY(transfer_run(&self->connection, &sent, error));
+    if (sent.status < 300) {
+        return response_end(&stream, error);
     }
-    if (result != CURLE_OK && !attempt.body.done && !reply->finish_reason) {
-        return cubby_fail(error, CUBBY_UNAVAILABLE, "the model server at %s %s: %s", self->place,
-                          status == 0 ? "is down or cannot be reached"
-                                      : "stopped before its reply was complete",
-                          *attempt.detail ? attempt.detail : libcurl.easy_strerror(result));
+    this->retry_after_s = sent.retry_after_s;
+    if (sent.status == 401) {
+        return refusal_explain_key(reply->secret, cubby_as_string(self->key_variable, NULL), error);
     }
-    return response_end(&attempt.body, error);
+    int code = refusal_explain(sent.status, cubby_buffer_text(&sent.text), reply->secret, error);
+    this->fields_refused = code == CUBBY_REMOTE && asked->has_fields && refusal_names_fields(error);
+    return code;
+}
+
+static int try_once(server *self, attempt *this, cubby_error *error) {
+    const cubby_value *data = this->call->request;
+    AUTO_REQUEST request asked =
+        request_from(data, cubby_as_text(self->name).data, this->plain ? NULL : self->origin);
+    asked.reasoning = asked.reasoning ? asked.reasoning : cubby_as_string(self->reasoning, NULL);
+    AUTO_COMPLETION completion reply = {.sink = pass_on,
+                                        .user = this,
+                                        .remove_think = cubby_get_bool(data, "remove_think", false),
+                                        .secret = cubby_as_text(self->key).data,
+                                        .origin = self->origin};
+    ollama_query query = {&asked, model_count_tokens(data), silence_limit_ms(this->call),
+                          this->call->wait};
+    CUBBY_TRY(ollama_check(&self->ollama, &self->connection, &query, &reply.window, error));
+
+    /* What an image takes of Ollama's window shows only in the usage, at the reply's end. */
+    CUBBY_AUTO_VALUE cubby_value *held =
+        reply.window > 0 && asked.has_images ? cubby_array() : NULL;
+    this->held = held;
+    int code = exchange(self, this, &asked, &reply, error);
+    this->held = NULL;
+    for (size_t i = 0; code == 0 && i < cubby_count(held); i++) {
+        code = pass_on(this, cubby_at(held, i), error);
+    }
+    if (code == 0 && reply.window > 0) {
+        ollama_check_reply(reply.usage, reply.window);
+    }
+    return code;
 }
 
 static int server_stream(model *kind, const model_call *call, model_sink sink, void *user,
                          cubby_error *error) {
-    server *self = (server *)kind;
-    CUBBY_AUTO_VALUE cubby_value *request = request_body(call->request, self->name);
-    CUBBY_AUTO_BUFFER cubby_buffer body = cubby_buffer_init(4 * CUBBY_MAX_MESSAGE_BYTES);
-    CUBBY_TRY(cubby_json_write(&body, request, error));
-    for (int attempt = 1;; attempt++) {
-        AUTO_COMPLETION completion reply = {
-            .sink = sink,
-            .user = user,
-            .remove_think = cubby_get_bool(call->request, "remove_think", false),
-            .secret = self->key};
-        curl_off_t asked_s = 0;
+    bool plain = false;
+    for (int count = 1;; count++) {
+        attempt this = {call, sink, user, plain};
         cubby_error why;
-        int code = try_once(self, call, cubby_buffer_text(&body), &reply, &asked_s, &why);
+        int code = try_once((server *)kind, &this, &why);
         if (code == 0) {
             return 0;
         }
-        if (code != CUBBY_BUSY || reply.has_output) {
+        if (this.fields_refused) {
+            cubby_log(CUBBY_LOG_INFO, "%s; trying again without earlier reasoning", why.message);
+            plain = true;
+            continue;
+        }
+        if (code != CUBBY_BUSY || this.has_output) {
             return cubby_fail(error, code == CUBBY_BUSY ? CUBBY_REMOTE : code, "%s", why.message);
         }
-        if (asked_s > MAX_RETRY_AFTER_S) {
+        if (this.retry_after_s > MAX_RETRY_AFTER_S) {
             return cubby_fail(error, CUBBY_UNAVAILABLE, "%s; it asks for a wait of %lld s",
-                              why.message, (long long)asked_s);
+                              why.message, (long long)this.retry_after_s);
         }
-        int64_t pause_ms = asked_s > 0 ? asked_s * 1000 : FIRST_PAUSE_MS << (attempt - 1);
-        if (attempt == MAX_ATTEMPTS || pause_ms >= cubby_wait_left_ms(call->wait)) {
-            return cubby_fail(error, CUBBY_UNAVAILABLE, "%s (attempts: %d)", why.message, attempt);
+        int64_t pause_ms =
+            this.retry_after_s > 0 ? this.retry_after_s * 1000 : FIRST_PAUSE_MS << (count - 1);
+        if (count >= MAX_ATTEMPTS || pause_ms >= cubby_wait_left_ms(call->wait)) {
+            return cubby_fail(error, CUBBY_UNAVAILABLE, "%s (attempts: %d)", why.message, count);
         }
         cubby_log(CUBBY_LOG_INFO, "%s; trying again in %g s", why.message, (double)pause_ms / 1000);
         CUBBY_TRY(cubby_wait_sleep(call->wait, pause_ms, "the model server", error));
@@ -201,65 +137,13 @@ static int server_stream(model *kind, const model_call *call, model_sink sink, v
 
 static void server_close(model *kind) {
     server *self = (server *)kind;
-    libcurl.multi_cleanup(self->idle);
-    libcurl.slist_free_all(self->headers);
-    free(self->url);
-    free(self->place);
-    free(self->name);
-    free(self->key);
+    connection_clear(&self->connection);
+    cubby_value_free(self->name);
+    cubby_value_free(self->key);
+    cubby_value_free(self->key_variable);
+    cubby_value_free(self->reasoning);
+    cubby_value_free(self->fields);
     free(self);
-}
-
-static void url_clear(CURLU **url) {
-    libcurl.url_cleanup(*url);
-}
-
-/* A part of the URL from malloc, or NULL. */
-static char *url_part(CURLU *url, CURLUPart which, unsigned flags) {
-    char *part = NULL;
-    char *copy = libcurl.url_get(url, which, &part, flags) == CURLUE_OK ? strdup(part) : NULL;
-    libcurl.free(part);
-    return copy;
-}
-
-static int set_address(server *self, const char *base, cubby_error *error) {
-    CUBBY_CLEANUP(url_clear) CURLU *url = libcurl.url();
-    bool web = strncasecmp(base, "http://", 7) == 0 || strncasecmp(base, "https://", 8) == 0;
-    if (!web || libcurl.url_set(url, CURLUPART_URL, base, 0) != CURLUE_OK) {
-        return cubby_fail(error, CUBBY_INVALID,
-                          "the model's URL is not valid; it should look like "
-                          "http://127.0.0.1:11434/v1");
-    }
-    CUBBY_AUTO_FREE char *host = url_part(url, CURLUPART_HOST, 0);
-    CUBBY_AUTO_FREE char *port = url_part(url, CURLUPART_PORT, CURLU_DEFAULT_PORT);
-    CUBBY_AUTO_FREE char *path = url_part(url, CURLUPART_PATH, 0);
-    if (!host || !port || !path) {
-        return cubby_fail_memory(error);
-    }
-    for (size_t end = strlen(path); end > 0 && path[end - 1] == '/'; end--) {
-        path[end - 1] = '\0';
-    }
-    CUBBY_AUTO_VALUE cubby_value *whole = cubby_string_printf(
-        "%s%s", path, cubby_text_ends_with(cubby_text_of(path), ENDPOINT) ? "" : ENDPOINT);
-    CUBBY_AUTO_VALUE cubby_value *place = cubby_string_printf("%s:%s", host, port);
-    libcurl.url_set(url, CURLUPART_PATH, cubby_as_string(whole, ENDPOINT), 0);
-    self->url = url_part(url, CURLUPART_URL, 0);
-    self->place = strdup(cubby_as_string(place, host));
-    self->loopback = strcmp(host, "localhost") == 0 || strcmp(host, "127.0.0.1") == 0 ||
-                     strcmp(host, "[::1]") == 0;
-    return self->url && self->place ? 0 : cubby_fail_memory(error);
-}
-
-static int add_header(server *self, const char *name, const char *value, cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *line = cubby_string_printf("%s%s", name, value);
-    struct curl_slist *longer = cubby_value_failed(line)
-                                    ? NULL
-                                    : libcurl.slist_append(self->headers, cubby_as_text(line).data);
-    if (!longer) {
-        return cubby_fail_memory(error);
-    }
-    self->headers = longer;
-    return 0;
 }
 
 static int server_set_up(server *self, const model_server *settings, cubby_error *error) {
@@ -268,23 +152,32 @@ static int server_set_up(server *self, const model_server *settings, cubby_error
         if ((unsigned char)key.data[i] < ' ' || (unsigned char)key.data[i] > '~') {
             return cubby_fail(error, CUBBY_INVALID,
                               "the model's key holds a line break or a character that is not "
-                              "ASCII; check OPENAI_API_KEY");
+                              "ASCII; check %s",
+                              settings->key_variable ? settings->key_variable : "it");
         }
     }
-    self->key = strndup(key.size > 0 ? key.data : "", key.size);
-    self->name = strdup(settings->name ? settings->name : "");
-    if (!self->key || !self->name) {
+    self->key = cubby_string_text(key);
+    self->name = cubby_string_text(cubby_text_of(settings->name));
+    self->key_variable = cubby_string(settings->key_variable);
+    self->reasoning = cubby_string(settings->reasoning);
+    self->fields = cubby_value_ref(settings->fields);
+    address *where = &self->connection.address;
+    CUBBY_TRY(address_parse(settings->url ? settings->url : "", settings->api, where, error));
+
+    /* A gateway has one address for many providers, so the model is a part of the origin. */
+    CUBBY_AUTO_VALUE cubby_value *origin = cubby_string_printf(
+        "%s%s %s %s", cubby_as_text(where->site).data, cubby_as_text(where->root).data,
+        where->dialect->name, cubby_as_text(self->name).data);
+    if (cubby_value_failed(self->key) || cubby_value_failed(self->name) ||
+        cubby_value_failed(origin)) {
         return cubby_fail_memory(error);
     }
-    CUBBY_TRY(set_address(self, settings->url ? settings->url : "", error));
-    CUBBY_TRY(add_header(self, "Content-Type: ", "application/json", error));
-    /* Without this, curl waits for a "100 Continue" before a large body. */
-    CUBBY_TRY(add_header(self, "Expect:", "", error));
-    return key.size > 0 ? add_header(self, "Authorization: Bearer ", self->key, error) : 0;
+    cubby_sha256_hex(self->origin, cubby_as_text(origin));
+    self->origin[ORIGIN_DIGITS] = '\0';
+    return connection_set_key(&self->connection, cubby_as_text(self->key).data, error);
 }
 
 int model_open_server(const model_server *settings, model **opened, cubby_error *error) {
-    CUBBY_TRY(libcurl_load(error));
     server *self = calloc(1, sizeof *self);
     if (!self) {
         return cubby_fail_memory(error);

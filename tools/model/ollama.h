@@ -1,0 +1,29 @@
+/* Ollama refuses no prompt. It drops the oldest messages until the rest fits its window, and its
+ * reply does not say so. This finds out beforehand. Any thread; calls block. */
+#ifndef TOOLS_MODEL_OLLAMA_H
+#define TOOLS_MODEL_OLLAMA_H
+
+#include "tools/model/transfer.h"
+
+/* What is known of a server. It starts as zeros. */
+typedef struct ollama {
+    _Atomic bool found, ruled_out;
+    _Atomic bool cannot_render;
+} ollama;
+
+typedef struct ollama_query {
+    const request *asked;
+    int64_t estimated_tokens;
+    int64_t silence_ms;
+    cubby_wait wait;
+} ollama_query;
+
+/* Fails as an overflow does if the server is Ollama and would cut the request. Sets `window` if it
+ * is Ollama and names one. */
+int ollama_check(ollama *self, connection *server, const ollama_query *query, int64_t *window,
+                 cubby_error *error);
+
+/* Logs a warning if the reply was so long that it pushed the prompt's start out of the window. */
+void ollama_check_reply(const cubby_value *usage, int64_t window);
+
+#endif
