@@ -3,7 +3,6 @@
 
 #include "plugin/box/attachments.h"
 #include "plugin/box/description.h"
-#include "plugin/box/member.h"
 #include "plugin/context/history.h"
 #include "plugin/context/input.h"
 #include "plugin/context/message.h"
@@ -33,11 +32,14 @@ static void agent_init(struct agent *agent, cubby_run *run) {
     agent->context = context_init();
     agent->habits = (struct habits){&agent->context, &agent->models, &agent->exports};
     steering_init(&agent->steering, &agent->box, &agent->context);
+    agent->toolbox.notes = (struct notes){&agent->link, &agent->context};
+    work_init(&agent->work, &agent->toolbox, &agent->context);
 }
 
 static void agent_clear(struct agent *agent) {
     cubby_value_clear(&agent->answer);
     habits_clear(&agent->habits);
+    work_clear(&agent->work);
     budget_clear(&agent->budget);
     steering_clear(&agent->steering);
     context_clear(&agent->context);
@@ -79,10 +81,10 @@ static int gather_context(struct agent *agent, cubby_error *error) {
     link_send(link, &checkpoint_request);
     link_send(link, &prompt_request);
     CUBBY_TRY(catalog_load(&agent->toolbox.catalog, &agent->box, error));
+    notes_offer(&agent->toolbox.notes, &agent->toolbox.catalog);
     CUBBY_TRY(retrieval_search(link, settings, cubby_as_text(query), context->passages, error));
     link_finish(link, &checkpoint_request, &checkpoint, NULL);
-    CUBBY_TRY(history_load(link, checkpoint, settings, context, error));
-    member_filter_history(link, context->history);
+    CUBBY_TRY(work_load_history(&agent->work, checkpoint, error));
     link_finish(link, &prompt_request, &prompt, NULL);
 
     struct prompt_extras extras = {settings->date_grounding ? &link->zone : NULL, agent->box.needed,
@@ -132,10 +134,12 @@ static int converse(struct agent *agent, cubby_error *error) {
     int64_t limit = agent->settings.max_iterations;
     for (int64_t batches = 0;;) {
         CUBBY_AUTO_VALUE cubby_value *message = NULL;
+        CUBBY_TRY(work_before_answer(&agent->work, error));
         if (attempt_answer(&agent->budget, &agent->context, &message, error) < 0) {
             agent->failure = MODEL_FAILED;
             return error->code;
         }
+        work_after_answer(&agent->work, message);
         bool calls_tools = cubby_get(message, "tool_calls") != NULL;
         int more = 0;
         if (calls_tools && batches++ < limit) {
@@ -156,6 +160,12 @@ static int work(struct agent *agent, cubby_error *error) {
     CUBBY_TRY(
         zone_find(cubby_as_text(agent->settings.time_zone), time(NULL), &agent->link.zone, error));
     CUBBY_TRY(link_check_fresh(&agent->link, error));
+    cubby_value *reply = notes_command(&agent->toolbox.notes);
+    if (reply) {
+        agent->answer = message_new_take("assistant", reply);
+        agent->own_words = true;
+        return 0;
+    }
     CUBBY_TRY(gather_context(agent, error));
     CUBBY_TRY(link_check_fresh(&agent->link, error));
     CUBBY_TRY(converse(agent, error));
@@ -172,9 +182,10 @@ int agent_run(cubby_run *run, cubby_error *error) {
     CUBBY_CLEANUP(agent_clear) struct agent agent = {0};
     agent_init(&agent, run);
     if (work(&agent, error) == 0) {
+        work_finish(&agent.work, NULL);
         ending_send_answer(&agent);
     } else {
-        ending_diagnose(&agent, error);
+        work_finish(&agent.work, ending_diagnose(&agent, error));
         ending_send_failure(&agent, error);
     }
     return 0;

@@ -4,6 +4,7 @@
 
 #include "plugin/context/budget.h"
 #include "plugin/habits/habits.h"
+#include "plugin/memory/work.h"
 #include "plugin/steering.h"
 #include "plugin/tools/batch.h"
 
@@ -29,6 +30,7 @@ struct agent {
     struct steering steering;
     struct budget budget;
     struct habits habits;
+    struct work work;
     cubby_value *answer;  /* The last message without tool calls, or NULL. */
     bool own_words;       /* That answer is the agent's notice, and not the model's. */
     enum failure failure; /* What was being done when the work failed. */

@@ -7,6 +7,7 @@
 #include "plugin/context/fence.h"
 #include "plugin/context/input.h"
 #include "plugin/context/message.h"
+#include "plugin/memory/work.h"
 #include "plugin/stop_word.h"
 
 #include <ctype.h>
@@ -33,6 +34,7 @@ void steering_add(struct steering *steering, const cubby_value *item,
                   const cubby_value *attachments) {
     context_add_pinned_take(steering->context,
                             input_user_message(steering->box->link, item, attachments));
+    work_mark_message(steering->context, item, attachments);
 }
 
 /* A name that a user chose, without what a platform could take for markup, a link or a mention. */

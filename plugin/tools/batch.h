@@ -3,6 +3,7 @@
 #define PLUGIN_TOOLS_BATCH_H
 
 #include "plugin/box/export.h"
+#include "plugin/memory/notes.h"
 #include "plugin/output.h"
 #include "plugin/tools/catalog.h"
 #include "plugin/tools/kept.h"
@@ -14,6 +15,7 @@ struct toolbox {
     struct catalog catalog;
     struct sandbox sandbox;
     struct kept kept;
+    struct notes notes;
     cubby_value *failures; /* How often each failure of the last batch has come in a row. */
 };
 

@@ -101,6 +101,16 @@ static void job_read_kept(struct job *job, struct toolbox *toolbox) {
     }
 }
 
+static void job_take_notes(struct job *job, struct toolbox *toolbox) {
+    CUBBY_AUTO_VALUE cubby_value *account = NULL;
+    cubby_error error = {0};
+    if (notes_call(&toolbox->notes, job->parameters, &account, &error) < 0) {
+        job_fail(job, toolbox, cubby_text_of(error.message));
+    } else {
+        job_succeed(job, toolbox, account, SIZE_MAX);
+    }
+}
+
 static bool is_langbot_tool(const struct job *job, const struct toolbox *toolbox) {
     return job->in_box && box_is_in_langbot(toolbox->box);
 }
@@ -131,6 +141,10 @@ bool job_start(struct job *job, struct toolbox *toolbox) {
     }
     if (strcmp(job->name, KEPT_TOOL) == 0) {
         job_read_kept(job, toolbox);
+        return false;
+    }
+    if (strcmp(job->name, NOTES_TOOL) == 0 && toolbox->notes.offered) {
+        job_take_notes(job, toolbox);
         return false;
     }
     CUBBY_AUTO_VALUE cubby_value *checked = NULL;
