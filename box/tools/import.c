@@ -50,21 +50,23 @@ void transfer_name(cubby_buffer *out, cubby_text given) {
     cubby_buffer_append_text(out, extension);
 }
 
-/* `path` ends with the name that is wanted, from `name_at`, and is left with the one that was free.
- */
+/* `path` has the wanted name at `name_at`, and is left with the first one that was free. */
 static int write_new(files *files, cubby_buffer *path, size_t name_at, cubby_text bytes,
                      cubby_wait wait, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *wanted = cubby_string(path->data + name_at);
     cubby_text extension = extension_of(cubby_as_text(wanted));
-    size_t stem_end = path->size - extension.size;
+    cubby_text stem = {cubby_as_text(wanted).data, path->size - name_at - extension.size};
     for (int number = 2;; number++) {
         files_target target = {path->data, .no_links = true, .only_new = true};
         int result = files_write(files, &target, bytes, wait, error);
         if (result != CUBBY_EXISTS || number > MAX_NUMBER) {
             return result;
         }
-        cubby_buffer_truncate(path, stem_end);
-        cubby_buffer_printf(path, "-%d%s", number, extension.data);
+        CUBBY_AUTO_VALUE cubby_value *tail = cubby_string_printf("-%d%s", number, extension.data);
+        cubby_buffer_truncate(path, name_at);
+        cubby_buffer_append_text(
+            path, cubby_text_head_bytes(stem, TRANSFER_MAX_NAME_BYTES - cubby_as_text(tail).size));
+        cubby_buffer_append_text(path, cubby_as_text(tail));
         CUBBY_TRY(cubby_buffer_check(path, "an attachment's path", error));
     }
 }

@@ -4,6 +4,7 @@
 #include "plugin/box/reuse_key.h"
 #include "plugin/box/runtime.h"
 #include "plugin/box/senders.h"
+#include "plugin/box/spelling.h"
 #include "plugin/tools/catalog.h"
 #include "plugin/tools/sandbox.h"
 
@@ -289,6 +290,8 @@ int box_prepare_call(struct box *box, const char *tool, const cubby_value *param
     if (publishing) {
         CUBBY_TRY(runtime_show_draft(box, cubby_get(parameters, "path"), &path, error));
         cubby_object_set_take(changed, "path", CUBBY_MOVE(path));
+    } else if (cubby_get_string(parameters, "path", NULL)) {
+        cubby_object_set_take(changed, "path", spelling_find(box, cubby_get(parameters, "path")));
     }
     box_log(box, "calls", tool);
     *sent = CUBBY_MOVE(changed);

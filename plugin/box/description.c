@@ -1,5 +1,4 @@
-/* Puts a survey and the run's limits into words. No clock goes in, so that requests stay cacheable.
- */
+/* Puts a survey and the run's limits into words. No clock goes in, so that requests cache. */
 #include "plugin/box/description.h"
 
 #include "plugin/box/survey.h"
@@ -7,9 +6,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define MAX_PART_BYTES 1024
-
-static const char MORE[] = ", and more";
+#define MAX_BYTES 1024
 
 /* The words of package managers that add or remove something. */
 static const char *const INSTALLING[] = {"install", "uv add", "uv sync", "apk add", "npm i "};
@@ -40,19 +37,6 @@ static void append_network(cubby_buffer *out, const struct box *box, const cubby
     }
 }
 
-static void append_zone(cubby_buffer *out, const struct zone *zone) {
-    long minutes = labs(zone->offset_s) / 60;
-    /* A rule has no slash before its first comma, and would mislead: CST-8 is east of UTC. */
-    if (zone->name[strcspn(zone->name, "/,")] == '/') {
-        cubby_buffer_printf(out, " Time zone: %.40s.", zone->name);
-    } else if (minutes == 0) {
-        cubby_buffer_append_string(out, " Time zone: UTC.");
-    } else {
-        cubby_buffer_printf(out, " Time zone: UTC%c%02ld:%02ld.", zone->offset_s < 0 ? '-' : '+',
-                            minutes / 60, minutes % 60);
-    }
-}
-
 static void append_time(cubby_buffer *out, int64_t turn_s) {
     bool minutes = turn_s % 60 == 0;
     cubby_buffer_append_string(out, "\nTime limits: 1 hour a command");
@@ -71,9 +55,6 @@ static void append_facts(cubby_buffer *out, const struct box *box, const cubby_v
     }
     cubby_buffer_append_string(out, ".");
     append_network(out, box, survey);
-    if (box->settings->date_grounding) {
-        append_zone(out, &box->link->zone);
-    }
     if (survey || !box_is_in_langbot(box)) {
         cubby_buffer_printf(out, " Attachments are in %s.",
                             cubby_get_string(survey, "inbox", BOX_INBOX));
@@ -81,20 +62,14 @@ static void append_facts(cubby_buffer *out, const struct box *box, const cubby_v
     append_time(out, box->settings->timeout_s);
 }
 
-/* A line of those of `names` that were found, as many as fit in `room` bytes. */
 static void append_found(cubby_buffer *out, const char *title, const char *const *names,
-                         const cubby_value *survey, size_t room) {
-    size_t end = out->size + room, count = 0;
+                         const cubby_value *survey) {
+    size_t count = 0;
     cubby_buffer_printf(out, "\n%s:", title);
     for (; *names; names++) {
-        if (!survey_found(survey, *names)) {
-            continue;
+        if (survey_found(survey, *names)) {
+            cubby_buffer_printf(out, "%s %s", count++ > 0 ? "," : "", *names);
         }
-        if (out->size + strlen(", ") + strlen(*names) + sizeof MORE > end) {
-            cubby_buffer_append_string(out, MORE);
-            break;
-        }
-        cubby_buffer_printf(out, "%s %s", count++ > 0 ? "," : "", *names);
     }
     cubby_buffer_append_string(out, count > 0 ? "." : " none of the usual ones.");
 }
@@ -104,14 +79,13 @@ void description_update(struct box *box, const cubby_value *calls, cubby_value *
         return;
     }
     const cubby_value *survey = survey_latest(box, may_have_installed(calls));
-    CUBBY_AUTO_BUFFER cubby_buffer out = cubby_buffer_init(MAX_PART_BYTES);
+    CUBBY_AUTO_BUFFER cubby_buffer out = cubby_buffer_init(MAX_BYTES);
     append_facts(&out, box, survey);
     if (survey_found(survey, "python3")) {
-        append_found(&out, "Python packages", SURVEY_PACKAGES, survey,
-                     (DESCRIPTION_MAX_BYTES - out.size) * 11 / 20);
+        append_found(&out, "Python packages", SURVEY_PACKAGES, survey);
     }
     if (survey) {
-        append_found(&out, "Programs", SURVEY_PROGRAMS, survey, DESCRIPTION_MAX_BYTES - out.size);
+        append_found(&out, "Programs", SURVEY_PROGRAMS, survey);
     }
     cubby_value_free(*text);
     *text = cubby_string_take(&out);

@@ -1,4 +1,4 @@
-/* What the model is told of its box: software, network, memory and time.
+/* What the model is told of its box: software, network, memory and time limits.
  *
  * It comes from a survey, one command in the box, which is kept in the host's state. A run makes a
  * new one only if it has a box anyway, and the last one is old or software may have changed. The
@@ -8,10 +8,9 @@
 
 #include "plugin/box/box.h"
 
-#define DESCRIPTION_MAX_BYTES 600
-
-/* Puts the description in `*text`, in place of what is there; NULL for a run that may have no box.
- * `calls` are the model's tool calls that have just run, if any. Blocks if a survey is due. */
+/* Puts the description in `*text`, in place of what is there; a run that may have no box gets
+ * none. `calls` are the model's tool calls that have just run, if any. Blocks if a survey is due.
+ */
 void description_update(struct box *box, const cubby_value *calls, cubby_value **text);
 
 #endif

@@ -15,6 +15,8 @@ MAX_BYTES = 16 << 20
 LINES = 5
 MAX_LINES = 16
 MAX_MEMBERS = 12
+MAX_NAME_BYTES = 240  # A longer name could not be exported.
+MAX_EXTENSION_BYTES = 32
 SAMPLE_BYTES = 1 << 16
 CONTROLS = dict.fromkeys([*range(9), *range(10, 32), *range(127, 160), 0x2028, 0x2029], "\ufffd")
 
@@ -69,7 +71,9 @@ MARKS = (
 def move(path: str, inbox: str, name: str) -> str:
     """Making the name first means that no other run can take it too."""
     stem, extension = os.path.splitext(name)
-    if stem.endswith(".tar"):
+    if len(extension.encode()) > MAX_EXTENSION_BYTES:
+        stem, extension = name, ""
+    elif stem.endswith(".tar"):
         stem, extension = stem[:-4], ".tar" + extension
     os.makedirs(inbox, exist_ok=True)
     for number in itertools.count(2):
@@ -78,7 +82,9 @@ def move(path: str, inbox: str, name: str) -> str:
             os.close(os.open(target, os.O_CREAT | os.O_EXCL))
             break
         except FileExistsError:
-            name = f"{stem}-{number}{extension}"
+            tail = f"-{number}{extension}"
+            room = MAX_NAME_BYTES - len(tail.encode())
+            name = stem.encode()[:room].decode(errors="ignore") + tail
     try:
         os.rename(path, target)
     except OSError:

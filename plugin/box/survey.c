@@ -98,8 +98,9 @@ static int make_survey(struct box *box, cubby_error *error) {
 }
 
 const cubby_value *survey_latest(struct box *box, bool software_changed) {
-    if (!box->survey) {
-        box->survey = cubby_value_ref(store_get(box->link, &STORED));
+    const cubby_value *stored = box->survey ? NULL : store_get(box->link, &STORED);
+    if (cubby_get(stored, "found")) {
+        box->survey = cubby_value_ref(stored);
     }
     bool old = llabs(time(NULL) - cubby_get_int(box->survey, "time_s", 0)) >= FRESH_S;
     if (box->id && !box->barred && !box->disowned && !box->waited_in_vain &&

@@ -4,7 +4,8 @@
 
 #include "plugin/box/box.h"
 
-/* All that a survey asks for, the most useful first. Each list ends with NULL. */
+/* All that a survey asks for, each list ending with NULL. With every name, the description must
+ * still fit in 600 bytes. */
 extern const char *const SURVEY_PROGRAMS[], *const SURVEY_PACKAGES[];
 
 /* The latest survey, or NULL: {found, network, memory_mib?, inbox, time_s}. It is

@@ -86,7 +86,7 @@ def test_the_answer_streams_and_a_line_typed_meanwhile_steers(cubby):
 def test_files_are_attached_as_typed_or_dropped(cubby):
     for name in ("it's here.txt", "two words.txt"):
         (cubby.home / name).write_text(name + "\n")
-    replies = [shell("cat inbox/*/* > all.txt"), export("all.txt"), "Joined."]
+    replies = [shell("cat inbox/* > all.txt"), export("all.txt"), "Joined."]
     with terminal(cubby, *script(cubby, *replies)) as screen:
         screen.type("/attach it's here.txt\n/attach ~/two\\ words.txt \n/attach nothing\n")
         screen.expect("cannot attach nothing")

@@ -22,7 +22,7 @@ LIMITS = ["--box-memory=64M", "--box-processes=48", "--box-disk=8M", "--min-free
 
 # It names every chat whose attachment this box has held, and counts the commands run in it.
 JOB = (
-    "cat inbox/*/in.txt >>seen; rm -r inbox/*;"
+    "cat inbox/in.txt >>seen; rm -r inbox/*;"
     " { tail -n1 seen; cut -d' ' -f1 seen | uniq; wc -l <seen; } >result.txt"
 )
 MISCHIEF = [

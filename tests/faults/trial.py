@@ -65,7 +65,7 @@ class Trial:
         if self.struck and "import failed" in message:
             self.files["a.txt"] = b"missing\n"
             return MAKE.format("echo missing")
-        return MAKE.format("cat inbox/*/in.txt")
+        return MAKE.format("cat inbox/in.txt")
 
     def answer(self, body):
         """The model. It never repeats a command, and tries a failed export once more."""

@@ -63,7 +63,7 @@ class Request:
 
     def attachment(self, name):
         """Where the model was told that an attachment is."""
-        return re.search(rf'/workspace/inbox/[^"]*/{re.escape(name)}', self.everything)[0]
+        return re.search(rf'/workspace/inbox[^"\s]*/{re.escape(name)}', self.everything)[0]
 
 
 class Recorded:

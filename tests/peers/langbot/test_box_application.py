@@ -37,7 +37,7 @@ def test_a_restart_loses_no_file_and_langbot_carries_on(langbot, box_service, ht
     model = script(
         run("echo made > note"),
         "Kept.",
-        run("cat note inbox/*/sent.txt > both.txt"),
+        run("cat note inbox/sent.txt > both.txt"),
         export("/workspace/both.txt"),
         "Here.",
     )

@@ -189,7 +189,7 @@ def test_an_attachment_is_there_however_its_path_is_given(http_bot):
 
     chat = http_bot(script(by_variable, obey, obey, obey)).chat()
     assert chat.ask("Read it", [("a.txt", b"first")]).text == "first"
-    assert chat.ask("$ cat inbox/*/b.txt", [("b.txt", b"second")]).text == "second"
+    assert chat.ask("$ cat inbox/b.txt", [("b.txt", b"second")]).text == "second"
 
 
 def test_user_and_model_hear_of_a_file_by_url_that_came_during_a_run(langbot, website, http_bot):
@@ -205,7 +205,7 @@ def test_user_and_model_hear_of_a_file_by_url_that_came_during_a_run(langbot, we
         text.startswith("Done.\n\nI could not") and "second.csv" in text and "send it again" in text
     )
     assert "send it again" in model.requests[1].dialogue[-1][1]
-    assert chat.ask("$ cat inbox/*/second.csv", [file]).text == "a,b"
+    assert chat.ask("$ cat inbox/second.csv", [file]).text == "a,b"
 
 
 def test_user_and_model_hear_of_a_file_that_was_quoted_during_a_run(langbot, website, onebot_group):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.peers.langbot import calls
+from tests.peers.langbot import attachments, calls
 from tests.peers.langbot.application import until
 from tests.peers.langbot.models import run, script
 
@@ -53,3 +53,9 @@ def test_it_chats_when_the_runtime_has_gone_and_runs_commands_on_the_stock_one(
         assert chat.ask("Multiply").text == "42"
         for check in calls.CHECKS:
             check(http_bot)
+        attachments.a_typed_name_finds_a_file_from_a_mac(http_bot)
+
+        # All chats share /workspace here, and LangBot empties its inbox at each start.
+        inboxes = attachments.files_get_their_names_back_and_replace_nothing(http_bot)
+        assert len({*inboxes, "/workspace/inbox"}) == 3
+        assert not list(langbot.folder.glob("data/box/**/inbox/**/Caf*"))
