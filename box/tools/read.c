@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #define MAX_COLUMN (INT64_MAX / 2)
+#define SNIFF_BYTES 1024
 
 static int read_folder(const file_call *call, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *listing = NULL;
@@ -72,6 +73,25 @@ static cubby_value *notice_of(cubby_text content, int64_t line, int64_t next_col
     return notice.size > 0 ? cubby_string_take(&notice) : NULL;
 }
 
+/* Whether a file begins as no text does. A PDF may be all ASCII. */
+static bool is_binary(const file_call *call) {
+    files_source source = {call->path};
+    file_info info;
+    CUBBY_AUTO_BUFFER cubby_buffer bytes = cubby_buffer_init(SNIFF_BYTES);
+    if (files_select(call->files, &source, call->wait, &info, NULL) < 0 ||
+        files_read(call->files, 0, SNIFF_BYTES, &bytes, call->wait, NULL) < 0) {
+        return false;
+    }
+    cubby_text head = cubby_text_skip_bom(cubby_buffer_text(&bytes));
+    for (size_t i = 0; i < head.size; i++) {
+        unsigned char next = (unsigned char)head.data[i];
+        if (next < '\t' || (next > '\r' && next < '\033')) {
+            return true;
+        }
+    }
+    return cubby_text_starts_with(cubby_text_trim(head), "%PDF-");
+}
+
 static int read_text(const file_call *call, cubby_error *error) {
     files_lines request = {call->path,
                            cubby_get_int(call->arguments, "offset", 1),
@@ -108,6 +128,7 @@ static int read_text(const file_call *call, cubby_error *error) {
         {"next_column", partial ? cubby_int(next_column) : NULL},
         {"charset",
          cubby_get(page, "charset") ? cubby_value_ref(cubby_get(page, "charset")) : NULL},
+        {"binary", !cubby_get(page, "charset") && is_binary(call) ? cubby_bool(true) : NULL},
         {"notice", notice_of(content, request.first_line, next_column)},
         {"content", cubby_string_take(&repaired)});
     file_tool_set_truncation(call->result, cut);
