@@ -3,6 +3,7 @@
 
 #include "plugin/box/member.h"
 #include "plugin/context/message.h"
+#include "plugin/context/speaker.h"
 #include "plugin/memory/condense.h"
 
 #include <cubby/log.h>
@@ -70,7 +71,7 @@ static cubby_value *with_files_named(const cubby_value *content) {
     return parts;
 }
 
-static cubby_value *item_message(const cubby_value *item) {
+static cubby_value *item_message(const struct link *link, const cubby_value *item) {
     const cubby_value *whole = cubby_get(item, "content_json");
     cubby_value *message = message_new_take(cubby_get_string(item, "role", ""),
                                             cubby_string_text(cubby_get_text(item, "content")));
@@ -80,7 +81,12 @@ static cubby_value *item_message(const cubby_value *item) {
             cubby_object_set_text_take(message, cubby_key_at(whole, i), cubby_value_ref(member));
         }
     }
-    cubby_object_set_take(message, "content", with_files_named(cubby_get(message, "content")));
+    CUBBY_AUTO_VALUE cubby_value *content = with_files_named(cubby_get(message, "content"));
+    if (message_is(message, "user")) {
+        cubby_value_free(message);
+        return speaker_past_message(link, item, content);
+    }
+    cubby_object_set_take(message, "content", CUBBY_MOVE(content));
     return message;
 }
 
@@ -90,7 +96,7 @@ static void add_item(const struct link *link, cubby_value *history, const cubby_
         return;
     }
     const char *cursor = cubby_get_string(item, "cursor", "");
-    cubby_value *message = item_message(item), *mark = NULL;
+    cubby_value *message = item_message(link, item), *mark = NULL;
     if (member_is_mark(cubby_get(message, "name"))) {
         mark = cubby_value_ref(cubby_get(message, "name"));
         cubby_object_remove(message, "name");

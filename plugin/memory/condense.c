@@ -12,7 +12,6 @@
 #define MIN_STRING_BYTES 120
 #define MARK_BYTES 40
 
-static const char ID_BYTES[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-";
 static const char NO_RESULT[] = "No result was recorded. The call may have done part of its work.";
 
 size_t json_bytes(const cubby_value *value) {
@@ -102,9 +101,9 @@ static cubby_value *short_result(const cubby_value *content, size_t max_bytes) {
     return cut ? cut : cut_text(text, max_bytes);
 }
 
-/* Some providers pack a signature into an id, or use characters that others refuse. */
-static cubby_value *portable_id(cubby_text id) {
-    if (id.size > 0 && id.size <= MAX_ID_BYTES && strspn(id.data, ID_BYTES) == id.size) {
+/* Some providers pack a signature into an id. */
+static cubby_value *short_id(cubby_text id) {
+    if (id.size > 0 && id.size <= MAX_ID_BYTES) {
         return cubby_string_text(id);
     }
     char digest[CUBBY_SHA256_HEX_SIZE];
@@ -141,7 +140,7 @@ cubby_value *condense_round(const cubby_value *round, struct condense_limits lim
     for (size_t i = 0; i < cubby_count(made); i++) {
         const cubby_value *function = cubby_get(cubby_at(made, i), "function");
         const cubby_value *content = cubby_get(cubby_at(round, i + 1), "content");
-        cubby_value *id = portable_id(cubby_get_text(cubby_at(made, i), "id"));
+        cubby_value *id = short_id(cubby_get_text(cubby_at(made, i), "id"));
         cubby_value *result = message_new_take(
             "tool", content ? short_result(content, limits.result_bytes) : cubby_string(NO_RESULT));
         cubby_object_set_take(result, "tool_call_id", cubby_value_ref(id));

@@ -1,4 +1,4 @@
-/* Work makes way in two stages, oldest first: it is made very short, and then only counted. */
+/* The oldest work makes way first: it is made very short, and then only counted. */
 #include "plugin/memory/record.h"
 
 #include "plugin/context/message.h"
@@ -27,14 +27,26 @@ static cubby_value *without_inline_data(const cubby_value *message) {
     return kept;
 }
 
+/* The transcript has the words, but LangBot's lacks the sender's name. */
+static void drop_shown(cubby_value *record, size_t max_bytes) {
+    const cubby_value *shown = cubby_get(record, "shown");
+    if (shown && json_bytes(shown) > max_bytes) {
+        const cubby_value *last = cubby_at(shown, cubby_count(shown) - 1);
+        const cubby_value *part = cubby_at(cubby_get(last, "content"), 0);
+        if (cubby_text_equals(cubby_get_text(part, "fence"), "sent")) {
+            cubby_object_set_take(record, "header", cubby_value_ref(part));
+        }
+        cubby_object_remove(record, "shown");
+    }
+}
+
 void record_set_shown(cubby_value *record, const cubby_value *messages) {
     CUBBY_AUTO_VALUE cubby_value *shown = cubby_array();
     for (size_t i = 0; i < cubby_count(messages); i++) {
         cubby_array_push_take(shown, without_inline_data(cubby_at(messages, i)));
     }
-    if (json_bytes(shown) <= MAX_SHOWN_BYTES) {
-        cubby_object_set_take(record, "shown", CUBBY_MOVE(shown));
-    }
+    cubby_object_set_take(record, "shown", CUBBY_MOVE(shown));
+    drop_shown(record, MAX_SHOWN_BYTES);
 }
 
 static cubby_value *steps_of(const cubby_value *record) {
@@ -73,11 +85,6 @@ void record_add_step(cubby_value *record, const cubby_value *step) {
     cubby_object_set_take(record, "steps", steps);
     tighten(record, MAX_STEPS_BYTES);
     drop_steps(record, MAX_STEPS_BYTES);
-}
-
-static void drop_shown(cubby_value *record, size_t max_bytes) {
-    (void)max_bytes;
-    cubby_object_remove(record, "shown");
 }
 
 /* Each change to an old record costs a provider's cache, so this makes room for many turns. */

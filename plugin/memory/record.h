@@ -3,6 +3,7 @@
  * A record belongs to one user's message:
  *   event    its id in the host's transcript
  *   shown    the messages that the model saw for it, unless they were too long
+ *   header   otherwise the part that names its sender
  *   steps    what followed, each a list of messages: a round of calls, or an answer
  *   dropped  how many calls made way for later ones
  *   boxed    the run could use a box

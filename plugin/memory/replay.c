@@ -1,6 +1,7 @@
 /* Calls come back as calls, since a small model does what it sees that it did before. */
 #include "plugin/memory/replay.h"
 
+#include "plugin/context/attached.h"
 #include "plugin/context/fence.h"
 #include "plugin/context/message.h"
 #include "plugin/memory/condense.h"
@@ -84,14 +85,33 @@ static void add_replies(cubby_value *messages, const cubby_value *record) {
     }
 }
 
+/* `hidden` takes out the attachments' paths and first lines, which were read in the box. */
+static cubby_value *user_messages(const cubby_value *entry, const cubby_value *record,
+                                  bool hidden) {
+    const cubby_value *shown = cubby_get(record, "shown"), *header = cubby_get(record, "header");
+    cubby_value *messages = cubby_count(shown) > 0
+                                ? cubby_value_copy(shown)
+                                : CUBBY_ARRAY_OF(cubby_value_ref(cubby_get(entry, "message")));
+    size_t last = cubby_count(messages) - 1;
+    cubby_value *message = cubby_value_copy(cubby_at(messages, last));
+    cubby_value *parts = cubby_value_copy(cubby_get(message, "content"));
+    for (size_t i = 0; i < cubby_count(parts); i++) {
+        cubby_text fence = cubby_get_text(cubby_at(parts, i), "fence");
+        if (header && cubby_text_equals(fence, "sent")) {
+            cubby_array_set_take(parts, i, cubby_value_ref(header));
+        } else if (hidden && cubby_text_equals(fence, ATTACHED_FENCE)) {
+            cubby_array_set_take(parts, i, part_new_take(cubby_string("[Attached files]")));
+        }
+    }
+    cubby_object_set_take(message, "content", parts);
+    cubby_array_set_take(messages, last, message);
+    return messages;
+}
+
 static void add_record(cubby_value *history, const cubby_value *entry, const cubby_value *record,
                        const struct replay *replay, bool answered) {
     bool hidden = replay->without_box && cubby_get_bool(record, "boxed", false);
-    const cubby_value *shown =
-        hidden && cubby_get(record, "attached") ? NULL : cubby_get(record, "shown");
-    CUBBY_AUTO_VALUE cubby_value *messages =
-        shown ? cubby_value_copy(shown)
-              : CUBBY_ARRAY_OF(cubby_value_ref(cubby_get(entry, "message")));
+    CUBBY_AUTO_VALUE cubby_value *messages = user_messages(entry, record, hidden);
     if (hidden) {
         add_replies(messages, record);
     } else {
@@ -108,7 +128,7 @@ static void add_record(cubby_value *history, const cubby_value *entry, const cub
                    : CUBBY_OBJECT_OF({"work", cubby_bool(true)},
                                      {"cursor", cursor ? cubby_value_ref(cursor) : NULL});
         cubby_object_set_take(made, "message", cubby_value_ref(cubby_at(messages, i)));
-        if (i == 0 && shown && !cubby_get(record, "dropped")) {
+        if (i == 0 && cubby_get(record, "shown") && !cubby_get(record, "dropped")) {
             cubby_object_set_take(made, "shows_files", cubby_value_ref(cubby_get(entry, "event")));
         }
         cubby_array_push_take(history, made);

@@ -59,16 +59,17 @@ static void a_long_round_stays_json_and_is_cut_only_once(void **state) {
 
 static void what_another_provider_would_refuse_is_mended(void **state) {
     (void)state;
-    CUBBY_AUTO_VALUE cubby_value *round = literal(
-        "[{'role':'assistant','content':'<think>hm</think>So','provider_specific_fields':"
-        "{'reasoning_content':'hm','thinking_blocks':[{}]},'tool_calls':[{'id':'functions.exec:0',"
-        "'provider_specific_fields':{'thought_signature':'s'},"
-        "'function':{'name':'exec','arguments':'{broken'}}]}]");
+    CUBBY_AUTO_VALUE cubby_value *round =
+        literal("[{'role':'assistant','content':'<think>hm</think>So','provider_specific_fields':"
+                "{'reasoning_content':'hm','thinking_blocks':[{}]},'tool_calls':[{'id':'call_1__"
+                "thought__EjQKMgERTTIPbW9yZSB0aGFuIGZvcnR5',"
+                "'provider_specific_fields':{'thought_signature':'s'},"
+                "'function':{'name':'exec','arguments':'{broken'}}]}]");
     expect_json_take(
         condense_round(round, LIMITS),
         "[{'role':'assistant','content':'So','provider_specific_fields':{'reasoning_content':'hm'},"
-        "'tool_calls':[{'id':'58675f5d7','type':'function','function':{'name':'exec',"
-        "'arguments':'{}'}}]},{'role':'tool','tool_call_id':'58675f5d7','content':"
+        "'tool_calls':[{'id':'7b4f64b9d','type':'function','function':{'name':'exec',"
+        "'arguments':'{}'}}]},{'role':'tool','tool_call_id':'7b4f64b9d','content':"
         "'No result was recorded. The call may have done part of its work.'}]");
 }
 
