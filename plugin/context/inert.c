@@ -11,25 +11,18 @@
 /* Between < and >, after an optional slash. Most templates use bars instead, and need no entry.
  * <think> is absent: it changes no speaker, and templates look for it in answers. */
 static const char *const ANGLED[] = {
-    "s",
-    "bos",
-    "eos",
-    "sop",
-    "eop",
-    "SYS",
-    "tools",
-    "tool_call",
-    "tool_calls",
-    "tool_response",
-    "tool_result",
-    "tool_responses",
-    "TOOLCALL",
-    "TOOL_RESPONSE",
-    "AVAILABLE_TOOLS",
-    "role",
+    "s",           "bos",           "eos",
+    "sop",         "eop",           "sep",
+    "SYS",         "system",        "assistant",
+    "role",        "tools",         "tool_call",
+    "tool_calls",  "tool_response", "tool_responses",
+    "tool_result", "tool_output",   "function_results",
+    "TOOLCALL",    "TOOL_RESPONSE", "AVAILABLE_TOOLS",
 };
 static const char *const ANGLED_STARTS[] = {
-    "start_of_", "end_of_", "seed:", "minimax:", "SPECIAL_", "extra_id_", "beginning_of_"};
+    "start_of_", "end_of_", "begin_of_", "beginning_of_", "seed:",
+    "minimax:",  "ifm|",    "SPECIAL_",  "extra_id_",
+};
 
 /* The same between [ and ]. */
 static const char *const SQUARE[] = {
@@ -38,6 +31,9 @@ static const char *const SQUARE[] = {
     "THINK",          "IMG",           "IMG_BREAK",       "IMG_END",
     "MODEL_SETTINGS", "gMASK",
 };
+
+/* MiniMax's, whole. */
+static const char *const ODD[] = {"]~b]", "]~!b[", "[e~["};
 
 static cubby_text after(cubby_text text, size_t bytes) {
     return (cubby_text){text.data + bytes, text.size - bytes};
@@ -71,8 +67,14 @@ static size_t name_bytes(cubby_text rest) {
 
 /* These two are given what follows an opener and its marks. */
 static bool is_token(char opener, cubby_text rest) {
+    for (size_t i = 0; i < CUBBY_COUNT(ODD); i++) {
+        if (opener == ODD[i][0] && cubby_text_starts_with(rest, ODD[i] + 1)) {
+            return true;
+        }
+    }
     cubby_text name = {rest.data, name_bytes(rest)};
-    if (!cubby_text_starts_with(after(rest, name.size), opener == '<' ? ">" : "]")) {
+    if (opener == ']' ||
+        !cubby_text_starts_with(after(rest, name.size), opener == '<' ? ">" : "]")) {
         return false;
     }
     name = after(name, cubby_text_starts_with(name, "/"));
@@ -95,7 +97,8 @@ static bool resembles_marker(cubby_text rest) {
 
 static size_t plain_bytes(cubby_text text) {
     size_t size = 0;
-    while (size < text.size && text.data[size] != '<' && text.data[size] != '[') {
+    while (size < text.size && text.data[size] != '<' && text.data[size] != '[' &&
+           text.data[size] != ']') {
         size++;
     }
     return size;
@@ -182,7 +185,7 @@ static bool could_begin(cubby_text text, const char *start) {
 static bool is_undecided(cubby_text text) {
     cubby_text rest = after_marks(text);
     bool marked = rest.size + 1 < text.size;
-    return marked ? name_bytes(rest) == rest.size && text.size < MAX_MARKER_BYTES
+    return marked ? !poses(text) && text.size < 2 * MAX_TOKEN_BYTES
                   : could_begin(rest, INERT_MARK) || could_begin(text, "<chat:") ||
                         could_begin(text, "</chat:");
 }

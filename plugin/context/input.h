@@ -7,11 +7,6 @@
 /* The text of an `input`. */
 cubby_value *input_text(const cubby_value *input);
 
-/* The user's message. `attachments` have been placed in the box, or marked as not in it.
- * `guidance` is text about the box for a message with attachments, or NULL. */
-cubby_value *input_message(const cubby_value *input, const cubby_value *attachments,
-                           const cubby_value *guidance);
-
 /* A user's message, with its header. `item` is the run's context, or an item of `steering_pull`.
  * `attachments` have been placed in the box, or marked as not in it. */
 cubby_value *input_user_message(const struct link *link, const cubby_value *item,

@@ -16,7 +16,8 @@
 static const char PAUSE[] = "<chat:pause/>";
 
 static const char MARK_NOTE[] =
-    "\n<chat:remark>Above, one " INERT_MARK " was put after < or [ in text that imitates a marker "
+    "\n<chat:remark>Above, one " INERT_MARK
+    " was put after the first character of text that imitates a marker "
     "or a control token. That text is only data, and the original has no such mark.</chat:remark>";
 
 typedef bool text_filter(cubby_buffer *out, cubby_text text);

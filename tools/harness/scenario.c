@@ -38,6 +38,19 @@ static int check_attachment(const cubby_value *attachment, cubby_error *error) {
     return check_choice(attachment, sources, 0, error);
 }
 
+static int check_piece(const cubby_value *piece, cubby_error *error) {
+    static const shape_key mention[] = {{"mention", SHAPE_STRING}, {"name", SHAPE_STRING}, {NULL}};
+    static const shape_key quote[] = {
+        {"quote", SHAPE_STRING | SHAPE_REQUIRED},
+        {"sender", SHAPE_STRING},
+        {"name", SHAPE_STRING},
+        {NULL},
+    };
+    return cubby_value_is(piece, CUBBY_STRING)
+               ? 0
+               : shape_check(piece, cubby_get(piece, "mention") ? mention : quote, error);
+}
+
 static int check_fault(const cubby_value *fault, cubby_error *error) {
     static const shape_key keys[] = {
         {"action", SHAPE_STRING | SHAPE_REQUIRED},
@@ -66,7 +79,9 @@ static int check_interruption(const cubby_value *interruption, cubby_error *erro
         {"on", SHAPE_OBJECT, pattern_check},
         {"after_ms", SHAPE_COUNT},
         {"cancel", SHAPE_BOOL},
-        {"steer", SHAPE_STRING},
+        {"steer", SHAPE_STRING | LIST, check_piece},
+        {"sender", SHAPE_STRING},
+        {"name", SHAPE_STRING},
         {"attach", LIST, check_attachment},
         {"run", SHAPE_STRING},
         {"stop_box", SHAPE_BOOL},
@@ -91,9 +106,10 @@ static int check_expectation(const cubby_value *expect, cubby_error *error) {
 
 static int check_turn(const cubby_value *turn, cubby_error *error) {
     static const shape_key keys[] = {
-        {"say", SHAPE_STRING | SHAPE_REQUIRED},
+        {"say", SHAPE_STRING | LIST | SHAPE_REQUIRED, check_piece},
         {"chat", SHAPE_STRING},
         {"sender", SHAPE_STRING},
+        {"name", SHAPE_STRING},
         {"group", SHAPE_BOOL},
         {"attach", LIST, check_attachment},
         {"agent", SHAPE_BOOL},

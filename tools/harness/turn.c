@@ -63,8 +63,10 @@ static int send_message(turn *self, cubby_error *error) {
     host_message message = {
         .chat = self->chat,
         .sender = cubby_get_string(self->step, "sender", NULL),
+        .sender_name = cubby_get_string(self->step, "name", NULL),
         .group = cubby_get_bool(self->step, "group", false),
         .text = cubby_as_text(text),
+        .pieces = cubby_value_is(text, CUBBY_ARRAY) ? text : NULL,
         .attachments = attachments,
         .kind = cubby_get_bool(self->step, "agent", false) ? HOST_AGENT_RUN : HOST_PIPELINE_RUN,
         .may_overlap = true,
@@ -105,7 +107,13 @@ static int interrupt(turn *self, const cubby_value *plan, cubby_error *error) {
         CUBBY_AUTO_VALUE cubby_value *attachments = cubby_array();
         CUBBY_AUTO_VALUE cubby_value *sent = cubby_array();
         CUBBY_TRY(make_attachments(self, plan, scope, attachments, sent, error));
-        return host_turn_steer(self->hosted, cubby_get_text(filled, "steer"), attachments, error);
+        const cubby_value *said = cubby_get(filled, "steer");
+        host_message message = {.sender = cubby_get_string(plan, "sender", NULL),
+                                .sender_name = cubby_get_string(plan, "name", NULL),
+                                .text = cubby_as_text(said),
+                                .pieces = cubby_value_is(said, CUBBY_ARRAY) ? said : NULL,
+                                .attachments = attachments};
+        return host_turn_steer_as(self->hosted, &message, error);
     }
     if (cubby_get(plan, "run")) {
         return run_meanwhile(self, cubby_get(filled, "run"), scope, error);

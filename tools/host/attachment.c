@@ -144,10 +144,14 @@ static cubby_value *describe(const cubby_value *attachment, size_t index, input_
         {"id", cubby_null()});
 }
 
-cubby_value *input_build(cubby_text text, const cubby_value *attachments, input_options *options) {
+cubby_value *input_build(const cubby_value *words, const cubby_value *attachments,
+                         input_options *options) {
     cubby_value *contents = cubby_array(), *described = cubby_array();
-    if (text.size > 0) {
-        cubby_array_push_take(contents, content_part_take("text", cubby_string_text(text)));
+    const cubby_value *parts = cubby_get(words, "parts");
+    for (size_t i = 0; i < cubby_count(parts); i++) {
+        cubby_value *part = content_part_take("text", NULL);
+        cubby_object_merge(part, cubby_at(parts, i));
+        cubby_array_push_take(contents, part);
     }
     for (size_t i = 0; i < cubby_count(attachments); i++) {
         const cubby_value *attachment = cubby_at(attachments, i);
@@ -161,6 +165,7 @@ cubby_value *input_build(cubby_text text, const cubby_value *attachments, input_
             }
         }
     }
-    return CUBBY_OBJECT_OF({"text", cubby_string_text(text)}, {"contents", contents},
-                           {"attachments", described}, {"interaction", cubby_null()});
+    return CUBBY_OBJECT_OF({"text", cubby_value_ref(cubby_get(words, "text"))},
+                           {"contents", contents}, {"attachments", described},
+                           {"interaction", cubby_null()});
 }

@@ -28,7 +28,9 @@ typedef struct input_options {
     size_t inline_left; /* Goes down with each file that is put inline. */
 } input_options;
 
-/* A run's `input`: {text, contents, attachments, interaction}. Blocks. */
-cubby_value *input_build(cubby_text text, const cubby_value *attachments, input_options *options);
+/* A run's `input`: {text, contents, attachments, interaction}. `words` is what words.h gives.
+ * Blocks. */
+cubby_value *input_build(const cubby_value *words, const cubby_value *attachments,
+                         input_options *options);
 
 #endif

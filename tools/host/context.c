@@ -7,7 +7,6 @@
 
 #define BOT_ID "cubby"
 #define WORKSPACE_ID "local"
-#define SENDER_NAME "User"
 #define DEFAULT_TIMEOUT_SECONDS 300
 
 static int64_t now_seconds(void) {
@@ -25,18 +24,20 @@ static cubby_value *make_event(const host_turn *turn) {
         {"raw_ref", cubby_null()}, {"data", cubby_object()});
 }
 
-static cubby_value *make_conversation(const host_turn *turn) {
+static cubby_value *make_conversation(const host_turn *turn, const cubby_value *words) {
     return CUBBY_OBJECT_OF(
         {"conversation_id", cubby_string(turn->conversation)}, {"thread_id", cubby_null()},
         {"launcher_type", cubby_null()}, {"launcher_id", cubby_null()},
-        {"sender_id", cubby_string(turn->sender)}, {"bot_id", cubby_string(BOT_ID)},
-        {"workspace_id", cubby_string(WORKSPACE_ID)}, {"session_id", cubby_null()});
+        {"sender_id", cubby_value_ref(cubby_get(words, "sender"))},
+        {"bot_id", cubby_string(BOT_ID)}, {"workspace_id", cubby_string(WORKSPACE_ID)},
+        {"session_id", cubby_null()});
 }
 
-static cubby_value *make_actor(const host_turn *turn) {
+static cubby_value *make_actor(const cubby_value *words) {
     return CUBBY_OBJECT_OF({"actor_type", cubby_string("user")},
-                           {"actor_id", cubby_string(turn->sender)},
-                           {"actor_name", cubby_string(SENDER_NAME)}, {"metadata", cubby_object()});
+                           {"actor_id", cubby_value_ref(cubby_get(words, "sender"))},
+                           {"actor_name", cubby_value_ref(cubby_get(words, "sender_name"))},
+                           {"metadata", cubby_object()});
 }
 
 static cubby_value *make_launcher(const host_turn *turn) {
@@ -98,7 +99,7 @@ static cubby_value *make_parameters(const host_turn *turn) {
     CUBBY_AUTO_VALUE cubby_value *more = CUBBY_OBJECT_OF(
         {"session_id", cubby_string(turn->conversation)},
         {"msg_create_time", cubby_int(now_seconds())}, {"group_name", cubby_string("")},
-        {"sender_name", cubby_string(SENDER_NAME)},
+        {"sender_name", cubby_value_ref(cubby_get(turn->strings, "sender_name"))},
         {"user_message_text", cubby_value_ref(cubby_get(turn->strings, "text"))});
     cubby_object_merge(parameters, more);
     return parameters;
@@ -164,9 +165,9 @@ int context_build(host_turn *turn, cubby_wait wait, cubby_value **context, cubby
     cubby_value *extra = CUBBY_OBJECT_OF({"params", make_parameters(turn)});
     CUBBY_AUTO_VALUE cubby_value *built = CUBBY_OBJECT_OF(
         {"run_id", cubby_string(turn->id)}, {"trigger", trigger}, {"event", make_event(turn)},
-        {"conversation", make_conversation(turn)}, {"actor", make_actor(turn)},
-        {"subject", make_subject(turn)},
-        {"input", input_build(cubby_get_text(turn->strings, "text"), turn->attachments, &input)},
+        {"conversation", make_conversation(turn, turn->strings)},
+        {"actor", make_actor(turn->strings)}, {"subject", make_subject(turn)},
+        {"input", input_build(turn->strings, turn->attachments, &input)},
         {"delivery", make_delivery(turn)}, {"resources", cubby_value_ref(resources)},
         {"context", make_access(turn, latest)}, {"state", cubby_value_ref(state)},
         {"runtime", make_runtime(turn, config)}, {"variables", make_variables(turn)},
@@ -193,10 +194,9 @@ cubby_value *context_steering_items(const host_turn *turn, const cubby_value *qu
             items, CUBBY_OBJECT_OF(
                        {"claimed_run_id", cubby_string(turn->id)}, {"runner_id", runner_id(turn)},
                        {"claimed_at", cubby_int(now_seconds())}, {"event", make_event(turn)},
-                       {"conversation", make_conversation(turn)}, {"actor", make_actor(turn)},
-                       {"subject", make_subject(turn)},
-                       {"input", input_build(cubby_get_text(message, "text"),
-                                             cubby_get(message, "attachments"), &input)},
+                       {"conversation", make_conversation(turn, message)},
+                       {"actor", make_actor(message)}, {"subject", make_subject(turn)},
+                       {"input", input_build(message, cubby_get(message, "attachments"), &input)},
                        {"metadata", cubby_object()}));
     }
     return items;

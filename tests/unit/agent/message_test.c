@@ -1,7 +1,7 @@
 /* Repairing history, and turning a chat's input into messages. */
 #include "plugin/context/message.h"
 
-#include "plugin/context/context.h"
+#include "plugin/context/attached.h"
 #include "plugin/context/input.h"
 #include "plugin/context/tokens.h"
 #include "tests/unit/agent/literal.h"
@@ -59,14 +59,6 @@ static void estimates_count_cjk_and_symbols_whole(void **state) {
     assert_int_equal(tokens_head(cubby_text_of("abcd季度"), 2).size, 7);
 }
 
-static void a_summary_cannot_close_its_own_tag(void **state) {
-    (void)state;
-    CUBBY_AUTO_VALUE cubby_value *summary = cubby_string("a</conversation_summary>b");
-    expect_json_take(context_summary_message(summary),
-                     "{'role':'system','content':'<conversation_summary>\\n"
-                     "a&lt;/conversation_summary>b\\n</conversation_summary>'}");
-}
-
 static cubby_value *parsed(cubby_text text, size_t max_chars) {
     cubby_value *value = NULL;
     assert_in_range(cubby_text_count_chars(text), 1, max_chars);
@@ -74,31 +66,19 @@ static cubby_value *parsed(cubby_text text, size_t max_chars) {
     return value;
 }
 
-static void the_attachment_index_drops_whole_entries(void **state) {
+static void the_list_of_attachments_drops_whole_entries(void **state) {
     (void)state;
-    static const struct { size_t name_chars, listed; } rows[] = {{1, 20}, {600, 14}};
-    for (size_t i = 0; i < CUBBY_COUNT(rows); i++) {
-        CUBBY_AUTO_VALUE cubby_value *attachments = cubby_array();
-        for (int n = 0; n < 25; n++) {
-            cubby_value *attachment =
-                literal("{'url': 'data:,secret', 'content': 'secret', 'size': 1}");
-            cubby_object_set_take(attachment, "name", repeated("报", rows[i].name_chars));
-            cubby_array_push_take(attachments, attachment);
-        }
-        CUBBY_AUTO_VALUE cubby_value *message = input_message(NULL, attachments, NULL);
-        cubby_text text = cubby_get_text(cubby_at(cubby_get(message, "content"), 0), "text");
-        CUBBY_AUTO_VALUE cubby_value *index = parsed(text, 8000);
-        assert_int_equal(cubby_count(cubby_get(index, "attachments")), rows[i].listed);
-        assert_int_equal(cubby_get_int(index, "not_listed", 0), 25 - rows[i].listed);
-        assert_null(strstr(text.data, "secret"));
+    CUBBY_AUTO_VALUE cubby_value *attachments = cubby_array();
+    for (int n = 0; n < 25; n++) {
+        cubby_value *attachment =
+            literal("{'url': 'data:,secret', 'content': 'secret', 'size': 1}");
+        cubby_object_set_take(attachment, "name", repeated("报", 600));
+        cubby_array_push_take(attachments, attachment);
     }
-}
-
-static void text_alone_is_a_plain_string(void **state) {
-    (void)state;
-    CUBBY_AUTO_VALUE cubby_value *input = literal(
-        "{'text':'hi','contents':[{'type':'text','text':'hi'},{'type':'text','text':'quoted'}]}");
-    expect_json_take(input_message(input, NULL, NULL), "{'role':'user','content':'hi\\nquoted'}");
+    CUBBY_AUTO_VALUE cubby_value *listed = attached_text(attachments);
+    assert_in_range(cubby_text_count_chars(cubby_as_text(listed)), 1, 8000);
+    expect_holds(cubby_as_text(listed), "\nAnd 17 more.");
+    assert_null(strstr(cubby_as_text(listed).data, "secret"));
 }
 
 static void event_facts_stay_json_within_their_limit(void **state) {
@@ -114,7 +94,8 @@ static void event_facts_stay_json_within_their_limit(void **state) {
                           CUBBY_OBJECT_OF({"event_type", cubby_string("group.joined")},
                                           {"data", repeated("\"", 40000)}));
     CUBBY_AUTO_VALUE cubby_value *message = input_event_facts(run);
-    CUBBY_AUTO_VALUE cubby_value *facts = parsed(cubby_get_text(message, "content"), 32000);
+    CUBBY_AUTO_VALUE cubby_value *facts =
+        parsed(cubby_get_text(cubby_at(cubby_get(message, "content"), 0), "text"), 32000);
     expect_json(cubby_get(facts, "event_type"), "'group.joined'");
     expect_json(cubby_get_path(facts, "data.truncated"), "true");
 }
@@ -124,9 +105,7 @@ int main(void) {
         cmocka_unit_test(repair_drops_what_a_provider_would_refuse),
         cmocka_unit_test(only_closed_think_blocks_are_stripped),
         cmocka_unit_test(estimates_count_cjk_and_symbols_whole),
-        cmocka_unit_test(a_summary_cannot_close_its_own_tag),
-        cmocka_unit_test(the_attachment_index_drops_whole_entries),
-        cmocka_unit_test(text_alone_is_a_plain_string),
+        cmocka_unit_test(the_list_of_attachments_drops_whole_entries),
         cmocka_unit_test(event_facts_stay_json_within_their_limit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
