@@ -6,11 +6,13 @@ import subprocess
 
 import pytest
 
+from tests.support.build import ROOT
+
 APT = "sudo apt-get install --no-install-recommends"
 
 
-def fixes(done):
-    return re.findall(r"boxes lack .*\n +to fix: +(.*)", done.stdout)
+def fixes(done, names="software|python|browser"):
+    return re.findall(rf"(?:{names}) +boxes lack .*\n +to fix: +(.*)", done.stdout)
 
 
 def findings(done):
@@ -57,6 +59,20 @@ def test_missing_software_comes_with_the_command_that_installs_it(ordinary_cubby
     assert "boxes lack Chinese fonts\n" in done.stdout
     [fix] = fixes(done)
     assert fix == f"{APT} fonts-wqy-microhei"
+    subprocess.run([*fix.split()[1:], "--simulate"], stdout=subprocess.DEVNULL, check=True)
+
+
+def test_the_programs_for_documents_are_those_that_the_manual_and_the_packages_name(ordinary_cubby):
+    hide = (
+        "mount -t tmpfs none /usr/lib/python3/dist-packages; mount -t tmpfs none /usr/lib/libreoffice"
+        "; for p in pdftotext heif-convert tesseract ffmpeg"
+        "; do [ ! -e /usr/bin/$p ] || mount --bind /dev/null /usr/bin/$p; done"
+    )
+    [fix] = fixes(inside(ordinary_cubby, hide), "documents")
+    packages = set(fix.removeprefix(APT).split())
+    assert {"poppler-utils", "libreoffice-impress-nogui", "tesseract-ocr", "ffmpeg"} <= packages
+    for name in ("docs/documents.md", "tools/deploy/Containerfile", "tools/deploy/debian/control"):
+        assert packages <= set(re.findall(r"[\w-]+", (ROOT / name).read_text())), name
     subprocess.run([*fix.split()[1:], "--simulate"], stdout=subprocess.DEVNULL, check=True)
 
 

@@ -14,6 +14,9 @@
 #define HAS_PROGRAM(name) "test -x \"$(command -v " name ")\""
 #define HAS_MODULE(name) \
     "python3 -c 'import importlib.util as u; exit(not u.find_spec(\"" name "\"))'"
+#define HAS_OFFICE(name)                                                                      \
+    "p=$(readlink -f \"$(command -v soffice)\") && test -e \"${p%/*}/../share/registry/" name \
+    ".xcd\""
 
 /* These two succeed if the runtime is there and is not Debian's. Python's prints its path. */
 #define OTHER_PYTHON                                                                \
@@ -51,6 +54,24 @@ static const part usual_parts[] = {
     {"TLS roots", "test -n \"$(ls /etc/ssl/certs)\"", "ca-certificates"},
     {"time zones", "test -e /usr/share/zoneinfo/UTC", "tzdata"},
     {"Chinese fonts", NULL, "fonts-wqy-microhei"},
+    {0},
+};
+
+/* With these, `read` gives documents and images, and a model can make and convert them. */
+static const part document_parts[] = {
+    {"Poppler (PDF)", HAS_PROGRAM("pdftotext"), "poppler-utils"},
+    {"ReportLab (PDF)", HAS_MODULE("reportlab"), "python3-reportlab", CURE_PIP, "reportlab"},
+    {"python-docx (Word)", HAS_MODULE("docx"), "python3-docx", CURE_PIP, "python-docx"},
+    {"xlrd (Excel 97)", HAS_MODULE("xlrd"), "python3-xlrd", CURE_PIP, "xlrd"},
+    {"odfpy (OpenDocument)", HAS_MODULE("odf"), "python3-odf", CURE_PIP, "odfpy"},
+    {"LibreOffice Writer", HAS_OFFICE("writer"), "libreoffice-writer-nogui"},
+    {"LibreOffice Calc", HAS_OFFICE("calc"), "libreoffice-calc-nogui"},
+    {"LibreOffice Impress (slides)", HAS_OFFICE("impress"), "libreoffice-impress-nogui"},
+    {"Pillow (images)", HAS_MODULE("PIL"), "python3-pil", CURE_PIP, "pillow"},
+    {"libheif (HEIC photos)", HAS_PROGRAM("heif-convert"), "libheif-examples"},
+    {"Tesseract (OCR)", HAS_PROGRAM("tesseract"), "tesseract-ocr"},
+    {"Chinese OCR", "tesseract --list-langs | grep -q ^chi_", "tesseract-ocr-chi-sim"},
+    {"FFmpeg (audio and video)", HAS_PROGRAM("ffmpeg"), "ffmpeg"},
     {0},
 };
 
@@ -118,8 +139,8 @@ static void name_add(cubby_buffer *names, const char *name) {
     cubby_buffer_printf(names, "%s%s", names->size ? ", " : "", name);
 }
 
-/* Adds one finding for each cure. `tool` is NULL for the usual software. */
-static void parts_examine(const machine *found, const char *tool, const part *parts,
+/* Adds one finding for each cure. With `is_tool`, `name` is a tool that needs the parts. */
+static void parts_examine(const machine *found, const char *name, bool is_tool, const part *parts,
                           cubby_value *findings) {
     CUBBY_AUTO_BUFFER cubby_buffer present = cubby_buffer_init(MAX_LINE_BYTES);
     cubby_buffer missing[CURE_COUNT], fixes[CURE_COUNT];
@@ -134,17 +155,17 @@ static void parts_examine(const machine *found, const char *tool, const part *pa
             fix_add(&fixes[cure_of(found, each)], found, each);
         }
     }
-    if (!tool && present.size > 0) {
-        finding_add_take(findings, "software", "ok",
-                         cubby_string_printf("boxes have %s", present.data), NULL);
+    if (!is_tool && present.size > 0) {
+        finding_add_take(findings, name, "ok", cubby_string_printf("boxes have %s", present.data),
+                         NULL);
     }
     for (cure each = 0; each < CURE_COUNT; each++) {
         const char *names = missing[each].data;
         if (missing[each].size > 0) {
             finding_add_take(
-                findings, tool ?: "software", "note",
-                tool ? cubby_string_printf("boxes lack %s, which the %s tool needs", names, tool)
-                     : cubby_string_printf("boxes lack %s", names),
+                findings, name, "note",
+                is_tool ? cubby_string_printf("boxes lack %s, which the %s tool needs", names, name)
+                        : cubby_string_printf("boxes lack %s", names),
                 fixes[each].data);
         }
         cubby_buffer_clear(&missing[each]);
@@ -156,8 +177,9 @@ void software_examine(box *box, cubby_value *findings) {
     CUBBY_AUTO_BUFFER cubby_buffer python = cubby_buffer_init(MAX_LINE_BYTES);
     machine found = {box, .other_node = succeeds(box, OTHER_NODE, NULL)};
     found.other_python = succeeds(box, OTHER_PYTHON, &python) ? python.data : NULL;
-    parts_examine(&found, NULL, usual_parts, findings);
+    parts_examine(&found, "software", false, usual_parts, findings);
+    parts_examine(&found, "documents", false, document_parts, findings);
     for (size_t i = 0; i < CUBBY_COUNT(optional_tools); i++) {
-        parts_examine(&found, optional_tools[i].name, optional_tools[i].parts, findings);
+        parts_examine(&found, optional_tools[i].name, true, optional_tools[i].parts, findings);
     }
 }
