@@ -113,7 +113,8 @@ class Page:
         lines = enumerate(short_lines(found), 1)
         left = self.fill(lines)
         if left:
-            notice = landmarks(lines, left) if self.asked["offset"] == 1 else ""
+            wanted = self.asked["offset"] == 1 and not self.asked.get("without_offsets")
+            notice = landmarks(lines, left) if wanted else ""
             self.more = {"truncated": True, "next_offset": left[0]}
             self.more.update({"notice": notice} if notice else {})
         elif not self.lines:
