@@ -64,7 +64,8 @@ def test_missing_software_comes_with_the_command_that_installs_it(ordinary_cubby
 
 def test_the_programs_for_documents_are_those_that_the_manual_and_the_packages_name(ordinary_cubby):
     hide = (
-        "mount -t tmpfs none /usr/lib/python3/dist-packages; mount -t tmpfs none /usr/lib/libreoffice"
+        "mount -t tmpfs none /usr/lib/python3/dist-packages"
+        "; mount -t tmpfs none /usr/lib/libreoffice"
         "; for p in pdftotext heif-convert tesseract ffmpeg"
         "; do [ ! -e /usr/bin/$p ] || mount --bind /dev/null /usr/bin/$p; done"
     )

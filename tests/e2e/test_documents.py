@@ -108,7 +108,8 @@ def test_a_file_that_cannot_be_read_gets_one_line_on_why(chat, name):
 
 def test_a_missing_program_is_named(chat):
     """The box's `python3` becomes one that finds no programs and no modules."""
-    bare = "mkdir -p ~/.local/bin; cd ~/.local/bin; echo 'PATH= exec /usr/bin/python3 -S \"$@\"' >python3"
+    wrapper = 'PATH= exec /usr/bin/python3 -S "$@"'
+    bare = f"mkdir -p ~/.local/bin; cd ~/.local/bin; echo '{wrapper}' >python3"
     reads = (call("read", path=name) for name in ("report", "words.bmp", "words.jpg", "note.odt"))
     steps = run(f"{bare}; chmod +x python3"), *reads, run("rm ~/.local/bin/python3"), "Done."
     requests = chat(script(*steps))

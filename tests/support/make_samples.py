@@ -1,4 +1,4 @@
-"""Writes documents and images into the present folder. Debian's Python runs this, in a box or not."""
+"""Writes documents and images into the present folder. Debian's Python runs this."""
 
 import datetime
 import random
@@ -56,7 +56,9 @@ def make_word():
     letter.add_heading("合同", 1)
     for clause in ("Pay in EUR", "Deliver by May"):
         letter.add_paragraph(clause, style="List Number")
-    for row, cells in zip(letter.add_table(2, 2).rows, (("Item", "Price"), ("a|b", "9"))):
+    for row, cells in zip(
+        letter.add_table(2, 2).rows, (("Item", "Price"), ("a|b", "9")), strict=True
+    ):
         row.cells[0].text, row.cells[1].text = cells
     letter.sections[0].footer.paragraphs[0].text = "Draft"
     letter.save("letter.docx")

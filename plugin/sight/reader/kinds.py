@@ -156,7 +156,7 @@ def archive_line(path: Path) -> str:
 
 
 def reader_of(path: Path, kind: str, folder: Path) -> tuple[str, Iterable[str]]:
-    """The exact kind, and its lines, or a string if it has no text. `folder` is for scratch files."""
+    """The exact kind, and its lines, or a string if it has no text. `folder` is for scratch."""
     if kind == "PDF":
         return kind, pdf_lines(path)
     if kind.endswith(" image"):

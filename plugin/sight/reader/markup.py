@@ -27,7 +27,8 @@ def pieces(archive: ZipFile, part: str, *tags: str, starts: str = "") -> Iterato
     """
     parser: Any = XMLPullParser(("start", "end"))
     parents: list[Element] = []
-    piece, total, held = None, 0, 0
+    piece: Element | None = None
+    total = held = 0
     with archive.open(part) as file:
         while chunk := file.read(CHUNK_BYTES):
             total, held = total + len(chunk), held + len(chunk)
@@ -46,9 +47,9 @@ def pieces(archive: ZipFile, part: str, *tags: str, starts: str = "") -> Iterato
                         yield element
                     continue
                 parents.pop()
-                if element is piece:
-                    piece = None
+                if piece is not None and element is piece:
                     yield element
+                    piece = None
                 if piece is None and parents:
                     parents[-1].remove(element)
                     held = 0
