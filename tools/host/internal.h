@@ -7,6 +7,7 @@
 #include "tools/host/memory.h"
 #include "tools/host/port.h"
 #include "tools/host/spool.h"
+#include "tools/host/token_use.h"
 
 #include <cubby/encoding.h>
 
@@ -43,7 +44,7 @@ struct host_turn {
 
     /* The message. `chat` and the rest point into `strings`. */
     cubby_value *strings, *attachments, *config, *variables, *overlay;
-    const char *chat, *sender, *launcher_type, *conversation, *box;
+    const char *chat, *sender, *launcher_type, *launcher, *box;
     host_run_kind kind;
     bool may_overlap;
     struct model *model;
@@ -52,7 +53,8 @@ struct host_turn {
     /* Set by the turn's thread before the run is live. */
     int run_claim, chat_claim;
     plugin_link link;
-    cubby_value *context;
+    cubby_value *context, *conversation_id;
+    const char *conversation; /* Points into that id. */
 
     /* The turn's thread only. */
     cubby_value *last_delta, *finish_reason, *usage, *failure;
@@ -71,6 +73,7 @@ struct host_turn {
     cubby_value *messages;   /* Texts that the chat was given. */
     cubby_value *deliveries; /* Their records. */
     cubby_value *outcome;
+    token_use tokens;
 
     /* Held for the whole of an import, an export or a send. */
     pthread_mutex_t files_lock;

@@ -2,6 +2,7 @@
 #include "sdk/runner/manifest.h"
 #include "tools/host/attachment.h"
 #include "tools/host/claim.h"
+#include "tools/host/conversation.h"
 #include "tools/host/internal.h"
 #include "tools/host/words.h"
 
@@ -145,7 +146,7 @@ static void record_imports(host_turn *turn) {
 static int claim_chat(host_turn *turn, cubby_wait wait, cubby_error *error) {
     wait = cubby_wait_within(wait, (int64_t)CHAT_WAIT_MINUTES * 60000);
     for (bool told = false;; told = true) {
-        int code = claim_take(turn->host->folder_fd, turn->conversation, &turn->chat_claim, error);
+        int code = claim_take(turn->host->folder_fd, turn->launcher, &turn->chat_claim, error);
         if (code != CUBBY_BUSY) {
             return code;
         }
@@ -169,6 +170,8 @@ static int run_turn(host_turn *turn, cubby_error *error) {
     CUBBY_TRY(turn->may_overlap ? 0 : claim_chat(turn, wait, error));
     CUBBY_TRY(claim_take(host->folder_fd, turn->id, &turn->run_claim, error));
     CUBBY_TRY(port_acquire(host->port, wait, &turn->link, error));
+    CUBBY_TRY(conversation_current(host->database, turn->launcher, &turn->conversation_id, error));
+    turn->conversation = cubby_as_string(turn->conversation_id, "");
     CUBBY_TRY(context_build(turn, wait, &turn->context, error));
     CUBBY_TRY(turn_record_input(turn, turn->context, error));
     host_observe_take(host, turn, "context", cubby_value_ref(turn->context));
@@ -202,6 +205,21 @@ static cubby_value *make_outcome(host_turn *turn) {
         {"usage", cubby_value_ref(turn->usage)}, {"error", cubby_value_ref(turn->failure)});
 }
 
+static void record_turn(host_turn *turn, const cubby_value *outcome) {
+    const char *box_id = cubby_as_string(turn->box_id, "");
+    turn_record record = {turn->id,
+                          turn->launcher,
+                          turn->conversation,
+                          turn->sender,
+                          cubby_get_string(outcome, "status", ""),
+                          cubby_get_string(turn->acquired, box_id, NULL),
+                          turn->tokens};
+    cubby_error error;
+    if (turn->context && token_use_store(turn->host->database, &record, &error) < 0) {
+        cubby_log(CUBBY_LOG_WARNING, "the turn's tokens are not stored: %s", error.message);
+    }
+}
+
 static void *turn_thread(void *user) {
     host_turn *turn = user;
     cubby_error error;
@@ -216,6 +234,7 @@ static void *turn_thread(void *user) {
     set_ended(turn);
     port_release(&turn->link);
     cubby_value *outcome = make_outcome(turn);
+    record_turn(turn, outcome);
     host_observe_take(turn->host, turn, "outcome", cubby_value_ref(outcome));
 
     CUBBY_LOCK(&turn->host->lock);
@@ -225,11 +244,12 @@ static void *turn_thread(void *user) {
 }
 
 static void destroy_turn(host_turn *turn) {
-    cubby_value *owned[] = {turn->strings,    turn->attachments,   turn->config,   turn->variables,
-                            turn->overlay,    turn->context,       turn->usage,    turn->last_delta,
-                            turn->failure,    turn->finish_reason, turn->steering, turn->acquired,
-                            turn->box_id,     turn->imported,      turn->messages, turn->outcome,
-                            turn->deliveries, turn->exported,      turn->sent};
+    cubby_value *owned[] = {
+        turn->strings,    turn->attachments,   turn->config,   turn->variables,
+        turn->overlay,    turn->context,       turn->usage,    turn->last_delta,
+        turn->failure,    turn->finish_reason, turn->steering, turn->acquired,
+        turn->box_id,     turn->imported,      turn->messages, turn->outcome,
+        turn->deliveries, turn->exported,      turn->sent,     turn->conversation_id};
     for (size_t i = 0; i < CUBBY_COUNT(owned); i++) {
         cubby_value_free(owned[i]);
     }
@@ -244,13 +264,13 @@ static void copy_message(host_turn *turn, const host_message *message) {
     turn->launcher_type = message->group ? "group" : "person";
     turn->strings = CUBBY_OBJECT_OF(
         {"chat", cubby_string(message->chat)},
-        {"conversation", cubby_string_printf("%s_%s", turn->launcher_type, message->chat)},
+        {"launcher", cubby_string_printf("%s_%s", turn->launcher_type, message->chat)},
         {"box", cubby_string(message->box)});
     CUBBY_AUTO_VALUE cubby_value *words = words_of(message, message->chat);
     cubby_object_merge(turn->strings, words);
     turn->chat = cubby_get_string(turn->strings, "chat", NULL);
     turn->sender = cubby_get_string(turn->strings, "sender", NULL);
-    turn->conversation = cubby_get_string(turn->strings, "conversation", NULL);
+    turn->launcher = cubby_get_string(turn->strings, "launcher", NULL);
     turn->box = cubby_get_string(turn->strings, "box", NULL);
     turn->attachments = cubby_value_copy(message->attachments);
     turn->config = cubby_value_ref(message->config);
