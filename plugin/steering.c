@@ -8,6 +8,7 @@
 #include "plugin/context/input.h"
 #include "plugin/context/message.h"
 #include "plugin/memory/work.h"
+#include "plugin/sight/sight.h"
 #include "plugin/stop_word.h"
 
 #include <ctype.h>
@@ -32,8 +33,9 @@ void steering_clear(struct steering *steering) {
 
 void steering_add(struct steering *steering, const cubby_value *item,
                   const cubby_value *attachments) {
+    cubby_value *message = input_user_message(steering->box->link, item, attachments);
     context_add_pinned_take(steering->context,
-                            input_user_message(steering->box->link, item, attachments));
+                            sight_message_take(steering->box, message, attachments));
     work_mark_message(steering->context, item, attachments);
 }
 

@@ -1,6 +1,7 @@
 /* Serves a call of the agent's own tools, or has the host do it, and announces how that went. */
 #include "plugin/tools/job.h"
 
+#include "plugin/sight/sight.h"
 #include "plugin/tools/arguments.h"
 #include "plugin/tools/langbot/charset.h"
 #include "plugin/tools/langbot/exec.h"
@@ -63,6 +64,9 @@ static void job_fail(struct job *job, struct toolbox *toolbox, cubby_text why) {
 
 static void job_succeed(struct job *job, struct toolbox *toolbox, const cubby_value *given,
                         size_t max_chars) {
+    CUBBY_AUTO_VALUE cubby_value *seen =
+        job->in_box ? sight_result(&toolbox->sandbox, job->parameters, given, max_chars) : NULL;
+    given = seen ? seen : given;
     job_shape(job, toolbox, given, max_chars);
     /* Sandbox tools report most failures in their result. A notice may name a new file each time.
      */
