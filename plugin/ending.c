@@ -97,8 +97,9 @@ void ending_send_answer(struct agent *agent) {
     CUBBY_AUTO_VALUE cubby_value *file_ids = exports_waiting(&agent->exports);
     if (agent->answer) {
         const cubby_value *fields = cubby_get(agent->answer, "provider_specific_fields");
-        say(agent, cubby_get_text(agent->answer, "content"),
-            agent->settings.remove_think ? NULL : fields, file_ids);
+        /* Some servers want their reasoning back, but LangBot's debug chat would show it. */
+        bool hidden = agent->settings.remove_think && box_is_in_langbot(&agent->box);
+        say(agent, cubby_get_text(agent->answer, "content"), hidden ? NULL : fields, file_ids);
     } else if (cubby_count(file_ids) > 0 || agent->steering.notices) {
         const char *text = "A tool ended the run. The files are attached.";
         agent->own_words = true;

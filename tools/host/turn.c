@@ -28,6 +28,16 @@ static int64_t run_deadline_ms(const host_turn *turn) {
     return at <= 0 || left_ms > year_ms ? CUBBY_NEVER : cubby_now_ms() + (int64_t)left_ms;
 }
 
+static bool is_asking_model(host_turn *turn) {
+    CUBBY_LOCK(&turn->host->lock);
+    for (const host_call *call = turn->calls; call; call = call->next_of_turn) {
+        if (cubby_text_starts_with(cubby_text_of(host_call_action(call)), "invoke_llm")) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Gives 1 with an event, or 0 at the stream's end. A cancel brings the deadline near, once. */
 static int next_event(host_turn *turn, rpc_call *stream, cubby_wait *wait, cubby_value **event,
                       cubby_error *error) {
@@ -35,6 +45,10 @@ static int next_event(host_turn *turn, rpc_call *stream, cubby_wait *wait, cubby
     cubby_wait next = endless ? cubby_wait_within(*wait, SILENCE_TIMEOUT_MS) : *wait;
     int code =
         cubby_wait_check(next, "run_runner", error) ?: cubby_call_next(stream, next, event, error);
+    /* A plugin is not silent while it waits for a slow model. */
+    while (code == CUBBY_TIMED_OUT && endless && is_asking_model(turn)) {
+        code = cubby_call_next(stream, cubby_wait_within(*wait, SILENCE_TIMEOUT_MS), event, error);
+    }
     if (code == CUBBY_CANCELLED && wait->cancel == turn->stopping) {
         *wait =
             cubby_wait_within((cubby_wait){wait->deadline_ms, turn->abandoned}, CANCEL_GRACE_MS);
