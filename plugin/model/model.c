@@ -9,7 +9,7 @@
 #include <string.h>
 
 /* For an answer or a chunk in a run with no deadline. A local model can be this slow. */
-#define UNTIMED_LIMIT_MS 600000
+#define UNTIMED_LIMIT_MS 1800000
 
 /* A host reports an overflow in words only, and in the operator's language. */
 static const char *const OVERFLOW_WORDS[] = {
