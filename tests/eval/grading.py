@@ -95,7 +95,8 @@ def _areas(picture):
     pixels = numpy.asarray(picture.convert("RGB")).astype(int)
     coloured = pixels.max(axis=2) - pixels.min(axis=2) > 20
     for axis in (0, 1):
-        runs = itertools.groupby(coloured.sum(axis=axis), key=bool)
+        across_grid_lines = numpy.convolve(coloured.sum(axis=axis), [1, 1, 1])
+        runs = itertools.groupby(across_grid_lines, key=bool)
         yield [sum(run) for inked, run in runs if inked]
     yield list(numpy.unique(pixels[coloured] @ [65536, 256, 1], return_counts=True)[1])
 
