@@ -32,7 +32,7 @@ def test_the_setting_wins_over_tz_in_prompt_and_box_alike(cubby, flags, env, off
     assert box_output(cubby, "date +%:z", flags, env=env) == f"{offset}\n"
     with ModelServer(lambda _body: "Hello.") as server:
         cubby.run("chat", "--model-url", server.url, "--model", "test", *flags, "hi", env=env)
-    assert f"UTC{offset})" in json.dumps(server.requests[0]["messages"][0])
+    assert f"UTC{offset}." in json.dumps(server.requests[0]["messages"][0])
 
 
 @pytest.mark.parametrize("remote", [False, True])

@@ -85,7 +85,8 @@ def test_settings_and_a_key_that_come_from_files(cubby, spell):
     with ModelServer(in_order("Yes.")) as server:
         env = {"OPENAI_API_KEY": spell("sk-test\n")}
         cubby.run("chat", "--model-url", server.url, "--model=m", *flags, "Hi", env=env)
-    assert server.requests[0]["messages"][0] == {"role": "system", "content": "Be brief."}
+    system, message = server.requests[0]["messages"]
+    assert system["content"].startswith("Be brief.\n\nTags") and message["content"] == "Hi"
     assert server.headers[0]["authorization"] == "Bearer sk-test"
 
 
