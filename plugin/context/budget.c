@@ -1,32 +1,23 @@
-/* Counting and summarising through the host, for compaction. */
+/* Counting and summarising through the host, and storing what comes of it. */
 #include "plugin/context/budget.h"
 
-#include "plugin/context/compact.h"
 #include "plugin/context/history.h"
-#include "plugin/context/message.h"
-#include "plugin/context/shorten.h"
 #include "plugin/context/tokens.h"
-#include "plugin/model/answer.h"
 
 #include <cubby/encoding.h>
 #include <cubby/log.h>
 #include <inttypes.h>
 
 #define UNBUDGETED_TOKENS 100000 /* The size of a request for a summary, if no window is set. */
+#define MAX_SUMMARY_CALLS 64     /* Before one answer. Later runs go on from there. */
 
 void budget_init(struct budget *budget, struct models *models, const struct settings *settings,
                  const cubby_value *tools) {
-    int64_t max_tokens = settings_input_tokens(settings, models->link->context);
-    *budget = (struct budget){models, settings, tools, max_tokens, cubby_object()};
+    *budget = (struct budget){models, settings, tools, .counts = cubby_object()};
 }
 
 void budget_clear(struct budget *budget) {
     cubby_value_clear(&budget->counts);
-}
-
-void budget_note_turn(struct budget *budget, const struct context *context) {
-    budget->reported_tokens = budget->models->turn_tokens;
-    budget->reported_entries = cubby_count(context->turn) + 1;
 }
 
 /* 0 if the host cannot say. */
@@ -38,7 +29,8 @@ static int64_t count_at_host(struct budget *budget, const cubby_value *messages,
     CUBBY_AUTO_VALUE cubby_value *json = cubby_json_string(subject), *counted = NULL;
     cubby_sha256_hex(key, cubby_as_text(json));
     if (!cubby_get(budget->counts, key)) {
-        cubby_model_query query = models_primary_query(budget->models, messages, tools);
+        cubby_model_query query =
+            models_query(budget->models, budget->window.choice, messages, tools);
         query.timeout_ms = 0;
         CUBBY_AUTO_REQUEST cubby_request request = cubby_request_tokens(&query);
         link_call(budget->models->link, &request, &counted, NULL);
@@ -48,10 +40,24 @@ static int64_t count_at_host(struct budget *budget, const cubby_value *messages,
     return tokens > 0 && tokens <= INT32_MAX ? tokens : 0;
 }
 
-static int64_t count(struct budget *budget, const cubby_value *messages, const cubby_value *tools) {
+static int64_t count_loosely(struct budget *budget, const cubby_value *messages,
+                             const cubby_value *tools) {
     int64_t tokens = budget->cannot_count ? 0 : count_at_host(budget, messages, tools);
     budget->cannot_count = tokens == 0;
     return tokens > 0 ? tokens : tokens_estimate(messages) + tokens_estimate(tools);
+}
+
+/* A host seldom has the model's own tokenizer, and may count a table at a third of its size. That
+ * would teach a window that is far too small. */
+static int64_t count_warily(struct budget *budget, const cubby_value *messages,
+                            const cubby_value *tools) {
+    int64_t counted = count_loosely(budget, messages, tools);
+    int64_t estimated = tokens_estimate(messages) + tokens_estimate(tools);
+    return counted > estimated ? counted : estimated;
+}
+
+static int64_t count(struct budget *budget, const cubby_value *messages, const cubby_value *tools) {
+    return (budget->window.tokens > 0 ? count_warily : count_loosely)(budget, messages, tools);
 }
 
 static int64_t count_request(void *state, const cubby_value *messages) {
@@ -59,25 +65,9 @@ static int64_t count_request(void *state, const cubby_value *messages) {
     return count(budget, messages, budget->tools);
 }
 
-static cubby_value *ask_for_summary(void *state, const cubby_value *messages) {
-    struct models *models = ((struct budget *)state)->models;
-    cubby_model_query query = models_primary_query(models, messages, NULL);
-    /* A summary that never comes must leave time to answer from excerpts. */
-    query.timeout_ms = query.timeout_ms / 2 + 1;
-    CUBBY_AUTO_REQUEST cubby_request request = cubby_request_model(&query);
-    request.timeout_ms = query.timeout_ms;
-    CUBBY_AUTO_VALUE cubby_value *reply = NULL;
-    cubby_error error = {0};
-    if (link_call(models->link, &request, &reply, &error) < 0) {
-        cubby_log(CUBBY_LOG_WARNING, "run %s: keeping excerpts, as there is no summary: %s",
-                  cubby_run_id(models->link->run), error.message);
-        return NULL;
-    }
-    AUTO_ANSWER struct answer answer;
-    answer_init(&answer, true);
-    answer_add_message(&answer, cubby_get(reply, "message"), NULL);
-    answer_end(&answer);
-    return cubby_string_take(&answer.text);
+int64_t budget_count(struct budget *budget, const struct context *context) {
+    CUBBY_AUTO_VALUE cubby_value *messages = context_messages(context);
+    return count_warily(budget, messages, budget->tools);
 }
 
 /* The context's tokens; or, if it is plainly within `max_tokens`, some number that is too. */
@@ -92,8 +82,35 @@ static int64_t measure(struct budget *budget, const struct context *context, int
     return at_most <= max_tokens ? at_most : known + count(budget, messages, tools);
 }
 
-static struct compactor compactor_for(struct budget *budget, int64_t max_tokens) {
-    return (struct compactor){.max_tokens = max_tokens,
+static cubby_value *ask_for_summary(void *state, const cubby_value *messages) {
+    struct budget *budget = state;
+    /* Summaries must leave time to answer. */
+    if (budget->plan_is_stale || budget->summary_calls++ >= MAX_SUMMARY_CALLS ||
+        cubby_now_ms() >= budget->summaries_until_ms) {
+        return NULL;
+    }
+    cubby_value *summary = NULL;
+    cubby_error error = {0};
+    if (window_ask_aside(&budget->window, messages, &summary, &error) == 0) {
+        return summary;
+    }
+    int64_t tokens = count_warily(budget, messages, NULL);
+    if (window_is_cause(&budget->window, tokens, &error) &&
+        window_lower(&budget->window, tokens, &error)) {
+        budget->lowered = budget->plan_is_stale = true;
+    } else {
+        budget->summaries_until_ms = 0;
+        cubby_log(CUBBY_LOG_WARNING,
+                  "run %s: there is no summary, so a later run will ask again: %s",
+                  cubby_run_id(budget->models->link->run), error.message);
+    }
+    return NULL;
+}
+
+static struct compactor compactor_for(struct budget *budget) {
+    budget->plan_is_stale = false;
+    return (struct compactor){.max_tokens =
+                                  window_input_tokens(&budget->window) ?: UNBUDGETED_TOKENS,
                               .keep_recent_tokens = budget->settings->keep_recent_tokens,
                               .summary_tokens = budget->settings->summary_tokens,
                               .tools = budget->tools,
@@ -102,43 +119,101 @@ static struct compactor compactor_for(struct budget *budget, int64_t max_tokens)
                               .state = budget};
 }
 
-void budget_fold_history(struct budget *budget, struct context *context) {
-    size_t kept = (size_t)budget->settings->history_limit;
-    if (cubby_count(context->history) / 2 < kept) {
-        return;
+static void store_summary(struct budget *budget) {
+    const struct compaction *unstored = &budget->unstored;
+    if (unstored->summary) {
+        history_store_checkpoint(budget->models->link, unstored->summary, unstored->covers_until,
+                                 unstored->tokens_before);
     }
-    int64_t tokens = entries_tokens(context->history);
-    struct compactor compactor =
-        compactor_for(budget, budget->max_tokens > 0 ? budget->max_tokens : UNBUDGETED_TOKENS);
-    AUTO_COMPACTION struct compaction outcome = compact_history(context, &compactor, kept);
-    if (outcome.summary && outcome.covers_until) {
-        history_store_checkpoint(budget->models->link, outcome.summary, outcome.covers_until,
-                                 tokens);
-    }
+    compaction_clear(&budget->unstored);
 }
 
-static bool fit(struct budget *budget, struct context *context, int64_t max_tokens) {
-    int64_t tokens = max_tokens > 0 ? measure(budget, context, max_tokens) : 0;
-    if (tokens <= max_tokens) {
-        return false;
+static void keep_outcome(struct budget *budget, struct compaction *outcome) {
+    if (outcome->summary && !budget->inexact) {
+        compaction_clear(&budget->unstored);
+        budget->unstored = *outcome;
+        outcome->summary = outcome->covers_until = NULL;
     }
-    struct link *link = budget->models->link;
-    cubby_log(CUBBY_LOG_INFO, "run %s: compacting %" PRId64 " tokens to at most %" PRId64,
-              cubby_run_id(link->run), tokens, max_tokens);
-    struct compactor compactor = compactor_for(budget, max_tokens);
-    AUTO_COMPACTION struct compaction outcome = compact(context, &compactor, tokens);
+    budget->inexact |= outcome->inexact;
     budget->reported_tokens = 0;
-    if (outcome.summary && outcome.covers_until && !budget->summarised) {
-        history_store_checkpoint(link, outcome.summary, outcome.covers_until, tokens);
+}
+
+/* Only at a run's start: later, it would spoil the provider's cache for nothing. */
+static void fold_history(struct budget *budget, struct context *context) {
+    size_t kept = (size_t)budget->settings->history_limit;
+    if (!budget->models->serving && compact_count_messages(context->history) / 2 >= kept) {
+        struct compactor compactor = compactor_for(budget);
+        AUTO_COMPACTION struct compaction outcome = compact_history(context, &compactor, kept);
+        keep_outcome(budget, &outcome);
     }
-    budget->summarised |= outcome.summary != NULL;
-    return outcome.shrank;
 }
 
-void budget_fit(struct budget *budget, struct context *context) {
-    fit(budget, context, budget->max_tokens);
+/* 0 if they are within the window. */
+static int64_t tokens_if_over(struct budget *budget, const struct context *context) {
+    int64_t max_tokens = window_input_tokens(&budget->window);
+    int64_t tokens = max_tokens > 0 ? measure(budget, context, max_tokens) : 0;
+    return tokens > max_tokens ? tokens : 0;
 }
 
-bool budget_tighten(struct budget *budget, struct context *context) {
-    return fit(budget, context, budget->max_tokens * 3 / 4);
+/* Starts again whenever a summary's own request shows that the window is smaller still. */
+static bool fit(struct budget *budget, struct context *context) {
+    for (int64_t tokens; (tokens = tokens_if_over(budget, context)) > 0;) {
+        struct compactor compactor = compactor_for(budget);
+        cubby_log(CUBBY_LOG_INFO, "run %s: compacting %" PRId64 " tokens to at most %" PRId64,
+                  cubby_run_id(budget->models->link->run), tokens, compactor.max_tokens);
+        CUBBY_AUTO_VALUE cubby_value *before = compact_save(context);
+        AUTO_COMPACTION struct compaction outcome = compact(context, &compactor, tokens);
+        if (!budget->plan_is_stale) {
+            keep_outcome(budget, &outcome);
+            return outcome.shrank;
+        }
+        compact_restore(context, before);
+    }
+    return false;
+}
+
+void budget_begin(struct budget *budget, struct context *context, const cubby_value *choice) {
+    if (budget->window.choice != choice) {
+        budget->window = window_open(budget->models, budget->settings, choice);
+        budget->inexact = false;
+        cubby_value_free(budget->counts);
+        budget->counts = cubby_object();
+    }
+    cubby_wait wait = budget->models->link->wait;
+    budget->summaries_until_ms = wait.deadline_ms == CUBBY_NEVER
+                                     ? CUBBY_NEVER
+                                     : cubby_now_ms() + cubby_wait_left_ms(wait) / 2;
+    budget->summary_calls = 0;
+    budget->lowered = false;
+    budget->before = compact_save(context);
+    if (budget->window.tokens > 0 && tokens_if_over(budget, context) > 0) {
+        window_check_growth(&budget->window);
+    }
+    fold_history(budget, context);
+    fit(budget, context);
+    if (!budget->lowered) {
+        store_summary(budget);
+    }
+}
+
+bool budget_tighten(struct budget *budget, struct context *context, int64_t tokens,
+                    const cubby_error *refusal) {
+    budget->lowered |= window_lower(&budget->window, tokens, refusal);
+    budget->reported_tokens = 0;
+    return fit(budget, context);
+}
+
+void budget_end(struct budget *budget, struct context *context, bool answered) {
+    if (answered) {
+        store_summary(budget);
+        if (budget->lowered) {
+            window_store(&budget->window);
+        }
+        budget->reported_tokens = budget->models->turn_tokens;
+        budget->reported_entries = cubby_count(context->turn) + 1;
+    } else {
+        compact_restore(context, budget->before);
+        compaction_clear(&budget->unstored);
+    }
+    cubby_value_clear(&budget->before);
 }

@@ -2,37 +2,47 @@
 #ifndef PLUGIN_CONTEXT_BUDGET_H
 #define PLUGIN_CONTEXT_BUDGET_H
 
-#include "plugin/context/context.h"
-#include "plugin/model/model.h"
-#include "plugin/settings.h"
+#include "plugin/context/compact.h"
+#include "plugin/model/window.h"
 
 struct budget {
     struct models *models;
     const struct settings *settings;
     const cubby_value *tools;
-    int64_t max_tokens;      /* 0 for no budget. */
+    struct window window;    /* Of the model that is being asked. */
     cubby_value *counts;     /* By digest of what was counted. */
     bool cannot_count;       /* The host has failed to, so estimates serve. */
-    bool summarised;         /* Only the first summary becomes a checkpoint. */
     int64_t reported_tokens; /* What the last turn said it used, or 0. */
     size_t reported_entries; /* How many entries of the turn that covers. */
+    bool inexact;            /* The summary has excerpts or a gap, so it must not be stored. */
+
+    /* From budget_begin() to budget_end(). */
+    cubby_value *before;        /* The context's sections as they were. */
+    bool lowered;               /* The window is a guess that no answer has borne out yet. */
+    struct compaction unstored; /* The last summary that was written under that guess. */
+    bool plan_is_stale;         /* It was lowered during the compaction that is under way. */
+    int64_t summaries_until_ms;
+    int summary_calls;
 };
 
 void budget_init(struct budget *budget, struct models *models, const struct settings *settings,
                  const cubby_value *tools);
 void budget_clear(struct budget *budget);
 
-/* After a turn, and before its answer is added: starts later counts from its reported total. */
-void budget_note_turn(struct budget *budget, const struct context *context);
+/* Before a model is asked: fits the context to what is known of its window. Once history has twice
+ * the messages of `context-history-fetch-limit`, all but that many are summarised in any case. */
+void budget_begin(struct budget *budget, struct context *context, const cubby_value *choice);
 
-/* Once history has twice the messages of `context-history-fetch-limit`, folds all but that many
- * into the summary. A long chat then costs little, and fits a window smaller than the one set. */
-void budget_fold_history(struct budget *budget, struct context *context);
+/* The tokens of the context's request. */
+int64_t budget_count(struct budget *budget, const struct context *context);
 
-/* Compacts the context if it is over the budget. */
-void budget_fit(struct budget *budget, struct context *context);
+/* After that model refused `tokens` as too long: lowers its window, and compacts the context to it.
+ * False if nothing shrank. */
+bool budget_tighten(struct budget *budget, struct context *context, int64_t tokens,
+                    const cubby_error *refusal);
 
-/* After an overflow: compacts to three quarters of the budget. False if nothing shrank. */
-bool budget_tighten(struct budget *budget, struct context *context);
+/* If the model answered, stores what was learned; call it before the answer is added. If not, puts
+ * the context back as it was. */
+void budget_end(struct budget *budget, struct context *context, bool answered);
 
 #endif

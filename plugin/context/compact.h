@@ -18,21 +18,33 @@ struct compactor {
 
 struct compaction {
     bool shrank;
-    cubby_value *summary;      /* As it was written; NULL if none was. */
-    cubby_value *covers_until; /* The cursor of the last history in it; NULL if there is none. */
+    bool inexact; /* The context's summary now has excerpts, a gap, or rounds of this turn. */
+
+    /* For later runs: a model's summary of all history up to a cursor. Both or neither. */
+    cubby_value *summary, *covers_until;
+    int64_t tokens_before;
 };
 
 #define AUTO_COMPACTION CUBBY_CLEANUP(compaction_clear)
 void compaction_clear(struct compaction *compaction);
 
-/* Shrinks a context that now holds `tokens`. A call and its results stay or go together. The
- * prompt, the users' messages of this turn and its last round always stay, if only as a few words
- * each; when even that is over the budget, it is what remains. */
+/* Shrinks a context that now holds `tokens`. What goes is summarised, or else kept as excerpts.
+ * History goes by whole turns, and a call with its results. The prompt, the users' messages of this
+ * turn and its last round always stay, if only as a few words each; when even that is over the
+ * budget, it is what remains. */
 struct compaction compact(struct context *context, const struct compactor *compactor,
                           int64_t tokens);
 
-/* Moves all but the last `kept` messages of the history into the summary. */
+/* Moves all but about the last `kept` messages of the history into the summary. Those that the
+ * model fails to summarise stay. */
 struct compaction compact_history(struct context *context, const struct compactor *compactor,
                                   size_t kept);
+
+/* How many of a history's entries are the chat's own messages, and not replayed work. */
+size_t compact_count_messages(const cubby_value *history);
+
+/* All that compaction may change, so that it can be put back. The caller frees it. */
+cubby_value *compact_save(const struct context *context);
+void compact_restore(struct context *context, const cubby_value *saved);
 
 #endif

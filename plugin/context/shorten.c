@@ -11,8 +11,7 @@
 static const char GAP[] = " [...] ";
 #define GAP_TOKENS 2
 
-/* Keeps both ends: a question, an exit code or an outbox often comes last. */
-static cubby_value *short_text(const cubby_value *string, int64_t cap) {
+cubby_value *shorten_text(const cubby_value *string, int64_t cap) {
     cubby_text text = cubby_as_text(string);
     if (tokens_head(text, cap).size == text.size) {
         return cubby_value_ref(string);
@@ -28,13 +27,15 @@ static cubby_value *short_text(const cubby_value *string, int64_t cap) {
 
 static cubby_value *short_content(const cubby_value *content, int64_t cap) {
     if (!cubby_value_is(content, CUBBY_ARRAY)) {
-        return short_text(content, cap);
+        return shorten_text(content, cap);
     }
     cubby_value *parts = cubby_value_copy(content);
     for (size_t i = 0; i < cubby_count(content); i++) {
         const cubby_value *part = cubby_at(content, i);
         if (part_is(part, "text")) {
-            cubby_array_set_take(parts, i, part_new_take(short_text(cubby_get(part, "text"), cap)));
+            cubby_value *shorter = cubby_value_copy(part);
+            cubby_object_set_take(shorter, "text", shorten_text(cubby_get(part, "text"), cap));
+            cubby_array_set_take(parts, i, shorter);
         } else if (part_is_image(part) && cap < TOKENS_PER_IMAGE) {
             cubby_array_set_take(parts, i, part_image_left_out());
         }
@@ -70,7 +71,7 @@ static cubby_value *short_message(const cubby_value *message, int64_t cap) {
     const cubby_value *reasoning = cubby_get(fields, "reasoning_content");
     if (reasoning) {
         cubby_value *shorter = cubby_value_copy(fields);
-        cubby_object_set_take(shorter, "reasoning_content", short_text(reasoning, cap));
+        cubby_object_set_take(shorter, "reasoning_content", shorten_text(reasoning, cap));
         cubby_object_set_take(copy, "provider_specific_fields", shorter);
     }
     return copy;
@@ -119,38 +120,26 @@ void shorten_entries(cubby_value *entries, int64_t max_tokens) {
     }
 }
 
-static cubby_value *line_of(const cubby_value *message, size_t number) {
-    CUBBY_AUTO_BUFFER cubby_buffer line = cubby_buffer_init(MAX_TEXT_BYTES);
-    CUBBY_AUTO_VALUE cubby_value *text = content_text(cubby_get(message, "content"), " ");
-    CUBBY_AUTO_VALUE cubby_value *said = text_without_thinking(cubby_as_text(text));
-    cubby_buffer_printf(&line, "%zu. %s: ", number, cubby_get_string(message, "role", ""));
-    cubby_buffer_append_text(&line, cubby_as_text(said));
-    const cubby_value *calls = cubby_get(message, "tool_calls");
-    for (size_t i = 0; i < cubby_count(calls); i++) {
-        const cubby_value *function = cubby_get(cubby_at(calls, i), "function");
-        cubby_buffer_printf(&line, " [calls %s %s]", cubby_get_string(function, "name", ""),
-                            cubby_get_string(function, "arguments", ""));
-    }
-    return cubby_string_take(&line);
-}
-
 static int64_t line_cost(const cubby_value *lines, size_t index, int64_t cap) {
     return tokens_in_text(tokens_head(cubby_as_text(cubby_at(lines, index)), cap)) + 1;
 }
 
-void shorten_to_excerpts(cubby_buffer *out, const cubby_value *messages, int64_t max_tokens) {
-    CUBBY_AUTO_VALUE cubby_value *lines = cubby_array();
-    for (size_t i = 0; i < cubby_count(messages); i++) {
-        cubby_array_push_take(lines, line_of(cubby_at(messages, i), i + 1));
-    }
+void shorten_to_excerpts(cubby_buffer *out, const cubby_value *lines, int64_t max_tokens) {
     int64_t cap = largest_cap(lines, line_cost, max_tokens), total = 0;
-    size_t first = cubby_count(lines);
-    while (first > 0 && (total += line_cost(lines, first - 1, cap)) <= max_tokens) {
-        first--;
+    cap = cap < SHORTEN_LINE_TOKENS ? SHORTEN_LINE_TOKENS : cap;
+    size_t head = 0, tail = cubby_count(lines);
+    for (bool newest = true; head < tail; newest = !newest) {
+        if ((total += line_cost(lines, newest ? tail - 1 : head, cap)) > max_tokens) {
+            break;
+        }
+        head += !newest;
+        tail -= newest;
     }
-    for (size_t i = first; i < cubby_count(lines); i++) {
-        CUBBY_AUTO_VALUE cubby_value *line = short_text(cubby_at(lines, i), cap);
-        cubby_buffer_append_text(out, cubby_as_text(line));
-        cubby_buffer_append_string(out, "\n");
+    for (size_t i = 0; i < cubby_count(lines); i++) {
+        if (i < head || i >= tail) {
+            CUBBY_AUTO_VALUE cubby_value *line = shorten_text(cubby_at(lines, i), cap);
+            cubby_buffer_append_text(out, cubby_as_text(line));
+            cubby_buffer_append_string(out, "\n");
+        }
     }
 }

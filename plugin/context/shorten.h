@@ -10,8 +10,12 @@ int64_t entries_tokens(const cubby_value *entries);
  * to a few words. */
 void shorten_entries(cubby_value *entries, int64_t max_tokens);
 
-/* Appends a numbered line for each message, cut so that all fit. If even a few words of each are
- * too many, the oldest are left out. */
-void shorten_to_excerpts(cubby_buffer *out, const cubby_value *messages, int64_t max_tokens);
+/* A string within `cap` tokens. It keeps both ends: a question or an exit code often comes last. */
+cubby_value *shorten_text(const cubby_value *string, int64_t cap);
+
+/* Appends strings as lines, cut so that all fit. If SHORTEN_LINE_TOKENS of each are too many, those
+ * in the middle are left out. */
+#define SHORTEN_LINE_TOKENS 48
+void shorten_to_excerpts(cubby_buffer *out, const cubby_value *lines, int64_t max_tokens);
 
 #endif

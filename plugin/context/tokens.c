@@ -5,9 +5,12 @@
 
 #define MAX_TOKENS_PER_IMAGE 8000
 
-/* Punctuation, symbols, CJK and emoji all lie from U+2000 up; Hangul jamo are the exception. */
+/* Punctuation, symbols, CJK and emoji all lie from U+2000 up; Hangul jamo are the exception. Most
+ * open models also spend a token on each digit, which makes tables dear. */
 static int64_t quarters_of(uint32_t character) {
-    return character >= 0x2000 || (character >= 0x1100 && character <= 0x11FF) ? 4 : 1;
+    bool whole = character >= 0x2000 || (character >= 0x1100 && character <= 0x11FF) ||
+                 (character >= '0' && character <= '9');
+    return whole ? 4 : 1;
 }
 
 int64_t tokens_in_text(cubby_text text) {

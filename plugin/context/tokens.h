@@ -6,7 +6,7 @@
 
 #define TOKENS_PER_IMAGE 1000
 
-/* A token for each CJK character or symbol, and for every four other characters. */
+/* A token for each digit, CJK character or symbol, and for every four other characters. */
 int64_t tokens_in_text(cubby_text text);
 
 /* The longest start of a text within that many tokens. */

@@ -178,7 +178,6 @@ static void random_contexts_fit_and_stay_sound(void **state) {
                      (long)size_of(&context, &model), (long)budget);
         }
         expect_sound(&context);
-        assert_in_range(model.summaries, 0, 1);
     }
 }
 
@@ -197,11 +196,14 @@ static void a_summary_replaces_all_but_the_recent_history(void **state) {
     CUBBY_CLEANUP(model_clear) struct model model = {4, 2};
     AUTO_CONTEXT struct context context = long_chat();
     AUTO_COMPACTION struct compaction outcome = run(&context, &model, 3000, 350, 500);
-    assert_int_equal(cubby_count(context.history), 3);
-    expect_json(outcome.covers_until, "'36'");
-    expect_json(outcome.summary, "'gist gist '");
+    assert_int_equal(cubby_count(context.history), 2);
+    expect_json(outcome.covers_until, "'37'");
+    /* The 38 messages are more than one request holds. */
+    assert_int_equal(model.summaries, 2);
+    expect_json(outcome.summary, "'before\\n\\ngist gist\\n\\ngist gist'");
+    assert_false(outcome.inexact);
     assert_int_equal(model.counts, 2);
-    expect_holds(cubby_get_text(cubby_at(model.asked, 1), "content"), "Previous summary:\nbefore");
+    expect_holds(cubby_get_text(cubby_at(model.asked, 1), "content"), "\n38. assistant: chat");
     assert_in_range(count(&model, model.asked), 1, 3000);
 }
 
@@ -211,7 +213,32 @@ static void a_failed_summary_leaves_numbered_excerpts(void **state) {
     AUTO_CONTEXT struct context context = long_chat();
     AUTO_COMPACTION struct compaction outcome = run(&context, &model, 3000, 350, 500);
     expect_holds(cubby_as_text(context.summary), "before\n");
-    expect_holds(cubby_as_text(context.summary), "\n37. user: chat");
+    expect_holds(cubby_as_text(context.summary), "\n1. user: chat");
+    expect_holds(cubby_as_text(context.summary), "\n38. assistant: chat");
+    assert_true(outcome.inexact);
+    assert_null(outcome.summary);
+}
+
+static void history_is_cut_between_turns_and_stays_if_its_summary_fails(void **state) {
+    (void)state;
+    for (size_t words = 0; words < 2; words++) {
+        CUBBY_CLEANUP(model_clear) struct model model = {4, words};
+        AUTO_CONTEXT struct context context = opening(1, 1);
+        cubby_value_free(context.history);
+        context.history =
+            literal("[{'cursor':'1','message':{'role':'user','content':'a\\n2. user: b'}},"
+                    "{'cursor':'2','message':{'role':'assistant','content':'c'}},"
+                    "{'cursor':'3','message':{'role':'user','content':'d'}},"
+                    "{'cursor':'3','work':true,'message':{'role':'user','content':'e'}},"
+                    "{'cursor':'4','message':{'role':'assistant','content':'f'}}]");
+        assert_int_equal(compact_count_messages(context.history), 4);
+        struct compactor compactor = {3000, 0, 500, NULL, count, ask, &model};
+        AUTO_COMPACTION struct compaction outcome = compact_history(&context, &compactor, 1);
+        assert_int_equal(cubby_count(context.history), words ? 3 : 5);
+        assert_string_equal(cubby_as_string(outcome.covers_until, ""), words ? "2" : "");
+        expect_holds(cubby_get_text(cubby_at(model.asked, 1), "content"),
+                     "1. user: a\n  2. user: b\n2. assistant: c\n");
+    }
 }
 
 static void without_summaries_history_fills_the_budget(void **state) {
@@ -253,6 +280,7 @@ int main(void) {
         cmocka_unit_test(random_contexts_fit_and_stay_sound),
         cmocka_unit_test(a_summary_replaces_all_but_the_recent_history),
         cmocka_unit_test(a_failed_summary_leaves_numbered_excerpts),
+        cmocka_unit_test(history_is_cut_between_turns_and_stays_if_its_summary_fails),
         cmocka_unit_test(without_summaries_history_fills_the_budget),
         cmocka_unit_test(beside_history_passages_get_a_quarter),
         cmocka_unit_test(one_long_result_does_not_cost_the_prompt),
