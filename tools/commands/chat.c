@@ -1,5 +1,6 @@
 /* `cubby chat`: flags, and the model, settings and attachments that they name. */
 #include "tools/cli/engine_flags.h"
+#include "tools/cli/model_flags.h"
 #include "tools/cli/network_flags.h"
 #include "tools/cli/owner_process.h"
 #include "tools/cli/variable_flags.h"
@@ -13,7 +14,9 @@
 #define MAX_CHAT_BYTES 200
 
 typedef struct chat_options {
-    const char *model_url, *model, *script;
+    const char *model, *script;
+    model_options server;
+    cubby_value *fallbacks;
     bool no_vision;
     cubby_value *attach, *set;
     const char *out, *chat, *network, *network_rules, *box, *plugin, *listen;
@@ -24,9 +27,8 @@ typedef struct chat_options {
 #define AT(member) offsetof(chat_options, member)
 
 static const flag chat_flags[] = {
-    {"model-url", FLAG_STRING, AT(model_url), "URL",
-     "An OpenAI-compatible base, such as http://127.0.0.1:11434/v1"},
-    {"model", FLAG_STRING, AT(model), "NAME", "The model's name there"},
+    {"model", FLAG_STRING, AT(model), "NAME", "The model's name at --model-url"},
+    {"fallback-model", FLAG_LIST, AT(fallbacks), "MODEL", MODEL_FALLBACK_HELP},
     {"script", FLAG_STRING, AT(script), "FILE", "A script that plays the model"},
     {"no-vision", FLAG_SWITCH, AT(no_vision), NULL,
      "The model takes no images; they only go into the box"},
@@ -49,18 +51,21 @@ static const flag chat_flags[] = {
 
 static const char usage[] =
     "cubby chat [OPTIONS] [MESSAGE]\n\n"
-    "One turn with MESSAGE, or a conversation without. The model's key comes from OPENAI_API_KEY,\n"
-    "and the token for --box and --listen from CUBBY_TOKEN.";
+    "One turn with MESSAGE, or a conversation without. The token for --box and --listen\n"
+    "comes from CUBBY_TOKEN.";
 
 static const char *find_mistake(const chat_options *options, const engine_settings *engine) {
-    if (options->script && (options->model_url || options->model)) {
+    if (options->script && (options->server.url || options->model)) {
         return "--script plays the model, so it cannot go with --model-url or --model";
     }
-    if (!options->model_url != !options->model) {
+    if (!options->server.url != !options->model) {
         return "--model-url and --model go together";
     }
     if (options->model && cubby_text_trim(cubby_text_of(options->model)).size == 0) {
         return "--model takes the model's name, not an empty word";
+    }
+    if (options->fallbacks && !options->model) {
+        return "--fallback-model needs --model-url and --model";
     }
     if (options->plugin && options->listen) {
         return "--plugin loads a plugin and --listen waits for one; give only one";
@@ -96,25 +101,21 @@ static int split_settings(const cubby_value *pairs, cubby_value *settings, cubby
     return 0;
 }
 
-/* The key leaves the environment, where a plugin or /proc would show it, whether used or not. */
-static int open_model(const chat_options *options, model **opened, cubby_error *error) {
-    char *key = getenv("OPENAI_API_KEY");
-    int code = 0;
+static int open_models(const chat_options *options, model_list *models, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *choices =
+        options->fallbacks ? cubby_value_copy(options->fallbacks) : cubby_array();
+    if (options->model) {
+        cubby_array_insert_take(choices, 0, cubby_string(options->model));
+    }
+    CUBBY_TRY(model_flags_open(&options->server, choices, models, error));
     if (options->script) {
-        code = model_open_script(options->script, opened, error);
-    } else if (options->model) {
-        code = model_open_server(&(model_server){options->model_url, options->model, key}, opened,
-                                 error);
+        CUBBY_TRY(model_open_script(options->script, &models->items[0].model, error));
+        models->items[models->count++].id = "script";
     }
-    if (key) {
-        explicit_bzero(key, strlen(key));
-        unsetenv("OPENAI_API_KEY");
+    for (size_t i = 0; i < models->count; i++) {
+        models->items[i].vision = !options->no_vision;
     }
-    return code;
-}
-
-static void model_clear(model **slot) {
-    model_close(*slot);
+    return 0;
 }
 
 static int hold_chat(const chat_options *options, const engine_settings *engine, const char *text) {
@@ -123,7 +124,7 @@ static int hold_chat(const chat_options *options, const engine_settings *engine,
     CUBBY_AUTO_VALUE cubby_value *variables = NULL;
     CUBBY_AUTO_VALUE cubby_value *settings = cubby_object();
     CUBBY_AUTO_VALUE cubby_value *attachments = cubby_array();
-    CUBBY_CLEANUP(model_clear) model *model = NULL;
+    AUTO_MODEL_LIST model_list models = {0};
     if (network_flags_policy(options->network, options->network_rules, &network, &error) < 0 ||
         variable_flags_gather(&options->variables, &variables, &error) < 0 ||
         engine_settings_check(engine, &error) < 0 ||
@@ -135,7 +136,7 @@ static int hold_chat(const chat_options *options, const engine_settings *engine,
     if (cubby_get(variables, "TZ")) {
         setenv("TZ", cubby_get_string(variables, "TZ", ""), 1);
     }
-    if (open_model(options, &model, &error) < 0) {
+    if (open_models(options, &models, &error) < 0) {
         return options->script ? command_fail(&error) : command_misuse("%s", error.message);
     }
     for (size_t i = 0; i < cubby_count(options->attach); i++) {
@@ -158,7 +159,6 @@ static int hold_chat(const chat_options *options, const engine_settings *engine,
         token = made_token;
         fprintf(stderr, "the plugin needs CUBBY_TOKEN=%s\n", token);
     }
-    host_model only = {options->model ? options->model : "script", model, !options->no_vision};
     console_options chat = {
         .host = {.state_dir = engine->state_dir,
                  .out_dir = options->out,
@@ -173,8 +173,8 @@ static int hold_chat(const chat_options *options, const engine_settings *engine,
                  .boxes_at_once = text && !options->box && !options->plugin && !options->listen,
                  .network = network,
                  .variables = variables,
-                 .models = &only,
-                 .model_count = model != NULL},
+                 .models = models.items,
+                 .model_count = models.count},
         .chat = options->chat,
         .settings = settings,
         .attachments = attachments,
@@ -188,6 +188,7 @@ static int run_chat(int argc, char **argv) {
     setenv("CUBBY_LOG", "warning", 0); /* The chat shows progress in its own way. */
     engine_settings engine = engine_flags_default();
     flag_group groups[] = {{"Options", chat_flags, &options},
+                           MODEL_FLAG_GROUP(&options.server),
                            VARIABLE_FLAG_GROUP(&options.variables),
                            ENGINE_FLAG_GROUPS(&engine)};
     command_line line = {usage, groups, CUBBY_COUNT(groups), 0, 1};
