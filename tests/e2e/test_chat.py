@@ -49,7 +49,7 @@ def test_a_file_goes_in_and_its_result_comes_back(each_cubby):
     assert done.stdout == "Sorted.\n"
     assert delivered(each_cubby) == {"结果.txt": b"a\nb\n"}
     assert f"delivered {each_cubby.home}/cubby-out/结果.txt (4 bytes)" in done.stderr
-    assert box_output(each_cubby, "ls; cat inbox/*/*") == "inbox\n结果.txt\nb\na\n"
+    assert box_output(each_cubby, "ls; cat inbox/*") == "inbox\n结果.txt\nb\na\n"
 
 
 @pytest.mark.parametrize("flags", [[], ["--json"]])
@@ -63,7 +63,7 @@ def test_the_largest_attachment_comes_back_whole(cubby, flags):
 def test_an_attachment_over_the_limit_is_named_and_the_rest_arrive(cubby):
     (cubby.home / "huge.bin").write_bytes(bytes(10 * MIB + 1))
     flags = ["--attach", "huge.bin", "--attach", "/dev/stdin"]
-    done = turn(cubby, shell("cat inbox/*/*"), OUTPUT, flags=flags, input="piped")
+    done = turn(cubby, shell("cat inbox/*"), OUTPUT, flags=flags, input="piped")
     assert "huge.bin has 10485761 bytes, and the limit for an attachment is 10485760" in done.stderr
     assert done.stdout == "[piped]\n"
 
@@ -178,7 +178,7 @@ def test_a_later_turn_is_told_where_earlier_attachments_are(cubby):
         cubby.run("chat", *model_flags(server), "--attach", "一月.csv", "")
         cubby.run("chat", *model_flags(server), "sum it")
     earlier = json.dumps(server.requests[1]["messages"][1], ensure_ascii=False)
-    assert "-attachment-0/一月.csv" in earlier
+    assert "/workspace/inbox/一月.csv" in earlier
 
 
 def test_lines_that_are_piped_in_get_a_turn_each(cubby):
@@ -249,7 +249,7 @@ def test_processes_that_start_together_share_a_state_folder(each_cubby):
     def chat(number):
         (each_cubby.home / f"in{number}").mkdir()
         (each_cubby.home / f"in{number}/data.csv").write_text(f"from {number}\n")
-        replies = [shell("cat inbox/*/data.csv > all.csv"), export("all.csv"), "Done."]
+        replies = [shell("cat inbox/data.csv > all.csv"), export("all.csv"), "Done."]
         turn(each_cubby, *replies, flags=["--chat", number, "--attach", f"in{number}/data.csv"])
 
     with ThreadPoolExecutor(4) as pool:
