@@ -15,7 +15,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from tests.support.build import BUILD
+from tests.support.build import BUILD, ROOT
 from tests.support.chat import (
     OUTPUT,
     WAIT,
@@ -205,7 +205,7 @@ def test_a_long_conversation_is_compacted_and_the_summary_outlives_the_process(c
 
 
 def test_an_image_reaches_a_model_that_can_see_and_is_not_kept_in_the_history(cubby):
-    (cubby.home / "dot.PNG").write_bytes(image := b"\x89PNG not much of one")
+    (cubby.home / "dot.PNG").write_bytes(image := (ROOT / "docs/langbot.png").read_bytes())
     url = "data:image/png;base64," + base64.b64encode(image).decode()
     with ModelServer(lambda _body: "Seen.") as server:
         for flags in (["--attach", "dot.PNG"], [], ["--attach", "dot.PNG", "--no-vision"]):
