@@ -5,6 +5,7 @@
 #include "tools/cli/owner_process.h"
 #include "tools/cli/variable_flags.h"
 #include "tools/host/console.h"
+#include "tools/host/slash.h"
 #include "tools/model/model.h"
 
 #include <cubby/encoding.h>
@@ -54,7 +55,8 @@ static const char usage[] =
     "One turn with MESSAGE, or a conversation without. The token for --box and --listen\n"
     "comes from CUBBY_TOKEN.";
 
-static const char *find_mistake(const chat_options *options, const engine_settings *engine) {
+static const char *find_mistake(const chat_options *options, const engine_settings *engine,
+                                const char *text) {
     if (options->script && (options->server.url || options->model)) {
         return "--script plays the model, so it cannot go with --model-url or --model";
     }
@@ -70,7 +72,8 @@ static const char *find_mistake(const chat_options *options, const engine_settin
     if (options->plugin && options->listen) {
         return "--plugin loads a plugin and --listen waits for one; give only one";
     }
-    if (!options->script && !options->model && !options->plugin && !options->listen) {
+    if (!options->script && !options->model && !options->plugin && !options->listen &&
+        !slash_find(cubby_text_of(text))) {
         return "the agent needs a model: give --model-url URL --model NAME, or --script FILE";
     }
     cubby_text chat = cubby_text_of(options->chat);
@@ -194,8 +197,8 @@ static int run_chat(int argc, char **argv) {
     command_line line = {usage, groups, CUBBY_COUNT(groups), 0, 1};
     int status = command_line_parse(&line, argc, argv);
     if (status < 0) {
-        const char *mistake = find_mistake(&options, &engine);
         const char *text = line.argument_count ? line.arguments[0] : NULL;
+        const char *mistake = find_mistake(&options, &engine, text);
         status = mistake ? command_misuse("%s", mistake) : hold_chat(&options, &engine, text);
     }
     command_line_clear(&line);

@@ -6,6 +6,7 @@
 #include "tools/host/attachment.h"
 #include "tools/host/question.h"
 #include "tools/host/setting.h"
+#include "tools/host/slash.h"
 #include "tools/host/view.h"
 
 #include <fcntl.h>
@@ -25,7 +26,10 @@
 #define QUESTION_OPENED 255
 
 static const char help[] = "/attach FILE adds a file to your next message. A line typed during a "
-                           "turn steers it. Ctrl-C stops the turn; /quit or Ctrl-D leaves.";
+                           "turn steers it. Ctrl-C stops the turn; /quit or Ctrl-D leaves. "
+                           "/help lists the other commands.";
+static const char own_commands[] = "/attach FILE: Add a file to your next message\n"
+                                   "/quit: Leave, after the running turn";
 
 typedef struct console {
     host *host;
@@ -153,9 +157,36 @@ static void attach_typed(console *console, cubby_text typed) {
     }
 }
 
+static void run_command(console *console, const host_message *message) {
+    CUBBY_AUTO_VALUE cubby_value *reply = NULL;
+    cubby_error error;
+    if (slash_run(console->host, message, &reply, &error) < 0) {
+        report(console, &error);
+    } else {
+        view_reply(&console->view, cubby_as_text(reply));
+    }
+}
+
+static void take_command(console *console, const slash_command *command, cubby_text text) {
+    host_message message = console->message;
+    message.text = text;
+    if (slash_waits(command)) {
+        cubby_array_push_take(console->queue, CUBBY_OBJECT_OF({"text", cubby_string_text(text)}));
+    } else {
+        run_command(console, &message);
+    }
+    if (command == slash_find(cubby_text_of("/help"))) {
+        view_reply(&console->view, cubby_text_of(own_commands));
+    }
+}
+
 /* A message with files waits for a turn of its own, where they can be imported. */
 static void take_message(console *console, cubby_text text) {
     bool plain = cubby_count(console->attachments) == 0;
+    if (slash_find(text)) {
+        take_command(console, slash_find(text), text);
+        return;
+    }
     if (console->turn && !console->stopping && plain && cubby_count(console->queue) == 0 &&
         host_turn_steer(console->turn, text, NULL, NULL) == 0) {
         return;
@@ -174,8 +205,6 @@ static void take_line(console *console, cubby_text whole) {
     } else if (cubby_text_equals(line, "/quit") || cubby_text_equals(line, "/exit")) {
         console->input_ended = true;
         cubby_buffer_clear(&console->input);
-    } else if (cubby_text_equals(line, "/help")) {
-        view_note(&console->view, "%s", help);
     } else if (cubby_text_equals(line, "/attach") || cubby_text_starts_with(line, "/attach ")) {
         attach_typed(console, cubby_text_trim((cubby_text){line.data + verb, line.size - verb}));
     } else if (line.size > 0 || (console->terminal && cubby_count(console->attachments) > 0)) {
@@ -231,6 +260,10 @@ static void start_turn(console *console) {
     host_message message = console->message;
     message.text = cubby_get_text(next, "text");
     message.attachments = cubby_get(next, "attachments");
+    if (slash_find(message.text)) {
+        run_command(console, &message);
+        return;
+    }
     console->steerable = !console->one_turn && (console->terminal || !input_is_ahead(console));
     cubby_error error;
     if (host_turn_start(console->host, &message, &console->turn, &error) < 0) {

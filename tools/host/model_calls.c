@@ -11,15 +11,34 @@ static int find_model(host_call *call, const char *operation, model **found, cub
     return 0;
 }
 
+static void count_call(host_call *call, const cubby_value *usage) {
+    CUBBY_LOCK(&call->host->lock);
+    token_use_add(&call->turn->tokens, usage);
+}
+
 int serve_invoke_llm(host_call *call, cubby_value **reply, cubby_error *error) {
     model *model = NULL;
     CUBBY_TRY(find_model(call, "invoke", &model, error));
     CUBBY_AUTO_VALUE cubby_value *facts = host_turn_facts(call->turn);
-    return model_invoke(model, &(model_call){call->data, facts, call->wait}, reply, error);
+    CUBBY_TRY(model_invoke(model, &(model_call){call->data, facts, call->wait}, reply, error));
+    count_call(call, cubby_get(*reply, "usage"));
+    return 0;
 }
 
+struct stream {
+    host_call *call;
+    bool begun;
+    cubby_value *usage;
+};
+
 static int send_item(void *user, const cubby_value *item, cubby_error *error) {
-    return host_call_send(user, item, error);
+    struct stream *stream = user;
+    stream->begun = true;
+    if (cubby_get(item, "usage")) {
+        cubby_value_free(stream->usage);
+        stream->usage = cubby_value_ref(cubby_get(item, "usage"));
+    }
+    return host_call_send(stream->call, item, error);
 }
 
 int serve_invoke_llm_stream(host_call *call, cubby_value **reply, cubby_error *error) {
@@ -28,8 +47,14 @@ int serve_invoke_llm_stream(host_call *call, cubby_value **reply, cubby_error *e
     CUBBY_TRY(find_model(call, "stream", &model, error));
     CUBBY_AUTO_VALUE cubby_value *facts = host_turn_facts(call->turn);
     rpc_request_stream(call->request);
-    return model_stream(model, &(model_call){call->data, facts, call->wait}, send_item, call,
-                        error);
+    struct stream stream = {call};
+    int code = model_stream(model, &(model_call){call->data, facts, call->wait}, send_item, &stream,
+                            error);
+    if (stream.begun) {
+        count_call(call, stream.usage);
+    }
+    cubby_value_free(stream.usage);
+    return code;
 }
 
 int serve_count_tokens(host_call *call, cubby_value **reply, cubby_error *error) {
