@@ -2,15 +2,19 @@
 #include "plugin/box/look.h"
 
 #include "plugin/box/runtime.h"
+#include "plugin/sight/reader.h"
 #include "plugin/tools/catalog.h"
 #include "plugin/tools/sandbox.h"
 
+#include <ctype.h>
 #include <cubby/encoding.h>
 #include <string.h>
 #include <sys/param.h>
 
 #define FILE_HEAD_CHARS 800
 #define MESSAGE_HEAD_CHARS 2400
+#define WORKBOOK_LINES 8
+#define MAX_WORKBOOKS 4
 #define MAX_KIND_CHARS 80
 #define MAX_NAME_BYTES 255
 #define MAX_OUTPUT_CHARS 3900 /* LangBot passes on 4,000. */
@@ -107,6 +111,50 @@ static size_t look_at_some(const struct look *look, size_t first) {
     return end;
 }
 
+/* The lines of `text` that fit. */
+static cubby_value *head_of(cubby_text text, size_t max_chars) {
+    cubby_value *head = cubby_array();
+    for (text = cubby_text_head_chars(text, max_chars); text.size > 0;) {
+        size_t size = 0;
+        while (size < text.size &&
+               (text.data[size] == '\t' || !iscntrl((unsigned char)text.data[size]))) {
+            size++;
+        }
+        cubby_array_push_take(head, cubby_string_text((cubby_text){text.data, size}));
+        size += size < text.size;
+        text = (cubby_text){text.data + size, text.size - size};
+    }
+    return head;
+}
+
+/* A workbook begins as `read` shows it: the names of its sheets, and the first rows. */
+static void look_in_workbooks(const struct look *look) {
+    CUBBY_AUTO_VALUE cubby_value *pages = cubby_array(), *answers = NULL;
+    size_t indexes[MAX_WORKBOOKS], count = 0;
+    for (size_t i = 0; i < cubby_count(look->attachments) && count < MAX_WORKBOOKS; i++) {
+        const cubby_value *attachment = cubby_at(look->attachments, i);
+        if (cubby_text_ends_with(cubby_get_text(attachment, "kind"), " workbook")) {
+            CUBBY_AUTO_VALUE cubby_value *asked =
+                CUBBY_OBJECT_OF({"path", cubby_value_ref(cubby_get(attachment, "path"))},
+                                {"limit", cubby_int(WORKBOOK_LINES)});
+            cubby_value *page = reader_page(asked, (size_t)2 * FILE_HEAD_CHARS, false);
+            cubby_object_set_take(page, "without_offsets", cubby_bool(true));
+            cubby_array_push_take(pages, page);
+            indexes[count++] = i;
+        }
+    }
+    cubby_error error = {0};
+    if (count > 0 && reader_ask(&(struct sandbox){look->box}, pages, NULL, &answers, &error) < 0) {
+        box_log(look->box, "could not look into a workbook:", error.message);
+    }
+    for (size_t i = 0; i < count; i++) {
+        cubby_text text = cubby_as_text(cubby_get_path(cubby_at(answers, i), "result.content"));
+        cubby_value *attachment = cubby_value_copy(cubby_at(look->attachments, indexes[i]));
+        cubby_object_set_take(attachment, "head", head_of(text, look->head_chars));
+        cubby_array_set_take(look->attachments, indexes[i], attachment);
+    }
+}
+
 void look_at_attachments(struct box *box, cubby_value *attachments) {
     size_t count = 0;
     for (size_t i = 0; i < cubby_count(attachments); i++) {
@@ -121,4 +169,5 @@ void look_at_attachments(struct box *box, cubby_value *attachments) {
     for (size_t next = next_with_path(attachments, 0); next < cubby_count(attachments);) {
         next = look_at_some(&look, next);
     }
+    look_in_workbooks(&look);
 }

@@ -5,7 +5,7 @@
 #include "plugin/box/box.h"
 
 /* Gives each of `attachments` that has a `path` its `kind`, by content, and its first lines as
- * `head`. The kind of an image, and no other, ends with " image". One that has a `short_name` is
+ * `head`. One that has a `short_name` is
  * moved to that name in the box's inbox, or to a numbered one if that is taken.
  *
  * This takes `exec` and the box's Python. Without them the attachments stay as they are. */

@@ -204,7 +204,8 @@ def look(path: str) -> tuple[str, list[str]]:
         return "binary", []
     text = data.decode(encoding[0], "replace").replace("\r\n", "\n").replace("\r", "\n")
     total = text.count("\n") + (not text.endswith("\n"))
-    lines = first_lines(text[:SAMPLE_BYTES].split("\n")[: min(total, 3 * MAX_LINES)])
+    some = min(total, 3 * MAX_LINES)
+    lines = first_lines([line[:SAMPLE_BYTES] for line in text.split("\n", some)[:some]])
     return f"text{encoding[1]}, {count(total, 'line')}", lines
 
 

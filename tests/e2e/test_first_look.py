@@ -4,6 +4,7 @@ import gzip
 import io
 import random
 import re
+import subprocess
 import zipfile
 
 from tests.support.model_server import ModelServer, in_order
@@ -104,6 +105,19 @@ def test_an_archive_shows_its_files(cubby):
         "windows.zip": ("zip archive, 1 file", ["销售数据.csv"]),
         "many.zip": ("zip archive, 500 files", [f"{number}.txt" for number in range(12)]),
     }
+
+
+def test_a_workbook_shows_its_sheets_and_first_rows(cubby):
+    make = """import openpyxl, sys
+book = openpyxl.Workbook()
+for row in [["Sales"], [], ["region", "revenue"], *[["North", n] for n in range(900)]]:
+    book.active.append(row)
+book.create_sheet("成本")
+book.save(sys.argv[1])"""
+    subprocess.run(["/usr/bin/python3", "-c", make, cubby.home / "made"], check=True)
+    [(kind, head)] = looks(cubby, {"a.xlsx": (cubby.home / "made").read_bytes()}).values()
+    assert (kind, len(head)) == ("Excel workbook", 8)
+    assert re.search(r"成本.*Sales.*3: region.*revenue.*4: North", " ".join(head))
 
 
 def test_a_long_line_is_cut_and_leaves_room_for_the_next(cubby):

@@ -7,6 +7,7 @@ from tests.support import model_server
 from tests.support.model_server import Refusal, Reply
 
 FAILURE = Refusal(500, {"error": {"message": "the model is down"}})
+HEADER = re.compile(r"<chat:(sent [^>]*/>|event>.*</chat:event>\n)\n?")
 SMALL_WINDOW = {
     "box-enabled": False,
     "context-window-tokens": 4000,
@@ -50,7 +51,8 @@ class Request:
         messages = body["messages"]
         self.streamed = bool(body.get("stream"))
         self.tools = [tool["function"]["name"] for tool in body.get("tools") or []]
-        self.dialogue = [(m["role"], text_of(m)) for m in messages if m["role"] != "system"]
+        self.shown = [(m["role"], text_of(m)) for m in messages if m["role"] != "system"]
+        self.dialogue = [(role, HEADER.sub("", text)) for role, text in self.shown]
         parts = (p for m in messages if isinstance(m.get("content"), list) for p in m["content"])
         self.images = [part["image_url"]["url"] for part in parts if "image_url" in part]
         self.everything = "\n".join(map(text_of, messages))
@@ -59,7 +61,7 @@ class Request:
     def result(self):
         """The tool's result that this request brings, if any."""
         role, text = self.dialogue[-1]
-        return json.loads(text) if role == "tool" else None
+        return json.JSONDecoder().raw_decode(text)[0] if role == "tool" else None
 
     def attachment(self, name):
         """Where the model was told that an attachment is."""

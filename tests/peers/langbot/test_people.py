@@ -89,7 +89,7 @@ def test_a_members_message_stays_out_of_anothers_run_and_memory(langbot, onebot_
     assert model.requests[2].result["stdout"] == "private.txt"
 
     assert group.ask("$ ls").text == "nothing"
-    assert model.requests[3].dialogue == [("user", "list my files"), ("user", "$ ls")]
+    assert model.requests[3].dialogue == [("user", "list my files\n\n$ ls")]
     group.member = 2000
     assert group.ask("Hello").text == "Welcome back."
     assert [text.partition("\n")[0] for _, text in model.requests[-1].dialogue] == [
@@ -113,7 +113,7 @@ def test_a_member_is_told_to_ask_again_though_the_run_fails(langbot, onebot_grou
     text = group.reply().text
     assert "failed" in text and "ask again" in text
     group.ask("Again")
-    assert model.requests[-1].dialogue == [("user", "Me too"), ("user", "Again")]
+    assert model.requests[-1].dialogue == [("user", "Me too\n\nAgain")]
 
 
 def test_a_summary_is_shown_only_to_the_member_whose_it_is(onebot_group):
