@@ -10,8 +10,13 @@
 #include "plugin/context/retrieval.h"
 #include "plugin/ending.h"
 #include "plugin/model/attempt.h"
+#include "plugin/stop_word.h"
 
 #include <inttypes.h>
+#include <string.h>
+
+static const char NOTHING_TO_STOP[] =
+    "No call of yours is running. If the user means that you should stop, start no new work.";
 
 static cubby_value *limit_notice(int64_t limit) {
     return message_new_take(
@@ -27,7 +32,7 @@ static void agent_init(struct agent *agent, cubby_run *run) {
     output_init(&agent->output, &agent->link);
     box_init(&agent->box, &agent->link, &agent->settings);
     exports_init(&agent->exports, &agent->box);
-    agent->toolbox = (struct toolbox){&agent->output, &agent->box, &agent->exports};
+    toolbox_init(&agent->toolbox, &agent->output, &agent->exports);
     agent->models = (struct models){&agent->link, &agent->output, agent->settings.remove_think};
     agent->context = context_init();
     agent->habits = (struct habits){&agent->context, &agent->models, &agent->exports};
@@ -38,6 +43,7 @@ static void agent_init(struct agent *agent, cubby_run *run) {
 
 static void agent_clear(struct agent *agent) {
     cubby_value_clear(&agent->answer);
+    cubby_value_clear(&agent->stopped);
     habits_clear(&agent->habits);
     work_clear(&agent->work);
     budget_clear(&agent->budget);
@@ -60,6 +66,17 @@ static int choose_models(struct agent *agent, cubby_error *error) {
                           "no model is chosen and granted to this run; pick one in the settings");
     }
     return 0;
+}
+
+static bool is_stop(const struct agent *agent) {
+    CUBBY_AUTO_VALUE cubby_value *text = input_text(cubby_get(agent->link.context, "input"));
+    return stop_word_is_all(cubby_as_text(text));
+}
+
+/* A bare word may also answer a question, or be meant for a job that was started with `&`. */
+static bool stops_without_model(const struct agent *agent) {
+    const char *text = cubby_as_string(cubby_get_path(agent->link.context, "input.text"), "");
+    return is_stop(agent) && (cubby_count(agent->toolbox.running.list) > 0 || strchr(text, '/'));
 }
 
 static int gather_context(struct agent *agent, cubby_error *error) {
@@ -97,6 +114,11 @@ static int gather_context(struct agent *agent, cubby_error *error) {
     }
     description_update(&agent->box, NULL, &context->box);
     steering_add(&agent->steering, link->context, attachments);
+    if (is_stop(agent)) {
+        context_add_remark(context, NOTHING_TO_STOP);
+    }
+    commands_recall(&agent->toolbox.running, context);
+    commands_offer_wait(&agent->toolbox.running, &agent->toolbox.catalog);
     budget_init(&agent->budget, &agent->models, settings, agent->toolbox.catalog.offered);
     return 0;
 }
@@ -114,25 +136,39 @@ static int settle_take(struct agent *agent, cubby_value *answer, bool own_words)
 static int run_tools(struct agent *agent, const cubby_value *message, cubby_error *error) {
     AUTO_BATCH struct batch batch = {0};
     int status = batch_run(&batch, &agent->toolbox, message, error);
+    for (size_t i = 0; i < cubby_count(batch.messages); i++) {
+        context_add(&agent->context, cubby_at(batch.messages, i));
+    }
     if (status < 0) {
         agent->failure = TOOL_FAILED;
         return status;
     }
-    for (size_t i = 0; i < cubby_count(batch.messages); i++) {
-        context_add(&agent->context, cubby_at(batch.messages, i));
-    }
+    agent->rounds += !batch.waited;
     context_add_images(&agent->context, batch.images);
     description_update(&agent->box, cubby_get(message, "tool_calls"), &agent->context.box);
-    const char *ending = habits_check_round(&agent->habits, batch.messages, false);
+    const char *ending = habits_check_round(&agent->habits, batch.messages, batch.waited);
     if (ending) {
         return settle_take(agent, message_new_take("assistant", cubby_string(ending)), true);
     }
     return steering_pull(&agent->steering) || !batch.terminates;
 }
 
+/* The same, after a message with no calls. */
+static int weigh_answer(struct agent *agent, const cubby_value *message) {
+    struct running *running = &agent->toolbox.running;
+    if (!agent->models.written && commands_are_owed(running)) {
+        context_add(&agent->context, message);
+        commands_hold(running, &agent->context);
+        steering_pull(&agent->steering);
+        return 1;
+    }
+    cubby_value *answer = habits_check_answer(&agent->habits, message);
+    return !answer || settle_take(agent, answer, false);
+}
+
 static int converse(struct agent *agent, cubby_error *error) {
     int64_t limit = agent->settings.max_iterations;
-    for (int64_t batches = 0;;) {
+    for (;;) {
         CUBBY_AUTO_VALUE cubby_value *message = NULL;
         CUBBY_TRY(work_before_answer(&agent->work, error));
         if (attempt_answer(&agent->budget, &agent->context, &message, error) < 0) {
@@ -142,13 +178,12 @@ static int converse(struct agent *agent, cubby_error *error) {
         work_after_answer(&agent->work, message);
         bool calls_tools = cubby_get(message, "tool_calls") != NULL;
         int more = 0;
-        if (calls_tools && batches++ < limit) {
+        if (calls_tools && agent->rounds < limit) {
             more = run_tools(agent, message, error);
         } else {
             output_end_turn(&agent->output, NULL);
-            cubby_value *answer =
-                calls_tools ? limit_notice(limit) : habits_check_answer(&agent->habits, message);
-            more = !answer || settle_take(agent, answer, calls_tools);
+            more = calls_tools ? settle_take(agent, limit_notice(limit), true)
+                               : weigh_answer(agent, message);
         }
         if (more <= 0) {
             return more;
@@ -166,10 +201,14 @@ static int work(struct agent *agent, cubby_error *error) {
         agent->own_words = true;
         return 0;
     }
+    if (stops_without_model(agent)) {
+        agent->own_words = true;
+        agent->answer = message_new_take("assistant", ending_stop_earlier(agent));
+        return 0;
+    }
     CUBBY_TRY(gather_context(agent, error));
     CUBBY_TRY(link_check_fresh(&agent->link, error));
     CUBBY_TRY(converse(agent, error));
-    steering_close(&agent->steering);
     cubby_text answer = cubby_get_text(agent->answer, "content");
     if (!output_holds(answer)) {
         toolbox_attach_answer(&agent->toolbox, answer);
@@ -182,6 +221,7 @@ int agent_run(cubby_run *run, cubby_error *error) {
     CUBBY_CLEANUP(agent_clear) struct agent agent = {0};
     agent_init(&agent, run);
     if (work(&agent, error) == 0) {
+        ending_prepare_answer(&agent);
         work_finish(&agent.work, NULL);
         ending_send_answer(&agent);
     } else {

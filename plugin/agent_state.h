@@ -31,8 +31,10 @@ struct agent {
     struct budget budget;
     struct habits habits;
     struct work work;
+    int64_t rounds;       /* Of tool calls, without those that only waited. */
     cubby_value *answer;  /* The last message without tool calls, or NULL. */
     bool own_words;       /* That answer is the agent's notice, and not the model's. */
+    cubby_value *stopped; /* The commands that a stop has ended, or NULL. */
     enum failure failure; /* What was being done when the work failed. */
 };
 

@@ -77,10 +77,21 @@ static void reply_in_agent_run(struct agent *agent, cubby_text text) {
     }
 }
 
-/* The final message, with what the chat must hear of messages that came during the run. */
+/* What the chat must hear of running commands, and of messages that came during the run; or NULL.
+ */
+static cubby_value *closing_notice(const struct agent *agent) {
+    CUBBY_AUTO_VALUE cubby_value *commands = running_notice(&agent->toolbox.running);
+    CUBBY_AUTO_VALUE cubby_value *messages = steering_notice(&agent->steering);
+    if (commands && messages) {
+        return cubby_string_printf("%s\n%s", cubby_as_text(commands).data,
+                                   cubby_as_text(messages).data);
+    }
+    return commands ? CUBBY_MOVE(commands) : CUBBY_MOVE(messages);
+}
+
 static void say(struct agent *agent, cubby_text text, const cubby_value *fields,
                 const cubby_value *file_ids) {
-    CUBBY_AUTO_VALUE cubby_value *notice = steering_notice(&agent->steering);
+    CUBBY_AUTO_VALUE cubby_value *notice = closing_notice(agent);
     CUBBY_AUTO_BUFFER cubby_buffer whole = cubby_buffer_init(2 * CUBBY_MAX_MESSAGE_BYTES);
     cubby_buffer_append_text(&whole, text);
     if (notice) {
@@ -93,6 +104,32 @@ static void say(struct agent *agent, cubby_text text, const cubby_value *fields,
     output_message(&agent->output, cubby_buffer_text(&whole), fields, file_ids);
 }
 
+static void append_stopped(cubby_buffer *text, const cubby_value *commands) {
+    cubby_buffer_append_string(text, "I ended ");
+    running_append_names(text, commands);
+    cubby_buffer_append_string(text, ". What was written so far is still in the box.");
+}
+
+cubby_value *ending_stop_earlier(struct agent *agent) {
+    CUBBY_AUTO_VALUE cubby_value *stopped = running_settle(&agent->toolbox.running, true);
+    CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
+    if (cubby_count(stopped) > 0) {
+        append_stopped(&text, stopped);
+    } else if (cubby_count(agent->toolbox.running.list) > 0) {
+        cubby_buffer_append_string(&text, "I could not reach the box to stop anything.");
+    } else {
+        cubby_buffer_append_string(&text,
+                                   "There is nothing to stop: I am not working on anything.");
+    }
+    return cubby_string_take(&text);
+}
+
+void ending_prepare_answer(struct agent *agent) {
+    steering_close(&agent->steering);
+    cubby_value_free(running_settle(&agent->toolbox.running, false));
+    running_store(&agent->toolbox.running);
+}
+
 void ending_send_answer(struct agent *agent) {
     CUBBY_AUTO_VALUE cubby_value *file_ids = exports_waiting(&agent->exports);
     if (agent->answer) {
@@ -100,7 +137,8 @@ void ending_send_answer(struct agent *agent) {
         /* Some servers want their reasoning back, but LangBot's debug chat would show it. */
         bool hidden = agent->settings.remove_think && box_is_in_langbot(&agent->box);
         say(agent, cubby_get_text(agent->answer, "content"), hidden ? NULL : fields, file_ids);
-    } else if (cubby_count(file_ids) > 0 || agent->steering.notices) {
+    } else if (cubby_count(file_ids) > 0 || agent->steering.notices ||
+               running_latest(&agent->toolbox.running)) {
         const char *text = "A tool ended the run. The files are attached.";
         agent->own_words = true;
         say(agent, cubby_text_of(cubby_count(file_ids) > 0 ? text : ""), NULL, file_ids);
@@ -117,6 +155,8 @@ const char *ending_diagnose(struct agent *agent, cubby_error *error) {
                    agent->failure == MODEL_FAILED ? "the model" : "a tool");
     }
     agent->failure = stop == 0 ? agent->failure : stop == CUBBY_CANCELLED ? CANCELLED : TIMED_OUT;
+    agent->stopped = running_settle(&agent->toolbox.running, agent->failure == CANCELLED);
+    running_store(&agent->toolbox.running);
     return FAILURES[agent->failure].code;
 }
 
@@ -124,6 +164,10 @@ static cubby_value *explanation(const struct agent *agent, const cubby_error *er
                                 const cubby_value *part, bool with_files) {
     CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(2 * CUBBY_MAX_MESSAGE_BYTES);
     cubby_buffer_append_string(&text, cubby_as_string(part, account_of(agent, error)));
+    if (cubby_count(agent->stopped) > 0) {
+        cubby_buffer_append_string(&text, " ");
+        append_stopped(&text, agent->stopped);
+    }
     cubby_buffer_append_string(&text, with_files ? " The files that were ready are attached." : "");
     if (agent->failure != CANCELLED && !part) {
         cubby_buffer_printf(&text, " (%s)", FAILURES[agent->failure].code);

@@ -283,19 +283,19 @@ int link_call(struct link *link, cubby_request *request, cubby_value **result, c
     return link_finish(link, request, result, error);
 }
 
-/* Half of the time until the host's deadline stays for the ending. */
-static cubby_wait past_stop(const struct link *link, int64_t patience_ms) {
+cubby_wait link_past_stop(const struct link *link, int64_t patience_ms) {
     int64_t half_left_ms = cubby_wait_left_ms(cubby_run_wait(link->run)) / 2;
     return (cubby_wait){cubby_now_ms() + earlier(patience_ms, half_left_ms), link->wait.cancel};
 }
 
 int link_call_patiently(struct link *link, cubby_request *request, int64_t patience_ms,
                         cubby_value **result, cubby_error *error) {
-    cubby_wait wait = link_check_stop(link, NULL) < 0 ? past_stop(link, patience_ms) : link->wait;
+    cubby_wait wait =
+        link_check_stop(link, NULL) < 0 ? link_past_stop(link, patience_ms) : link->wait;
     cubby_request_send(request, link->run, wait);
     size_t index = 0;
     if (link_wait(link, &request, 1, CUBBY_NEVER, &index, NULL) < 0) {
-        wait = past_stop(link, patience_ms);
+        wait = link_past_stop(link, patience_ms);
     }
     return cubby_request_finish(request, wait, result, error);
 }

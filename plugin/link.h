@@ -77,6 +77,9 @@ int link_finish(struct link *link, cubby_request *request, cubby_value **result,
                 cubby_error *error);
 int link_call(struct link *link, cubby_request *request, cubby_value **result, cubby_error *error);
 
+/* A wait for work that goes on after a stop. Half of the host's time stays for the ending. */
+cubby_wait link_past_stop(const struct link *link, int64_t patience_ms);
+
 /* As link_call, for a call that files depend on: it is sent even after a stop, and then has up to
  * `patience_ms` for its reply. */
 int link_call_patiently(struct link *link, cubby_request *request, int64_t patience_ms,

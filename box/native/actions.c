@@ -17,6 +17,7 @@ static const native_action actions[] = {
     {"tools", action_tools},
     {"call", action_call, ACTION_ON_BOX},
     {"act", action_act, ACTION_ON_BOX | ACTION_STREAMS | ACTION_QUIET},
+    {"progress", action_progress, ACTION_ON_BOX},
     {"variables", action_variables, ACTION_ON_BOX},
     {"import", action_import, ACTION_ON_BOX},
     {"export", action_export, ACTION_ON_BOX | ACTION_STREAMS},

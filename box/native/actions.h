@@ -66,7 +66,8 @@ native_handler action_status, action_list, action_open, action_find, action_star
     action_rename, action_delete;
 native_handler action_tools, action_call, action_import, action_export, action_remove_exported;
 native_handler action_stat, action_list_files, action_make_folder, action_download, action_upload;
-native_handler action_act, action_variables, action_pack, action_zip_piece, action_unpack;
+native_handler action_act, action_progress, action_variables, action_pack, action_zip_piece,
+    action_unpack;
 native_handler action_process_start, action_process_read, action_process_write,
     action_process_resize, action_process_signal, action_process_kill, action_process_wait,
     action_process_forget;

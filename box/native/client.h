@@ -20,6 +20,7 @@
  *   tools {}                         {tools: tools_describe()}
  *   call {box, tool, arguments?}     {result}. Cancelling it kills what it started
  *   act {box, action}                Use client_act()
+ *   progress {box, id}               {output}: the latest of the running action with that id
  *   variables {box, changes?}        {names}, after variables_change()
  *
  *   import {box, name, bytes, folder?}  {name, path, size}, as transfer_import() to the inbox

@@ -1,5 +1,6 @@
 /* Actions that use a box's tools and set its variables, and the client's half of the first. */
 #include "box/native/actions.h"
+#include "box/tools/progress.h"
 #include "box/workbench/variables.h"
 
 static void send_status(void *user, const cubby_value *status) {
@@ -10,8 +11,18 @@ static void send_status(void *user, const cubby_value *status) {
 int action_act(const native_request *request, cubby_value **reply, cubby_error *error) {
     (void)error;
     status_listener listener = {send_status, (void *)request};
-    *reply =
-        dispatch_action(request->box, cubby_get(request->data, "action"), &listener, request->wait);
+    const cubby_value *action = cubby_get(request->data, "action");
+    progress output;
+    progress_begin(&output, request->box, cubby_get_string(action, "id", NULL));
+    *reply = dispatch_action(request->box, action, &listener, request->wait);
+    progress_end(&output);
+    return 0;
+}
+
+int action_progress(const native_request *request, cubby_value **reply, cubby_error *error) {
+    const char *id = NULL;
+    CUBBY_TRY(native_need_string(request, "id", &id, error));
+    *reply = CUBBY_OBJECT_OF({"output", progress_read(request->box, id)});
     return 0;
 }
 

@@ -1,5 +1,6 @@
 /* The `exec` tool. */
 #include "box/engine/process.h"
+#include "box/tools/progress.h"
 #include "box/tools/table.h"
 #include "box/workbench/transcript.h"
 
@@ -9,6 +10,7 @@
 #define PIECE_BYTES ((size_t)64 << 10)
 #define QUEUE_BYTES ((size_t)256 << 10)
 #define KILL_WAIT_MS 2000
+#define PROGRESS_EVERY_MS 250
 
 typedef struct streams {
     transcript texts[2];
@@ -30,17 +32,20 @@ static bool collect(process *process, streams *self) {
             transcript_skip(&self->texts[i],
                             process_read(process, i, &self->offsets[i], PIECE_BYTES, &piece));
             transcript_add(&self->texts[i], cubby_buffer_text(&piece));
+            progress_add(cubby_buffer_text(&piece));
             process_acknowledge(process, i, self->offsets[i]);
         }
     }
     return status.end != PROCESS_RUNNING;
 }
 
-/* Short output is taken once, at the end. */
+/* Short output is taken once, at the end, unless somebody may ask for it meanwhile. */
 static int follow(process *process, streams *self, cubby_wait wait, cubby_error *error) {
     do {
         uint64_t enough[] = {self->offsets[0] + PIECE_BYTES, self->offsets[1] + PIECE_BYTES};
-        CUBBY_TRY(process_poll(process, enough, wait, error));
+        cubby_wait next = progress_is_kept() ? cubby_wait_within(wait, PROGRESS_EVERY_MS) : wait;
+        int polled = process_poll(process, enough, next, error);
+        CUBBY_TRY(polled == CUBBY_TIMED_OUT ? 0 : polled);
     } while (!collect(process, self) && cubby_wait_check(wait, "the process", NULL) == 0);
     return process_wait(process, wait, error);
 }
@@ -152,7 +157,7 @@ const tool exec_tool = {
             {"workdir", CUBBY_STRING, "Where to run it. Made if it is missing.",
              .default_string = "/workspace"},
             {"timeout_sec", CUBBY_INT, "Seconds until it is killed, with all that it started.",
-             .default_number = 30, .minimum = 1, .maximum = 120},
+             .default_number = 30, .minimum = 1, .maximum = 86400},
             {"env", CUBBY_OBJECT, "Environment variables for this command only."},
             {"description", CUBBY_STRING, "A few words on its purpose, for people.",
              .any_text = true},

@@ -6,17 +6,21 @@
 #include "plugin/tools/arguments.h"
 #include "plugin/tools/job.h"
 
-#define MAX_SAME_FAILURES 5
 #define MIN_RESULT_CHARS 2000
+#define MIN_WAIT_MS 900
+
+void toolbox_init(struct toolbox *toolbox, struct output *output, struct exports *exports) {
+    *toolbox = (struct toolbox){output, exports->box, exports, .sandbox.box = exports->box};
+    running_init(&toolbox->running, &toolbox->sandbox);
+}
 
 void toolbox_clear(struct toolbox *toolbox) {
+    running_clear(&toolbox->running);
     catalog_clear(&toolbox->catalog);
     kept_clear(&toolbox->kept);
-    cubby_value_clear(&toolbox->failures);
 }
 
 void toolbox_attach_answer(struct toolbox *toolbox, cubby_text answer) {
-    toolbox->sandbox.box = toolbox->box;
     exports_text(toolbox->exports, &toolbox->sandbox, "answer.md", answer);
 }
 
@@ -48,13 +52,19 @@ static bool may_start(const struct job *job, struct job *const *waiting, size_t 
 static int run_jobs(struct job *jobs, size_t count, struct job **waiting, struct toolbox *toolbox,
                     cubby_error *error) {
     size_t next = 0, busy = 0;
+    bool held_up = false;
     while (next < count || busy > 0) {
         CUBBY_TRY(check_going(toolbox, error));
         if (next < count && may_start(&jobs[next], waiting, busy)) {
             struct job *job = &jobs[next++];
+            if (held_up && !job->refusal && !job->only_waits) {
+                job->refusal =
+                    cubby_string("not run, because a command before it is still running");
+            }
             if (job_start(job, toolbox)) {
                 waiting[busy++] = job;
             }
+            held_up |= job->goes_on;
             continue;
         }
         cubby_request *requests[LINK_MAX_CALLS];
@@ -68,25 +78,6 @@ static int run_jobs(struct job *jobs, size_t count, struct job **waiting, struct
         waiting[busy] = NULL;
     }
     return check_going(toolbox, error);
-}
-
-/* A failure is in a row while every batch repeats it and nothing succeeds. */
-static bool is_stuck(struct toolbox *toolbox, const struct job *jobs, size_t count) {
-    CUBBY_AUTO_VALUE cubby_value *before = toolbox->failures;
-    toolbox->failures = cubby_object();
-    bool stuck = false;
-    for (size_t i = 0; i < count; i++) {
-        const char *failure = jobs[i].failure;
-        if (!*failure) {
-            cubby_value_clear(&toolbox->failures);
-            return false;
-        }
-        int64_t times =
-            1 + cubby_get_int(toolbox->failures, failure, cubby_get_int(before, failure, 0));
-        cubby_object_set_take(toolbox->failures, failure, cubby_int(times));
-        stuck |= times >= MAX_SAME_FAILURES;
-    }
-    return stuck;
 }
 
 static cubby_value *replayed_answer(const cubby_value *answer, const struct job *jobs,
@@ -105,12 +96,15 @@ static void gather(struct batch *batch, const struct job *jobs, size_t count) {
     batch->terminates = true;
     for (size_t i = 0; i < count; i++) {
         const struct result *result = &jobs[i].result;
-        cubby_value *message = message_new_take("tool", cubby_value_ref(result->text));
+        cubby_value *message = message_new_take(
+            "tool", result->text ? cubby_value_ref(result->text)
+                                 : cubby_string("Error: not run, because the run ended"));
         cubby_object_set_take(message, "tool_call_id",
                               cubby_value_ref(cubby_get(jobs[i].call, "id")));
         cubby_array_push_take(batch->messages, message);
         list_extend(batch->images, result->images);
         batch->terminates &= result->terminate;
+        batch->waited &= jobs[i].only_waits;
     }
 }
 
@@ -126,19 +120,17 @@ int batch_run(struct batch *batch, struct toolbox *toolbox, const cubby_value *a
         job_init(&jobs[i], toolbox, cubby_at(calls, i));
         jobs[i].max_chars = result_limit(toolbox->box, count);
     }
-    toolbox->sandbox.box = toolbox->box;
     *batch = (struct batch){CUBBY_ARRAY_OF(replayed_answer(answer, jobs, count)), cubby_array()};
     output_end_turn(toolbox->output, cubby_get(cubby_at(batch->messages, 0), "tool_calls"));
 
     struct job *waiting[LINK_MAX_CALLS] = {0};
+    int64_t began_ms = cubby_now_ms();
     int status = run_jobs(jobs, count, waiting, toolbox, error);
     for (size_t i = 0; i < LINK_MAX_CALLS && waiting[i]; i++) {
         job_finish(waiting[i], toolbox, error);
     }
-    if (status == 0) {
-        gather(batch, jobs, count);
-        batch->stuck = is_stuck(toolbox, jobs, count);
-    }
+    batch->waited = cubby_now_ms() - began_ms >= MIN_WAIT_MS;
+    gather(batch, jobs, count);
     for (size_t i = 0; i < count; i++) {
         job_clear(&jobs[i]);
     }

@@ -3,6 +3,7 @@
 #define PLUGIN_TOOLS_BATCH_H
 
 #include "plugin/box/export.h"
+#include "plugin/commands/commands.h"
 #include "plugin/memory/notes.h"
 #include "plugin/output.h"
 #include "plugin/tools/catalog.h"
@@ -15,10 +16,11 @@ struct toolbox {
     struct catalog catalog;
     struct sandbox sandbox;
     struct kept kept;
+    struct running running;
     struct notes notes;
-    cubby_value *failures; /* How often each failure of the last batch has come in a row. */
 };
 
+void toolbox_init(struct toolbox *toolbox, struct output *output, struct exports *exports);
 void toolbox_clear(struct toolbox *toolbox);
 
 /* Exports an answer that is too long for a message as the file answer.md, if the run can send
@@ -28,8 +30,8 @@ void toolbox_attach_answer(struct toolbox *toolbox, cubby_text answer);
 struct batch {
     cubby_value *messages; /* The answer as it is replayed, then the results in its order. */
     cubby_value *images;   /* Image parts from those results. */
+    bool waited;           /* It only spent time on a command that was running already. */
     bool terminates;       /* Every result asked to end the run. */
-    bool stuck;            /* A call keeps failing in the same way. */
 };
 
 #define AUTO_BATCH CUBBY_CLEANUP(batch_clear)
@@ -37,7 +39,7 @@ void batch_clear(struct batch *batch);
 
 /* Announces and runs an answer's calls, each after all before it that it could affect or be
  * affected by. A call's failure is its result. This fails only if the run
- * must stop or an export was fatal, and completes every call that it started even then. */
+ * must stop or an export was fatal, and gives every call a result even then. */
 int batch_run(struct batch *batch, struct toolbox *toolbox, const cubby_value *answer,
               cubby_error *error);
 

@@ -4,7 +4,6 @@
 #include "plugin/sight/sight.h"
 #include "plugin/tools/arguments.h"
 #include "plugin/tools/langbot/charset.h"
-#include "plugin/tools/langbot/exec.h"
 #include "plugin/tools/langbot/files.h"
 #include "plugin/tools/order.h"
 
@@ -26,22 +25,15 @@ void job_init(struct job *job, const struct toolbox *toolbox, const cubby_value 
     } else if (status < 0) {
         job->refusal = cubby_string(error.message);
     }
+    job->only_waits = job->in_box && commands_only_waits(job->name, job->parameters);
 }
 
 void job_clear(struct job *job) {
     cubby_value_clear(&job->parameters);
     cubby_value_clear(&job->refusal);
     cubby_value_clear(&job->sent);
-    cubby_value_clear(&job->output_folder);
     cubby_request_clear(&job->request);
     result_clear(&job->result);
-}
-
-static void note_failure_take(struct job *job, cubby_value *how) {
-    CUBBY_AUTO_VALUE cubby_value *facts =
-        CUBBY_ARRAY_OF(cubby_string(job->name), cubby_value_ref(job->parameters), how);
-    CUBBY_AUTO_VALUE cubby_value *json = cubby_json_string(facts);
-    cubby_sha256_hex(job->failure, cubby_as_text(json));
 }
 
 static void job_shape(struct job *job, struct toolbox *toolbox, const cubby_value *given,
@@ -58,7 +50,6 @@ static void job_fail(struct job *job, struct toolbox *toolbox, cubby_text why) {
     job_shape(job, toolbox, text, MAX_ERROR_CHARS);
     CUBBY_AUTO_VALUE cubby_value *error =
         cubby_string_text(cubby_text_head_chars(why, MAX_ERROR_CHARS));
-    note_failure_take(job, cubby_value_ref(error));
     output_call_completed(toolbox->output, job->call, NULL, error);
 }
 
@@ -68,20 +59,11 @@ static void job_succeed(struct job *job, struct toolbox *toolbox, const cubby_va
         job->in_box ? sight_result(&toolbox->sandbox, job->parameters, given, max_chars) : NULL;
     given = seen ? seen : given;
     job_shape(job, toolbox, given, max_chars);
-    /* Sandbox tools report most failures in their result. A notice may name a new file each time.
-     */
-    if (!cubby_get_bool(given, "ok", true)) {
-        cubby_value *how = cubby_value_copy(given);
-        cubby_object_remove(how, "duration_ms");
-        cubby_object_remove(how, "notice");
-        note_failure_take(job, how);
-    }
     output_call_completed(toolbox->output, job->call, job->result.event, NULL);
 }
 
 static void job_export(struct job *job, struct toolbox *toolbox) {
     CUBBY_AUTO_BUFFER cubby_buffer refusal = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
-    size_t before = cubby_count(toolbox->exports->ids);
     CUBBY_AUTO_VALUE cubby_value *receipt =
         exports_call(toolbox->exports, &toolbox->sandbox, job->parameters, &refusal);
     if (!receipt) {
@@ -90,9 +72,6 @@ static void job_export(struct job *job, struct toolbox *toolbox) {
     }
     /* Never cut: a model that cannot read "accepted" sends the files again. */
     job_succeed(job, toolbox, receipt, SIZE_MAX);
-    if (cubby_count(toolbox->exports->ids) == before) {
-        note_failure_take(job, cubby_string("nothing new"));
-    }
 }
 
 static void job_read_kept(struct job *job, struct toolbox *toolbox) {
@@ -113,6 +92,19 @@ static void job_take_notes(struct job *job, struct toolbox *toolbox) {
     } else {
         job_succeed(job, toolbox, account, SIZE_MAX);
     }
+}
+
+static void job_command(struct job *job, struct toolbox *toolbox, const cubby_value *parameters) {
+    CUBBY_AUTO_BUFFER cubby_buffer why = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
+    CUBBY_AUTO_VALUE cubby_value *given =
+        commands_call(&toolbox->running, job->name, parameters, &why);
+    job->goes_on = command_goes_on(given);
+    if (given) {
+        job_succeed(job, toolbox, given, job->max_chars);
+    } else {
+        job_fail(job, toolbox, cubby_buffer_text(&why));
+    }
+    commands_offer_wait(&toolbox->running, &toolbox->catalog);
 }
 
 static bool is_langbot_tool(const struct job *job, const struct toolbox *toolbox) {
@@ -158,13 +150,15 @@ bool job_start(struct job *job, struct toolbox *toolbox) {
         job_fail(job, toolbox, cubby_text_of(error.message));
         return false;
     }
+    if (job->in_box && commands_serve(job->name)) {
+        job_command(job, toolbox, checked);
+        return false;
+    }
     if (is_langbot_tool(job, toolbox) && job_take_over(job, toolbox)) {
         return false;
     }
     struct link *link = toolbox->box->link;
-    job->sent = is_langbot_tool(job, toolbox) && strcmp(job->name, "exec") == 0
-                    ? langbot_exec_wrap(job->parameters, &link->zone, &job->output_folder)
-                    : cubby_value_ref(checked ? checked : job->parameters);
+    job->sent = cubby_value_ref(checked ? checked : job->parameters);
     job->request = cubby_request_tool(job->name, job->sent);
     link_send(link, &job->request);
     return true;
@@ -177,9 +171,7 @@ static int job_mend(struct job *job, struct toolbox *toolbox, int status, cubby_
         status = sandbox_recover(&toolbox->sandbox, job->name, job->sent, given, error);
     }
     cubby_value *better = NULL;
-    if (status == 0 && job->output_folder) {
-        better = langbot_exec_result(*given, job->output_folder);
-    } else if (status == 0 || status == CUBBY_REMOTE) {
+    if (status == 0 || status == CUBBY_REMOTE) {
         better =
             langbot_files_mend(&toolbox->sandbox, job->name, job->sent, *given, job->max_chars);
     }

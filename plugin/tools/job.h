@@ -5,8 +5,6 @@
 #include "plugin/tools/batch.h"
 #include "plugin/tools/result.h"
 
-#include <cubby/encoding.h>
-
 struct job {
     const cubby_value *call;
     const cubby_value *tool; /* From the catalog; NULL if it is not offered. */
@@ -14,11 +12,11 @@ struct job {
     cubby_value *parameters, *refusal; /* One or the other, before it starts. */
     bool in_box, alone;
     size_t max_chars;
-    cubby_value *sent,
-        *output_folder; /* The parameters as the host got them; see langbot/exec.h. */
+    bool only_waits;   /* For a command that is running already. */
+    bool goes_on;      /* Its command is still running, though the model meant to wait for it. */
+    cubby_value *sent; /* The parameters as the host got them. */
     cubby_request request;
     struct result result;
-    char failure[CUBBY_SHA256_HEX_SIZE]; /* A digest of the call and how it failed, or empty. */
 };
 
 /* `job` starts as zeros, and borrows `call`. The caller sets `max_chars`. */

@@ -25,6 +25,7 @@ static void *close_boxes(void *user) {
     if (host->has_boxes_opener) {
         pthread_join(host->boxes_opener, NULL);
     }
+    jobs_clear(&host->jobs);
     if (!host->options.boxes) {
         client_close(host->boxes);
     }
@@ -61,6 +62,7 @@ int host_open(const host_options *options, host **opened, cubby_error *error) {
                    .boxes_lock = PTHREAD_MUTEX_INITIALIZER,
                    .engine = options->engine ? *options->engine : engine_settings_default(),
                    .boxes = options->boxes,
+                   .jobs.lock = PTHREAD_MUTEX_INITIALIZER,
                    .lock = PTHREAD_MUTEX_INITIALIZER};
     made->engine.state_dir = options->state_dir;
     int code = start_host(made, error);
@@ -76,7 +78,7 @@ void host_close(host *host) {
     if (!host) {
         return;
     }
-    /* Only a live turn's calls use the boxes, so they stop while the plugin does. */
+    /* Only jobs and a live turn's calls use the boxes, so they stop while the plugin does. */
     pthread_t closer;
     bool meanwhile = pthread_create(&closer, NULL, close_boxes, host) == 0;
     port_close(host->port);

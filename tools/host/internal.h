@@ -4,6 +4,7 @@
 
 #include "box/native/client.h"
 #include "tools/host/host.h"
+#include "tools/host/jobs.h"
 #include "tools/host/memory.h"
 #include "tools/host/port.h"
 #include "tools/host/spool.h"
@@ -28,6 +29,7 @@ struct host {
     engine_settings engine;
     client *boxes;
     cubby_value *tools;
+    jobs jobs;
 
     pthread_mutex_t lock; /* For the rest, and the marked parts of each turn. */
     host_turn *live_turns;

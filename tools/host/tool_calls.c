@@ -44,38 +44,50 @@ static int call_reply_tool(host_call *call, const cubby_value *parameters, cubby
     return 0;
 }
 
-static cubby_value *act(const host_call *call, client *boxes, const char *box_id,
-                        const char *state) {
-    CUBBY_AUTO_VALUE cubby_value *action =
-        CUBBY_OBJECT_OF({"tool", cubby_value_ref(cubby_get(call->data, "tool_name"))},
-                        {"arguments", cubby_value_ref(cubby_get(call->data, "parameters"))},
-                        {"confirmation", cubby_string(state)});
-    return client_act(boxes, box_id, action, NULL, call->wait);
+static cubby_value *action_of(const host_call *call, const char *state) {
+    return CUBBY_OBJECT_OF({"tool", cubby_value_ref(cubby_get(call->data, "tool_name"))},
+                           {"arguments", cubby_value_ref(cubby_get(call->data, "parameters"))},
+                           {"confirmation", cubby_string(state)});
 }
 
-static int call_box_tool(host_call *call, const char *name, const cubby_value *parameters,
-                         cubby_value **reply, cubby_error *error) {
-    client *boxes = NULL;
-    const char *box_id = NULL;
-    CUBBY_TRY(turn_bound_box(call->turn, &boxes, &box_id, error));
-    const char *state = "confirmed";
+/* Gives 1 if the call may run, and 0 if the user has refused it. */
+static int confirm(host_call *call, client *boxes, const char *box_id, cubby_error *error) {
     const host_options *options = &call->host->options;
-    CUBBY_AUTO_VALUE cubby_value *observation = NULL;
-    if (options->confirm && !cubby_get_bool(call->data, "housekeeping", false)) {
-        CUBBY_AUTO_VALUE cubby_value *held = act(call, boxes, box_id, "awaiting");
-        CUBBY_TRY(observation_check(held, error));
-        CUBBY_AUTO_VALUE cubby_value *shown = CUBBY_OBJECT_OF(
-            {"tool", cubby_string(name)}, {"arguments", cubby_value_ref(parameters)},
-            {"risk", cubby_value_ref(cubby_get(held, "risk"))});
-        if (cubby_get_bool(held, "changes", true) &&
-            !options->confirm(options->user, shown, call->wait)) {
-            CUBBY_TRY(cubby_wait_check(call->wait, "the user's answer", error));
-            state = "rejected";
-        }
+    if (!options->confirm || cubby_get_bool(call->data, "housekeeping", false)) {
+        return 1;
     }
-    observation = act(call, boxes, box_id, state);
-    CUBBY_TRY(observation_check(observation, error));
-    *reply = CUBBY_OBJECT_OF({"result", cubby_value_ref(cubby_get(observation, "result"))});
+    CUBBY_AUTO_VALUE cubby_value *action = action_of(call, "awaiting");
+    CUBBY_AUTO_VALUE cubby_value *held = client_act(boxes, box_id, action, NULL, call->wait);
+    CUBBY_TRY(observation_check(held, error));
+    CUBBY_AUTO_VALUE cubby_value *shown =
+        CUBBY_OBJECT_OF({"tool", cubby_value_ref(cubby_get(action, "tool"))},
+                        {"arguments", cubby_value_ref(cubby_get(action, "arguments"))},
+                        {"risk", cubby_value_ref(cubby_get(held, "risk"))});
+    if (!cubby_get_bool(held, "changes", true) ||
+        options->confirm(options->user, shown, call->wait)) {
+        return 1;
+    }
+    return cubby_wait_check(call->wait, "the user's answer", error);
+}
+
+static int call_box_tool(host_call *call, cubby_value **reply, cubby_error *error) {
+    job_order order = {.run_id = call->turn->id, .job = cubby_get(call->data, "job")};
+    CUBBY_TRY(turn_bound_box(call->turn, &order.boxes, &order.box_id, error));
+    CUBBY_AUTO_VALUE cubby_value *action = NULL, *result = NULL;
+    if (!order.job || cubby_get(order.job, "limit_sec")) {
+        int allowed = confirm(call, order.boxes, order.box_id, error);
+        CUBBY_TRY(allowed);
+        order.action = action = action_of(call, allowed ? "confirmed" : "rejected");
+    }
+    if (order.job) {
+        CUBBY_TRY(jobs_serve(&call->host->jobs, &order, call->wait, &result, error));
+    } else {
+        CUBBY_AUTO_VALUE cubby_value *observation =
+            client_act(order.boxes, order.box_id, action, NULL, call->wait);
+        CUBBY_TRY(observation_check(observation, error));
+        result = cubby_value_ref(cubby_get(observation, "result"));
+    }
+    *reply = CUBBY_OBJECT_OF({"result", CUBBY_MOVE(result)});
     return 0;
 }
 
@@ -87,7 +99,7 @@ int serve_call_tool(host_call *call, cubby_value **reply, cubby_error *error) {
     }
     CUBBY_TRY(grants_check(call->turn, "tool", name, "call", NULL, error));
     int code = strcmp(name, REPLY_TOOL) == 0 ? call_reply_tool(call, parameters, reply, error)
-                                             : call_box_tool(call, name, parameters, reply, error);
+                                             : call_box_tool(call, reply, error);
     return code < 0 ? cubby_error_prefix(error, "Failed to execute tool %s", name) : 0;
 }
 

@@ -192,6 +192,9 @@ static int run_turn(host_turn *turn, cubby_error *error) {
     set_live(turn);
     int code = read_events(turn, error);
     set_ended(turn);
+    if (code < 0 || cancel_requested_at(turn) != 0) {
+        jobs_cancel(&host->jobs, turn->id);
+    }
     record_imports(turn);
     return code;
 }

@@ -1,5 +1,5 @@
 /* The model's commands in LangBot, whose own runtime uses `sh` and knows nothing of the run's time
- * zone, and which passes on 4,000 characters of each stream. Pure but for a random name. */
+ * zone, kills a command after 120 s, and passes on 4,000 characters of each stream. Pure. */
 #ifndef PLUGIN_TOOLS_LANGBOT_EXEC_H
 #define PLUGIN_TOOLS_LANGBOT_EXEC_H
 
@@ -9,12 +9,13 @@
 
 #define LANGBOT_OUTPUT_ROOT "/tmp/.cubby-output/"
 
-/* Parameters for `exec` that run the model's command in bash and in the zone, and keep long output
- * in `*folder`. Parameters with no command are given back as they are, for LangBot to refuse. */
-cubby_value *langbot_exec_wrap(const cubby_value *parameters, const struct zone *zone,
-                               cubby_value **folder);
+/* Parameters for `exec` that serve `job`, as in plugin/commands/call.h. With the model's
+ * `parameters` they start its command, in bash and in the zone. With NULL they follow it. */
+cubby_value *langbot_exec_wrap(const cubby_value *parameters, const cubby_value *job,
+                               const struct zone *zone);
 
-/* The result, with a notice that says where each stream that was cut is whole. */
-cubby_value *langbot_exec_result(const cubby_value *result, const cubby_value *folder);
+/* The job's result from that of the `exec`, which `started` it or followed it. A notice says where
+ * each stream that was cut is whole. NULL if a follower failed, which says nothing of the job. */
+cubby_value *langbot_exec_result(const cubby_value *result, const cubby_value *job, bool started);
 
 #endif

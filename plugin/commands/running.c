@@ -1,0 +1,201 @@
+/* Keeps the list in the host's state, so that a later turn can wait for a command or stop it. */
+#include "plugin/commands/running.h"
+
+#include "plugin/memory/store.h"
+
+#include <cubby/encoding.h>
+#include <string.h>
+
+#define LIMIT_SEC 3600
+#define MAX_LIMIT_SEC 86400
+#define REMEMBERED_SEC 3600
+#define MAX_TEXT_CHARS 60
+#define SETTLE_MS 4000
+
+static const struct store_name STORED = {"running", 1, .lasts = true};
+
+static struct link *link_of(const struct running *running) {
+    return running->sandbox->box->link;
+}
+
+int64_t running_limit_s(const struct running *running) {
+    int64_t run_s = running->sandbox->box->settings->timeout_s;
+    return run_s < LIMIT_SEC ? LIMIT_SEC : run_s < MAX_LIMIT_SEC ? run_s : MAX_LIMIT_SEC;
+}
+
+void running_init(struct running *running, struct sandbox *sandbox) {
+    *running = (struct running){sandbox, cubby_array()};
+    const cubby_value *stored = sandbox->box->needed ? store_get(link_of(running), &STORED) : NULL;
+    for (size_t i = 0; i < cubby_count(stored); i++) {
+        const cubby_value *command = cubby_at(stored, i);
+        int64_t age_s = cubby_epoch_ms() / 1000 - cubby_get_int(command, "began_s", 0);
+        if (age_s < running_limit_s(running) + REMEMBERED_SEC) {
+            cubby_array_push_take(running->list, cubby_value_copy(command));
+        }
+    }
+}
+
+void running_store(struct running *running) {
+    CUBBY_AUTO_VALUE cubby_value *list = cubby_array();
+    for (size_t i = 0; i < cubby_count(running->list); i++) {
+        cubby_value *command = cubby_value_copy(cubby_at(running->list, i));
+        cubby_object_set_take(command, "earlier", cubby_bool(true));
+        cubby_array_push_take(list, command);
+    }
+    struct link *link = link_of(running);
+    const cubby_value *stored = store_get(link, &STORED);
+    cubby_error error = {0};
+    if (running->sandbox->box->needed && store_is_there(link) &&
+        cubby_count(list) + cubby_count(stored) > 0 && !cubby_value_equals(list, stored) &&
+        store_set(link, &STORED, list, &error) < 0) {
+        box_log(running->sandbox->box, "could not note its running commands:", error.message);
+    }
+}
+
+void running_clear(struct running *running) {
+    cubby_request_clear(&running->start);
+    cubby_value_clear(&running->list);
+}
+
+/* One short line, with nothing in it that could end a span of code or mention somebody. */
+static cubby_value *beginning_of(cubby_text text) {
+    text = cubby_text_trim(text);
+    cubby_text head = cubby_text_head_chars(text, MAX_TEXT_CHARS);
+    CUBBY_AUTO_BUFFER cubby_buffer line = cubby_buffer_init(4 * MAX_TEXT_CHARS + 8);
+    for (size_t i = 0; i < head.size; i++) {
+        bool kept = (unsigned char)head.data[i] >= ' ' && !strchr("`@", head.data[i]);
+        cubby_buffer_append(&line, kept ? &head.data[i] : " ", 1);
+    }
+    cubby_buffer_append_string(&line, head.size < text.size ? "..." : "");
+    return cubby_string_take(&line);
+}
+
+const cubby_value *running_add(struct running *running, const char *tool, cubby_text text,
+                               bool is_job) {
+    char name[17];
+    cubby_random_hex(name, sizeof name);
+    const cubby_value *last = cubby_at(running->list, cubby_count(running->list) - 1);
+    cubby_value *command = CUBBY_OBJECT_OF(
+        {"number", cubby_int(cubby_get_int(last, "number", 0) + 1)}, {"tool", cubby_string(tool)},
+        {"text", beginning_of(text)}, {"began_s", cubby_int(cubby_epoch_ms() / 1000)},
+        {"name", is_job ? cubby_string(name) : NULL});
+    cubby_array_push_take(running->list, command);
+    return cubby_at(running->list, cubby_count(running->list) - 1);
+}
+
+void running_remove(struct running *running, const cubby_value *command) {
+    for (size_t i = 0; i < cubby_count(running->list); i++) {
+        if (cubby_at(running->list, i) == command) {
+            cubby_array_remove(running->list, i, 1);
+        }
+    }
+}
+
+const cubby_value *running_latest(const struct running *running) {
+    for (size_t i = cubby_count(running->list); i-- > 0;) {
+        if (!cubby_get(cubby_at(running->list, i), "earlier")) {
+            return cubby_at(running->list, i);
+        }
+    }
+    return NULL;
+}
+
+int running_follow(struct running *running, const cubby_value *command, int64_t wait_s, bool stop,
+                   struct command_call *call, cubby_error *error) {
+    const char *tool = cubby_get_string(command, "tool", "");
+    const cubby_value *name = cubby_get(command, "name");
+    if (name) {
+        cubby_value *job =
+            CUBBY_OBJECT_OF({"name", cubby_value_ref(name)}, {"wait_sec", cubby_int(wait_s)},
+                            {"stop", cubby_bool(stop)});
+        return command_call_init_take(call, running->sandbox, tool, NULL, job, error);
+    }
+    CUBBY_AUTO_VALUE cubby_value *poll =
+        CUBBY_OBJECT_OF({"command", cubby_string(stop ? "ctrl+c" : "")},
+                        {"blocking", cubby_bool(false)}, {"wait_sec", cubby_int(wait_s)});
+    CUBBY_TRY(command_call_init_take(call, running->sandbox, tool, poll, NULL, error));
+    cubby_object_set_take(call->request.data, "housekeeping", cubby_bool(true));
+    return 0;
+}
+
+void running_let_go(struct running *running, struct command_call *call) {
+    if (call->starts && box_is_in_langbot(running->sandbox->box)) {
+        cubby_request_clear(&running->start);
+        running->start = call->request;
+        call->request = (cubby_request){0};
+    }
+}
+
+/* An earlier turn's command can be reached only through the box, which this run has not used. */
+static void bind_after_stop(struct box *box) {
+    link_stop_listening(box->link, false);
+    bool stopped = box->link->stopped;
+    box->link->stopped = false;
+    cubby_error error = {0};
+    box_prepare(box, &error);
+    box->link->stopped = stopped;
+}
+
+cubby_value *running_settle(struct running *running, bool stop) {
+    struct link *link = link_of(running);
+    CUBBY_AUTO_VALUE cubby_value *commands = cubby_value_copy(running->list);
+    size_t count = cubby_count(commands) < LINK_MAX_CALLS ? cubby_count(commands) : LINK_MAX_CALLS;
+    if (stop && count > 0 && !running->sandbox->box->id) {
+        bind_after_stop(running->sandbox->box);
+    }
+    struct command_call calls[LINK_MAX_CALLS] = {0};
+    cubby_wait wait = link_past_stop(link, SETTLE_MS);
+    for (size_t i = 0; i < count; i++) {
+        const cubby_value *command = cubby_at(commands, i);
+        if ((stop || !cubby_get(command, "earlier")) &&
+            running_follow(running, command, 0, stop, &calls[i], NULL) == 0) {
+            cubby_request_send(&calls[i].request, link->run, wait);
+        }
+    }
+    cubby_value *ended = cubby_array();
+    for (size_t i = 0; i < count; i++) {
+        CUBBY_AUTO_VALUE cubby_value *result = NULL;
+        cubby_error error = {0};
+        if (calls[i].request.action) {
+            CUBBY_AUTO_VALUE cubby_value *command = cubby_value_ref(cubby_at(commands, i));
+            command_call_finish(&calls[i], wait, &result, &error);
+            cubby_text status = cubby_get_text(result, "status");
+            if (cubby_text_equals(status, "stopped") || cubby_text_equals(status, "interrupted")) {
+                cubby_array_push_take(ended, cubby_value_ref(command));
+            }
+            if (!result || cubby_text_equals(status, "running")) {
+                cubby_object_remove(command, "earlier");
+            } else if (stop || cubby_text_equals(status, "lost")) {
+                running_remove(running, command);
+            } else {
+                cubby_object_set_take(command, "earlier", cubby_bool(true));
+            }
+        }
+        command_call_clear(&calls[i]);
+    }
+    if (running->start.action && cubby_count(running->list) > 0) {
+        cubby_request_finish(&running->start, wait, NULL, NULL);
+    }
+    return ended;
+}
+
+void running_append_names(cubby_buffer *out, const cubby_value *commands) {
+    for (size_t i = 0; i < cubby_count(commands); i++) {
+        cubby_buffer_printf(out, "%s`%s`", i > 0 ? ", " : "",
+                            cubby_get_string(cubby_at(commands, i), "text", ""));
+    }
+}
+
+cubby_value *running_notice(const struct running *running) {
+    CUBBY_AUTO_VALUE cubby_value *seen = cubby_array();
+    for (size_t i = 0; i < cubby_count(running->list); i++) {
+        if (!cubby_get(cubby_at(running->list, i), "earlier")) {
+            cubby_array_push_take(seen, cubby_value_ref(cubby_at(running->list, i)));
+        }
+    }
+    CUBBY_AUTO_BUFFER cubby_buffer line = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
+    cubby_buffer_append_string(&line, "Still running: ");
+    running_append_names(&line, seen);
+    cubby_buffer_append_string(&line, ". Ask me how it is going, or say stop.");
+    return cubby_count(seen) > 0 ? cubby_string_take(&line) : NULL;
+}
