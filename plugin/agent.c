@@ -135,6 +135,7 @@ static int settle_take(struct agent *agent, cubby_value *answer, bool own_words)
 /* The same, after running an answer's tool calls. */
 static int run_tools(struct agent *agent, const cubby_value *message, cubby_error *error) {
     AUTO_BATCH struct batch batch = {0};
+    agent->toolbox.input_tokens = window_input_tokens(&agent->budget.window);
     int status = batch_run(&batch, &agent->toolbox, message, error);
     for (size_t i = 0; i < cubby_count(batch.messages); i++) {
         context_add(&agent->context, cubby_at(batch.messages, i));

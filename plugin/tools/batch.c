@@ -31,9 +31,9 @@ void batch_clear(struct batch *batch) {
 
 /* A round's results leave half of the budget, even at a token for each character. Otherwise they
  * would be shortened to fit the request, with no way to the rest. */
-static size_t result_limit(const struct box *box, size_t calls) {
-    int64_t share = settings_input_tokens(box->settings, box->link->context) / 2 / (int64_t)calls;
-    int64_t limit = box->settings->max_result_chars;
+static size_t result_limit(const struct toolbox *toolbox, size_t calls) {
+    int64_t share = toolbox->input_tokens / 2 / (int64_t)calls;
+    int64_t limit = toolbox->box->settings->max_result_chars;
     share = share == 0 ? limit : share < MIN_RESULT_CHARS ? MIN_RESULT_CHARS : share;
     return (size_t)(share < limit ? share : limit);
 }
@@ -118,7 +118,7 @@ int batch_run(struct batch *batch, struct toolbox *toolbox, const cubby_value *a
     }
     for (size_t i = 0; i < count; i++) {
         job_init(&jobs[i], toolbox, cubby_at(calls, i));
-        jobs[i].max_chars = result_limit(toolbox->box, count);
+        jobs[i].max_chars = result_limit(toolbox, count);
     }
     *batch = (struct batch){CUBBY_ARRAY_OF(replayed_answer(answer, jobs, count)), cubby_array()};
     output_end_turn(toolbox->output, cubby_get(cubby_at(batch->messages, 0), "tool_calls"));
