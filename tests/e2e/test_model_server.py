@@ -46,7 +46,9 @@ def test_a_tool_round_trip_on_one_connection(cubby):
     assert json.loads(asked["tool_calls"][1]["function"]["arguments"]) == {
         "command": "printf \ufffd"
     }
-    assert [result["tool_call_id"] for result in results] == [one["id"] for one in asked["tool_calls"]]
+    assert [result["tool_call_id"] for result in results] == [
+        one["id"] for one in asked["tool_calls"]
+    ]
     assert [json.loads(result["content"])["stdout"] for result in results] == [
         "a\0b\ufffdc",
         "\ufffd",

@@ -110,13 +110,17 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
     server: "ModelServer"
 
+    def do_GET(self) -> None:
+        page = self.server.pages.get(self.path)
+        self._refuse(Refusal(404) if page is None else Refusal(200, page))
+
     def do_POST(self) -> None:
         # Strict, as real servers are: the body must be UTF-8.
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])).decode())
         self.server.requests.append(body)
         self.server.headers.append({name.lower(): text for name, text in self.headers.items()})
         self.server.peers.append(self.client_address)
-        known = self.path.partition("?")[0] == "/v1/chat/completions"
+        known = self.path.partition("?")[0] in self.server.routes
         answer = self.server.answer(body) if known else Refusal(404, b"no such page")
         if isinstance(answer, Refusal):
             self._refuse(answer)
@@ -166,6 +170,8 @@ class ModelServer(ThreadingHTTPServer):
     def __init__(self, answer: Callable[[Json], Answer]) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.answer = answer
+        self.routes = {"/v1/chat/completions"}  # Where it answers. Other dialects need `Raw`.
+        self.pages: dict[str, Json] = {}  # What a GET finds.
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.requests: list[Json] = []
         self.headers: list[dict[str, str]] = []
