@@ -11,12 +11,13 @@ import time
 
 import pytest
 
+from tests.support.build import ROOT
 from tests.support.chat import hand_plugin
 from tests.support.model_server import ModelServer, Raw, Refusal, Reply, call, event, in_order
 from tests.support.web import make_certificate
 
 KEY = "sk-test-0123456789abcdef"
-PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
+PNG = (ROOT / "docs/langbot.png").read_bytes()
 
 
 def chat(cubby, url, *arguments, key=KEY, check=True):
