@@ -1,4 +1,4 @@
-/* One turn: each model in order until one commits, streamed or whole. */
+/* One turn of one model, streamed or whole. */
 #include "plugin/model/model.h"
 
 #include "plugin/context/inert.h"
@@ -10,27 +10,6 @@
 
 /* For an answer or a chunk in a run with no deadline. A local model can be this slow. */
 #define UNTIMED_LIMIT_MS 1800000
-
-/* A host reports an overflow in words only, and in the operator's language. */
-static const char *const OVERFLOW_WORDS[] = {
-    "Context length exceeded",
-    "上下文长度超限",
-    "上下文長度超出限制",
-    "コンテキスト長の上限を超えました",
-    "Se superó el límite de contexto",
-    "Превышена длина контекста",
-    "Đã vượt quá độ dài ngữ cảnh",
-    "ความยาวบริบทเกินขีดจำกัด",
-};
-
-static bool is_overflow(const cubby_error *error) {
-    for (size_t i = 0; i < CUBBY_COUNT(OVERFLOW_WORDS); i++) {
-        if (strstr(error->message, OVERFLOW_WORDS[i])) {
-            return true;
-        }
-    }
-    return false;
-}
 
 void models_clear(struct models *models) {
     cubby_value_clear(&models->choices);
@@ -51,11 +30,6 @@ cubby_model_query models_query(const struct models *models, const cubby_value *c
         .remove_think = false,
         .timeout_ms = wait.deadline_ms == CUBBY_NEVER ? UNTIMED_LIMIT_MS : cubby_wait_left_ms(wait),
     };
-}
-
-cubby_model_query models_primary_query(const struct models *models, const cubby_value *messages,
-                                       const cubby_value *tools) {
-    return models_query(models, cubby_at(models->choices, 0), messages, tools);
 }
 
 static void show_new_text(struct models *models, const struct answer *answer, bool more) {
@@ -171,27 +145,4 @@ int models_ask_one(struct models *models, const cubby_value *choice, const cubby
     CUBBY_AUTO_VALUE cubby_value *given = answer_message(&answer);
     *message = layout_restore_answer(given);
     return 0;
-}
-
-int models_ask(struct models *models, const cubby_value *messages, const cubby_value *tools,
-               cubby_value **message, cubby_error *error) {
-    size_t count = models->serving ? 1 : cubby_count(models->choices);
-    bool all_overflowed = true;
-    models->overflowed = false;
-    for (size_t i = 0;; i++) {
-        const cubby_value *choice =
-            models->serving ? models->serving : cubby_at(models->choices, i);
-        cubby_model_query query = models_query(models, choice, messages, tools);
-        int status = models_ask_one(models, choice, &query, i + 1 >= count, message, error);
-        if (status == 0 || models->committed || link_check_stop(models->link, NULL) < 0) {
-            return status;
-        }
-        all_overflowed &= is_overflow(error);
-        if (i + 1 >= count) {
-            models->overflowed = all_overflowed;
-            return status;
-        }
-        cubby_log(CUBBY_LOG_WARNING, "run %s: trying the next model after %s",
-                  cubby_run_id(models->link->run), error->message);
-    }
 }

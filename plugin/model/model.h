@@ -1,4 +1,4 @@
-/* Asking the run's models, with fallback. */
+/* Asking the run's models. */
 #ifndef PLUGIN_MODEL_MODEL_H
 #define PLUGIN_MODEL_MODEL_H
 
@@ -22,24 +22,17 @@ struct models {
     cubby_value *broken_off; /* Its text and a notice, if it failed after some; else NULL. */
     struct written_call scan;
     cubby_value *written; /* All its text, if that had a call in it. The message stops short. */
-    bool overflowed;      /* Every model refused the request as too long. */
+    bool overflowed;      /* The last model refused the request as too long. */
 };
 
 void models_clear(struct models *models);
 
-/* Takes one turn, showing its text as it comes, and gives the assistant's message. */
-int models_ask(struct models *models, const cubby_value *messages, const cubby_value *tools,
-               cubby_value **message, cubby_error *error);
-
-/* The same with one of the choices. `last` says that no other will be tried. */
+/* Takes one turn with one of the choices, showing its text as it comes, and gives the assistant's
+ * message. `last` says that no other will be tried. */
 int models_ask_one(struct models *models, const cubby_value *choice, const cubby_model_query *query,
                    bool last, cubby_value **message, cubby_error *error);
 
 cubby_model_query models_query(const struct models *models, const cubby_value *choice,
                                const cubby_value *messages, const cubby_value *tools);
-
-/* A query to the primary model, which counts tokens and writes summaries. */
-cubby_model_query models_primary_query(const struct models *models, const cubby_value *messages,
-                                       const cubby_value *tools);
 
 #endif
