@@ -1,18 +1,16 @@
-/* Our host says what each piece of a message is: a text part may have `quote` or `mention`, with
- * the {id, name} of a member. LangBot's messages are first brought into that form. */
+/* Writes a message's header, and its pieces as words and quotations. */
 #include "plugin/context/speaker.h"
 
 #include "plugin/box/reuse_key.h"
 #include "plugin/box/senders.h"
 #include "plugin/context/fence.h"
 #include "plugin/context/message.h"
+#include "plugin/context/pieces.h"
 #include "plugin/settings.h"
 
 #include <string.h>
 
 #define MAX_TEXT_BYTES (2 * CUBBY_MAX_MESSAGE_BYTES)
-
-static const char LOST_MENTION[] = "@(unknown)";
 
 bool speaker_is_in_group(const cubby_value *run) {
     CUBBY_AUTO_VALUE cubby_value *names = reuse_key_names(run);
@@ -53,12 +51,6 @@ static void add_header(cubby_value *parts, const struct link *link, const cubby_
     }
 }
 
-static cubby_value *piece_take(cubby_value *text, const char *kind, cubby_value *member) {
-    cubby_value *piece = part_new_take(text);
-    cubby_object_set_take(piece, kind, member);
-    return piece;
-}
-
 static cubby_value *text_parts(const cubby_value *content) {
     if (cubby_value_is(content, CUBBY_STRING)) {
         return CUBBY_ARRAY_OF(part_new_take(cubby_value_ref(content)));
@@ -71,77 +63,6 @@ static cubby_value *text_parts(const cubby_value *content) {
         }
     }
     return parts;
-}
-
-static cubby_text text_at(const cubby_value *parts, size_t index) {
-    return cubby_get_text(cubby_at(parts, index), "text");
-}
-
-struct span {
-    size_t first, end;
-};
-
-/* Takes a part's text off one end of `own`, if it is there. */
-static bool take_off(cubby_text *own, cubby_text part, bool front) {
-    if (part.size > own->size ||
-        memcmp(own->data + (front ? 0 : own->size - part.size), part.data, part.size) != 0) {
-        return false;
-    }
-    *own = (cubby_text){own->data + (front ? part.size : 0), own->size - part.size};
-    return true;
-}
-
-/* A pipeline splices a quotation's parts among the sender's, and keeps the sender's own text in a
- * variable (pipeline/preproc/preproc.py). So the quotation is the run of parts that this lacks. A
- * quoted image that the model cannot see is "[Image]" in both. */
-static struct span find_quotation(const cubby_value *parts, cubby_text own) {
-    for (size_t first = 0; first < cubby_count(parts); first++) {
-        cubby_text rest = own;
-        size_t end = cubby_count(parts);
-        while (end > first && take_off(&rest, text_at(parts, end - 1), false)) {
-            end--;
-        }
-        for (size_t i = first; i < end; i++) {
-            if (cubby_text_equals(text_at(parts, i), "[Image]")) {
-                take_off(&rest, text_at(parts, i), true);
-            }
-        }
-        if (rest.size == 0) {
-            return (struct span){first, end};
-        }
-        if (!take_off(&own, text_at(parts, first), true)) {
-            break;
-        }
-    }
-    return (struct span){0};
-}
-
-/* A pipeline drops a mention, and leaves the spaces that stood round it. */
-static bool lost_mention(cubby_text before, cubby_text next) {
-    return cubby_text_trim(before).size > 0 &&
-           (cubby_text_ends_with(before, " ") || cubby_text_starts_with(next, " "));
-}
-
-static cubby_value *joined(const cubby_value *parts, size_t first, size_t end, bool group) {
-    CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(MAX_TEXT_BYTES);
-    for (size_t i = first; i < end; i++) {
-        cubby_buffer_append_text(&text, text_at(parts, i));
-        if (group &&
-            lost_mention(text_at(parts, i), text_at(parts, i + 1 < end ? i + 1 : SIZE_MAX))) {
-            cubby_buffer_append_string(&text, LOST_MENTION);
-        }
-    }
-    return cubby_string_take(&text);
-}
-
-static cubby_value *pipeline_pieces(const cubby_value *parts, const cubby_value *own, bool group) {
-    struct span quoted = cubby_value_is(own, CUBBY_STRING)
-                             ? find_quotation(parts, cubby_as_text(own))
-                             : (struct span){0};
-    return CUBBY_ARRAY_OF(
-        part_new_take(joined(parts, 0, quoted.first, group)),
-        piece_take(joined(parts, quoted.first, quoted.end, group), "quote", cubby_object()),
-        part_new_take(joined(parts, quoted.end, cubby_count(parts), group)));
 }
 
 static void append_mention(cubby_buffer *out, cubby_text shown, const cubby_value *member) {
@@ -206,7 +127,7 @@ static cubby_value *input_pieces(const cubby_value *input) {
     }
     cubby_value *pieces = CUBBY_ARRAY_OF(part_new_take(cubby_string_text(text)));
     for (size_t i = 0; i < cubby_count(parts); i++) {
-        cubby_text more = text_at(parts, i);
+        cubby_text more = cubby_get_text(cubby_at(parts, i), "text");
         if (!memmem(text.data, text.size, more.data, more.size)) {
             cubby_array_push_take(pieces, cubby_value_ref(cubby_at(parts, i)));
         }
@@ -218,14 +139,15 @@ static void add_said(cubby_value *parts, const struct link *link, const cubby_va
                      const cubby_value *own) {
     CUBBY_AUTO_VALUE cubby_value *known =
         is_langbot_pipeline(link->context)
-            ? pipeline_pieces(pieces, own, speaker_is_in_group(link->context))
+            ? pieces_of_pipeline(pieces, own, speaker_is_in_group(link->context))
             : cubby_value_ref(pieces);
     add_pieces(parts, known);
 }
 
 cubby_value *speaker_parts(const struct link *link, const cubby_value *item) {
     cubby_value *parts = cubby_array();
-    CUBBY_AUTO_VALUE cubby_value *pieces = input_pieces(cubby_get(item, "input"));
+    CUBBY_AUTO_VALUE cubby_value *pieces =
+        pieces_of_event(item) ?: input_pieces(cubby_get(item, "input"));
     /* The host's clock, as in its transcript. A platform's may be anything. */
     add_header(parts, link, cubby_get(item, "actor"),
                cubby_get_int(item, "claimed_at", link->zone.now));

@@ -97,8 +97,8 @@ static cubby_value *make_runtime(const host_turn *turn, const cubby_value *confi
 static cubby_value *make_parameters(const host_turn *turn) {
     cubby_value *parameters = make_launcher(turn);
     CUBBY_AUTO_VALUE cubby_value *more = CUBBY_OBJECT_OF(
-        {"session_id", cubby_string(turn->conversation)},
-        {"msg_create_time", cubby_int(now_seconds())}, {"group_name", cubby_string("")},
+        {"session_id", cubby_string(turn->launcher)}, {"msg_create_time", cubby_int(now_seconds())},
+        {"group_name", cubby_string("")},
         {"sender_name", cubby_value_ref(cubby_get(turn->strings, "sender_name"))},
         {"user_message_text", cubby_value_ref(cubby_get(turn->strings, "text"))});
     cubby_object_merge(parameters, more);
