@@ -4,7 +4,7 @@ list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/entry.c)
 add_library(cubby_agent_parts STATIC ${sources})
 target_include_directories(cubby_agent_parts PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(cubby_agent_parts PUBLIC Cubby::sdk)
-cubby_embed(cubby_agent_parts langbot_charset_script ${CMAKE_CURRENT_SOURCE_DIR}/tools/langbot/charset.py)
+include(tools/langbot/rules.cmake)
 
 cubby_add_plugin(cubby-agent MANIFEST ${PROJECT_SOURCE_DIR}/manifest.json SOURCES entry.c)
 target_link_libraries(cubby-agent PRIVATE cubby_agent_parts)

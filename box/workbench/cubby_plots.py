@@ -23,7 +23,7 @@ from matplotlib.text import Text
 MAX_FILES = 20  # For one script or cell.
 MIN_CJK_FONT_BYTES = 1 << 20
 CJK = re.compile("[\u1100-\u11ff\u2e80-\ud7ff\uf900-\ufaff\ufe30-\uffef\U00020000-\U0003ffff]")
-FOLDER = "/workspace"
+FOLDER = os.environ.get("LANGBOT_BOX_WORKSPACE", "/workspace")  # A runtime with no mounts sets it.
 
 kernel = sys.modules.get("cubby_kernel")
 files: dict[str, tuple[Any, list[Any]]] = {}  # By name: the figure, and what it held.
@@ -186,7 +186,7 @@ def finish() -> list[str]:
         print(f"[The plot could not be drawn: {type(error).__name__}: {error}]")
     if left_out:
         print(f"[{left_out} more plots were not saved. Use savefig for more than {MAX_FILES}.]")
-    paths = [f"{FOLDER}/{name}" for name in files]
+    paths = [f"/workspace/{name}" for name in files]
     files.clear()
     waiting.clear()
     left_out = 0

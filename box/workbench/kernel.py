@@ -211,7 +211,7 @@ def main() -> None:
     vars(sys.modules["cubby_kernel"])["show"] = show
     editor_source = sys.argv.pop()
     shell = start_shell(editor_source)
-    os.chdir("/workspace")
+    os.chdir(os.environ.get("LANGBOT_BOX_WORKSPACE", "/workspace"))
     kernel = os.getpid()
     with open(4, "rb") as requests, open(4, "wb", closefd=False) as reports:
         for line in requests:

@@ -7,6 +7,7 @@
 
 struct sandbox {
     struct box *box;
+    bool kit_sent; /* See langbot/kit.h. */
 };
 
 /* Follows a call that failed with `error`. If that was for want of the box service and the call

@@ -1,7 +1,7 @@
-"""Does a file tool's job in LangBot's box if the file is not plain UTF-8. See charset.h.
+"""Does `write` or `edit` in LangBot's box if LangBot's own would get it wrong. See charset.h.
 
-It reads {tool, path, ...} from standard input, and prints a result, {copy} for a page to be read
-from, {wants_text} to be called again with the text, or {} to leave the job to LangBot.
+It reads {tool, path, ...} from standard input, and prints a result, {wants_text} to be called
+again with the text, or {} to leave the job to LangBot.
 """
 
 from __future__ import annotations
@@ -12,20 +12,13 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 MARK = "\ufeff"
 MARKED = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "gb18030")
 ADVICE = "Give its charset, such as GBK, CP932, CP1252 or UTF-16LE."
-CLUTTER = {".git", "__pycache__", "node_modules", ".venv", "venv", ".tox", "dist", "build"}
-SAVED = Path("/tmp/.cubby-output")
 MAX_BYTES = 16 << 20
-MAX_FILES = 5000
-MAX_MATCHES = 10000
-MAX_SHOWN_CHARS = 2000  # LangBot passes on 4,000 of all that is printed.
 
 
 class Text:
@@ -72,15 +65,6 @@ class Text:
             raise ValueError("It is over 16 MiB and not plain UTF-8: use exec, with iconv.")
 
 
-def save(kind: str, text: str) -> str:
-    SAVED.mkdir(exist_ok=True)
-    for old in sorted(SAVED.glob(f"{kind}-*"), key=os.path.getmtime)[:-2]:
-        old.unlink()
-    path = SAVED / f"{kind}-{os.urandom(4).hex()}"
-    path.write_bytes(text.encode(errors="replace"))
-    return str(path)
-
-
 def store(path: Path, data: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".cubby-{os.urandom(8).hex()}")
@@ -92,17 +76,6 @@ def store(path: Path, data: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-
-
-def read(file: Text) -> dict[str, Any]:
-    if file.text is None and file.charset == "utf-8":
-        notice = f"This is not UTF-8 text, and bad bytes show as U+FFFD. {ADVICE}"
-        notice += "" if file.whole else " Only its first 16 MiB can be read here."
-        return {"copy": save("text", file.data.decode(errors="replace")), "notice": notice}
-    if not file.whole and file.charset == "utf-8":
-        return {}
-    file.check_size()
-    return {"copy": save("text", file.text or file.exact()), "charset": file.charset}
 
 
 def edit(path: Path, file: Text, old: str, new: str) -> dict[str, Any]:
@@ -135,75 +108,18 @@ def write(path: Path, file: Text, content: str, append: bool) -> dict[str, Any]:
     return result
 
 
-def files_under(root: Path, include: str) -> Iterator[Path]:
-    if root.is_file():
-        yield root
-    for path in root.rglob(include or "*"):
-        wanted = CLUTTER.isdisjoint(path.relative_to(root).parts[:-1])
-        if wanted and path.is_file() and not path.is_symlink() and os.access(path, os.R_OK):
-            yield path
-
-
-def grep(root: Path, pattern: str, include: str, stated: str) -> dict[str, Any]:
-    matches: list[dict[str, Any]] = []
-    missed: list[str] = []
-    plain, stopped = True, False
-    search = re.compile(pattern).search
-    for count, path in enumerate(sorted(islice(files_under(root, include), MAX_FILES + 1))):
-        stopped = count == MAX_FILES or len(matches) >= MAX_MATCHES
-        if stopped:
-            break
-        readings = [Text(path, name) for name in dict.fromkeys(("", stated))]
-        plain &= readings[0].plain and not stated
-        texts = [each.text for each in readings if each.text is not None]
-        if not texts or not readings[0].whole:
-            missed.append(str(path))
-        if not texts and b"\0" not in readings[0].data:
-            texts = [readings[0].data.decode(errors="replace")]
-        for text in texts:
-            lines = enumerate(re.split(r"\r?\n", text), 1)
-            found = [(n, line[:500]) for n, line in lines if line and search(line)][:MAX_MATCHES]
-            matches += [{"file": str(path), "line": n, "content": line} for n, line in found]
-            if found:
-                break
-    return {} if plain else grep_result(matches, missed, stopped)
-
-
-def grep_result(matches: list[dict[str, Any]], missed: list[str], stopped: bool) -> dict[str, Any]:
-    shown = matches[:200]
-    while len(json.dumps(shown, ensure_ascii=False)) > MAX_SHOWN_CHARS:
-        shown.pop()
-    notes = ["The search stopped at its limit: narrow it."] * stopped
-    if missed:
-        names = ", ".join(name[-200:] for name in missed[:3])
-        notes.append(
-            f"Matches may be missed in {len(missed)} files that are not UTF-8 text or are over "
-            f"16 MiB, such as {names}. {ADVICE}"
-        )
-    if len(shown) < len(matches):
-        rows = "".join("{file}:{line}:{content}\n".format(**match) for match in matches)
-        notes.append(f"All the matches are in {save('matches', rows)} for a while.")
-    truncated = stopped or len(shown) < len(matches)
-    result = {"ok": True, "total": len(matches), "truncated": truncated}
-    return {**result, **({"notice": " ".join(notes)} if notes else {}), "matches": shown}
-
-
 def serve(call: dict[str, Any]) -> dict[str, Any]:
     tool, stated = call["tool"], call.get("charset") or ""
-    path = Path(os.path.normpath(Path("/workspace", call.get("path") or "")))
-    if path.parts[:2] != ("/", "workspace"):
-        return {}
-    path = path.resolve()
-    if tool == "grep":
-        return grep(path, call["pattern"], call.get("include") or "", stated)
+    # The link is to the lasting shell's directory, which LangBot knows nothing of.
+    shell = Path(os.environ.get("TMPDIR", "/tmp"), ".cubby-directory")
+    path = Path(shell if shell.is_dir() else "/workspace", call.get("path") or "").resolve()
     if not path.is_file() and (tool != "write" or path.exists()):
         return {}
     file = Text(path, stated)
-    # LangBot's edit does not find lines that end with CRLF.
-    if file.plain and not (tool == "edit" and file.whole and b"\r\n" in file.data):
+    # LangBot's tools stay in /workspace, and its edit does not find lines that end with CRLF.
+    is_usual = call["path"].startswith("/workspace/") or not file.whole
+    if file.plain and is_usual and not (tool == "edit" and file.whole and b"\r\n" in file.data):
         return {}
-    if tool == "read":
-        return read(file)
     if "content" not in call and "new_string" not in call:
         return {"wants_text": True}
     if tool == "edit":

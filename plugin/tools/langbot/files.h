@@ -6,8 +6,13 @@
 
 #include "plugin/tools/sandbox.h"
 
-/* Gives a result to use in place of `result`, or NULL if that will do. `result` is NULL if the call
- * failed. A page that is read afresh has at least `page_chars`, if the model asked for as much. */
+/* Does `read`, `grep` or `glob` with a script of the agent's own, and blocks. Gives 1 and the
+ * result, or 0 if the box cannot run the script. A page has about `page_chars` at most. */
+int langbot_files_look(struct sandbox *sandbox, const char *tool, const cubby_value *parameters,
+                       size_t page_chars, cubby_value **result, cubby_error *error);
+
+/* For a call that went to LangBot after all. Gives a result to use in place of `result`, or NULL.
+ */
 cubby_value *langbot_files_mend(struct sandbox *sandbox, const char *tool,
                                 const cubby_value *parameters, const cubby_value *result,
                                 size_t page_chars);

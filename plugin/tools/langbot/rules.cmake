@@ -1,0 +1,12 @@
+# The programs that the agent runs in LangBot's box.
+set(langbot ${CMAKE_CURRENT_LIST_DIR})
+foreach(module console jobs keeper screen sessions)
+    cubby_embed(cubby_agent_parts kit_${module} ${langbot}/${module}.py)
+endforeach()
+foreach(module kernel file_editor sitecustomize cubby_plots)
+    cubby_embed(cubby_agent_parts kit_${module} ${PROJECT_SOURCE_DIR}/box/workbench/${module}.py)
+endforeach()
+cubby_embed(cubby_agent_parts kit_shell ${PROJECT_SOURCE_DIR}/box/workbench/shell.sh)
+cubby_embed(cubby_agent_parts langbot_pages_script ${langbot}/pages.py)
+cubby_embed(cubby_agent_parts langbot_session_json ${langbot}/sessions.json)
+cubby_embed(cubby_agent_parts langbot_charset_script ${langbot}/charset.py)
