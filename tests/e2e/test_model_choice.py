@@ -32,7 +32,7 @@ def test_fallbacks_are_tried_in_order_and_each_key_goes_to_its_own_server(cubby)
             cubby,
             first,
             *("--model-field", "temperature=0.5", "--reasoning", "low"),
-            *("--fallback-model", "two,field=seed=7"),
+            *("--fallback-model", "/a,b.gguf,field=seed=7"),
             *("--fallback-model", f"one,url={keyless.url}"),
             *("--fallback-model", f"one,url={keyless.url},api=messages"),
             *("--fallback-model", f'one, url={last.url}, key-env=OTHER, field=stop=["a","b"]'),
@@ -46,7 +46,7 @@ def test_fallbacks_are_tried_in_order_and_each_key_goes_to_its_own_server(cubby)
     names = "model", "temperature", "reasoning_effort", "seed", "stop"
     assert [[body.get(name) for name in names] for body in first.requests + last.requests] == [
         ["one", 0.5, "low", None, None],
-        ["two", 0.5, "low", 7, None],
+        ["/a,b.gguf", 0.5, "low", 7, None],
         ["one", None, None, None, ["a", "b"]],
     ]
 

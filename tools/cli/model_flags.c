@@ -101,9 +101,14 @@ static cubby_value *next_piece(const char **rest) {
 }
 
 static int read_choice(const char *choice, cubby_value *plan, cubby_error *error) {
-    cubby_object_set_take(plan, "name", next_piece(&choice));
-    const char *name = cubby_get_string(plan, "name", "");
-    if (!*name || strchr(name, '=')) {
+    /* A name may hold a comma too, as the path of a model's file does. */
+    const char *option = strchr(choice, '=');
+    const char *end = option ? memrchr(choice, ',', (size_t)(option - choice)) : NULL;
+    end = end ? end : choice + strlen(choice);
+    cubby_text name = cubby_text_trim((cubby_text){choice, (size_t)(end - choice)});
+    cubby_object_set_take(plan, "name", cubby_string_text(name));
+    choice = end + (*end == ',');
+    if (name.size == 0 || cubby_text_starts_with(name, "url=")) {
         return cubby_fail(error, CUBBY_INVALID, "a model starts with its name");
     }
     while (*choice) {

@@ -20,6 +20,10 @@ static const struct level {
     {"max", "max", 28672},
 };
 
+static bool is_claude(const char *model_name) {
+    return strcasestr(model_name, "claude") != NULL;
+}
+
 static bool is_type(const cubby_value *block, const char *type) {
     return cubby_text_equals(cubby_get_text(block, "type"), type);
 }
@@ -85,19 +89,27 @@ static cubby_value *write_step(const cubby_value *step) {
                            {"signature", cubby_string_text(cubby_get_text(kept, "signature"))});
 }
 
-static cubby_value *message_blocks(const cubby_value *message) {
+static cubby_value *message_blocks(const cubby_value *message, const char *model_name) {
     if (request_has_role(message, "tool")) {
         return CUBBY_ARRAY_OF(
             CUBBY_OBJECT_OF({"type", cubby_string("tool_result")},
                             {"tool_use_id", request_plain_id(cubby_get(message, "tool_call_id"))},
                             {"content", content_blocks(message)}));
     }
-    /* Thinking is signed together with all that came before it. Before a final answer that is
-     * the turn's tool calls, which history does not repeat. */
-    if (!cubby_get(message, "tool_calls")) {
+    /* Claude's thinking is signed together with all that came before it. Before a final answer
+     * that is the turn's tool calls, which history repeats only in short. */
+    if (!request_has_role(message, "assistant") ||
+        (is_claude(model_name) && !cubby_get(message, "tool_calls"))) {
         return content_blocks(message);
     }
     CUBBY_AUTO_VALUE cubby_value *steps = request_steps(message, "text", "tool_use");
+    /* Other models take their thinking back unsigned, as history keeps it. */
+    if (!is_claude(model_name) && !cubby_get_path(message, "fields." COMPLETION_ITEMS) &&
+        cubby_get_path(message, "fields.reasoning")) {
+        cubby_value *kept = CUBBY_OBJECT_OF({"type", cubby_string("thinking")},
+                                            {"thinking", copy_of(message, "fields.reasoning")});
+        cubby_array_insert_take(steps, 0, CUBBY_OBJECT_OF({"kept", kept}));
+    }
     return request_map(steps, write_step);
 }
 
@@ -134,7 +146,7 @@ static bool takes_effort(const char *name) {
             return false;
         }
     }
-    return strcasestr(name, "claude") != NULL;
+    return is_claude(name);
 }
 
 static void set_thinking(cubby_value *body, const request *asked) {
@@ -160,7 +172,7 @@ static cubby_value *write_body(const request *asked) {
     cubby_value *turns = cubby_array();
     for (size_t i = 0; i < cubby_count(asked->messages); i++) {
         const cubby_value *message = cubby_at(asked->messages, i);
-        CUBBY_AUTO_VALUE cubby_value *blocks = message_blocks(message);
+        CUBBY_AUTO_VALUE cubby_value *blocks = message_blocks(message, asked->model);
         const char *role = request_has_role(message, "assistant") ? "assistant" : "user";
         for (size_t n = 0; n < cubby_count(blocks); n++) {
             cubby_value *to = request_has_role(message, "system") ? system : open_turn(turns, role);
@@ -178,8 +190,7 @@ static cubby_value *write_body(const request *asked) {
     }
     cubby_value *body = CUBBY_OBJECT_OF(
         {"model", cubby_string(asked->model)}, {"stream", cubby_bool(true)},
-        {"max_tokens",
-         cubby_int(strcasestr(asked->model, "claude") ? CLAUDE_MAX_TOKENS : OTHER_MAX_TOKENS)},
+        {"max_tokens", cubby_int(is_claude(asked->model) ? CLAUDE_MAX_TOKENS : OTHER_MAX_TOKENS)},
         {"tools", request_map(asked->tools, write_tool)},
         {"system", cubby_count(system) > 0 ? CUBBY_MOVE(system) : NULL}, {"messages", turns});
     if (asked->reasoning) {

@@ -103,6 +103,16 @@ def test_messages_get_their_blocks_back_in_order_and_mark_what_to_cache(cubby):
     assert json.dumps(body).count('"cache_control"') == 3
 
 
+@pytest.mark.parametrize(("model", "thoughts"), [("claude-opus-5", []), ("kimi", ["A", "B"])])
+def test_only_models_that_do_not_sign_it_get_earlier_turns_thinking(cubby, model, thoughts):
+    turns = Turn(calls=CALLS[:1], thought="A"), Turn("One.", thought="B"), Turn("Two.")
+    with Provider(MESSAGES, *turns) as server:
+        chat(cubby, server, "Go", model=model)
+        chat(cubby, server, "Again", model=model)
+    blocks = [block for turn in server.requests[2]["messages"] for block in turn["content"]]
+    assert [block["thinking"] for block in blocks if "thinking" in block] == thoughts
+
+
 @pytest.mark.parametrize(
     ("api", "model", "level", "fields"),
     [
