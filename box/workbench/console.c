@@ -1,6 +1,7 @@
 /* Sending a request to a lasting program, and finding where its output ends. */
 #include "box/workbench/console.h"
 
+#include "box/tools/progress.h"
 #include "sdk/core/file.h"
 
 #include <inttypes.h>
@@ -9,11 +10,13 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <time.h>
 
 #define REQUEST_CHANNEL 1
 #define PIECE_BYTES ((size_t)64 << 10)
 #define MAX_MARK_BYTES (sizeof CONSOLE_MARK + 21)
 #define REPORT_WAIT_MS 10000
+#define CALLED_OFF_PATIENCE_MS 300
 
 static void end_program(session *self) {
     process_kill(self->process);
@@ -22,6 +25,9 @@ static void end_program(session *self) {
 }
 
 int console_send(session *self, cubby_text request, cubby_wait wait, cubby_error *error) {
+    struct timespec now;
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    self->began_ticks = (now.tv_sec * 1000 + now.tv_nsec / 1000000) * sysconf(_SC_CLK_TCK) / 1000;
     int result = fd_write_all(self->channels[REQUEST_CHANNEL], request, wait, "the request", error);
     self->running = true;
     if (result < 0) {
@@ -46,12 +52,17 @@ static ssize_t mark_size(cubby_text text, uint64_t *number) {
     return at < MAX_MARK_BYTES ? -1 : 0;
 }
 
+static void add_output(transcript *output, cubby_text text) {
+    transcript_add(output, text);
+    progress_add(text);
+}
+
 /* Moves `text`, without marks, into the output, up to this request's mark, when it gives true. It
  * leaves in `text` what follows that, or an end that is not whole yet. */
 static bool sift(const session *self, cubby_text *text, transcript *output) {
     for (const char *found; (found = memchr(text->data, CONSOLE_MARK[0], text->size)) != NULL;) {
         size_t before = (size_t)(found - text->data);
-        transcript_add(output, (cubby_text){text->data, before});
+        add_output(output, (cubby_text){text->data, before});
         *text = (cubby_text){found, text->size - before};
         uint64_t number = 0;
         ssize_t size = mark_size(*text, &number);
@@ -66,7 +77,7 @@ static bool sift(const session *self, cubby_text *text, transcript *output) {
         }
     }
     cubby_text whole = cubby_text_whole_chars(*text);
-    transcript_add(output, whole);
+    add_output(output, whole);
     *text = (cubby_text){text->data + whole.size, text->size - whole.size};
     return false;
 }
@@ -147,6 +158,7 @@ int console_await(session *self, transcript *output, cubby_buffer *report, cubby
     process_set_lossless(self->process, true);
     int result = collect(self, output, report, wait, error);
     process_set_lossless(self->process, false);
+    self->called_off = result == CUBBY_CANCELLED;
     return result;
 }
 
@@ -181,12 +193,19 @@ bool console_interrupt(session *self, transcript *output, cubby_buffer *report) 
         {SIGINT, SESSION_FOREGROUND, 3000},
         {SIGKILL, SESSION_FOREGROUND, 3000},
     };
+    /* A user who says stop waits for it, and means all that the command has started. */
+    bool hurried = self->called_off && self->runs_commands;
     if (console_await(self, output, report, cubby_wait_for(0), NULL) == 0) {
         return false;
     }
     for (size_t i = 0; i < CUBBY_COUNT(steps); i++) {
         session_signal(self, steps[i].signal, steps[i].target);
-        if (console_await(self, output, report, cubby_wait_for(steps[i].patience_ms), NULL) == 0) {
+        int patience_ms = hurried ? CALLED_OFF_PATIENCE_MS : steps[i].patience_ms;
+        bool ended = console_await(self, output, report, cubby_wait_for(patience_ms), NULL) == 0;
+        if (hurried) {
+            session_kill_newcomers(self);
+        }
+        if (ended) {
             return steps[i].signal == SIGKILL;
         }
     }

@@ -59,6 +59,30 @@ static bool is_alive(const session *self) {
     return self->process != NULL && process_inspect(self->process).end == PROCESS_RUNNING;
 }
 
+static bool send_messenger_take(session *self, cubby_value *given) {
+    CUBBY_AUTO_VALUE cubby_value *script = given;
+    box_lend_cpu(self->box);
+    process_spec spec = {.script = cubby_as_text(script), .label = "interrupt", .unseen = true};
+    cubby_wait wait = cubby_wait_for(MESSENGER_WAIT_MS);
+    AUTO_PROCESS process *messenger = NULL;
+    return process_start(self->box, &spec, wait, &messenger, NULL) == 0 &&
+           process_wait(messenger, wait, NULL) == 0 && process_inspect(messenger).exit_code == 0;
+}
+
+/* Orphans go to the program's parent, so each pass finds the next generation there. */
+void session_kill_newcomers(session *self) {
+    static const char script[] = READ_STATUS
+        "k=$2; n=0; while more=; [ $((n += 1)) -le 50 ]; do for f in /proc/[0-9]*/stat; do "
+        "read -r s <$f || continue; q=${s%% *}; set -- ${s##*) }; "
+        "case $2 in $p|$k) [ $q != $p ] && [ $1 != Z ] && [ ${20} -ge $t ] && kill -9 $q && more=1;"
+        " esac; done; [ \"$more\" ] || break; sleep 0.01; done";
+    if (is_alive(self)) {
+        send_messenger_take(self, cubby_string_printf("p=%d t=%lld; %s",
+                                                      process_inspect(self->process).pid,
+                                                      (long long)self->began_ticks, script));
+    }
+}
+
 void session_signal(session *self, int signal, session_target target) {
     static const char *const aims[] = {
         [SESSION_PROGRAM] = "",
@@ -68,15 +92,9 @@ void session_signal(session *self, int signal, session_target target) {
     if (!is_alive(self)) {
         return;
     }
-    box_lend_cpu(self->box);
-    CUBBY_AUTO_VALUE cubby_value *script = cubby_string_printf(
-        "p=%d; %skill -%d $p || :", process_inspect(self->process).pid, aims[target], signal);
-    process_spec spec = {.script = cubby_as_text(script), .label = "interrupt", .unseen = true};
-    cubby_wait wait = cubby_wait_for(MESSENGER_WAIT_MS);
-    AUTO_PROCESS process *messenger = NULL;
-    bool raised = process_start(self->box, &spec, wait, &messenger, NULL) == 0 &&
-                  process_wait(messenger, wait, NULL) == 0 &&
-                  process_inspect(messenger).exit_code == 0;
+    bool raised = send_messenger_take(
+        self, cubby_string_printf("p=%d; %skill -%d $p || :", process_inspect(self->process).pid,
+                                  aims[target], signal));
     /* The engine's way needs no room in the box, but does not tell when it is done. */
     if (!raised && target != SESSION_PROGRAM) {
         process_signal(self->process, signal, NULL);
@@ -97,6 +115,7 @@ static int session_start(session *self, box *box, const session_kind *kind, cubb
         far[i] = pair[1];
     }
     process_spec spec = *kind->spec;
+    self->runs_commands = spec.terminal || spec.starts_jobs;
     spec.fds = far;
     spec.fd_count = SESSION_CHANNELS;
     spec.background = true;

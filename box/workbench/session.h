@@ -26,6 +26,9 @@ typedef struct session {
     uint64_t offset;                /* How much of its output has been read. */
     uint64_t request;               /* The number of the last request. */
     bool running;                   /* That request has not been seen to end. */
+    int64_t began_ticks;            /* When it began, as /proc gives a process's start. */
+    bool runs_commands;             /* Its children are the user's, and not parts of itself. */
+    bool called_off;                /* Its caller has cancelled it. */
     const char
         *limit; /* After session_finish(): the limit that cost this call some work, or NULL. */
     cubby_value *state; /* The kind's own. */
@@ -58,6 +61,9 @@ typedef enum session_target {
 
 /* Returns once the signal has been raised, so that none is on its way when a request begins. */
 void session_signal(session *self, int signal, session_target target);
+
+/* Kills what the program has started since its last request began, wherever that has gone. */
+void session_kill_newcomers(session *self);
 
 void session_notice(session *self, const char *format, ...) CUBBY_PRINTF(2, 3);
 
