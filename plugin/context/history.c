@@ -64,7 +64,7 @@ static cubby_value *with_files_named(const cubby_value *content) {
     cubby_value *parts = cubby_value_copy(content);
     for (size_t i = 0; cubby_value_is(content, CUBBY_ARRAY) && i < cubby_count(content); i++) {
         const cubby_value *part = cubby_at(content, i);
-        if (part_is_file(part)) {
+        if (part_is_file(part) || part_is(part, "image_url")) {
             cubby_array_set_take(parts, i, condense_part(part));
         }
     }

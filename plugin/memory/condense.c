@@ -161,12 +161,12 @@ cubby_value *condense_round(const cubby_value *round, struct condense_limits lim
 }
 
 cubby_value *condense_part(const cubby_value *part) {
-    cubby_text url = cubby_as_text(cubby_get_path(part, "image_url.url"));
     if (part_is_file(part)) {
         const char *name = cubby_get_string(part, "file_name", "unnamed");
         return part_new_take(cubby_string_printf("[Attached file: %s]", name));
     }
-    if (part_is_image(part) && !cubby_text_starts_with(url, "http")) {
+    /* A platform's link to an image expires, and a provider then refuses the request. */
+    if (part_is_image(part)) {
         return part_new_take(cubby_string("[Attached image]"));
     }
     return cubby_value_ref(part);

@@ -15,7 +15,7 @@ struct condense_limits {
  * call without a result gets one that says so. The caller frees the round. */
 cubby_value *condense_round(const cubby_value *round, struct condense_limits limits);
 
-/* A part of a user's message, with a few words in place of a file's or an image's bytes. */
+/* A part of a user's message, with a few words in place of a file or an image. */
 cubby_value *condense_part(const cubby_value *part);
 
 /* The round as lines of text, for a request in which its tools are not on offer. */
