@@ -132,6 +132,7 @@ def test_a_cancelled_run_stops_hands_over_its_file_and_frees_the_chat(http_bot, 
     assert chat.runs()[0]["status"] == "cancelled"
     released.set()
     assert chat.ask("Did you go on?").text == "absent"
+    assert "This turn was stopped" in model.requests[-1].everything
 
 
 def test_a_run_that_langbot_drops_stops_reading_the_model(langbot, runner, add_model):
