@@ -1,6 +1,10 @@
 /* A BoxSpec as a process of the engine's, and its end as LangBot's result. */
 #include "box/langbot/command.h"
 
+#include "box/workbench/screen.h"
+
+#include <sys/param.h>
+
 /* As JSON, both streams fit one message, and stdout fits a 10 MiB file in base64. */
 enum {
     MAX_STDOUT_BYTES = 15000000,
@@ -45,11 +49,31 @@ int command_start(session *one, process_spec spec, const cubby_value *extra_moun
     return 0;
 }
 
-static cubby_value *output_of(process *ended, process_stream stream, size_t max_bytes) {
+static void keep_last_frames(cubby_buffer *text) {
+    screen view = screen_init();
+    CUBBY_AUTO_BUFFER cubby_buffer raw = *text;
+    *text = cubby_buffer_init(raw.max_bytes);
+    for (size_t at = 0; at < raw.size; at += SCREEN_REACH_BYTES) {
+        size_t size = MIN(raw.size - at, SCREEN_REACH_BYTES);
+        screen_add(&view, (cubby_text){raw.data + at, size});
+        cubby_text settled = screen_settled(&view, at + size == raw.size);
+        cubby_buffer_append_text(text, settled);
+        screen_drop(&view, settled.size);
+    }
+    cubby_buffer_clear(&view.text);
+}
+
+/* The agent marks a model's command, whose output LangBot is about to cut. */
+static cubby_value *output_of(process *ended, const cubby_value *spec, process_stream stream,
+                              size_t max_bytes) {
     CUBBY_AUTO_BUFFER cubby_buffer kept = cubby_buffer_init(max_bytes);
     uint64_t offset = 0;
     process_read(ended, stream, &offset, max_bytes, &kept);
-    return wire_output(cubby_buffer_text(&kept), process_inspect(ended).written[stream], max_bytes);
+    uint64_t unread = process_inspect(ended).written[stream] - kept.size;
+    if (cubby_get_path(spec, "env.CUBBY_SCREEN")) {
+        keep_last_frames(&kept);
+    }
+    return wire_output(cubby_buffer_text(&kept), kept.size + unread, max_bytes);
 }
 
 /* Whether the command is one that LangBot or the agent runs for itself, so that no model sees its
@@ -62,8 +86,9 @@ static bool is_unseen(const cubby_value *spec) {
 }
 
 /* LangBot parses the last line that its own scripts write, so there the notes come first. */
-static cubby_value *errors_with_notes(process *ended, cubby_text notes, bool notes_first) {
-    CUBBY_AUTO_VALUE cubby_value *errors = output_of(ended, PROCESS_STDERR, MAX_STDERR_BYTES);
+static cubby_value *errors_with_notes(process *ended, const cubby_value *spec, cubby_text notes) {
+    bool notes_first = is_unseen(spec);
+    CUBBY_AUTO_VALUE cubby_value *errors = output_of(ended, spec, PROCESS_STDERR, MAX_STDERR_BYTES);
     cubby_text first = notes_first ? cubby_text_trim(notes) : cubby_as_text(errors);
     cubby_text last = notes_first ? cubby_as_text(errors) : cubby_text_trim(notes);
     CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
@@ -119,12 +144,12 @@ int command_run(session *one, const cubby_value *spec, cubby_wait wait, cubby_va
         cubby_buffer_printf(&notes, "\ncubby: the command timed out after %lld seconds",
                             (long long)cubby_get_int(spec, "timeout_sec", 0));
     }
-    cubby_value *errors = errors_with_notes(ended, cubby_buffer_text(&notes), is_unseen(spec));
+    cubby_value *errors = errors_with_notes(ended, spec, cubby_buffer_text(&notes));
     *result = CUBBY_OBJECT_OF({"session_id", cubby_string(one->id)},
                               {"backend_name", cubby_string(WIRE_BACKEND)},
                               {"status", cubby_string(timed_out ? "timed_out" : "completed")},
                               {"exit_code", timed_out ? cubby_null() : cubby_int(status.exit_code)},
-                              {"stdout", output_of(ended, PROCESS_STDOUT, MAX_STDOUT_BYTES)},
+                              {"stdout", output_of(ended, spec, PROCESS_STDOUT, MAX_STDOUT_BYTES)},
                               {"stderr", errors}, {"duration_ms", cubby_int(status.duration_ms)});
     return 0;
 }

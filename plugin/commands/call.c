@@ -2,6 +2,9 @@
 #include "plugin/commands/call.h"
 
 #include "plugin/tools/langbot/exec.h"
+#include "plugin/tools/langbot/session.h"
+
+#include <string.h>
 
 void command_call_clear(struct command_call *call) {
     cubby_request_clear(&call->request);
@@ -11,11 +14,14 @@ void command_call_clear(struct command_call *call) {
 
 int command_call_init_take(struct command_call *call, struct sandbox *sandbox, const char *tool,
                            const cubby_value *parameters, cubby_value *job, cubby_error *error) {
-    (void)error;
     command_call_clear(call);
     *call = (struct command_call){sandbox, tool, parameters != NULL, job};
     if (box_is_in_langbot(sandbox->box)) {
-        call->sent = langbot_exec_wrap(parameters, job, &sandbox->box->link->zone);
+        if (strcmp(tool, "exec") == 0) {
+            call->sent = langbot_exec_wrap(sandbox, parameters, job);
+        } else {
+            CUBBY_TRY(langbot_session_wrap(sandbox, tool, parameters, job, &call->sent, error));
+        }
         call->request = cubby_request_tool("exec", call->sent);
         return 0;
     }
@@ -35,6 +41,9 @@ int command_call_finish(struct command_call *call, cubby_wait wait, cubby_value 
     CUBBY_AUTO_VALUE cubby_value *given = NULL;
     if (cubby_request_finish(&call->request, wait, &given, error) < 0) {
         CUBBY_TRY(sandbox_recover(call->sandbox, "exec", call->sent, &given, error));
+    }
+    if (strcmp(call->tool, "exec") != 0) {
+        return langbot_session_result(call->sandbox, given, result, error);
     }
     *result = langbot_exec_result(given, call->job, call->starts);
     return *result ? 0

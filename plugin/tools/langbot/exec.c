@@ -7,6 +7,8 @@
  * follower relieves it. */
 #include "plugin/tools/langbot/exec.h"
 
+#include "plugin/tools/langbot/kit.h"
+
 #include <cubby/encoding.h>
 #include <inttypes.h>
 #include <string.h>
@@ -17,12 +19,20 @@
 
 /* - The call's own PATH may lack the programs that the wrapper needs.
  * - LangBot's own runtime runs one `exec` at a time, so a long wait there would hold up a stop. It
- *   also waits for whoever holds its pipes. Only in Cubby's box is the output passed on live. */
+ *   also waits for whoever holds its pipes. Only in Cubby's box is the output passed on live.
+ * - CUBBY_SCREEN has Cubby's box service drop the frames that were redrawn. Elsewhere the kit does.
+ */
 static const char COMMON[] =
     "cubby_path=$PATH PATH=/usr/local/bin:/usr/bin:/bin:$PATH cubby_live=\n"
     "case $cubby_path in *etc/cubby/bin*) cubby_live=1;; *) cubby_wait=$((cubby_wait > 0));; esac\n"
-    "cubby_show() { \"$@\" \"$cubby_out/stdout\" 2>/dev/null; \"$@\" \"$cubby_out/stderr\" >&2 "
-    "2>/dev/null; }\n"
+    "unset CUBBY_SCREEN\n"
+    "cubby_part() {\n"
+    "  if [ -z \"$cubby_live\" ] && LC_ALL=C grep -qa \"$(printf '[\\r\\b\\033]')\" \"$2\" &&\n"
+    "    [ -d \"$cubby_kit\" ] && command -v python3 >/dev/null\n"
+    "  then tail -c $1 \"$2\" | python3 -IS \"$cubby_kit/screen.py\"; else tail -c $1 \"$2\"; fi\n"
+    "} 2>/dev/null\n"
+    "cubby_show() { cubby_part $1 \"$cubby_out/stdout\"; cubby_part $1 \"$cubby_out/stderr\" >&2; "
+    "}\n"
     "cubby_prune() {\n"
     "  ls -dt \"${cubby_out%/*}\"/run-*/end-* | tail -n +9 | sed 's,/end-[^/]*$,,' | xargs rm -rf\n"
     "} 2>/dev/null\n";
@@ -86,7 +96,7 @@ static const char START[] =
     "wait $!\n"
     "cubby_code=$?\n"
     "[ $cubby_code != 213 ] || exit 213\n"
-    "[ \"$cubby_live\" ] || cubby_show cat\n"
+    "[ \"$cubby_live\" ] || cubby_show +1\n"
     "if [ -z \"$(find \"$cubby_out\" -name kept -o -type f -size +3000c)\" ]; then rm -rf "
     "\"$cubby_out\"\n"
     "else cubby_prune; fi 2>/dev/null\n"
@@ -103,10 +113,10 @@ static const char FOLLOW[] = "[ -e \"$cubby_out/lock\" ] || { echo lost; exit 21
                              "[ ! -p \"$cubby_out/3\" ] || echo 1<>\"$cubby_out/3\"\n"
                              "if [ $cubby_wait = 0 ]; then flock -sn \"$cubby_out/lock\" true\n"
                              "else timeout $cubby_wait flock -s \"$cubby_out/lock\" true\n"
-                             "fi || { echo running; cubby_show tail -c 1000; exit 213; }\n"
+                             "fi || { echo running; cubby_show 1000; exit 213; }\n"
                              "set -- \"$cubby_out\"/end-*\n"
                              "if [ -e \"$1\" ]; then echo \"${1##*/end-}\"; else echo lost; fi\n"
-                             "cubby_show cat\n"
+                             "cubby_show +1\n"
                              "cubby_prune\n"
                              "exit 213\n";
 
@@ -131,8 +141,8 @@ static void append_job(cubby_buffer *script, const cubby_value *job) {
                         COMMON);
 }
 
-cubby_value *langbot_exec_wrap(const cubby_value *parameters, const cubby_value *job,
-                               const struct zone *zone) {
+cubby_value *langbot_exec_wrap(struct sandbox *sandbox, const cubby_value *parameters,
+                               const cubby_value *job) {
     const char *command = cubby_get_string(parameters, "command", "");
     if (parameters && cubby_text_trim(cubby_text_of(command)).size == 0) {
         return cubby_value_ref(parameters); /* For LangBot to refuse. */
@@ -146,15 +156,19 @@ cubby_value *langbot_exec_wrap(const cubby_value *parameters, const cubby_value 
         cubby_buffer_append_quoted(&script, cubby_text_of(command));
         cubby_buffer_append_string(&script, "\n");
         if (!cubby_get_path(parameters, "env.TZ")) {
-            append_zone(&script, zone);
+            append_zone(&script, &sandbox->box->link->zone);
         }
         /* For a command that gets no supervisor. */
         seconds = cubby_get_int(job, "limit_sec", 0) + 5;
     }
+    cubby_value *wrapped = parameters ? cubby_value_copy(parameters) : cubby_object();
+    cubby_value *env = CUBBY_OBJECT_OF({"CUBBY_SCREEN", cubby_string("1")});
+    cubby_object_merge(env, cubby_get(parameters, "env"));
+    cubby_object_set_take(wrapped, "env", env);
+    langbot_kit_append(sandbox, &script, wrapped);
     append_job(&script, job);
     cubby_buffer_printf(&script, "%s%s}", cubby_get_bool(job, "stop", false) ? STOP : "",
                         parameters ? START : FOLLOW);
-    cubby_value *wrapped = parameters ? cubby_value_copy(parameters) : cubby_object();
     cubby_object_set_take(wrapped, "command", cubby_string_take(&script));
     cubby_object_set_take(wrapped, "timeout_sec",
                           cubby_int(seconds < MAX_EXEC_SEC ? seconds : MAX_EXEC_SEC));

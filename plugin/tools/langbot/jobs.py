@@ -18,6 +18,7 @@ FIRST_BYTES = 2700
 LATEST_CHARS = 1500
 MAX_WAIT_SEC = 100  # LangBot ends a command after 120, and an interruption takes up to 15.
 MAX_JOBS = 4
+MAX_ANSWERS = 4
 
 
 class Job:
@@ -52,6 +53,7 @@ class Job:
 shell = Shell()
 sessions = {"shell": shell, "python": Python(shell)}
 jobs: dict[str, Job] = {}
+answers: deque[str] = deque()  # A call that was given up leaves its file.
 forestalled: deque[str] = deque(maxlen=MAX_JOBS)  # A stop can overtake its job's start.
 
 
@@ -74,6 +76,8 @@ def answer(request: dict[str, Any], lasts: bool) -> dict[str, Any]:
     name, waits_it_out = asked.get("name", ""), not asked or not lasts
     # LangBot's own runtime runs one command at a time, so a long wait would hold up a stop.
     most = MAX_WAIT_SEC if socket.gethostname() == "box" else 1
+    if not jobs:
+        most = 0  # This process descends from the first call's command, and dies if that is killed.
     seconds = MAX_WAIT_SEC + 15 if waits_it_out else seconds_in(asked, "wait_sec", 0, most)
     if asked.get("stop") and name not in jobs:
         forestalled.append(name)
@@ -107,6 +111,10 @@ def pack(result: dict[str, Any]) -> bytes:
         with tempfile.NamedTemporaryFile(delete=False) as file:
             file.write(data)
             path = file.name
+        answers.append(path)
+        if len(answers) > MAX_ANSWERS:
+            with contextlib.suppress(OSError):
+                os.unlink(answers.popleft())
     return f"{len(data)} {path}\n".encode() + base64.b64encode(data[:FIRST_BYTES])
 
 

@@ -24,11 +24,7 @@ static const char *const FILES[][2] = {
 /* Cubby's own boxes have the plots already. */
 static const char USE[] =
     "case $PYTHONPATH in *cubby/python*) ;;\n"
-    "  *) export PYTHONPATH=\"$cubby_kit/site${PYTHONPATH:+:$PYTHONPATH}\" ;; esac\n"
-    "cubby_clean() {\n"
-    "  { LC_ALL=C grep -qa \"$(printf '[\\r\\b\\033]')\" \"$1\" &&\n"
-    "    python3 -IS \"$cubby_kit/screen.py\" <\"$1\"; } 2>/dev/null || cat \"$1\"\n"
-    "}\n";
+    "  *) export PYTHONPATH=\"$cubby_kit/site${PYTHONPATH:+:$PYTHONPATH}\" ;; esac\n";
 
 static void append_installation(cubby_buffer *script, cubby_value *parameters) {
     cubby_value *env = cubby_object();

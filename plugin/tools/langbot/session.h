@@ -6,17 +6,14 @@
 
 #include "plugin/tools/sandbox.h"
 
-/* The tools that the agent adds to this run's, as `resources.tools` would list them. None unless
+/* The tools that the agent adds to this run's, as a model query takes them. None unless
  * the host is LangBot and grants `exec`. */
 cubby_value *langbot_session_tools(const struct box *box);
 
 /* Gives the parameters of the one `exec` that makes a call, which ends within 120 s.
  *
- * `job` is {name, limit_sec, wait_sec, stop}, or NULL for a call that waits for its own end, 100 s
- * at most. With `parameters` the job starts; with NULL it is followed. If it outlasts the wait, the
- * result is {ok, status: "running", content} with its latest output. An unknown job has the status
- * "lost".
- */
+ * `job` is as in plugin/commands/call.h. With none, the call waits for its own end, 100 s at most.
+ * With `parameters` the job starts; with NULL it is followed. */
 int langbot_session_wrap(struct sandbox *sandbox, const char *tool, const cubby_value *parameters,
                          const cubby_value *job, cubby_value **sent, cubby_error *error);
 
