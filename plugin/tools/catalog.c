@@ -4,6 +4,7 @@
 #include "plugin/box/export.h"
 #include "plugin/tools/kept.h"
 #include "plugin/tools/langbot/charset.h"
+#include "plugin/tools/langbot/session.h"
 #include "plugin/tools/offers.h"
 
 #include <cubby/log.h>
@@ -122,6 +123,13 @@ int catalog_load(struct catalog *catalog, struct box *box, cubby_error *error) {
                    box_owns_tool(tool));
         catalog->has_platform_tools |=
             cubby_text_equals(cubby_get_text(tool, "tool_type"), "platform");
+    }
+    CUBBY_AUTO_VALUE cubby_value *sessions = langbot_session_tools(box);
+    for (size_t i = 0; i < cubby_count(sessions); i++) {
+        const cubby_value *tool = cubby_at(sessions, i);
+        if (!cubby_get(catalog->by_name, cubby_get_string(tool, "name", ""))) {
+            offer_take(catalog, cubby_value_ref(tool), true);
+        }
     }
     CUBBY_AUTO_VALUE cubby_value *granted = catalog->offered;
     catalog->offered = offers_shorten(granted, catalog->by_name);
