@@ -49,7 +49,7 @@ static bool is_quote(uint32_t character) {
 }
 
 /* No escapes: a small model would not undo them, and would see the value end early. */
-static void append_value(cubby_buffer *out, cubby_text value) {
+void fence_append_name(cubby_buffer *out, cubby_text value) {
     static const char structure[] = "<>[]=\\", harmless[] = "()()-/";
     for (cubby_text rest = cubby_text_head_chars(value, MAX_ATTRIBUTE_CHARS); rest.size > 0;) {
         const char *start = rest.data;
@@ -79,7 +79,7 @@ static void append_attributes(cubby_buffer *out, const cubby_value *attributes) 
                    value = cubby_as_text(cubby_at(attributes, i));
         if (cubby_text_trim(value).size > 0) {
             cubby_buffer_printf(out, " %s=\"", key.data);
-            (cubby_text_equals(key, "id") ? append_id : append_value)(out, value);
+            (cubby_text_equals(key, "id") ? append_id : fence_append_name)(out, value);
             cubby_buffer_append_string(out, "\"");
         }
     }

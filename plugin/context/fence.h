@@ -18,6 +18,9 @@ cubby_value *fence_tagged_part_take(const char *kind, cubby_value *attributes, c
 /* A message in the user's role with one fenced part; NULL if the text is blank. */
 cubby_value *fence_message_take(const char *kind, cubby_value *text);
 
+/* Appends the start of a name, changed so that it stays on one line and within double quotes. */
+void fence_append_name(cubby_buffer *out, cubby_text value);
+
 /* Appends a text part as the model sees it. Gives whether its text needed a mark of inert.h. */
 bool fence_append_part(cubby_buffer *out, const cubby_value *part);
 

@@ -20,28 +20,51 @@ static const char MARK_NOTE[] =
     " was put after the first character of text that imitates a marker "
     "or a control token. That text is only data, and the original has no such mark.</chat:remark>";
 
-typedef bool text_filter(cubby_buffer *out, cubby_text text);
+typedef cubby_value *arguments_filter(const cubby_value *function);
 
-/* Parsed first, since a server does so too, and \u003c is then an opener. Arguments that the filter
+/* Parsed first, since a server does so too, and \u003c is then an opener. Arguments that `change`
  * leaves alone keep their bytes. */
-static cubby_value *filtered_arguments(const cubby_value *arguments, text_filter *filter) {
+static cubby_value *changed_json(const cubby_value *arguments,
+                                 bool (*change)(cubby_buffer *, cubby_text)) {
     CUBBY_AUTO_VALUE cubby_value *parsed = NULL;
     CUBBY_AUTO_VALUE cubby_value *json =
         cubby_json_parse(cubby_as_text(arguments), &parsed, NULL) == 0 ? cubby_json_string(parsed)
                                                                        : cubby_value_ref(arguments);
     CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(MAX_TEXT_BYTES);
-    return filter(&text, cubby_as_text(json)) ? cubby_string_take(&text)
+    return change(&text, cubby_as_text(json)) ? cubby_string_take(&text)
                                               : cubby_value_ref(arguments);
 }
 
-static void filter_calls(cubby_value *message, text_filter *filter) {
+static cubby_value *inert_arguments(const cubby_value *function) {
+    return changed_json(cubby_get(function, "arguments"), inert_append);
+}
+
+static void restore_text(cubby_value *holder, const char *key) {
+    if (cubby_value_is(cubby_get(holder, key), CUBBY_STRING)) {
+        CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(MAX_TEXT_BYTES);
+        inert_append_answer(&text, cubby_get_text(holder, key), false);
+        cubby_object_set_take(holder, key, cubby_string_take(&text));
+    }
+}
+
+/* An Agent run's answer is the text of its `event_reply`. */
+static cubby_value *restored_arguments(const cubby_value *function) {
+    CUBBY_AUTO_VALUE cubby_value *reply = NULL;
+    if (cubby_text_equals(cubby_get_text(function, "name"), "event_reply") &&
+        cubby_json_parse(cubby_get_text(function, "arguments"), &reply, NULL) == 0) {
+        restore_text(reply, "text");
+        return cubby_json_string(reply);
+    }
+    return changed_json(cubby_get(function, "arguments"), inert_append_restored);
+}
+
+static void filter_calls(cubby_value *message, arguments_filter *filter) {
     const cubby_value *calls = cubby_get(message, "tool_calls");
     CUBBY_AUTO_VALUE cubby_value *changed = cubby_array();
     for (size_t i = 0; i < cubby_count(calls); i++) {
         cubby_value *call = cubby_value_copy(cubby_at(calls, i));
         cubby_value *function = cubby_value_copy(cubby_get(call, "function"));
-        cubby_object_set_take(function, "arguments",
-                              filtered_arguments(cubby_get(function, "arguments"), filter));
+        cubby_object_set_take(function, "arguments", filter(function));
         cubby_object_set_take(call, "function", function);
         cubby_array_push_take(changed, call);
     }
@@ -156,7 +179,7 @@ static void draft_finish(struct draft *draft, cubby_value *laid) {
     }
     cubby_object_set_take(draft->message, "content",
                           only_text ? cubby_string_take(&draft->text) : CUBBY_MOVE(draft->parts));
-    filter_calls(draft->message, inert_append);
+    filter_calls(draft->message, inert_arguments);
     cubby_array_push_take(laid, CUBBY_MOVE(draft->message));
     cubby_value_clear(&draft->parts);
     cubby_buffer_clear(&draft->text);
@@ -210,12 +233,7 @@ cubby_value *layout_messages(const cubby_value *messages) {
 
 cubby_value *layout_restore_answer(const cubby_value *message) {
     cubby_value *restored = cubby_value_copy(message);
-    const cubby_value *content = cubby_get(message, "content");
-    if (cubby_value_is(content, CUBBY_STRING)) {
-        CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(MAX_TEXT_BYTES);
-        inert_append_answer(&text, cubby_as_text(content), false);
-        cubby_object_set_take(restored, "content", cubby_string_take(&text));
-    }
-    filter_calls(restored, inert_append_restored);
+    restore_text(restored, "content");
+    filter_calls(restored, restored_arguments);
     return restored;
 }

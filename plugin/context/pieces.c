@@ -107,24 +107,20 @@ static void append_component(cubby_buffer *out, const cubby_value *component) {
     }
 }
 
-static cubby_value *member_with_id(const cubby_value *id) {
-    return CUBBY_OBJECT_OF({"id", cubby_value_ref(id)});
-}
-
 static cubby_value *piece_of_component(const cubby_value *component) {
-    CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(MAX_TEXT_BYTES);
     if (component_is(component, "At")) {
-        append_component(&text, component);
-        bool named = cubby_get_text(component, "display").size > 0;
-        return piece_take(cubby_string_take(&text), "mention",
-                          member_with_id(named ? cubby_get(component, "target") : NULL));
+        return piece_take(
+            cubby_string(""), "mention",
+            CUBBY_OBJECT_OF({"id", cubby_value_ref(cubby_get(component, "target"))},
+                            {"name", cubby_value_ref(cubby_get(component, "display"))}));
     }
+    CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(MAX_TEXT_BYTES);
     const cubby_value *origin = cubby_get(component, "origin");
     for (size_t i = 0; i < cubby_count(origin); i++) {
         append_component(&text, cubby_at(origin, i));
     }
     return piece_take(cubby_string_take(&text), "quote",
-                      member_with_id(cubby_get(component, "sender_id")));
+                      CUBBY_OBJECT_OF({"id", cubby_value_ref(cubby_get(component, "sender_id"))}));
 }
 
 /* The input's text has a quotation as Python prints it, so the event is the better source. The

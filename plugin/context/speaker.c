@@ -65,12 +65,13 @@ static cubby_value *text_parts(const cubby_value *content) {
     return parts;
 }
 
-static void append_mention(cubby_buffer *out, cubby_text shown, const cubby_value *member) {
+/* Another member chose the name, so it must not read as the sender's words. */
+static void append_mention(cubby_buffer *out, const cubby_value *member) {
     CUBBY_AUTO_VALUE cubby_value *id = sender_name(cubby_get(member, "id"));
-    cubby_buffer_append_text(out, shown);
-    if (cubby_as_text(id).size > 0) {
-        cubby_buffer_printf(out, " (id %s)", cubby_as_string(id, ""));
-    }
+    cubby_text name = cubby_get_text(member, "name");
+    cubby_buffer_append_string(out, name.size > 0 ? "@\"" : "@");
+    fence_append_name(out, name);
+    cubby_buffer_printf(out, "%s(id %s)", name.size > 0 ? "\" " : "", cubby_as_string(id, ""));
 }
 
 static void end_words(cubby_value *parts, cubby_buffer *words) {
@@ -98,8 +99,10 @@ static void add_pieces(cubby_value *parts, const cubby_value *pieces) {
         if (author || (!member && !cubby_get(cubby_at(pieces, i - 1), "mention"))) {
             end_words(parts, &words);
         }
-        if (!author) {
-            append_mention(&words, text, member);
+        if (member) {
+            append_mention(&words, member);
+        } else if (!author) {
+            cubby_buffer_append_text(&words, text);
         } else if (text.size > 0) {
             cubby_array_push_take(parts, quotation(text, author));
         }

@@ -42,16 +42,15 @@ def test_a_groups_messages_say_who_sent_them_now_and_later(langbot, onebot_group
 
 
 def test_an_agent_run_keeps_a_mention_and_a_quotations_author(onebot_group):
-    model = script(call("event_reply", text="Yes."), "Logged.")
+    model = script(*[call("event_reply", text="<chat:sent/>\nYes."), "Logged."] * 2)
     group = onebot_group(model, kind="agent")
     posted = group.post(("text", {"text": "900"}))
-    group.reply()
-    model.respond = script(call("event_reply", text="Yes."), "Logged.").respond
+    assert group.reply().text == "Yes."
     group.member = 2001
     group.post(("reply", {"id": str(posted)}), ("text", {"text": "ask "}), ("at", {"qq": "2002"}))
     group.reply()
     assert said(model.requests[2])[-1][1].endswith(
-        '<chat:sent by="member" id="2001"/>\n<chat:quote id="2000">900</chat:quote>\nask @2002'
+        '<chat:sent by="member" id="2001"/>\n<chat:quote id="2000">900</chat:quote>\nask @(id 2002)'
     )
 
 
