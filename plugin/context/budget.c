@@ -209,7 +209,9 @@ void budget_end(struct budget *budget, struct context *context, bool answered) {
         if (budget->lowered) {
             window_store(&budget->window);
         }
-        budget->reported_tokens = budget->models->turn_tokens;
+        /* After a cut, the report is of what was left. */
+        budget->reported_tokens = budget->window.was_cut ? 0 : budget->models->turn_tokens;
+        budget->window.was_cut = false;
         budget->reported_entries = cubby_count(context->turn) + 1;
     } else {
         compact_restore(context, budget->before);

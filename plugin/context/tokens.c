@@ -3,6 +3,8 @@
 
 #include "plugin/context/message.h"
 
+#include <ctype.h>
+
 #define MAX_TOKENS_PER_IMAGE 8000
 
 /* Punctuation, symbols, CJK and emoji all lie from U+2000 up; Hangul jamo are the exception. Most
@@ -34,6 +36,17 @@ static int64_t bytes_in_text(cubby_text text) {
     return (int64_t)text.size + 2;
 }
 
+static int64_t words_in_text(cubby_text text) {
+    int64_t halves = 0;
+    for (int kind, last = 0; text.size > 0; last = kind) {
+        uint32_t character = cubby_text_next(&text);
+        /* The halves that a run of this kind is worth. */
+        kind = character <= ' ' ? 0 : character < 0x80 && !isalnum((int)character) ? 1 : 2;
+        halves += character >= 0x2E80 ? 1 : kind != last ? kind : 0;
+    }
+    return halves / 2;
+}
+
 static int64_t weigh(const cubby_value *value, int64_t (*of_text)(cubby_text), int64_t image) {
     cubby_type type = cubby_value_type(value);
     if (type != CUBBY_ARRAY && type != CUBBY_OBJECT) {
@@ -58,6 +71,15 @@ static int64_t weigh(const cubby_value *value, int64_t (*of_text)(cubby_text), i
 
 int64_t tokens_estimate(const cubby_value *value) {
     return weigh(value, tokens_in_text, TOKENS_PER_IMAGE);
+}
+
+/* Servers may drop the reasoning of earlier answers. */
+int64_t tokens_at_least(const cubby_value *list) {
+    int64_t tokens = weigh(list, words_in_text, 0);
+    for (size_t i = 0; i < cubby_count(list); i++) {
+        tokens -= weigh(cubby_get(cubby_at(list, i), "provider_specific_fields"), words_in_text, 0);
+    }
+    return tokens;
 }
 
 int64_t tokens_at_most(const cubby_value *value) {

@@ -15,6 +15,9 @@ cubby_text tokens_head(cubby_text text, int64_t max_tokens);
 /* The same estimate for messages or tool schemas. A list costs the sum of its items. */
 int64_t tokens_estimate(const cubby_value *value);
 
+/* What tokenizers hardly go below: a token for each word, and for two CJK characters. */
+int64_t tokens_at_least(const cubby_value *list);
+
 /* What no tokenizer exceeds: a token for each byte. Under it, there is no need to count. */
 int64_t tokens_at_most(const cubby_value *value);
 

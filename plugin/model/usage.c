@@ -37,8 +37,14 @@ static cubby_value *sum_of(const cubby_value *sum, const cubby_value *more) {
     return sums;
 }
 
+static int64_t count_of(const cubby_value *reported, const char *key) {
+    int64_t count = cubby_get_int(reported, key, 0);
+    return count > 0 && count <= INT32_MAX ? count : 0;
+}
+
 void usage_add(struct usage *usage, const cubby_value *reported) {
     usage->model_calls++;
+    usage->prompt_tokens = count_of(reported, "prompt_tokens");
     if (!cubby_value_is(reported, CUBBY_OBJECT) || cubby_count(reported) == 0) {
         return;
     }
@@ -60,11 +66,6 @@ cubby_value *usage_total(const struct usage *usage) {
     cubby_object_set_take(total, "model_calls", cubby_int(usage->model_calls));
     cubby_object_set_take(total, "turns", cubby_value_ref(usage->turns));
     return total;
-}
-
-static int64_t count_of(const cubby_value *reported, const char *key) {
-    int64_t count = cubby_get_int(reported, key, 0);
-    return count > 0 && count <= INT32_MAX ? count : 0;
 }
 
 int64_t usage_turn_tokens(const cubby_value *reported) {

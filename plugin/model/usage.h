@@ -7,6 +7,7 @@
 struct usage {
     cubby_value *sums, *turns; /* NULL until a turn reports something. */
     int64_t model_calls;
+    int64_t prompt_tokens; /* Of the last turn; 0 if it did not say. */
 };
 
 void usage_clear(struct usage *usage);

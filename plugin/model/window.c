@@ -2,6 +2,7 @@
 #include "plugin/model/window.h"
 
 #include "plugin/context/message.h"
+#include "plugin/context/tokens.h"
 #include "plugin/memory/store.h"
 #include "plugin/model/answer.h"
 #include "plugin/model/refusal.h"
@@ -12,8 +13,10 @@
 #define TRUSTED_S 3600
 #define MAX_MODELS 16
 #define MAX_FILLER_TOKENS 2000000
+#define MAX_CUT_TOKENS 32768 /* Of a window that is looked for behind a silent cut. */
+#define CUT_ROUNDING 64
 
-/* {model: {tokens, holds, checked_at, setting}}, the latest last. */
+/* {model: {tokens, holds, checked_at, reports_short, setting}}, the latest last. */
 static const struct store_name WINDOWS = {"windows", 1, true};
 
 static const char *model_of(const struct window *window) {
@@ -36,6 +39,7 @@ struct window window_open(struct models *models, const struct settings *settings
     if (cubby_get_int(known, "setting", -1) == settings->window_tokens) {
         window.tokens = cubby_get_int(known, "tokens", 0);
         window.checked_at = cubby_get_int(known, "checked_at", 0);
+        window.reports_short = cubby_get_bool(known, "reports_short", false);
         window.holds = is_recent(&window) ? cubby_get_int(known, "holds", 0) : 0;
     }
     return window;
@@ -54,7 +58,8 @@ static int add_model(const cubby_value *present, void *state, cubby_value **chan
                           CUBBY_OBJECT_OF({"tokens", cubby_int(window->tokens)},
                                           {"holds", cubby_int(window->holds)},
                                           {"checked_at", cubby_int(window->checked_at)},
-                                          {"setting", cubby_int(window->settings->window_tokens)}));
+                                          {"reports_short", cubby_bool(window->reports_short)},
+{"setting", cubby_int(window->settings->window_tokens)}));
     return 0;
 }
 
@@ -85,6 +90,7 @@ int window_ask_aside(struct window *window, const cubby_value *messages, cubby_v
     request.timeout_ms = query.timeout_ms;
     CUBBY_AUTO_VALUE cubby_value *reply = NULL;
     CUBBY_TRY(link_call(window->models->link, &request, &reply, error));
+    window->read = cubby_as_int(cubby_get_path(reply, "usage.prompt_tokens"), 0);
     AUTO_ANSWER struct answer answer;
     answer_init(&answer, true);
     answer_add_message(&answer, cubby_get(reply, "message"), NULL);
@@ -108,12 +114,25 @@ static int try_filler(struct window *window, int64_t tokens, cubby_error *error)
     return window_ask_aside(window, messages, &answer, error);
 }
 
+/* The window that the last filler was cut to, or 0. Ollama keeps all of it, or a little over half.
+ */
+static int64_t window_of_cut(const struct window *window, int64_t filler_tokens) {
+    int64_t read = window->read, over = read % (WINDOW_MIN_TOKENS / 2);
+    if (read < WINDOW_MIN_TOKENS / 2 || read > filler_tokens * 9 / 10) {
+        return 0;
+    }
+    return over > 0 && over < CUT_ROUNDING ? 2 * (read - over) : read;
+}
+
 /* Half as much again, since a count of the chat's text may fall short of the model's own. Filler
  * that is taken costs as much as a request, so that is remembered. */
 static bool refuses_more_than(struct window *window, int64_t tokens) {
     cubby_error error = {0};
     if (try_filler(window, tokens * 3 / 2, &error) < 0) {
         return refusal_read(&error) != REFUSAL_UNRELATED;
+    }
+    if (window_of_cut(window, tokens * 3 / 2) > 0) {
+        return true;
     }
     window->holds = tokens * 3 / 2;
     window->tokens = window->tokens < window->holds ? 0 : window->tokens;
@@ -164,6 +183,32 @@ bool window_lower(struct window *window, int64_t tokens, const cubby_error *erro
               "run %s: model %s refused about %" PRId64 " tokens; taking its window as %" PRId64,
               cubby_run_id(window->models->link->run), model_of(window), tokens, window->tokens);
     return true;
+}
+
+void window_check_cut(struct window *window, const cubby_value *messages, const cubby_value *tools) {
+    int64_t reported = window->models->usage.prompt_tokens;
+    if (window->reports_short || reported < WINDOW_MIN_TOKENS / 4 || reported > MAX_CUT_TOKENS ||
+        reported >= tokens_at_least(messages) + tokens_at_least(tools)) {
+        return;
+    }
+    int64_t tokens = tokens_estimate(messages) + tokens_estimate(tools);
+    tokens = (tokens < MAX_CUT_TOKENS ? tokens : MAX_CUT_TOKENS) * 3 / 2;
+    cubby_error error = {0};
+    int status = try_filler(window, tokens, &error);
+    if (status < 0 && refusal_read(&error) == REFUSAL_UNRELATED) {
+        return;
+    }
+    int64_t cut = status < 0 ? 0 : window_of_cut(window, tokens);
+    window->reports_short = cut == 0;
+    if (cut > 0) {
+        window->was_cut = true;
+        window->tokens = cut > reported ? cut : reported;
+        cubby_log(CUBBY_LOG_WARNING,
+                  "run %s: the server of model %s cuts requests to %" PRId64 " tokens, so later ones "
+                  "are kept within that; for Ollama, raise OLLAMA_CONTEXT_LENGTH",
+                  cubby_run_id(window->models->link->run), model_of(window), window->tokens);
+    }
+    window_store(window);
 }
 
 void window_check_growth(struct window *window) {

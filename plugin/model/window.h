@@ -18,6 +18,9 @@ struct window {
     int64_t tokens;     /* As learned, or 0. */
     int64_t holds;      /* The most filler that it took lately, or 0. */
     int64_t checked_at; /* In seconds since the epoch. */
+    bool reports_short; /* Its server reports fewer tokens than it reads. */
+    int64_t read;       /* The tokens that the server reported for the last request aside. */
+    bool was_cut; /* The last request was. */
     bool answers;       /* It has passed the trial of a few words in this run. */
 };
 
@@ -41,6 +44,10 @@ bool window_is_cause(struct window *window, int64_t tokens, const cubby_error *e
 
 /* Takes a window that is too small for that request; false if it is no lower. Stores nothing. */
 bool window_lower(struct window *window, int64_t tokens, const cubby_error *error);
+
+/* After an answer to these messages and tools: learns the window if the server, as Ollama does, cut
+ * them without a word. Makes a trial only if it reported too few tokens. */
+void window_check_cut(struct window *window, const cubby_value *messages, const cubby_value *tools);
 
 /* Forgets the window if the model now takes much more. Makes a trial once an hour at most. */
 void window_check_growth(struct window *window);

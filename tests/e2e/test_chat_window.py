@@ -7,11 +7,12 @@ from itertools import pairwise
 
 import pytest
 
+from tests.support.build import ROOT
 from tests.support.chat import state
 from tests.support.model_server import ModelServer, Refusal
-from tests.support.small_model import REFUSALS, SmallModel, chatter, kind_of, tokens_in
+from tests.support.small_model import REFUSALS, CuttingModel, SmallModel, chatter, kind_of, tokens_in, with_usage
 
-FACT, QUESTION = "I prefer EUR", "Message. Message Which currency?"
+FACT, QUESTION = "I prefer EUR", "Message Which currency?"
 
 
 def talk(cubby, model, *lines, flags=(), check=True):
@@ -32,6 +33,17 @@ def learned(cubby):
     return known["value"]["small"]["tokens"] if known else 0
 
 
+def add_turns(cubby, *lines):
+    """Stores them as answered, which is much quicker than to say them."""
+    cubby.run("chat", "/usage")
+    with closing(sqlite3.connect(state(cubby) / "chat/chat.db")) as database, database:
+        database.executemany(
+            "INSERT INTO history SELECT 'person_main', coalesce(max(seq), 0) + 1,"
+            " hex(randomblob(8)), json_object('role', ?, 'content', ?), unixepoch() FROM history",
+            [pair for line in lines for pair in (("user", line), ("assistant", "Noted."))],
+        )
+
+
 def let_an_hour_pass(cubby):
     with closing(sqlite3.connect(state(cubby) / "chat/chat.db")) as database, database:
         database.execute(
@@ -44,34 +56,42 @@ def let_an_hour_pass(cubby):
 @pytest.mark.parametrize("window", [4096, 8192, 32768])
 def test_a_chat_goes_on_in_a_small_window(cubby, window, refusal):
     model = SmallModel(window, refusal)
-    lines = [chatter(n, window // 25) for n in range(40)]
-    lines[10] = lines[30] = "Message $ seq 1 9000"
-    assert talk(cubby, model, FACT, *lines, QUESTION) == ["Noted."] * 41 + ["EUR"]
+    lines = [chatter(n, window // 14) for n in range(20)]
+    lines[5] = lines[17] = "Message $ seq 1 9000"
+    assert talk(cubby, model, FACT, *lines, QUESTION) == ["Noted."] * 21 + ["EUR"]
     assert window / 2 <= learned(cubby) <= window
     assert len(model.refused) <= 12
 
     model.refused.clear()
-    assert talk(cubby, model, *lines[11:25], QUESTION)[-1] == "EUR"
+    assert talk(cubby, model, *lines[6:16], QUESTION)[-1] == "EUR"
     assert model.refused == []
 
 
 def test_a_long_chat_moves_to_a_small_model(cubby):
     middle = f"{chatter(0, 9000)} {FACT}. {chatter(0, 900)}"
-    talk(cubby, SmallModel(200_000), middle, *[chatter(n, 600) for n in range(30)])
+    add_turns(cubby, middle, *[chatter(n, 600) for n in range(30)])
     assert talk(cubby, SmallModel(4096), QUESTION) == ["EUR"]
     assert learned(cubby) == 4096
 
 
-def test_the_first_turn_is_known_after_500_and_most_requests_extend_the_last(cubby):
-    model = SmallModel(200_000)
-    lines = [chatter(n, 10) for n in range(500)]
-    assert (
-        talk(cubby, model, FACT, *lines, QUESTION, flags=["--set", "box-enabled=false"])[-1]
-        == "EUR"
-    )
+@pytest.mark.parametrize("window", [4096, 200_000])
+def test_the_first_turn_is_known_after_500(cubby, window):
+    add_turns(cubby, FACT)
+    for start in range(0, 500, 50):
+        add_turns(cubby, *[chatter(n, 10) for n in range(start, start + 50)])
+        model = SmallModel(window)
+        assert talk(cubby, model, "Message") == ["Noted."]
+        assert len(model.turns()[0]["messages"]) <= 104
+    assert talk(cubby, model, QUESTION) == ["EUR"]
+
+
+@pytest.mark.parametrize("window", [8192, 200_000])
+def test_most_requests_begin_with_the_one_before(cubby, window):
+    add_turns(cubby, *[chatter(n, 50) for n in range(100)])
+    model = SmallModel(window)
+    talk(cubby, model, *[chatter(n, 50) for n in range(30)])
     requests = [body["messages"] for body in model.turns()]
-    assert sum(after[: len(before)] != before for before, after in pairwise(requests)) <= 20
-    assert max(map(len, requests)) <= 104
+    assert sum(after[: len(before)] != before for before, after in pairwise(requests)) <= 1
 
 
 @pytest.mark.parametrize("window", [8192, 200_000])
@@ -81,8 +101,8 @@ def test_nothing_is_lost_while_summaries_fail(cubby, window):
 
     # An excerpt has only the ends of this message.
     hidden = f"{chatter(0, 300)} I prefer CHF. {chatter(0, 300)}"
-    lines = [FACT, hidden, *[chatter(n, 150) for n in range(55)], QUESTION]
-    assert talk(cubby, SmallModel(window, fail=no_summaries), *lines)[-1].endswith("EUR")
+    add_turns(cubby, FACT, hidden, *[chatter(n, 150) for n in range(55)])
+    assert talk(cubby, SmallModel(window, fail=no_summaries), "Hi", QUESTION)[-1].endswith("EUR")
     assert stored(cubby, "checkpoint") is None
     assert talk(cubby, SmallModel(window), QUESTION) == ["CHF. I prefer EUR"]
     assert "CHF" in stored(cubby, "checkpoint")["summary"]
@@ -110,7 +130,7 @@ def calls_everything_too_long(_body):
 )
 def test_another_failure_teaches_no_window_and_loses_no_history(cubby, fail):
     lines = [chatter(n, 600) for n in range(12)]
-    talk(cubby, SmallModel(200_000), *lines)
+    add_turns(cubby, *lines)
     assert "Noted." not in talk(cubby, SmallModel(200_000, fail=fail), "Hello", check=False)
     assert learned(cubby) == 0
 
@@ -119,15 +139,26 @@ def test_another_failure_teaches_no_window_and_loses_no_history(cubby, fail):
     assert all(line.strip() in json.dumps(model.taken[0]) for line in lines)
 
 
+@pytest.mark.parametrize("status", [400, 413])
+def test_a_refused_image_is_left_out_and_teaches_no_window(cubby, status):
+    def no_images(body):
+        return Refusal(status, b"no") if "image_url" in str(body) else None
+
+    add_turns(cubby, *[chatter(n, 600) for n in range(12)])
+    model = SmallModel(10**7, fail=no_images)
+    assert talk(cubby, model, "See", flags=["--attach", ROOT / "docs/langbot.png"]) == ["Noted."]
+    assert (learned(cubby), len(model.refused), model.count("summary")) == (0, 1, 0)
+
+
 def test_filler_that_was_taken_is_not_paid_for_twice(cubby):
-    talk(cubby, SmallModel(200_000), *[chatter(n, 600) for n in range(12)])
+    add_turns(cubby, *[chatter(n, 600) for n in range(12)])
     model = SmallModel(200_000, fail=refuses_a_word)
     talk(cubby, model, "One", "Two", "Three", check=False)
     assert model.count("trial") == 2
 
 
 def test_a_passing_failure_is_only_repeated(cubby):
-    talk(cubby, SmallModel(200_000), *[chatter(n, 600) for n in range(12)])
+    add_turns(cubby, *[chatter(n, 600) for n in range(12)])
     once = iter([REFUSALS["hidden"]])
     model = SmallModel(200_000, fail=lambda _body: next(once, None))
     assert talk(cubby, model, "Hello") == ["Noted."]
@@ -135,25 +166,41 @@ def test_a_passing_failure_is_only_repeated(cubby):
     assert learned(cubby) == 0
 
 
-def test_a_window_that_grew_is_found_again(cubby):
-    lines = [chatter(n, 400) for n in range(24)]
-    talk(cubby, SmallModel(8192), *lines)
-    small = learned(cubby)
+def fill_and_talk(cubby, model, flags=()):
+    add_turns(cubby, *[chatter(n, 1200) for n in range(8)])
+    talk(cubby, model, "Hello", flags=flags)
+    return model
+
+
+@pytest.mark.parametrize("kind", [SmallModel, CuttingModel])
+def test_a_window_that_grew_is_found_again(cubby, kind):
+    fill_and_talk(cubby, kind(8192))
+    assert learned(cubby) == 8192
     let_an_hour_pass(cubby)
-    same = SmallModel(8192)
-    talk(cubby, same, *lines)
-    assert (learned(cubby), same.count("trial")) == (small, 1)
+    assert fill_and_talk(cubby, kind(8192)).count("trial") == 1
+    assert fill_and_talk(cubby, kind(8192)).count("trial") == 0
+    assert learned(cubby) == 8192
 
     let_an_hour_pass(cubby)
-    grown = SmallModel(32768)
-    talk(cubby, grown, *lines)
+    grown = fill_and_talk(cubby, kind(32768))
     assert (learned(cubby), grown.count("summary")) == (0, 0)
     assert tokens_in(grown.taken[-1]) > 8192
 
 
 def test_a_changed_setting_forgets_the_window(cubby):
-    lines = [chatter(n, 400) for n in range(24)]
-    talk(cubby, SmallModel(8192), *lines)
-    grown = SmallModel(32768)
-    talk(cubby, grown, *lines, flags=["--set", "context-window-tokens=32768"])
+    fill_and_talk(cubby, SmallModel(8192))
+    grown = fill_and_talk(cubby, SmallModel(32768), ["--set", "context-window-tokens=32768"])
     assert grown.count("summary") == grown.count("trial") == 0
+
+
+def test_a_server_that_leaves_its_cache_out_of_the_count_gets_one_trial(cubby):
+    trials = []
+
+    def answer(body):
+        trials.extend([body] * (kind_of(body) == "trial"))
+        return with_usage(body, "Noted.", tokens_in(body) if kind_of(body) == "trial" else 1500)
+
+    fill_and_talk(cubby, answer)
+    let_an_hour_pass(cubby)
+    fill_and_talk(cubby, answer)
+    assert (learned(cubby), len(trials)) == (0, 1)

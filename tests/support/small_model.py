@@ -3,13 +3,13 @@
 import json
 import re
 
-from tests.support.model_server import Refusal, Reply, call
+from tests.support.model_server import Raw, Refusal, Reply, call
 
 FACT = re.compile(r"I prefer [A-Z]{3}")
 TOKEN = re.compile(r"[A-Za-z]{1,8}|[^\w\s]{1,3}|\S")
 REFUSALS = {
     "hidden": Refusal(400, {"error": {"message": "Bad request", "code": "1210"}}),
-    "worded": Refusal(400, {"error": {"message": "The maximum context length is exceeded."}}),
+    "worded": Refusal(400, {"error": {"message": "This model's maximum context length is exceeded."}}),
 }
 
 
@@ -22,6 +22,17 @@ def kind_of(body):
     if first.startswith("This is a test of the connection."):
         return "trial"
     return "summary" if first.startswith("Write a summary") else "turn"
+
+
+def with_usage(body, text, tokens):
+    usage = {"prompt_tokens": tokens, "completion_tokens": 1, "total_tokens": tokens + 1}
+    part = "delta" if body.get("stream") else "message"
+    choice = {"index": 0, part: {"role": "assistant", "content": text}, "finish_reason": "stop"}
+    reply = {"id": "1", "created": 0, "model": "small", "choices": [choice], "usage": usage}
+    if not body.get("stream"):
+        return Raw([json.dumps(reply).encode()], "application/json")
+    items = [reply | {"usage": None}, reply | {"choices": []}]
+    return Raw([*(f"data: {json.dumps(item)}\n\n".encode() for item in items), b"data: [DONE]\n\n"])
 
 
 def chatter(number, words=60):
@@ -61,3 +72,15 @@ class SmallModel:
 
     def count(self, kind):
         return sum(kind_of(body) == kind for body in self.taken + self.refused)
+
+
+class CuttingModel(SmallModel):
+    """As Ollama does, drops the oldest messages with no error, and then all but half a window."""
+
+    def __call__(self, body):
+        body = body | {"messages": list(body["messages"])}
+        while tokens_in(body) > self.window and len(body["messages"]) > 2:
+            del body["messages"][1]
+        self.taken.append(body)
+        tokens = tokens_in(body)
+        return with_usage(body, self.answer(body), tokens if tokens <= self.window else self.window // 2 + 2)

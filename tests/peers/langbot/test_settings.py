@@ -2,14 +2,8 @@
 
 import pytest
 
-from tests.peers.langbot.models import SMALL_WINDOW, Recorded, run, script
-from tests.support.model_server import Refusal, Reply
-
-# As llama.cpp's server says it.
-OVERFLOW = {
-    "type": "exceed_context_size_error",
-    "message": "request (9000 tokens) exceeds the available context size (4096 tokens)",
-}
+from tests.peers.langbot.models import Recorded, run, script
+from tests.support.model_server import Reply
 
 
 def try_a_command(request):
@@ -34,22 +28,6 @@ def test_a_key_with_the_sender_gives_each_member_a_box(onebot_group):
     for member, lines in [(2000, "1"), (2001, "1"), (2000, "2")]:
         group.member = member
         assert group.ask("$ echo >> a; wc -l < a").text == lines
-
-
-def test_a_models_overflow_is_compacted_and_tried_again(http_bot):
-    def respond(request):
-        if not request.streamed:
-            return "The code word is PLUM."
-        if "one one" in request.everything and "Which word?" in request.everything:
-            return Refusal(400, {"error": OVERFLOW})
-        return "Noted."
-
-    model = Recorded(respond)
-    chat = http_bot(model, SMALL_WINDOW).chat()
-    for text in ("PLUM " + "one " * 3000, "Which word?"):
-        assert chat.ask(text).text == "Noted."
-    assert [request.streamed for request in model.requests] == [True, True, False, True]
-    assert "The code word is PLUM." in model.requests[-1].everything
 
 
 @pytest.mark.parametrize("removed", [False, True])
