@@ -22,7 +22,8 @@ static int send_messages(const struct attempt *attempt, const cubby_value *messa
     struct budget *budget = attempt->budget;
     const cubby_value *choice = budget->window.choice;
     cubby_model_query query = models_query(budget->models, choice, messages, budget->tools);
-    CUBBY_TRY(models_ask_one(budget->models, choice, &query, attempt->last, attempt->message, error));
+    CUBBY_TRY(
+        models_ask_one(budget->models, choice, &query, attempt->last, attempt->message, error));
     window_check_cut(&budget->window, messages, budget->tools);
     return 0;
 }

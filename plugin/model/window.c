@@ -59,7 +59,7 @@ static int add_model(const cubby_value *present, void *state, cubby_value **chan
                                           {"holds", cubby_int(window->holds)},
                                           {"checked_at", cubby_int(window->checked_at)},
                                           {"reports_short", cubby_bool(window->reports_short)},
-{"setting", cubby_int(window->settings->window_tokens)}));
+                                          {"setting", cubby_int(window->settings->window_tokens)}));
     return 0;
 }
 
@@ -185,7 +185,8 @@ bool window_lower(struct window *window, int64_t tokens, const cubby_error *erro
     return true;
 }
 
-void window_check_cut(struct window *window, const cubby_value *messages, const cubby_value *tools) {
+void window_check_cut(struct window *window, const cubby_value *messages,
+                      const cubby_value *tools) {
     int64_t reported = window->models->usage.prompt_tokens;
     if (window->reports_short || reported < WINDOW_MIN_TOKENS / 4 || reported > MAX_CUT_TOKENS ||
         reported >= tokens_at_least(messages) + tokens_at_least(tools)) {
@@ -204,7 +205,8 @@ void window_check_cut(struct window *window, const cubby_value *messages, const 
         window->was_cut = true;
         window->tokens = cut > reported ? cut : reported;
         cubby_log(CUBBY_LOG_WARNING,
-                  "run %s: the server of model %s cuts requests to %" PRId64 " tokens, so later ones "
+                  "run %s: the server of model %s cuts requests to %" PRId64
+                  " tokens, so later ones "
                   "are kept within that; for Ollama, raise OLLAMA_CONTEXT_LENGTH",
                   cubby_run_id(window->models->link->run), model_of(window), window->tokens);
     }

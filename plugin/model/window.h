@@ -20,7 +20,7 @@ struct window {
     int64_t checked_at; /* In seconds since the epoch. */
     bool reports_short; /* Its server reports fewer tokens than it reads. */
     int64_t read;       /* The tokens that the server reported for the last request aside. */
-    bool was_cut; /* The last request was. */
+    bool was_cut;       /* The last request was. */
     bool answers;       /* It has passed the trial of a few words in this run. */
 };
 

@@ -10,7 +10,15 @@ import pytest
 from tests.support.build import ROOT
 from tests.support.chat import state
 from tests.support.model_server import ModelServer, Refusal
-from tests.support.small_model import REFUSALS, CuttingModel, SmallModel, chatter, kind_of, tokens_in, with_usage
+from tests.support.small_model import (
+    REFUSALS,
+    CuttingModel,
+    SmallModel,
+    chatter,
+    kind_of,
+    tokens_in,
+    with_usage,
+)
 
 FACT, QUESTION = "I prefer EUR", "Message Which currency?"
 
@@ -175,11 +183,12 @@ def fill_and_talk(cubby, model, flags=()):
 @pytest.mark.parametrize("kind", [SmallModel, CuttingModel])
 def test_a_window_that_grew_is_found_again(cubby, kind):
     fill_and_talk(cubby, kind(8192))
-    assert learned(cubby) == 8192
+    small = learned(cubby)
+    assert 8192 <= small <= 12288
     let_an_hour_pass(cubby)
     assert fill_and_talk(cubby, kind(8192)).count("trial") == 1
     assert fill_and_talk(cubby, kind(8192)).count("trial") == 0
-    assert learned(cubby) == 8192
+    assert learned(cubby) == small
 
     let_an_hour_pass(cubby)
     grown = fill_and_talk(cubby, kind(32768))

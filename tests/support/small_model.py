@@ -9,7 +9,9 @@ FACT = re.compile(r"I prefer [A-Z]{3}")
 TOKEN = re.compile(r"[A-Za-z]{1,8}|[^\w\s]{1,3}|\S")
 REFUSALS = {
     "hidden": Refusal(400, {"error": {"message": "Bad request", "code": "1210"}}),
-    "worded": Refusal(400, {"error": {"message": "This model's maximum context length is exceeded."}}),
+    "worded": Refusal(
+        400, {"error": {"message": "This model's maximum context length is exceeded."}}
+    ),
 }
 
 
@@ -83,4 +85,6 @@ class CuttingModel(SmallModel):
             del body["messages"][1]
         self.taken.append(body)
         tokens = tokens_in(body)
-        return with_usage(body, self.answer(body), tokens if tokens <= self.window else self.window // 2 + 2)
+        return with_usage(
+            body, self.answer(body), tokens if tokens <= self.window else self.window // 2 + 2
+        )
