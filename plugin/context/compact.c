@@ -225,16 +225,23 @@ static void summarise_past(struct plan *plan, const struct summariser *summarise
 static void replace_past(struct plan *plan) {
     struct context *context = plan->context;
     struct summariser summariser = summariser_of(plan);
-    int64_t room = past_tokens(context) - excess_of(plan);
+    int64_t room = past_tokens(context) - excess_of(plan), spare = 0;
     if (summariser.max_tokens > 0) {
         int64_t growth = summariser.max_tokens - tokens_in_text(cubby_as_text(context->summary));
+        int64_t most = scaled(plan, plan->compactor->keep_recent_tokens);
         room -= larger(growth, 0) + SUMMARY_TAG_TOKENS;
         /* Most of the room stays free, so that many requests share the new prefix. */
-        room = smaller(room / 3, scaled(plan, plan->compactor->keep_recent_tokens));
+        spare = smaller(room * 3 / 4, most) - smaller(room / 3, most);
+        room = smaller(room / 3, most);
     }
     size_t turn_start = first_kept(context->turn, last_round(context->turn), &room, opens_round);
-    size_t start =
-        first_kept(context->history, cubby_count(context->history), &room, summary_opens_turn);
+    size_t end = cubby_count(context->history);
+    int64_t generous = room < 0 ? room : room + spare;
+    size_t start = first_kept(context->history, end, &room, summary_opens_turn);
+    /* The last turn may take more, since the user's message most often refers to it. */
+    if (start == end) {
+        start = first_kept(context->history, end, &generous, summary_opens_turn);
+    }
     CUBBY_AUTO_VALUE cubby_value *history = drop_before(&context->history, start);
     CUBBY_AUTO_VALUE cubby_value *rounds = drop_before(&context->turn, turn_start);
     if (summariser.max_tokens > 0) {

@@ -10,6 +10,7 @@ import pytest
 from tests.states.make import HERE, REPLICA, fill, format_of, stores
 from tests.support.box_link import BoxLink
 from tests.support.chat import box_output, script
+from tests.support.model_server import ModelServer
 from tests.support.service import Service
 
 KEPT = sorted(HERE.glob("*.tar.gz"))
@@ -53,6 +54,18 @@ def test_a_kept_folder_opens_with_all_that_it_held(ordinary_cubby, kept):
         assert status == 200, reply
         listed = json.loads(reply)["items"]
         assert {"kept", "tiny"} <= {snapshot["name"] for snapshot in listed}
+
+
+@pytest.mark.parametrize("kept", KEPT, ids=lambda path: path.name)
+def test_a_kept_chat_goes_on_and_can_begin_anew(ordinary_cubby, kept):
+    state = unpack(ordinary_cubby, kept)
+    with ModelServer(lambda _body: "Yes.") as server:
+        flags = ["--model-url", server.url, "--model", "test", "--state", state, *FOR_EVER]
+        said = ordinary_cubby.run("chat", *flags, input="/files\nOne\n/new\nTwo\n/usage\n").stdout
+    assert ["Saved." in json.dumps(request) for request in server.requests] == [True, False]
+    assert "/workspace/报告.txt (7 B)" in said
+    assert "This conversation: 1 turn, 1 model call, 10 input tokens" in said
+    assert format_of(state / "chat/chat.db") == 2
 
 
 def make_newer(path):

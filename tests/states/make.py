@@ -30,6 +30,7 @@ def fill(cubby):
     turn(
         cubby, shell("echo 你好 > 报告.txt; ln -s 报告.txt link"), "Saved.", flags=flags, say="Save"
     )
+    cubby.run("chat", *flags, "--chat", "other", "/new")
     (cubby.home / "root/bin").mkdir(parents=True)
     (cubby.home / "root/bin/sh").write_text("#!/bin/false\n")
     (cubby.home / "data").mkdir()
