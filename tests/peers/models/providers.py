@@ -252,7 +252,7 @@ class Messages:
 
 
 class Provider(ModelServer):
-    """Gives one reply a request: a Turn, a list of events or a Refusal. Each request must suit the SDK."""
+    """Replies with each Turn, list of events or Refusal in order. Requests must suit the SDK."""
 
     def __init__(self, api, *replies, streams=True):
         super().__init__(self.reply)

@@ -15,7 +15,10 @@ CHAT, RESPONSES, MESSAGES = Chat(), Responses(), Messages()
 each_api = pytest.mark.parametrize("api", [CHAT, RESPONSES, MESSAGES], ids=lambda api: api.name)
 each_new_api = pytest.mark.parametrize("api", [RESPONSES, MESSAGES], ids=lambda api: api.name)
 
-PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
+PNG = (
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAE"
+    "hQGAhKmMIQAAAABJRU5ErkJggg=="
+)
 CALLS = [("exec", {"command": "echo 中$((6*7))"}), ("exec", {"command": "echo b$((2+3))"})]
 WORK = Turn("Let me see.", CALLS, thought="I ponder")
 
