@@ -144,8 +144,9 @@ static int apply(const cubby_value *present, void *state, cubby_value **changed,
     int64_t next = cubby_get_int(present, "next", 1);
     if (change->add.size > 0 && find(all, "text", text) == cubby_count(all)) {
         cubby_value *by = change->authors ? cubby_value_copy(change->authors) : NULL;
-        cubby_array_push_take(all, CUBBY_OBJECT_OF({"number", cubby_int(next++)},
+        cubby_array_push_take(all, CUBBY_OBJECT_OF({"number", cubby_int(next)},
                                                    {"text", CUBBY_MOVE(text)}, {"by", by}));
+        next++;
     }
     change->outcome = CUBBY_OBJECT_OF({"next", cubby_int(next)}, {"notes", cubby_value_ref(all)});
     CUBBY_AUTO_VALUE cubby_value *list = list_of(change->outcome);
