@@ -259,13 +259,11 @@ size_t compact_count_messages(const cubby_value *history) {
 
 struct compaction compact_history(struct context *context, const struct compactor *compactor,
                                   size_t kept) {
-    size_t end = cubby_count(context->history);
-    for (size_t seen = 0; end > 0;) {
-        const cubby_value *entry = cubby_at(context->history, --end);
+    size_t count = cubby_count(context->history), end = count;
+    for (size_t i = count, seen = 0; i-- > 0 && (seen < kept || end == count);) {
+        const cubby_value *entry = cubby_at(context->history, i);
         seen += cubby_get(entry, "work") == NULL;
-        if (seen >= kept && summary_opens_turn(entry)) {
-            break;
-        }
+        end = summary_opens_turn(entry) ? i : end;
     }
     /* Nothing has been counted, so a quarter is left for the estimate to be wrong by. */
     struct plan plan = {context, compactor, 1, compactor->max_tokens * 3 / 4};

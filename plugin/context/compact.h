@@ -35,8 +35,8 @@ void compaction_clear(struct compaction *compaction);
 struct compaction compact(struct context *context, const struct compactor *compactor,
                           int64_t tokens);
 
-/* Moves all but about the last `kept` messages of the history into the summary. Those that the
- * model fails to summarise stay. */
+/* Moves history into the summary, but for the turns of its last `kept` messages, or its last turn.
+ * What the model fails to summarise stays. */
 struct compaction compact_history(struct context *context, const struct compactor *compactor,
                                   size_t kept);
 
