@@ -51,7 +51,8 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         relay = self.server
         call = Call(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-        if self.path.endswith(("/completions", "/responses", "/messages")):
+        asks = self.path.endswith(("/completions", "/responses", "/messages"))
+        if asks and "_debug_render_only" not in call.request:  # Ollama's check of the size.
             if relay.calls_left == 0:
                 return self.send_error(403, "This turn has used up its model calls")
             relay.calls_left -= 1
