@@ -78,13 +78,13 @@ def test_a_listed_sender_is_one_bots(langbot, website, add_target):
 
 def test_a_members_message_stays_out_of_anothers_run_and_memory(langbot, onebot_group):
     held = Held(run("echo one > private.txt"))
-    model = script(held, run("ls"), "Saved private.txt.", obey, obey, "Welcome back.")
+    model = script(held, run("ls"), "I will keep them.", obey, obey, "Welcome back.")
     group = onebot_group(model, FOR_EACH_MEMBER)
     group.send("Keep my notes")
     group.member, group.nickname = 2001, "[CQ:at,qq=all]小明"
     held.meanwhile(langbot, group, lambda: group.send("list my files"))
     answer, _, notice = group.reply().text.partition("\n\n")
-    assert answer == "Saved private.txt."
+    assert answer == "I will keep them."
     assert notice.startswith("CQ at qq all 小明, ") and "ask again" in notice
     assert model.requests[2].result["stdout"] == "private.txt"
 
@@ -92,9 +92,10 @@ def test_a_members_message_stays_out_of_anothers_run_and_memory(langbot, onebot_
     assert model.requests[3].dialogue == [("user", "list my files\n\n$ ls")]
     group.member = 2000
     assert group.ask("Hello").text == "Welcome back."
-    assert [text.partition("\n")[0] for _, text in model.requests[-1].dialogue] == [
+    said = (text for role, text in model.requests[-1].dialogue if text and role != "tool")
+    assert [text.partition("\n")[0] for text in said] == [
         "Keep my notes",
-        "Saved private.txt.",
+        "I will keep them.",
         "Hello",
     ]
     for request in (*model.requests[:3], model.requests[-1]):
