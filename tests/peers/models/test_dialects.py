@@ -8,6 +8,7 @@ import pytest
 from tests.peers.models import providers
 from tests.peers.models.providers import Chat, Messages, Provider, Responses, Turn
 from tests.peers.models.strict import faults
+from tests.support.build import ROOT
 from tests.support.chat import hand_plugin
 from tests.support.model_server import ModelServer, Refusal, Reply, call, in_order
 
@@ -15,10 +16,7 @@ CHAT, RESPONSES, MESSAGES = Chat(), Responses(), Messages()
 each_api = pytest.mark.parametrize("api", [CHAT, RESPONSES, MESSAGES], ids=lambda api: api.name)
 each_new_api = pytest.mark.parametrize("api", [RESPONSES, MESSAGES], ids=lambda api: api.name)
 
-PNG = (
-    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAE"
-    "hQGAhKmMIQAAAABJRU5ErkJggg=="
-)
+PNG = base64.b64encode((ROOT / "docs/langbot.png").read_bytes()).decode()
 CALLS = [("exec", {"command": "echo 中$((6*7))"}), ("exec", {"command": "echo b$((2+3))"})]
 WORK = Turn("Let me see.", CALLS, thought="I ponder")
 
@@ -57,10 +55,10 @@ def test_the_check_is_strict_at_every_depth(change):
 @each_api
 @pytest.mark.parametrize("streams", [True, False])
 def test_tools_run_on_an_image_and_the_chat_goes_on(cubby, tmp_path, api, streams):
-    (tmp_path / "dot.png").write_bytes(base64.b64decode(PNG))
+    (tmp_path / "shot.png").write_bytes(base64.b64decode(PNG))
     turns = WORK, Turn("It is 42.", thought="I ponder"), Turn("Yes.")
     with Provider(api, *turns, streams=streams) as server:
-        said = chat(cubby, server, "--attach", "dot.png", "Work it out")
+        said = chat(cubby, server, "--attach", "shot.png", "Work it out")
         assert chat(cubby, server, "Sure?").strip() == "Yes."
     assert "It is 42." in said
     assert "ponder" not in said
