@@ -178,7 +178,8 @@ def test_with_no_box_an_image_goes_only_if_providers_take_it_as_it_is(chat):
 def test_with_no_vision_nothing_is_sent_and_read_gives_the_text(chat):
     plot = call("python", code="import matplotlib.pyplot as p; p.plot([1]); p.show()")
     steps = plot, call("read", path="words.bmp"), call("read", path="scan.pdf", limit=2)
-    requests = chat(script(*steps, "Done."), "--no-vision", "--attach=words.jpg")
+    # The model is reminded of the plot that it has not sent.
+    requests = chat(script(*steps, "Done.", "Done."), "--no-vision", "--attach=words.jpg")
     assert not any(request.images for request in requests)
     assert "cannot be shown" in last_result(requests[1])["notice"]
     for request in requests[2:]:

@@ -1,11 +1,13 @@
 """What must hold of the model's calls with any Box runtime. Each check takes `http_bot`."""
 
+import base64
 import json
 import re
 from contextlib import suppress
 
 from tests.peers.langbot.models import Recorded, call, script
 from tests.support import model_server
+from tests.support.build import ROOT
 from tests.support.model_server import Reply
 
 
@@ -116,7 +118,23 @@ def output_that_was_cut_is_whole_in_a_file(http_bot):
     assert lines_read(model) == [str(number) for number in range(1, 2501)]
 
 
+def read_gives_a_document_and_an_image(http_bot):
+    make = """import zipfile
+with zipfile.ZipFile("memo", "w") as memo:
+    memo.writestr("mimetype", "application/vnd.oasis.opendocument.text")
+    memo.writestr("META-INF/manifest.xml", "<manifest/>")
+    memo.writestr("content.xml", "<text>" + "<p>北京的天气很好</p>" * 500 + "</text>")"""
+    picture = base64.b64encode((ROOT / "docs/langbot.png").read_bytes()).decode()
+    write = "write", {"path": "/workspace/shot", "content": picture, "encoding": "base64"}
+    reads = (("read", {"path": f"/workspace/{name}"}) for name in ("memo", "shot"))
+    model = script(together(command(f"python3 -c '{make}'"), write, *reads), "Read.")
+    assert http_bot(model).chat().ask("Read it").text == "Read."
+    assert results(model)[2]["content"].split("\n") == ["北京的天气很好"] * 500
+    assert model.requests[-1].images == [f"data:image/png;base64,{picture}"]
+
+
 CHECKS = [
+    read_gives_a_document_and_an_image,
     an_exported_file_stays_and_is_not_sent_while_it_is_written,
     commands_run_in_order_in_bash_and_in_the_zone,
     paging_shows_every_line,
