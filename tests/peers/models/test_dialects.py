@@ -17,7 +17,7 @@ each_api = pytest.mark.parametrize("api", [CHAT, RESPONSES, MESSAGES], ids=lambd
 each_new_api = pytest.mark.parametrize("api", [RESPONSES, MESSAGES], ids=lambda api: api.name)
 
 PNG = base64.b64encode((ROOT / "docs/langbot.png").read_bytes()).decode()
-CALLS = [("exec", {"command": "echo 中$((6*7))"}), ("exec", {"command": "echo b$((2+3))"})]
+CALLS = [("exec", {"command": "echo 中$((6*7))"}), ("exec", {"command": "echo 文$((2+3))"})]
 WORK = Turn("Let me see.", CALLS, thought="I ponder")
 
 
@@ -64,7 +64,7 @@ def test_tools_run_on_an_image_and_the_chat_goes_on(cubby, tmp_path, api, stream
     assert "ponder" not in said
     first, second, third = (json.dumps(body, ensure_ascii=False) for body in server.requests)
     assert PNG in first
-    assert second.index("中42") < second.index("b5")
+    assert second.index("中42") < second.index("文5")
     assert "It is 42." in third
     before, after = (without_marks(conversation(body)) for body in server.requests[:2])
     assert after[: len(before)] == before
