@@ -55,8 +55,10 @@ def a_typed_name_finds_a_file_from_a_mac(http_bot):
             ("read", {"path": typed}),
             ("edit", {"path": typed, "old_string": "one", "new_string": "two"}),
             exporting(typed),
+            ("glob", {"pattern": "résumés/한*"}),
         ),
         "Sent.",
     )
     assert http_bot(model).chat().ask("Go").files == [("한글.txt", b"two\n")]
     assert "one" in results(model)[1]["content"]
+    assert results(model)[4]["matches"] == [decomposed(typed)]
