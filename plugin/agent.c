@@ -210,6 +210,7 @@ static int work(struct agent *agent, cubby_error *error) {
     CUBBY_TRY(gather_context(agent, error));
     CUBBY_TRY(link_check_fresh(&agent->link, error));
     CUBBY_TRY(converse(agent, error));
+    steering_close(&agent->steering);
     cubby_text answer = cubby_get_text(agent->answer, "content");
     if (!output_holds(answer)) {
         toolbox_attach_answer(&agent->toolbox, answer);

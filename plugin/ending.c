@@ -155,8 +155,14 @@ const char *ending_diagnose(struct agent *agent, cubby_error *error) {
                    agent->failure == MODEL_FAILED ? "the model" : "a tool");
     }
     agent->failure = stop == 0 ? agent->failure : stop == CUBBY_CANCELLED ? CANCELLED : TIMED_OUT;
-    agent->stopped = running_settle(&agent->toolbox.running, agent->failure == CANCELLED);
-    running_store(&agent->toolbox.running);
+    struct running *running = &agent->toolbox.running;
+    if (agent->failure == CANCELLED) {
+        agent->stopped = running_settle(running, true);
+        running_store(running);
+    } else {
+        running_store(running); /* First, since time may be short. */
+        cubby_value_free(running_settle(running, false));
+    }
     return FAILURES[agent->failure].code;
 }
 

@@ -5,6 +5,7 @@
 #include <cubby/log.h>
 
 #define ENDING_MARGIN_MS 5000
+#define MAX_ENDING_MARGIN_MS 15000
 #define POLL_EVERY_MS 500
 #define POLL_AT_LEAST_EVERY_MS 5000
 #define POLL_REST_FACTOR 4
@@ -25,14 +26,16 @@ void link_init(struct link *link, cubby_run *run, int64_t timeout_s) {
     if (link->wait.deadline_ms >= now + timeout_s * 1000 - ENDING_MARGIN_MS) {
         link->timeout_s = timeout_s;
     }
-    link->next_pull_ms = CUBBY_NEVER;
+    link->next_pull_ms = link->last_call_ms = CUBBY_NEVER;
     link->next_poll_ms = cubby_host_offers(run, "run_get") ? now + POLL_EVERY_MS : CUBBY_NEVER;
     if (link->wait.deadline_ms == CUBBY_NEVER) {
         link->heartbeat_ms = now + HEARTBEAT_MS;
     } else {
         link->heartbeat_ms = CUBBY_NEVER;
-        link->wait.deadline_ms -=
-            timeout_s > 0 ? earlier(ENDING_MARGIN_MS, timeout_s * 100) : ENDING_MARGIN_MS;
+        int64_t margin_ms =
+            timeout_s > 0 ? earlier(MAX_ENDING_MARGIN_MS, timeout_s * 100) : ENDING_MARGIN_MS;
+        link->last_call_ms = link->wait.deadline_ms - margin_ms / 3;
+        link->wait.deadline_ms -= margin_ms;
     }
     if (timeout_s > 0) {
         link->wait = cubby_wait_within(link->wait, timeout_s * 1000);
@@ -119,7 +122,8 @@ static void pull_finish(struct link *link, int64_t wait_ms) {
     CUBBY_AUTO_VALUE cubby_value *items = NULL;
     cubby_request_finish(&link->pull, (cubby_wait){cubby_now_ms() + wait_ms, link->wait.cancel},
                          &items, NULL);
-    link->next_pull_ms = after_rest_ms(since_sent_ms(&link->pull));
+    /* A host answers this from memory, and a user's stop waits for it. */
+    link->next_pull_ms = after_rest_ms(since_sent_ms(&link->pull) / POLL_REST_FACTOR);
     cubby_request_clear(&link->pull);
     link->listener(link->user, items);
 }
@@ -285,7 +289,8 @@ int link_call(struct link *link, cubby_request *request, cubby_value **result, c
 
 cubby_wait link_past_stop(const struct link *link, int64_t patience_ms) {
     int64_t half_left_ms = cubby_wait_left_ms(cubby_run_wait(link->run)) / 2;
-    return (cubby_wait){cubby_now_ms() + earlier(patience_ms, half_left_ms), link->wait.cancel};
+    int64_t until_ms = cubby_now_ms() + earlier(patience_ms, half_left_ms);
+    return (cubby_wait){earlier(until_ms, link->last_call_ms), link->wait.cancel};
 }
 
 int link_call_patiently(struct link *link, cubby_request *request, int64_t patience_ms,

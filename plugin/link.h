@@ -31,7 +31,8 @@ struct link {
     link_listener *listener; /* NULL: messages stay with the host. */
     void *user;
     int64_t next_poll_ms, next_pull_ms, heartbeat_ms;
-    struct zone zone; /* Found before the first call of the run. */
+    int64_t last_call_ms; /* The rest of the host's time is for the last events alone. */
+    struct zone zone;     /* Found before the first call of the run. */
 };
 
 void link_init(struct link *link, cubby_run *run, int64_t timeout_s);

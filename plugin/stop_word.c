@@ -8,7 +8,8 @@
 #define MAX_LETTERS 64
 
 static const char32_t STOPPING[] =
-    U"stop|cancel|abort|halt|停|停止|停下|停下来|停下來|停一下|取消|中止|终止|終止|住手|"
+    U"stop|cancel|abort|halt|停|停止|停下|停下来|停下來|停一下|取消|中止|终止|終止|住手|别跑了|"
+    U"別跑了|"
     U"ストップ|止めて|とめて|止まれ|やめて|やめろ|キャンセル|중지|정지|중단|멈춰|그만|취소|스톱|"
     U"para|pare|parar|alto|basta|detente|detén|detener|cancela|cancelar|arrête|arrete|arrêtez|"
     U"arretez|arrêter|annule|annuler|stopp|anhalten|abbrechen|aufhören|ferma|fermati|annulla|"

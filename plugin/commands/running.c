@@ -11,6 +11,7 @@
 #define REMEMBERED_SEC 3600
 #define MAX_TEXT_CHARS 60
 #define SETTLE_MS 4000
+#define STOP_MS 30000
 
 static const struct store_name STORED = {"running", 1, .lasts = true};
 
@@ -53,7 +54,7 @@ void running_store(struct running *running) {
 }
 
 void running_clear(struct running *running) {
-    cubby_request_clear(&running->start);
+    cubby_request_clear(&running->open);
     cubby_value_clear(&running->list);
 }
 
@@ -119,9 +120,10 @@ int running_follow(struct running *running, const cubby_value *command, int64_t 
 }
 
 void running_let_go(struct running *running, struct command_call *call) {
-    if (call->starts && box_is_in_langbot(running->sandbox->box)) {
-        cubby_request_clear(&running->start);
-        running->start = call->request;
+    if (box_is_in_langbot(running->sandbox->box)) {
+        running->open_starts = call->starts;
+        cubby_request_clear(&running->open);
+        running->open = call->request;
         call->request = (cubby_request){0};
     }
 }
@@ -144,7 +146,7 @@ cubby_value *running_settle(struct running *running, bool stop) {
         bind_after_stop(running->sandbox->box);
     }
     struct command_call calls[LINK_MAX_CALLS] = {0};
-    cubby_wait wait = link_past_stop(link, SETTLE_MS);
+    cubby_wait wait = link_past_stop(link, stop ? STOP_MS : SETTLE_MS);
     for (size_t i = 0; i < count; i++) {
         const cubby_value *command = cubby_at(commands, i);
         if ((stop || !cubby_get(command, "earlier")) &&
@@ -173,8 +175,8 @@ cubby_value *running_settle(struct running *running, bool stop) {
         }
         command_call_clear(&calls[i]);
     }
-    if (running->start.action && cubby_count(running->list) > 0) {
-        cubby_request_finish(&running->start, wait, NULL, NULL);
+    if (running->open_starts && cubby_count(running->list) > 0) {
+        cubby_request_finish(&running->open, cubby_wait_within(wait, SETTLE_MS), NULL, NULL);
     }
     return ended;
 }

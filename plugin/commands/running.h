@@ -10,9 +10,10 @@ struct running {
      * model left to the shell without blocking has none. `earlier` marks one that this run
      * does not know to be running. */
     cubby_value *list;
-    cubby_request start; /* See running_let_go(). */
-    bool interrupted;    /* A user's message ended the last wait. */
-    bool reminded;       /* The model has been told that it answered too early. */
+    cubby_request open; /* See running_let_go(). */
+    bool open_starts;
+    bool interrupted; /* A user's message ended the last wait. */
+    bool reminded;    /* The model has been told that it answered too early. */
 };
 
 /* Reads what the last turn left, with no call. running_store() makes one if the list has changed.
@@ -36,8 +37,8 @@ const cubby_value *running_latest(const struct running *running);
 int running_follow(struct running *running, const cubby_value *command, int64_t wait_s, bool stop,
                    struct command_call *call, cubby_error *error);
 
-/* For a call whose reply is no longer wanted. Cancelling the `exec` that started a job in LangBot
- * could kill the job, so that request stays open until a follower has relieved it. */
+/* For a call whose reply is no longer wanted. In LangBot the request stays open: cancelling a start
+ * could kill its job, and LangBot's own runtime takes longer to cancel a call than to finish it. */
 void running_let_go(struct running *running, struct command_call *call);
 
 /* At the run's end, even after it must stop: finds out which of its commands still run. With `stop`

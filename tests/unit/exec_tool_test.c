@@ -64,8 +64,8 @@ static void applies_options_and_states_the_timeout(void **state) {
     AUTO_BOX box *box = engine_fixture_box(*state, NULL);
     tool_expect(box, "exec",
                 "{'command': 'pwd; echo $A >&2; exit 3', 'workdir': '/workspace/a/b',"
-                " 'env': {'A': '$x y'}, 'timeout_sec': '9999', 'description': null}",
-                "{'ok': false, 'status': 'completed', 'exit_code': 3, 'timeout_sec': 120,"
+                " 'env': {'A': '$x y'}, 'timeout_sec': '99999', 'description': null}",
+                "{'ok': false, 'status': 'completed', 'exit_code': 3, 'timeout_sec': 86400,"
                 " 'stdout': '/workspace/a/b\\n', 'stderr': '$x y\\n', 'truncated': false}");
 }
 

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define PATIENCE_MS 120000
+#define OLD_DEFAULT_TIMEOUT_SEC 300
 
 typedef struct migration {
     const char *langbot, *from, *to;
@@ -58,14 +59,21 @@ static const cubby_value *form_find(const cubby_value *metadata, const char *run
 static cubby_value *settings_copy(const cubby_value *form, const cubby_value *old,
                                   cubby_buffer *report) {
     cubby_value *settings = cubby_object();
+    bool raised = cubby_get_int(old, "timeout", 0) == OLD_DEFAULT_TIMEOUT_SEC;
     for (size_t i = 0; i < cubby_count(form); i++) {
         const char *key = cubby_get_string(cubby_at(form, i), "name", "");
-        const cubby_value *value = cubby_get(old, key);
+        const cubby_value *value =
+            raised && strcmp(key, "timeout") == 0 ? NULL : cubby_get(old, key);
         cubby_object_set_take(
             settings, key,
             cubby_value_ref(value ? value : cubby_get(cubby_at(form, i), "default")));
     }
     cubby_buffer_append_string(report, "settings copied");
+    if (raised) {
+        cubby_buffer_printf(report, " (timeout goes from LocalAgent's default of %d s to %lld s)",
+                            OLD_DEFAULT_TIMEOUT_SEC,
+                            (long long)cubby_get_int(settings, "timeout", 0));
+    }
     const char *separator = ", but for these that Cubby lacks: ";
     for (size_t i = 0; i < cubby_count(old); i++) {
         if (!cubby_get_text_key(settings, cubby_key_at(old, i))) {

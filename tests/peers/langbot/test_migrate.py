@@ -112,3 +112,9 @@ def test_old_files_go_into_a_chats_box_by_its_reuse_key_and_out_again(cubby, box
     box("cp", f"{chat.conversation}:/workspace", "back")
     assert (cubby.home / "back/made").read_text() == "new\n"
     assert (cubby.home / "back/reports/旧.txt").read_text() == "old\nmore\n"
+
+
+def test_local_agents_default_time_limit_gives_way_to_cubbys(langbot, runner, migrate):
+    pipeline = Pipeline(langbot, langbot.add_pipeline(runner, {}), {"timeout": 300})
+    assert "300 s to 1800 s" in migrate("--apply", pipeline.name).stdout
+    assert pipeline.config()["ai"]["runner_config"][runner]["timeout"] == 1800
