@@ -56,7 +56,7 @@ static void job_fail(struct job *job, struct toolbox *toolbox, cubby_text why) {
 static void job_succeed(struct job *job, struct toolbox *toolbox, const cubby_value *given,
                         size_t max_chars) {
     CUBBY_AUTO_VALUE cubby_value *seen =
-        job->in_box ? sight_result(&toolbox->sandbox, job->parameters, given, max_chars) : NULL;
+        job->in_box ? sight_result(&toolbox->sandbox, job->sent, given, max_chars) : NULL;
     given = seen ? seen : given;
     job_shape(job, toolbox, given, max_chars);
     output_call_completed(toolbox->output, job->call, job->result.event, NULL);
@@ -115,7 +115,7 @@ static bool is_langbot_tool(const struct job *job, const struct toolbox *toolbox
 static bool job_take_over(struct job *job, struct toolbox *toolbox) {
     CUBBY_AUTO_VALUE cubby_value *given = NULL;
     cubby_error error = {0};
-    int status = langbot_charset_call(&toolbox->sandbox, job->name, job->parameters, job->max_chars,
+    int status = langbot_charset_call(&toolbox->sandbox, job->name, job->sent, job->max_chars,
                                       &given, &error);
     if (status < 0) {
         job_fail(job, toolbox, cubby_text_of(error.message));
@@ -150,6 +150,7 @@ bool job_start(struct job *job, struct toolbox *toolbox) {
         job_fail(job, toolbox, cubby_text_of(error.message));
         return false;
     }
+    job->sent = cubby_value_ref(checked ? checked : job->parameters);
     if (job->in_box && commands_serve(job->name)) {
         job_command(job, toolbox, checked);
         return false;
@@ -158,7 +159,6 @@ bool job_start(struct job *job, struct toolbox *toolbox) {
         return false;
     }
     struct link *link = toolbox->box->link;
-    job->sent = cubby_value_ref(checked ? checked : job->parameters);
     job->request = cubby_request_tool(job->name, job->sent);
     link_send(link, &job->request);
     return true;
