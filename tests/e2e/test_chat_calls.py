@@ -24,7 +24,7 @@ def test_following_next_offset_shows_every_line_at_a_low_limit(cubby):
         result = json.loads(last["content"])
         if "start_line" in result:
             pages.append(result["content"])
-        offset = result["next_offset"] if pages else 1
+        offset = result.get("next_offset") if pages else 1
         return Reply(calls=[call("read", path="t.csv", offset=offset)]) if offset else "Read."
 
     with ModelServer(answer) as model:

@@ -182,7 +182,7 @@ def test_a_silent_plugin_is_given_up_at_the_deadline(cubby):
 
 def test_steering_that_the_run_never_pulls_gets_the_next_turn(plugin):
     def steer(line):
-        print(line, "/help", sep="\n", file=plugin.process.stdin, flush=True)
+        print(line, "/attach absent", sep="\n", file=plugin.process.stdin, flush=True)
         plugin.process.stderr.readline()
 
     steer("sooner")
