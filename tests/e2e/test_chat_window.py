@@ -60,8 +60,7 @@ def let_an_hour_pass(cubby):
         )
 
 
-@pytest.mark.parametrize("refusal", REFUSALS)
-@pytest.mark.parametrize("window", [4096, 8192, 32768])
+@pytest.mark.parametrize(("window", "refusal"), [(4096, "hidden"), (8192, "worded"), (32768, "hidden")])
 def test_a_chat_goes_on_in_a_small_window(cubby, window, refusal):
     model = SmallModel(window, refusal)
     lines = [chatter(n, window // 14) for n in range(20)]

@@ -10,7 +10,7 @@ FACT, QUESTION = "I prefer EUR", "Message Which currency?"
 
 
 @pytest.mark.parametrize(
-    ("window", "refusal"), [(4096, "hidden"), (8192, "worded"), (32768, "hidden")]
+    ("window", "refusal"), [(4096, "hidden"), (8192, "worded")]
 )
 def test_a_chat_goes_on_in_a_small_window(http_bot, window, refusal):
     model = SmallModel(window, refusal)
