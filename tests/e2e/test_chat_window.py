@@ -60,7 +60,9 @@ def let_an_hour_pass(cubby):
         )
 
 
-@pytest.mark.parametrize(("window", "refusal"), [(4096, "hidden"), (8192, "worded"), (32768, "hidden")])
+@pytest.mark.parametrize(
+    ("window", "refusal"), [(4096, "hidden"), (8192, "worded"), (32768, "hidden")]
+)
 def test_a_chat_goes_on_in_a_small_window(cubby, window, refusal):
     model = SmallModel(window, refusal)
     lines = [chatter(n, window // 14) for n in range(20)]

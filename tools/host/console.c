@@ -8,11 +8,10 @@
 #include "tools/host/setting.h"
 #include "tools/host/slash.h"
 #include "tools/host/view.h"
+#include "tools/host/wake.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -52,50 +51,17 @@ typedef struct console {
     question question;
 } console;
 
-static atomic_int wake_writer = -1;
-
-static void wake(int reason) {
-    int saved = errno;
-    unsigned char byte = (unsigned char)reason;
-    (void)!write(wake_writer, &byte, 1);
-    errno = saved;
-}
-
-/* Under nohup, SIGHUP stays ignored. */
-static void set_handlers(sighandler_t handler) {
-    static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
-    for (size_t i = 0; i < CUBBY_COUNT(signals); i++) {
-        struct sigaction before, action = {.sa_handler = handler, .sa_flags = SA_RESTART};
-        sigaction(signals[i], NULL, &before);
-        if (before.sa_handler != SIG_IGN || signals[i] != SIGHUP) {
-            sigaction(signals[i], &action, NULL);
-        }
-    }
-}
-
-/* The pipe is never closed, since a handler may be running on another thread. */
-static int catch_signals(console *console, cubby_error *error) {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0) {
-        return cubby_fail_errno(error, "cannot make a pipe");
-    }
-    console->wake_fd = ends[0];
-    wake_writer = ends[1];
-    set_handlers(wake);
-    return 0;
-}
-
 static void observe(void *user, host_turn *turn, const char *kind, const cubby_value *record) {
     console *console = user;
     (void)turn;
     view_show(&console->view, kind, record);
     if (strcmp(kind, "outcome") == 0) {
-        wake(TURN_ENDED);
+        wake_send(TURN_ENDED);
     }
 }
 
 static void wake_for_question(void) {
-    wake(QUESTION_OPENED);
+    wake_send(QUESTION_OPENED);
 }
 
 static bool confirm(void *user, const cubby_value *action, cubby_wait wait) {
@@ -413,7 +379,8 @@ static int hold_chat(console *console, const console_options *options) {
     CUBBY_AUTO_VALUE cubby_value *config = NULL;
     host_options wanted = options->host;
     wanted.confirm = options->confirm ? confirm : NULL;
-    if (open_host(console, wanted, &manifest, &error) < 0 || catch_signals(console, &error) < 0) {
+    if (open_host(console, wanted, &manifest, &error) < 0 ||
+        wake_catch_signals(&console->wake_fd, &error) < 0) {
         return command_fail(&error);
     }
     if (settings_from_text(manifest, options->settings, &config, &error) < 0) {
@@ -444,7 +411,7 @@ int console_run(const console_options *options) {
     int status = hold_chat(&console, options);
 
     /* Closing waits for the plugin and the boxes to stop, and a signal may end that. */
-    set_handlers(SIG_DFL);
+    wake_release_signals();
     host_close(console.host);
     view_clear(&console.view);
     cubby_buffer_clear(&console.input);

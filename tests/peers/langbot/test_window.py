@@ -9,9 +9,7 @@ from tests.support.small_model import REFUSALS, CuttingModel, SmallModel, chatte
 FACT, QUESTION = "I prefer EUR", "Message Which currency?"
 
 
-@pytest.mark.parametrize(
-    ("window", "refusal"), [(4096, "hidden"), (8192, "worded")]
-)
+@pytest.mark.parametrize(("window", "refusal"), [(4096, "hidden"), (8192, "worded")])
 def test_a_chat_goes_on_in_a_small_window(http_bot, window, refusal):
     model = SmallModel(window, refusal)
     chat = http_bot(model).chat()
