@@ -155,32 +155,46 @@ def show(*_: Any, block: bool | None = None, **__: Any) -> None:
             present(figure)
 
 
+def is_afterthought(figure: Any) -> bool:
+    """After show(), pyplot is on a new, blank figure. A chart that lacks data is not that one."""
+    begun = (
+        axes.containers or axes.get_title() or axes.get_xlabel() or axes.get_ylabel()
+        for axes in figure.axes
+    )
+    return is_blank(figure) and not any(begun) and open_figures() == [figure]
+
+
 def savefig(figure: Any, *arguments: Any, **options: Any) -> Any:
-    """After show(), pyplot is on a new, blank figure, and the code means the one before."""
-    if last_shown is not None and is_blank(figure):
+    if last_shown is not None and is_afterthought(figure):
         Gcf.destroy_fig(figure)
         figure = last_shown
-    result = plain_savefig(figure, *arguments, **options)
     target = arguments[0] if arguments else options.get("fname")
+    named = os.path.realpath(target) if isinstance(target, (str, os.PathLike)) else ""
+    for name in list(files):
+        if os.path.realpath(f"{FOLDER}/{name}") in (named, f"{named}.png"):
+            shown = files.pop(name)
+            with contextlib.suppress(OSError), open(f"{FOLDER}/{name}", "rb") as file:
+                files[store(file.read())] = shown
+    result = plain_savefig(figure, *arguments, **options)
     if isinstance(target, (io.BytesIO, io.StringIO)):
         return result
     figure.cubby_saved = contents(figure)
     for name in [name for name in files if files[name] == (figure, figure.cubby_saved)]:
         del files[name]
         with contextlib.suppress(OSError):
-            ours = os.path.realpath(f"{FOLDER}/{name}")
-            named = os.path.realpath(target) if isinstance(target, (str, os.PathLike)) else ""
-            if ours not in (named, f"{named}.png"):
-                os.unlink(ours)
+            os.unlink(f"{FOLDER}/{name}")
     return result
 
 
-def finish() -> list[str]:
+def finish(failed: bool = False) -> list[str]:
     """Ends a script or a cell, and gives the paths of the plots that only we have saved."""
     global left_out
     try:
+        if failed:
+            Gcf.destroy_all()  # They are half drawn.
         for figure in dict.fromkeys(waiting + (open_figures() if kernel else [])):
-            present(figure)
+            if not (figure.axes and is_blank(figure)):  # The next cell may draw on those axes.
+                present(figure)
     except Exception as error:
         Gcf.destroy_all()
         print(f"[The plot could not be drawn: {type(error).__name__}: {error}]")

@@ -186,7 +186,7 @@ def run(shell: Shell | PlainShell, code: str, files: list[str]) -> bool:
         try:
             ok = bool(shell.run_cell(code, store_history=True).success)
             if plots := sys.modules.get("cubby_plots"):
-                files += plots.finish()
+                files += plots.finish(failed=not ok)
             return ok
         finally:
             signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -7,7 +7,7 @@
 
 struct sandbox {
     struct box *box;
-    bool kit_sent; /* See langbot/kit.h. */
+    bool kit_sent_for_exec, kit_sent_for_session; /* See langbot/kit.h. */
 };
 
 /* Follows a call that failed with `error`. If that was for want of the box service and the call

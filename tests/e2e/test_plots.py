@@ -103,6 +103,25 @@ def test_a_later_cell_can_save_the_last_plot(box):
     assert pictures(box) == {"plot.png": True, "a.png": True}
 
 
+def test_a_chart_with_no_data_is_not_taken_for_the_last_plot(box):
+    box.python(
+        "plt.plot([1, 2], 'r'); plt.show(); plt.bar([], []); plt.savefig('a.png'); plt.close()"
+    )
+    assert pictures(box) == {"plot.png": True, "a.png": False}
+
+
+def test_an_unfinished_plot_is_not_saved(box):
+    assert "files" not in box.python("plt.plot([1, 2], 'b'); 1 / 0")
+    assert "files" not in box.python("figure, axes = plt.subplots()")
+    assert box.python("axes.plot([1, 2], 'r'); plt.show()")["files"] == ["/workspace/plot.png"]
+
+
+def test_a_plot_makes_way_for_one_that_the_code_saves_under_its_name(box):
+    code = "plt.plot([1, 2], 'r'); plt.show(); plt.plot([1, 2], 'b'); plt.savefig('plot.png')"
+    assert box.python(code)["files"] == ["/workspace/plot-2.png"]
+    assert pictures(box) == {"plot.png": False, "plot-2.png": True}
+
+
 def test_a_script_names_the_plots_that_it_only_showed(box):
     code = """
 plt.switch_backend('Agg')

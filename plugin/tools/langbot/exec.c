@@ -165,8 +165,8 @@ cubby_value *langbot_exec_wrap(struct sandbox *sandbox, const cubby_value *param
     cubby_value *env = CUBBY_OBJECT_OF({"CUBBY_SCREEN", cubby_string("1")});
     cubby_object_merge(env, cubby_get(parameters, "env"));
     cubby_object_set_take(wrapped, "env", env);
-    langbot_kit_append(sandbox, &script, wrapped);
     append_job(&script, job);
+    langbot_kit_append(&script, wrapped, &sandbox->kit_sent_for_exec);
     cubby_buffer_printf(&script, "%s%s}", cubby_get_bool(job, "stop", false) ? STOP : "",
                         parameters ? START : FOLLOW);
     cubby_object_set_take(wrapped, "command", cubby_string_take(&script));

@@ -29,11 +29,11 @@ static const char USE[] =
 static void append_installation(cubby_buffer *script, cubby_value *parameters) {
     cubby_value *env = cubby_object();
     cubby_object_merge(env, cubby_get(parameters, "env"));
-    cubby_buffer_append_string(script,
-                               "[ -d \"$cubby_kit\" ] || (PATH=/usr/bin:/bin:$PATH\n"
-                               "  mkdir -p \"${cubby_kit%/*}\" && cd \"${cubby_kit%/*}\" &&\n"
-                               "  rm -rf cubby-tools-* && draft=$(mktemp -d cubby-XXXXXX) &&\n"
-                               "  mkdir $draft/site &&\n");
+    cubby_buffer_append_string(
+        script, "[ \"$cubby_live\" ] || [ -d \"$cubby_kit\" ] || (PATH=/usr/bin:/bin:$PATH\n"
+                "  mkdir -p \"${cubby_kit%/*}\" && cd \"${cubby_kit%/*}\" &&\n"
+                "  rm -rf cubby-tools-* && draft=$(mktemp -d cubby-XXXXXX) &&\n"
+                "  mkdir $draft/site &&\n");
     for (size_t i = 0; i < CUBBY_COUNT(FILES); i++) {
         char name[32];
         snprintf(name, sizeof name, "CUBBY_KIT_%zu", i);
@@ -49,7 +49,7 @@ static void append_installation(cubby_buffer *script, cubby_value *parameters) {
     cubby_object_set_take(parameters, "env", env);
 }
 
-void langbot_kit_append(struct sandbox *sandbox, cubby_buffer *script, cubby_value *parameters) {
+void langbot_kit_append(cubby_buffer *script, cubby_value *parameters, bool *sent) {
     CUBBY_AUTO_BUFFER cubby_buffer all = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
     for (size_t i = 0; i < CUBBY_COUNT(FILES); i++) {
         cubby_buffer_append_string(&all, FILES[i][1]);
@@ -60,9 +60,9 @@ void langbot_kit_append(struct sandbox *sandbox, cubby_buffer *script, cubby_val
                         "cubby_kit=$HOME; [ -w \"$HOME\" ] || cubby_kit=${TMPDIR:-/tmp}\n"
                         "cubby_kit=$cubby_kit/.cache/cubby-tools-%.8s\n",
                         digest);
-    if (!sandbox->kit_sent) {
+    if (!*sent) {
         append_installation(script, parameters);
-        sandbox->kit_sent = true;
+        *sent = true;
     }
     cubby_buffer_append_string(script, USE);
 }

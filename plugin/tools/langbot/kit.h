@@ -3,11 +3,13 @@
 #ifndef PLUGIN_TOOLS_LANGBOT_KIT_H
 #define PLUGIN_TOOLS_LANGBOT_KIT_H
 
-#include "plugin/tools/sandbox.h"
+#include <cubby/buffer.h>
+#include <cubby/value.h>
 
 /* Appends lines to a POSIX shell script for `exec`. After them, `$cubby_kit` is the programs'
- * folder, and Python saves the plots that it shows. The first such call of a run brings the
- * programs in the `env` of its `parameters`, which must be the caller's own copy. */
-void langbot_kit_append(struct sandbox *sandbox, cubby_buffer *script, cubby_value *parameters);
+ * folder, and Python saves the plots that it shows. Unless `*sent`, which this sets, the call
+ * brings the programs in the `env` of its `parameters`, the caller's own copy. They are not
+ * installed if the script has set `cubby_live`. */
+void langbot_kit_append(cubby_buffer *script, cubby_value *parameters, bool *sent);
 
 #endif

@@ -59,7 +59,7 @@ int langbot_session_wrap(struct sandbox *sandbox, const char *tool, const cubby_
     cubby_buffer_append_string(&script, "{ cubby_call=");
     cubby_buffer_append_quoted(&script, cubby_as_text(json));
     cubby_buffer_append_string(&script, "\n");
-    langbot_kit_append(sandbox, &script, exec);
+    langbot_kit_append(&script, exec, &sandbox->kit_sent_for_session);
     cubby_buffer_printf(&script,
                         "[ -d \"$cubby_kit\" ] || exit %d\n"
                         "printf %%s \"$cubby_call\" | python3 -IS \"$cubby_kit/keeper.py\" $$; }",
@@ -85,7 +85,7 @@ int langbot_session_result(struct sandbox *sandbox, const cubby_value *given, cu
     int64_t code = cubby_get_int(given, "exit_code", -1);
     cubby_text errors = cubby_get_text(given, "stderr"), printed = cubby_get_text(given, "stdout");
     if (code == NO_KIT) {
-        sandbox->kit_sent = false;
+        sandbox->kit_sent_for_session = false;
         return cubby_fail(error, CUBBY_UNAVAILABLE,
                           "nothing ran, because the box is new or its disk is full. Call again");
     }

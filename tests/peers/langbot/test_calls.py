@@ -2,14 +2,14 @@
 
 import pytest
 
-from tests.peers.langbot import calls
+from tests.peers.langbot import calls, workbench
 from tests.peers.langbot.application import until
 from tests.peers.langbot.calls import command, exporting, results, together
 from tests.peers.langbot.models import script
 from tests.support.service import Sleeper
 
 
-@pytest.mark.parametrize("check", calls.CHECKS)
+@pytest.mark.parametrize("check", calls.CHECKS + workbench.CHECKS)
 def test_calls(http_bot, check):
     check(http_bot)
 
@@ -28,7 +28,7 @@ def test_a_job_in_the_background_a_long_command_and_many_matches(http_bot):
     http_bot(model).chat().ask("Go")
     *ran, matches = results(model)
     assert [one["stdout"] for one in ran] == ["started", "ended", "200001", "1"]
-    assert "use exec" in matches["error"]
+    assert (len(matches["matches"]), matches["total"]) == (200, 301)
 
 
 def test_a_run_outlasts_a_restart_of_the_service(http_bot, box_service):
