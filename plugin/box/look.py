@@ -5,6 +5,7 @@ name that it should have in the inbox; with an empty name it stays. For each pai
 "=NAME", ":KIND", and "|LINE" for each of its first lines. It imports little, to start quickly.
 """
 
+# ruff: noqa: B905 (a box may have a Python before 3.10)
 from __future__ import annotations
 
 import itertools

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.peers.langbot import attachments, calls, control
+from tests.peers.langbot import attachments, calls, control, workbench
 from tests.peers.langbot.application import until
 from tests.peers.langbot.models import run, script
 
@@ -51,7 +51,7 @@ def test_it_chats_when_the_runtime_has_gone_and_runs_commands_on_the_stock_one(
         until(langbot.box_is_available, "LangBot to find the stock runtime")
         assert langbot.api("GET", "box/status")["backend"]["name"] == "host"
         assert chat.ask("Multiply").text == "42"
-        for check in calls.CHECKS + control.CHECKS:
+        for check in calls.CHECKS + control.CHECKS + workbench.CHECKS:
             check(http_bot)
         attachments.a_typed_name_finds_a_file_from_a_mac(http_bot)
 
