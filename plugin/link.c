@@ -20,6 +20,14 @@ static int64_t earlier(int64_t one, int64_t other) {
     return one < other ? one : other;
 }
 
+/* A tenth of the run, but not less because the host allows less than the setting does. */
+static int64_t ending_margin_ms(int64_t timeout_s, int64_t left_ms) {
+    int64_t least_ms =
+        timeout_s > 0 ? earlier(ENDING_MARGIN_MS, timeout_s * 100) : ENDING_MARGIN_MS;
+    int64_t tenth_ms = earlier(MAX_ENDING_MARGIN_MS, left_ms / 10);
+    return tenth_ms > least_ms ? tenth_ms : least_ms;
+}
+
 void link_init(struct link *link, cubby_run *run, int64_t timeout_s) {
     int64_t now = cubby_now_ms();
     *link = (struct link){run, cubby_run_context(run), cubby_run_wait(run)};
@@ -32,8 +40,7 @@ void link_init(struct link *link, cubby_run *run, int64_t timeout_s) {
         link->heartbeat_ms = now + HEARTBEAT_MS;
     } else {
         link->heartbeat_ms = CUBBY_NEVER;
-        int64_t margin_ms =
-            timeout_s > 0 ? earlier(MAX_ENDING_MARGIN_MS, timeout_s * 100) : ENDING_MARGIN_MS;
+        int64_t margin_ms = ending_margin_ms(timeout_s, link->wait.deadline_ms - now);
         link->last_call_ms = link->wait.deadline_ms - margin_ms / 3;
         link->wait.deadline_ms -= margin_ms;
     }
