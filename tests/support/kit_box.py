@@ -2,7 +2,6 @@
 
 import base64
 import json
-import shlex
 
 from tests.support.build import ROOT
 from tests.support.tool_box import ToolBox

@@ -205,7 +205,7 @@ class Console:
         for step, (number, patience, haste) in enumerate(steps):
             if self.running:
                 killed = number == signal.SIGKILL
-                # The first spares the shell: a SIGINT that meets it as it ends a request can kill it.
+                # The first spares the shell: SIGINT can kill it just as it ends a request.
                 self.signal_foreground(number, spare_shell=step == 0)
                 self.wait(haste if stopping else patience)
         if stopping:

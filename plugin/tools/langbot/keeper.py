@@ -1,7 +1,8 @@
 """Keeps the shell and Python between LangBot's commands. See session.h.
 
 As a program, it passes the call on its standard input to the keeper, which it starts if need be.
-Its argument is the pid of the command that runs it. It prints the result as langbot_whole_collect() takes it.
+Its argument is the pid of the command that runs it. It prints the result as
+langbot_whole_collect() takes it.
 """
 
 from __future__ import annotations

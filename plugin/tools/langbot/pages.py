@@ -27,7 +27,7 @@ MAX_MATCH_CHARS = 500
 MAX_ENTRIES = 200_000
 SEARCH_ENDS = time.monotonic() + 20
 
-Call = dict  # The parameters, and `page_chars`.
+Call = dict[str, Any]  # The parameters, and `page_chars`.
 
 
 class SearchTooLongError(Exception):

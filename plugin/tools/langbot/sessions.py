@@ -1,4 +1,4 @@
-"""The `shell` and `python` tools in LangBot's box, as box/workbench has them for Cubby's own host."""
+"""The `shell` and `python` tools in LangBot's box, as box/workbench has them in Cubby's."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ START_SHELL = (
 )
 START_PYTHON = 'exec "$@" 4<&0 </dev/null 3<&0 2>&1'
 
-Call = dict  # The tool's parameters, and `variables`.
+Call = dict[str, Any]  # The tool's parameters, and `variables`.
 
 
 class Session:

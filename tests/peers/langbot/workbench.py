@@ -5,7 +5,8 @@ from tests.peers.langbot.models import script
 
 
 def long_lists_come_a_page_at_a_time(http_bot):
-    make = "mkdir -p l; seq 300 | sed 's/$/,北京/' > l/a.csv; for n in $(seq 90); do touch l/销售-$n.log; done"
+    make = "mkdir -p l; seq 300 | sed 's/$/,北京/' > l/a.csv; "
+    make += "for n in $(seq 90); do touch l/销售-$n.log; done"
     search = {"pattern": "北京", "path": "/workspace/l"}
     model = script(
         together(
