@@ -117,3 +117,9 @@ def test_a_job_is_followed_and_stopped_with_all_that_it_started(box, tool, key, 
     assert follow("d")["status"] == "lost"
     follow("e", stop=True)
     assert start("e", "echo ran", wait_sec=60) == {"ok": False, "status": "stopped"}
+
+
+def test_a_call_waits_for_its_end_where_no_process_outlasts_a_command(cubby):
+    with KitBox(cubby) as box:
+        result = box.ask("python", {"code": "6 * 7"}, pid=1, name="a", wait_sec=0)
+    assert result["content"] == "42\n" and "only files last" in result["notice"]
