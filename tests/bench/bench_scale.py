@@ -83,7 +83,7 @@ def files(home, count):
     batches = [paths[start : start + EXPORTS_A_CALL] for start in range(0, count, EXPORTS_A_CALL)]
     steps = itertools.cycle(
         [
-            lambda: Reply(calls=[call("exec", command="mv inbox/*/*.bin .")]),
+            lambda: Reply(calls=[call("exec", command="mv inbox/*.bin .")]),
             lambda: Reply(calls=[call("export_box_files", paths=batch) for batch in batches]),
             lambda: "Done.",
         ]

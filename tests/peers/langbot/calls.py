@@ -38,7 +38,7 @@ def pager(first, path_of):
     def respond(request):
         if request.result is None:
             return together(first)
-        offset = request.result["next_offset"] if "start_line" in request.result else 1
+        offset = request.result.get("next_offset") if "start_line" in request.result else 1
         return call("read", path=path_of(results(model)[0]), offset=offset) if offset else "Read."
 
     model = Recorded(respond)
@@ -95,7 +95,7 @@ def commands_run_in_order_in_bash_and_in_the_zone(http_bot):
         "Done.",
     )
     http_bot(model, {"time-zone": "Asia/Kathmandu"}).chat().ask("Go")
-    ran = [(one["exit_code"], one["stdout"], one["stderr"]) for one in results(model)[2:]]
+    ran = [(one.get("exit_code"), one["stdout"], one["stderr"]) for one in results(model)[2:]]
     assert ran[:3] == [(1, "new\t'中'", ""), (7, "+0545", "oops"), (0, "+0000", "")]
     assert ran[3][:2] == (None, "early")
     assert ran[4][:2] == (0, "ran")  # The stock runtime's login shell complains of that PATH.
