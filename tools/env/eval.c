@@ -105,7 +105,10 @@ static cubby_value *only_the_step_tool(void) {
         {"description", cubby_string(step_tool.description)},
         {"operations", CUBBY_ARRAY_OF(cubby_string("detail"), cubby_string("call"))},
         {"parameters", arguments_schema(step_tool.parameters)});
-    return CUBBY_OBJECT_OF({"resources", CUBBY_OBJECT_OF({"tools", CUBBY_ARRAY_OF(granted)})});
+    /* With state, the agent would offer its notes too. */
+    cubby_value *apis = CUBBY_OBJECT_OF({"state", cubby_bool(false)});
+    return CUBBY_OBJECT_OF({"resources", CUBBY_OBJECT_OF({"tools", CUBBY_ARRAY_OF(granted)})},
+                           {"context", CUBBY_OBJECT_OF({"available_apis", apis})});
 }
 
 static int attempt_play(attempt *self, cubby_value **turn_outcome, cubby_error *error) {
