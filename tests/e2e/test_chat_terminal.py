@@ -99,11 +99,11 @@ def test_files_are_attached_as_typed_or_dropped(cubby):
 def test_nothing_from_a_box_or_a_model_controls_the_terminal(cubby):
     name = "a\x1b[2J.txt"
     noisy = shell(
-        r"printf 'x\033]0;title\007\r\302\233y\n'; echo oops >&2; touch '" + name + "'; exit 3"
+        r"printf 'x\033]0;title\007\007\302\233y\n'; echo oops >&2; touch '" + name + "'; exit 3"
     )
     with terminal(cubby, *script(cubby, noisy, export(name), "Fine\x1b[31m.")) as screen:
         screen.type("go\n")
-        for text in ("* exec printf", r"| x\x1b]0;title\x07\x0d\x9by", "| oops", "exit status 3"):
+        for text in ("* exec printf", r"| x\x07\x9by", "| oops", "exit status 3"):
             screen.expect(text)
         screen.expect(r"Fine\x1b[31m.")
         screen.leave()
