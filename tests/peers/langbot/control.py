@@ -21,6 +21,21 @@ def a_stop_ends_the_command_and_what_it_started(http_bot):
     assert "nothing to stop" in chat.ask("/stop").text
 
 
+def a_stop_ends_the_shells_and_pythons_work(http_bot):
+    first, second = Sleeper(), Sleeper()
+    model = script(
+        call("shell", command=f"(setsid {first.command} &); sleep 600"),
+        call("python", code=f"import os\nos.system('setsid {second.command} & sleep 600')"),
+    )
+    chat = http_bot(model).chat()
+    for sleeper in (first, second):
+        chat.send("Work")
+        until(sleeper.pids, "the command to begin")
+        chat.send("stop")
+        assert "I ended `" in chat.reply().text
+        until(lambda sleeper=sleeper: not sleeper.pids(), "its processes to end")
+
+
 def a_message_is_answered_while_the_command_goes_on(http_bot):
     sleeper = Sleeper()
     model = script(
@@ -42,5 +57,6 @@ def a_message_is_answered_while_the_command_goes_on(http_bot):
 
 CHECKS = [
     a_stop_ends_the_command_and_what_it_started,
+    a_stop_ends_the_shells_and_pythons_work,
     a_message_is_answered_while_the_command_goes_on,
 ]

@@ -1,4 +1,4 @@
-"""Stops, long commands and endings, with `cubby serve`. test_runtimes.py tries the stock runtime."""
+"""Stops, long commands and endings with `cubby serve`. test_runtimes.py has the stock runtime."""
 
 import pytest
 
