@@ -170,11 +170,7 @@ static int job_mend(struct job *job, struct toolbox *toolbox, int status, cubby_
     if (status < 0) {
         status = sandbox_recover(&toolbox->sandbox, job->name, job->sent, given, error);
     }
-    cubby_value *better = NULL;
-    if (status == 0 || status == CUBBY_REMOTE) {
-        better =
-            langbot_files_mend(&toolbox->sandbox, job->name, job->sent, *given, job->max_chars);
-    }
+    cubby_value *better = langbot_files_mend(*given);
     if (better) {
         cubby_value_free(*given);
         *given = better;

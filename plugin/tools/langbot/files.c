@@ -34,10 +34,7 @@ int langbot_files_look(struct sandbox *sandbox, const char *tool, const cubby_va
     return cubby_json_parse(cubby_buffer_text(&answer), result, NULL) == 0;
 }
 
-cubby_value *langbot_files_mend(struct sandbox *sandbox, const char *tool,
-                                const cubby_value *parameters, const cubby_value *result,
-                                size_t page_chars) {
-    (void)sandbox, (void)tool, (void)parameters, (void)page_chars;
+cubby_value *langbot_files_mend(const cubby_value *result) {
     const char *error = cubby_get_string(result, "error", "");
     if (error[0] != '{' || !strstr(error, " characters truncated] ...\n")) {
         return NULL;

@@ -13,8 +13,6 @@ int langbot_files_look(struct sandbox *sandbox, const char *tool, const cubby_va
 
 /* For a call that went to LangBot after all. Gives a result to use in place of `result`, or NULL.
  */
-cubby_value *langbot_files_mend(struct sandbox *sandbox, const char *tool,
-                                const cubby_value *parameters, const cubby_value *result,
-                                size_t page_chars);
+cubby_value *langbot_files_mend(const cubby_value *result);
 
 #endif
