@@ -71,7 +71,8 @@ def an_exported_file_stays_and_is_not_sent_while_it_is_written(http_bot):
     assert chat.ask("Start a ledger").files == [("账本.csv", b"one\n")]
     assert chat.ask("Add a row").files == [("账本.csv", b"one\ntwo\n")]
     assert chat.ask("Run a job").files == [("job.log", b"late\n")]
-    _, unfinished, empty, _, _, litter = results(model)[-6:]
+    *earlier, _, unfinished, empty, _, _, litter = results(model)
+    assert len(earlier) == 5, "the results of the first two turns are remembered"
     assert f"{log} is still being written" in unfinished
     assert "cannot send an empty file" in empty
     assert (litter["ok"], litter["stdout"]) == (False, "")
