@@ -13,6 +13,7 @@ import os
 import re
 import sys
 import time
+import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -144,7 +145,8 @@ def fits(names: list[str], pattern: list[str]) -> bool:
         return any(fits(names[skip:], pattern[1:]) for skip in range(len(names) + 1))
     if not names or not pattern:
         return names == pattern
-    return fnmatch.fnmatchcase(names[0], pattern[0]) and fits(names[1:], pattern[1:])
+    name, wanted = (unicodedata.normalize("NFC", each[0]) for each in (names, pattern))
+    return fnmatch.fnmatchcase(name, wanted) and fits(names[1:], pattern[1:])
 
 
 def walk(root: str, glob: str) -> Iterator[str]:
