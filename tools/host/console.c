@@ -153,7 +153,9 @@ static void take_message(console *console, cubby_text text) {
         take_command(console, slash_find(text), text);
         return;
     }
-    if (console->turn && !console->stopping && plain && cubby_count(console->queue) == 0 &&
+    bool goes_first =
+        cubby_text_equals(text, "/stop") || (plain && cubby_count(console->queue) == 0);
+    if (console->turn && !console->stopping && goes_first &&
         host_turn_steer(console->turn, text, NULL, NULL) == 0) {
         return;
     }
@@ -166,7 +168,7 @@ static void take_line(console *console, cubby_text whole) {
     cubby_text line = cubby_text_trim(cubby_text_skip_bom(whole));
     size_t verb = strlen("/attach");
     console->prompted = false;
-    if (question_is_open(&console->question)) {
+    if (question_is_open(&console->question) && !cubby_text_equals(line, "/stop")) {
         question_answer(&console->question, line);
     } else if (cubby_text_equals(line, "/quit") || cubby_text_equals(line, "/exit")) {
         console->input_ended = true;

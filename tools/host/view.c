@@ -159,7 +159,8 @@ static void show_tool_end(view *view, const cubby_value *data) {
     reason = reason.size ? reason : cubby_get_text(result, "error");
     show_output(view, cubby_get_text(result, "stdout"));
     show_output(view, cubby_get_text(result, "stderr"));
-    show_output(view, cubby_get_text(result, cubby_get(result, "directory") ? "content" : "diff"));
+    bool printed = cubby_get(result, "directory") || cubby_get(result, "job");
+    show_output(view, cubby_get_text(result, printed ? "content" : "diff"));
     if (cubby_get_bool(result, "truncated", false) && !cubby_get(result, "stdout")) {
         show_output(view, cubby_get_text(result, "preview"));
     }
@@ -168,6 +169,8 @@ static void show_tool_end(view *view, const cubby_value *data) {
         write_note_take(view, "  ! ", plain_reason(reason), 2 * MAX_LINE_CHARS);
     } else if (cubby_text_equals(cubby_get_text(result, "status"), "timed_out")) {
         write_note(view, "  ! ", cubby_text_of("timed out"), 0);
+    } else if (cubby_text_equals(cubby_get_text(result, "status"), "running")) {
+        write_note(view, "  ", cubby_text_of("(still running)"), 0);
     } else if (exit_code != 0) {
         write_note_take(view, "  ! ", cubby_string_printf("exit status %lld", exit_code), 0);
     }
