@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.chat import hand_plugin
-from tests.support.model_server import ModelServer, Raw, event
+from tests.support.model_server import ModelServer, Raw, Refusal, event
 
 WINDOW = 4096
 IMAGE = {"type": "image_base64", "image_base64": "iVBORw0KGgo="}
@@ -88,3 +88,45 @@ def test_a_reply_that_outgrows_the_window_is_told_of(cubby):
         server.answer = lambda body: long if body["stream"] else server.reply(body)
         done = cubby.run("chat", "--model-url", server.url, "--model", "tiny", "hi")
     assert f"outgrew Ollama's window of {WINDOW} tokens" in done.stderr
+
+
+def dropping(text, finish="stop", said=""):
+    """A reply whose `text` Ollama's parser keeps to itself, so that only the tokens show it."""
+    pieces = [(said, said)] + [("", text[at : at + 3]) for at in range(0, len(text), 3)]
+    choices = (
+        {"delta": {"content": content}, "logprobs": {"content": [{"token": token}]}}
+        for content, token in pieces
+    )
+    events = [f"data: {json.dumps({'choices': [choice]})}\n\n".encode() for choice in choices]
+    return Raw([*events, event({"content": ""}, finish)])
+
+
+SLIP = '<|tool_call|>[{"name": "exec", "arguments": {"command": "echo $((6*7))"}]'
+
+
+@pytest.mark.parametrize(
+    ("reply", "content", "commands"),
+    [
+        (dropping(SLIP, said="So {"), "So {", ["echo $((6*7))"]),
+        (dropping(SLIP[:-4]), SLIP[:-4], []),
+        (dropping(SLIP, "length"), "", []),
+        (dropping("</think>", said="Hello."), "Hello.", []),
+    ],
+)
+def test_a_call_that_ollama_drops_is_mended_or_given_as_text(cubby, reply, content, commands):
+    with Ollama() as server, open_plugin(cubby, server) as plugin:
+        server.answer = lambda body: reply if body.get("logprobs") else server.reply(body)
+        plugin.say("hi")
+        asked = {"llm_model_uuid": "tiny", "messages": [{"role": "user", "content": "hi"}]}
+        message = plugin.ask("invoke_llm", funcs=[{"name": "exec"}], **asked)["message"]
+        assert plugin.ask("invoke_llm", **asked)["message"]["content"] == "Fine."
+    made = [json.loads(call["function"]["arguments"]) for call in message["tool_calls"] or []]
+    assert (message["content"], [each["command"] for each in made]) == (content, commands)
+
+
+def test_an_ollama_that_has_no_logprobs_is_asked_without(cubby):
+    refusal = Refusal(400, {"error": {"message": "logprobs is not supported with tools + stream"}})
+    with Ollama() as server:
+        server.answer = lambda body: refusal if body.get("logprobs") else server.reply(body)
+        done = cubby.run("chat", "--model-url", server.url, "--model", "tiny", "hi")
+    assert done.stdout.strip() == "Fine."

@@ -1,5 +1,6 @@
 /* A model server's answer, in each dialect. How its bytes are split must not change the result. */
 #include "tests/fuzz/fuzz.h"
+#include "tools/model/broken_calls.h"
 #include "tools/model/kind.h"
 #include "tools/model/response.h"
 
@@ -61,10 +62,12 @@ static void send_back(const dialect *spoken, cubby_text input) {
 }
 
 void fuzz_model_stream(cubby_text input) {
-    for (size_t i = 0; i < DIALECT_COUNT; i++) {
-        CUBBY_AUTO_VALUE cubby_value *whole = read_in_steps(dialects[i], input, input.size);
-        CUBBY_AUTO_VALUE cubby_value *split = read_in_steps(dialects[i], input, 1 + input.size % 5);
+    CUBBY_AUTO_VALUE cubby_value *mended = broken_calls_mend(input);
+    for (size_t i = 0; i <= DIALECT_COUNT; i++) {
+        const dialect *spoken = i < DIALECT_COUNT ? dialects[i] : &dialect_ollama;
+        CUBBY_AUTO_VALUE cubby_value *whole = read_in_steps(spoken, input, input.size);
+        CUBBY_AUTO_VALUE cubby_value *split = read_in_steps(spoken, input, 1 + input.size % 5);
         FUZZ_REQUIRE(cubby_value_equals(whole, split));
-        send_back(dialects[i], input);
+        send_back(spoken, input);
     }
 }

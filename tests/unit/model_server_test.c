@@ -1,6 +1,7 @@
 /* What the model client sends, and how long it waits. */
 #include "tests/unit/support/expect.h"
 #include "tools/model/address.h"
+#include "tools/model/broken_calls.h"
 #include "tools/model/fragments.h"
 
 #include <arpa/inet.h>
@@ -11,14 +12,19 @@
 
 #include <cmocka.h>
 
-/* JSON, with ' for each ". */
-static cubby_value *parse(const char *text) {
+/* Tests write ' for each ". */
+static cubby_value *with_quotes(const char *text) {
     CUBBY_AUTO_BUFFER cubby_buffer json = cubby_buffer_init(4096);
     for (const char *at = text; *at; at++) {
         cubby_buffer_append(&json, *at == '\'' ? "\"" : at, 1);
     }
+    return cubby_string_take(&json);
+}
+
+static cubby_value *parse(const char *text) {
+    CUBBY_AUTO_VALUE cubby_value *json = with_quotes(text);
     cubby_value *value = NULL;
-    assert_int_equal(cubby_json_parse(cubby_buffer_text(&json), &value, NULL), 0);
+    assert_int_equal(cubby_json_parse(cubby_as_text(json), &value, NULL), 0);
     return value;
 }
 
@@ -77,6 +83,37 @@ static void reasoning_is_joined_into_the_blocks_that_were_signed(void **state) {
     }
 }
 
+static void calls_are_mended_only_where_brackets_alone_are_wrong(void **state) {
+    (void)state;
+    static const char *const table[][2] = {
+        {"<|tool_call|>[{'name': 'f', 'arguments': {'a': 'x}]\\\\'}]",
+         "[{'name':'f','arguments':{'a':'x}]\\\\'}}]"},
+        {"[TOOL_CALLS][{'name':'f','parameters':{'a':['x'}}]]",
+         "[{'name':'f','arguments':{'a':['x']}}]"},
+        {"<tool_call>\n{'name':'f','arguments':{'a':'1\n\t2'}\n</tool_call>",
+         "[{'name':'f','arguments':{'a':'1\\n\\t2'}}]"},
+        {"[{'name':'f','arguments':{'a':1}, {'name':'g','arguments':{'b':[{'name':1},{'name':2}]}]",
+         "[{'name':'f','arguments':{'a':1}},{'name':'g','arguments':{'b':[{'name':1},{'name':2}]}}"
+         "]"},
+        {"{'name':'unknown','arguments':{}}}", "[{'name':'unknown','arguments':{}}]"},
+        {"[{'name':'f','arguments':{'a':'rm -r /tmp"},
+        {"[{'name':'f','arguments':{'a':1,"},
+        {"[{'name':'f','arguments':{"},
+        {"[{'name':'f','arguments':{'a':'print('x')'}]"},
+        {"[{'name':'f','arguments':{'a':1}},'b':2}}]"},
+        {"[{'name':'f','arguments':{'a':1},'b':2}]"},
+        {"[{'name':'f','arguments':{'a':1}},{'name':'g'}]"},
+        {"[{'name':'f','arguments':{'a':'\xEF\xBF\xBD'}]"},
+        {"<|tool_call|>"},
+    };
+    for (size_t i = 0; i < CUBBY_COUNT(table); i++) {
+        CUBBY_AUTO_VALUE cubby_value *text = with_quotes(table[i][0]);
+        CUBBY_AUTO_VALUE cubby_value *calls = broken_calls_mend(cubby_as_text(text));
+        CUBBY_AUTO_VALUE cubby_value *expected = table[i][1] ? parse(table[i][1]) : NULL;
+        expect_same(calls, expected);
+    }
+}
+
 static void the_api_and_its_address_follow_from_the_url(void **state) {
     (void)state;
     static const struct {
@@ -129,6 +166,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_request_holds_only_what_a_strict_server_takes),
         cmocka_unit_test(reasoning_is_joined_into_the_blocks_that_were_signed),
+        cmocka_unit_test(calls_are_mended_only_where_brackets_alone_are_wrong),
         cmocka_unit_test(the_api_and_its_address_follow_from_the_url),
         cmocka_unit_test(a_server_that_never_answers_is_named_as_slow),
     };

@@ -17,6 +17,7 @@ void completion_clear(completion *reply) {
     cubby_value_clear(&reply->finish_reason);
     cubby_value_clear(&reply->usage);
     cubby_value_clear(&reply->fields);
+    cubby_buffer_clear(&reply->unparsed);
     cubby_reasoning_filter_clear(&reply->filter);
     while (reply->call_count > 0) {
         cubby_value_clear(&reply->calls[--reply->call_count]);

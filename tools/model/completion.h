@@ -31,6 +31,7 @@ typedef struct completion {
     int64_t counts[5];
     bool streamed_text, streamed_reasoning; /* Of the item in progress. */
     bool has_text, has_items;
+    cubby_buffer unparsed;
 
     bool has_output; /* The sink has been given something. */
     bool in_reasoning;

@@ -26,6 +26,9 @@ typedef struct dialect {
 
 extern const dialect dialect_chat, dialect_responses, dialect_messages;
 
+/* Chat completions with tools, for Ollama alone. It is not chosen by name. */
+extern const dialect dialect_ollama;
+
 #define DIALECT_NAMES "chat, responses or messages"
 #define DIALECT_COUNT 3
 extern const dialect *const dialects[DIALECT_COUNT];

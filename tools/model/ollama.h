@@ -8,7 +8,7 @@
 /* What is known of a server. It starts as zeros. */
 typedef struct ollama {
     _Atomic bool found, ruled_out;
-    _Atomic bool cannot_render;
+    _Atomic bool cannot_render, refuses_logprobs;
 } ollama;
 
 typedef struct ollama_query {

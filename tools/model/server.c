@@ -52,13 +52,20 @@ static int pass_on(void *user, const cubby_value *item, cubby_error *error) {
     return this->sink(this->user, item, error);
 }
 
+static const dialect *dialect_for(const server *self, const request *asked) {
+    const dialect *chosen = self->connection.address.dialect;
+    bool drops_calls = self->ollama.found && chosen == &dialect_chat && asked->tools;
+    return drops_calls && !self->ollama.refuses_logprobs ? &dialect_ollama : chosen;
+}
+
 static int exchange(server *self, attempt *this, const request *asked, completion *reply,
                     cubby_error *error) {
     const address *where = &self->connection.address;
-    CUBBY_AUTO_VALUE cubby_value *body = where->dialect->write(asked);
+    const dialect *spoken = dialect_for(self, asked);
+    CUBBY_AUTO_VALUE cubby_value *body = spoken->write(asked);
     request_add_fields(body, self->fields);
     request_add_fields(body, cubby_get(this->call->request, "extra_args"));
-    AUTO_RESPONSE response stream = response_init(where->dialect, reply);
+    AUTO_RESPONSE response stream = response_init(spoken, reply);
     AUTO_TRANSFER transfer sent = {where->url, body, silence_limit_ms(this->call), this->call->wait,
                                    &stream};
     CUBBY_TRY(transfer_run(&self->connection, &sent, error));
@@ -70,6 +77,10 @@ static int exchange(server *self, attempt *this, const request *asked, completio
         return refusal_explain_key(reply->secret, cubby_as_string(self->key_variable, NULL), error);
     }
     int code = refusal_explain(sent.status, cubby_buffer_text(&sent.text), reply->secret, error);
+    if (spoken == &dialect_ollama && strcasestr(error->message, "logprobs")) {
+        self->ollama.refuses_logprobs = true;
+        return exchange(self, this, asked, reply, error);
+    }
     this->fields_refused = code == CUBBY_REMOTE && asked->has_fields && refusal_names_fields(error);
     return code;
 }
