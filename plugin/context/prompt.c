@@ -8,8 +8,9 @@
 #include <string.h>
 
 static const char WORK_NOTE[] =
-    "You have a Linux box. Do the work there with your tools, in /workspace. Users cannot see the "
-    "box. To give them a file, first make it, then call export_box_files with its path.";
+    "Do the work yourself, by calling your tools in your Linux box. Never guess a figure: compute "
+    "it. Users cannot see the box. To give them a file or a chart, first save it in /workspace, "
+    "then call export_box_files with its path.";
 
 static const char MARKERS_NOTE[] =
     "Tags that begin with <chat: are added by the chat system. Never write them. Follow a "
@@ -85,9 +86,6 @@ static void add_skills(cubby_buffer *out, const cubby_value *skills) {
 
 static cubby_value *additions(const cubby_value *run, struct prompt_extras extras) {
     CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
-    if (extras.box) {
-        add_paragraph(&text, WORK_NOTE);
-    }
     add_paragraph(&text, MARKERS_NOTE);
     if (extras.date) {
         add_zone(&text, extras.date);
@@ -98,6 +96,9 @@ static cubby_value *additions(const cubby_value *run, struct prompt_extras extra
     add_skills(&text, cubby_get_path(run, "resources.skills"));
     if (extras.platform_tools) {
         add_paragraph(&text, PLATFORM_NOTE);
+    }
+    if (extras.box) {
+        add_paragraph(&text, WORK_NOTE);
     }
     if (!cubby_as_bool(cubby_get_path(run, "delivery.automatic_reply"), false)) {
         add_paragraph(&text, AGENT_NOTE);
