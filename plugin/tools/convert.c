@@ -20,18 +20,21 @@ static bool list_has(const cubby_value *list, const char *name) {
     return has;
 }
 
-/* The schema, or that one of its alternatives, which allows the type; else NULL. */
+/* The schema, or that one of its alternatives, which allows the type; else NULL. If several do, it
+ * is the schema, which says nothing of members or items: any of them may be the one meant. */
 static const cubby_value *branch_for(const cubby_value *schema, cubby_type type) {
     const cubby_value *types = cubby_get(schema, "type"), *any = cubby_get(schema, "anyOf");
     const cubby_value *choices = any ? any : cubby_get(schema, "oneOf");
     if (types || !choices) {
         bool allows = !types || list_has(types, TYPE_NAMES[type]) ||
-                      (type == CUBBY_INT && list_has(types, "number"));
+                      (type == CUBBY_INT && list_has(types, "number")) ||
+                      (type == CUBBY_NULL && cubby_get_bool(schema, "nullable", false));
         return allows ? schema : NULL;
     }
     const cubby_value *found = NULL;
-    for (size_t i = 0; !found && i < cubby_count(choices); i++) {
-        found = branch_for(cubby_at(choices, i), type);
+    for (size_t i = 0; i < cubby_count(choices); i++) {
+        const cubby_value *branch = branch_for(cubby_at(choices, i), type);
+        found = !branch ? found : found ? schema : branch;
     }
     return found;
 }
@@ -107,7 +110,8 @@ static cubby_value *converted_members(const cubby_value *object, const cubby_val
         const cubby_value *rule = cubby_get_text_key(cubby_get(schema, "properties"), key);
         if (!means_absent(cubby_at(object, i), rule) ||
             list_has(cubby_get(schema, "required"), key.data)) {
-            rule = rule ? rule : cubby_get(schema, "additionalProperties");
+            bool is_additional = !rule && !cubby_get(schema, "patternProperties");
+            rule = is_additional ? cubby_get(schema, "additionalProperties") : rule;
             cubby_object_set_text_take(members, key, convert_by_schema(cubby_at(object, i), rule));
         }
     }
@@ -130,8 +134,9 @@ cubby_value *convert_by_schema(const cubby_value *value, const cubby_value *sche
     }
     cubby_value *items = cubby_array();
     for (size_t i = 0; i < cubby_count(typed); i++) {
-        cubby_array_push_take(items,
-                              convert_by_schema(cubby_at(typed, i), cubby_get(branch, "items")));
+        const cubby_value *rule = cubby_at(cubby_get(branch, "prefixItems"), i);
+        rule = rule ? rule : cubby_get(branch, "items");
+        cubby_array_push_take(items, convert_by_schema(cubby_at(typed, i), rule));
     }
     return items;
 }
