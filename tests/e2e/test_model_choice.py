@@ -120,6 +120,44 @@ def test_hidden_reasoning_goes_back_in_later_turns_but_not_to_another_model(cubb
     assert other == [None] * 3
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        "thinking is enabled but reasoning_content is missing in assistant tool call message",
+        "The `reasoning_content` in the thinking mode must be passed back to the API.",
+    ],
+)
+def test_a_server_that_wants_reasoning_takes_over_another_models_chat(cubby, words):
+    def thoughts(body):
+        return [m.get("reasoning_content") for m in body["messages"] if m["role"] == "assistant"]
+
+    work = Reply(calls=[call("exec", command="true")], fields={"reasoning_content": "I ponder"})
+    with ModelServer(in_order(work, "One.")) as first:
+        chat(cubby, first)
+    answer, refusal = in_order(work, "Two."), Refusal(400, {"error": {"message": words}})
+    with ModelServer(lambda body: answer(body) if all(thoughts(body)) else refusal) as second:
+        assert chat(cubby, second, "--model", "two").stdout.strip().endswith("Two.")
+    assert [thoughts(body) for body in second.requests] == [
+        [None, None],
+        [" ", " "],
+        [" ", " ", "I ponder"],
+    ]
+
+
+def test_anthropics_key_in_the_other_variable_goes_to_anthropic_alone(cubby):
+    # The setting keeps the agent from calling the fallback.
+    flags = (
+        "--fallback-model",
+        "two,url=https://api.anthropic.com",
+        "--set",
+        'model={"primary":"one"}',
+    )
+    with ModelServer(in_order("Hi.")) as server:
+        model = "--model-url", server.url, "--model", "one"
+        cubby.run("chat", *model, *flags, "hi", env={"OPENAI_API_KEY": "sk-ant-mine"})
+    assert keys_sent(server) == [set()]
+
+
 def test_streamed_reasoning_details_go_back_as_whole_blocks(cubby):
     block = {"type": "reasoning.text", "format": "anthropic-claude-v1", "index": 0}
     pieces = {"text": "Let"}, {"text": " me"}, {"signature": "c2ln"}

@@ -142,9 +142,16 @@ static int complete_plan(cubby_value *plan, const cubby_value *flags, cubby_erro
     CUBBY_TRY(address_parse(cubby_get_string(plan, "url", ""), cubby_get_string(plan, "api", NULL),
                             &where, error));
     const dialect *keyed_as = where.provider ? where.provider : where.dialect;
+    bool is_provider = where.provider != NULL;
+    /* A key of Anthropic's is known by its start, in whichever variable it is. */
+    if (is_provider && !getenv(dialect_messages.key_variable) &&
+        cubby_text_starts_with(cubby_text_of(getenv(dialect_chat.key_variable)), "sk-ant-")) {
+        keyed_as = &dialect_chat;
+        is_provider = where.provider == &dialect_messages;
+    }
     cubby_object_set_take(plan, "site", cubby_value_ref(where.site));
     cubby_object_set_take(plan, "usual-key", cubby_string(keyed_as->key_variable));
-    cubby_object_set_take(plan, "is-provider", cubby_bool(where.provider != NULL));
+    cubby_object_set_take(plan, "is-provider", cubby_bool(is_provider));
     return 0;
 }
 
@@ -183,12 +190,6 @@ static int open_plan(const cubby_value *plans, const cubby_value *plan, model_li
                            .api = cubby_get_string(plan, "api", NULL),
                            .reasoning = cubby_get_string(plan, "reasoning", NULL),
                            .fields = cubby_get(plan, "field")};
-    /* A key of Anthropic's is known by its start, in whichever variable it is. */
-    const char *other = getenv(dialect_chat.key_variable);
-    if (!server.key && variable && cubby_get_bool(plan, "is-provider", false) &&
-        cubby_text_starts_with(cubby_text_of(other), "sk-ant-")) {
-        server.key = other;
-    }
     bool taken = false;
     for (size_t i = 0; i < list->count; i++) {
         taken |= strcmp(list->items[i].id, name) == 0;

@@ -30,7 +30,7 @@ typedef struct completion {
     /* For a dialect's own use. */
     int64_t counts[5];
     bool streamed_text, streamed_reasoning; /* Of the item in progress. */
-    bool has_text, has_items;
+    bool has_text, has_items, lost_reasoning;
     cubby_buffer unparsed;
 
     bool has_output; /* The sink has been given something. */

@@ -140,7 +140,10 @@ static int read_reasoning(completion *reply, const cubby_value *item, cubby_erro
     }
     reply->streamed_reasoning = false;
     if (cubby_get_text(item, "encrypted_content").size == 0 && cubby_count(content) == 0) {
-        return 0; /* Its id alone would name something that was never stored. */
+        /* Its id alone would name something that was never stored, and the ids of the items that
+         * follow it would ask for it. */
+        reply->lost_reasoning = true;
+        return 0;
     }
     return keep_take(reply,
                      CUBBY_OBJECT_OF({"type", cubby_string("reasoning")},
@@ -172,7 +175,8 @@ static int read_item(completion *reply, const cubby_value *item, cubby_error *er
         return 0;
     }
     return keep_take(reply,
-                     CUBBY_OBJECT_OF({"type", member(item, "type")}, {"id", member(item, "id")},
+                     CUBBY_OBJECT_OF({"type", member(item, "type")},
+                                     {"id", reply->lost_reasoning ? NULL : member(item, "id")},
                                      {"phase", member(item, "phase")}),
                      call, error);
 }

@@ -108,6 +108,11 @@ bool refusal_names_fields(const cubby_error *refusal) {
            strcasestr(refusal->message, "reasoning") || strcasestr(refusal->message, "encrypted");
 }
 
+bool refusal_wants_reasoning(const cubby_error *refusal) {
+    return strstr(refusal->message, "reasoning_content") &&
+           (strstr(refusal->message, "passed back") || strcasestr(refusal->message, "missing"));
+}
+
 int refusal_explain(int64_t status, cubby_text body, const char *secret, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *outer = parse(body);
     /* OpenRouter's own message is only "Provider returned error". */

@@ -14,6 +14,9 @@ int refusal_explain_key(const char *secret, const char *variable, cubby_error *e
 /* Whether a refusal is about reasoning or a signature that was sent back. */
 bool refusal_names_fields(const cubby_error *refusal);
 
+/* Whether it is DeepSeek's or Kimi's, for an assistant's message that has no reasoning. */
+bool refusal_wants_reasoning(const cubby_error *refusal);
+
 /* Appends the start of a server's text, fit for a one-line message and without `secret`. */
 void refusal_quote(cubby_buffer *out, cubby_text text, const char *secret);
 

@@ -171,6 +171,20 @@ request request_from(const cubby_value *data, const char *model_name, const char
     return self;
 }
 
+void request_fill_reasoning(request *self) {
+    for (size_t i = 0; i < cubby_count(self->messages); i++) {
+        const cubby_value *message = cubby_at(self->messages, i);
+        if (request_has_role(message, "assistant") &&
+            !cubby_get_path(message, "fields.reasoning_content")) {
+            cubby_value *filled = cubby_value_copy(message);
+            cubby_value *fields = CUBBY_OBJECT_OF({"reasoning_content", cubby_string(" ")});
+            cubby_object_merge(fields, cubby_get(message, "fields"));
+            cubby_object_set_take(filled, "fields", fields);
+            cubby_array_set_take(self->messages, i, filled);
+        }
+    }
+}
+
 bool request_field_is_fixed(cubby_text name) {
     static const char *const fixed[] = {"model", "stream", "messages", "input", "system", "tools"};
     for (size_t i = 0; i < CUBBY_COUNT(fixed); i++) {

@@ -22,6 +22,9 @@ void request_clear(request *self);
 /* Keeps only the private fields that came from `origin`, which may be NULL. Borrows all three. */
 request request_from(const cubby_value *data, const char *model_name, const char *origin);
 
+/* Gives a blank `reasoning_content` to each assistant's message that has none. */
+void request_fill_reasoning(request *self);
+
 /* Puts a user's fields into a body. Objects are merged, and null removes a member. The model, the
  * conversation, the tools and `stream` stay as they are. */
 void request_add_fields(cubby_value *body, const cubby_value *fields);

@@ -20,6 +20,7 @@ typedef struct server {
     model kind;
     connection connection;
     ollama ollama;
+    _Atomic bool wants_reasoning; /* Also in messages that another model, or the plugin, wrote. */
     cubby_value *name, *key, *key_variable, *reasoning, *fields;
     char origin[CUBBY_SHA256_HEX_SIZE];
 } server;
@@ -28,11 +29,12 @@ typedef struct attempt {
     const model_call *call;
     model_sink sink;
     void *user;
-    bool plain; /* The server refused the private fields that it had given. */
+    bool plain;  /* The server refused the private fields that it had given. */
+    bool filled; /* Every answer in the request has reasoning, if only a blank. */
 
     curl_off_t retry_after_s;
     bool has_output;
-    bool fields_refused;
+    bool fields_refused, reasoning_missed;
     cubby_value *held; /* If not NULL, the items that the sink gets once the reply is whole. */
 } attempt;
 
@@ -81,6 +83,8 @@ static int exchange(server *self, attempt *this, const request *asked, completio
         self->ollama.refuses_logprobs = true;
         return exchange(self, this, asked, reply, error);
     }
+    this->reasoning_missed = code == CUBBY_REMOTE && spoken == &dialect_chat && !this->filled &&
+                             refusal_wants_reasoning(error);
     this->fields_refused = code == CUBBY_REMOTE && asked->has_fields && refusal_names_fields(error);
     return code;
 }
@@ -90,6 +94,9 @@ static int try_once(server *self, attempt *this, cubby_error *error) {
     AUTO_REQUEST request asked =
         request_from(data, cubby_as_text(self->name).data, this->plain ? NULL : self->origin);
     asked.reasoning = asked.reasoning ? asked.reasoning : cubby_as_string(self->reasoning, NULL);
+    if (this->filled) {
+        request_fill_reasoning(&asked);
+    }
     AUTO_COMPLETION completion reply = {.sink = pass_on,
                                         .user = this,
                                         .remove_think = cubby_get_bool(data, "remove_think", false),
@@ -116,13 +123,18 @@ static int try_once(server *self, attempt *this, cubby_error *error) {
 
 static int server_stream(model *kind, const model_call *call, model_sink sink, void *user,
                          cubby_error *error) {
+    server *self = (server *)kind;
     bool plain = false;
     for (int count = 1;; count++) {
-        attempt this = {call, sink, user, plain};
+        attempt this = {call, sink, user, plain, self->wants_reasoning};
         cubby_error why;
-        int code = try_once((server *)kind, &this, &why);
+        int code = try_once(self, &this, &why);
         if (code == 0) {
             return 0;
+        }
+        if (this.reasoning_missed) {
+            self->wants_reasoning = true;
+            continue;
         }
         if (this.fields_refused) {
             cubby_log(CUBBY_LOG_INFO, "%s; trying again without earlier reasoning", why.message);

@@ -87,6 +87,19 @@ def test_responses_get_their_items_back_in_order_and_store_nothing(cubby):
     ]
 
 
+def test_no_id_refers_to_reasoning_that_cannot_be_sent_back(cubby):
+    class Unsealed(Responses):
+        def items(self, turn):
+            for item in super().items(turn):
+                yield {key: item[key] for key in item.keys() - {"encrypted_content"}}
+
+    with Provider(Unsealed(), WORK, Turn("Done."), streams=False) as server:
+        chat(cubby, server, "Go")
+    replayed = server.requests[1]["input"]
+    assert [item["type"] for item in replayed].count("function_call") == len(CALLS)
+    assert not any("id" in item for item in replayed)
+
+
 def test_messages_get_their_blocks_back_in_order_and_mark_what_to_cache(cubby):
     with Provider(MESSAGES, WORK, Turn(calls=CALLS[:1]), Turn("Done.")) as server:
         chat(cubby, server, "Go")
