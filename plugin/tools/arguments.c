@@ -4,7 +4,10 @@
 
 #include "plugin/tools/convert.h"
 
+#include <ctype.h>
 #include <cubby/encoding.h>
+
+#define MAX_NAME_BYTES 64
 
 static cubby_text written(const cubby_value *call) {
     return cubby_as_text(cubby_get_path(call, "function.arguments"));
@@ -30,10 +33,20 @@ int arguments_parse(const cubby_value *call, const cubby_value *schema, cubby_va
     return 0;
 }
 
-cubby_value *arguments_replay(const cubby_value *call, const cubby_value *parameters) {
+/* OpenAI refuses a request that holds a call of `functions.exec`, though its own model made it. */
+static cubby_value *plain_name(cubby_text name) {
+    char plain[MAX_NAME_BYTES + 1] = "_";
+    for (size_t i = 0; i < name.size && i < MAX_NAME_BYTES; i++) {
+        plain[i] = isalnum((unsigned char)name.data[i]) || name.data[i] == '-' ? name.data[i] : '_';
+    }
+    return cubby_string(plain);
+}
+
+cubby_value *arguments_replay(const cubby_value *call, const cubby_value *parameters, bool known) {
+    const cubby_value *name = cubby_get_path(call, "function.name");
     /* Written afresh, they hold none of the lone surrogates or NaNs that our parser forgives. */
     cubby_value *function = CUBBY_OBJECT_OF(
-        {"name", cubby_value_ref(cubby_get_path(call, "function.name"))},
+        {"name", known ? cubby_value_ref(name) : plain_name(cubby_as_text(name))},
         {"arguments", parameters ? cubby_json_string(parameters) : cubby_string("{}")});
     cubby_value *replayed = cubby_value_copy(call);
     cubby_object_set_take(replayed, "function", function);

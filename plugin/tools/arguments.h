@@ -10,7 +10,8 @@ int arguments_parse(const cubby_value *call, const cubby_value *schema, cubby_va
                     cubby_error *error);
 
 /* The call as it is shown to the model again, with arguments that every server can read.
- * `parameters` is NULL if they did not parse. */
-cubby_value *arguments_replay(const cubby_value *call, const cubby_value *parameters);
+ * `parameters` is NULL if they did not parse. The name is changed too, unless it is a `known`
+ * tool's. */
+cubby_value *arguments_replay(const cubby_value *call, const cubby_value *parameters, bool known);
 
 #endif

@@ -84,7 +84,8 @@ static cubby_value *replayed_answer(const cubby_value *answer, const struct job 
                                     size_t count) {
     cubby_value *message = cubby_value_copy(answer), *calls = cubby_array();
     for (size_t i = 0; i < count; i++) {
-        cubby_array_push_take(calls, arguments_replay(jobs[i].call, jobs[i].parameters));
+        cubby_array_push_take(
+            calls, arguments_replay(jobs[i].call, jobs[i].parameters, jobs[i].tool != NULL));
     }
     cubby_object_set_take(message, "tool_calls", calls);
     cubby_object_set_take(message, "content",

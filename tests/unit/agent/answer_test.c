@@ -161,10 +161,19 @@ static void arguments_are_an_object_and_replay_as_valid_json(void **state) {
             {"function", CUBBY_OBJECT_OF({"arguments", cubby_string(rows[i].written)})});
         cubby_error error = {0};
         assert_int_equal(arguments_parse(call, schema, &parameters, &error) == 0, rows[i].runs);
-        CUBBY_AUTO_VALUE cubby_value *replayed = arguments_replay(call, parameters);
+        CUBBY_AUTO_VALUE cubby_value *replayed = arguments_replay(call, parameters, true);
         assert_string_equal(cubby_as_text(cubby_get_path(replayed, "function.arguments")).data,
                             rows[i].replayed);
     }
+}
+
+static void a_made_up_name_is_replayed_as_servers_take_it(void **state) {
+    (void)state;
+    CUBBY_AUTO_VALUE cubby_value *call = literal("{'function': {'name': 'functions.exec'}}");
+    CUBBY_AUTO_VALUE cubby_value *made_up = arguments_replay(call, NULL, false);
+    CUBBY_AUTO_VALUE cubby_value *known = arguments_replay(call, NULL, true);
+    expect_json(cubby_get_path(made_up, "function.name"), "'functions_exec'");
+    expect_json(cubby_get_path(known, "function.name"), "'functions.exec'");
 }
 
 static void usage_sums_numbers_at_any_depth(void **state) {
@@ -193,6 +202,7 @@ int main(void) {
         cmocka_unit_test(a_stream_commits_at_text_a_call_or_a_stop),
         cmocka_unit_test(too_many_calls_are_refused),
         cmocka_unit_test(arguments_are_an_object_and_replay_as_valid_json),
+        cmocka_unit_test(a_made_up_name_is_replayed_as_servers_take_it),
         cmocka_unit_test(usage_sums_numbers_at_any_depth),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
