@@ -89,14 +89,25 @@ static cubby_value *ask_for_summary(void *state, const cubby_value *messages) {
         cubby_now_ms() >= budget->summaries_until_ms) {
         return NULL;
     }
-    cubby_value *summary = NULL;
+    CUBBY_AUTO_VALUE cubby_value *summary = NULL;
     cubby_error error = {0};
-    if (window_ask_aside(&budget->window, messages, &summary, &error) == 0) {
-        return summary;
+    struct window *window = &budget->window;
+    int status = window_ask_aside(window, messages, &summary, &error);
+    int64_t tokens = status < 0 ? count_warily(budget, messages, NULL) : 0;
+    /* The trials may show that the model only streams. */
+    if (status < 0 && !window->only_streams && window_may_be_cause(window, tokens, &error) &&
+        window->only_streams) {
+        status = window_ask_aside(window, messages, &summary, &error);
     }
-    int64_t tokens = count_warily(budget, messages, NULL);
-    if (window_is_cause(&budget->window, tokens, &error) &&
-        window_lower(&budget->window, tokens, &error)) {
+    if (status == 0) {
+        /* A summary of what a server cut without a word would lose the rest for good. */
+        int64_t limit = window_input_tokens(window);
+        window_check_cut(window, window->read, messages, NULL);
+        budget->plan_is_stale = window_input_tokens(window) != limit;
+        window->was_cut = false;
+        return budget->plan_is_stale ? NULL : CUBBY_MOVE(summary);
+    }
+    if (window_is_cause(window, tokens, &error) && window_lower(window, tokens, &error)) {
         budget->lowered = budget->plan_is_stale = true;
     } else {
         budget->summaries_until_ms = 0;
@@ -173,9 +184,9 @@ static bool fit(struct budget *budget, struct context *context) {
 }
 
 void budget_begin(struct budget *budget, struct context *context, const cubby_value *choice) {
-    if (budget->window.choice != choice) {
+    if (budget->window.choice != choice || budget->guess_failed) {
         budget->window = window_open(budget->models, budget->settings, choice);
-        budget->inexact = false;
+        budget->guess_failed = false;
         cubby_value_free(budget->counts);
         budget->counts = cubby_object();
     }
@@ -214,6 +225,8 @@ void budget_end(struct budget *budget, struct context *context, bool answered) {
         budget->window.was_cut = false;
         budget->reported_entries = cubby_count(context->turn) + 1;
     } else {
+        budget->guess_failed = budget->lowered;
+        budget->inexact = false;
         compact_restore(context, budget->before);
         compaction_clear(&budget->unstored);
     }

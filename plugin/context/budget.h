@@ -15,6 +15,7 @@ struct budget {
     int64_t reported_tokens; /* What the last turn said it used, or 0. */
     size_t reported_entries; /* How many entries of the turn that covers. */
     bool inexact;            /* The summary has excerpts or a gap, so it must not be stored. */
+    bool guess_failed;       /* The window was lowered, and that brought no answer. */
 
     /* From budget_begin() to budget_end(). */
     cubby_value *before;        /* The context's sections as they were. */

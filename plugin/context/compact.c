@@ -6,6 +6,7 @@
 #include "plugin/context/shorten.h"
 #include "plugin/context/summary.h"
 #include "plugin/context/tokens.h"
+#include "plugin/memory/files.h"
 
 #include <stddef.h>
 
@@ -118,6 +119,15 @@ static bool trim_text(const struct plan *plan, cubby_value **string) {
         tokens_head(cubby_as_text(whole), tokens_in_text(cubby_as_text(whole)) - excess);
     *string = head.size > 0 ? cubby_string_text(head) : NULL;
     return true;
+}
+
+/* The oldest go first. The model is told how many, and can find them in the box. */
+static void trim_files(const struct plan *plan) {
+    cubby_value **list = &plan->context->files;
+    while (*list && excess_of(plan) > 0) {
+        CUBBY_AUTO_VALUE cubby_value *longer = *list;
+        *list = files_newer_half(longer);
+    }
 }
 
 static bool is_pinned(const cubby_value *entry) {
@@ -295,8 +305,8 @@ static void squeeze(struct plan *plan) {
     shorten_down_to(plan, context->turn, free_room(plan) / 2);
     shorten_down_to(plan, context->prompt, plan->target / 4);
     shorten_down_to(plan, context->turn, plan->target / 8);
+    trim_files(plan);
     plan->outcome.inexact |= trim_text(plan, &context->summary);
-    trim_text(plan, &context->files);
     trim_text(plan, &context->notes);
     shorten_down_to(plan, context->turn, 0);
     shorten_down_to(plan, context->prompt, 0);

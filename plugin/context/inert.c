@@ -1,8 +1,9 @@
 /* Finds what a server's tokenizer or a model would take for structure. */
 #include "plugin/context/inert.h"
 
+#include <ctype.h>
 #include <string.h>
-#include <strings.h>
+#include <utf8proc.h>
 
 #define MARK_BYTES (sizeof INERT_MARK - 1)
 #define MAX_TOKEN_BYTES 64
@@ -87,12 +88,27 @@ static bool is_token(char opener, cubby_text rest) {
            is_any(name, cubby_text_starts_with, ANGLED_STARTS, CUBBY_COUNT(ANGLED_STARTS));
 }
 
-/* Loosely, since a model reads < Chat: as it does <chat:. */
+/* Spaces, slashes, and characters of no width. */
+static bool is_read_past(uint32_t character) {
+    utf8proc_category_t category = utf8proc_category((utf8proc_int32_t)character);
+    return character == '/' || category == UTF8PROC_CATEGORY_CC ||
+           category == UTF8PROC_CATEGORY_CF || category == UTF8PROC_CATEGORY_MN ||
+           (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP);
+}
+
+/* Loosely, since a model reads < Chat : as it does <chat:, and wide letters too. */
 static bool resembles_marker(cubby_text rest) {
-    while (rest.size > 0 && (rest.data[0] == ' ' || rest.data[0] == '/')) {
-        rest = after(rest, 1);
+    const char *wanted = "chat:";
+    while (*wanted && rest.size > 0) {
+        uint32_t character = cubby_text_next(&rest);
+        character -= character > 0xFF00 && character < 0xFF5F ? 0xFEE0 : 0;
+        if (character < 0x80 && tolower((int)character) == *wanted) {
+            wanted++;
+        } else if (!is_read_past(character)) {
+            break;
+        }
     }
-    return rest.size >= strlen("chat:") && strncasecmp(rest.data, "chat:", strlen("chat:")) == 0;
+    return !*wanted;
 }
 
 static size_t plain_bytes(cubby_text text) {

@@ -37,6 +37,17 @@ cubby_value *files_merge(const cubby_value *list, const cubby_value *more) {
     return CUBBY_OBJECT_OF({"files", files}, {"files_dropped", cubby_int(dropped)});
 }
 
+cubby_value *files_newer_half(const cubby_value *list) {
+    size_t count = cubby_count(cubby_get(list, "files")), older = count - count / 2;
+    if (count == 0) {
+        return NULL;
+    }
+    cubby_value *files = cubby_value_copy(cubby_get(list, "files"));
+    cubby_array_remove(files, 0, older);
+    int64_t dropped = cubby_get_int(list, "files_dropped", 0) + (int64_t)older;
+    return CUBBY_OBJECT_OF({"files", files}, {"files_dropped", cubby_int(dropped)});
+}
+
 cubby_value *files_unseen(const cubby_value *list, const cubby_value *history) {
     const cubby_value *files = cubby_get(list, "files");
     CUBBY_AUTO_VALUE cubby_value *seen = cubby_object(), *newest_first = cubby_array();
@@ -63,7 +74,6 @@ cubby_value *files_unseen(const cubby_value *list, const cubby_value *history) {
     if (cubby_count(newest_first) == 0 && older == 0) {
         return NULL;
     }
-    /* A very small window cuts the text from its end. */
     CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(2 * MAX_SHOWN_BYTES);
     cubby_buffer_append_string(&text, "Earlier files of this conversation, newest first:");
     for (size_t i = 0; i < cubby_count(newest_first); i++) {

@@ -6,6 +6,7 @@
 #include "plugin/box/senders.h"
 #include "plugin/memory/store.h"
 
+#include <ctype.h>
 #include <cubby/encoding.h>
 #include <cubby/log.h>
 #include <inttypes.h>
@@ -214,14 +215,18 @@ int notes_call(struct notes *notes, const cubby_value *parameters, cubby_value *
     return perform(notes, change, result, error);
 }
 
-/* Whether the message is this command. `rest` gets what follows it. */
+/* Whether the message is this command. `rest` gets what follows it. Chinese and Japanese keyboards
+ * type a wide space there, or none. */
 static bool is_command(cubby_text message, const char *name, cubby_text *rest) {
+    static const char wide_space[] = "\u3000";
     size_t size = strlen(name);
     if (message.size < size || strncasecmp(message.data, name, size) != 0 ||
-        (message.size > size && !strchr(" \t\r\n", message.data[size]))) {
+        (message.size > size && isgraph((unsigned char)message.data[size]))) {
         return false;
     }
-    *rest = cubby_text_trim((cubby_text){message.data + size, message.size - size});
+    *rest = (cubby_text){message.data + size, message.size - size};
+    size = cubby_text_starts_with(*rest, wide_space) ? strlen(wide_space) : 0;
+    *rest = cubby_text_trim((cubby_text){rest->data + size, rest->size - size});
     return true;
 }
 
@@ -254,7 +259,7 @@ cubby_value *notes_command(struct notes *notes) {
         }
     } else if (is_command(message, "/forget", &rest)) {
         change.erase = numbers = numbers_in(rest);
-        change.erase_all = cubby_text_equals(rest, "all");
+        change.erase_all = rest.size == strlen("all") && !strncasecmp(rest.data, "all", rest.size);
         if (cubby_count(numbers) == 0 && !change.erase_all) {
             return cubby_string("Write /forget with a number from /notes, or /forget all.");
         }

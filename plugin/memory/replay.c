@@ -108,6 +108,21 @@ static cubby_value *user_messages(const cubby_value *entry, const cubby_value *r
     return messages;
 }
 
+/* A command such as /notes has a record, but was shown to no model. */
+static cubby_value *opening_entry(const cubby_value *entry, const cubby_value *record) {
+    cubby_value *made = cubby_value_copy(entry);
+    cubby_text ended = cubby_get_text(record, "ended");
+    bool shown = cubby_get(record, "shown") != NULL;
+    if (shown && !cubby_get(record, "dropped")) {
+        cubby_object_set_take(made, "shows_files", cubby_value_ref(cubby_get(entry, "event")));
+    }
+    cubby_object_set_take(made, "no_model_answered",
+                          cubby_bool(ended.size > 0 || !(shown || cubby_get(record, "header"))));
+    cubby_object_set_take(made, "model_failed",
+                          cubby_bool(cubby_text_equals(ended, "runner.llm_error")));
+    return made;
+}
+
 static void add_record(cubby_value *history, const cubby_value *entry, const cubby_value *record,
                        const struct replay *replay, bool answered) {
     bool hidden = replay->without_box && cubby_get_bool(record, "boxed", false);
@@ -124,13 +139,10 @@ static void add_record(cubby_value *history, const cubby_value *entry, const cub
     }
     for (size_t i = 0; i < cubby_count(messages); i++) {
         cubby_value *made =
-            i == 0 ? cubby_value_copy(entry)
+            i == 0 ? opening_entry(entry, record)
                    : CUBBY_OBJECT_OF({"work", cubby_bool(true)},
                                      {"cursor", cursor ? cubby_value_ref(cursor) : NULL});
         cubby_object_set_take(made, "message", cubby_value_ref(cubby_at(messages, i)));
-        if (i == 0 && cubby_get(record, "shown") && !cubby_get(record, "dropped")) {
-            cubby_object_set_take(made, "shows_files", cubby_value_ref(cubby_get(entry, "event")));
-        }
         cubby_array_push_take(history, made);
     }
 }

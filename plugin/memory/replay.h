@@ -11,8 +11,9 @@ struct replay {
 };
 
 /* The history with each user's message as the model saw it, and then its work, whose entries have
- * `work` and that message's cursor. Each record that is used is removed from `records`, which has
- * them by event. The caller frees the list. */
+ * `work` and that message's cursor. The message's own has `no_model_answered` and `model_failed`.
+ * Each record that is used is removed from `records`, which has them by event. The caller frees the
+ * list. */
 cubby_value *replay_history(const cubby_value *history, cubby_value *records,
                             const struct replay *replay);
 

@@ -10,6 +10,7 @@
 #include "plugin/memory/record.h"
 #include "plugin/memory/replay.h"
 #include "plugin/memory/store.h"
+#include "plugin/memory/withheld.h"
 
 #include <cubby/log.h>
 
@@ -100,6 +101,7 @@ int work_load_history(struct work *work, const cubby_value *checkpoint, cubby_er
         journal_merge(store_get(link, &JOURNAL), NULL, work->adopted, false);
     CUBBY_AUTO_VALUE cubby_value *records = journal_index(journal), *plain = context->history;
     context->history = replay_history(plain, records, &replay);
+    withheld_apply(&context->history, withheld_get(link));
     /* Without the box a sender has another summary, which covers other messages. */
     if (!link->without_box) {
         work->gone = CUBBY_MOVE(records);

@@ -1,6 +1,7 @@
 /* What is tried, and in which order, until a model answers. */
 #include "plugin/model/attempt.h"
 
+#include "plugin/memory/withheld.h"
 #include "plugin/model/refusal.h"
 #include "plugin/sight/vision.h"
 
@@ -24,7 +25,7 @@ static int send_messages(const struct attempt *attempt, const cubby_value *messa
     cubby_model_query query = models_query(budget->models, choice, messages, budget->tools);
     CUBBY_TRY(
         models_ask_one(budget->models, choice, &query, attempt->last, attempt->message, error));
-    window_check_cut(&budget->window, messages, budget->tools);
+    window_check_cut(&budget->window, budget->models->usage.prompt_tokens, messages, budget->tools);
     return 0;
 }
 
@@ -80,8 +81,8 @@ static int ask_model(const struct attempt *attempt, const cubby_value *choice, c
     return status;
 }
 
-int attempt_answer(struct budget *budget, struct context *context, cubby_value **message,
-                   cubby_error *error) {
+static int ask_each_model(struct budget *budget, struct context *context, cubby_value **message,
+                          cubby_error *error) {
     struct models *models = budget->models;
     for (size_t i = 0;; i++) {
         bool last = models->serving || i + 1 >= cubby_count(models->choices);
@@ -96,4 +97,30 @@ int attempt_answer(struct budget *budget, struct context *context, cubby_value *
         cubby_log(CUBBY_LOG_WARNING, "run %s: trying the next model after %s",
                   cubby_run_id(models->link->run), error->message);
     }
+}
+
+/* A model that has answered in this run has taken the history. */
+static bool history_may_be_cause(struct models *models, int status, const cubby_error *error) {
+    return status < 0 && !models->serving && may_go_on(models) &&
+           refusal_read(error) == REFUSAL_UNEXPLAINED;
+}
+
+int attempt_answer(struct budget *budget, struct context *context, cubby_value **message,
+                   cubby_error *error) {
+    struct models *models = budget->models;
+    int status = ask_each_model(budget, context, message, error);
+    CUBBY_AUTO_VALUE cubby_value *suspects =
+        history_may_be_cause(models, status, error) ? withheld_suspects(context->history) : NULL;
+    if (!suspects || !window_answers(&budget->window)) {
+        return status;
+    }
+    /* Whole once more, so that the end of an outage costs no turn. */
+    status = ask_each_model(budget, context, message, error);
+    if (!history_may_be_cause(models, status, error)) {
+        return status;
+    }
+    withheld_apply(&context->history, suspects);
+    CUBBY_TRY(ask_each_model(budget, context, message, error));
+    withheld_store(models->link, suspects);
+    return 0;
 }

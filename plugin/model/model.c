@@ -54,11 +54,10 @@ static void drop_written_call(struct models *models, struct answer *answer) {
     models->scan = (struct written_call){0};
 }
 
-static int ask_whole(struct models *models, const cubby_model_query *query, struct answer *answer,
+static int ask_whole(struct models *models, cubby_request *request, struct answer *answer,
                      cubby_value **usage, cubby_error *error) {
-    CUBBY_AUTO_REQUEST cubby_request request = cubby_request_model(query);
     CUBBY_AUTO_VALUE cubby_value *reply = NULL;
-    CUBBY_TRY(link_call(models->link, &request, &reply, error));
+    CUBBY_TRY(link_call(models->link, request, &reply, error));
     const cubby_value *message = cubby_get(reply, "message");
     if (!cubby_value_is(message, CUBBY_OBJECT)) {
         return cubby_fail(error, CUBBY_INVALID, "the reply holds no message");
@@ -79,13 +78,12 @@ static int next_item(struct models *models, cubby_request *request, cubby_value 
     return cubby_request_next(request, models->link->wait, item, error);
 }
 
-static int ask_streaming(struct models *models, const cubby_model_query *query,
+static int ask_streaming(struct models *models, cubby_request *request, bool shows,
                          struct answer *answer, cubby_value **usage, cubby_error *error) {
-    CUBBY_AUTO_REQUEST cubby_request request = cubby_request_stream(query);
-    link_send(models->link, &request);
+    link_send(models->link, request);
     for (;;) {
         CUBBY_AUTO_VALUE cubby_value *item = NULL;
-        int more = next_item(models, &request, &item, error);
+        int more = next_item(models, request, &item, error);
         if (more <= 0) {
             return more;
         }
@@ -94,7 +92,9 @@ static int ask_streaming(struct models *models, const cubby_model_query *query,
             *usage = cubby_value_ref(cubby_get(item, "usage"));
         }
         CUBBY_TRY(answer_add_chunk(answer, cubby_get(item, "chunk"), error));
-        show_new_text(models, answer, true);
+        if (shows) {
+            show_new_text(models, answer, true);
+        }
     }
 }
 
@@ -128,7 +128,10 @@ int models_ask_one(struct models *models, const cubby_value *choice, const cubby
     cubby_value_clear(&models->written);
     CUBBY_AUTO_VALUE cubby_value *usage = NULL;
     bool streams = models->output->streams && cubby_get_bool(choice, "streams", true);
-    int status = (streams ? ask_streaming : ask_whole)(models, query, &answer, &usage, error);
+    CUBBY_AUTO_REQUEST cubby_request request =
+        streams ? cubby_request_stream(query) : cubby_request_model(query);
+    int status = streams ? ask_streaming(models, &request, true, &answer, &usage, error)
+                         : ask_whole(models, &request, &answer, &usage, error);
     status = status < 0 ? status : finish(models, &answer, last, error);
     drop_written_call(models, &answer);
     models->committed = answer.committed;
@@ -144,5 +147,22 @@ int models_ask_one(struct models *models, const cubby_value *choice, const cubby
     models->turn_tokens = usage_turn_tokens(usage);
     CUBBY_AUTO_VALUE cubby_value *given = answer_message(&answer);
     *message = layout_restore_answer(given);
+    return 0;
+}
+
+int models_ask_aside(struct models *models, const cubby_model_query *query, bool streams,
+                     cubby_value **text, cubby_value **usage, cubby_error *error) {
+    AUTO_ANSWER struct answer answer;
+    answer_init(&answer, true);
+    CUBBY_AUTO_REQUEST cubby_request request =
+        streams ? cubby_request_stream(query) : cubby_request_model(query);
+    request.timeout_ms = query->timeout_ms;
+    CUBBY_TRY(streams ? ask_streaming(models, &request, false, &answer, usage, error)
+                      : ask_whole(models, &request, &answer, usage, error));
+    answer_end(&answer);
+    if (!answer.final) {
+        return cubby_fail(error, CUBBY_REMOTE, "the stream ended before its final chunk");
+    }
+    *text = cubby_string_take(&answer.text);
     return 0;
 }

@@ -32,6 +32,11 @@ void models_clear(struct models *models);
 int models_ask_one(struct models *models, const cubby_value *choice, const cubby_model_query *query,
                    bool last, cubby_value **message, cubby_error *error);
 
+/* The text of an answer that the chat does not see, without its reasoning. The caller frees it and
+ * the usage, which may be set on failure too. */
+int models_ask_aside(struct models *models, const cubby_model_query *query, bool streams,
+                     cubby_value **text, cubby_value **usage, cubby_error *error);
+
 cubby_model_query models_query(const struct models *models, const cubby_value *choice,
                                const cubby_value *messages, const cubby_value *tools);
 

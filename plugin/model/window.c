@@ -4,7 +4,6 @@
 #include "plugin/context/message.h"
 #include "plugin/context/tokens.h"
 #include "plugin/memory/store.h"
-#include "plugin/model/answer.h"
 #include "plugin/model/refusal.h"
 
 #include <cubby/log.h>
@@ -16,7 +15,7 @@
 #define MAX_CUT_TOKENS 32768 /* Of a window that is looked for behind a silent cut. */
 #define CUT_ROUNDING 64
 
-/* {model: {tokens, holds, checked_at, reports_short, setting}}, the latest last. */
+/* {model: {tokens, holds, checked_at, reports_short, only_streams, setting}}, the latest last. */
 static const struct store_name WINDOWS = {"windows", 1, true};
 
 static const char *model_of(const struct window *window) {
@@ -40,6 +39,8 @@ struct window window_open(struct models *models, const struct settings *settings
         window.tokens = cubby_get_int(known, "tokens", 0);
         window.checked_at = cubby_get_int(known, "checked_at", 0);
         window.reports_short = cubby_get_bool(known, "reports_short", false);
+        window.only_streams =
+            cubby_get_bool(known, "only_streams", false) && cubby_get_bool(choice, "streams", true);
         window.holds = is_recent(&window) ? cubby_get_int(known, "holds", 0) : 0;
     }
     return window;
@@ -59,6 +60,7 @@ static int add_model(const cubby_value *present, void *state, cubby_value **chan
                                           {"holds", cubby_int(window->holds)},
                                           {"checked_at", cubby_int(window->checked_at)},
                                           {"reports_short", cubby_bool(window->reports_short)},
+                                          {"only_streams", cubby_bool(window->only_streams)},
                                           {"setting", cubby_int(window->settings->window_tokens)}));
     return 0;
 }
@@ -86,16 +88,9 @@ int window_ask_aside(struct window *window, const cubby_value *messages, cubby_v
                      cubby_error *error) {
     cubby_model_query query = models_query(window->models, window->choice, messages, NULL);
     query.timeout_ms = query.timeout_ms / 2 + 1;
-    CUBBY_AUTO_REQUEST cubby_request request = cubby_request_model(&query);
-    request.timeout_ms = query.timeout_ms;
-    CUBBY_AUTO_VALUE cubby_value *reply = NULL;
-    CUBBY_TRY(link_call(window->models->link, &request, &reply, error));
-    window->read = cubby_as_int(cubby_get_path(reply, "usage.prompt_tokens"), 0);
-    AUTO_ANSWER struct answer answer;
-    answer_init(&answer, true);
-    answer_add_message(&answer, cubby_get(reply, "message"), NULL);
-    answer_end(&answer);
-    *text = cubby_string_take(&answer.text);
+    CUBBY_AUTO_VALUE cubby_value *usage = NULL;
+    CUBBY_TRY(models_ask_aside(window->models, &query, window->only_streams, text, &usage, error));
+    window->read = cubby_get_int(usage, "prompt_tokens", 0);
     return 0;
 }
 
@@ -140,6 +135,17 @@ static bool refuses_more_than(struct window *window, int64_t tokens) {
     return false;
 }
 
+bool window_answers(struct window *window) {
+    cubby_error error = {0};
+    window->answers = window->answers || try_filler(window, 0, &error) == 0;
+    if (!window->answers && !window->only_streams && refusal_read(&error) == REFUSAL_UNEXPLAINED &&
+        cubby_get_bool(window->choice, "streams", true)) {
+        window->only_streams = true;
+        window->answers = window->only_streams = try_filler(window, 0, NULL) == 0;
+    }
+    return window->answers;
+}
+
 bool window_may_be_cause(struct window *window, int64_t tokens, const cubby_error *error) {
     enum refusal refusal = refusal_read(error);
     if (refusal != REFUSAL_UNEXPLAINED) {
@@ -148,8 +154,7 @@ bool window_may_be_cause(struct window *window, int64_t tokens, const cubby_erro
     if (tokens <= WINDOW_MIN_TOKENS || tokens <= window->holds * 3 / 4) {
         return false;
     }
-    window->answers = window->answers || try_filler(window, 0, NULL) == 0;
-    return window->answers;
+    return window_answers(window);
 }
 
 bool window_is_cause(struct window *window, int64_t tokens, const cubby_error *error) {
@@ -185,9 +190,8 @@ bool window_lower(struct window *window, int64_t tokens, const cubby_error *erro
     return true;
 }
 
-void window_check_cut(struct window *window, const cubby_value *messages,
+void window_check_cut(struct window *window, int64_t reported, const cubby_value *messages,
                       const cubby_value *tools) {
-    int64_t reported = window->models->usage.prompt_tokens;
     if (window->reports_short || reported < WINDOW_MIN_TOKENS / 4 || reported > MAX_CUT_TOKENS ||
         reported >= tokens_at_least(messages) + tokens_at_least(tools)) {
         return;

@@ -19,6 +19,7 @@ struct window {
     int64_t holds;      /* The most filler that it took lately, or 0. */
     int64_t checked_at; /* In seconds since the epoch. */
     bool reports_short; /* Its server reports fewer tokens than it reads. */
+    bool only_streams;  /* It refuses to give an answer whole. */
     int64_t read;       /* The tokens that the server reported for the last request aside. */
     bool was_cut;       /* The last request was. */
     bool answers;       /* It has passed the trial of a few words in this run. */
@@ -36,18 +37,22 @@ int64_t window_input_tokens(const struct window *window);
 int window_ask_aside(struct window *window, const cubby_value *messages, cubby_value **text,
                      cubby_error *error);
 
-/* Whether a request of `tokens` that failed so may have been too long. Makes a trial at most. */
+/* Whether the model answers a few words, whole or else streamed. Makes two trials at most. */
+bool window_answers(struct window *window);
+
+/* Whether a request of `tokens` that failed so may have been too long. Makes only those trials. */
 bool window_may_be_cause(struct window *window, int64_t tokens, const cubby_error *error);
 
-/* Whether it was. Makes two trials at most. */
+/* Whether it was. Makes one more trial at most. */
 bool window_is_cause(struct window *window, int64_t tokens, const cubby_error *error);
 
 /* Takes a window that is too small for that request; false if it is no lower. Stores nothing. */
 bool window_lower(struct window *window, int64_t tokens, const cubby_error *error);
 
 /* After an answer to these messages and tools: learns the window if the server, as Ollama does, cut
- * them without a word. Makes a trial only if it reported too few tokens. */
-void window_check_cut(struct window *window, const cubby_value *messages, const cubby_value *tools);
+ * them without a word. Makes a trial only if the tokens that it `reported` are too few. */
+void window_check_cut(struct window *window, int64_t reported, const cubby_value *messages,
+                      const cubby_value *tools);
 
 /* Forgets the window if the model now takes much more. Makes a trial once an hour at most. */
 void window_check_growth(struct window *window);

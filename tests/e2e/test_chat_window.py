@@ -163,7 +163,60 @@ def test_filler_that_was_taken_is_not_paid_for_twice(cubby):
     add_turns(cubby, *[chatter(n, 600) for n in range(12)])
     model = SmallModel(200_000, fail=refuses_a_word)
     talk(cubby, model, "One", "Two", "Three", check=False)
-    assert model.count("trial") == 2
+    trials = [body for body in model.taken if kind_of(body) == "trial"]
+    assert sum(tokens_in(body) > 1000 for body in trials) == 1
+
+
+def refuses_what_is_forbidden(body):
+    return REFUSALS["hidden"] if "FORBIDDEN" in json.dumps(body) else None
+
+
+@pytest.mark.parametrize(
+    ("lines", "words"),
+    [
+        (["A FORBIDDEN word"], 12000),
+        (["Message $ echo forbidden | tr a-z A-Z"], 0),
+        (["/remember A FORBIDDEN word", "/notes", "Hello", "/forget 1"], 0),
+    ],
+)
+def test_a_turn_that_is_refused_for_its_content_does_not_jam_the_chat(cubby, lines, words):
+    model = SmallModel(24_000, fail=refuses_what_is_forbidden)
+    said = talk(cubby, model, FACT, chatter(0, words), *lines, QUESTION, check=False)
+    assert said[-1] == "EUR"
+    assert "provider refused it" in json.dumps(model.taken[-1])
+    assert learned(cubby) == 0
+
+    model.refused.clear()
+    flags = ["--set", "context-history-fetch-limit=1"]
+    assert talk(cubby, model, "Message", QUESTION, flags=flags) == ["Noted.", "EUR"]
+    assert model.count("summary") > 0
+    assert model.refused == []
+
+
+def test_turns_that_failed_in_an_outage_stay(cubby):
+    failures = iter([REFUSALS["hidden"]] * 2)
+    model = SmallModel(200_000, fail=lambda _body: next(failures, None))
+    assert talk(cubby, model, FACT, QUESTION, check=False)[-1] == "EUR"
+    assert stored(cubby, "withheld") is None
+
+
+def test_a_model_that_only_streams_has_a_window_and_a_summary(cubby):
+    add_turns(cubby, FACT, *[chatter(n, 600) for n in range(20)])
+    model = SmallModel(8192, fail=lambda body: None if body.get("stream") else REFUSALS["hidden"])
+    assert talk(cubby, model, QUESTION) == ["EUR"]
+    assert "EUR" in stored(cubby, "checkpoint")["summary"]
+    assert 4096 <= learned(cubby) <= 8192
+
+
+def test_a_summary_of_a_request_that_was_cut_is_not_kept(cubby):
+    class KeepsTheEnd(CuttingModel):
+        def answer(self, body):
+            cut = kind_of(body) == "summary" and tokens_in(body) > self.window
+            return "They talked." if cut else super().answer(body)
+
+    add_turns(cubby, FACT, *[chatter(n, 300) for n in range(55)])
+    assert talk(cubby, KeepsTheEnd(4096), QUESTION) == ["EUR"]
+    assert learned(cubby) == 4096
 
 
 def test_a_passing_failure_is_only_repeated(cubby):

@@ -274,6 +274,26 @@ static void one_long_result_does_not_cost_the_prompt(void **state) {
     expect_holds(cubby_get_text(entry_message(context.turn, 2), "content"), " [...] ");
 }
 
+static void the_oldest_files_make_way_before_the_summary(void **state) {
+    (void)state;
+    CUBBY_CLEANUP(model_clear) struct model model = {4};
+    AUTO_CONTEXT struct context context = opening(10, 10);
+    cubby_value *files = cubby_array();
+    for (int i = 0; i < 60; i++) {
+        cubby_array_push_take(
+            files, CUBBY_OBJECT_OF({"path", cubby_string_printf("/workspace/file%d.csv", i)}));
+    }
+    context.files = CUBBY_OBJECT_OF({"files", files});
+    context.summary = cubby_string("Prefers EUR.");
+    AUTO_COMPACTION struct compaction outcome = run(&context, &model, 300, 0, 100);
+    CUBBY_AUTO_VALUE cubby_value *messages = context_messages(&context);
+    cubby_text shown = cubby_get_text(cubby_at(messages, 1), "content");
+    expect_holds(shown, "Prefers EUR.");
+    expect_holds(shown, "file59.csv");
+    expect_holds(shown, "older files are not listed");
+    assert_in_range(size_of(&context, &model), 0, 300);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_budget_keeps_calls_with_their_results),
@@ -284,6 +304,7 @@ int main(void) {
         cmocka_unit_test(without_summaries_history_fills_the_budget),
         cmocka_unit_test(beside_history_passages_get_a_quarter),
         cmocka_unit_test(one_long_result_does_not_cost_the_prompt),
+        cmocka_unit_test(the_oldest_files_make_way_before_the_summary),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -35,6 +35,9 @@ static const char *const TOKENS[] = {
     "<chat:sent",
     "</chat:quote>",
     "< Chat:",
+    "<\nchat :",
+    "</\u200bch\u00adat:",
+    "<ｃhat：",
 };
 
 static const char *const SCRAPS[] = {"<",    ">",     "[",    "]",      "|",  "/", " ",  "\n", "¦",
