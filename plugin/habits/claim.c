@@ -9,6 +9,7 @@
 
 #define MAX_PATH_BYTES 1024
 #define PHRASE_REACH_BYTES 80
+#define DENIAL_REACH_BYTES 16
 
 static const char *const DOCUMENTS[] = {
     "png",  "jpg", "jpeg", "gif", "webp", "svg", "bmp", "pdf", "csv", "tsv", "xlsx", "xls",  "docx",
@@ -34,14 +35,23 @@ static const char *const FILE_WORDS[] = {
 
 /* These claim a file if its name is in the same line. */
 static const char *const SAVINGS[] = {
-    "saved",      "attached", "download", "exported",     "sent ", "gespeichert",
-    "enregistré", "guardado", "salvo",    "сохран",       "保存",  "下载",
-    "下載",       "已生成",   "已发送",   "ダウンロード", "저장"};
+    "saved",       "attached",   "download ", "download:", "exported",     "sent ",
+    "gespeichert", "enregistré", "guardado",  "salvo",     "сохран",       "保存",
+    "下载",        "下載",       "已生成",    "已发送",    "ダウンロード", "저장"};
 
+/* Shortly before one of those, these speak of the user's file, or of what was not done. */
+static const char *const DENIALS[] = {"you sent",  "you attached", "you saved",     "you've ",
+                                      "you have ", "the attached", "your attached", "not ",
+                                      "'t ",       "’t ",          "cannot ",       "unable ",
+                                      "failed ",   "无法",         "未能",          "没有"};
+
+/* Only where a word starts, so that "there is" holds no "here is". */
 static const char *find(cubby_text text, const char *wanted) {
     size_t size = strlen(wanted);
+    bool is_word = isalpha((unsigned char)*wanted);
     for (size_t i = 0; i + size <= text.size; i++) {
         if (tolower((unsigned char)text.data[i]) == (unsigned char)*wanted &&
+            !(is_word && i > 0 && isalpha((unsigned char)text.data[i - 1])) &&
             strncasecmp(text.data + i, wanted, size) == 0) {
             return text.data + i;
         }
@@ -126,38 +136,60 @@ cubby_value *claim_names(cubby_text answer) {
     return names;
 }
 
-static bool has_name(cubby_text text) {
+/* Where nothing was run, app.py or Node.js is the subject of advice. */
+static bool has_name(cubby_text text, bool worked) {
     CUBBY_AUTO_VALUE cubby_value *names = cubby_array();
     add_names(names, text);
-    return cubby_count(names) > 0;
+    bool has = false;
+    for (size_t i = 0; i < cubby_count(names); i++) {
+        const char *name = cubby_as_string(cubby_at(names, i), "");
+        has |= worked || claim_is_document(name) || strstr(name, "/workspace/");
+    }
+    return has;
+}
+
+static const char *find_undenied(cubby_text line, const char *words) {
+    const char *at = find(line, words);
+    cubby_text before = {line.data, at ? (size_t)(at - line.data) + strlen(words) : 0};
+    before = cubby_text_tail_bytes(before, strlen(words) + DENIAL_REACH_BYTES);
+    return !at || has_any(before, DENIALS, CUBBY_COUNT(DENIALS)) ? NULL : at;
+}
+
+static bool tells_of_saving(cubby_text line) {
+    bool tells = false;
+    for (size_t i = 0; !tells && i < CUBBY_COUNT(SAVINGS); i++) {
+        tells = find_undenied(line, SAVINGS[i]) != NULL;
+    }
+    return tells;
 }
 
 /* "Here is the file" claims one, and "here is what the file says" does not. */
-static bool offers_file(cubby_text line) {
-    static const char *const about[] = {" what ", " of ",  " in ", " from ",
-                                        " how ",  " for ", "内容"};
+static bool offers_file(cubby_text line, bool worked) {
+    static const char *const about[] = {"files in ", " what ", " of ", " in ",     " from ",
+                                        " how ",     " for ",  "内容", "这是一个", "这是一份"};
     for (size_t i = 0; i < CUBBY_COUNT(OFFERS); i++) {
-        const char *at = find(line, OFFERS[i]);
+        const char *at = find_undenied(line, OFFERS[i]);
         cubby_text after = {at, at ? (size_t)(line.data + line.size - at) : 0};
         after = cubby_text_head_bytes(after, PHRASE_REACH_BYTES);
         for (size_t j = 0; j < CUBBY_COUNT(about); j++) {
             const char *end = find(after, about[j]);
             after.size = !end ? after.size : *end == ' ' ? (size_t)(end - at) : 0;
         }
-        if (has_any(after, FILE_WORDS, CUBBY_COUNT(FILE_WORDS)) || has_name(after)) {
+        if (has_any(after, FILE_WORDS, CUBBY_COUNT(FILE_WORDS)) || has_name(after, worked)) {
             return true;
         }
     }
     return false;
 }
 
-bool claim_is_made(cubby_text answer) {
+bool claim_is_made(cubby_text answer, bool worked) {
     bool made = find(answer, EXPORT_TOOL "(");
     for (bool before_block = false; !made && answer.size > 0;) {
         cubby_text line = next_line(&answer, &before_block);
         /* Words before a code block or a table offer that. */
-        made = has_any(line, CLAIMS, CUBBY_COUNT(CLAIMS)) || (!before_block && offers_file(line)) ||
-               (has_any(line, SAVINGS, CUBBY_COUNT(SAVINGS)) && has_name(line));
+        made = has_any(line, CLAIMS, CUBBY_COUNT(CLAIMS)) ||
+               (!before_block && offers_file(line, worked)) ||
+               (tells_of_saving(line) && has_name(line, worked));
     }
     return made;
 }

@@ -6,8 +6,9 @@
 
 #define CLAIM_MAX_NAMES 20
 
-/* Whether it says that a file is here, attached or saved, or links to one in the box. */
-bool claim_is_made(cubby_text answer);
+/* Whether it says that a file is here, attached or saved, or links to one in the box. `worked`
+ * is whether the run has made a call that could write a file. */
+bool claim_is_made(cubby_text answer, bool worked);
 
 /* The first files that it names outside code blocks, as it writes them. The caller frees the list.
  */

@@ -19,7 +19,8 @@ static const char LOOP_ENDING[] = "I stopped, because I kept making the same too
                                   "same result. Tell me how you would like to go on.";
 static const char CALL_REMARK[] =
     "You wrote a tool call as text, so it did not run, and the user did not see it. Make it again "
-    "as a real tool call, with valid JSON.";
+    "as a real tool call, with valid JSON. If it was an example, put it in a code block, after "
+    "your words.";
 static const char CALL_NOTICE[] =
     "I could not finish: the model keeps writing its tool calls as text, so they do not run. Its "
     "server may not be set up for tool calls.";
@@ -50,10 +51,12 @@ static void note_work(struct habits *habits, const cubby_value *round) {
         if (strcmp(name, EXPORT_TOOL) != 0) {
             cubby_value_clear(&habits->set_aside);
         }
-        if (!tool_only_looks(name)) {
+        if (strcmp(name, "python") == 0) {
             CUBBY_AUTO_VALUE cubby_value *result = NULL;
             cubby_json_parse(cubby_get_text(cubby_at(round, i + 1), "content"), &result, NULL);
             list_extend(habits->plots, cubby_get(result, "files"));
+        }
+        if (!tool_only_looks(name)) {
             cubby_array_push_take(habits->work, cubby_value_ref(cubby_get(function, "arguments")));
         }
     }
@@ -61,11 +64,30 @@ static void note_work(struct habits *habits, const cubby_value *round) {
 
 const char *habits_check_round(struct habits *habits, const cubby_value *round, bool waited) {
     note_work(habits, round);
+    /* A model that makes real calls between its slips is getting on. */
+    habits->written_calls = 0;
+    habits->asked_for_answer = false;
     int repeats = repeats_note(&habits->repeats, round, waited);
     if (repeats == REPEATS_UNTIL_TOLD) {
         context_add_remark(habits->context, LOOP_REMARK);
     }
     return repeats >= REPEATS_UNTIL_STOPPED ? LOOP_ENDING : NULL;
+}
+
+/* Whether `name` ends a path in inbox or inbox-XXXXXXXX. It may be the last word of a file's name.
+ */
+static bool is_attachment(const char *text, const char *name) {
+    const char *at = name;
+    while (at > text && !strchr("/.\"';&|>", at[-1])) {
+        at--;
+    }
+    if (at == text || at[-1] != '/' || (at < name && name[-1] != ' ')) {
+        return false;
+    }
+    for (at--; at > text && !strchr("/\"' ", at[-1]);) {
+        at--;
+    }
+    return strncmp(at, "inbox", strlen("inbox")) == 0;
 }
 
 /* Whether this run's work named the file, other than as an attachment. */
@@ -75,7 +97,7 @@ static bool worked_on(const struct habits *habits, const char *path) {
     for (size_t i = 0; i < cubby_count(habits->work); i++) {
         const char *arguments = cubby_as_string(cubby_at(habits->work, i), "");
         const char *at = strstr(arguments, name);
-        if (at && at - arguments >= 6 && strncmp(at - 6, "inbox/", 6) == 0) {
+        if (at && is_attachment(arguments, at)) {
             return false;
         }
         named |= at != NULL;
@@ -141,7 +163,7 @@ static cubby_value *check_files(struct habits *habits, const cubby_value *messag
     if (!habits->exports->box->needed || cubby_count(habits->exports->ids) > 0) {
         return cubby_value_ref(message);
     }
-    bool claimed = claim_is_made(words);
+    bool claimed = claim_is_made(words, cubby_count(habits->work) > 0);
     CUBBY_AUTO_VALUE cubby_value *file =
         habits->reminded ? NULL : unsent_file(habits, words, claimed);
     if (!file) {

@@ -9,6 +9,7 @@ static const char *const PASSING_KEYS[] = {"notice", "files"};
 
 void repeats_clear(struct repeats *repeats) {
     cubby_value_clear(&repeats->seen);
+    cubby_value_clear(&repeats->stale);
 }
 
 static void digest_of(char *digest, const cubby_value *function, const cubby_value *result) {
@@ -27,12 +28,16 @@ static bool waits(const cubby_value *function, const cubby_value *result) {
     const char *arguments = cubby_get_string(function, "arguments", "");
     bool failed = cubby_text_starts_with(cubby_as_text(result), "Error: ");
     return !failed && (strstr(arguments, "sleep ") || strstr(arguments, "sleep(") ||
+                       strstr(arguments, "noop(") ||
                        strstr(cubby_as_string(result, ""), "\"status\":\"running\""));
 }
 
 int repeats_note(struct repeats *repeats, const cubby_value *round, bool waited) {
     const cubby_value *calls = cubby_get(cubby_at(round, 0), "tool_calls");
     repeats->seen = repeats->seen ? repeats->seen : cubby_object();
+    repeats->stale = repeats->stale ? repeats->stale : cubby_object();
+    CUBBY_AUTO_VALUE cubby_value *counts = cubby_object();
+    int64_t most = 0;
     for (size_t i = 0; i < cubby_count(calls); i++) {
         const cubby_value *function = cubby_get(cubby_at(calls, i), "function");
         const cubby_value *result = cubby_get(cubby_at(round, i + 1), "content");
@@ -40,7 +45,13 @@ int repeats_note(struct repeats *repeats, const cubby_value *round, bool waited)
         digest_of(digest, function, result);
         waited |= waits(function, result) || !cubby_get(repeats->seen, digest);
         cubby_object_set_take(repeats->seen, digest, cubby_bool(true));
+        int64_t count = cubby_get_int(repeats->stale, digest, 0) + 1;
+        cubby_object_set_take(counts, digest, cubby_int(count));
+        most = count > most ? count : most;
     }
-    repeats->in_a_row = waited ? 0 : repeats->in_a_row + 1;
-    return repeats->in_a_row;
+    cubby_object_merge(repeats->stale, counts);
+    if (waited) {
+        cubby_value_clear(&repeats->stale);
+    }
+    return waited ? 0 : (int)most;
 }

@@ -5,15 +5,15 @@
 #include <cubby/value.h>
 
 struct repeats {
-    cubby_value *seen; /* Digests of a call and its result, as keys. */
-    int in_a_row;
+    cubby_value *seen;  /* Digests of a call and its result, as keys. */
+    cubby_value *stale; /* How often each has come again, since anything new came. */
 };
 
 void repeats_clear(struct repeats *repeats);
 
-/* `round` is a message with calls, then their results. Gives how many rounds have now come in a
- * row with only calls that had come before, with the same results. A round that `waited`, or that
- * asks the box to wait, starts the count again. */
+/* `round` is a message with calls, then their results. Gives how often one of them has now come
+ * again, with the same result, since a round brought anything new. So reading several files once
+ * more is no loop. A round that `waited`, or that asks the box to wait, starts the count again. */
 int repeats_note(struct repeats *repeats, const cubby_value *round, bool waited);
 
 #endif

@@ -115,10 +115,21 @@ SLIPS = {
     ),
     "an unknown tool": Slip([use("functions.exec"), "Sorry."], "exec, read, write", "Sorry."),
     "a loop of two calls": Slip(
-        [run("echo a"), run("echo b")] * 3,
+        [run("echo a"), run("echo b")] * 4 + [run("echo a")],
         "You have made this call before",
         "I stopped, because I kept making the same tool call with the same result. "
         "Tell me how you would like to go on.",
+    ),
+    "a second look at four things": Slip(
+        [run(f"echo {n}") for n in "abcd"] * 2 + ["All is well."], "echo d", "All is well."
+    ),
+    "slips between real calls": Slip(
+        [WRITTEN, run("echo a"), WRITTEN, run("echo b"), WRITTEN, "Done."], "as text", "Done."
+    ),
+    "an attachment that is named": Slip(
+        [run("echo '/workspace/inbox-0123abcd/Q1 sales.csv'"), "Q1 sales.csv has 40 rows."],
+        "inbox-0123abcd",
+        "Q1 sales.csv has 40 rows.",
     ),
     "polling": Slip([run("sleep 0; echo busy")] * 7 + ["Still busy."], "busy", "Still busy."),
 }

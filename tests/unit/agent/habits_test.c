@@ -25,14 +25,27 @@ static void a_claim_is_told_from_talk_about_a_file(void **state) {
         "Download it from https://example.org/a.zip",
         "The file that you attached is empty.",
         "You saved 3.50 EUR.",
+        "There are 3 files, and there is no chart.",
+        "Where is the file?",
+        "The column is present in sales.csv.",
+        "The sales.csv you sent has 40 rows.",
+        "The attached sales.csv has 40 rows.",
+        "I couldn't download prices.csv: the network is off.",
+        "I downloaded prices.csv, and its total is 7.",
+        "Here are the files in the zip:",
+        "Download Node.js first.",
+        "把代码保存为 app.py。",
+        "这是一个 CSV 文件。",
         "这是文件的内容:三行。",
         ""};
     for (size_t i = 0; i < CUBBY_COUNT(claims); i++) {
-        assert_string_equal(claim_is_made(cubby_text_of(claims[i])) ? claims[i] : "", claims[i]);
+        assert_string_equal(claim_is_made(cubby_text_of(claims[i]), false) ? claims[i] : "",
+                            claims[i]);
     }
     for (size_t i = 0; i < CUBBY_COUNT(talk); i++) {
-        assert_string_equal(claim_is_made(cubby_text_of(talk[i])) ? talk[i] : "", "");
+        assert_string_equal(claim_is_made(cubby_text_of(talk[i]), false) ? talk[i] : "", "");
     }
+    assert_true(claim_is_made(cubby_text_of("I saved it as clean.py."), true));
     CUBBY_AUTO_VALUE cubby_value *names =
         claim_names(cubby_text_of("See (/workspace/a.b.png), **r.csv**. v1.2\n```\nx.py\n```"));
     expect_json(names, "['/workspace/a.b.png', 'r.csv']");
