@@ -28,9 +28,13 @@ except ImportError:  # An image has other software than the machine, and gets Pl
     DisplayHook = DisplayPublisher = TransformerManager = InteractiveShell = object
 
 MAX_IMAGES = 8
+MAX_FILES = 20
+MAX_WATCHED_FILES = 1000
+WORKSPACE = os.environ.get("LANGBOT_BOX_WORKSPACE", "/workspace")  # Set where there are no mounts.
 
 max_image_chars = 8 << 20
 images: list[dict[str, str]] = []
+written: dict[str, None] = {}  # What this cell opened for writing, in order.
 
 
 def show(data: dict[str, Any]) -> None:
@@ -179,14 +183,30 @@ def prepare(request: dict[str, Any]) -> None:
     Refresher.due = True
 
 
-def run(shell: Shell | PlainShell, code: str, files: list[str]) -> bool:
+def watch(event: str, facts: tuple[Any, ...]) -> None:
+    if event != "open" or not facts[2] & (os.O_WRONLY | os.O_RDWR) or isinstance(facts[0], int):
+        return
+    path = os.path.join(directory(), os.fsdecode(facts[0]))
+    will_fail = facts[2] & os.O_EXCL and os.path.lexists(path)
+    if not will_fail and len(written) < MAX_WATCHED_FILES:
+        written[path] = None
+
+
+def written_files() -> list[str]:
+    """Those in the workspace that are still there, and not hidden or Python's own."""
+    names = (os.path.relpath(path, WORKSPACE) for path in list(written) if os.path.isfile(path))
+    shown = (f"/workspace/{name}" for name in names if not re.search(r"(^|/)(\.|__pyc)", name))
+    return list(dict.fromkeys(shown))[:MAX_FILES]
+
+
+def run(shell: Shell | PlainShell, code: str) -> bool:
     """SIGINT counts only while a cell runs; a late one must not end the kernel."""
     try:
         signal.signal(signal.SIGINT, signal.default_int_handler)
         try:
             ok = bool(shell.run_cell(code, store_history=True).success)
             if plots := sys.modules.get("cubby_plots"):
-                files += plots.finish(failed=not ok)
+                plots.finish(failed=not ok)
             return ok
         finally:
             signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -211,18 +231,19 @@ def main() -> None:
     vars(sys.modules["cubby_kernel"])["show"] = show
     editor_source = sys.argv.pop()
     shell = start_shell(editor_source)
-    os.chdir(os.environ.get("LANGBOT_BOX_WORKSPACE", "/workspace"))
+    os.chdir(WORKSPACE)
+    sys.addaudithook(watch)
     kernel = os.getpid()
     with open(4, "rb") as requests, open(4, "wb", closefd=False) as reports:
         for line in requests:
             request = json.loads(line)
             prepare(request)
-            files: list[str] = []
-            ok = run(shell, request["code"].removeprefix("\ufeff"), files)
+            written.clear()
+            ok = run(shell, request["code"].removeprefix("\ufeff"))
             if os.getpid() != kernel:
                 os._exit(0)  # A cell forked, and this is the child.
             report = {"ok": ok, "directory": directory(), "interpreter": sys.executable}
-            text = json.dumps(report | {"images": images, "files": files})
+            text = json.dumps(report | {"images": images, "files": written_files()})
             os.write(marks, b"\036cubby-done\037%d\036" % request["number"])
             reports.write(b"%d %s\0" % (request["number"], text.encode()))
             reports.flush()

@@ -75,6 +75,19 @@ static void drop_old_images(cubby_value *turn) {
     }
 }
 
+cubby_value *context_messages_without_tool_images(const struct context *context) {
+    CUBBY_AUTO_VALUE cubby_value *turn = cubby_value_copy(context->turn);
+    for (size_t i = 0; i < cubby_count(turn); i++) {
+        if (cubby_get(cubby_at(turn, i), "images")) {
+            cubby_value *remark = cubby_string("You cannot see images, but read gives their text.");
+            cubby_array_set_take(turn, i, entry_new_take(fence_message_take("remark", remark)));
+        }
+    }
+    struct context plain = *context;
+    plain.turn = turn;
+    return context_messages(&plain);
+}
+
 void context_add_images(struct context *context, const cubby_value *parts) {
     if (cubby_count(parts) == 0) {
         return;

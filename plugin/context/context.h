@@ -33,6 +33,10 @@ void context_add_remark(struct context *context, const char *text);
 /* Shows image parts from tools. Older ones make way, so that a request stays small enough. */
 void context_add_images(struct context *context, const cubby_value *parts);
 
+/* As context_messages(), with a remark for those. An empty turn of the user's in their place makes
+ * a small model repeat its call. */
+cubby_value *context_messages_without_tool_images(const struct context *context);
+
 /* The messages of a request: in order, and repaired. The caller frees them. */
 cubby_value *context_messages(const struct context *context);
 

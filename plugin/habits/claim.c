@@ -25,10 +25,30 @@ static const char *const CLAIMS[] = {
     "请查收",     "见附件",        EXPORT_TOOL};
 
 /* These offer a file if a word for one, or a name, comes soon after them in the same line. */
-static const char *const OFFERS[] = {
-    "here is ",     "here's ",    "here’s ", "here are ", "attached is ", "attached are ",
-    "download ",    "hier ist ",  "anbei ",  "voici ",    "ci-joint ",    "aquí está ",
-    "aquí tienes ", "aqui está ", "вот ",    "Вот ",      "这是",         "這是"};
+static const char *const OFFERS[] = {"here is ",
+                                     "here's ",
+                                     "here’s ",
+                                     "here are ",
+                                     "attached is ",
+                                     "attached are ",
+                                     "download ",
+                                     "i have converted ",
+                                     "i've converted ",
+                                     "i have created ",
+                                     "i've created ",
+                                     "i have generated ",
+                                     "i've generated ",
+                                     "hier ist ",
+                                     "anbei ",
+                                     "voici ",
+                                     "ci-joint ",
+                                     "aquí está ",
+                                     "aquí tienes ",
+                                     "aqui está ",
+                                     "вот ",
+                                     "Вот ",
+                                     "这是",
+                                     "這是"};
 static const char *const FILE_WORDS[] = {
     " file",    " chart",   " plot",    " workbook", " spreadsheet", " pdf", " datei", " diagramm",
     " fichier", " archivo", " gráfico", " arquivo",  "файл",         "文件", "图表",   "檔案"};

@@ -25,26 +25,41 @@ static const char CALL_NOTICE[] =
     "I could not finish: the model keeps writing its tool calls as text, so they do not run. Its "
     "server may not be set up for tool calls.";
 static const char EMPTY_REMARK[] =
-    "Your answer was empty. Go on with the task, or tell the user what came of it.";
+    "Your answer was empty. Call a tool to go on with the task, or tell the user what came of it.";
 static const char EMPTY_NOTICE[] = "The model gave no answer. Please ask again.";
 static const char FILES_NOTICE[] = "The files are attached.";
 static const char FILE_REMARK[] =
-    "The user has not received %s. If they should, make sure that it exists, and call " EXPORT_TOOL
-    " with its path now. If not, give your whole answer again, and offer no file.";
+    "The user has not received %s. Send it now: make it if need be, and call " EXPORT_TOOL
+    ". Only if they want no file, answer again and offer none.";
 static const char FILE_NOTICE[] =
     "(No file was sent with this answer. Ask me for it if you want it.)";
 
 void habits_clear(struct habits *habits) {
     repeats_clear(&habits->repeats);
     cubby_value_clear(&habits->work);
-    cubby_value_clear(&habits->plots);
+    cubby_value_clear(&habits->made);
     cubby_value_clear(&habits->set_aside);
+}
+
+/* A plot is for the user. Another document that more work follows may only have been a step. */
+static void note_cell(struct habits *habits, cubby_text text) {
+    if (!cubby_text_ends_with(cubby_as_text(habits->made), ".png")) {
+        cubby_value_clear(&habits->made);
+    }
+    CUBBY_AUTO_VALUE cubby_value *result = NULL;
+    cubby_json_parse(text, &result, NULL);
+    const cubby_value *files = cubby_get(result, "files");
+    for (size_t i = 0; i < cubby_count(files); i++) {
+        if (claim_is_document(cubby_as_string(cubby_at(files, i), ""))) {
+            cubby_value_free(habits->made);
+            habits->made = cubby_value_ref(cubby_at(files, i));
+        }
+    }
 }
 
 static void note_work(struct habits *habits, const cubby_value *round) {
     const cubby_value *calls = cubby_get(cubby_at(round, 0), "tool_calls");
     habits->work = habits->work ? habits->work : cubby_array();
-    habits->plots = habits->plots ? habits->plots : cubby_array();
     for (size_t i = 0; i < cubby_count(calls); i++) {
         const cubby_value *function = cubby_get(cubby_at(calls, i), "function");
         const char *name = cubby_get_string(function, "name", "");
@@ -52,9 +67,7 @@ static void note_work(struct habits *habits, const cubby_value *round) {
             cubby_value_clear(&habits->set_aside);
         }
         if (strcmp(name, "python") == 0) {
-            CUBBY_AUTO_VALUE cubby_value *result = NULL;
-            cubby_json_parse(cubby_get_text(cubby_at(round, i + 1), "content"), &result, NULL);
-            list_extend(habits->plots, cubby_get(result, "files"));
+            note_cell(habits, cubby_get_text(cubby_at(round, i + 1), "content"));
         }
         if (!tool_only_looks(name)) {
             cubby_array_push_take(habits->work, cubby_value_ref(cubby_get(function, "arguments")));
@@ -119,8 +132,8 @@ static cubby_value *unsent_file(const struct habits *habits, cubby_text answer, 
             return cubby_string(name);
         }
     }
-    const char *plot = cubby_as_string(cubby_at(habits->plots, cubby_count(habits->plots) - 1), "");
-    return is_plain_path(plot) ? cubby_string(plot) : claimed ? cubby_string("any file") : NULL;
+    const char *made = cubby_as_string(habits->made, "");
+    return is_plain_path(made) ? cubby_string(made) : claimed ? cubby_string("any file") : NULL;
 }
 
 static cubby_value *ask_again(struct habits *habits, const cubby_value *said, const char *remark) {

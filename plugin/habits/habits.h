@@ -15,7 +15,7 @@ struct habits {
     const struct exports *exports;
     struct repeats repeats;
     cubby_value *work;      /* The arguments of this run's calls that could make a file. */
-    cubby_value *plots;     /* The files of the plots that they showed. */
+    cubby_value *made;      /* The last document that a Python cell wrote, or NULL. */
     cubby_value *set_aside; /* The answer that drew a reminder, until new work outdates it. */
     int written_calls;
     bool reminded, asked_for_answer;

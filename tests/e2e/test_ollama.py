@@ -16,11 +16,14 @@ class Ollama(ModelServer):
 
     def __init__(self, renders=True, image_tokens=0):
         super().__init__(self.reply)
-        self.routes |= {"/v1/responses", "/v1/messages"}
+        self.routes |= {"/v1/responses", "/v1/messages", "/api/show"}
         self.pages["/api/ps"] = {"models": [{"name": "other:latest", "context_length": 999}]}
+        self.capabilities = ["completion", "vision"]
         self.renders, self.image_tokens, self.ran = renders, image_tokens, []
 
     def reply(self, body):
+        if list(body) == ["model"]:
+            return Refusal(200, {"capabilities": self.capabilities})
         self.pages["/api/ps"]["models"][1:] = [{"name": "tiny:latest", "context_length": WINDOW}]
         kept = list(body.get("messages") or body["input"])
         while len(json.dumps(kept).split()) > WINDOW and len(kept) > 2:
@@ -71,6 +74,14 @@ def test_a_cut_that_an_image_causes_shows_in_the_usage(cubby, tokens, words):
     with Ollama(image_tokens=tokens) as server, open_plugin(cubby, server) as plugin:
         plugin.say("hi")
         assert words in ask(plugin, [IMAGE])
+
+
+def test_a_model_with_no_vision_is_not_sent_an_image_that_ollama_would_ignore(cubby):
+    with Ollama() as server, open_plugin(cubby, server) as plugin:
+        server.capabilities.remove("vision")
+        plugin.say("hi")
+        assert "takes no images" in ask(plugin, [IMAGE])
+        assert server.ran == [] and ask(plugin, "Hello") == "Fine."
 
 
 def test_the_agent_learns_the_window_with_no_setting(cubby):

@@ -93,8 +93,18 @@ def test_a_cells_plots_become_files_that_replace_nothing(box):
 )
 def test_a_plot_that_the_cell_saves_is_not_blank_nor_saved_again(box, ending):
     result = box.python(f"%matplotlib inline\nplt.plot([1, 2], 'r'); {ending}")
-    assert ("files" in result, len(result["images"]), result["content"]) == (False, 1, "")
+    assert (len(result["images"]), result["content"]) == (1, "")
+    assert result["files"] == ["/workspace/a.png"]
     assert pictures(box) == {"a.png": True}
+
+
+def test_a_cell_names_the_files_that_it_wrote_in_the_workspace(box):
+    code = """import os, pathlib
+os.mkdir('out'); pathlib.Path('out/表.csv').write_text('1'); open(b'/workspace/a', 'a').close()
+for name in '/tmp/b', '.hidden', 'gone': open(name, 'w').close()
+os.remove('gone')"""
+    assert box.python(code)["files"] == ["/workspace/out/表.csv", "/workspace/a"]
+    assert "files" not in box.python("open('/workspace/a').read()")
 
 
 def test_a_later_cell_can_save_the_last_plot(box):
@@ -118,7 +128,7 @@ def test_an_unfinished_plot_is_not_saved(box):
 
 def test_a_plot_makes_way_for_one_that_the_code_saves_under_its_name(box):
     code = "plt.plot([1, 2], 'r'); plt.show(); plt.plot([1, 2], 'b'); plt.savefig('plot.png')"
-    assert box.python(code)["files"] == ["/workspace/plot-2.png"]
+    assert sorted(box.python(code)["files"]) == ["/workspace/plot-2.png", "/workspace/plot.png"]
     assert pictures(box) == {"plot.png": False, "plot-2.png": True}
 
 

@@ -84,6 +84,12 @@ SLIPS = {
     "a file named in any language": Slip(
         [MAKE, "Tulokset: r.csv", "Tulos on yksi."], "has not received r.csv", "Tulos on yksi."
     ),
+    "a file made and not spoken of": Slip(
+        [use("python", code="open('r.csv', 'w').write('1')"), "It is one.", SEND, "It is one."],
+        "has not received /workspace/r.csv",
+        "It is one.",
+        ["r.csv"],
+    ),
     "an empty answer": Slip(["", "Hello."], "Your answer was empty", "Hello."),
     "two empty answers": Slip(
         [" ", ""], "Your answer was empty", "The model gave no answer. Please ask again."

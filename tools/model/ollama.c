@@ -100,6 +100,22 @@ static int render(ollama *self, connection *server, const ollama_query *query, b
     return prompt.size > 0;
 }
 
+/* Ollama answers as if it had shown an image to a model that has no vision. */
+static int check_vision(connection *server, const ollama_query *query, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *body =
+        CUBBY_OBJECT_OF({"model", cubby_string(query->asked->model)});
+    AUTO_TRANSFER transfer sent = {NULL, body, LIST_WAIT_MS, query->wait};
+    CUBBY_AUTO_VALUE cubby_value *answer = NULL;
+    CUBBY_TRY(ask(server, "/api/show", &sent, &answer, error));
+    const cubby_value *abilities = cubby_get(answer, "capabilities");
+    bool sees = cubby_count(abilities) == 0;
+    for (size_t i = 0; i < cubby_count(abilities); i++) {
+        sees |= cubby_text_equals(cubby_as_text(cubby_at(abilities, i)), "vision");
+    }
+    return sees ? 0
+                : cubby_fail(error, CUBBY_REMOTE, "Ollama says that this model takes no images");
+}
+
 int ollama_check(ollama *self, connection *server, const ollama_query *query, int64_t *window,
                  cubby_error *error) {
     /* Ollama passes a request for a cloud model on as it is. */
@@ -111,6 +127,9 @@ int ollama_check(ollama *self, connection *server, const ollama_query *query, in
     CUBBY_TRY(read_list(self, server, query, window, error));
     if (!self->found) {
         return 0;
+    }
+    if (query->asked->has_images) {
+        CUBBY_TRY(check_vision(server, query, error));
     }
     bool cut = false;
     int rendered = self->cannot_render ? 0 : render(self, server, query, &cut, error);
