@@ -19,12 +19,14 @@ enum {
     MAX_LINE_BYTES = 64 << 10,
 };
 
-/* Group 1 announces a secret, and what the match holds after it is masked. */
+/* Group 1 announces a secret, and what the match holds after it is masked. In LangBot the agent
+ * puts a model's text inside a shell's quotes, and a cell inside JSON, so a quote may be escaped.
+ */
 #define SECRET_WORD "(key|token|secret|passw(or)?d|credentials?)"
 static const char secret_pattern[] =
-    "((bearer|basic|authorization: *token) +|" SECRET_WORD "[\"']? *[=:] *|"
+    "((bearer|basic|authorization: *token) +|" SECRET_WORD "[\"'\\]* *[=:] *|"
     "--[a-z-]*" SECRET_WORD " +|://[^/:@ ]*:|(-u|--user) +[^ :]+:)"
-    "(\"[^\"]*\"?|'[^']*'?|[^[:space:]\"'&;@]+)";
+    "(\\\\?\"[^\"]*\"?|('\\\\')?'[^']*'?|[^[:space:]\"'&;@]+)";
 
 struct audit {
     pthread_mutex_t mutex;

@@ -144,6 +144,10 @@ def test_the_audit_log_says_what_ran_where_and_holds_no_secret(cubby):
             "API_KEY=hush-5 run --password 'hush-6 and more' '{\"token\": \"hush-7\"}'",
         ]:
             link.output("runner-a", f": {command}")
+        cell = (
+            """KEY = "hush-a hush-b"; f(token='hush-c', x={"secret": "hush-d", 'key': 'hush-e'})"""
+        )
+        link.output("runner-a", ": '" + json.dumps(cell).replace("'", "'\\''") + "'")
         link.start_process("mcp", ": hush-8", env={"KEY": "hush-9"})
         records = service.audit()
         [plain] = [r for r in records if r.get("command") == "echo plain"]
