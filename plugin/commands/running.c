@@ -1,15 +1,14 @@
 /* Keeps the list in the host's state, so that a later turn can wait for a command or stop it. */
 #include "plugin/commands/running.h"
 
+#include "plugin/commands/label.h"
 #include "plugin/memory/store.h"
 
 #include <cubby/encoding.h>
-#include <string.h>
 
 #define LIMIT_SEC 3600
 #define MAX_LIMIT_SEC 86400
 #define REMEMBERED_SEC 3600
-#define MAX_TEXT_CHARS 60
 #define SETTLE_MS 4000
 #define STOP_MS 30000
 
@@ -58,19 +57,6 @@ void running_clear(struct running *running) {
     cubby_value_clear(&running->list);
 }
 
-/* One short line, with nothing in it that could end a span of code or mention somebody. */
-static cubby_value *beginning_of(cubby_text text) {
-    text = cubby_text_trim(text);
-    cubby_text head = cubby_text_head_chars(text, MAX_TEXT_CHARS);
-    CUBBY_AUTO_BUFFER cubby_buffer line = cubby_buffer_init(4 * MAX_TEXT_CHARS + 8);
-    for (size_t i = 0; i < head.size; i++) {
-        bool kept = (unsigned char)head.data[i] >= ' ' && !strchr("`@", head.data[i]);
-        cubby_buffer_append(&line, kept ? &head.data[i] : " ", 1);
-    }
-    cubby_buffer_append_string(&line, head.size < text.size ? "..." : "");
-    return cubby_string_take(&line);
-}
-
 const cubby_value *running_add(struct running *running, const char *tool, cubby_text text,
                                bool is_job) {
     char name[17];
@@ -78,7 +64,7 @@ const cubby_value *running_add(struct running *running, const char *tool, cubby_
     const cubby_value *last = cubby_at(running->list, cubby_count(running->list) - 1);
     cubby_value *command = CUBBY_OBJECT_OF(
         {"number", cubby_int(cubby_get_int(last, "number", 0) + 1)}, {"tool", cubby_string(tool)},
-        {"text", beginning_of(text)}, {"began_s", cubby_int(cubby_epoch_ms() / 1000)},
+        {"text", command_label(tool, text)}, {"began_s", cubby_int(cubby_epoch_ms() / 1000)},
         {"name", is_job ? cubby_string(name) : NULL});
     cubby_array_push_take(running->list, command);
     return cubby_at(running->list, cubby_count(running->list) - 1);
