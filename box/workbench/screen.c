@@ -46,7 +46,7 @@ static void next_line(screen *self) {
     } else {
         write_text(self, cubby_text_of(self->after_cr ? "\r\n" : "\n"));
     }
-    self->cr_ends_lines = false;
+    self->cr_ends_lines = self->had_cr = false;
 }
 
 static void step_back(screen *self) {
@@ -55,29 +55,40 @@ static void step_back(screen *self) {
     }
 }
 
-/* A table from an old Mac ends its rows with CR. Unlike a frame, its header has no digit. */
+/* A table from an old Mac ends its rows with CR. Unlike a frame, its header has no digit before
+ * its first comma or semicolon, or none at all if it has tabs. */
 static bool is_table_header(const screen *self) {
-    bool has_columns = false;
+    bool has_tabs = false;
     for (size_t at = line_start(self, self->cursor); at < self->cursor; at++) {
         char byte = self->text.data[at];
+        bool parts = at + 1 < self->cursor && self->text.data[at + 1] != ' ';
         if (byte >= '0' && byte <= '9') {
             return false;
         }
-        has_columns |= (byte == ',' || byte == ';' || byte == '\t') && at + 1 < self->cursor &&
-                       self->text.data[at + 1] != ' ';
+        if (parts && (byte == ',' || byte == ';')) {
+            return true;
+        }
+        has_tabs |= parts && byte == '\t';
     }
-    return has_columns;
+    return has_tabs;
 }
 
-/* Waits for the byte after a CR, since CRLF redraws nothing. */
-static void carriage_return(screen *self) {
+/* Waits for the byte after a CR, since CRLF redraws nothing. Nor does a line's only CR: awk, sed
+ * and paste leave the CR of a Windows file in the middle of the lines that they print. */
+static void carriage_return(screen *self, char next) {
     self->after_cr = false;
     if (self->cr_ends_lines || is_table_header(self)) {
         next_line(self);
         self->cr_ends_lines = true;
-    } else {
-        self->cursor = line_start(self, self->cursor);
+        return;
     }
+    size_t start = line_start(self, self->cursor);
+    if (self->had_cr || next == ESCAPE || self->cursor == start || self->cursor < self->text.size) {
+        self->cursor = start;
+    } else {
+        write_text(self, cubby_text_of("\r"));
+    }
+    self->had_cr = true;
 }
 
 static void control(screen *self, char command) {
@@ -119,7 +130,7 @@ static void follow_sequence(screen *self, char byte) {
 
 /* Below the last line's start, whole lines can be written at once. */
 static size_t plain_size(const screen *self, const char *bytes, size_t size) {
-    bool line_by_line = self->cursor < self->text.size || self->cr_ends_lines;
+    bool line_by_line = self->cursor < self->text.size || self->cr_ends_lines || self->had_cr;
     size_t count = 0;
     while (count < size && bytes[count] != '\r' && bytes[count] != '\b' && bytes[count] != ESCAPE &&
            !(line_by_line && bytes[count] == '\n')) {
@@ -138,7 +149,7 @@ void screen_add(screen *self, cubby_text bytes) {
             continue;
         }
         if (self->after_cr && byte != '\r') {
-            carriage_return(self);
+            carriage_return(self, byte);
         }
         if (self->state != SCREEN_TEXT) {
             follow_sequence(self, byte);

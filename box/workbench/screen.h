@@ -19,6 +19,7 @@ typedef struct screen {
     } state;
     size_t number; /* The first parameter of a control sequence. */
     bool after_cr, cr_ends_lines;
+    bool had_cr; /* In this line. */
 } screen;
 
 screen screen_init(void);

@@ -13,9 +13,9 @@ TOKEN = re.compile(
     rb"\r*\n|\r+|\x08|[^\r\n\x08\x1b]+|\x1b\[([ -?]*)([^ -?\n]?)"
     rb"|\x1b\][^\a\x1b\n]*\a?|\x1b[ -/]*[^ -/\n]?"
 )
-UNFINISHED = re.compile(rb"(\r|\x1b(\[[ -?]{0,99}|\][^\a\x1b\n]{0,4096}|[ -/]{0,9}))\Z")
+UNFINISHED = re.compile(rb"(\r{1,9}|\x1b(\[[ -?]{0,99}|\][^\a\x1b\n]{0,4096}|[ -/]{0,9}))\Z")
 REDRAWS = re.compile(rb"\r(?!\n)|[\x08\x1b]")
-TABLE_HEADER = re.compile(rb"(?=\D*\Z).*[,;\t][^ ]")  # An old Mac ends its rows with CR.
+TABLE_HEADER = re.compile(rb"\D*[,;][^ ]|(?=\D*\Z).*\t[^ ]")  # An old Mac ends its rows with CR.
 
 
 class Screen:
@@ -23,7 +23,7 @@ class Screen:
         self.text = bytearray()
         self.cursor = 0
         self.held = b""
-        self.cr_ends_lines = False
+        self.cr_ends_lines = self.had_cr = False
 
     def line_start(self, at: int) -> int:
         return self.text.rfind(b"\n", 0, at) + 1
@@ -42,7 +42,7 @@ class Screen:
             self.cursor += 1
         else:
             self.write(ending)
-        self.cr_ends_lines = False
+        self.cr_ends_lines = self.had_cr = False
 
     def step_back(self) -> None:
         while self.cursor > 0 and self.text[self.cursor - 1] != ord("\n"):
@@ -50,13 +50,17 @@ class Screen:
             if self.text[self.cursor] & 0xC0 != 0x80:
                 break
 
-    def carriage_return(self) -> None:
+    def carriage_return(self, following: bytes) -> None:
         start = self.line_start(self.cursor)
         if self.cr_ends_lines or TABLE_HEADER.match(self.text, start, self.cursor):
             self.next_line()
             self.cr_ends_lines = True
-        else:
+            return
+        if self.had_cr or following in b"\x1b" or not start < self.cursor == len(self.text):
             self.cursor = start
+        else:
+            self.write(b"\r")
+        self.had_cr = True
 
     def control(self, command: bytes, number: int) -> None:
         for _ in range(max(number, 1)):
@@ -78,7 +82,7 @@ class Screen:
         if data.endswith(b"\n"):
             self.next_line(data[-2:])
         elif data.startswith(b"\r"):
-            self.carriage_return()
+            self.carriage_return(token.string[token.end() : token.end() + 1])
         elif data == b"\x08":
             self.step_back()
         elif token[2]:
@@ -92,7 +96,8 @@ class Screen:
         unfinished = UNFINISHED.search(data, max(len(data) - 4200, 0))
         self.held = unfinished[0] if unfinished else b""
         data = data[: len(data) - len(self.held)]
-        if self.cursor == len(self.text) and not self.cr_ends_lines and not REDRAWS.search(data):
+        by_line = self.cursor < len(self.text) or self.cr_ends_lines or self.had_cr
+        if not by_line and not REDRAWS.search(data):
             self.write(data)
         else:
             for token in TOKEN.finditer(data):
