@@ -11,6 +11,7 @@ from __future__ import annotations
 import itertools
 import os
 import sys
+from collections.abc import Container
 
 MAX_BYTES = 16 << 20
 LINES = 5
@@ -67,6 +68,16 @@ MARKS = (
     (b"\xff\xfe", "utf-16"),
     (b"\xfe\xff", "utf-16"),
 )
+# The first that fits best is taken.
+LATIN = (
+    ("cp1252", "àáâãäåæçèéêëìíîïñòóôõöøùúûüßœ"),
+    ("cp1250", "ąćęłńóśźż"),
+    ("cp1250", "áäčćďđéěíľňóôřšťúůýž"),
+    ("cp1254", "âçğıîöşûü"),  # noqa: RUF001
+)
+SIGNS = "€£¥°±²µ×§©®™ºª¿¡«»‘’“”„–—…•·№\xa0"  # noqa: RUF001
+USUAL_FINALS, TENSE_INITIALS = (0, 1, 4, 8, 16, 17, 21), (1, 4, 8, 10, 13)  # Of Hangul syllables.
+USUAL_CYRILLIC = "оеаинтсрвлкмдуыяіь"  # noqa: RUF001
 
 
 def move(path: str, inbox: str, name: str) -> str:
@@ -94,28 +105,71 @@ def move(path: str, inbox: str, name: str) -> str:
     return name
 
 
-def share(text: str, first: str, last: str) -> float:
-    """Of the characters outside ASCII, the part that lies in a range."""
-    wide = [letter for letter in text if letter > "\x7f"]
-    return sum(first <= letter <= last for letter in wide) / max(len(wide), 1)
+def share(letters: list[str], usual: Container[str]) -> float:
+    return sum(letter in usual for letter in letters) / max(len(letters), 1)
+
+
+def latin_share(text: str, alphabet: str) -> float:
+    """Of the characters outside ASCII, the part that are signs, or letters among plain ones."""
+    import re
+
+    words = re.findall(r"[^\W\d_]+|[^\0-\x7f]", text.replace("\u0130", "\u0131").lower())
+    letters = [
+        letter if len(word) == 1 or re.search("[a-z]", word) else "?"
+        for word in words
+        for letter in word
+        if letter > "\x7f"
+    ]
+    return 0 if re.search(r"[^\0-\x7f]{5}", text) else share(letters, alphabet + SIGNS)
+
+
+def is_cyrillic(text: str) -> bool:
+    import re
+
+    words = re.findall("[\u0400-\u04ff]+", text)
+    cased = [word for word in words if word.isupper() or word[1:] == word[1:].lower()]
+    letters = list("".join(cased).lower())
+    wide = sum(letter > "\x7f" and letter not in SIGNS for letter in text)
+    is_varied = len(set(letters)) > 4
+    return is_varied and len(letters) > 0.9 * wide and share(letters, USUAL_CYRILLIC) > 0.68
+
+
+def lead_share(sample: bytes, encoding: str, *leads: range) -> float:
+    """Of the characters outside ASCII, the part whose first byte is that of a common one."""
+    text = sample.decode(encoding, "replace")[:-1]
+    firsts = [each.encode(encoding, "replace")[0] for each in text if each > "\x7f"]
+    return sum(any(first in each for each in leads) for first in firsts) / max(len(firsts), 1)
+
+
+def is_korean(sample: bytes) -> bool:
+    """Half of the common Chinese characters have the bytes of a syllable, but mostly a rare one."""
+    numbers = {ord(each) - 0xAC00 for each in sample.decode("euc_kr", "ignore") if each >= "\uac00"}
+    plain = sum(each % 28 in USUAL_FINALS and each // 588 not in TENSE_INITIALS for each in numbers)
+    is_hangul = lead_share(sample, "euc_kr", range(0xA1, 0xA4), range(0xB0, 0xC9)) > 0.95
+    return is_hangul and plain > max(0.75 * len(numbers), 5)
 
 
 def guess_encoding(sample: bytes) -> str | None:
     """Most bytes are valid in several of these, so each must also give its language's letters."""
-    high = sum(byte > 127 for byte in sample)
-    if sum(a > 127 and b > 127 for a, b in zip(sample, sample[1:])) < high / 4:
-        western = sample.decode("cp1252", "replace")
-        if "\ufffd" not in western and share(western, "\x80", "\u0192") > 0.5:
-            return "cp1252"
-    korean, japanese = sample.decode("cp949", "replace"), sample.decode("cp932", "replace")
-    if high > 20 and share(sample.decode("euc_kr", "replace"), "\uac00", "\ud7a3") > 0.95:
-        return "cp949" if "\ufffd" not in korean[:-1] else None
-    if "\ufffd" not in japanese[:-1] and share(japanese, "\u3041", "\u30ff") > 0.1:
+    shares = [latin_share(sample.decode(name, "replace"), letters) for name, letters in LATIN]
+    if max(shares) > 0.9:
+        return LATIN[shares.index(max(shares))][0]
+    if latin_share(sample.decode("cp1252", "replace"), LATIN[0][1] + "ðþýšž") > 0.9:
+        return "cp1252"
+    if is_cyrillic(sample.decode("cp1251", "replace")):
+        return "cp1251"
+    if is_korean(sample):
+        return "cp949"
+    if lead_share(sample, "gb2312", range(0xA1, 0xA4), range(0xB0, 0xD8)) > 0.8:
+        return "gb18030"
+    # Banks write narrow katakana, whose bytes every other encoding here has too.
+    kanji, narrow = range(0x81, 0x99), range(0xA6, 0xE0)
+    if (
+        lead_share(sample, "cp932", kanji) > 0.1
+        and lead_share(sample, "cp932", kanji, narrow) > 0.95
+    ):
         return "cp932"
-    for encoding, common in (("gb18030", "gb2312"), ("big5", "big5")):
-        if share(sample.decode(common, "replace")[:-1], "\ufffd", "\ufffd") < 0.1:
-            return encoding
-    return None
+    return "big5" if lead_share(sample, "big5", range(0xA1, 0xC7)) > 0.9 else None
 
 
 def find_encoding(data: bytes) -> tuple[str, str] | None:
@@ -148,7 +202,7 @@ def member_name(name: str, is_utf8: bool) -> str:
         return raw.decode()
     except UnicodeDecodeError:
         guess = guess_encoding(raw)
-        return raw.decode(guess, "replace") if guess and guess != "cp1252" else name
+        return raw.decode(guess, "replace") if guess and not guess.startswith("cp125") else name
 
 
 def look_in_zip(path: str) -> tuple[str, list[str]]:

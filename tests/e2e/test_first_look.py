@@ -70,6 +70,27 @@ def test_a_table_shows_the_same_lines_however_it_was_saved(cubby):
     }
 
 
+def test_a_short_table_in_a_legacy_encoding_is_guessed(cubby):
+    saved = [
+        ("cp1251", "Регион;Выручка\nМосква;10\n"),  # noqa: RUF001
+        ("cp1252", "situação,função\n1,2\n"),
+        ("cp1252", "Größe;Maße\nMüller;1\n"),
+        ("cp1252", "José,Søren,Hélène\nSeyðisfjörður,1,2\n"),
+        ("cp1250", "Miasto;Sprzedaż\nŁódź;10\n"),
+        ("cp1250", "Město;Tržby\nPlzeň;10\n"),
+        ("cp1254", "Şehir;Satış\nİzmir;10\n"),  # noqa: RUF001
+        ("cp932", "地域,売上\n東京,10\n"),
+        ("cp932", "日付,摘要\n1,ﾌﾘｺﾐ ﾔﾏﾀﾞ\n"),
+        ("cp949", "지역,매출\n서울,10\n부산,20\n"),
+        ("big5", "地區,營收\n台北,10\n"),
+        ("gb18030", "产品,单价\n白菜,1\n大葱,2\n"),
+        ("gb18030", "id,sex\n" + "1,男\n2,女\n" * 9),
+    ]
+    found = looks(cubby, {f"{n}.csv": text.encode(name) for n, (name, text) in enumerate(saved)})
+    for (name, text), (kind, head) in zip(saved, found.values(), strict=True):
+        assert f"probably {name}," in kind and head == text.splitlines()[:5], text
+
+
 def test_the_header_shows_below_a_title_and_notes(cubby):
     above = ["Sales, 2026;;", ";;", "Account;123;", "From;January;", "To;June;", "", "In EUR;;"]
     table = ["day;region;revenue", *(f"{day};North;1,5" for day in range(1, 99))]
