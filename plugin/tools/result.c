@@ -112,7 +112,8 @@ static cubby_value *take_apart(struct result *result, const cubby_value *given, 
         return cubby_value_ref(given);
     }
     cubby_value *body = cubby_value_copy(given);
-    result->terminate = cubby_get_bool(given, "terminate", false);
+    /* In LangBot, the box itself writes some results. */
+    result->terminate = !in_box && cubby_get_bool(given, "terminate", false);
     if (result->terminate) {
         cubby_object_remove(body, "terminate");
     }

@@ -26,6 +26,7 @@ static void results_within_the_limit_go_whole(void **state) {
         {"[]", 9, false, "[]", "{'value': []}"},
         {"null", 9, false, "null", "{'value': null}"},
         {"{'a': '季', 'terminate': true}", 9, false, "{\"a\":\"季\"}", "{'a': '季'}"},
+        {"{'terminate': true}", 99, true, "{\"terminate\":true}", "{'terminate': true}"},
         {"{'images': [1]}", 99, false, "{\"images\":[1]}", "{'images': [1]}"},
         {"7", 1, true, "7", "{'value': 7}"},
         {"{'ok': true, 'status': 'completed', 'preview': 'a', 'truncated': false, 'next_offset': "
@@ -43,7 +44,7 @@ static void results_within_the_limit_go_whole(void **state) {
         AUTO_RESULT struct result result = shape(rows[i].given, rows[i].max_chars, rows[i].in_box);
         assert_string_equal(cubby_as_text(result.text).data, rows[i].text);
         expect_json(result.event, rows[i].event);
-        assert_int_equal(result.terminate, strstr(rows[i].given, "terminate") != NULL);
+        assert_int_equal(result.terminate, !rows[i].in_box && strstr(rows[i].given, "terminate"));
     }
 }
 
