@@ -27,6 +27,7 @@ FOLDER = os.environ.get("LANGBOT_BOX_WORKSPACE", "/workspace")  # A runtime with
 
 kernel = sys.modules.get("cubby_kernel")
 files: dict[str, tuple[Any, list[Any]]] = {}  # By name: the figure, and what it held.
+sizes: dict[str, int] = {}  # Of those files. The code may write its own under the same name.
 waiting: list[Any] = []  # Shown without blocking, so the code may still draw on them.
 left_out = 0
 last_shown: Any = None
@@ -104,7 +105,7 @@ def store(picture: bytes) -> str:
     for number in itertools.count(1):
         name = "plot.png" if number == 1 else f"plot-{number}.png"
         with contextlib.suppress(FileExistsError), open(f"{FOLDER}/{name}", "xb") as file:
-            file.write(picture)
+            sizes[name] = file.write(picture)
             break
     return name
 
@@ -182,7 +183,8 @@ def savefig(figure: Any, *arguments: Any, **options: Any) -> Any:
     for name in [name for name in files if files[name] == (figure, figure.cubby_saved)]:
         del files[name]
         with contextlib.suppress(OSError):
-            os.unlink(f"{FOLDER}/{name}")
+            if os.path.getsize(f"{FOLDER}/{name}") == sizes.pop(name):
+                os.unlink(f"{FOLDER}/{name}")
     return result
 
 
