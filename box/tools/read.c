@@ -85,7 +85,7 @@ static bool is_binary(const file_call *call) {
     cubby_text head = cubby_text_skip_bom(cubby_buffer_text(&bytes));
     for (size_t i = 0; i < head.size; i++) {
         unsigned char next = (unsigned char)head.data[i];
-        if (next < '\t' || (next > '\r' && next < '\033')) {
+        if (next < '\a' || (next > '\r' && next < '\033')) {
             return true;
         }
     }

@@ -63,7 +63,11 @@ TEXTS = {
     "data.bin": "Binary file, 5120 bytes. It is not text: use exec.",
     "text.pdf": "Only text",
     "log.txt": "one\0\ntwo",
+    "pip.log": "wait -\b \b|\b \bdone",
+    "terms.docx": "1. Pay\n| 2. Deliver |\n3. Insure",
+    "invoice.pdf": "[Page 1 of 1]\n发票金额",
 }
+TEXTS["ledger.xlsx"] = TEXTS["sales.xlsx"]
 
 
 @pytest.mark.parametrize("name", TEXTS)
@@ -117,6 +121,14 @@ def test_a_missing_program_is_named(chat):
     assert "lacks pdftotext (poppler-utils)" in pdf["error"] and "lacks Pillow" in bitmap["error"]
     assert [examine(url)["format"] for url in requests[4].images] == ["PNG"]
     assert note["content"] == TEXTS["note.odt"]
+
+
+def test_text_that_poppler_leaves_out_is_not_passed_over(chat):
+    wrapper = "echo Syntax Error: Missing language pack >&2; echo -e '\\f'"
+    stand_in = "~/.local/bin/pdftotext"
+    put = f'mkdir -p ~/.local/bin; echo "#!/bin/bash\n{wrapper}" >{stand_in}; chmod +x {stand_in}'
+    steps = run(put), call("read", path="invoice.pdf"), run(f"rm {stand_in}"), "Done."
+    assert "lacks poppler-data" in last_result(chat(script(*steps))[2])["notice"]
 
 
 @pytest.mark.skipif(not shutil.which("soffice"), reason="LibreOffice is not installed")

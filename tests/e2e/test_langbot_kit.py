@@ -12,6 +12,7 @@ iconv -t gbk d/e/cn.csv | head -n 5 > gbk.txt
 head -n 5 d/e/cn.csv | iconv -t utf-16 > d/wide.txt
 python3 -c "print('头' + '长' * 30000 + '尾'); print('end', end='')" > long.md
 echo 北京 > node_modules/x.csv; printf 'a\0北京' > zero.bin; touch empty
+{ printf 'a\0\n'; seq 500; } > crashed.log.1
 for n in $(seq 150); do touch -d "$n days ago" d/$n.log; done
 """
 LOOKS = [
@@ -24,6 +25,7 @@ LOOKS = [
     ("read", {"path": "long.md"}),
     ("read", {"path": "long.md", "column": 51199}),
     ("read", {"path": "empty"}),
+    ("read", {"path": "crashed.log.1"}),
     ("read", {"path": "d/e"}),
     ("read", {"path": "none"}),
     ("grep", {"pattern": "^1\\d\\d?,北京", "include": "*.csv"}),

@@ -10,6 +10,8 @@ import openpyxl
 from odf import opendocument, table, text
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 from PIL import Image, ImageDraw, ImageFont
+from reportlab.pdfbase.cidfonts import UnicodeCIDFont
+from reportlab.pdfbase.pdfmetrics import registerFont
 from reportlab.pdfgen.canvas import Canvas
 
 OFFICE = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
@@ -45,6 +47,10 @@ def make_pdfs():
             report.drawString(50, 800 - 20 * line, f"Page {page} line {line} of the annual report")
         report.showPage()
     report.save()
+    registerFont(UnicodeCIDFont("STSong-Light"))
+    invoice = Canvas("invoice.pdf", initialFontName="STSong-Light")
+    invoice.drawString(50, 50, "发票金额")
+    invoice.save()
     locked = Canvas("locked.pdf", encrypt="secret")
     locked.drawString(50, 50, "Hidden")
     locked.save()
@@ -63,6 +69,12 @@ def make_word():
     letter.sections[0].footer.paragraphs[0].text = "Draft"
     letter.save("letter.docx")
     Path("torn.docx").write_bytes(Path("letter.docx").read_bytes()[:5000])
+    terms = docx.Document()
+    terms.add_paragraph("Pay", style="List Number")
+    boxed = terms.add_table(1, 1).cell(0, 0).paragraphs[0]
+    boxed.text, boxed.style = "Deliver", "List Number"
+    terms.add_paragraph("Insure", style="List Number")
+    terms.save("terms.docx")
     long = docx.Document()
     long.add_paragraph("".join(f"第{number}句。" for number in range(6000)))
     long.save("long.docx")
@@ -81,6 +93,9 @@ def make_workbooks():
     sheet["E4"].number_format = '0 "days"'
     book.create_sheet("Empty")
     book.save("sales.xlsx")
+    with zipfile.ZipFile("sales.xlsx") as plain, zipfile.ZipFile("ledger.xlsx", "w") as ledger:
+        for name in plain.namelist():
+            ledger.writestr(name.replace("sharedStrings", "SharedStrings"), plain.read(name))
     book = openpyxl.Workbook()
     book.epoch = CALENDAR_MAC_1904
     for number in range(3000):
@@ -133,6 +148,7 @@ def make_others():
         archive.writestr("src/main.py", "print(1)")
     Path("data.bin").write_bytes(bytes(range(256)) * 20)
     Path("text.pdf").write_text("Only text\n")
+    Path("pip.log").write_text("wait -\b \b|\b \bdone\n")
     Path("log.txt").write_text("one\0\ntwo\n")
 
 

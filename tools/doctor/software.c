@@ -60,6 +60,7 @@ static const part usual_parts[] = {
 /* With these, `read` gives documents and images, and a model can make and convert them. */
 static const part document_parts[] = {
     {"Poppler (PDF)", HAS_PROGRAM("pdftotext"), "poppler-utils"},
+    {"Poppler's CJK data", "test -d /usr/share/poppler/cMap", "poppler-data"},
     {"ReportLab (PDF)", HAS_MODULE("reportlab"), "python3-reportlab", CURE_PIP, "reportlab"},
     {"python-docx (Word)", HAS_MODULE("docx"), "python3-docx", CURE_PIP, "python-docx"},
     {"xlrd (Excel 97)", HAS_MODULE("xlrd"), "python3-xlrd", CURE_PIP, "xlrd"},

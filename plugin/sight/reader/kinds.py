@@ -69,7 +69,7 @@ def kind_of(head: bytes) -> str:
         text = head.decode(wide, "replace")[:-1]
         if "\n" in text and not re.search("[\0-\x08\x0e-\x1a\ufffd]", text):
             return ""
-    controls = len(re.findall(rb"[\0-\x08\x0e-\x1a]", head))
+    controls = len(re.findall(rb"[\0-\x06\x0e-\x1a]", head))
     return "binary file" if controls > max(len(head) // 50, 2) else ""
 
 

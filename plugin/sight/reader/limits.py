@@ -51,9 +51,12 @@ def output_lines(*command: str) -> Iterator[str]:
             if child.returncode is None:
                 os.killpg(child.pid, signal.SIGKILL)
             child.wait()
+        errors.seek(0)
+        said = errors.read(4096).decode(errors="replace").strip()
+        if "Missing language pack" in said:  # Poppler leaves that text out, and succeeds.
+            raise Unreadable("The box lacks poppler-data, which reads its CJK text.")
         if child.returncode:
-            errors.seek(0)
-            said = errors.read(4096).decode(errors="replace").strip().rpartition("\n")[2]
+            said = said.rpartition("\n")[2]
             if "password" in said.lower():
                 raise Unreadable("It is locked with a password.")
             why = said[:200] or f"status {child.returncode}"

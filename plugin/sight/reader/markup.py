@@ -29,7 +29,7 @@ def pieces(archive: ZipFile, part: str, *tags: str, starts: str = "") -> Iterato
     parents: list[Element] = []
     piece: Element | None = None
     total = held = 0
-    with archive.open(part) as file:
+    with archive.open(stored_name(archive, part)) as file:
         while chunk := file.read(CHUNK_BYTES):
             total, held = total + len(chunk), held + len(chunk)
             if total > MAX_PART_BYTES or held > MAX_PIECE_BYTES or len(parents) > MAX_DEPTH:
@@ -56,6 +56,13 @@ def pieces(archive: ZipFile, part: str, *tags: str, starts: str = "") -> Iterato
     parser.close()
 
 
+def stored_name(archive: ZipFile, name: str) -> str:
+    """Office ignores letter case here, and some accounting programs rely on that."""
+    if name in archive.NameToInfo:
+        return name
+    return next((each for each in archive.NameToInfo if each.lower() == name.lower()), name)
+
+
 def relations(archive: ZipFile, part: str) -> dict[str, tuple[str, str]]:
     """The kind and the name of each part that `part` refers to, by id."""
     folder, name = posixpath.split(part)
@@ -73,7 +80,8 @@ def relations(archive: ZipFile, part: str) -> dict[str, tuple[str, str]]:
 
 def related(archive: ZipFile, part: str, kind: str) -> list[str]:
     found = relations(archive, part).values()
-    return [name for each, name in found if each == kind and name in archive.NameToInfo]
+    names = (stored_name(archive, name) for each, name in found if each == kind)
+    return [name for name in names if name in archive.NameToInfo]
 
 
 def reference(element: Element) -> str:

@@ -17,23 +17,31 @@ ASIDES = ("header", "footer", "footnotes", "endnotes", "comments")
 ROMAN = ((100, "c"), (90, "xc"), (50, "l"), (40, "xl"), (10, "x"), (9, "ix"), (5, "v"), (4, "iv"))
 
 
-def text_of(element: Element) -> str:
+def unlabelled(_: Element) -> str:
+    return ""
+
+
+def text_of(element: Element, label: Callable[[Element], str] = unlabelled) -> str:
+    """`label` is for the paragraphs inside it."""
     if element.tag == "t":
         return element.text or ""
     if element.tag in ("footnoteReference", "endnoteReference"):
         return f"[^{element.get('id')}]"
     if element.tag == "tr":
-        return row_of(element) + "\n"
+        return row_of(element, label) + "\n"
     text = SIGNS.get(element.tag) or "".join(
-        text_of(child) for child in element if child.tag not in UNSEEN
+        (label(child) if child.tag == "p" else "") + text_of(child, label)
+        for child in element
+        if child.tag not in UNSEEN
     )
     return text + "\n" * (element.tag == "p")
 
 
-def row_of(row: Element) -> str:
+def row_of(row: Element, label: Callable[[Element], str]) -> str:
     cells: list[str] = []
     for cell in row.findall("tc") or row.iter("tc"):
-        cells += [text_of(cell).strip()] + [""] * (int(setting(cell, "tcPr/gridSpan") or 1) - 1)
+        spanned = int(setting(cell, "tcPr/gridSpan") or 1)
+        cells += [text_of(cell, label).strip()] + [""] * (spanned - 1)
     return f"| {table_row(cells)} |"
 
 
@@ -112,14 +120,14 @@ class Labels:
 
 
 def part_lines(
-    archive: ZipFile, part: str, label: Callable[[Element], str] = lambda _: ""
+    archive: ZipFile, part: str, label: Callable[[Element], str] = unlabelled
 ) -> Iterator[str]:
     note = ""
     for piece in pieces(archive, part, "p", "tr", "Fallback", starts=part_note(part)):
         if piece.tag not in ("p", "tr", "Fallback"):
             note = f"[^{piece.get('id')}] "
         elif piece.tag != "Fallback":
-            before, text = label(piece), text_of(piece).strip()
+            before, text = label(piece), text_of(piece, label).strip()
             if text:
                 yield note + before + text
                 note = ""

@@ -20,7 +20,7 @@ from typing import Any
 MARKED = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "gb18030")
 ADVICE = "Give its charset, such as GBK, CP932, CP1252 or UTF-16LE."
 CLUTTER = {".git", "__pycache__", "node_modules", ".venv", "venv", ".tox", "dist", "build"}
-BINARY = re.compile(rb"[\0-\x08\x0e-\x1a]|\A(\xef\xbb\xbf)?\s*%PDF-")
+BINARY = re.compile(rb"[\0-\x06\x0e-\x1a]|\A(\xef\xbb\xbf)?\s*%PDF-")
 BAD_BYTE = re.compile("[\udc80-\udcff]")
 MAX_PAGE_BYTES = 50 << 10
 MAX_LINE_CHARS = 4 << 20  # A longer one is taken in parts.
@@ -99,7 +99,10 @@ def read(call: Call, path: str) -> dict[str, Any]:
     text, start = open_text(path, call.get("charset") or "")
     result: dict[str, Any] = {"path": shown(path)}
     if not text.encoding.startswith(("utf-16", "utf-32")) and BINARY.search(start[:1024]):
-        result["binary"], room = True, min(room, 300)
+        result["binary"] = True
+        # The agent has no use for these lines, unless this is text with a stray control byte.
+        if b"%PDF-" in start[:1024] or len(BINARY.findall(start[:4096])) > 4096 // 50:
+            room = min(room, 300)
     lines: list[str] = []
     notes, cut = [], None
     for line, part in parts(text):
