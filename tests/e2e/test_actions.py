@@ -181,14 +181,14 @@ def test_the_agent_has_the_workbench_under_the_box_policy_and_sees_plots(cubby):
         bodies.append(body)
         return Reply(calls=[call("python", code=PLOT)]) if len(bodies) == 1 else "Done."
 
-    workbench = {"shell", "python", "browser", "list_files", "undo_edit"}
+    workbench = {"shell", "python", "browser", "read", "undo_edit"}
     with ModelServer(answer) as server:
         model = ("chat", "--model-url", server.url, "--model", "m")
         cubby.run(*model, "plot")
         cubby.run(*model, "--set", "box-enabled=false", "again")
     offered = [{tool["function"]["name"] for tool in body.get("tools", [])} for body in bodies]
-    assert offered[0] >= workbench and "copy_to" not in offered[0]
-    assert not offered[-1] & workbench
+    assert offered[0] >= workbench and not offered[0] & {"copy_to", "list_files"}
+    assert not offered[-1] & (workbench | {"list_files"})
     assert '"url": "data:image/png;base64,iVBOR' in json.dumps(bodies[1]["messages"])
 
 
