@@ -1,4 +1,4 @@
-"""Models' slips, reasoning in the text, repeated call ids, replies that are cut off, and long chats."""
+"""Models' slips, reasoning in the text, repeated call ids, cut-off replies and long chats."""
 
 import json
 
