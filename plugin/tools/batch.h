@@ -18,7 +18,7 @@ struct toolbox {
     struct kept kept;
     struct running running;
     struct notes notes;
-    int64_t input_tokens;  /* What one request to the model may hold; 0 for any. */
+    int64_t input_tokens; /* What one request to the model may hold; 0 for any. */
 };
 
 void toolbox_init(struct toolbox *toolbox, struct output *output, struct exports *exports);
