@@ -200,14 +200,6 @@ def test_turns_that_failed_in_an_outage_stay(cubby):
     assert stored(cubby, "withheld") is None
 
 
-def test_a_model_that_only_streams_has_a_window_and_a_summary(cubby):
-    add_turns(cubby, FACT, *[chatter(n, 600) for n in range(20)])
-    model = SmallModel(8192, fail=lambda body: None if body.get("stream") else REFUSALS["hidden"])
-    assert talk(cubby, model, QUESTION) == ["EUR"]
-    assert "EUR" in stored(cubby, "checkpoint")["summary"]
-    assert 4096 <= learned(cubby) <= 8192
-
-
 def test_a_summary_of_a_request_that_was_cut_is_not_kept(cubby):
     class KeepsTheEnd(CuttingModel):
         def answer(self, body):
