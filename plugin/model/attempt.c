@@ -44,7 +44,8 @@ static int ask(const struct attempt *attempt, cubby_error *error) {
             return status;
         }
     }
-    CUBBY_AUTO_VALUE cubby_value *plain = vision_without_images(messages);
+    CUBBY_AUTO_VALUE cubby_value *fewer = context_messages_without_tool_images(attempt->context);
+    CUBBY_AUTO_VALUE cubby_value *plain = vision_without_images(fewer);
     CUBBY_TRY(send_messages(attempt, plain, error));
     models->link->blind = true;
     return 0;
