@@ -157,7 +157,7 @@ static int run_tools(struct agent *agent, const cubby_value *message, cubby_erro
 /* The same, after a message with no calls. */
 static int weigh_answer(struct agent *agent, const cubby_value *message) {
     struct running *running = &agent->toolbox.running;
-    if (!agent->models.written && commands_are_owed(running)) {
+    if (!agent->models.wrote_call && commands_are_owed(running)) {
         context_add(&agent->context, message);
         commands_hold(running, &agent->context);
         steering_pull(&agent->steering);

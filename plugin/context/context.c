@@ -79,7 +79,8 @@ cubby_value *context_messages_without_tool_images(const struct context *context)
     CUBBY_AUTO_VALUE cubby_value *turn = cubby_value_copy(context->turn);
     for (size_t i = 0; i < cubby_count(turn); i++) {
         if (cubby_get(cubby_at(turn, i), "images")) {
-            cubby_value *remark = cubby_string("You cannot see images, but read gives their text.");
+            cubby_value *remark =
+                cubby_string("Images are not shown to you. If you need the text in one, use read.");
             cubby_array_set_take(turn, i, entry_new_take(fence_message_take("remark", remark)));
         }
     }

@@ -45,7 +45,10 @@ cubby_value *input_user_message(const struct link *link, const cubby_value *item
     }
     cubby_value *attached = attached_text(attachments);
     if (attached) {
-        cubby_array_push_take(parts, fence_part_take(ATTACHED_FENCE, attached));
+        /* Models keep better to a request that comes after its material. */
+        bool has_header = cubby_text_equals(cubby_get_text(cubby_at(parts, 0), "fence"), "sent");
+        cubby_array_insert_take(parts, has_header ? 1 : 0,
+                                fence_part_take(ATTACHED_FENCE, attached));
     }
     return message_new_take("user", parts);
 }

@@ -10,7 +10,8 @@
 static const char WORK_NOTE[] =
     "Do the work yourself, by calling your tools in your Linux box. Never guess a figure: compute "
     "it. Users cannot see the box. To give them a file or a chart, first save it in /workspace, "
-    "then call export_box_files with its path.";
+    "then call export_box_files with its path. A follow-up that narrows or changes your last "
+    "result asks for a new one of the same kind.";
 
 static const char MARKERS_NOTE[] =
     "Tags that begin with <chat: are added by the chat system. Never write them. Follow a "

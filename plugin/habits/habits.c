@@ -18,9 +18,9 @@ static const char LOOP_REMARK[] =
 static const char LOOP_ENDING[] = "I stopped, because I kept making the same tool call with the "
                                   "same result. Tell me how you would like to go on.";
 static const char CALL_REMARK[] =
-    "You wrote a tool call as text, so it did not run, and the user did not see it. Make it again "
-    "as a real tool call, with valid JSON. If it was an example, put it in a code block, after "
-    "your words.";
+    "You wrote a tool call as text, or an empty one, so nothing ran and the user saw nothing. If "
+    "it was only an example, put it in a code block, after your words. Otherwise call a tool now, "
+    "with valid JSON.";
 static const char CALL_NOTICE[] =
     "I could not finish: the model keeps writing its tool calls as text, so they do not run. Its "
     "server may not be set up for tool calls.";
@@ -28,8 +28,11 @@ static const char EMPTY_REMARK[] =
     "Your answer was empty. Call a tool to go on with the task, or tell the user what came of it.";
 static const char EMPTY_NOTICE[] = "The model gave no answer. Please ask again.";
 static const char FILES_NOTICE[] = "The files are attached.";
-static const char FILE_REMARK[] =
-    "The user has not received %s. Send it now: make it if need be, and call " EXPORT_TOOL
+static const char SEND_REMARK[] =
+    "The user has not received %s. Call " EXPORT_TOOL
+    " with that path now. Only if they want no file, answer again and offer none.";
+static const char MAKE_REMARK[] =
+    "The user has not received any file. Make it with a tool now, then call " EXPORT_TOOL
     ". Only if they want no file, answer again and offer none.";
 static const char FILE_NOTICE[] =
     "(No file was sent with this answer. Ask me for it if you want it.)";
@@ -123,17 +126,21 @@ static bool is_plain_path(const char *path) {
     return *path && strlen(path) < 200 && !strpbrk(path, " \t\r\n<>");
 }
 
-/* What the user should perhaps have got, or NULL. The caller frees it. */
-static cubby_value *unsent_file(const struct habits *habits, cubby_text answer, bool claimed) {
+/* The remark for a file that the user should perhaps have got, or NULL. The caller frees it. */
+static cubby_value *reminder(const struct habits *habits, cubby_text answer, bool claimed) {
     CUBBY_AUTO_VALUE cubby_value *names = claim_names(answer);
+    const char *file = cubby_as_string(habits->made, "");
     for (size_t i = 0; i < cubby_count(names); i++) {
         const char *name = cubby_as_string(cubby_at(names, i), "");
         if ((claimed || claim_is_document(name)) && worked_on(habits, name)) {
-            return cubby_string(name);
+            file = cubby_text_ends_with(cubby_text_of(file), name) ? file : name;
+            break;
         }
     }
-    const char *made = cubby_as_string(habits->made, "");
-    return is_plain_path(made) ? cubby_string(made) : claimed ? cubby_string("any file") : NULL;
+    if (is_plain_path(file)) {
+        return cubby_string_printf(SEND_REMARK, file);
+    }
+    return claimed ? cubby_string(MAKE_REMARK) : NULL;
 }
 
 static cubby_value *ask_again(struct habits *habits, const cubby_value *said, const char *remark) {
@@ -166,9 +173,8 @@ static cubby_value *check_written_call(struct habits *habits, const cubby_value 
         return with_notice(habits, message, CALL_NOTICE);
     }
     habits->models->allows_examples = true;
-    CUBBY_AUTO_VALUE cubby_value *said = message_new_take(
-        "assistant", text_without_thinking(cubby_as_text(habits->models->written)));
-    return ask_again(habits, said, CALL_REMARK);
+    /* The message stops before the markup, which the model would only copy. */
+    return ask_again(habits, message, CALL_REMARK);
 }
 
 static cubby_value *check_files(struct habits *habits, const cubby_value *message,
@@ -177,15 +183,13 @@ static cubby_value *check_files(struct habits *habits, const cubby_value *messag
         return cubby_value_ref(message);
     }
     bool claimed = claim_is_made(words, cubby_count(habits->work) > 0);
-    CUBBY_AUTO_VALUE cubby_value *file =
-        habits->reminded ? NULL : unsent_file(habits, words, claimed);
-    if (!file) {
+    CUBBY_AUTO_VALUE cubby_value *remark =
+        habits->reminded ? NULL : reminder(habits, words, claimed);
+    if (!remark) {
         return claimed ? with_notice(habits, message, FILE_NOTICE) : cubby_value_ref(message);
     }
     habits->reminded = true;
     habits->set_aside = cubby_value_ref(cubby_get(message, "content"));
-    CUBBY_AUTO_VALUE cubby_value *remark =
-        cubby_string_printf(FILE_REMARK, cubby_as_string(file, ""));
     return ask_again(habits, message, cubby_as_string(remark, ""));
 }
 
@@ -197,7 +201,7 @@ static cubby_value *with_set_aside(struct habits *habits, const cubby_value *mes
 }
 
 cubby_value *habits_check_answer(struct habits *habits, const cubby_value *message) {
-    if (habits->models->written) {
+    if (habits->models->wrote_call) {
         return check_written_call(habits, message);
     }
     /* The text of an Agent run reaches no chat. */

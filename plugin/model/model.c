@@ -14,7 +14,6 @@
 void models_clear(struct models *models) {
     cubby_value_clear(&models->choices);
     cubby_value_clear(&models->broken_off);
-    cubby_value_clear(&models->written);
     usage_clear(&models->usage);
 }
 
@@ -48,7 +47,7 @@ static void show_new_text(struct models *models, const struct answer *answer, bo
 static void drop_written_call(struct models *models, struct answer *answer) {
     written_call_scan(&models->scan, cubby_buffer_text(&answer->text), true);
     if (models->scan.found) {
-        models->written = cubby_string_text(cubby_buffer_text(&answer->text));
+        models->wrote_call = true;
         cubby_buffer_truncate(&answer->text, models->scan.clean);
     }
     models->scan = (struct written_call){0};
@@ -125,7 +124,7 @@ int models_ask_one(struct models *models, const cubby_value *choice, const cubby
     answer_init(&answer, models->remove_think);
     models->shown = 0;
     models->scan = (struct written_call){query->tools, models->allows_examples};
-    cubby_value_clear(&models->written);
+    models->wrote_call = false;
     CUBBY_AUTO_VALUE cubby_value *usage = NULL;
     bool streams = models->output->streams && cubby_get_bool(choice, "streams", true);
     CUBBY_AUTO_REQUEST cubby_request request =

@@ -21,8 +21,8 @@ struct models {
     bool committed;          /* It had begun its answer. */
     cubby_value *broken_off; /* Its text and a notice, if it failed after some; else NULL. */
     struct written_call scan;
-    cubby_value *written; /* All its text, if that had a call in it. The message stops short. */
-    bool overflowed;      /* The last model refused the request as too long. */
+    bool wrote_call; /* Its text had a call in it. The message stops short of that. */
+    bool overflowed; /* The last model refused the request as too long. */
 };
 
 void models_clear(struct models *models);

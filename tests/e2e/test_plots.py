@@ -132,6 +132,13 @@ def test_a_plot_makes_way_for_one_that_the_code_saves_under_its_name(box):
     assert pictures(box) == {"plot.png": False, "plot-2.png": True}
 
 
+def test_a_plot_that_the_code_saves_through_an_open_file_stays(box):
+    box.python(
+        "plt.plot([1, 2], 'r'); plt.show()\nwith open('plot.png', 'wb') as f: plt.savefig(f)"
+    )
+    assert pictures(box) == {"plot.png": True}
+
+
 def test_a_script_names_the_plots_that_it_only_showed(box):
     code = """
 plt.switch_backend('Agg')
