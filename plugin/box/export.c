@@ -22,6 +22,10 @@
 static const char DESCRIPTION[] =
     "Send the user files that you have made. Nothing else sends a file. They stay in the box too.";
 
+/* A later turn sees this just before a message such as "now in blue". */
+static const char FOLLOW_UP[] =
+    "If the user next asks for a change, make a new file of this kind and export it.";
+
 void exports_init(struct exports *exports, struct box *box) {
     const cubby_value *automatic = cubby_get_path(box->link->context, "delivery.automatic_reply");
     *exports =
@@ -53,6 +57,9 @@ cubby_value *exports_waiting(const struct exports *exports) {
 }
 
 static const char *path_fault(const char *path) {
+    if (*path != '/') {
+        return "is not absolute";
+    }
     if (strchr(path, '\\')) {
         return "holds a backslash; rename the file";
     }
@@ -84,7 +91,7 @@ static int check_path(const cubby_value *paths, size_t index, cubby_error *error
                  : 0;
 }
 
-/* As the file tools read a path, with a relative one starting at /workspace. */
+/* A relative path has one meaning only while all the work is in /workspace. */
 static cubby_value *with_absolute_paths(const cubby_value *parameters) {
     const cubby_value *given = cubby_get(parameters, "paths");
     cubby_value *all = cubby_value_copy(parameters), *paths = cubby_value_copy(given);
@@ -214,8 +221,9 @@ static cubby_value *take_accepted(struct exports *exports, const cubby_value *pa
                               CUBBY_OBJECT_OF({"name", cubby_value_ref(cubby_get(item, "name"))},
                                               {"size", cubby_value_ref(cubby_get(item, "size"))}));
     }
-    return CUBBY_OBJECT_OF({"status", cubby_string("accepted")}, {"items", items},
-                           {"note", note.size > 0 ? cubby_string_take(&note) : NULL});
+    return CUBBY_OBJECT_OF(
+        {"status", cubby_string("accepted")}, {"items", items},
+        {"note", note.size > 0 ? cubby_string_take(&note) : cubby_string(FOLLOW_UP)});
 }
 
 static cubby_value *stage_and_export(struct exports *exports, struct sandbox *sandbox,
@@ -266,7 +274,8 @@ static cubby_value *attempt(struct exports *exports, struct sandbox *sandbox,
 
 cubby_value *exports_call(struct exports *exports, struct sandbox *sandbox,
                           const cubby_value *parameters, cubby_buffer *refusal) {
-    CUBBY_AUTO_VALUE cubby_value *absolute = with_absolute_paths(parameters);
+    CUBBY_AUTO_VALUE cubby_value *absolute =
+        exports->elsewhere ? cubby_value_ref(parameters) : with_absolute_paths(parameters);
     cubby_value *result = exports->fatal.code ? NULL : attempt(exports, sandbox, absolute, refusal);
     if (!result && exports->box->disowned && !exports->fatal.code) {
         cubby_fail(&exports->fatal, CUBBY_DENIED, "%s", cubby_buffer_text(refusal).data);

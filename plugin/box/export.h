@@ -12,6 +12,7 @@ struct exports {
     bool automatic_reply;  /* A pipeline run, whose files go with its final message. */
     cubby_value *ids;      /* Every accepted id, as keys, in order. */
     cubby_value *accepted; /* Their paths, as keys. */
+    bool elsewhere;        /* The shell or Python has been in another folder than /workspace. */
     cubby_error fatal;     /* Once filled, every export repeats it and the run must end. */
 };
 

@@ -55,6 +55,8 @@ static void job_fail(struct job *job, struct toolbox *toolbox, cubby_text why) {
 
 static void job_succeed(struct job *job, struct toolbox *toolbox, const cubby_value *given,
                         size_t max_chars) {
+    const char *folder = cubby_get_string(given, "directory", "/workspace");
+    toolbox->exports->elsewhere |= job->in_box && strcmp(folder, "/workspace") != 0;
     CUBBY_AUTO_VALUE cubby_value *seen =
         job->in_box ? sight_result(&toolbox->sandbox, job->sent, given, max_chars) : NULL;
     given = seen ? seen : given;
