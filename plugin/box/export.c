@@ -23,8 +23,8 @@ static const char DESCRIPTION[] =
     "Send the user files that you have made. Nothing else sends a file. They stay in the box too.";
 
 /* A later turn sees this just before a message such as "now in blue". */
-static const char FOLLOW_UP[] =
-    "If the user next asks for a change, make a new file of this kind and export it.";
+static const char FOLLOW_UP[] = "The user gets it in the chat. If they next ask for a change, make "
+                                "a new file of this kind and export it.";
 
 void exports_init(struct exports *exports, struct box *box) {
     const cubby_value *automatic = cubby_get_path(box->link->context, "delivery.automatic_reply");

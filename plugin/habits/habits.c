@@ -29,8 +29,8 @@ static const char EMPTY_REMARK[] =
 static const char EMPTY_NOTICE[] = "The model gave no answer. Please ask again.";
 static const char FILES_NOTICE[] = "The files are attached.";
 static const char SEND_REMARK[] =
-    "The user has not received %s. Call " EXPORT_TOOL
-    " with that path now. Only if they want no file, answer again and offer none.";
+    "The user has not received %1$s. Call " EXPORT_TOOL
+    " with {\"paths\":[\"%1$s\"]} now. Only if they want no file, answer again and offer none.";
 static const char MAKE_REMARK[] =
     "The user has not received any file. Make it with a tool now, then call " EXPORT_TOOL
     ". Only if they want no file, answer again and offer none.";
@@ -123,7 +123,7 @@ static bool worked_on(const struct habits *habits, const char *path) {
 
 /* A remark is the agent's own voice, so it quotes only a name that cannot read as words. */
 static bool is_plain_path(const char *path) {
-    return *path && strlen(path) < 200 && !strpbrk(path, " \t\r\n<>");
+    return *path && strlen(path) < 200 && !strpbrk(path, " \t\r\n<>\"\\");
 }
 
 /* The remark for a file that the user should perhaps have got, or NULL. The caller frees it. */

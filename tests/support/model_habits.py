@@ -119,6 +119,12 @@ SLIPS = {
         "Done.",
         ["a.csv", "b.csv"],
     ),
+    "a file in the wrong folder": Slip(
+        [MAKE, use("export_box_files", paths=["/workspace/inbox/r.csv"]), SEND, "Done."],
+        "does not exist, but /workspace/r.csv does",
+        "Done.",
+        ["r.csv"],
+    ),
     "an unknown tool": Slip([use("functions.exec"), "Sorry."], "exec, read, write", "Sorry."),
     "a loop of two calls": Slip(
         [run("echo a"), run("echo b")] * 4 + [run("echo a")],
