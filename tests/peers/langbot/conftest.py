@@ -1,6 +1,6 @@
 """One LangBot for the whole suite, since it is slow to start. Tests add bots of their own.
 
-LangBot has `cubby serve` as its Box runtime, except in the first test and the last.
+LangBot has `cubby serve` as its Box runtime, except in the first test and the last ones.
 """
 
 import secrets
@@ -22,7 +22,7 @@ from tests.support.service import Service
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "before_the_service: LangBot has never had a Box runtime")
-    config.addinivalue_line("markers", "after_the_service: the test stops `cubby serve` for good")
+    config.addinivalue_line("markers", "after_the_service: `cubby serve` has stopped for good")
 
 
 def pytest_collection_modifyitems(items):
@@ -95,7 +95,7 @@ def langbot(application, box_service, request):
     logs = {p.log: p.log.stat().st_size for p in (application.core, application.runtime)}
     if request.node.get_closest_marker("before_the_service"):
         request.addfinalizer(box_service.ensure_started)
-    else:
+    elif not request.node.get_closest_marker("after_the_service"):
         box_service.ensure_started()
         until(application.box_is_available, "LangBot to find its Box runtime")
     yield application

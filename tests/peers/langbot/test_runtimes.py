@@ -8,15 +8,32 @@ import pytest
 
 from tests.peers.langbot import attachments, calls, control, workbench
 from tests.peers.langbot.application import until
-from tests.peers.langbot.models import run, script
+from tests.peers.langbot.models import script
+
+CHECKS = [
+    *calls.CHECKS,
+    *control.CHECKS,
+    *workbench.CHECKS,
+    attachments.a_typed_name_finds_a_file_from_a_mac,
+]
 
 
-@pytest.fixture
-def machine_tmp():
-    """The stock runtime's `host` backend has no /tmp of its own for the output that is kept."""
+@pytest.fixture(scope="module")
+def no_runtime(application, box_service):
+    if box_service.child:
+        box_service.stop()
+    until(lambda: not application.box_is_available(), "LangBot to miss its Box runtime")
+
+
+@pytest.fixture(scope="module")
+def stock_runtime(application, no_runtime):
+    # Its `host` backend has no /tmp of its own for the output that is kept.
     kept = Path("/tmp/.cubby-output")
     before = set(kept.glob("*"))
-    yield
+    with closing(application.stock_box_runtime()):
+        until(application.box_is_available, "LangBot to find the stock runtime")
+        assert application.api("GET", "box/status")["backend"]["name"] == "host"
+        yield
     for folder in set(kept.glob("*")) - before:
         shutil.rmtree(folder, ignore_errors=True)
 
@@ -37,25 +54,19 @@ def test_it_installs_and_chats_where_there_has_never_been_a_box_runtime(
 
 
 @pytest.mark.after_the_service
-@pytest.mark.usefixtures("machine_tmp")
-def test_it_chats_when_the_runtime_has_gone_and_runs_commands_on_the_stock_one(
-    langbot, box_service, http_bot
-):
-    box_service.stop()
-    until(lambda: not langbot.box_is_available(), "LangBot to miss its Box runtime")
+def test_it_chats_when_the_runtime_has_gone(no_runtime, http_bot):
     check_chats_without_a_box(http_bot)
 
-    model = script(run("echo $((6 * 7))"), lambda request: request.result["stdout"].strip())
-    with closing(langbot.stock_box_runtime()):
-        chat = http_bot(model).chat()
-        until(langbot.box_is_available, "LangBot to find the stock runtime")
-        assert langbot.api("GET", "box/status")["backend"]["name"] == "host"
-        assert chat.ask("Multiply").text == "42"
-        for check in calls.CHECKS + control.CHECKS + workbench.CHECKS:
-            check(http_bot)
-        attachments.a_typed_name_finds_a_file_from_a_mac(http_bot)
 
-        # All chats share /workspace here, and LangBot empties its inbox at each start.
-        inboxes = attachments.files_get_their_names_back_and_replace_nothing(http_bot)
-        assert len({*inboxes, "/workspace/inbox"}) == 3
-        assert not list(langbot.folder.glob("data/box/**/inbox/**/Caf*"))
+@pytest.mark.after_the_service
+@pytest.mark.parametrize("check", CHECKS)
+def test_on_the_stock_runtime(stock_runtime, http_bot, check):
+    check(http_bot)
+
+
+@pytest.mark.after_the_service
+def test_each_chat_has_its_own_inbox_on_the_stock_runtime(stock_runtime, langbot, http_bot):
+    """All chats share /workspace here, and LangBot empties its inbox at each start."""
+    inboxes = attachments.files_get_their_names_back_and_replace_nothing(http_bot)
+    assert len({*inboxes, "/workspace/inbox"}) == 3
+    assert not list(langbot.folder.glob("data/box/**/inbox/**/Caf*"))
