@@ -53,7 +53,8 @@ def cost(requests):
     laid = [as_cached(request) for request in requests]
     shares = [len(os.path.commonprefix(laid[i - 1 : i + 1])) / len(laid[i]) for i in range(1, 15)]
     result = requests[1]["messages"][-1]["content"]
-    assert json.loads(result)["stdout"] == "hi\n" and len(requests) == 15
+    assert json.loads(result)["stdout"] in ("hi\n", "hi")  # LangBot strips it.
+    assert len(requests) == 15
     return Cost(len(compact(requests[0])), len(result.encode()), statistics.mean(shares))
 
 

@@ -86,7 +86,7 @@ def test_its_context_and_replies_fit_langbots_models(cubby):
         assert AgentAPIError.model_validate_json(frame).details["limit_type"] == "file_bytes"
 
         assert len(HistoryPage.model_validate(plugin.ask("history_page")).items) == 1
-        print("also", "/help", sep="\n", file=plugin.process.stdin, flush=True)
+        print("also", "/attach absent", sep="\n", file=plugin.process.stdin, flush=True)
         plugin.process.stderr.readline()
         (steering,) = SteeringPullResult.model_validate(plugin.ask("steering_pull")).items
         assert steering.input.text == "also"
