@@ -166,6 +166,8 @@ cubby_value *langbot_exec_wrap(struct sandbox *sandbox, const cubby_value *param
     cubby_object_merge(env, cubby_get(parameters, "env"));
     cubby_object_set_take(wrapped, "env", env);
     append_job(&script, job);
+    /* Only Cubby's box service gives a chat its own workspace, and it needs no kit for this. */
+    sandbox->kit_sent_for_exec |= sandbox->box->own_workspace;
     langbot_kit_append(&script, wrapped, &sandbox->kit_sent_for_exec);
     cubby_buffer_printf(&script, "%s%s}", cubby_get_bool(job, "stop", false) ? STOP : "",
                         parameters ? START : FOLLOW);
