@@ -202,14 +202,16 @@ class LangBot:
     def has_queued_steering(self, run):
         return f"as steering input for run {run['run_id']}" in self.core.log.read_text()
 
-    def runs(self, conversation, bot=None):
-        """A conversation's runs, oldest first. No route lists a pipeline's."""
+    def rows(self, table, conversation):
+        """Oldest first. No route lists a pipeline's runs or its transcript."""
         uri = f"file:{self.folder}/data/langbot.db?mode=ro"
         with closing(sqlite3.connect(uri, uri=True, timeout=60)) as database:
             database.row_factory = sqlite3.Row
-            query = "SELECT * FROM agent_run WHERE conversation_id = ? ORDER BY id"
-            rows = [dict(row) for row in database.execute(query, [conversation])]
-        return [row for row in rows if bot in (None, row["bot_id"])]
+            query = f"SELECT * FROM {table} WHERE conversation_id = ? ORDER BY id"
+            return [dict(row) for row in database.execute(query, [conversation])]
+
+    def runs(self, conversation, bot=None):
+        return [row for row in self.rows("agent_run", conversation) if bot in (None, row["bot_id"])]
 
     def add_model(self, name, base_url, kind="llm"):
         requester = "openai-chat-completions" if kind == "llm" else "new-api-chat-completions"

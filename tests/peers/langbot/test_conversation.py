@@ -11,6 +11,7 @@ import pytest
 
 from tests.peers.langbot.application import ADMIN_PLUGIN, until
 from tests.peers.langbot.models import FAILURE, SMALL_WINDOW, Recorded, export, run, script
+from tests.peers.langbot.test_speakers import TIME
 from tests.support.build import ROOT
 from tests.support.model_server import Raw, event
 
@@ -25,12 +26,15 @@ class CubbyRunner(Runner):
 """
 
 
-def test_the_model_sees_the_earlier_turns(http_bot):
+def test_the_model_sees_the_earlier_turns_with_their_time_and_no_name(http_bot):
     model = script("Hello, Ada.", "You are Ada.")
     chat = http_bot(model).chat()
     chat.ask("I am Ada")
     assert chat.ask("Who am I?").text == "You are Ada."
-    assert model.requests[1].dialogue == [
+    first, second = model.requests
+    assert re.fullmatch(f"<chat:sent{TIME}/>\nI am Ada", first.shown[0][1])
+    assert second.everything.startswith(first.everything)
+    assert second.dialogue == [
         ("user", "I am Ada"),
         ("assistant", "Hello, Ada."),
         ("user", "Who am I?"),

@@ -1,5 +1,7 @@
 """Models' slips, reasoning, call ids, finish reasons and long chats, as LangBot passes them on."""
 
+import pytest
+
 from tests.peers.langbot.models import Recorded, script
 from tests.support.model_habits import CUTS, REASONED, SLIPS, calls_with_one_id, check_ids
 from tests.support.model_server import Reply, in_order
@@ -13,15 +15,29 @@ def test_remove_think_leaves_the_whole_answer_and_no_reasoning(http_bot):
         assert "ponder" not in "".join(reply.drafts)
 
 
-def test_the_model_is_told_of_a_slip_and_the_user_gets_an_answer(http_bot):
-    answer = in_order(*(reply for slip in SLIPS.values() for reply in slip.replies))
-    bodies = []
-    bot = http_bot(lambda body: bodies.append(body) or answer(body))
-    for slip in SLIPS.values():
-        bodies.clear()
-        reply = bot.chat().ask("Go")
-        assert len(bodies) == len(slip.replies)
-        slip.check(bodies[-1], reply.text, [name for name, _ in reply.files], "".join(reply.drafts))
+# Those in which LangBot has a part: it relays the stream, the empty answers and the files.
+@pytest.mark.parametrize(
+    "name",
+    [
+        "a promised file",
+        "a file promised twice",
+        "two empty answers",
+        "no words for a file",
+        "a call as text",
+        "arguments as strings",
+    ],
+)
+def test_the_model_is_told_of_a_slip_and_the_user_gets_an_answer(langbot, http_bot, name):
+    """What was streamed before the answer stays, since QQ refuses a message that does not grow."""
+    slip = SLIPS[name]
+    answer, bodies = in_order(*slip.replies), []
+    chat = http_bot(lambda body: bodies.append(body) or answer(body)).chat()
+    reply = chat.ask("Go")
+    assert len(bodies) == len(slip.replies)
+    final = langbot.rows("transcript", chat.conversation)[-1]["content"]
+    shown = "".join([*reply.drafts, reply.text])
+    slip.check(bodies[-1], final, [file for file, _ in reply.files], shown)
+    assert reply.text.endswith(final) and all(map(reply.text.startswith, reply.drafts))
 
 
 def test_call_ids_are_unique_in_every_request(http_bot):

@@ -52,13 +52,3 @@ def test_an_agent_run_keeps_a_mention_and_a_quotations_author(onebot_group):
     assert said(model.requests[2])[-1][1].endswith(
         '<chat:sent by="member" id="2001"/>\n<chat:quote id="2000">900</chat:quote>\nask @(id 2002)'
     )
-
-
-def test_a_private_chat_has_the_time_and_no_name(http_bot):
-    model = script("Hello.", "Bye.")
-    chat = http_bot(model).chat()
-    chat.ask("Hi")
-    chat.ask("Bye")
-    first, second = model.requests
-    assert re.fullmatch(f"<chat:sent{TIME}/>\nHi", first.shown[0][1])
-    assert second.everything.startswith(first.everything)
