@@ -21,6 +21,7 @@ def test_remove_think_leaves_the_whole_answer_and_no_reasoning(http_bot):
     [
         "a promised file",
         "a file promised twice",
+        "a file in the wrong folder",
         "two empty answers",
         "no words for a file",
         "a call as text",
