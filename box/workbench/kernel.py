@@ -102,6 +102,12 @@ class Shell(InteractiveShell):  # type: ignore[misc]
         has_keyword = "await" in raw_cell or "async" in raw_cell
         return has_keyword and bool(super().should_run_async(raw_cell, **facts))
 
+    def _showtraceback(self, kind: Any, error: Any, parts: list[str]) -> None:
+        """Of the frames in a row that lie in installed packages, the last is enough."""
+        inner = [bool(re.match(r"\s*File \S*(-packages/|\.pyx:)", part)) for part in parts]
+        kept = [part for at, part in enumerate(parts) if inner[at : at + 2] != [True, True]]
+        super()._showtraceback(kind, error, kept)
+
     def ask_exit(self) -> None:
         sys.stdout.flush()
         os._exit(0)

@@ -159,3 +159,9 @@ def test_a_kernel_that_died_is_started_again_and_says_what_was_lost(box):
     assert (ended["status"], ended["content"]) == ("ended", "last words\n")
     again = box.python("gone")
     assert "NameError" in again["content"] and "imports are lost" in again["notice"]
+
+
+def test_a_traceback_has_one_frame_for_a_librarys_many(box):
+    content = box.python("import pandas\npandas.read_csv('/workspace/none.csv')")["content"]
+    assert content.count("  File ") == 1 and "pandas.read_csv(" in content
+    assert "FileNotFoundError" in content
