@@ -19,11 +19,6 @@
 #define SERVICE_WAIT_MS 25000
 #define SERVICE_POLL_MS 500
 
-static const char GUIDANCE[] =
-    "Put files for the user in %s (create it with mkdir -p). Writing a file sends nothing: call "
-    "export_box_files with its absolute path, and check that the result says accepted. If it "
-    "gives an error, fix the cause and export again.";
-
 /* LangBot's own six, and those that other hosts may build in. */
 static const char *const CORE_TOOLS[] = {"exec", "read", "write", "edit", "glob", "grep", NULL};
 static const char *const EXTRA_TOOLS[] = {"shell",      "python",    "browser",
@@ -134,7 +129,7 @@ void box_clear(struct box *box) {
     cubby_value_clear(&box->bots);
     cubby_value_clear(&box->survey);
     cubby_value_clear(&box->id);
-    cubby_value_clear(&box->guidance);
+    cubby_value_clear(&box->outbox);
 }
 
 void box_admit(struct box *box, const cubby_value *sender) {
@@ -252,9 +247,7 @@ static int acquire_and_bind(struct box *box, cubby_error *error) {
         CUBBY_TRY(runtime_name_chat(box, key, plain, error));
     }
     box->id = CUBBY_MOVE(id);
-    box->guidance = CUBBY_OBJECT_OF(
-        {"sandbox_instructions", cubby_string_printf(GUIDANCE, cubby_as_string(outbox, ""))},
-        {"sandbox_outbox", cubby_value_ref(outbox)});
+    box->outbox = cubby_value_ref(outbox);
     box_log(box, "bound with the key", cubby_as_string(key, ""));
     if (plain && reuse_key_is_for_one_message(box->settings->key_template)) {
         let_expire(box);
@@ -268,7 +261,7 @@ int box_prepare(struct box *box, cubby_error *error) {
                           "the box is closed for the rest of this run, because a sender who may "
                           "not use it has joined");
     }
-    if (!box->guidance && acquire_and_bind(box, error) < 0) {
+    if (!box->outbox && acquire_and_bind(box, error) < 0) {
         return cubby_error_prefix(error, "cannot prepare the box");
     }
     return 0;

@@ -22,8 +22,9 @@ struct box {
     cubby_value *survey;
     cubby_value *bots; /* See box_bots(). */
     cubby_value *id;
-    cubby_value *guidance; /* {sandbox_instructions, sandbox_outbox}; NULL until prepared. */
-    size_t stored;         /* Attachments of later messages, so far. */
+    cubby_value
+        *outbox; /* The run's folder for files that the agent itself sends; NULL until prepared. */
+    size_t stored; /* Attachments of later messages, so far. */
 };
 
 void box_init(struct box *box, struct link *link, const struct settings *settings);

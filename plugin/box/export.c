@@ -292,7 +292,7 @@ void exports_text(struct exports *exports, struct sandbox *sandbox, const char *
     if (!exports->automatic_reply || !box->needed || box_prepare(box, NULL) < 0) {
         return;
     }
-    const char *outbox = cubby_get_string(box->guidance, "sandbox_outbox", "");
+    const char *outbox = cubby_as_string(box->outbox, "");
     CUBBY_AUTO_VALUE cubby_value *path = cubby_string_printf("%s/%s", outbox, name);
     CUBBY_AUTO_VALUE cubby_value *file =
         CUBBY_OBJECT_OF({"path", cubby_value_ref(path)}, {"content", cubby_string_text(text)});

@@ -209,7 +209,7 @@ int stage_files(struct sandbox *sandbox, const cubby_value *paths, cubby_value *
     if (has_exec(sandbox)) {
         return stage_by_script(sandbox, paths, *staged, error);
     }
-    cubby_text outbox = cubby_get_text(sandbox->box->guidance, "sandbox_outbox");
+    cubby_text outbox = cubby_as_text(sandbox->box->outbox);
     for (size_t i = 0; i < cubby_count(paths); i++) {
         const char *path = cubby_as_string(cubby_at(paths, i), "");
         cubby_array_push_take(*staged, staged_at(sandbox, outbox, path));
