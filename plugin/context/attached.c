@@ -32,8 +32,13 @@ static void append_placed(cubby_buffer *out, const cubby_value *attachment) {
     cubby_buffer_printf(out, ": %s", cubby_get_string(attachment, "kind", "a file"));
     append_size(out, ", ", cubby_get_int(attachment, "size", -1));
     cubby_buffer_append_string(out, cubby_count(head) > 0 ? ". It begins:" : "");
+    size_t start = out->size;
     for (size_t i = 0; i < cubby_count(head); i++) {
         cubby_buffer_printf(out, "\n> %s", cubby_as_string(cubby_at(head, i), ""));
+    }
+    /* Or a small model takes those rows for the table, and adds them up. */
+    if (out->size > start && (int64_t)(out->size - start) < cubby_get_int(attachment, "size", 0)) {
+        cubby_buffer_append_string(out, "\n(The rest is not shown: use a tool on the whole file.)");
     }
 }
 

@@ -161,3 +161,8 @@ def test_a_file_cannot_pass_for_another_or_leave_its_fence(cubby):
     assert list(found) == list(files)
     assert found["b.txt"] == ("text, 1 line", ["b"])
     assert found["it's $(a).txt"][1][2:] == ["a\ufffd=c.txt\ufffd[2J", ":PDF"]
+
+
+def test_a_file_that_goes_on_is_said_to(cubby):
+    assert "The rest is not shown" in fence(cubby, {"long.csv": b"a,b\n" + b"1,2\n" * 40})
+    assert "The rest" not in fence(cubby, {"short.csv": b"a,b\r\n1,2\r\n"})

@@ -28,6 +28,10 @@ class Received:
     files: dict[str, bytes]
 
 
+def every(*checks):
+    return lambda received: [check(received) for check in checks]
+
+
 def figure(value, within=0.51):
     """The answer's text has this number."""
 

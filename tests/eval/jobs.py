@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import pandas
 
 from tests.eval import files
-from tests.eval.grading import chart, choice, figure, picture, program, table
+from tests.eval.grading import chart, choice, every, figure, picture, program, table
 
 TUNING, HELD_OUT = [], []
 
@@ -99,8 +99,12 @@ def average(random):
 def best_seller(random):
     names = ["Kettle", "Toaster", "Blender", "Grinder", "Scale"]
     orders = files.ledger(random, "item", names, "price", 20, 60)
-    check = choice(sums(orders, "item", "price").idxmax(), names)
-    yield Turn("Which item brought in the most money?", check, {"orders.csv": files.csv(orders)})
+    takings = sums(orders, "item", "price")
+    yield Turn(
+        "Which item brought in the most money, and how much?",
+        every(choice(takings.idxmax(), names), figure(takings.max())),
+        {"orders.csv": files.csv(orders)},
+    )
 
 
 @HELD_OUT.append
