@@ -76,7 +76,7 @@ def test_a_plot_is_an_image_and_a_cancelled_call_stops(connect):
             long = asyncio.create_task(shell(client, "touch begun; sleep 60; touch late"))
             await client.call_tool("exec", {"command": "until test -e begun; do sleep 0.02; done"})
             long.cancel()
-            assert await shell(client, "ls") == "begun\n"
+            assert await shell(client, "ls -1") == "begun\nplot.png\n"
 
     asyncio.run(use())
 
