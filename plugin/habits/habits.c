@@ -109,6 +109,9 @@ static bool is_attachment(const char *text, const char *name) {
 /* Whether this run's work named the file, other than as an attachment. */
 static bool worked_on(const struct habits *habits, const char *path) {
     const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    if (is_attachment(path, name)) {
+        return false;
+    }
     bool named = false;
     for (size_t i = 0; i < cubby_count(habits->work); i++) {
         const char *arguments = cubby_as_string(cubby_at(habits->work, i), "");

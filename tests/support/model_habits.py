@@ -90,6 +90,11 @@ SLIPS = {
         "It is one.",
         ["r.csv"],
     ),
+    "talk of an attachment": Slip(
+        [run("unzip p.zip"), "I cannot open /workspace/inbox/p.zip."],
+        "p.zip",
+        "I cannot open /workspace/inbox/p.zip.",
+    ),
     "an empty answer": Slip(["", "Hello."], "Your answer was empty", "Hello."),
     "two empty answers": Slip(
         [" ", ""], "Your answer was empty", "The model gave no answer. Please ask again."
