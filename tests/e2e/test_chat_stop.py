@@ -23,9 +23,9 @@ def test_a_typed_stop_ends_the_command_and_the_chat_goes_on(cubby):
 
 def test_a_timeout_is_explained_and_its_command_ends_with_the_program(cubby):
     sleeper = Sleeper()
-    flags = [*script(cubby, shell(sleeper.command)), "--set", "timeout=10"]
+    flags = [*script(cubby, shell(sleeper.command)), "--set", "timeout=20"]
     done = cubby.run("chat", *flags, "work", check=False, stdin=subprocess.DEVNULL)
     assert done.returncode == 1
     assert "I ran out of time" in done.stdout and "(runner.timeout)" in done.stdout
-    assert "the setting `timeout` is 10 s" in done.stderr
+    assert "the setting `timeout` is 20 s" in done.stderr
     eventually(lambda: not sleeper.pids())
