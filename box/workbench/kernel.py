@@ -104,7 +104,7 @@ class Shell(InteractiveShell):  # type: ignore[misc]
 
     def _showtraceback(self, kind: Any, error: Any, parts: list[str]) -> None:
         """Of the frames in a row that lie in installed packages, the last is enough."""
-        inner = [bool(re.match(r"\s*File \S*(-packages/|\.pyx:)", part)) for part in parts]
+        inner = [bool(re.match(r"\s*File \S*(-packages/|\.p(yx|xi):)", part)) for part in parts]
         kept = [part for at, part in enumerate(parts) if inner[at : at + 2] != [True, True]]
         super()._showtraceback(kind, error, kept)
 

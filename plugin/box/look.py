@@ -241,6 +241,26 @@ def first_lines(lines: list[str]) -> list[str]:
     return lines[: min(max(start + LINES, header + 3), MAX_LINES)]
 
 
+def has_decimal_comma(cell: str) -> bool:
+    """With three digits after it, a comma may as well mark thousands."""
+    whole, _, part = cell.strip(' "-').partition(",")
+    return whole.replace(".", "").isdigit() and part.isdigit() and len(part) != 3
+
+
+def dialect(lines: list[str]) -> str:
+    """What a reader of plain CSV would get wrong, as pandas names it."""
+    rows = [line.strip("; \t") for line in lines if line.strip()][-3:]
+    for separator, name in (";", ";"), ("\t", "\\t"):
+        if (
+            len(rows) > 1
+            and len({row.count(separator) for row in rows}) == 1
+            and separator in rows[0]
+        ):
+            comma = any(has_decimal_comma(cell) for row in rows for cell in row.split(separator))
+            return f', sep="{name}"' + (', decimal=","' if comma else "")
+    return ""
+
+
 def look(path: str) -> tuple[str, list[str]]:
     with open(path, "rb") as file:
         data = file.read(MAX_BYTES)
@@ -261,7 +281,7 @@ def look(path: str) -> tuple[str, list[str]]:
     total = text.count("\n") + (not text.endswith("\n"))
     some = min(total, 3 * MAX_LINES)
     lines = first_lines([line[:SAMPLE_BYTES] for line in text.split("\n", some)[:some]])
-    return f"text{encoding[1]}, {count(total, 'line')}", lines
+    return f"text{encoding[1]}, {count(total, 'line')}{dialect(lines)}", lines
 
 
 def show(lines: list[str], room: int) -> None:

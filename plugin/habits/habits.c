@@ -34,6 +34,9 @@ static const char SEND_REMARK[] =
 static const char MAKE_REMARK[] =
     "The user has not received any file. Make it with a tool now, then call " EXPORT_TOOL
     ". Only if they want no file, answer again and offer none.";
+static const char RUN_REMARK[] =
+    "Code in an answer does not run, so you have no result. Run it with a tool now. Only if the "
+    "user asked for the code itself, answer again.";
 static const char FILE_NOTICE[] =
     "(No file was sent with this answer. Ask me for it if you want it.)";
 
@@ -73,6 +76,8 @@ static void note_work(struct habits *habits, const cubby_value *round) {
             note_cell(habits, cubby_get_text(cubby_at(round, i + 1), "content"));
         }
         if (!tool_only_looks(name)) {
+            cubby_text result = cubby_get_text(cubby_at(round, i + 1), "content");
+            habits->has_run |= !cubby_text_starts_with(result, "{\"ok\":false");
             cubby_array_push_take(habits->work, cubby_value_ref(cubby_get(function, "arguments")));
         }
     }
@@ -180,6 +185,13 @@ static cubby_value *check_written_call(struct habits *habits, const cubby_value 
     return ask_again(habits, message, CALL_REMARK);
 }
 
+/* Such an answer often goes on with what the code would print, made up. */
+static bool shows_unrun_code(const struct habits *habits, cubby_text words) {
+    const char *path =
+        memmem(words.data, words.size, "/workspace/inbox", strlen("/workspace/inbox"));
+    return habits->exports->box->needed && !habits->has_run && path && strstr(path, "print(");
+}
+
 static cubby_value *check_files(struct habits *habits, const cubby_value *message,
                                 cubby_text words) {
     if (!habits->exports->box->needed || cubby_count(habits->exports->ids) > 0) {
@@ -214,6 +226,11 @@ cubby_value *habits_check_answer(struct habits *habits, const cubby_value *messa
     CUBBY_AUTO_VALUE cubby_value *answer = with_set_aside(habits, message);
     CUBBY_AUTO_VALUE cubby_value *said = text_without_thinking(cubby_get_text(answer, "content"));
     cubby_text words = cubby_text_trim(cubby_as_text(said));
+    if (!habits->asked_to_run && shows_unrun_code(habits, words)) {
+        habits->asked_to_run = true;
+        habits->set_aside = cubby_value_ref(cubby_get(answer, "content"));
+        return ask_again(habits, answer, RUN_REMARK);
+    }
     if (words.size > 0) {
         return check_files(habits, answer, words);
     }

@@ -10,8 +10,8 @@
 /* The id of a primary model that LangBot has kept images from, or an empty string. */
 static const struct store_name BLIND_MODEL = {"blind-model", 1, .lasts = true};
 
-static const char LEFT_OUT[] = "[An image is left out here: you cannot be shown it. If it is a "
-                               "file, read gives the text in it.]";
+static const char LEFT_OUT[] =
+    "[An image is left out here: you cannot be shown it. Your tools can still work on its file.]";
 
 enum evidence {
     NONE,

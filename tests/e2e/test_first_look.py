@@ -65,7 +65,10 @@ def test_a_table_shows_the_same_lines_however_it_was_saved(cubby):
         "cars.csv": ("BMW,1\nAudi,2\n", b"BMW,1\nAudi,2\n", ""),
     }
     assert looks(cubby, {name: content for name, (_, content, _) in saved.items()}) == {
-        name: (f"text{encoding}, {len(text.splitlines())} lines", text.splitlines())
+        name: (
+            f"text{encoding}, {len(text.splitlines())} lines" + ', sep=";"' * (";" in text),
+            text.splitlines(),
+        )
         for name, (text, _, encoding) in saved.items()
     }
 
@@ -98,8 +101,8 @@ def test_the_header_shows_below_a_title_and_notes(cubby):
         cubby,
         {"bank.csv": "\r\n".join(above + table).encode(), "bare.csv": "\n".join(table).encode()},
     )
-    assert found["bank.csv"] == ("text, 106 lines", above + table[:3])
-    assert found["bare.csv"] == ("text, 99 lines", table[:5])
+    assert found["bank.csv"] == ('text, 106 lines, sep=";", decimal=","', above + table[:3])
+    assert found["bare.csv"] == ('text, 99 lines, sep=";", decimal=","', table[:5])
 
 
 def test_the_kind_goes_by_content(cubby):

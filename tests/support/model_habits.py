@@ -95,6 +95,11 @@ SLIPS = {
         "p.zip",
         "I cannot open /workspace/inbox/p.zip.",
     ),
+    "code that never ran": Slip(
+        ["```python\nx = open('/workspace/inbox/a')\nprint(x)\n```\nIt is 7.", MAKE, "It is 1."],
+        "Code in an answer does not run",
+        "It is 1.",
+    ),
     "an empty answer": Slip(["", "Hello."], "Your answer was empty", "Hello."),
     "two empty answers": Slip(
         [" ", ""], "Your answer was empty", "The model gave no answer. Please ask again."
