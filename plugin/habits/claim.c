@@ -112,7 +112,9 @@ static cubby_text next_line(cubby_text *rest, bool *before_block) {
         bool fence = cubby_text_starts_with(words, "```");
         if (!in_block && !fence && words.size > 0) {
             if (found.size > 0) {
-                *before_block |= *words.data == '|';
+                /* A table is no chart. */
+                *before_block |=
+                    *words.data == '|' && !find(found, "chart") && !find(found, "plot");
                 break;
             }
             found = words;

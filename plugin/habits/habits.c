@@ -148,7 +148,7 @@ static cubby_value *reminder(const struct habits *habits, cubby_text answer, boo
     if (is_plain_path(file)) {
         return cubby_string_printf(SEND_REMARK, file);
     }
-    return claimed ? cubby_string(MAKE_REMARK) : NULL;
+    return claimed && !habits->told_to_make ? cubby_string(MAKE_REMARK) : NULL;
 }
 
 static cubby_value *ask_again(struct habits *habits, const cubby_value *said, const char *remark) {
@@ -203,7 +203,10 @@ static cubby_value *check_files(struct habits *habits, const cubby_value *messag
     if (!remark) {
         return claimed ? with_notice(habits, message, FILE_NOTICE) : cubby_value_ref(message);
     }
-    habits->reminded = true;
+    /* One that is told to make a file may then need telling to send it. */
+    bool to_make = cubby_text_equals(cubby_as_text(remark), MAKE_REMARK);
+    habits->told_to_make |= to_make;
+    habits->reminded = !to_make;
     habits->set_aside = cubby_value_ref(cubby_get(message, "content"));
     return ask_again(habits, message, cubby_as_string(remark, ""));
 }

@@ -19,7 +19,7 @@ struct habits {
     cubby_value *set_aside; /* The answer that drew a reminder, until new work outdates it. */
     int written_calls;
     bool has_run; /* A command or a cell has succeeded. */
-    bool reminded, asked_for_answer, asked_to_run;
+    bool reminded, told_to_make, asked_for_answer, asked_to_run;
 };
 
 void habits_clear(struct habits *habits);

@@ -100,6 +100,12 @@ SLIPS = {
         "Code in an answer does not run",
         "It is 1.",
     ),
+    "a file promised, then made and not sent": Slip(
+        ["Here is your file.", MAKE, "I saved r.csv.", SEND, "It is attached."],
+        "has not received r.csv",
+        "It is attached.",
+        ["r.csv"],
+    ),
     "an empty answer": Slip(["", "Hello."], "Your answer was empty", "Hello."),
     "two empty answers": Slip(
         [" ", ""], "Your answer was empty", "The model gave no answer. Please ask again."

@@ -15,6 +15,7 @@ static void a_claim_is_told_from_talk_about_a_file(void **state) {
                                          "You can download `North Q1.XLSX` now.",
                                          "图表已保存为 /workspace/销售.png。",
                                          "Voici le fichier.",
+                                         "Here is a chart of sales:\n| a | b |",
                                          "I have converted your data into an Excel file.",
                                          "```python\nexport_box_files(['/workspace/a.csv'])\n```"};
     static const char *const talk[] = {
