@@ -14,7 +14,7 @@
 #define ETC "/etc/"
 #define MAX_FILE_BYTES ((size_t)8 << 20)
 
-extern const char python_startup[], python_plots[]; /* From box/workbench. */
+extern const char python_startup[], python_plots[]; /* From box/toolset/workbench. */
 
 static const char *const own_files[][2] = {
     {"passwd", "root:x:0:0:root:/root:/usr/sbin/nologin\n" BOX_USER ":x:" BOX_USER_ID

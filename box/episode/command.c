@@ -2,8 +2,8 @@
 #include "box/episode/command.h"
 
 #include "box/engine/process.h"
-#include "box/workbench/shell.h"
-#include "box/workbench/transcript.h"
+#include "box/toolset/workbench/shell.h"
+#include "box/toolset/workbench/transcript.h"
 
 #define ERROR_FILE "/dev/shm/.stderr" /* On a file system of limited size. */
 #define KEPT_BYTES (TRANSCRIPT_MAX_CHARS * 2)

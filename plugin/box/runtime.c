@@ -1,5 +1,5 @@
 /* Each request rides in the environment of an `exec` that does nothing, and its answer comes as the
- * output. box/langbot/agent_request.h has the other side. */
+ * output. box/doors/langbot/agent_request.h has the other side. */
 #include "plugin/box/runtime.h"
 
 #include "plugin/box/reuse_key.h"

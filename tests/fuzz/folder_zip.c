@@ -1,5 +1,5 @@
 /* Zips that are unpacked as a folder. Nothing is written: each path is only judged. */
-#include "box/copy/zip.h"
+#include "box/files/copy/zip.h"
 #include "box/init/wire.h"
 #include "tests/fuzz/fuzz.h"
 

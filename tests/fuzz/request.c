@@ -1,5 +1,5 @@
 /* The first request of a connection, which is read before any token is checked, and its Range. */
-#include "box/langsmith/range.h"
+#include "box/doors/langsmith/range.h"
 #include "sdk/net/listener.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,5 +1,5 @@
 /* The table of tools, its checks on arguments, and `exec`, in real boxes. */
-#include "box/tools/tools.h"
+#include "box/toolset/toolset.h"
 #include "tests/unit/support/engine_fixture.h"
 #include "tests/unit/support/tool_check.h"
 

@@ -2,8 +2,8 @@
  * owner's standard input: the settings go one way, and one byte, a negated code, comes back. */
 #include "tools/cli/owner_process.h"
 
+#include "box/api/owner.h"
 #include "box/engine/cgroup_home.h"
-#include "box/native/owner.h"
 #include "sdk/core/file.h"
 #include "sdk/core/msgpack.h"
 #include "tools/cli/engine_flags.h"

@@ -4,7 +4,7 @@
 #ifndef TOOLS_CLI_OWNER_PROCESS_H
 #define TOOLS_CLI_OWNER_PROCESS_H
 
-#include "box/native/client.h"
+#include "box/api/client.h"
 
 /* Its argv[0], and its name in `ps`. */
 #define OWNER_PROCESS_NAME "cubby-boxes"

@@ -1,7 +1,7 @@
 /* A box's variables, from their three sources. */
 #include "tools/cli/variable_flags.h"
 
-#include "box/workbench/variables.h"
+#include "box/toolset/workbench/variables.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #ifndef TOOLS_COMMANDS_BOX_H
 #define TOOLS_COMMANDS_BOX_H
 
-#include "box/native/client.h"
+#include "box/api/client.h"
 #include "tools/cli/engine_flags.h"
 
 #define BOX_CALL_MS 60000

@@ -1,7 +1,7 @@
 /* `cubby box assign`: gives a box to the chat that has a reuse key. */
 #include "tools/commands/box.h"
 
-#include "box/native/copy.h"
+#include "box/api/copy.h"
 #include "tools/cli/terminal_text.h"
 
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* `cubby box cp`: its arguments, its progress bar, and a clean end at Ctrl-C. */
 #include "tools/commands/box.h"
 
+#include "box/api/copy.h"
 #include "box/engine/path.h"
-#include "box/native/copy.h"
 #include "tools/cli/interrupt.h"
 #include "tools/cli/terminal_text.h"
 

@@ -1,9 +1,9 @@
 /* `cubby image`: named root file systems for boxes. */
 #include "box/engine/image.h"
 
+#include "box/api/client.h"
 #include "box/engine/shelf.h"
 #include "box/engine/snapshot.h"
-#include "box/native/client.h"
 #include "box/tree/tarball.h"
 #include "sdk/core/file.h"
 #include "tools/cli/engine_flags.h"

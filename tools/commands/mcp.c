@@ -1,7 +1,7 @@
 /* `cubby mcp`: one box's tools for an MCP client, on standard input and output. */
-#include "box/mcp/door.h"
-#include "box/mcp/share.h"
-#include "box/mcp/stdio.h"
+#include "box/doors/mcp/door.h"
+#include "box/doors/mcp/share.h"
+#include "box/doors/mcp/stdio.h"
 #include "tools/cli/engine_flags.h"
 #include "tools/cli/network_flags.h"
 #include "tools/cli/owner_process.h"

@@ -1,6 +1,6 @@
 /* `cubby serve`: the box service, until a signal stops it. */
+#include "box/api/client.h"
 #include "box/episode/environment.h"
-#include "box/native/client.h"
 #include "box/service/service.h"
 #include "tools/cli/engine_flags.h"
 #include "tools/cli/network_flags.h"

@@ -2,7 +2,7 @@
 #include "tools/env/eval.h"
 
 #include "box/episode/tool.h"
-#include "box/tools/arguments.h"
+#include "box/toolset/common/arguments.h"
 #include "sdk/core/file.h"
 #include "tools/env/scores.h"
 

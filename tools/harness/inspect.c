@@ -1,7 +1,7 @@
 /* Each is a call or two on the host's box client. */
 #include "tools/harness/inspect.h"
 
-#include "box/native/client.h"
+#include "box/api/client.h"
 #include "tools/harness/files.h"
 
 #include <cubby/encoding.h>

@@ -2,7 +2,7 @@
 #ifndef TOOLS_HOST_BOX_LISTING_H
 #define TOOLS_HOST_BOX_LISTING_H
 
-#include "box/native/client.h"
+#include "box/api/client.h"
 
 /* Appends a line for each of the newest files under `folder`, with its size. Hidden files and links
  * are left out, and control characters are escaped. */

@@ -3,7 +3,7 @@
 #ifndef TOOLS_HOST_HOST_H
 #define TOOLS_HOST_HOST_H
 
-#include "box/native/client.h"
+#include "box/api/client.h"
 
 #include <cubby/value.h>
 #include <cubby/wait.h>

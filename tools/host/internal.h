@@ -2,7 +2,7 @@
 #ifndef TOOLS_HOST_INTERNAL_H
 #define TOOLS_HOST_INTERNAL_H
 
-#include "box/native/client.h"
+#include "box/api/client.h"
 #include "tools/host/host.h"
 #include "tools/host/jobs.h"
 #include "tools/host/memory.h"

@@ -3,7 +3,7 @@
 #ifndef TOOLS_HOST_JOBS_H
 #define TOOLS_HOST_JOBS_H
 
-#include "box/native/client.h"
+#include "box/api/client.h"
 
 #include <sys/queue.h>
 

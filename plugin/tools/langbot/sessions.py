@@ -1,4 +1,4 @@
-"""The `shell` and `python` tools in LangBot's box, as box/workbench has them in Cubby's."""
+"""The `shell` and `python` tools in LangBot's box, as box/toolset/workbench has them in Cubby's."""
 
 from __future__ import annotations
 

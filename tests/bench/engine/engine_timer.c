@@ -1,7 +1,7 @@
 /* engine_timer STATE: reads lines of "JOB COUNT", does the job that many times, and prints the
  * median in milliseconds. */
 #include "box/engine/process.h"
-#include "box/tools/tools.h"
+#include "box/toolset/toolset.h"
 
 #include <spawn.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* Checks that show what was expected beside what came. */
 #include "tests/unit/support/tool_check.h"
 
-#include "box/tools/tools.h"
+#include "box/toolset/toolset.h"
 
 #include <cubby/encoding.h>
 #include <setjmp.h>

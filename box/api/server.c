@@ -1,0 +1,437 @@
+/* The native door: RPC connections, and the Unix socket through which later commands join. */
+#include "box/api/owner.h"
+#include "box/api/process_table.h"
+#include "sdk/core/file.h"
+#include "sdk/net/listener.h"
+
+#include <cubby/encoding.h>
+#include <cubby/log.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/queue.h>
+#include <sys/socket.h>
+
+#define MAX_GUESTS 256
+#define HANDSHAKE_MS 10000
+#define SWEEP_MS 60000
+#define PROCESS_PATIENCE_MS 600000
+#define QUIET_LINGER_MS 1000
+#define RETRY_MS 1000
+#define DRAIN_STEP_MS 20
+#define LAST_ANSWERS_MS 500
+
+/* A connection to the Unix socket. */
+typedef struct guest {
+    native_door *door;
+    int fd;
+    pthread_t thread;
+    bool finished; /* Under the door's mutex. */
+    LIST_ENTRY(guest) next;
+} guest;
+
+struct native_door {
+    native_service service;
+    char authorization[sizeof "Bearer " + OWNER_TOKEN_SIZE];
+    cubby_buffer address;
+    bool opened_with_socket;
+    cubby_cancel *closed;
+    cubby_cancel *deserted;
+    atomic_int calls;
+
+    /* The accepting thread's own. */
+    pthread_t acceptor;
+    int listen_fd;
+    LIST_HEAD(, guest) guests;
+    size_t guest_count;
+    websocket_loop *loop; /* Made for the first guest: most owners never have one. */
+
+    pthread_mutex_t mutex;
+    pthread_cond_t left;
+    size_t clients;
+    size_t leaving; /* Those of them that have said so. */
+    bool lives_for_clients;
+    bool closing;
+};
+
+const native_service *native_door_service(const native_door *door) {
+    return &door->service;
+}
+
+static bool client_enter(native_door *door) {
+    CUBBY_LOCK(&door->mutex);
+    door->clients += !door->closing;
+    return !door->closing;
+}
+
+static void client_leave(native_door *door, bool said_so) {
+    CUBBY_LOCK(&door->mutex);
+    door->clients--;
+    door->leaving -= said_so;
+    pthread_cond_broadcast(&door->left);
+}
+
+typedef struct answer {
+    rpc_request *request;
+    cubby_wait wait;
+} answer;
+
+static int send_item(void *user, const cubby_value *item, cubby_error *error) {
+    const answer *answer = user;
+    CUBBY_AUTO_VALUE cubby_value *wrapped = CUBBY_OBJECT_OF({"item", cubby_value_ref(item)});
+    return rpc_request_send(answer->request, wrapped, answer->wait, error);
+}
+
+/* Gives 1 if the box is another replica's, which has then served the request. */
+static int pass_on(const native_terms *terms, const native_action *action, rpc_request *request,
+                   cubby_value **reply, cubby_error *error) {
+    const cubby_value *data = rpc_request_data(request);
+    cluster_target target = {0};
+    if (action->traits & ACTION_ON_BOX) {
+        target.id = cubby_get_string(data, "box", NULL);
+    } else if (action->run == action_open) {
+        target.key =
+            (box_key){cubby_get_string(data, "door", ""), cubby_get_string(data, "tenant", ""),
+                      cubby_get_string(data, "name", NULL)};
+        target.may_create = true;
+    }
+    bool allowed =
+        !terms->only_door || !target.key.door || strcmp(terms->only_door, target.key.door) == 0;
+    return terms->others && allowed && (target.id || target.key.name)
+               ? mirror_forward(terms->others, &target, request, action->traits & ACTION_STREAMS,
+                                reply, error)
+               : 0;
+}
+
+static int run_request(const native_session *session, rpc_request *request, cubby_value **reply,
+                       cubby_error *error) {
+    const native_action *action = NULL;
+    CUBBY_TRY(native_action_find(rpc_request_action(request), &action, error));
+    int passed = pass_on(&session->terms, action, request, reply, error);
+    if (passed != 0) {
+        return passed < 0 ? passed : 0;
+    }
+    int64_t timeout_ms = cubby_get_int(rpc_request_context(request), "timeout_ms", -1);
+    answer answer = {request, {CUBBY_NEVER, rpc_request_cancel(request)}};
+    if (timeout_ms >= 0 && timeout_ms < INT_MAX) {
+        answer.wait = cubby_wait_within(answer.wait, timeout_ms);
+    }
+    native_request asked = {session, rpc_request_data(request), answer.wait, send_item, &answer};
+    if (!(action->traits & ACTION_STREAMS)) {
+        return native_run(action, asked, reply, error);
+    }
+    rpc_request_stream(request);
+    CUBBY_AUTO_VALUE cubby_value *result = NULL;
+    CUBBY_TRY(native_run(action, asked, &result, error));
+    CUBBY_AUTO_VALUE cubby_value *last = CUBBY_OBJECT_OF({"reply", CUBBY_MOVE(result)});
+    return rpc_request_send(request, last, answer.wait, error);
+}
+
+typedef struct connection {
+    native_door *door;
+    native_session session;
+    bool leaving; /* Under the door's mutex. */
+} connection;
+
+static bool is_last_to_leave(connection *connection) {
+    native_door *door = connection->door;
+    CUBBY_LOCK(&door->mutex);
+    door->leaving += !connection->leaving;
+    connection->leaving = true;
+    bool last = door->lives_for_clients && door->leaving == door->clients;
+    door->closing |= last;
+    return last;
+}
+
+static cubby_value *serve_leave(connection *connection) {
+    bool last = is_last_to_leave(connection);
+    if (last) {
+        cubby_cancel_set(connection->door->deserted);
+    }
+    return CUBBY_OBJECT_OF({"last", cubby_bool(last)});
+}
+
+static int serve_request(void *user, rpc_request *request, cubby_value **reply,
+                         cubby_error *error) {
+    connection *connection = user;
+    if (strcmp(rpc_request_action(request), OWNER_LEAVE) == 0) {
+        *reply = serve_leave(connection);
+        return 0;
+    }
+    atomic_fetch_add(&connection->door->calls, 1);
+    int result = run_request(&connection->session, request, reply, error);
+    atomic_fetch_sub(&connection->door->calls, 1);
+    return result;
+}
+
+static void await_any(cubby_cancel *first, cubby_cancel *second, cubby_cancel *third) {
+    struct pollfd fds[] = {{cubby_cancel_fd(first), POLLIN},
+                           {cubby_cancel_fd(second), POLLIN},
+                           {cubby_cancel_fd(third), POLLIN}};
+
+    /* The timeout is for a flag that could get no descriptor. */
+    while (!cubby_cancel_is_set(first) && !cubby_cancel_is_set(second) &&
+           !cubby_cancel_is_set(third)) {
+        (void)poll(fds, CUBBY_COUNT(fds), HANDSHAKE_MS);
+    }
+}
+
+/* For a client that has entered. */
+static void serve_take(native_door *door, websocket *socket, const native_terms *terms,
+                       cubby_cancel *stop) {
+    connection connection = {door, {&door->service, *terms, upload_table_new()}};
+    rpc_options options = {.handler = serve_request,
+                           .user = &connection,
+                           .max_requests = terms->max_calls,
+                           .carry_codes = true};
+    rpc *link = NULL;
+    if (!connection.session.uploads) {
+        websocket_free(socket);
+    } else if (rpc_open_take(socket, &options, &link, NULL) == 0) {
+        await_any(rpc_ended(link), door->closed, stop);
+        (void)rpc_drain(link, cubby_wait_for(LAST_ANSWERS_MS), NULL);
+        rpc_free(link);
+    }
+    upload_table_free(connection.session.uploads);
+    client_leave(door, connection.leaving);
+}
+
+void native_door_serve_take(native_door *door, websocket *socket, const native_terms *terms,
+                            cubby_cancel *stop) {
+    if (!client_enter(door)) {
+        websocket_free(socket);
+        return;
+    }
+    serve_take(door, socket, terms, stop);
+}
+
+/* With no token, it is whoever could have read one. */
+static bool is_trusted(const native_door *door, int fd, const cubby_value *head) {
+    if (door->authorization[0]) {
+        return token_matches(cubby_as_text(cubby_get_path(head, "headers.authorization")),
+                             door->authorization);
+    }
+    struct ucred peer;
+    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
+           (peer.uid == 0 || peer.uid == geteuid());
+}
+
+static int admit_take(native_door *door, int taken_fd, websocket **socket) {
+    CUBBY_AUTO_CLOSE int fd = taken_fd;
+    cubby_wait wait = cubby_wait_within((cubby_wait){CUBBY_NEVER, door->closed}, HANDSHAKE_MS);
+    CUBBY_AUTO_VALUE cubby_value *head = NULL;
+    CUBBY_TRY(request_peek(fd, wait, &head, NULL));
+    if (!is_trusted(door, fd, head)) {
+        request_refuse(fd, 401, "the token is in " OWNER_TOKEN ", beside this socket");
+        return CUBBY_DENIED;
+    }
+    websocket_options options = {.subprotocol = RPC_SUBPROTOCOL};
+    return websocket_adopt_take(door->loop, cubby_fd_move(&fd), &options, wait, socket, NULL);
+}
+
+static void *serve_guest(void *user) {
+    guest *guest = user;
+    native_door *door = guest->door;
+    websocket *socket = NULL;
+    if (admit_take(door, guest->fd, &socket) == 0) {
+        serve_take(door, socket, &(native_terms){0}, NULL);
+    } else {
+        client_leave(door, false);
+    }
+    CUBBY_LOCK(&door->mutex);
+    guest->finished = true;
+    return NULL;
+}
+
+static bool guest_finished(const guest *guest) {
+    CUBBY_LOCK(&guest->door->mutex);
+    return guest->finished;
+}
+
+static void reap_guests(native_door *door, bool all) {
+    for (guest *next = LIST_FIRST(&door->guests); next;) {
+        guest *guest = next;
+        next = LIST_NEXT(guest, next);
+        if (all || guest_finished(guest)) {
+            pthread_join(guest->thread, NULL);
+            LIST_REMOVE(guest, next);
+            door->guest_count--;
+            free(guest);
+        }
+    }
+}
+
+/* A connection that is dropped here tries again, and may then become the owner. */
+static void welcome_take(native_door *door, int taken_fd) {
+    CUBBY_AUTO_CLOSE int fd = taken_fd;
+    if (door->guest_count >= MAX_GUESTS) {
+        request_refuse(fd, 503, "too many commands use this state folder at once");
+        return;
+    }
+    CUBBY_AUTO_FREE guest *guest = calloc(1, sizeof *guest);
+    if (!guest || (!door->loop && websocket_loop_new(&door->loop, NULL) < 0) ||
+        !client_enter(door)) {
+        return;
+    }
+    guest->door = door;
+    guest->fd = fd;
+    if (pthread_create(&guest->thread, NULL, serve_guest, guest) != 0) {
+        client_leave(door, false);
+        return;
+    }
+    cubby_fd_move(&fd);
+    LIST_INSERT_HEAD(&door->guests, guest, next);
+    door->guest_count++;
+    guest = NULL;
+}
+
+/* The token lasts only as long as this process, so it is not synced. A disk with no free byte still
+ * takes an empty file and a socket, and then the operator needs them most. */
+static int write_token(native_door *door, cubby_error *error) {
+    char token[OWNER_TOKEN_SIZE];
+    cubby_random_hex(token, sizeof token);
+    (void)snprintf(door->authorization, sizeof door->authorization, "Bearer %s", token);
+    int state_fd = engine_state_fd(door->service.engine);
+    unlinkat(state_fd, OWNER_TOKEN, 0);
+    CUBBY_AUTO_CLOSE int fd =
+        openat(state_fd, OWNER_TOKEN, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0) {
+        return cubby_fail_errno(error, "cannot write " OWNER_TOKEN " in the state folder");
+    }
+    if (fd_write_all(fd, cubby_text_of(token), cubby_wait_forever(), OWNER_TOKEN, NULL) < 0) {
+        door->authorization[0] = '\0';
+    }
+    return 0;
+}
+
+static int socket_offer(native_door *door, cubby_error *error) {
+    CUBBY_TRY(write_token(door, error));
+    return listener_open(door->address.data, &door->listen_fd, error);
+}
+
+static void *accept_guests(void *user) {
+    native_door *door = user;
+    cubby_wait open = {CUBBY_NEVER, door->closed};
+    for (bool warned = false; !cubby_cancel_is_set(door->closed);) {
+        int fd = -1;
+        int result =
+            door->listen_fd < 0
+                ? CUBBY_UNAVAILABLE
+                : listener_accept(door->listen_fd, cubby_wait_within(open, SWEEP_MS), &fd, NULL);
+        reap_guests(door, false);
+        process_table_sweep(door->service.processes, cubby_now_ms() - PROCESS_PATIENCE_MS);
+        cubby_error error;
+        if (result == 0) {
+            welcome_take(door, fd);
+        } else if (result != CUBBY_TIMED_OUT &&
+                   cubby_wait_sleep(open, RETRY_MS, "a connection", NULL) == 0 &&
+                   door->listen_fd < 0 && socket_offer(door, &error) < 0 && !warned) {
+            cubby_log(CUBBY_LOG_WARNING, "no other command can use this state folder for now: %s",
+                      error.message);
+            warned = true;
+        }
+    }
+    reap_guests(door, true);
+    return NULL;
+}
+
+static void door_clear(native_door **slot) {
+    native_door *door = CUBBY_MOVE(*slot);
+    if (!door) {
+        return;
+    }
+    unlinkat(engine_state_fd(door->service.engine), OWNER_SOCKET, 0);
+    unlinkat(engine_state_fd(door->service.engine), OWNER_TOKEN, 0);
+    cubby_fd_clear(&door->listen_fd);
+    if (door->loop) {
+        websocket_loop_free(door->loop);
+    }
+    process_table_free(door->service.processes);
+    cubby_cancel_free(door->closed);
+    cubby_cancel_free(door->deserted);
+    cubby_buffer_clear(&door->address);
+    pthread_cond_destroy(&door->left);
+    pthread_mutex_destroy(&door->mutex);
+    free(door);
+}
+
+int native_door_open(engine *engine, const char *state_dir, native_door **opened,
+                     cubby_error *error) {
+    CUBBY_CLEANUP(door_clear) native_door *door = calloc(1, sizeof *door);
+    if (!door) {
+        return cubby_fail_memory(error);
+    }
+    *door = (native_door){.service = {engine, process_table_new()},
+                          .address = cubby_buffer_init((size_t)2 * PATH_MAX),
+                          .closed = cubby_cancel_new(NULL),
+                          .deserted = cubby_cancel_new(NULL),
+                          .listen_fd = -1};
+    pthread_mutex_init(&door->mutex, NULL);
+    pthread_cond_init(&door->left, NULL);
+    cubby_random_hex(door->service.instance, sizeof door->service.instance);
+    cubby_buffer_printf(&door->address, "unix:%s/" OWNER_SOCKET, state_dir);
+    if (!door->service.processes || !door->closed || !door->deserted || door->address.failure) {
+        return cubby_fail_memory(error);
+    }
+    door->opened_with_socket = socket_offer(door, NULL) == 0;
+    errno = pthread_create(&door->acceptor, NULL, accept_guests, door);
+    if (errno != 0) {
+        return cubby_fail_errno(error, "cannot start a thread");
+    }
+    *opened = CUBBY_MOVE(door);
+    return 0;
+}
+
+cubby_cancel *native_door_live_for_clients(native_door *door) {
+    if (!door->opened_with_socket) {
+        return NULL;
+    }
+    /* Never closed: the lock goes with this process. */
+    int fd = openat(engine_state_fd(door->service.engine), OWNER_TOKEN, O_RDONLY | O_CLOEXEC);
+    bool locked = fd >= 0 && flock(fd, LOCK_EX) == 0;
+    CUBBY_LOCK(&door->mutex);
+    door->lives_for_clients = locked;
+    return door->deserted;
+}
+
+void native_door_drain(native_door *door, cubby_wait wait) {
+    /* A process that has just ended still counts, so that its caller can fetch the status. */
+    while (atomic_load(&door->calls) > 0 ||
+           process_table_active(door->service.processes, cubby_now_ms() - LAST_ANSWERS_MS)) {
+        if (cubby_wait_sleep(wait, DRAIN_STEP_MS, "calls", NULL) < 0) {
+            break;
+        }
+    }
+    cubby_cancel_set(door->closed);
+}
+
+/* Gives whether the last client has left, and if so lets no other in. */
+static bool await_last_client(native_door *door, cubby_wait wait) {
+    CUBBY_LOCK(&door->mutex);
+    while (door->clients > 0) {
+        if (cubby_wait_cond(wait, &door->left, &door->mutex, "clients", NULL) < 0) {
+            return false;
+        }
+    }
+    door->closing = true;
+    return true;
+}
+
+void native_door_close(native_door *door, cubby_wait wait) {
+    if (!door) {
+        return;
+    }
+    if (!await_last_client(door, cubby_wait_within(wait, QUIET_LINGER_MS)) &&
+        cubby_wait_check(wait, "clients", NULL) == 0) {
+        cubby_log(CUBBY_LOG_INFO, "waiting for the other commands that use this state folder");
+        await_last_client(door, wait);
+    }
+    cubby_cancel_set(door->closed);
+    pthread_join(door->acceptor, NULL);
+    await_last_client(door, cubby_wait_forever());
+    door_clear(&door);
+}

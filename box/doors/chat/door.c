@@ -1,0 +1,65 @@
+/* Mounts box/api. The door's own token opens only the boxes of `cubby chat`, and gets no more of
+ * the network than --network allows. */
+#include "box/doors/chat/door.h"
+
+#include "box/api/server.h"
+#include "box/service/forward.h"
+
+typedef struct chat_state {
+    native_door *native;
+    const service_settings *settings;
+} chat_state;
+
+static int open_native(const door_context *context, void **state, cubby_error *error) {
+    CUBBY_AUTO_FREE chat_state *self = malloc(sizeof *self);
+    if (!self) {
+        return cubby_fail_memory(error);
+    }
+    self->settings = context->settings;
+    CUBBY_TRY(
+        native_door_open(context->engine, self->settings->engine.state_dir, &self->native, error));
+    *state = CUBBY_MOVE(self);
+    return 0;
+}
+
+static void drain_native(void *state, cubby_wait wait) {
+    native_door_drain(((chat_state *)state)->native, wait);
+}
+
+static void close_native(void *state) {
+    native_door_close(((chat_state *)state)->native, cubby_wait_for(0));
+    free(state);
+}
+
+static int serve_client(void *state, door_request *request, cubby_error *error) {
+    const chat_state *self = state;
+    native_terms terms = {.max_calls = (size_t)self->settings->max_calls};
+    if (!door_is_operator(request)) {
+        terms.only_door = chat_door.name;
+        terms.network_ceiling = self->settings->network;
+    }
+    CUBBY_TRY(
+        door_mirror(request, (const char *[]){"authorization", NULL}, true, &terms.others, error));
+    websocket_options options = {.subprotocol = RPC_SUBPROTOCOL,
+                                 .max_send_bytes = door_max_reply_bytes(request)};
+    websocket *socket = NULL;
+    int result = door_upgrade(request, &options, &socket, error);
+    if (result == 0) {
+        native_door_serve_take(self->native, socket, &terms, door_wait(request).cancel);
+    }
+    mirror_free(terms.others);
+    return result;
+}
+
+static const door_route routes[] = {
+    {DOOR_WEBSOCKET, NATIVE_DOOR_PATH, serve_client},
+    {0},
+};
+
+const door chat_door = {
+    .name = "chat",
+    .routes = routes,
+    .open = open_native,
+    .close = close_native,
+    .drain = drain_native,
+};

@@ -1,0 +1,109 @@
+/* Checks OpenEnv's requests, and gives outcomes their shape on the wire. */
+#include "box/doors/openenv/requests.h"
+
+#define MAX_ID_CHARS 255
+
+static cubby_value *on_the_wire(const cubby_value *outcome) {
+    cubby_value *observation = cubby_value_copy(cubby_get(outcome, "observation"));
+    cubby_object_set_take(observation, "metadata", cubby_value_ref(cubby_get(outcome, "metadata")));
+    cubby_value *reply = cubby_value_copy(outcome);
+    cubby_object_set_take(reply, "observation", observation);
+    return reply;
+}
+
+static bool is_given(const cubby_value *object, const char *key) {
+    return cubby_value_type(cubby_get(object, key)) != CUBBY_NULL;
+}
+
+static int reset_read(const cubby_value *data, episode_request *request, cubby_error *error) {
+    if (cubby_value_type(data) != CUBBY_NULL && !cubby_value_is(data, CUBBY_OBJECT)) {
+        return cubby_fail(error, CUBBY_INVALID, "a reset's data must be an object");
+    }
+    request->seed = cubby_get_int(data, "seed", -1);
+    request->id = cubby_get_string(data, "episode_id", NULL);
+    request->task = cubby_get_string(data, "task_name", NULL);
+    if (is_given(data, "seed") && request->seed < 0) {
+        return cubby_fail(error, CUBBY_INVALID, "seed must be a whole number from 0 to 2^63 - 1");
+    }
+    if (is_given(data, "episode_id") &&
+        (!request->id || cubby_text_count_chars(cubby_text_of(request->id)) > MAX_ID_CHARS)) {
+        return cubby_fail(error, CUBBY_INVALID,
+                          "episode_id must be a string of %d characters at most", MAX_ID_CHARS);
+    }
+    if (is_given(data, "task_name") && !request->task) {
+        return cubby_fail(error, CUBBY_INVALID, "task_name must be a string");
+    }
+    /* Other fields are ignored, as on OpenEnv's server. These would silently play another task. */
+    if (!request->task && (is_given(data, "task") || is_given(data, "task_id"))) {
+        return cubby_fail(error, CUBBY_INVALID, "a reset names its task in task_name");
+    }
+    return 0;
+}
+
+static int reset_in_use(seat *seat, const cubby_value *data, cubby_wait wait, cubby_value **reply,
+                        cubby_error *error) {
+    episode_request request = {seat->environment};
+    CUBBY_TRY(reset_read(data, &request, error));
+    episode_clear(&seat->replaced);
+    episode *started = NULL;
+    CUBBY_AUTO_VALUE cubby_value *outcome = NULL;
+    CUBBY_TRY(episode_start(&seat->lobby->arena, &request, wait, &started, &outcome, error));
+    seat->replaced = seat->episode;
+    seat->episode = started;
+    *reply = on_the_wire(outcome);
+    return 0;
+}
+
+int request_reset(seat *seat, const cubby_value *data, cubby_wait wait, cubby_value **reply,
+                  cubby_error *error) {
+    CUBBY_LOCK(&seat->in_use);
+    return reset_in_use(seat, data, wait, reply, error);
+}
+
+int request_begin(seat *seat, const cubby_value *data, cubby_wait wait, cubby_value **statement,
+                  cubby_error *error) {
+    CUBBY_LOCK(&seat->in_use);
+    CUBBY_AUTO_VALUE cubby_value *reply = NULL;
+    CUBBY_TRY(seat->episode ? 0 : reset_in_use(seat, data, wait, &reply, error));
+    *statement = cubby_value_ref(episode_statement(seat->episode));
+    return 0;
+}
+
+int action_check(const cubby_value *action, cubby_error *error) {
+    if (!cubby_value_is(cubby_get(action, "command"), CUBBY_STRING)) {
+        return cubby_fail(error, CUBBY_INVALID, "an action needs `command`, a string");
+    }
+    for (size_t i = 0; i < cubby_count(action); i++) {
+        cubby_text key = cubby_key_at(action, i);
+        if (!cubby_text_equals(key, "command") && !cubby_text_equals(key, "metadata")) {
+            return cubby_fail(error, CUBBY_INVALID, "an action has no field \"%.100s\"", key.data);
+        }
+    }
+    const cubby_value *metadata = cubby_get(action, "metadata");
+    return metadata && !cubby_value_is(metadata, CUBBY_OBJECT)
+               ? cubby_fail(error, CUBBY_INVALID, "an action's metadata must be an object")
+               : 0;
+}
+
+int request_step(seat *seat, const cubby_value *action, int64_t timeout_ms, cubby_wait wait,
+                 cubby_value **reply, cubby_error *error) {
+    CUBBY_TRY(action_check(action, error));
+    CUBBY_LOCK(&seat->in_use);
+    if (!seat->episode) {
+        return cubby_fail(
+            error, CUBBY_DENIED,
+            "there is no episode: reset first. A dropped connection ends its episode");
+    }
+    CUBBY_AUTO_VALUE cubby_value *outcome = NULL;
+    CUBBY_TRY(episode_step(seat->episode, cubby_get_text(action, "command"), timeout_ms, wait,
+                           &outcome, error));
+    *reply = on_the_wire(outcome);
+    return 0;
+}
+
+cubby_value *request_state(seat *seat) {
+    CUBBY_LOCK(&seat->in_use);
+    return seat->episode
+               ? episode_state(seat->episode)
+               : CUBBY_OBJECT_OF({"episode_id", cubby_null()}, {"step_count", cubby_int(0)});
+}

@@ -1,0 +1,21 @@
+/* OpenEnv's MCP methods: JSON-RPC with sessions of its own, and no handshake. Any thread; blocks.
+ */
+#ifndef BOX_DOORS_OPENENV_RPC_H
+#define BOX_DOORS_OPENENV_RPC_H
+
+#include "box/doors/openenv/sessions.h"
+
+typedef struct openenv_caller {
+    lobby *lobby;
+    const environment *environment;
+    seat *seat; /* The websocket's own, or NULL. */
+    cubby_wait wait;
+} openenv_caller;
+
+cubby_value *openenv_rpc(const openenv_caller *caller, const cubby_value *request);
+cubby_value *openenv_rpc_text(const openenv_caller *caller, cubby_text request);
+
+/* The reply to a request that the server will not look at. */
+cubby_value *openenv_rpc_refusal(const char *message);
+
+#endif

@@ -1,9 +1,0 @@
-/* LangBot's Box protocol: its action RPC at /rpc/ws, and the relay to managed processes. */
-#ifndef BOX_LANGBOT_DOOR_H
-#define BOX_LANGBOT_DOOR_H
-
-#include "box/service/door.h"
-
-extern const door langbot_door;
-
-#endif

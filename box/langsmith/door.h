@@ -1,9 +1,0 @@
-/* The door for LangSmith's sandbox clients. */
-#ifndef BOX_LANGSMITH_DOOR_H
-#define BOX_LANGSMITH_DOOR_H
-
-#include "box/service/door.h"
-
-extern const door langsmith_door;
-
-#endif

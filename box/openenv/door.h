@@ -1,9 +1,0 @@
-/* OpenEnv's door: each environment is served below /openenv/NAME. */
-#ifndef BOX_OPENENV_DOOR_H
-#define BOX_OPENENV_DOOR_H
-
-#include "box/service/door.h"
-
-extern const door openenv_door;
-
-#endif

@@ -1,0 +1,348 @@
+/* The native door through a client that joined it by the state folder's socket. */
+#include "box/api/owner.h"
+#include "sdk/core/file.h"
+#include "tests/unit/support/engine_fixture.h"
+#include "tests/unit/support/tool_check.h"
+
+#include <cubby/encoding.h>
+#include <dirent.h>
+#include <fcntl.h>
+#include <setjmp.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#define WAIT cubby_wait_for(60000)
+
+typedef struct rig {
+    native_door *door;
+    client *client;
+    box *box;
+    int spool_fd;
+    engine_fixture *fixture;
+    cubby_error error;
+} rig;
+
+static void join(rig *rig) {
+    client_clear(&rig->client);
+    client_options options = {.settings = &rig->fixture->settings};
+    assert_int_equal(client_open(&options, WAIT, &rig->client, NULL), 0);
+}
+
+static int rig_setup(void **state) {
+    rig *rig = calloc(1, sizeof *rig);
+    rig->fixture = *state;
+    assert_int_equal(
+        native_door_open(rig->fixture->engine, rig->fixture->state_dir, &rig->door, NULL), 0);
+    join(rig);
+    rig->box = engine_fixture_box(rig->fixture, NULL);
+    CUBBY_AUTO_VALUE cubby_value *spool =
+        cubby_string_printf("%s/%s", rig->fixture->folder, box_id(rig->box));
+    assert_int_equal(
+        folder_open_made(AT_FDCWD, cubby_as_text(spool).data, 0700, &rig->spool_fd, NULL), 0);
+    *state = rig;
+    return 0;
+}
+
+static int rig_teardown(void **state) {
+    CUBBY_AUTO_FREE rig *rig = *state;
+    client_close(rig->client);
+    native_door_close(rig->door, WAIT);
+    box_release(rig->box);
+    return close(rig->spool_fd);
+}
+
+static int try_take(rig *rig, const char *action, cubby_value *data, cubby_value **reply) {
+    CUBBY_AUTO_VALUE cubby_value *owned = data;
+    cubby_object_set_take(owned, "box", cubby_string(box_id(rig->box)));
+    return client_call(rig->client, action, owned, WAIT, reply, &rig->error);
+}
+
+static cubby_value *call_take(rig *rig, const char *action, cubby_value *data) {
+    cubby_value *reply = NULL;
+    if (try_take(rig, action, data, &reply) < 0) {
+        fail_msg("%s failed: %s", action, rig->error.message);
+    }
+    return reply;
+}
+
+static void expect(rig *rig, const char *action, const char *data, const char *expected) {
+    CUBBY_AUTO_VALUE cubby_value *reply = call_take(rig, action, check_json(data));
+    check_members(reply, expected);
+}
+
+static void expect_failure(rig *rig, const char *action, const char *data, int code,
+                           const char *part) {
+    assert_int_equal(try_take(rig, action, check_json(data), NULL), code);
+    check_holds(rig->error.message, part);
+}
+
+static int export_take(rig *rig, cubby_value *paths, cubby_value **result) {
+    CUBBY_AUTO_VALUE cubby_value *owned = paths;
+    return client_export(rig->client, box_id(rig->box), owned, rig->spool_fd, WAIT, result,
+                         &rig->error);
+}
+
+static int count_spooled(const rig *rig) {
+    DIR *listing = fdopendir(openat(rig->spool_fd, ".", O_RDONLY | O_CLOEXEC));
+    int count = -2;
+    while (readdir(listing)) {
+        count++;
+    }
+    closedir(listing);
+    return count;
+}
+
+static void names_are_kept_or_made_safe(void **state) {
+    (void)state;
+    static const char *const rows[][2] = {
+        {"季度 报告（终）📊.xlsx", "季度 报告（终）📊.xlsx"},
+        {"it's $x;.txt", "it's $x;.txt"},
+        {"../../etc/passwd", "passwd"},
+        {"C:\\Users\\a.csv", "a.csv"},
+        {"a\nb\xFF", "a_b\xEF\xBF\xBD"},
+        {"..", "attachment"},
+        {"", "attachment"},
+    };
+    for (size_t i = 0; i < CUBBY_COUNT(rows); i++) {
+        CUBBY_AUTO_BUFFER cubby_buffer name = cubby_buffer_init(256);
+        transfer_name(&name, cubby_text_of(rows[i][0]));
+        assert_string_equal(name.data, rows[i][1]);
+    }
+}
+
+static cubby_value *import_data(const char *name, cubby_text bytes) {
+    return CUBBY_OBJECT_OF({"folder", cubby_string("/workspace/in")}, {"name", cubby_string(name)},
+                           {"bytes", cubby_bytes(bytes.data, bytes.size)});
+}
+
+static void files_keep_their_bytes_both_ways_up_to_the_limit(void **state) {
+    rig *rig = *state;
+    static const size_t sizes[] = {0, 3001, TRANSFER_MAX_FILE_BYTES};
+    CUBBY_AUTO_BUFFER cubby_buffer bytes = cubby_buffer_init(TRANSFER_MAX_FILE_BYTES + 1);
+    arc4random_buf(cubby_buffer_extend(&bytes, bytes.max_bytes), bytes.max_bytes);
+    CUBBY_AUTO_BUFFER cubby_buffer name = cubby_buffer_init(300);
+    for (int i = 0; i < 90; i++) {
+        cubby_buffer_append_string(&name, "报");
+    }
+    cubby_buffer_append_string(&name, ".pdf");
+    for (size_t i = 0; i < CUBBY_COUNT(sizes); i++) {
+        cubby_text sent = {bytes.data, sizes[i]};
+        CUBBY_AUTO_VALUE cubby_value *item = call_take(rig, "import", import_data(name.data, sent));
+        assert_string_equal(cubby_get_string(item, "name", ""), name.data + strlen("报") * 12);
+        CUBBY_AUTO_VALUE cubby_value *result = NULL;
+        assert_int_equal(
+            export_take(rig, CUBBY_ARRAY_OF(cubby_value_ref(cubby_get(item, "path"))), &result), 0);
+        const cubby_value *file = cubby_at(cubby_get(result, "files"), 0);
+        char digest[CUBBY_SHA256_HEX_SIZE];
+        cubby_sha256_hex(digest, sent);
+        assert_string_equal(cubby_get_string(file, "sha256", ""), digest);
+        CUBBY_AUTO_BUFFER cubby_buffer got = cubby_buffer_init(bytes.max_bytes);
+        assert_int_equal(file_read(rig->spool_fd, cubby_get_string(file, "spool", ""), &got, NULL),
+                         0);
+        assert_int_equal(got.size, sent.size);
+        assert_int_equal(memcmp(cubby_buffer_text(&got).data, sent.data, sent.size), 0);
+        CUBBY_AUTO_VALUE cubby_value *removed =
+            call_take(rig, "remove_exported", cubby_value_copy(result));
+        assert_null(cubby_get(removed, "warning"));
+    }
+    assert_int_equal(
+        try_take(rig, "import", import_data("big.bin", cubby_buffer_text(&bytes)), NULL),
+        CUBBY_TOO_LARGE);
+    check_holds(rig->error.message, "big.bin has 10485761 bytes, over the limit of 10485760");
+    fixture_expect(rig->box, "ls -A in; rmdir in; ln -s /tmp in", "");
+    assert_int_equal(try_take(rig, "import", import_data("a", cubby_text_of("a")), NULL),
+                     CUBBY_INVALID);
+}
+
+static void one_bad_path_fails_the_whole_export(void **state) {
+    rig *rig = *state;
+    static const char *const rows[][2] = {
+        {"./a.png", "./a.png is not absolute"},
+        {"/workspace/d", "/workspace/d is a directory"},
+        {"/workspace/none", "not found: /workspace/none"},
+        {"/workspace/d/../good", "\"..\" part"},
+        {"/workspace//good", "empty"},
+        {"/workspace/a\\b", "backslash"},
+        {"/workspace/good", "listed twice"},
+        {"/workspace/link", "\"link\" is a symbolic link"},
+        {"/workspace/here/good", "\"here\" is a symbolic link"},
+        {"/workspace/pipe", "not a regular file"},
+    };
+    fixture_expect(rig->box, "echo 1 > good; mkdir d; ln -s good link; ln -s . here; mkfifo pipe",
+                   "");
+    for (size_t i = 0; i < CUBBY_COUNT(rows); i++) {
+        CUBBY_AUTO_VALUE cubby_value *result = NULL;
+        cubby_value *paths =
+            CUBBY_ARRAY_OF(cubby_string("/workspace/good"), cubby_string(rows[i][0]));
+        assert_true(export_take(rig, paths, &result) < 0);
+        check_holds(rig->error.message, rows[i][1]);
+        assert_null(result);
+    }
+    assert_int_equal(count_spooled(rig), 0);
+    fixture_expect(rig->box, "cat good", "1\n");
+}
+
+static void an_export_over_a_limit_gives_its_details(void **state) {
+    rig *rig = *state;
+    fixture_expect(rig->box, "truncate -s 10485761 big; truncate -s 10M 1 2 3 4 5; echo > 6", "");
+    CUBBY_AUTO_VALUE cubby_value *alone = NULL;
+    assert_int_equal(export_take(rig, check_json("['/workspace/big']"), &alone), CUBBY_LIMIT);
+    check_members(alone, "{'limit_type': 'file_bytes', 'limit': 10485760, 'actual': 10485761,"
+                         " 'sandbox_paths': ['/workspace/big']}");
+    cubby_value *paths = cubby_array();
+    for (int i = 1; i <= 6; i++) {
+        cubby_array_push_take(paths, cubby_string_printf("/workspace/%d", i));
+    }
+    CUBBY_AUTO_VALUE cubby_value *together = NULL;
+    assert_int_equal(export_take(rig, paths, &together), CUBBY_LIMIT);
+    check_members(together,
+                  "{'limit_type': 'collection_bytes', 'actual': 52428801, 'remaining': 0}");
+    assert_int_equal(count_spooled(rig), 0);
+}
+
+static void only_unchanged_files_are_removed_after_an_export(void **state) {
+    rig *rig = *state;
+    fixture_expect(rig->box, "echo 1 | tee same edited replaced", "1\n");
+    CUBBY_AUTO_VALUE cubby_value *result = NULL;
+    cubby_value *paths =
+        check_json("['/workspace/edited', '/workspace/replaced', '/workspace/same']");
+    assert_int_equal(export_take(rig, paths, &result), 0);
+    fixture_expect(rig->box, "echo 2 > edited; echo 1 > new; mv new replaced", "");
+    CUBBY_AUTO_VALUE cubby_value *reply =
+        call_take(rig, "remove_exported", cubby_value_copy(result));
+    check_holds(cubby_get_string(reply, "warning", ""), "/workspace/replaced has changed");
+    fixture_expect(rig->box, "ls", "edited\nreplaced\n");
+}
+
+static void a_process_outlives_its_connection_and_never_runs_twice(void **state) {
+    rig *rig = *state;
+    const char *start = "{'id': 'p', 'script': 'echo ran >> log; cat; exit 4', 'stdin': true}";
+    expect(rig, "process_start", start, "{'started': true}");
+    expect(rig, "process_write", "{'id': 'p', 'offset': 0, 'bytes': 'YWJj'}", "{}");
+    join(rig);
+    expect(rig, "process_start", start, "{'started': false}");
+    expect_failure(rig, "process_write", "{'id': 'p', 'offset': 9}", CUBBY_INVALID, "offset 3");
+    expect(rig, "process_write", "{'id': 'p', 'offset': 0, 'bytes': 'YWJjZA==', 'close': true}",
+           "{}");
+    expect(rig, "process_wait", "{'id': 'p'}", "{'end': 'exited', 'exit_code': 4}");
+    for (int i = 0; i < 2; i++) {
+        CUBBY_AUTO_VALUE cubby_value *read =
+            call_take(rig, "process_read", check_json("{'id': 'p', 'stdout_offset': 1}"));
+        assert_string_equal(cubby_get_text(read, "stdout").data, "bcd");
+        check_members(cubby_get(read, "status"), "{'exit_code': 4}");
+    }
+    expect_failure(rig, "process_start", "{'id': 'q', 'script': 'echo >> log', 'instance': 'old'}",
+                   CUBBY_UNAVAILABLE, "restarted");
+    fixture_expect(rig->box, "cat log", "ran\n");
+    expect(rig, "process_forget", "{'id': 'p'}", "{}");
+    expect_failure(rig, "process_wait", "{'id': 'p'}", CUBBY_NOT_FOUND, "not known");
+}
+
+static void the_service_acts_on_a_deadline_and_says_so(void **state) {
+    rig *rig = *state;
+    expect(rig, "process_start", "{'id': 'p', 'argv': ['sleep', '600']}", "{}");
+    CUBBY_AUTO_VALUE cubby_value *data =
+        CUBBY_OBJECT_OF({"box", cubby_string(box_id(rig->box))}, {"id", cubby_string("p")});
+    /* The client gives up first if the service is held up for longer than its grace. */
+    cubby_wait patience = WAIT;
+    do {
+        assert_int_equal(
+            client_call(rig->client, "process_wait", data, cubby_wait_for(100), NULL, &rig->error),
+            CUBBY_TIMED_OUT);
+    } while (strstr(rig->error.message, "the client gave up") && cubby_wait_left_ms(patience) > 0);
+    check_holds(rig->error.message, "the box service stopped the call");
+    expect(rig, "process_kill", "{'id': 'p'}", "{}");
+    expect(rig, "process_wait", "{'id': 'p'}", "{'end': 'killed'}");
+}
+
+static void an_interrupted_upload_leaves_nothing(void **state) {
+    rig *rig = *state;
+    const char *first = "{'id': 'u', 'path': 'f', 'offset': 0, 'bytes': 'YWJj'}";
+    const char *last = "{'id': 'u', 'offset': 3, 'bytes': 'ZA==', 'last': true}";
+    expect(rig, "upload", first, "{}");
+    join(rig);
+    expect_failure(rig, "upload", last, CUBBY_INVALID, "interrupted");
+    fixture_expect(rig->box, "ls -A", "");
+    expect(rig, "upload", first, "{}");
+    expect(rig, "upload", last, "{}");
+    fixture_expect(rig->box, "cat f", "abcd");
+}
+
+static void boxes_are_found_by_name_and_their_specs_stay_hidden(void **state) {
+    rig *rig = *state;
+    const char *hashed = "{'name': 'runner-2d711642b726b04401627ca9fbac32f5c8530fb1903cc4db0225871"
+                         "7921a4881', 'door': 'langbot'}";
+    expect(rig, "open", hashed, "{}");
+    expect(rig, "find", "{'name': 'x'}", hashed);
+    expect(rig, "open", "{'door': 'chat', 'name': 'x'}", "{}");
+    expect_failure(rig, "find", "{'name': 'x'}", CUBBY_INVALID, "names 2 boxes");
+    expect(rig, "find", "{'name': 'langbot/x'}", hashed);
+    expect_failure(rig, "find", "{'name': 'y'}", CUBBY_NOT_FOUND, "no box");
+
+    CUBBY_AUTO_VALUE cubby_value *opened = call_take(
+        rig, "open", check_json("{'door': 'chat', 'name': 'x', 'spec': {'env': {'K': 'hush'}}}"));
+    AUTO_BOX box *box = NULL;
+    assert_int_equal(
+        box_open_id(rig->fixture->engine, cubby_get_string(opened, "id", ""), &box, NULL), 0);
+    fixture_expect(box, "echo $K", "hush\n");
+    CUBBY_AUTO_VALUE cubby_value *listed = call_take(rig, "list", cubby_object());
+    CUBBY_AUTO_VALUE cubby_value *shown = cubby_json_string(listed);
+    assert_null(strstr(cubby_as_text(shown).data, "hush"));
+    expect_failure(rig, "fly", "{}", CUBBY_NOT_FOUND, "no action");
+}
+
+static int run_limited(rig *rig, const char *name, const char *json, cubby_value **reply) {
+    native_session session = {native_door_service(rig->door), {"mcp"}};
+    CUBBY_AUTO_VALUE cubby_value *data = check_json(json);
+    cubby_object_set_take(data, "box", cubby_string(box_id(rig->box)));
+    cubby_object_set_take(data, "name", cubby_string(box_id(rig->box)));
+    const native_action *action = NULL;
+    assert_int_equal(native_action_find(name, &action, NULL), 0);
+    return native_run(action, (native_request){&session, data, WAIT}, reply, &rig->error);
+}
+
+static void a_token_for_one_door_reaches_no_other_box(void **state) {
+    rig *rig = *state;
+    CUBBY_AUTO_VALUE cubby_value *reply = NULL;
+    assert_int_equal(run_limited(rig, "delete", "{}", &reply), CUBBY_NOT_FOUND);
+    assert_int_equal(run_limited(rig, "find", "{}", &reply), CUBBY_NOT_FOUND);
+    assert_int_equal(run_limited(rig, "open", "{'door': 'test'}", &reply), CUBBY_DENIED);
+    assert_int_equal(run_limited(rig, "list", "{'door': 'test'}", &reply), CUBBY_DENIED);
+    assert_int_equal(run_limited(rig, "list", "{'door': null}", &reply), 0);
+    check_members(reply, "{'boxes': []}");
+}
+
+static void the_socket_wants_the_token(void **state) {
+    rig *rig = *state;
+    websocket_loop *loop = NULL;
+    websocket *socket = NULL;
+    assert_int_equal(websocket_loop_new(&loop, NULL), 0);
+    CUBBY_AUTO_VALUE cubby_value *address =
+        cubby_string_printf("unix:%s/owner.sock", rig->fixture->state_dir);
+    CUBBY_AUTO_VALUE cubby_value *headers = check_json("{'Authorization': 'Bearer wrong'}");
+    websocket_options options = {RPC_SUBPROTOCOL, headers};
+    assert_int_equal(
+        websocket_connect(loop, cubby_as_text(address).data, &options, WAIT, &socket, NULL),
+        CUBBY_DENIED);
+    websocket_loop_free(loop);
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, rig_setup, rig_teardown)
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(names_are_kept_or_made_safe),
+        TEST(files_keep_their_bytes_both_ways_up_to_the_limit),
+        TEST(one_bad_path_fails_the_whole_export),
+        TEST(an_export_over_a_limit_gives_its_details),
+        TEST(only_unchanged_files_are_removed_after_an_export),
+        TEST(a_process_outlives_its_connection_and_never_runs_twice),
+        TEST(the_service_acts_on_a_deadline_and_says_so),
+        TEST(an_interrupted_upload_leaves_nothing),
+        TEST(boxes_are_found_by_name_and_their_specs_stay_hidden),
+        TEST(a_token_for_one_door_reaches_no_other_box),
+        TEST(the_socket_wants_the_token),
+    };
+    return cmocka_run_group_tests(tests, engine_fixture_setup, engine_fixture_teardown);
+}
