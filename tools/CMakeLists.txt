@@ -2,18 +2,18 @@
 pkg_check_modules(TOOLS_LIBRARIES REQUIRED IMPORTED_TARGET libcurl sqlite3 libzip)
 
 # The host finds a run's time zone with the agent's own code, so that box and prompt agree.
-cubby_sources(sources cli host model harness package doctor env ${PROJECT_SOURCE_DIR}/plugin/zone)
-list(FILTER sources EXCLUDE REGEX "/cli/main.c$")
+cubby_sources(sources . ${PROJECT_SOURCE_DIR}/plugin/zone)
+list(FILTER sources EXCLUDE REGEX "/(cli/main.c$|cli/commands/|package/template/)")
 add_library(cubby_tools STATIC ${sources})
 target_link_libraries(cubby_tools PUBLIC cubby_box PkgConfig::TOOLS_LIBRARIES ${CMAKE_DL_LIBS})
 
-cubby_sources(commands commands)
+cubby_sources(commands cli/commands)
 add_executable(cubby cli/main.c ${commands})
 target_link_libraries(cubby PRIVATE cubby_tools)
 install(TARGETS cubby RUNTIME DESTINATION bin)
 
 # A folder that needs more than compiling says so in a rules.cmake of its own.
-file(GLOB rules CONFIGURE_DEPENDS */rules.cmake)
+file(GLOB_RECURSE rules CONFIGURE_DEPENDS rules.cmake)
 foreach(file ${rules})
     include(${file})
 endforeach()

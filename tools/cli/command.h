@@ -1,4 +1,4 @@
-/* The `cubby` command's sub-commands and their flags. Each file in tools/commands/ defines one
+/* The `cubby` command's sub-commands and their flags. Each file in tools/cli/commands/ defines one
  * with COMMAND, and the linker gathers them into the table that main() dispatches through. */
 #ifndef TOOLS_CLI_COMMAND_H
 #define TOOLS_CLI_COMMAND_H

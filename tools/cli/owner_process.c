@@ -6,7 +6,7 @@
 #include "box/engine/cgroup_home.h"
 #include "sdk/core/file.h"
 #include "sdk/core/msgpack.h"
-#include "tools/cli/engine_flags.h"
+#include "tools/cli/flags/engine.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>

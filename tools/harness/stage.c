@@ -2,7 +2,7 @@
 #include "tools/harness/stage.h"
 
 #include "sdk/core/file.h"
-#include "tools/cli/engine_flags.h"
+#include "tools/cli/flags/engine.h"
 #include "tools/harness/fault.h"
 #include "tools/harness/files.h"
 #include "tools/harness/inspect.h"

@@ -3,7 +3,7 @@
 #ifndef TOOLS_HOST_CONVERSATION_H
 #define TOOLS_HOST_CONVERSATION_H
 
-#include "tools/host/database.h"
+#include "tools/host/store/database.h"
 
 int conversation_current(database *database, const char *launcher, cubby_value **id,
                          cubby_error *error);

@@ -3,12 +3,12 @@
 #define TOOLS_HOST_INTERNAL_H
 
 #include "box/api/client.h"
+#include "tools/host/calls/jobs.h"
 #include "tools/host/host.h"
-#include "tools/host/jobs.h"
-#include "tools/host/memory.h"
 #include "tools/host/port.h"
-#include "tools/host/spool.h"
-#include "tools/host/token_use.h"
+#include "tools/host/store/memory.h"
+#include "tools/host/store/spool.h"
+#include "tools/host/store/token_use.h"
 
 #include <cubby/encoding.h>
 

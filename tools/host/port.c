@@ -4,8 +4,8 @@
 #include "sdk/core/file.h"
 #include "sdk/net/listener.h"
 #include "sdk/runner/manifest.h"
-#include "tools/host/claim.h"
 #include "tools/host/plugin_load.h"
+#include "tools/host/store/claim.h"
 
 #include <cubby/encoding.h>
 #include <cubby/log.h>

@@ -1,7 +1,7 @@
 /* Users give a base with or without its endpoint, and for Anthropic's API often without /v1. */
 #include "tools/model/address.h"
 
-#include "tools/cli/libcurl.h"
+#include "tools/http/libcurl.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #ifndef TOOLS_MODEL_OLLAMA_H
 #define TOOLS_MODEL_OLLAMA_H
 
-#include "tools/model/transfer.h"
+#include "tools/http/transfer.h"
 
 /* What is known of a server. It starts as zeros. */
 typedef struct ollama {

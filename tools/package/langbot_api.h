@@ -2,7 +2,7 @@
 #ifndef TOOLS_PACKAGE_LANGBOT_API_H
 #define TOOLS_PACKAGE_LANGBOT_API_H
 
-#include "tools/cli/libcurl.h"
+#include "tools/http/libcurl.h"
 
 #include <cubby/value.h>
 #include <cubby/wait.h>

@@ -10,7 +10,7 @@ set_source_files_properties(package/pack.c PROPERTIES OBJECT_DEPENDS "${embedded
 find_program(DPKG_QUERY dpkg-query)
 if(TARGET cubby-agent AND DPKG_QUERY AND NOT CUBBY_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
     set(package ${PROJECT_BINARY_DIR}/cubby-agent.lbpkg)
-    file(GLOB packer CONFIGURE_DEPENDS package/*.[ch] commands/pack.c)
+    file(GLOB packer CONFIGURE_DEPENDS package/*.[ch] cli/commands/pack.c)
     file(GLOB readme CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md)
     add_custom_command(OUTPUT ${package}
                        COMMAND cubby pack --manifest ${PROJECT_SOURCE_DIR}/manifest.json

@@ -1,0 +1,164 @@
+/* One table of commands, and the words of their replies. */
+#include "tools/bot/commands.h"
+
+#include "tools/host/calls/calls/box_listing.h"
+#include "tools/host/conversation.h"
+#include "tools/host/internal.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define BOX_TIMEOUT_MS 30000
+#define WORKSPACE "/workspace"
+
+typedef struct slash_call {
+    host *host;
+    const char *launcher;
+    const char *argument;
+    cubby_buffer *out;
+} slash_call;
+
+struct slash_command {
+    const char *name, *argument, *help;
+    int (*run)(const slash_call *call, cubby_error *error);
+    bool waits;
+};
+
+static int run_new(const slash_call *call, cubby_error *error) {
+    CUBBY_TRY(conversation_start_new(call->host->database, call->launcher, error));
+    cubby_buffer_append_string(call->out, "This is a new conversation. Files and notes are kept.");
+    return 0;
+}
+
+/* Settings choose a chat's box, so it is the one that its last turn used. */
+static int find_box(const slash_call *call, client *boxes, cubby_wait wait, cubby_value **box,
+                    cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *rows = NULL;
+    CUBBY_TRY(database_run_take(call->host->database,
+                                "SELECT reuse_key FROM turns WHERE launcher = ?"
+                                " AND reuse_key NOT NULL ORDER BY seq DESC LIMIT 1",
+                                CUBBY_ARRAY_OF(cubby_string(call->launcher)), &rows, error));
+    const char *key = cubby_get_string(cubby_at(rows, 0), "reuse_key", call->launcher);
+    CUBBY_AUTO_VALUE cubby_value *request =
+        CUBBY_OBJECT_OF({"name", cubby_string_printf("chat/%s", key)});
+    return client_call(boxes, "find", request, wait, box, error);
+}
+
+static int run_files(const slash_call *call, cubby_error *error) {
+    cubby_wait wait = cubby_wait_for(BOX_TIMEOUT_MS);
+    client *boxes = NULL;
+    CUBBY_AUTO_VALUE cubby_value *box = NULL;
+    CUBBY_TRY(host_boxes(call->host, wait, &boxes, error));
+    int code = find_box(call, boxes, wait, &box, error);
+    if (code == CUBBY_NOT_FOUND) {
+        cubby_buffer_append_string(call->out, "There are no files.");
+        return 0;
+    }
+    CUBBY_TRY(code);
+    CUBBY_AUTO_VALUE cubby_value *folder =
+        cubby_string_printf("%s%s", call->argument[0] == '/' ? "" : WORKSPACE "/", call->argument);
+    return box_listing_append(call->out, boxes, cubby_get_string(box, "id", ""),
+                              cubby_as_string(folder, WORKSPACE), wait, error);
+}
+
+static void append_count(cubby_buffer *out, int64_t count, const char *thing) {
+    cubby_buffer_printf(out, "%" PRId64 " %s%s", count, thing, count == 1 ? "" : "s");
+}
+
+static void append_tokens(cubby_buffer *out, int64_t tokens, const char *kind, int64_t part,
+                          const char *part_name) {
+    cubby_buffer_append_string(out, ", ");
+    append_count(out, tokens, kind);
+    if (part > 0) {
+        cubby_buffer_printf(out, " (%" PRId64 " %s)", part, part_name);
+    }
+}
+
+static int append_usage(const slash_call *call, const char *heading, const char *conversation,
+                        int64_t max_turns, cubby_error *error) {
+    token_use use;
+    int64_t turns = 0;
+    CUBBY_TRY(token_use_sum(call->host->database, call->launcher, conversation, max_turns, &use,
+                            &turns, error));
+    cubby_buffer_printf(call->out, "%s: ", heading);
+    if (max_turns != 1) {
+        append_count(call->out, turns, "turn");
+        cubby_buffer_append_string(call->out, ", ");
+    }
+    append_count(call->out, use.calls, "model call");
+    append_tokens(call->out, use.input, "input token", use.cached, "cached");
+    append_tokens(call->out, use.output, "output token", use.reasoning, "for reasoning");
+    if (use.unreported_calls > 0) {
+        cubby_buffer_append_string(call->out, "; the server gave no figures for ");
+        append_count(call->out, use.unreported_calls, "call");
+    }
+    cubby_buffer_append_string(call->out, "\n");
+    return 0;
+}
+
+static int run_usage(const slash_call *call, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *current = NULL;
+    CUBBY_TRY(conversation_current(call->host->database, call->launcher, &current, error));
+    CUBBY_TRY(append_usage(call, "Last turn", NULL, 1, error));
+    CUBBY_TRY(append_usage(call, "This conversation", cubby_as_string(current, ""), -1, error));
+    return append_usage(call, "This chat in all", NULL, -1, error);
+}
+
+static int run_help(const slash_call *call, cubby_error *error);
+
+static const slash_command commands[] = {
+    {"/new", "", "Start a new conversation. Files and notes are kept", run_new, true},
+    {"/files", " [FOLDER]", "List the newest files in the box", run_files},
+    {"/usage", "", "Show the tokens that this chat has used", run_usage},
+    {"/help", "", "Show this list", run_help},
+};
+
+static const char agent_help[] = "/stop: Stop the running turn and its command\n"
+                                 "/remember TEXT, /notes, /forget: Keep, list and erase notes\n";
+
+static int run_help(const slash_call *call, cubby_error *error) {
+    (void)error;
+    const host_options *options = &call->host->options;
+    cubby_buffer_append_string(call->out, options->plugin || options->listen ? "" : agent_help);
+    for (size_t i = 0; i < CUBBY_COUNT(commands); i++) {
+        cubby_buffer_printf(call->out, "%s%s: %s\n", commands[i].name, commands[i].argument,
+                            commands[i].help);
+    }
+    return 0;
+}
+
+static cubby_text argument_of(cubby_text text, const slash_command *command) {
+    size_t size = strlen(command->name);
+    text = cubby_text_trim(text);
+    return cubby_text_trim((cubby_text){text.data + size, text.size - size});
+}
+
+const slash_command *slash_find(cubby_text text) {
+    text = cubby_text_trim(text);
+    for (size_t i = 0; i < CUBBY_COUNT(commands); i++) {
+        size_t size = strlen(commands[i].name);
+        if (text.size >= size && strncasecmp(text.data, commands[i].name, size) == 0 &&
+            (text.size == size || (commands[i].argument[0] && text.data[size] == ' '))) {
+            return &commands[i];
+        }
+    }
+    return NULL;
+}
+
+bool slash_waits(const slash_command *command) {
+    return command->waits;
+}
+
+int slash_run(host *host, const host_message *message, cubby_value **reply, cubby_error *error) {
+    const slash_command *command = slash_find(message->text);
+    CUBBY_AUTO_VALUE cubby_value *argument = cubby_string_text(argument_of(message->text, command));
+    CUBBY_AUTO_VALUE cubby_value *launcher =
+        cubby_string_printf("%s_%s", message->group ? "group" : "person", message->chat);
+    CUBBY_AUTO_BUFFER cubby_buffer out = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
+    slash_call call = {host, cubby_as_string(launcher, ""), cubby_as_string(argument, ""), &out};
+    if (command->run(&call, error) < 0) {
+        return cubby_error_prefix(error, "%s", command->name);
+    }
+    *reply = cubby_string_text(cubby_text_trim(cubby_buffer_text(&out)));
+    return 0;
+}

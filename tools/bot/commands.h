@@ -1,0 +1,20 @@
+/* The commands that the host answers itself, with no model: /new, /files, /usage and /help. They
+ * know nothing of a terminal. Any other line that begins with a slash is the plugin's. */
+#ifndef TOOLS_BOT_COMMANDS_H
+#define TOOLS_BOT_COMMANDS_H
+
+#include "tools/host/host.h"
+
+typedef struct slash_command slash_command;
+
+/* The command that a message is, in any letter case, or NULL. */
+const slash_command *slash_find(cubby_text text);
+
+/* Whether it must wait for the chat's earlier messages to be answered. */
+bool slash_waits(const slash_command *command);
+
+/* Runs the command that `message` is, for its chat, and gives the reply: plain text, without a last
+ * newline. Any thread; blocks for 30 s at most. */
+int slash_run(host *host, const host_message *message, cubby_value **reply, cubby_error *error);
+
+#endif
