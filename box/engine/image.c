@@ -1,8 +1,8 @@
 /* Finding and adding images. */
 #include "box/engine/image.h"
 
+#include "box/engine/collection.h"
 #include "box/engine/plan.h"
-#include "box/engine/shelf.h"
 #include "box/engine/snapshot.h"
 #include "box/tree/walk.h"
 #include "sdk/core/file.h"

@@ -1,6 +1,6 @@
 /* The round of chores: stops idle boxes, lets old ones expire, and empties the trash. */
+#include "box/engine/collection.h"
 #include "box/engine/internal.h"
-#include "box/engine/shelf.h"
 #include "box/engine/snapshot.h"
 
 #include <sys/param.h>

@@ -3,9 +3,9 @@
  * appears. */
 #include "box/engine/snapshot.h"
 
+#include "box/engine/collection.h"
 #include "box/engine/image.h"
 #include "box/engine/internal.h"
-#include "box/engine/shelf.h"
 #include "box/tree/tree.h"
 #include "sdk/core/file.h"
 

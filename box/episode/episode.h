@@ -12,7 +12,7 @@
 #ifndef BOX_EPISODE_EPISODE_H
 #define BOX_EPISODE_EPISODE_H
 
-#include "box/episode/arena.h"
+#include "box/episode/pool.h"
 
 typedef struct episode episode;
 

@@ -4,7 +4,7 @@
 #define BOX_EPISODE_REFEREE_H
 
 #include "box/engine/process.h"
-#include "box/episode/arena.h"
+#include "box/episode/pool.h"
 
 typedef struct referee {
     arena *arena;

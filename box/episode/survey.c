@@ -1,7 +1,7 @@
 /* Each entry is {content, stamp}: what it holds, and the status that vouches for that. */
 #include "box/episode/survey.h"
 
-#include "box/episode/arena.h"
+#include "box/episode/pool.h"
 #include "box/tree/walk.h"
 
 #include <cubby/encoding.h>

@@ -1,6 +1,6 @@
 /* Gates: one thread accepts for all of them, and each connection gets a thread of its own. */
+#include "box/proxy/connection.h"
 #include "box/proxy/policy.h"
-#include "box/proxy/session.h"
 #include "box/proxy/shared.h"
 
 #include <fcntl.h>

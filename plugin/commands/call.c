@@ -2,7 +2,7 @@
 #include "plugin/commands/call.h"
 
 #include "plugin/tools/langbot/exec.h"
-#include "plugin/tools/langbot/session.h"
+#include "plugin/tools/langbot/workbench.h"
 
 #include <string.h>
 

@@ -4,7 +4,7 @@
 #include "plugin/box/export.h"
 #include "plugin/tools/kept.h"
 #include "plugin/tools/langbot/charset.h"
-#include "plugin/tools/langbot/session.h"
+#include "plugin/tools/langbot/workbench.h"
 #include "plugin/tools/offers.h"
 
 #include <cubby/log.h>

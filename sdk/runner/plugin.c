@@ -1,6 +1,6 @@
 /* A running instance of a plugin: one thread that keeps it connected. */
+#include "sdk/runner/connection.h"
 #include "sdk/runner/manifest.h"
-#include "sdk/runner/session.h"
 
 #include <cubby/encoding.h>
 #include <cubby/log.h>

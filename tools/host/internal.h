@@ -6,7 +6,7 @@
 #include "tools/host/calls/jobs.h"
 #include "tools/host/host.h"
 #include "tools/host/port.h"
-#include "tools/host/store/memory.h"
+#include "tools/host/store/history.h"
 #include "tools/host/store/spool.h"
 #include "tools/host/store/token_use.h"
 

@@ -11,7 +11,7 @@
 #ifndef BOX_DOORS_LANGBOT_AGENT_REQUEST_H
 #define BOX_DOORS_LANGBOT_AGENT_REQUEST_H
 
-#include "box/doors/langbot/sessions.h"
+#include "box/doors/langbot/leases.h"
 
 /* Leaves `asked` NULL if the BoxSpec has no request. */
 int agent_request_read(const cubby_value *spec, cubby_value **asked, cubby_error *error);

@@ -2,7 +2,7 @@
 #ifndef BOX_DOORS_LANGBOT_COMMAND_H
 #define BOX_DOORS_LANGBOT_COMMAND_H
 
-#include "box/doors/langbot/sessions.h"
+#include "box/doors/langbot/leases.h"
 #include "box/engine/process.h"
 
 /* Readies the workspace and starts `spec` with these `extra_mounts`. What the user should be told

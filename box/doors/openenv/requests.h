@@ -3,7 +3,7 @@
 #ifndef BOX_DOORS_OPENENV_REQUESTS_H
 #define BOX_DOORS_OPENENV_REQUESTS_H
 
-#include "box/doors/openenv/sessions.h"
+#include "box/doors/openenv/slots.h"
 
 /* `data` is {seed?, episode_id?, task_name?}; as in the reference server, the rest is ignored.
  * These two give {observation, reward, done, metadata}. Call seat_tidy() after answering. */

@@ -3,7 +3,7 @@
 #ifndef BOX_DOORS_OPENENV_RPC_H
 #define BOX_DOORS_OPENENV_RPC_H
 
-#include "box/doors/openenv/sessions.h"
+#include "box/doors/openenv/slots.h"
 
 typedef struct openenv_caller {
     lobby *lobby;

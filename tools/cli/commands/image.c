@@ -2,7 +2,7 @@
 #include "box/engine/image.h"
 
 #include "box/api/client.h"
-#include "box/engine/shelf.h"
+#include "box/engine/collection.h"
 #include "box/engine/snapshot.h"
 #include "box/tree/tarball.h"
 #include "sdk/core/file.h"

@@ -2,7 +2,7 @@
 #ifndef TOOLS_HARNESS_ENV_CHECK_H
 #define TOOLS_HARNESS_ENV_CHECK_H
 
-#include "tools/harness/env/venue.h"
+#include "tools/harness/env/trial_engine.h"
 
 /* Tries `seeds` seeds from the request's, on its task or on all, and prints a line for each. */
 int env_check(venue *venue, const episode_request *first, size_t seeds, size_t jobs,

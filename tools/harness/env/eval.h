@@ -2,7 +2,7 @@
 #ifndef TOOLS_HARNESS_ENV_EVAL_H
 #define TOOLS_HARNESS_ENV_EVAL_H
 
-#include "tools/harness/env/venue.h"
+#include "tools/harness/env/trial_engine.h"
 #include "tools/host/host.h"
 
 typedef struct eval_plan {

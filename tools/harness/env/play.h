@@ -2,7 +2,7 @@
 #ifndef TOOLS_HARNESS_ENV_PLAY_H
 #define TOOLS_HARNESS_ENV_PLAY_H
 
-#include "tools/harness/env/venue.h"
+#include "tools/harness/env/trial_engine.h"
 
 /* Blocks until the episode or the input ends. */
 int env_play(venue *venue, const episode_request *request, cubby_error *error);

@@ -1,8 +1,8 @@
 /* A shelf in the state folder, for images and snapshots: SHELF/ID/record.json, with files beside
  * it. An item is made under a hidden name and synced before it gets its own, so it is seen whole or
  * not at all, by any process. Any thread; the calls block. */
-#ifndef BOX_ENGINE_SHELF_H
-#define BOX_ENGINE_SHELF_H
+#ifndef BOX_ENGINE_COLLECTION_H
+#define BOX_ENGINE_COLLECTION_H
 
 #include "box/engine/account.h"
 

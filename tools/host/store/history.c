@@ -1,5 +1,5 @@
 /* History and state as rows, in the shapes that LangBot gives them. */
-#include "tools/host/store/memory.h"
+#include "tools/host/store/history.h"
 
 #include <cubby/encoding.h>
 #include <cubby/wait.h>

@@ -1,7 +1,7 @@
 /* Where `cubby env` holds its episodes: an engine of its own in a temporary folder, so that it can
  * run beside a service. */
-#ifndef TOOLS_HARNESS_ENV_VENUE_H
-#define TOOLS_HARNESS_ENV_VENUE_H
+#ifndef TOOLS_HARNESS_ENV_TRIAL_ENGINE_H
+#define TOOLS_HARNESS_ENV_TRIAL_ENGINE_H
 
 #include "box/episode/episode.h"
 

@@ -1,7 +1,7 @@
 /* LangBot's sessions, and its tenants' generations. A session is in memory only, and is forgotten
  * when it has been idle; its box, with the files, lasts. Any thread. */
-#ifndef BOX_DOORS_LANGBOT_SESSIONS_H
-#define BOX_DOORS_LANGBOT_SESSIONS_H
+#ifndef BOX_DOORS_LANGBOT_LEASES_H
+#define BOX_DOORS_LANGBOT_LEASES_H
 
 #include "box/doors/langbot/workspace.h"
 

@@ -1,5 +1,5 @@
 /* Turns, and the boxes that episodes are made of. */
-#include "box/episode/arena.h"
+#include "box/episode/pool.h"
 
 #include "box/engine/reserve.h"
 #include "box/tree/tree.h"

@@ -1,8 +1,8 @@
 /* The box that a session stands on. Any thread; the calls block. */
-#ifndef BOX_DOORS_LANGBOT_SESSION_BOX_H
-#define BOX_DOORS_LANGBOT_SESSION_BOX_H
+#ifndef BOX_DOORS_LANGBOT_LEASE_BOX_H
+#define BOX_DOORS_LANGBOT_LEASE_BOX_H
 
-#include "box/doors/langbot/sessions.h"
+#include "box/doors/langbot/leases.h"
 
 /* Sets the session's `box`. One that an earlier session left takes the new settings. `network` is
  * the policy that LangBot's `on` stands for. */

@@ -1,5 +1,5 @@
 /* Registration, and the actions that a host calls on a plugin. */
-#include "sdk/runner/session.h"
+#include "sdk/runner/connection.h"
 
 #include "sdk/runner/manifest.h"
 #include "sdk/runner/run.h"

@@ -1,7 +1,7 @@
 /* What episodes share: the engine, the environments, and a few turns at starting services, so that
  * a grader's deadlines hold however many episodes wait. Any thread; calls with a wait block. */
-#ifndef BOX_EPISODE_ARENA_H
-#define BOX_EPISODE_ARENA_H
+#ifndef BOX_EPISODE_POOL_H
+#define BOX_EPISODE_POOL_H
 
 #include "box/engine/engine.h"
 #include "box/episode/environment.h"

@@ -1,8 +1,8 @@
 /* The lasting `shell` and `python` in LangBot, which has only `exec`. A process in the box keeps
  * them, and each call is one short command that talks to it. Parameters and results are those of
  * Cubby's own host. */
-#ifndef PLUGIN_TOOLS_LANGBOT_SESSION_H
-#define PLUGIN_TOOLS_LANGBOT_SESSION_H
+#ifndef PLUGIN_TOOLS_LANGBOT_WORKBENCH_H
+#define PLUGIN_TOOLS_LANGBOT_WORKBENCH_H
 
 #include "plugin/tools/sandbox.h"
 

@@ -1,9 +1,9 @@
 /* The table of sessions. Opening and ending one block, so they happen outside the table's lock,
  * while the session's state keeps others who want the same id waiting. */
-#include "box/doors/langbot/sessions.h"
+#include "box/doors/langbot/leases.h"
 
 #include "box/doors/langbot/chats.h"
-#include "box/doors/langbot/session_box.h"
+#include "box/doors/langbot/lease_box.h"
 
 #include <cubby/encoding.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* OpenEnv's sessions. Each has room for one episode, and belongs to a connection or a request, or
  * is kept under an id until it is closed or falls idle. Any thread. */
-#ifndef BOX_DOORS_OPENENV_SESSIONS_H
-#define BOX_DOORS_OPENENV_SESSIONS_H
+#ifndef BOX_DOORS_OPENENV_SLOTS_H
+#define BOX_DOORS_OPENENV_SLOTS_H
 
 #include "box/episode/episode.h"
 

@@ -1,6 +1,6 @@
 /* One connection of a plugin to its host. */
-#ifndef SDK_RUNNER_SESSION_H
-#define SDK_RUNNER_SESSION_H
+#ifndef SDK_RUNNER_CONNECTION_H
+#define SDK_RUNNER_CONNECTION_H
 
 #include "sdk/net/websocket.h"
 

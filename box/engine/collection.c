@@ -1,5 +1,5 @@
 /* Items on a shelf. Whoever uses or makes one holds a lock on its folder. */
-#include "box/engine/shelf.h"
+#include "box/engine/collection.h"
 
 #include "box/tree/tree.h"
 #include "sdk/core/file.h"

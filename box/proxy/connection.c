@@ -1,5 +1,5 @@
 /* Serving one connection from a box: read the request, decide, connect, relay. */
-#include "box/proxy/session.h"
+#include "box/proxy/connection.h"
 
 #include "box/proxy/dial.h"
 #include "box/proxy/relay.h"

@@ -1,5 +1,5 @@
 /* The temporary engine, stopping on a signal, and jobs side by side. */
-#include "tools/harness/env/venue.h"
+#include "tools/harness/env/trial_engine.h"
 
 #include "box/tree/tree.h"
 

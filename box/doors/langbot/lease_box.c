@@ -1,5 +1,5 @@
 /* A session's settings as its box's spec. */
-#include "box/doors/langbot/session_box.h"
+#include "box/doors/langbot/lease_box.h"
 
 #include "box/doors/langbot/chats.h"
 #include "box/engine/image.h"

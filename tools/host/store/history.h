@@ -1,7 +1,7 @@
 /* What the host remembers for a plugin: each conversation's history, and state by scope. Any
  * thread; calls block. */
-#ifndef TOOLS_HOST_STORE_MEMORY_H
-#define TOOLS_HOST_STORE_MEMORY_H
+#ifndef TOOLS_HOST_STORE_HISTORY_H
+#define TOOLS_HOST_STORE_HISTORY_H
 
 #include "tools/host/store/database.h"
 

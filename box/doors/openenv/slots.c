@@ -1,5 +1,5 @@
 /* The list of seats, and the end of those that nobody came back to. */
-#include "box/doors/openenv/sessions.h"
+#include "box/doors/openenv/slots.h"
 
 #include <string.h>
 

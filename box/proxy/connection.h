@@ -1,6 +1,6 @@
 /* One connection from a box: one tunnel, or one request. */
-#ifndef BOX_PROXY_SESSION_H
-#define BOX_PROXY_SESSION_H
+#ifndef BOX_PROXY_CONNECTION_H
+#define BOX_PROXY_CONNECTION_H
 
 #include "box/proxy/proxy.h"
 #include "box/proxy/tls.h"

@@ -1,5 +1,5 @@
 /* Passes a call to keeper.py. */
-#include "plugin/tools/langbot/session.h"
+#include "plugin/tools/langbot/workbench.h"
 
 #include "plugin/tools/catalog.h"
 #include "plugin/tools/langbot/kit.h"
