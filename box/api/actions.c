@@ -5,7 +5,7 @@
 
 #define ON_PROCESS (ACTION_ON_BOX | ACTION_REPEATABLE)
 
-static const native_action actions[] = {
+static const api_action actions[] = {
     {"status", action_status},
     {"list", action_list},
     {"open", action_open},
@@ -40,7 +40,7 @@ static const native_action actions[] = {
     {"process_forget", action_process_forget, ON_PROCESS},
 };
 
-int native_action_find(const char *name, const native_action **action, cubby_error *error) {
+int api_action_find(const char *name, const api_action **action, cubby_error *error) {
     for (size_t i = 0; i < CUBBY_COUNT(actions); i++) {
         if (strcmp(actions[i].name, name) == 0) {
             *action = &actions[i];
@@ -51,15 +51,15 @@ int native_action_find(const char *name, const native_action **action, cubby_err
     return CUBBY_NOT_FOUND;
 }
 
-int native_need_string(const native_request *request, const char *key, const char **string,
-                       cubby_error *error) {
+int api_need_string(const api_request *request, const char *key, const char **string,
+                    cubby_error *error) {
     *string = cubby_get_string(request->data, key, "");
     return **string ? 0
                     : cubby_fail(error, CUBBY_INVALID, "\"%s\" must be a non-empty string", key);
 }
 
-int native_read_number(const native_request *request, const char *key, int64_t most,
-                       int64_t *number, cubby_error *error) {
+int api_read_number(const api_request *request, const char *key, int64_t most, int64_t *number,
+                    cubby_error *error) {
     const cubby_value *value = cubby_get(request->data, key);
     if (cubby_value_type(value) == CUBBY_NULL) {
         return 0;
@@ -72,11 +72,11 @@ int native_read_number(const native_request *request, const char *key, int64_t m
     return 0;
 }
 
-cubby_value *native_bound_spec(const native_session *session, const cubby_value *spec) {
+cubby_value *api_bound_spec(const api_caller *caller, const cubby_value *spec) {
     cubby_value *bound = cubby_value_copy(spec);
     const cubby_value *asked = cubby_get(spec, "network");
-    if (session->terms.only_door && !proxy_policy_is_off(asked)) {
-        cubby_value *ceiling = cubby_value_copy(session->terms.network_ceiling);
+    if (caller->terms.only_door && !proxy_policy_is_off(asked)) {
+        cubby_value *ceiling = cubby_value_copy(caller->terms.network_ceiling);
         cubby_object_remove(ceiling, "rules");
         cubby_value *policy = cubby_value_copy(asked);
         cubby_object_set_take(policy, "ceiling", ceiling);
@@ -86,30 +86,30 @@ cubby_value *native_bound_spec(const native_session *session, const cubby_value 
 }
 
 /* The operator may have opened the box, or narrowed the ceiling since it was opened. */
-static int keep_within_ceiling(const native_session *session, box *box,
-                               const cubby_value *description, cubby_error *error) {
+static int keep_within_ceiling(const api_caller *caller, box *box, const cubby_value *description,
+                               cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *has =
         CUBBY_OBJECT_OF({"network", cubby_value_ref(cubby_get_path(description, "spec.network"))});
-    CUBBY_AUTO_VALUE cubby_value *bound = native_bound_spec(session, has);
+    CUBBY_AUTO_VALUE cubby_value *bound = api_bound_spec(caller, has);
     return cubby_value_equals(has, bound) ? 0 : box_update(box, bound, error);
 }
 
 /* To a limited token, another door's box looks like no box. */
-static int open_own_box(const native_request *request, box **opened, cubby_error *error) {
-    const native_session *session = request->session;
+static int open_own_box(const api_request *request, box **opened, cubby_error *error) {
+    const api_caller *caller = request->caller;
     const char *id = NULL;
-    CUBBY_TRY(native_need_string(request, "box", &id, error));
-    int result = box_open_id(session->service->engine, id, opened, error);
-    if (result == 0 && session->terms.only_door) {
+    CUBBY_TRY(api_need_string(request, "box", &id, error));
+    int result = box_open_id(caller->service->engine, id, opened, error);
+    if (result == 0 && caller->terms.only_door) {
         CUBBY_AUTO_VALUE cubby_value *description = box_describe(*opened);
-        bool own = cubby_text_equals(cubby_get_text(description, "door"), session->terms.only_door);
-        result = own ? keep_within_ceiling(session, *opened, description, error) : CUBBY_NOT_FOUND;
+        bool own = cubby_text_equals(cubby_get_text(description, "door"), caller->terms.only_door);
+        result = own ? keep_within_ceiling(caller, *opened, description, error) : CUBBY_NOT_FOUND;
     }
     return result == CUBBY_NOT_FOUND ? cubby_fail(error, result, "there is no box %s", id) : result;
 }
 
-int native_run(const native_action *action, native_request request, cubby_value **reply,
-               cubby_error *error) {
+int api_run(const api_action *action, api_request request, cubby_value **reply,
+            cubby_error *error) {
     AUTO_BOX box *box = NULL;
     if (action->traits & ACTION_ON_BOX) {
         CUBBY_TRY(open_own_box(&request, &box, error));

@@ -41,8 +41,8 @@ static cubby_value *without_spec(const cubby_value *description) {
     return shown;
 }
 
-static int check_door(const native_request *request, const char *door, cubby_error *error) {
-    const char *only = request->session->terms.only_door;
+static int check_door(const api_request *request, const char *door, cubby_error *error) {
+    const char *only = request->caller->terms.only_door;
     if (only && door && strcmp(only, door) != 0) {
         return cubby_fail(error, CUBBY_DENIED, "this token opens only the boxes of the door %s",
                           only);
@@ -50,8 +50,8 @@ static int check_door(const native_request *request, const char *door, cubby_err
     return 0;
 }
 
-int action_status(const native_request *request, cubby_value **reply, cubby_error *error) {
-    const native_service *service = request->session->service;
+int action_status(const api_request *request, cubby_value **reply, cubby_error *error) {
+    const api_service *service = request->caller->service;
     cubby_error reason;
     bool check = cubby_get_bool(request->data, "check", true);
     int checked = check ? engine_check(service->engine, request->wait, &reason) : 0;
@@ -79,20 +79,20 @@ static void add_boxes(cubby_value *boxes, const cubby_value *more, const char *i
 
 /* Adds the boxes of every replica, each with its replica's `instance` if `with_instance`. If one
  * is down this fails, having added the others'. */
-static int list_boxes(const native_request *request, const char *door, const char *tenant,
+static int list_boxes(const api_request *request, const char *door, const char *tenant,
                       bool with_instance, cubby_value *boxes, cubby_error *error) {
-    const native_session *session = request->session;
+    const api_caller *caller = request->caller;
     CUBBY_AUTO_VALUE cubby_value *own = NULL;
-    CUBBY_TRY(engine_list(session->service->engine, door, tenant, &own, error));
-    add_boxes(boxes, own, with_instance ? session->service->instance : NULL);
-    if (!session->terms.others) {
+    CUBBY_TRY(engine_list(caller->service->engine, door, tenant, &own, error));
+    add_boxes(boxes, own, with_instance ? caller->service->instance : NULL);
+    if (!caller->terms.others) {
         return 0;
     }
     CUBBY_AUTO_VALUE cubby_value *data =
         CUBBY_OBJECT_OF({"door", cubby_string(door)}, {"tenant", cubby_string(tenant)});
     CUBBY_AUTO_VALUE cubby_value *replies = cubby_array();
     int result =
-        mirror_gather(session->terms.others, "list", data, NULL, request->wait, replies, error);
+        mirror_gather(caller->terms.others, "list", data, NULL, request->wait, replies, error);
     for (size_t i = 0; i < cubby_count(replies); i++) {
         const cubby_value *reply = cubby_at(replies, i);
         add_boxes(boxes, cubby_get(reply, "boxes"),
@@ -101,9 +101,9 @@ static int list_boxes(const native_request *request, const char *door, const cha
     return result;
 }
 
-int action_list(const native_request *request, cubby_value **reply, cubby_error *error) {
-    const native_session *session = request->session;
-    const char *door = cubby_get_string(request->data, "door", session->terms.only_door);
+int action_list(const api_request *request, cubby_value **reply, cubby_error *error) {
+    const api_caller *caller = request->caller;
+    const char *door = cubby_get_string(request->data, "door", caller->terms.only_door);
     CUBBY_TRY(check_door(request, door, error));
     CUBBY_AUTO_VALUE cubby_value *boxes = cubby_array();
     CUBBY_TRY(list_boxes(request, door, cubby_get_string(request->data, "tenant", NULL), false,
@@ -116,7 +116,7 @@ int action_list(const native_request *request, cubby_value **reply, cubby_error 
         }
     }
     *reply = CUBBY_OBJECT_OF({"boxes", CUBBY_MOVE(boxes)},
-                             {"instance", cubby_string(session->service->instance)});
+                             {"instance", cubby_string(caller->service->instance)});
     return 0;
 }
 
@@ -130,16 +130,16 @@ static bool changes_spec(const cubby_value *spec, const cubby_value *changes) {
     return false;
 }
 
-int action_open(const native_request *request, cubby_value **reply, cubby_error *error) {
+int action_open(const api_request *request, cubby_value **reply, cubby_error *error) {
     box_key key = {.tenant = cubby_get_string(request->data, "tenant", "")};
-    CUBBY_TRY(native_need_string(request, "door", &key.door, error));
-    CUBBY_TRY(native_need_string(request, "name", &key.name, error));
+    CUBBY_TRY(api_need_string(request, "door", &key.door, error));
+    CUBBY_TRY(api_need_string(request, "name", &key.name, error));
     CUBBY_TRY(check_door(request, key.door, error));
     CUBBY_AUTO_VALUE cubby_value *spec =
-        native_bound_spec(request->session, cubby_get(request->data, "spec"));
+        api_bound_spec(request->caller, cubby_get(request->data, "spec"));
     AUTO_BOX box *box = NULL;
     CUBBY_TRY(
-        box_open(request->session->service->engine, &key, BOX_FIND_OR_CREATE, spec, &box, error));
+        box_open(request->caller->service->engine, &key, BOX_FIND_OR_CREATE, spec, &box, error));
     CUBBY_AUTO_VALUE cubby_value *description = box_describe(box);
     if (changes_spec(cubby_get(description, "spec"), spec)) {
         CUBBY_TRY(box_update(box, spec, error));
@@ -190,12 +190,12 @@ static int fail_ambiguous(const char *name, const cubby_value *boxes, cubby_erro
                       name, cubby_count(boxes), cubby_buffer_text(&ids).data);
 }
 
-int action_find(const native_request *request, cubby_value **reply, cubby_error *error) {
-    const native_session *session = request->session;
+int action_find(const api_request *request, cubby_value **reply, cubby_error *error) {
+    const api_caller *caller = request->caller;
     const char *name = NULL;
-    CUBBY_TRY(native_need_string(request, "name", &name, error));
+    CUBBY_TRY(api_need_string(request, "name", &name, error));
     CUBBY_AUTO_VALUE cubby_value *all = cubby_array();
-    int listed = list_boxes(request, session->terms.only_door, NULL, true, all, error);
+    int listed = list_boxes(request, caller->terms.only_door, NULL, true, all, error);
     CUBBY_TRY(listed == CUBBY_UNAVAILABLE ? 0 : listed);
     const char *slash = strchr(name, '/');
     spelling whole = spelling_of(name);
@@ -228,12 +228,12 @@ int action_find(const native_request *request, cubby_value **reply, cubby_error 
     return 0;
 }
 
-int action_start(const native_request *request, cubby_value **reply, cubby_error *error) {
+int action_start(const api_request *request, cubby_value **reply, cubby_error *error) {
     (void)reply;
     return box_start(request->box, request->wait, error);
 }
 
-int action_stop(const native_request *request, cubby_value **reply, cubby_error *error) {
+int action_stop(const api_request *request, cubby_value **reply, cubby_error *error) {
     (void)reply;
     return box_stop(request->box, request->wait, error);
 }
@@ -250,12 +250,12 @@ static cubby_value *chat_of(const cubby_value *data) {
         {"plain_key", cubby_string(cubby_get_string(data, "plain_key", key + size + 1))});
 }
 
-int action_rename(const native_request *request, cubby_value **reply, cubby_error *error) {
+int action_rename(const api_request *request, cubby_value **reply, cubby_error *error) {
     (void)reply;
     CUBBY_AUTO_VALUE cubby_value *found = box_describe(request->box);
     spelling key = spelling_of(cubby_get_string(request->data, "key", ""));
     const char *name = name_for(found, &key);
-    CUBBY_TRY(*key.name ? 0 : native_need_string(request, "name", &name, error));
+    CUBBY_TRY(*key.name ? 0 : api_need_string(request, "name", &name, error));
     if (!cubby_text_equals(cubby_get_text(found, "name"), name)) {
         /* What the last owner left running must not see the next one's files. */
         CUBBY_TRY(box_stop(request->box, request->wait, error));
@@ -271,24 +271,24 @@ int action_rename(const native_request *request, cubby_value **reply, cubby_erro
     return box_update(request->box, changes, error);
 }
 
-int action_delete(const native_request *request, cubby_value **reply, cubby_error *error) {
+int action_delete(const api_request *request, cubby_value **reply, cubby_error *error) {
     (void)reply;
     return box_delete(request->box, request->wait, error);
 }
 
-int action_tools(const native_request *request, cubby_value **reply, cubby_error *error) {
+int action_tools(const api_request *request, cubby_value **reply, cubby_error *error) {
     (void)request;
     (void)error;
-    *reply = CUBBY_OBJECT_OF({"tools", tools_describe()});
+    *reply = CUBBY_OBJECT_OF({"tools", toolset_describe()});
     return 0;
 }
 
-int action_call(const native_request *request, cubby_value **reply, cubby_error *error) {
+int action_call(const api_request *request, cubby_value **reply, cubby_error *error) {
     const char *name = NULL;
-    CUBBY_TRY(native_need_string(request, "tool", &name, error));
+    CUBBY_TRY(api_need_string(request, "tool", &name, error));
     CUBBY_AUTO_VALUE cubby_value *result = NULL;
-    CUBBY_TRY(tools_call(request->box, name, cubby_get(request->data, "arguments"), request->wait,
-                         &result, error));
+    CUBBY_TRY(toolset_call(request->box, name, cubby_get(request->data, "arguments"), request->wait,
+                           &result, error));
     *reply = CUBBY_OBJECT_OF({"result", CUBBY_MOVE(result)});
     return 0;
 }

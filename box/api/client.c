@@ -28,8 +28,8 @@ typedef struct route {
     int token_fd;       /* Of the owner that the link leads to. */
     client_owner owner; /* If this client started it. */
     engine *engine;
-    native_door *door;
-    native_session session;
+    api_server *door;
+    api_caller caller;
 } route;
 
 struct client {
@@ -40,7 +40,7 @@ struct client {
 };
 
 typedef struct call {
-    const native_action *action;
+    const api_action *action;
     const cubby_value *data;
     client_sink *sink;
     void *user;
@@ -75,8 +75,8 @@ static void route_clear(route **slot) {
     }
     cubby_fd_clear(&route->token_fd);
     owner_clear(&route->owner, last);
-    upload_table_free(route->session.uploads);
-    native_door_close(route->door, cubby_wait_forever());
+    upload_table_free(route->caller.uploads);
+    api_server_close(route->door, cubby_wait_forever());
     if (route->engine) {
         engine_close(route->engine);
     }
@@ -112,8 +112,8 @@ static int dial_service(client *client, cubby_wait wait, route *route, cubby_err
     }
     url.size -= cubby_text_ends_with(url, "/");
     cubby_buffer_append_text(&address, url);
-    if (!cubby_text_ends_with(url, NATIVE_DOOR_PATH)) {
-        cubby_buffer_append_string(&address, NATIVE_DOOR_PATH);
+    if (!cubby_text_ends_with(url, API_PATH)) {
+        cubby_buffer_append_string(&address, API_PATH);
     }
     CUBBY_TRY(cubby_buffer_check(&address, "the box service's URL", error));
     CUBBY_AUTO_VALUE cubby_value *trimmed = cubby_string_text(token);
@@ -155,10 +155,9 @@ int client_check_state_user(const char *state_dir, cubby_error *error) {
 
 static int embed(const engine_settings *settings, route *route, cubby_error *error) {
     CUBBY_TRY(engine_open(settings, &route->engine, error));
-    CUBBY_TRY(native_door_open(route->engine, settings->state_dir, &route->door, error));
-    route->session =
-        (native_session){native_door_service(route->door), .uploads = upload_table_new()};
-    return route->session.uploads ? 0 : cubby_fail_memory(error);
+    CUBBY_TRY(api_server_open(route->engine, settings->state_dir, &route->door, error));
+    route->caller = (api_caller){api_server_service(route->door), .uploads = upload_table_new()};
+    return route->caller.uploads ? 0 : cubby_fail_memory(error);
 }
 
 static int pause_longer(cubby_wait wait, int64_t *pause_ms) {
@@ -339,8 +338,8 @@ static int call_once(client *client, const call *call, cubby_value **reply, bool
         return result;
     }
     if (!route->link) {
-        native_request request = {&route->session, call->data, call->wait, call->sink, call->user};
-        return native_run(call->action, request, reply, error);
+        api_request request = {&route->caller, call->data, call->wait, call->sink, call->user};
+        return api_run(call->action, request, reply, error);
     }
     result = call_remotely(route->link, call, reply, error);
     *lost = result < 0 && rpc_check(route->link, NULL) < 0;
@@ -362,7 +361,7 @@ int client_stream(client *client, const char *action, const cubby_value *data, c
     cubby_error unwanted;
     error = error ? error : &unwanted;
     call call = {NULL, data, sink ? sink : ignore_item, user, wait};
-    CUBBY_TRY(native_action_find(action, &call.action, error));
+    CUBBY_TRY(api_action_find(action, &call.action, error));
     cubby_wait patience = with_grace(wait);
     for (int64_t pause_ms = FIRST_PAUSE_MS;;) {
         CUBBY_AUTO_VALUE cubby_value *answer = NULL;

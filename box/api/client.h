@@ -17,7 +17,7 @@
  *                                    takes one too. With `all`, `find` adds the `others` that fit.
  *   start {box}, stop {box}, delete {box}   {}
  *
- *   tools {}                         {tools: tools_describe()}
+ *   tools {}                         {tools: toolset_describe()}
  *   call {box, tool, arguments?}     {result}. Cancelling it kills what it started
  *   act {box, action}                Use client_act()
  *   progress {box, id}               {output}: the latest of the running action with that id

@@ -214,12 +214,12 @@ static int fetch_to_stream(transfer *self, int fd, cubby_value **summary, cubby_
         return fetch(self, false, summary, error);
     }
     const char *temporary = getenv("TMPDIR");
-    CUBBY_AUTO_CLOSE int spool_fd = -1;
-    CUBBY_TRY(copy_spool_open(AT_FDCWD, temporary && *temporary ? temporary : "/var/tmp", &spool_fd,
-                              error));
-    self->fd = spool_fd;
+    CUBBY_AUTO_CLOSE int scratch_fd = -1;
+    CUBBY_TRY(copy_scratch_open(AT_FDCWD, temporary && *temporary ? temporary : "/var/tmp",
+                                &scratch_fd, error));
+    self->fd = scratch_fd;
     CUBBY_TRY(fetch(self, true, summary, error));
-    lseek(spool_fd, 0, SEEK_SET);
+    lseek(scratch_fd, 0, SEEK_SET);
     CUBBY_AUTO_BUFFER cubby_buffer chunk = cubby_buffer_init(FILES_CHUNK_BYTES);
     do {
         CUBBY_TRY(read_chunk(self, &chunk, error));
@@ -246,14 +246,14 @@ static int fetch_folder(transfer *self, const char *target, int64_t mode, cubby_
     while (access(nearest, F_OK) < 0 && errno == ENOENT && strcmp(nearest, ".") != 0) {
         nearest = dirname(nearest);
     }
-    CUBBY_AUTO_CLOSE int spool_fd = -1;
-    CUBBY_TRY(copy_spool_open(AT_FDCWD, nearest, &spool_fd, error));
-    self->fd = spool_fd;
+    CUBBY_AUTO_CLOSE int scratch_fd = -1;
+    CUBBY_TRY(copy_scratch_open(AT_FDCWD, nearest, &scratch_fd, error));
+    self->fd = scratch_fd;
     CUBBY_TRY(fetch(self, true, summary, error));
     AUTO_COPY_SIDE copy_side side = copy_side_here(target, self->job->wait);
-    copy_unpacking options = {free_bytes(spool_fd), NULL, mode, self->job->progress};
+    copy_unpacking options = {free_bytes(scratch_fd), NULL, mode, self->job->progress};
     CUBBY_AUTO_VALUE cubby_value *unpacked = NULL;
-    return copy_unpack(spool_fd, &side, &options, &unpacked, error);
+    return copy_unpack(scratch_fd, &side, &options, &unpacked, error);
 }
 
 static int copy_from(transfer *self, cubby_value **summary, cubby_error *error) {

@@ -11,7 +11,7 @@
 #define MAX_UPLOAD_ID_BYTES 64
 
 /* A path may come as bytes, since a name in a box need not be UTF-8. */
-static int open_for_path(const native_request *request, files **files, const char **path,
+static int open_for_path(const api_request *request, files **files, const char **path,
                          cubby_error *error) {
     cubby_text text = cubby_get_text(request->data, "path");
     *path = text.data;
@@ -27,7 +27,7 @@ static cubby_value *describe(const file_info *info) {
                            {"mode", cubby_int(info->mode)});
 }
 
-int action_stat(const native_request *request, cubby_value **reply, cubby_error *error) {
+int action_stat(const api_request *request, cubby_value **reply, cubby_error *error) {
     AUTO_FILES files *files = NULL;
     const char *path = NULL;
     CUBBY_TRY(open_for_path(request, &files, &path, error));
@@ -37,14 +37,14 @@ int action_stat(const native_request *request, cubby_value **reply, cubby_error 
     return 0;
 }
 
-int action_list_files(const native_request *request, cubby_value **reply, cubby_error *error) {
+int action_list_files(const api_request *request, cubby_value **reply, cubby_error *error) {
     AUTO_FILES files *files = NULL;
     const char *path = NULL;
     CUBBY_TRY(open_for_path(request, &files, &path, error));
     return files_list(files, path, request->wait, reply, error);
 }
 
-int action_make_folder(const native_request *request, cubby_value **reply, cubby_error *error) {
+int action_make_folder(const api_request *request, cubby_value **reply, cubby_error *error) {
     (void)reply;
     AUTO_FILES files *files = NULL;
     const char *path = NULL;
@@ -53,7 +53,7 @@ int action_make_folder(const native_request *request, cubby_value **reply, cubby
 }
 
 static int send_exported(void *user, size_t index, cubby_text bytes, cubby_error *error) {
-    const native_request *request = user;
+    const api_request *request = user;
     CUBBY_AUTO_VALUE cubby_value *item = CUBBY_OBJECT_OF(
         {"index", cubby_int((int64_t)index)}, {"bytes", cubby_bytes(bytes.data, bytes.size)});
     return request->send(request->send_user, item, error);
@@ -63,9 +63,9 @@ static int send_downloaded(void *user, cubby_text bytes, cubby_error *error) {
     return send_exported(user, 0, bytes, error);
 }
 
-int action_download(const native_request *request, cubby_value **reply, cubby_error *error) {
+int action_download(const api_request *request, cubby_value **reply, cubby_error *error) {
     int64_t offset = 0;
-    CUBBY_TRY(native_read_number(request, "offset", INT64_MAX, &offset, error));
+    CUBBY_TRY(api_read_number(request, "offset", INT64_MAX, &offset, error));
     AUTO_FILES files *files = NULL;
     files_source source = {0};
     CUBBY_TRY(open_for_path(request, &files, &source.path, error));
@@ -80,7 +80,7 @@ int action_download(const native_request *request, cubby_value **reply, cubby_er
     return 0;
 }
 
-int action_import(const native_request *request, cubby_value **reply, cubby_error *error) {
+int action_import(const api_request *request, cubby_value **reply, cubby_error *error) {
     const char *folder = cubby_get_string(request->data, "folder", "/workspace/inbox");
     CUBBY_AUTO_VALUE cubby_value *bytes = NULL;
     CUBBY_TRY(cubby_value_to_bytes(cubby_get(request->data, "bytes"), &bytes, error));
@@ -89,7 +89,7 @@ int action_import(const native_request *request, cubby_value **reply, cubby_erro
 }
 
 /* A limit's details do not fit an error, so they make the reply {over_limit, message}. */
-int action_export(const native_request *request, cubby_value **reply, cubby_error *error) {
+int action_export(const api_request *request, cubby_value **reply, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *result = NULL;
     int code = transfer_export(request->box, cubby_get(request->data, "paths"), send_exported,
                                (void *)request, request->wait, &result, error);
@@ -102,7 +102,7 @@ int action_export(const native_request *request, cubby_value **reply, cubby_erro
     return 0;
 }
 
-int action_remove_exported(const native_request *request, cubby_value **reply, cubby_error *error) {
+int action_remove_exported(const api_request *request, cubby_value **reply, cubby_error *error) {
     (void)error;
     cubby_error trouble;
     if (transfer_remove(request->box, cubby_get(request->data, "files"), request->wait, &trouble) <
@@ -190,25 +190,25 @@ static int upload_renew(upload *upload, const char *id, cubby_error *error) {
     return 0;
 }
 
-static int upload_begin(const native_request *request, const char *id, upload *upload,
+static int upload_begin(const api_request *request, const char *id, upload *upload,
                         cubby_error *error) {
     CUBBY_TRY(upload_renew(upload, id, error));
     files_target target = {0};
-    CUBBY_TRY(native_read_number(request, "mode", 0777, &target.mode, error));
+    CUBBY_TRY(api_read_number(request, "mode", 0777, &target.mode, error));
     CUBBY_TRY(open_for_path(request, &upload->files, &target.path, error));
     return files_upload_begin(upload->files, &target, request->wait, error);
 }
 
 /* Takes out the upload, if any, that a piece continues. */
-static int piece_open(const native_request *request, const char **id, int64_t *offset,
-                      upload *upload, cubby_error *error) {
-    CUBBY_TRY(native_need_string(request, "id", id, error));
-    CUBBY_TRY(native_read_number(request, "offset", INT64_MAX, offset, error));
-    upload_take_out(request->session->uploads, *id, upload);
+static int piece_open(const api_request *request, const char **id, int64_t *offset, upload *upload,
+                      cubby_error *error) {
+    CUBBY_TRY(api_need_string(request, "id", id, error));
+    CUBBY_TRY(api_read_number(request, "offset", INT64_MAX, offset, error));
+    upload_take_out(request->caller->uploads, *id, upload);
     return 0;
 }
 
-int action_upload(const native_request *request, cubby_value **reply, cubby_error *error) {
+int action_upload(const api_request *request, cubby_value **reply, cubby_error *error) {
     (void)reply;
     const char *id = NULL;
     int64_t offset = 0;
@@ -226,11 +226,11 @@ int action_upload(const native_request *request, cubby_value **reply, cubby_erro
     if (cubby_get_bool(request->data, "last", false)) {
         return files_upload_finish(upload.files, request->wait, error);
     }
-    return upload_put_back(request->session->uploads, &upload, error);
+    return upload_put_back(request->caller->uploads, &upload, error);
 }
 
 typedef struct relay {
-    const native_request *request;
+    const api_request *request;
     int64_t next_ms;
 } relay;
 
@@ -259,7 +259,7 @@ static int relay_piece(void *user, int64_t offset, cubby_text bytes, cubby_error
                       error);
 }
 
-int action_pack(const native_request *request, cubby_value **reply, cubby_error *error) {
+int action_pack(const api_request *request, cubby_value **reply, cubby_error *error) {
     AUTO_FILES files *files = NULL;
     const char *path = NULL;
     CUBBY_TRY(open_for_path(request, &files, &path, error));
@@ -272,7 +272,7 @@ int action_pack(const native_request *request, cubby_value **reply, cubby_error 
 }
 
 /* For a zip, `offset` counts the bytes that have come since the disk was last looked at. */
-int action_zip_piece(const native_request *request, cubby_value **reply, cubby_error *error) {
+int action_zip_piece(const api_request *request, cubby_value **reply, cubby_error *error) {
     (void)reply;
     const char *id = NULL;
     int64_t offset = 0;
@@ -280,8 +280,8 @@ int action_zip_piece(const native_request *request, cubby_value **reply, cubby_e
     CUBBY_TRY(piece_open(request, &id, &offset, &upload, error));
     if (cubby_get_bool(request->data, "first", false)) {
         CUBBY_TRY(upload_renew(&upload, id, error));
-        CUBBY_TRY(
-            copy_spool_open(engine_state_fd(box_engine(request->box)), ".", &upload.zip_fd, error));
+        CUBBY_TRY(copy_scratch_open(engine_state_fd(box_engine(request->box)), ".", &upload.zip_fd,
+                                    error));
         upload.is_zip = true;
     }
     if (!upload.is_zip) {
@@ -300,14 +300,14 @@ int action_zip_piece(const native_request *request, cubby_value **reply, cubby_e
         CUBBY_TRY(box_check_room(request->box, request->wait, error));
     }
     CUBBY_TRY(copy_piece_store(&upload.zip_fd, offset, cubby_as_text(bytes), error));
-    return upload_put_back(request->session->uploads, &upload, error);
+    return upload_put_back(request->caller->uploads, &upload, error);
 }
 
-int action_unpack(const native_request *request, cubby_value **reply, cubby_error *error) {
+int action_unpack(const api_request *request, cubby_value **reply, cubby_error *error) {
     const char *id = NULL;
-    CUBBY_TRY(native_need_string(request, "id", &id, error));
+    CUBBY_TRY(api_need_string(request, "id", &id, error));
     CUBBY_CLEANUP(upload_clear) upload upload = {0};
-    upload_take_out(request->session->uploads, id, &upload);
+    upload_take_out(request->caller->uploads, id, &upload);
     if (!upload.is_zip) {
         return fail_interrupted(error);
     }
@@ -315,7 +315,7 @@ int action_unpack(const native_request *request, cubby_value **reply, cubby_erro
     copy_unpacking options = {copy_box_limit(request->box),
                               cubby_get_string(request->data, "encoding", NULL),
                               .progress = {relay_progress, &out}};
-    CUBBY_TRY(native_read_number(request, "mode", 0777, &options.root_mode, error));
+    CUBBY_TRY(api_read_number(request, "mode", 0777, &options.root_mode, error));
     const char *path = NULL;
     CUBBY_TRY(open_for_path(request, &upload.files, &path, error));
     copy_side side = copy_side_in_box(upload.files, path, request->wait);

@@ -9,11 +9,11 @@
 #define READ_BYTES ((size_t)1 << 20)
 #define MAX_TIMEOUT_MS ((int64_t)365 * 24 * 3600 * 1000)
 
-static int read_size(const native_request *request, uint16_t *rows, uint16_t *columns,
+static int read_size(const api_request *request, uint16_t *rows, uint16_t *columns,
                      cubby_error *error) {
     int64_t size[] = {24, 80};
-    CUBBY_TRY(native_read_number(request, "rows", UINT16_MAX, &size[0], error));
-    CUBBY_TRY(native_read_number(request, "columns", UINT16_MAX, &size[1], error));
+    CUBBY_TRY(api_read_number(request, "rows", UINT16_MAX, &size[0], error));
+    CUBBY_TRY(api_read_number(request, "columns", UINT16_MAX, &size[1], error));
     *rows = (uint16_t)size[0];
     *columns = (uint16_t)size[1];
     return 0;
@@ -40,11 +40,11 @@ static int read_command(const cubby_value *data, const char **argv, process_spec
     return 0;
 }
 
-int action_process_start(const native_request *request, cubby_value **reply, cubby_error *error) {
-    const native_service *service = request->session->service;
+int action_process_start(const api_request *request, cubby_value **reply, cubby_error *error) {
+    const api_service *service = request->caller->service;
     const cubby_value *data = request->data;
     const char *id = NULL;
-    CUBBY_TRY(native_need_string(request, "id", &id, error));
+    CUBBY_TRY(api_need_string(request, "id", &id, error));
     if (strcmp(cubby_get_string(data, "instance", service->instance), service->instance) != 0) {
         return cubby_fail(error, CUBBY_UNAVAILABLE,
                           "the service has restarted; the command may have run before that, so it "
@@ -62,7 +62,7 @@ int action_process_start(const native_request *request, cubby_value **reply, cub
     }
     CUBBY_TRY(read_command(data, argv, &spec, error));
     CUBBY_TRY(read_size(request, &spec.rows, &spec.columns, error));
-    CUBBY_TRY(native_read_number(request, "timeout_ms", MAX_TIMEOUT_MS, &spec.timeout_ms, error));
+    CUBBY_TRY(api_read_number(request, "timeout_ms", MAX_TIMEOUT_MS, &spec.timeout_ms, error));
     int started =
         process_table_start(service->processes, request->box, id, &spec, request->wait, error);
     CUBBY_TRY(started);
@@ -70,10 +70,10 @@ int action_process_start(const native_request *request, cubby_value **reply, cub
     return 0;
 }
 
-static int find_entry(const native_request *request, process_entry **entry, cubby_error *error) {
+static int find_entry(const api_request *request, process_entry **entry, cubby_error *error) {
     const char *id = NULL;
-    CUBBY_TRY(native_need_string(request, "id", &id, error));
-    return process_table_find(request->session->service->processes, request->box, id, request->wait,
+    CUBBY_TRY(api_need_string(request, "id", &id, error));
+    return process_table_find(request->caller->service->processes, request->box, id, request->wait,
                               entry, error);
 }
 
@@ -89,21 +89,21 @@ static cubby_value *describe_end(const process_status *status) {
                            {"notice", *status->notice ? cubby_string(status->notice) : NULL});
 }
 
-static int read_offsets(const native_request *request, process *process, uint64_t offsets[2],
+static int read_offsets(const api_request *request, process *process, uint64_t offsets[2],
                         cubby_error *error) {
     static const char *const keys[] = {"stdout_offset", "stderr_offset"};
     process_status status = process_inspect(process);
     for (process_stream stream = PROCESS_STDOUT; stream <= PROCESS_STDERR; stream++) {
         int64_t offset = 0;
-        CUBBY_TRY(native_read_number(request, keys[stream], (int64_t)status.written[stream],
-                                     &offset, error));
+        CUBBY_TRY(api_read_number(request, keys[stream], (int64_t)status.written[stream], &offset,
+                                  error));
         offsets[stream] = (uint64_t)offset;
         process_acknowledge(process, stream, offsets[stream]);
     }
     return 0;
 }
 
-int action_process_read(const native_request *request, cubby_value **reply, cubby_error *error) {
+int action_process_read(const api_request *request, cubby_value **reply, cubby_error *error) {
     static const char *const keys[] = {"stdout", "stderr"};
     AUTO_PROCESS_ENTRY process_entry *entry = NULL;
     CUBBY_TRY(find_entry(request, &entry, error));
@@ -132,9 +132,9 @@ int action_process_read(const native_request *request, cubby_value **reply, cubb
     return 0;
 }
 
-int action_process_write(const native_request *request, cubby_value **reply, cubby_error *error) {
+int action_process_write(const api_request *request, cubby_value **reply, cubby_error *error) {
     int64_t offset = 0;
-    CUBBY_TRY(native_read_number(request, "offset", INT64_MAX, &offset, error));
+    CUBBY_TRY(api_read_number(request, "offset", INT64_MAX, &offset, error));
     CUBBY_AUTO_VALUE cubby_value *bytes = NULL;
     if (cubby_get(request->data, "bytes")) {
         CUBBY_TRY(cubby_value_to_bytes(cubby_get(request->data, "bytes"), &bytes, error));
@@ -153,7 +153,7 @@ int action_process_write(const native_request *request, cubby_value **reply, cub
     return 0;
 }
 
-int action_process_resize(const native_request *request, cubby_value **reply, cubby_error *error) {
+int action_process_resize(const api_request *request, cubby_value **reply, cubby_error *error) {
     (void)reply;
     uint16_t rows = 0;
     uint16_t columns = 0;
@@ -163,16 +163,16 @@ int action_process_resize(const native_request *request, cubby_value **reply, cu
     return process_resize(process_entry_process(entry), rows, columns, error);
 }
 
-int action_process_signal(const native_request *request, cubby_value **reply, cubby_error *error) {
+int action_process_signal(const api_request *request, cubby_value **reply, cubby_error *error) {
     (void)reply;
     int64_t number = SIGTERM;
-    CUBBY_TRY(native_read_number(request, "signal", NSIG - 1, &number, error));
+    CUBBY_TRY(api_read_number(request, "signal", NSIG - 1, &number, error));
     AUTO_PROCESS_ENTRY process_entry *entry = NULL;
     CUBBY_TRY(find_entry(request, &entry, error));
     return process_signal(process_entry_process(entry), (int)number, error);
 }
 
-int action_process_kill(const native_request *request, cubby_value **reply, cubby_error *error) {
+int action_process_kill(const api_request *request, cubby_value **reply, cubby_error *error) {
     (void)reply;
     AUTO_PROCESS_ENTRY process_entry *entry = NULL;
     CUBBY_TRY(find_entry(request, &entry, error));
@@ -180,7 +180,7 @@ int action_process_kill(const native_request *request, cubby_value **reply, cubb
     return 0;
 }
 
-int action_process_wait(const native_request *request, cubby_value **reply, cubby_error *error) {
+int action_process_wait(const api_request *request, cubby_value **reply, cubby_error *error) {
     AUTO_PROCESS_ENTRY process_entry *entry = NULL;
     CUBBY_TRY(find_entry(request, &entry, error));
     CUBBY_TRY(process_wait(process_entry_process(entry), request->wait, error));
@@ -189,7 +189,7 @@ int action_process_wait(const native_request *request, cubby_value **reply, cubb
     return 0;
 }
 
-int action_process_forget(const native_request *request, cubby_value **reply, cubby_error *error) {
+int action_process_forget(const api_request *request, cubby_value **reply, cubby_error *error) {
     (void)reply;
     AUTO_PROCESS_ENTRY process_entry *entry = NULL;
     int result = find_entry(request, &entry, error);

@@ -1,4 +1,4 @@
-/* The native door: RPC connections, and the Unix socket through which later commands join. */
+/* The API's server: RPC connections, and the Unix socket through which later commands join. */
 #include "box/api/owner.h"
 #include "box/api/process_table.h"
 #include "sdk/core/file.h"
@@ -27,15 +27,15 @@
 
 /* A connection to the Unix socket. */
 typedef struct guest {
-    native_door *door;
+    api_server *door;
     int fd;
     pthread_t thread;
     bool finished; /* Under the door's mutex. */
     LIST_ENTRY(guest) next;
 } guest;
 
-struct native_door {
-    native_service service;
+struct api_server {
+    api_service service;
     char authorization[sizeof "Bearer " + OWNER_TOKEN_SIZE];
     cubby_buffer address;
     bool opened_with_socket;
@@ -58,17 +58,17 @@ struct native_door {
     bool closing;
 };
 
-const native_service *native_door_service(const native_door *door) {
+const api_service *api_server_service(const api_server *door) {
     return &door->service;
 }
 
-static bool client_enter(native_door *door) {
+static bool client_enter(api_server *door) {
     CUBBY_LOCK(&door->mutex);
     door->clients += !door->closing;
     return !door->closing;
 }
 
-static void client_leave(native_door *door, bool said_so) {
+static void client_leave(api_server *door, bool said_so) {
     CUBBY_LOCK(&door->mutex);
     door->clients--;
     door->leaving -= said_so;
@@ -87,7 +87,7 @@ static int send_item(void *user, const cubby_value *item, cubby_error *error) {
 }
 
 /* Gives 1 if the box is another replica's, which has then served the request. */
-static int pass_on(const native_terms *terms, const native_action *action, rpc_request *request,
+static int pass_on(const api_terms *terms, const api_action *action, rpc_request *request,
                    cubby_value **reply, cubby_error *error) {
     const cubby_value *data = rpc_request_data(request);
     cluster_target target = {0};
@@ -107,11 +107,11 @@ static int pass_on(const native_terms *terms, const native_action *action, rpc_r
                : 0;
 }
 
-static int run_request(const native_session *session, rpc_request *request, cubby_value **reply,
+static int run_request(const api_caller *caller, rpc_request *request, cubby_value **reply,
                        cubby_error *error) {
-    const native_action *action = NULL;
-    CUBBY_TRY(native_action_find(rpc_request_action(request), &action, error));
-    int passed = pass_on(&session->terms, action, request, reply, error);
+    const api_action *action = NULL;
+    CUBBY_TRY(api_action_find(rpc_request_action(request), &action, error));
+    int passed = pass_on(&caller->terms, action, request, reply, error);
     if (passed != 0) {
         return passed < 0 ? passed : 0;
     }
@@ -120,25 +120,25 @@ static int run_request(const native_session *session, rpc_request *request, cubb
     if (timeout_ms >= 0 && timeout_ms < INT_MAX) {
         answer.wait = cubby_wait_within(answer.wait, timeout_ms);
     }
-    native_request asked = {session, rpc_request_data(request), answer.wait, send_item, &answer};
+    api_request asked = {caller, rpc_request_data(request), answer.wait, send_item, &answer};
     if (!(action->traits & ACTION_STREAMS)) {
-        return native_run(action, asked, reply, error);
+        return api_run(action, asked, reply, error);
     }
     rpc_request_stream(request);
     CUBBY_AUTO_VALUE cubby_value *result = NULL;
-    CUBBY_TRY(native_run(action, asked, &result, error));
+    CUBBY_TRY(api_run(action, asked, &result, error));
     CUBBY_AUTO_VALUE cubby_value *last = CUBBY_OBJECT_OF({"reply", CUBBY_MOVE(result)});
     return rpc_request_send(request, last, answer.wait, error);
 }
 
 typedef struct connection {
-    native_door *door;
-    native_session session;
+    api_server *door;
+    api_caller caller;
     bool leaving; /* Under the door's mutex. */
 } connection;
 
 static bool is_last_to_leave(connection *connection) {
-    native_door *door = connection->door;
+    api_server *door = connection->door;
     CUBBY_LOCK(&door->mutex);
     door->leaving += !connection->leaving;
     connection->leaving = true;
@@ -163,7 +163,7 @@ static int serve_request(void *user, rpc_request *request, cubby_value **reply,
         return 0;
     }
     atomic_fetch_add(&connection->door->calls, 1);
-    int result = run_request(&connection->session, request, reply, error);
+    int result = run_request(&connection->caller, request, reply, error);
     atomic_fetch_sub(&connection->door->calls, 1);
     return result;
 }
@@ -181,7 +181,7 @@ static void await_any(cubby_cancel *first, cubby_cancel *second, cubby_cancel *t
 }
 
 /* For a client that has entered. */
-static void serve_take(native_door *door, websocket *socket, const native_terms *terms,
+static void serve_take(api_server *door, websocket *socket, const api_terms *terms,
                        cubby_cancel *stop) {
     connection connection = {door, {&door->service, *terms, upload_table_new()}};
     rpc_options options = {.handler = serve_request,
@@ -189,19 +189,19 @@ static void serve_take(native_door *door, websocket *socket, const native_terms 
                            .max_requests = terms->max_calls,
                            .carry_codes = true};
     rpc *link = NULL;
-    if (!connection.session.uploads) {
+    if (!connection.caller.uploads) {
         websocket_free(socket);
     } else if (rpc_open_take(socket, &options, &link, NULL) == 0) {
         await_any(rpc_ended(link), door->closed, stop);
         (void)rpc_drain(link, cubby_wait_for(LAST_ANSWERS_MS), NULL);
         rpc_free(link);
     }
-    upload_table_free(connection.session.uploads);
+    upload_table_free(connection.caller.uploads);
     client_leave(door, connection.leaving);
 }
 
-void native_door_serve_take(native_door *door, websocket *socket, const native_terms *terms,
-                            cubby_cancel *stop) {
+void api_server_serve_take(api_server *door, websocket *socket, const api_terms *terms,
+                           cubby_cancel *stop) {
     if (!client_enter(door)) {
         websocket_free(socket);
         return;
@@ -210,7 +210,7 @@ void native_door_serve_take(native_door *door, websocket *socket, const native_t
 }
 
 /* With no token, it is whoever could have read one. */
-static bool is_trusted(const native_door *door, int fd, const cubby_value *head) {
+static bool is_trusted(const api_server *door, int fd, const cubby_value *head) {
     if (door->authorization[0]) {
         return token_matches(cubby_as_text(cubby_get_path(head, "headers.authorization")),
                              door->authorization);
@@ -220,7 +220,7 @@ static bool is_trusted(const native_door *door, int fd, const cubby_value *head)
            (peer.uid == 0 || peer.uid == geteuid());
 }
 
-static int admit_take(native_door *door, int taken_fd, websocket **socket) {
+static int admit_take(api_server *door, int taken_fd, websocket **socket) {
     CUBBY_AUTO_CLOSE int fd = taken_fd;
     cubby_wait wait = cubby_wait_within((cubby_wait){CUBBY_NEVER, door->closed}, HANDSHAKE_MS);
     CUBBY_AUTO_VALUE cubby_value *head = NULL;
@@ -235,10 +235,10 @@ static int admit_take(native_door *door, int taken_fd, websocket **socket) {
 
 static void *serve_guest(void *user) {
     guest *guest = user;
-    native_door *door = guest->door;
+    api_server *door = guest->door;
     websocket *socket = NULL;
     if (admit_take(door, guest->fd, &socket) == 0) {
-        serve_take(door, socket, &(native_terms){0}, NULL);
+        serve_take(door, socket, &(api_terms){0}, NULL);
     } else {
         client_leave(door, false);
     }
@@ -252,7 +252,7 @@ static bool guest_finished(const guest *guest) {
     return guest->finished;
 }
 
-static void reap_guests(native_door *door, bool all) {
+static void reap_guests(api_server *door, bool all) {
     for (guest *next = LIST_FIRST(&door->guests); next;) {
         guest *guest = next;
         next = LIST_NEXT(guest, next);
@@ -266,7 +266,7 @@ static void reap_guests(native_door *door, bool all) {
 }
 
 /* A connection that is dropped here tries again, and may then become the owner. */
-static void welcome_take(native_door *door, int taken_fd) {
+static void welcome_take(api_server *door, int taken_fd) {
     CUBBY_AUTO_CLOSE int fd = taken_fd;
     if (door->guest_count >= MAX_GUESTS) {
         request_refuse(fd, 503, "too many commands use this state folder at once");
@@ -291,7 +291,7 @@ static void welcome_take(native_door *door, int taken_fd) {
 
 /* The token lasts only as long as this process, so it is not synced. A disk with no free byte still
  * takes an empty file and a socket, and then the operator needs them most. */
-static int write_token(native_door *door, cubby_error *error) {
+static int write_token(api_server *door, cubby_error *error) {
     char token[OWNER_TOKEN_SIZE];
     cubby_random_hex(token, sizeof token);
     (void)snprintf(door->authorization, sizeof door->authorization, "Bearer %s", token);
@@ -308,13 +308,13 @@ static int write_token(native_door *door, cubby_error *error) {
     return 0;
 }
 
-static int socket_offer(native_door *door, cubby_error *error) {
+static int socket_offer(api_server *door, cubby_error *error) {
     CUBBY_TRY(write_token(door, error));
     return listener_open(door->address.data, &door->listen_fd, error);
 }
 
 static void *accept_guests(void *user) {
-    native_door *door = user;
+    api_server *door = user;
     cubby_wait open = {CUBBY_NEVER, door->closed};
     for (bool warned = false; !cubby_cancel_is_set(door->closed);) {
         int fd = -1;
@@ -339,8 +339,8 @@ static void *accept_guests(void *user) {
     return NULL;
 }
 
-static void door_clear(native_door **slot) {
-    native_door *door = CUBBY_MOVE(*slot);
+static void door_clear(api_server **slot) {
+    api_server *door = CUBBY_MOVE(*slot);
     if (!door) {
         return;
     }
@@ -359,17 +359,17 @@ static void door_clear(native_door **slot) {
     free(door);
 }
 
-int native_door_open(engine *engine, const char *state_dir, native_door **opened,
-                     cubby_error *error) {
-    CUBBY_CLEANUP(door_clear) native_door *door = calloc(1, sizeof *door);
+int api_server_open(engine *engine, const char *state_dir, api_server **opened,
+                    cubby_error *error) {
+    CUBBY_CLEANUP(door_clear) api_server *door = calloc(1, sizeof *door);
     if (!door) {
         return cubby_fail_memory(error);
     }
-    *door = (native_door){.service = {engine, process_table_new()},
-                          .address = cubby_buffer_init((size_t)2 * PATH_MAX),
-                          .closed = cubby_cancel_new(NULL),
-                          .deserted = cubby_cancel_new(NULL),
-                          .listen_fd = -1};
+    *door = (api_server){.service = {engine, process_table_new()},
+                         .address = cubby_buffer_init((size_t)2 * PATH_MAX),
+                         .closed = cubby_cancel_new(NULL),
+                         .deserted = cubby_cancel_new(NULL),
+                         .listen_fd = -1};
     pthread_mutex_init(&door->mutex, NULL);
     pthread_cond_init(&door->left, NULL);
     cubby_random_hex(door->service.instance, sizeof door->service.instance);
@@ -386,7 +386,7 @@ int native_door_open(engine *engine, const char *state_dir, native_door **opened
     return 0;
 }
 
-cubby_cancel *native_door_live_for_clients(native_door *door) {
+cubby_cancel *api_server_live_for_clients(api_server *door) {
     if (!door->opened_with_socket) {
         return NULL;
     }
@@ -398,7 +398,7 @@ cubby_cancel *native_door_live_for_clients(native_door *door) {
     return door->deserted;
 }
 
-void native_door_drain(native_door *door, cubby_wait wait) {
+void api_server_drain(api_server *door, cubby_wait wait) {
     /* A process that has just ended still counts, so that its caller can fetch the status. */
     while (atomic_load(&door->calls) > 0 ||
            process_table_active(door->service.processes, cubby_now_ms() - LAST_ANSWERS_MS)) {
@@ -410,7 +410,7 @@ void native_door_drain(native_door *door, cubby_wait wait) {
 }
 
 /* Gives whether the last client has left, and if so lets no other in. */
-static bool await_last_client(native_door *door, cubby_wait wait) {
+static bool await_last_client(api_server *door, cubby_wait wait) {
     CUBBY_LOCK(&door->mutex);
     while (door->clients > 0) {
         if (cubby_wait_cond(wait, &door->left, &door->mutex, "clients", NULL) < 0) {
@@ -421,7 +421,7 @@ static bool await_last_client(native_door *door, cubby_wait wait) {
     return true;
 }
 
-void native_door_close(native_door *door, cubby_wait wait) {
+void api_server_close(api_server *door, cubby_wait wait) {
     if (!door) {
         return;
     }

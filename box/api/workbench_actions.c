@@ -4,11 +4,11 @@
 #include "box/toolset/workbench/variables.h"
 
 static void send_status(void *user, const cubby_value *status) {
-    const native_request *request = user;
+    const api_request *request = user;
     (void)request->send(request->send_user, status, NULL); /* A lost caller ends the wait too. */
 }
 
-int action_act(const native_request *request, cubby_value **reply, cubby_error *error) {
+int action_act(const api_request *request, cubby_value **reply, cubby_error *error) {
     (void)error;
     status_listener listener = {send_status, (void *)request};
     const cubby_value *action = cubby_get(request->data, "action");
@@ -19,14 +19,14 @@ int action_act(const native_request *request, cubby_value **reply, cubby_error *
     return 0;
 }
 
-int action_progress(const native_request *request, cubby_value **reply, cubby_error *error) {
+int action_progress(const api_request *request, cubby_value **reply, cubby_error *error) {
     const char *id = NULL;
-    CUBBY_TRY(native_need_string(request, "id", &id, error));
+    CUBBY_TRY(api_need_string(request, "id", &id, error));
     *reply = CUBBY_OBJECT_OF({"output", progress_read(request->box, id)});
     return 0;
 }
 
-int action_variables(const native_request *request, cubby_value **reply, cubby_error *error) {
+int action_variables(const api_request *request, cubby_value **reply, cubby_error *error) {
     const cubby_value *changes = cubby_get(request->data, "changes");
     CUBBY_TRY(changes ? variables_change(request->box, changes, error) : 0);
     *reply = CUBBY_OBJECT_OF({"names", variables_names(request->box)});

@@ -12,7 +12,7 @@
 #include <sys/queue.h>
 
 #define HINT_COUNT 16384
-#define SIGHTING_COUNT 1024
+#define OWNER_CACHE_SIZE 1024
 
 struct replica {
     size_t index;
@@ -29,12 +29,12 @@ struct replica {
 
 /* An id never passes to another box, and a box never moves. So the word that a replica has one
  * holds for as long as the connection that brought it: after that, its volume may be another. A
- * name can pass to another box meanwhile, so its sighting is only a good guess. */
-typedef struct sighting {
+ * name can pass to another box meanwhile, so its cached owner is only a good guess. */
+typedef struct cached_owner {
     char label[CUBBY_SHA256_HEX_SIZE]; /* An id, or the digest of a key. */
     replica *owner;
     uint64_t connection; /* Of its `questions`. */
-} sighting;
+} cached_owner;
 
 struct cluster {
     const char *address;
@@ -50,8 +50,8 @@ struct cluster {
     bool has_greeter;
 
     pthread_mutex_t mutex;
-    replica_list known;                 /* Only grows. */
-    sighting sightings[SIGHTING_COUNT]; /* By the label's hash. */
+    replica_list known;                         /* Only grows. */
+    cached_owner owner_cache[OWNER_CACHE_SIZE]; /* By the label's hash. */
 
     pthread_mutex_t claims_mutex;
     pthread_cond_t claims_settled;
@@ -82,10 +82,10 @@ int cluster_canvass(cluster *self, const char *action, const cubby_value *data, 
                     canvass_listener *heard, void *user, cubby_wait wait, cubby_error *error);
 
 /* The replica where the box was last seen, unless that is down or has been dialled anew. */
-replica *sighting_recall(cluster *self, const char *label);
+replica *owner_cache_recall(cluster *self, const char *label);
 
-/* With no owner, drops the sighting. */
-void sighting_note(cluster *self, const char *label, replica *owner);
+/* With no owner, drops the cached owner. */
+void owner_cache_note(cluster *self, const char *label, replica *owner);
 
 #define ASK_HELLO "hello"
 #define ASK_HAS "has"

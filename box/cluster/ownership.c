@@ -303,7 +303,7 @@ static int choose_any(cluster *self, cubby_wait wait, replica **chosen, cubby_er
 
 static int locate_id(cluster *self, const box_key *key, const char *id, cubby_wait wait,
                      replica **owner, cubby_error *error) {
-    *owner = sighting_recall(self, id);
+    *owner = owner_cache_recall(self, id);
     if (*owner) {
         return 0;
     }
@@ -311,13 +311,13 @@ static int locate_id(cluster *self, const box_key *key, const char *id, cubby_wa
     CUBBY_TRY(stored);
     findings found = {0};
     CUBBY_TRY(stored ? 0 : ask_around(self, key, id, wait, &found, error));
-    sighting_note(self, id, found.owner);
+    owner_cache_note(self, id, found.owner);
     *owner = found.owner;
     return 0;
 }
 
 replica *cluster_last_owner(cluster *self, const box_key *key) {
-    return cluster_check(self, NULL) == 0 ? sighting_recall(self, digest_of("", key).hex) : NULL;
+    return cluster_check(self, NULL) == 0 ? owner_cache_recall(self, digest_of("", key).hex) : NULL;
 }
 
 bool cluster_holds(cluster *self, const box_key *key) {
@@ -345,7 +345,7 @@ int cluster_locate(cluster *self, const cluster_target *target, cubby_wait wait,
                                : ask_around(self, &target->key, target->id, wait, &found, error));
         *owner = found.owner;
         if (!target->id) {
-            sighting_note(self, digest_of("", &target->key).hex, found.owner);
+            owner_cache_note(self, digest_of("", &target->key).hex, found.owner);
         }
         if (here == HELD || found.owner || !target->may_create) {
             return 0;

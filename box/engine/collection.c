@@ -1,4 +1,4 @@
-/* Items on a shelf. Whoever uses or makes one holds a lock on its folder. */
+/* Items in a collection. Whoever uses or makes one holds a lock on its folder. */
 #include "box/engine/collection.h"
 
 #include "box/tree/tree.h"
@@ -22,13 +22,13 @@ static int is_draft(const struct dirent *entry) {
     return entry->d_name[0] == '.' && strlen(entry->d_name) == CUBBY_UUID_SIZE;
 }
 
-static cubby_value *names_in(int state_fd, const char *shelf,
+static cubby_value *names_in(int state_fd, const char *collection,
                              int (*wanted)(const struct dirent *)) {
     struct dirent **entries = NULL;
-    int count = scandirat(state_fd, shelf, &entries, wanted, NULL);
+    int count = scandirat(state_fd, collection, &entries, wanted, NULL);
     cubby_value *names = count >= 0 || errno == ENOENT ? cubby_array() : NULL;
     for (int i = 0; i < count; i++) {
-        cubby_array_push_take(names, cubby_string_printf("%s/%s", shelf, entries[i]->d_name));
+        cubby_array_push_take(names, cubby_string_printf("%s/%s", collection, entries[i]->d_name));
         free(entries[i]);
     }
     free(entries);
@@ -40,7 +40,7 @@ static int record_read(int state_fd, const char *item, cubby_value **record, cub
     CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
     CUBBY_TRY(file_read(state_fd, cubby_as_text(path).data, &text, error));
     if (cubby_json_parse(cubby_buffer_text(&text), record, NULL) < 0 ||
-        cubby_get_int(*record, "format", 0) != SHELF_FORMAT) {
+        cubby_get_int(*record, "format", 0) != COLLECTION_FORMAT) {
         return cubby_fail(error, CUBBY_UNAVAILABLE,
                           "%s in the state folder is damaged, or from a newer Cubby",
                           cubby_as_text(path).data);
@@ -48,10 +48,11 @@ static int record_read(int state_fd, const char *item, cubby_value **record, cub
     return 0;
 }
 
-int shelf_list(int state_fd, const char *shelf, cubby_value **records, cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *items = names_in(state_fd, shelf, is_item);
+int collection_list(int state_fd, const char *collection, cubby_value **records,
+                    cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *items = names_in(state_fd, collection, is_item);
     if (items == NULL) {
-        return cubby_fail_errno(error, "cannot read %s in the state folder", shelf);
+        return cubby_fail_errno(error, "cannot read %s in the state folder", collection);
     }
     CUBBY_AUTO_VALUE cubby_value *found = cubby_array();
     for (size_t i = 0; i < cubby_count(items); i++) {
@@ -85,77 +86,82 @@ static int locked_open(int state_fd, const char *path, int how, int *fd, cubby_e
     return 0;
 }
 
-int shelf_item_open(int state_fd, const char *shelf, const char *id, int *fd, cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *path = cubby_string_printf("%s/%s", shelf, id);
+int collection_item_open(int state_fd, const char *collection, const char *id, int *fd,
+                         cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *path = cubby_string_printf("%s/%s", collection, id);
     return locked_open(state_fd, cubby_as_text(path).data, LOCK_SH, fd, error);
 }
 
-int shelf_record_write(int item_fd, const cubby_value *record, cubby_error *error) {
+int collection_record_write(int item_fd, const cubby_value *record, cubby_error *error) {
     CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
     CUBBY_TRY(cubby_json_write(&text, record, error));
     return file_replace(item_fd, RECORD, cubby_buffer_text(&text), 0600, error);
 }
 
-int shelf_remove(int state_fd, const char *shelf, const char *id, cubby_error *error) {
-    AUTO_SHELF_DRAFT shelf_draft gone = SHELF_DRAFT_INIT;
-    gone.shelf_fd = openat(state_fd, shelf, FOLDER_FLAGS);
-    CUBBY_TRY(locked_open(gone.shelf_fd, id, LOCK_EX, &gone.fd, error));
+int collection_remove(int state_fd, const char *collection, const char *id, cubby_error *error) {
+    AUTO_COLLECTION_DRAFT collection_draft gone = COLLECTION_DRAFT_INIT;
+    gone.collection_fd = openat(state_fd, collection, FOLDER_FLAGS);
+    CUBBY_TRY(locked_open(gone.collection_fd, id, LOCK_EX, &gone.fd, error));
     (void)snprintf(gone.name, sizeof gone.name, ".%s", id);
-    if (renameat(gone.shelf_fd, id, gone.shelf_fd, gone.name) < 0 || fsync(gone.shelf_fd) < 0) {
-        return cubby_fail_errno(error, "cannot remove %s/%s", shelf, id);
+    if (renameat(gone.collection_fd, id, gone.collection_fd, gone.name) < 0 ||
+        fsync(gone.collection_fd) < 0) {
+        return cubby_fail_errno(error, "cannot remove %s/%s", collection, id);
     }
     return 0;
 }
 
-void shelf_tidy(int state_fd, const char *shelf, cubby_wait wait) {
-    CUBBY_AUTO_CLOSE int shelf_fd = openat(state_fd, shelf, FOLDER_FLAGS);
-    /* A draft is made and locked under the shelf's own lock. */
-    if (shelf_fd < 0 || flock(shelf_fd, LOCK_EX | LOCK_NB) < 0) {
+void collection_tidy(int state_fd, const char *collection, cubby_wait wait) {
+    CUBBY_AUTO_CLOSE int collection_fd = openat(state_fd, collection, FOLDER_FLAGS);
+    /* A draft is made and locked under the collection's own lock. */
+    if (collection_fd < 0 || flock(collection_fd, LOCK_EX | LOCK_NB) < 0) {
         return;
     }
-    CUBBY_AUTO_VALUE cubby_value *drafts = names_in(state_fd, shelf, is_draft);
-    flock(shelf_fd, LOCK_UN);
+    CUBBY_AUTO_VALUE cubby_value *drafts = names_in(state_fd, collection, is_draft);
+    flock(collection_fd, LOCK_UN);
     for (size_t i = 0; i < cubby_count(drafts); i++) {
-        const char *name = cubby_as_text(cubby_at(drafts, i)).data + strlen(shelf) + 1;
+        const char *name = cubby_as_text(cubby_at(drafts, i)).data + strlen(collection) + 1;
         CUBBY_AUTO_CLOSE int fd = -1;
-        if (locked_open(shelf_fd, name, LOCK_EX, &fd, NULL) == 0) {
-            tree_remove(shelf_fd, name, wait, NULL);
+        if (locked_open(collection_fd, name, LOCK_EX, &fd, NULL) == 0) {
+            tree_remove(collection_fd, name, wait, NULL);
         }
     }
 }
 
-void shelf_draft_clear(shelf_draft *draft) {
+void collection_draft_clear(collection_draft *draft) {
     if (draft->name[0] != '\0') {
-        tree_remove(draft->shelf_fd, draft->name, cubby_wait_forever(), NULL);
+        tree_remove(draft->collection_fd, draft->name, cubby_wait_forever(), NULL);
     }
     cubby_fd_clear(&draft->fd);
-    cubby_fd_clear(&draft->shelf_fd);
+    cubby_fd_clear(&draft->collection_fd);
 }
 
-int shelf_draft_open(int state_fd, const char *shelf, const char *inner, const account *owner,
-                     shelf_draft *draft, int *inner_fd, cubby_error *error) {
-    CUBBY_TRY(folder_open_made(state_fd, shelf, 0700, &draft->shelf_fd, error));
+int collection_draft_open(int state_fd, const char *collection, const char *inner,
+                          const account *owner, collection_draft *draft, int *inner_fd,
+                          cubby_error *error) {
+    CUBBY_TRY(folder_open_made(state_fd, collection, 0700, &draft->collection_fd, error));
     draft->name[0] = '.';
     cubby_random_uuid(draft->name + 1);
-    flock(draft->shelf_fd, LOCK_SH);
-    CUBBY_TRY(folder_open_made(draft->shelf_fd, draft->name, 0700, &draft->fd, error));
+    flock(draft->collection_fd, LOCK_SH);
+    CUBBY_TRY(folder_open_made(draft->collection_fd, draft->name, 0700, &draft->fd, error));
     flock(draft->fd, LOCK_EX);
-    flock(draft->shelf_fd, LOCK_UN);
+    flock(draft->collection_fd, LOCK_UN);
     CUBBY_TRY(folder_open_made(draft->fd, inner, 0700, inner_fd, error));
     return fchown(*inner_fd, owner->uid, owner->gid) < 0
-               ? cubby_fail_errno(error, "cannot give a new folder in %s to the boxes' user", shelf)
+               ? cubby_fail_errno(error, "cannot give a new folder in %s to the boxes' user",
+                                  collection)
                : 0;
 }
 
-int shelf_draft_publish(shelf_draft *draft, cubby_value *record, cubby_error *error) {
+int collection_draft_publish(collection_draft *draft, cubby_value *record, cubby_error *error) {
     const char *id = draft->name + 1;
-    cubby_object_set_take(record, "format", cubby_int(SHELF_FORMAT));
+    cubby_object_set_take(record, "format", cubby_int(COLLECTION_FORMAT));
     cubby_object_set_take(record, "id", cubby_string(id));
     cubby_object_set_take(record, "created_at_ms", cubby_int(cubby_epoch_ms()));
-    CUBBY_TRY(shelf_record_write(draft->fd, record, error));
+    CUBBY_TRY(collection_record_write(draft->fd, record, error));
     flock(draft->fd, LOCK_SH);
-    if (syncfs(draft->fd) < 0 || renameat(draft->shelf_fd, draft->name, draft->shelf_fd, id) < 0 ||
-        fsync(draft->shelf_fd) < 0) {
+    if (syncfs(draft->fd) < 0 ||
+        renameat(draft->collection_fd, draft->name, draft->collection_fd, id) < 0 ||
+        fsync(draft->collection_fd) < 0) {
         return cubby_fail_errno(error, "cannot store the files");
     }
     return 0;

@@ -48,7 +48,7 @@ static void engine_free(engine *engine) {
     if (engine->proxy) {
         proxy_free(engine->proxy);
     }
-    toolkit_clear(&engine->toolkit);
+    prerequisites_clear(&engine->prerequisites);
     store_close(engine->store);
     cubby_cancel_free(engine->closing);
     cubby_fd_clear(&engine->trash_fd);
@@ -73,7 +73,7 @@ int engine_open(const engine_settings *settings, engine **opened, cubby_error *e
                      .lock = PTHREAD_MUTEX_INITIALIZER,
                      .changed = PTHREAD_COND_INITIALIZER};
     TAILQ_INIT(&made->turns);
-    toolkit_init(&made->toolkit);
+    prerequisites_init(&made->prerequisites);
     worker_init(&made->janitor, "cubby-janitor", janitor_step, made);
     worker_init(&made->watchdog, "cubby-watchdog", watchdog_step, made);
     worker_init(&made->quota, "cubby-quota", quota_step, made);
@@ -168,7 +168,7 @@ static cubby_value *hardness(const cgroups *cgroups, controller controller) {
 }
 
 cubby_value *engine_status(engine *engine) {
-    const cgroups *cgroups = toolkit_cgroups(engine);
+    const cgroups *cgroups = prerequisites_cgroups(engine);
     disk_reading disk = engine_disk_read(engine);
     CUBBY_LOCK(&engine->lock);
     return CUBBY_OBJECT_OF(

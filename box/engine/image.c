@@ -22,7 +22,7 @@ static cubby_text short_name(const char *name) {
 }
 
 int image_list(int state_fd, cubby_value **images, cubby_error *error) {
-    return shelf_list(state_fd, IMAGE_SHELF, images, error);
+    return collection_list(state_fd, IMAGE_COLLECTION, images, error);
 }
 
 int image_find(int state_fd, const char *name, cubby_value **image, cubby_error *error) {
@@ -43,7 +43,7 @@ int image_root_open(int state_fd, const char *name, int *fd, cubby_error *error)
     CUBBY_AUTO_VALUE cubby_value *image = NULL;
     CUBBY_TRY(image_find(state_fd, name, &image, error));
     CUBBY_AUTO_VALUE cubby_value *path =
-        cubby_string_printf(IMAGE_SHELF "/%s/root", cubby_get_string(image, "id", ""));
+        cubby_string_printf(IMAGE_COLLECTION "/%s/root", cubby_get_string(image, "id", ""));
     *fd = openat(state_fd, cubby_as_text(path).data, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     return *fd < 0 ? cubby_fail_errno(error, "cannot open the image %s", name) : 0;
 }
@@ -100,19 +100,20 @@ static int root_finish(int root_fd, const account *owner, cubby_error *error) {
 int image_add(int state_fd, const char *name, const account *owner, image_filler *fill, void *user,
               cubby_value **image, cubby_error *error) {
     CUBBY_TRY(name_check(state_fd, name, error));
-    shelf_tidy(state_fd, IMAGE_SHELF, cubby_wait_forever());
-    AUTO_SHELF_DRAFT shelf_draft draft = SHELF_DRAFT_INIT;
+    collection_tidy(state_fd, IMAGE_COLLECTION, cubby_wait_forever());
+    AUTO_COLLECTION_DRAFT collection_draft draft = COLLECTION_DRAFT_INIT;
     CUBBY_AUTO_CLOSE int root = -1;
-    CUBBY_TRY(shelf_draft_open(state_fd, IMAGE_SHELF, "root", owner, &draft, &root, error));
+    CUBBY_TRY(
+        collection_draft_open(state_fd, IMAGE_COLLECTION, "root", owner, &draft, &root, error));
     CUBBY_TRY(fill(user, root, owner, error));
     CUBBY_TRY(root_finish(root, owner, error));
     tree_size size;
     CUBBY_TRY(tree_measure(root, cubby_wait_forever(), &size, error));
     CUBBY_AUTO_VALUE cubby_value *record = CUBBY_OBJECT_OF(
         {"name", cubby_string_text(short_name(name))}, {"size_bytes", cubby_int(size.bytes)});
-    flock(draft.shelf_fd, LOCK_EX); /* Another process may be adding the same name. */
+    flock(draft.collection_fd, LOCK_EX); /* Another process may be adding the same name. */
     CUBBY_TRY(name_check(state_fd, name, error));
-    CUBBY_TRY(shelf_draft_publish(&draft, record, error));
+    CUBBY_TRY(collection_draft_publish(&draft, record, error));
     *image = CUBBY_MOVE(record);
     return 0;
 }

@@ -8,7 +8,7 @@
 
 #include <cubby/wait.h>
 
-#define IMAGE_SHELF "images"
+#define IMAGE_COLLECTION "images"
 #define MAX_IMAGES 100
 #define MAX_IMAGE_BYTES ((int64_t)64 << 30)
 

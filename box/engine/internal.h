@@ -46,14 +46,14 @@ typedef struct disk_room {
 } disk_room;
 
 /* What starting boxes takes. Made on first use, so that an engine that starts none is cheap. */
-typedef struct toolkit {
+typedef struct prerequisites {
     pthread_mutex_t lock;
     bool has_cgroups, ready;
     cgroups cgroups;
     cubby_buffer bubblewrap, filter;
     int init_fd, etc_fd;
     etc_zone zone;
-} toolkit;
+} prerequisites;
 
 struct engine {
     engine_settings settings;
@@ -64,7 +64,7 @@ struct engine {
     store *store;
     proxy *proxy;
     loop *loop;
-    toolkit toolkit;
+    prerequisites prerequisites;
     worker janitor, watchdog, quota;
     cubby_cancel *closing;
     _Atomic disk_level logged_disk_level;
@@ -212,11 +212,11 @@ struct process {
 /* engine.c */
 void engine_audit_take(box *box, const char *event, cubby_value *details);
 
-/* toolkit.c. The cgroups do not change once they are returned. */
-void toolkit_init(toolkit *toolkit);
-void toolkit_clear(toolkit *toolkit);
-const cgroups *toolkit_cgroups(engine *engine);
-int toolkit_prepare(engine *engine, cubby_error *error);
+/* prerequisites.c. The cgroups do not change once they are returned. */
+void prerequisites_init(prerequisites *prerequisites);
+void prerequisites_clear(prerequisites *prerequisites);
+const cgroups *prerequisites_cgroups(engine *engine);
+int prerequisites_prepare(engine *engine, cubby_error *error);
 
 /* box.c */
 box *box_new(engine *engine, const cubby_value *record);

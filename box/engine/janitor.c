@@ -53,6 +53,6 @@ int64_t janitor_step(engine *engine) {
     int64_t next_monitor_ms = monitors_step(engine);
     int64_t next_expiry_ms = retention_step(engine);
     trash_empty(engine, wait);
-    shelf_tidy(engine->state_fd, SNAPSHOT_SHELF, wait);
+    collection_tidy(engine->state_fd, SNAPSHOT_COLLECTION, wait);
     return MIN(MIN(next_stop_ms, next_monitor_ms), next_expiry_ms);
 }

@@ -58,7 +58,7 @@ static int change_await_locked(engine *engine, cubby_wait wait, const char *what
 /* Ends the phases that began with a start, and drops the reference that they held. */
 static void box_cool(box *box) {
     engine *engine = box->engine;
-    cgroup_remove(&engine->toolkit.cgroups, box->id);
+    cgroup_remove(&engine->prerequisites.cgroups, box->id);
     pthread_mutex_lock(&engine->lock);
     box->stopped_at_ms = cubby_epoch_ms();
     pthread_mutex_unlock(&engine->lock);
@@ -130,10 +130,10 @@ static bool has_image(box *box) {
 
 static int sandbox_make(box *box, cubby_wait wait, sandbox **made, cubby_error *error) {
     engine *engine = box->engine;
-    CUBBY_TRY(toolkit_prepare(engine, error));
+    CUBBY_TRY(prerequisites_prepare(engine, error));
     box_jobs_settle(box);
     box_tmp_discard(box);
-    CUBBY_TRY(cgroup_make(&engine->toolkit.cgroups, box->id, &box->limits, error));
+    CUBBY_TRY(cgroup_make(&engine->prerequisites.cgroups, box->id, &box->limits, error));
     CUBBY_TRY(box_save(box, error));
     box->without_layer = false;
     int code = sandbox_start(box, NULL, 0, wait, made, error);

@@ -141,7 +141,7 @@ static cubby_value *given_variables(const box *box, const sandbox *sandbox,
     CUBBY_AUTO_VALUE cubby_value *way_out =
         proxy_environment(box->engine->proxy, cubby_get(spec, "network"));
     cubby_object_merge(given, way_out);
-    const etc_zone *zone = &box->engine->toolkit.zone;
+    const etc_zone *zone = &box->engine->prerequisites.zone;
     bool on_image = cubby_get(spec, "image") != NULL;
     if (zone->name[0] && (zone->is_chosen || on_image)) {
         cubby_object_set_take(given, "TZ", cubby_string(zone->name));
@@ -165,7 +165,7 @@ static int request_fill(request *request, box *box, const sandbox *sandbox,
     cubby_value *variables = NULL;
     CUBBY_AUTO_VALUE cubby_value *given = given_variables(box, sandbox, box_spec);
     CUBBY_TRY(spec_environment(box_spec, given, spec, &variables, error));
-    bool hard = cgroups_have(&engine->toolkit.cgroups, CONTROLLER_PIDS);
+    bool hard = cgroups_have(&engine->prerequisites.cgroups, CONTROLLER_PIDS);
     /* A keeper that is used again is still in its last command's folder. */
     CUBBY_AUTO_VALUE cubby_value *workdir =
         box_path_absolute(NULL, spec->workdir ? spec->workdir : "");

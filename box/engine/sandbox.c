@@ -194,7 +194,7 @@ static int launcher_start(sandbox *sandbox, int stderr_fd, cubby_error *error) {
     engine *engine = sandbox->engine;
     CUBBY_AUTO_CLOSE int theirs = -1;
     CUBBY_TRY(socket_pair(&sandbox->control_fd, &theirs, error));
-    spawn_job job = {engine->toolkit.init_fd, theirs, stderr_fd};
+    spawn_job job = {engine->prerequisites.init_fd, theirs, stderr_fd};
     loop_call(engine->loop, launcher_spawn, &job);
     if (job.failure) {
         errno = job.failure;
@@ -256,7 +256,7 @@ static int root_open(box *box, int *root, cubby_error *error) {
 static int plan_fill(box *box, const box_mount *extra, size_t extra_count, plan *plan,
                      cubby_error *error) {
     engine *engine = box->engine;
-    const toolkit *toolkit = &engine->toolkit;
+    const prerequisites *prerequisites = &engine->prerequisites;
     pthread_mutex_lock(&engine->lock);
     CUBBY_CLEANUP(mount_set_clear) mount_set *set = mount_set_ref(box->mounts);
     pthread_mutex_unlock(&engine->lock);
@@ -271,10 +271,10 @@ static int plan_fill(box *box, const box_mount *extra, size_t extra_count, plan 
     CUBBY_TRY(box_folder_open(box, "workspace", &workspace, error));
     CUBBY_TRY(box_folder_open(box, "home", &home, error));
     CUBBY_TRY(box_folder_open(box, "tmp", &tmp, error));
-    plan_sources sources = {.bubblewrap = toolkit->bubblewrap.data,
-                            .init_fd = toolkit->init_fd,
-                            .filter = cubby_buffer_text(&toolkit->filter),
-                            .etc_fd = toolkit->etc_fd,
+    plan_sources sources = {.bubblewrap = prerequisites->bubblewrap.data,
+                            .init_fd = prerequisites->init_fd,
+                            .filter = cubby_buffer_text(&prerequisites->filter),
+                            .etc_fd = prerequisites->etc_fd,
                             .workspace_fd = workspace,
                             .home_fd = home,
                             .tmp_fd = tmp,
@@ -292,12 +292,12 @@ static int plan_fill(box *box, const box_mount *extra, size_t extra_count, plan 
     sources.image_fd = image;
     sources.layer_fd = layer;
     if (image >= 0) {
-        bool soft_memory = !cgroups_have(&toolkit->cgroups, CONTROLLER_MEMORY);
+        bool soft_memory = !cgroups_have(&prerequisites->cgroups, CONTROLLER_MEMORY);
         CUBBY_TRY(filter_compile(soft_memory, true, &image_filter, error));
         sources.filter = cubby_buffer_text(&image_filter);
     }
     CUBBY_TRY(proxy_trust_bundle(engine->proxy, &sources.trust_fd, error));
-    CUBBY_TRY(cgroup_plan_entry(&toolkit->cgroups, box->id, plan, error));
+    CUBBY_TRY(cgroup_plan_entry(&prerequisites->cgroups, box->id, plan, error));
     return plan_make(plan, &sources, error);
 }
 

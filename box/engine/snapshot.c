@@ -38,7 +38,7 @@ static int folders_copy(engine *engine, int from_fd, int to_fd, cubby_wait wait,
         CUBBY_TRY(own_path_open(engine, to_fd, kept_folders[i], &to, error));
         tree_target target = {to, engine->account.uid, engine->account.gid, room > 0 ? room : 1,
                               .is_layer = strcmp(kept_folders[i], LAYER_UPPER) == 0};
-        int result = tree_copy(from, &target, wait, error);
+        int result = tree_clone(from, &target, wait, error);
         if (result == CUBBY_LIMIT) {
             return cubby_fail(error, result, "the disk has no room for the copy (--min-free-disk)");
         }
@@ -66,16 +66,16 @@ static cubby_value *untagged(const cubby_value *record) {
 /* So that the tag does not go back to an older snapshot when this one is deleted. */
 static int tag_take_from_older(int state_fd, const cubby_value *holder, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *records = NULL;
-    CUBBY_TRY(shelf_list(state_fd, SNAPSHOT_SHELF, &records, error));
+    CUBBY_TRY(collection_list(state_fd, SNAPSHOT_COLLECTION, &records, error));
     for (size_t i = 0; i < cubby_count(records); i++) {
         const cubby_value *each = cubby_at(records, i);
         CUBBY_AUTO_CLOSE int item = -1;
         if (same_tag(each, holder) && cubby_get_string(each, "tag", NULL) != NULL &&
             !cubby_value_equals(cubby_get(each, "id"), cubby_get(holder, "id")) &&
-            shelf_item_open(state_fd, SNAPSHOT_SHELF, cubby_get_string(each, "id", ""), &item,
-                            NULL) == 0) {
+            collection_item_open(state_fd, SNAPSHOT_COLLECTION, cubby_get_string(each, "id", ""),
+                                 &item, NULL) == 0) {
             CUBBY_AUTO_VALUE cubby_value *changed = untagged(each);
-            CUBBY_TRY(shelf_record_write(item, changed, error));
+            CUBBY_TRY(collection_record_write(item, changed, error));
         }
     }
     return 0;
@@ -97,7 +97,7 @@ static int capture_check(engine *engine, const char *name, const char *tag, cubb
     CUBBY_TRY(label_check("name", name, error));
     CUBBY_TRY(label_check("tag", tag, error));
     CUBBY_AUTO_VALUE cubby_value *records = NULL;
-    CUBBY_TRY(shelf_list(engine->state_fd, SNAPSHOT_SHELF, &records, error));
+    CUBBY_TRY(collection_list(engine->state_fd, SNAPSHOT_COLLECTION, &records, error));
     return cubby_count(records) < MAX_SNAPSHOTS
                ? 0
                : cubby_fail(error, CUBBY_LIMIT, "the limit of %d snapshots is reached; delete some",
@@ -109,10 +109,10 @@ int snapshot_capture(box *box, const char *name, const char *tag, const cubby_va
     engine *engine = box->engine;
     tag = tag == NULL ? SNAPSHOT_DEFAULT_TAG : tag;
     CUBBY_TRY(capture_check(engine, name, tag, error));
-    AUTO_SHELF_DRAFT shelf_draft draft = SHELF_DRAFT_INIT;
+    AUTO_COLLECTION_DRAFT collection_draft draft = COLLECTION_DRAFT_INIT;
     CUBBY_AUTO_CLOSE int files = -1;
-    CUBBY_TRY(shelf_draft_open(engine->state_fd, SNAPSHOT_SHELF, FILES, &engine->account, &draft,
-                               &files, error));
+    CUBBY_TRY(collection_draft_open(engine->state_fd, SNAPSHOT_COLLECTION, FILES, &engine->account,
+                                    &draft, &files, error));
     CUBBY_AUTO_CLOSE int source = openat(engine->boxes_fd, box->id, O_PATH | O_CLOEXEC);
     if (source < 0 && errno != ENOENT) {
         return cubby_fail_errno(error, "cannot open the box's folder");
@@ -128,8 +128,8 @@ int snapshot_capture(box *box, const char *name, const char *tag, const cubby_va
         {"tag", cubby_string(tag)}, {"image", cubby_value_ref(cubby_get(about, "image"))},
         {"size_bytes", cubby_int(size.bytes)}, {"source_box", cubby_string(box->id)},
         {"notes", cubby_value_ref(notes)});
-    flock(draft.shelf_fd, LOCK_EX); /* One tag moves at a time. */
-    CUBBY_TRY(shelf_draft_publish(&draft, record, error));
+    flock(draft.collection_fd, LOCK_EX); /* One tag moves at a time. */
+    CUBBY_TRY(collection_draft_publish(&draft, record, error));
     CUBBY_TRY(tag_take_from_older(engine->state_fd, record, error));
     *snapshot = CUBBY_MOVE(record);
     return 0;
@@ -149,7 +149,7 @@ static cubby_value *built_in(const cubby_value *image) {
 int snapshot_list(engine *engine, const char *door, cubby_value **snapshots, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *records = NULL;
     CUBBY_AUTO_VALUE cubby_value *images = NULL;
-    CUBBY_TRY(shelf_list(engine->state_fd, SNAPSHOT_SHELF, &records, error));
+    CUBBY_TRY(collection_list(engine->state_fd, SNAPSHOT_COLLECTION, &records, error));
     CUBBY_TRY(image_list(engine->state_fd, &images, error));
     CUBBY_AUTO_VALUE cubby_value *tags = cubby_object();
     cubby_value *found = cubby_array();
@@ -209,21 +209,21 @@ int snapshot_delete(engine *engine, const cubby_value *snapshot, cubby_error *er
                           "the base snapshot stays, and `cubby image rm` removes an image's");
     }
     CUBBY_TRY(tag_take_from_older(engine->state_fd, snapshot, error));
-    return shelf_remove(engine->state_fd, SNAPSHOT_SHELF, cubby_get_string(snapshot, "id", ""),
-                        error);
+    return collection_remove(engine->state_fd, SNAPSHOT_COLLECTION,
+                             cubby_get_string(snapshot, "id", ""), error);
 }
 
 /* Puts a copy of the snapshot's files where the box `id` will look for its own. */
 static int files_restore(engine *engine, const cubby_value *snapshot, const char *id,
                          cubby_wait wait, cubby_error *error) {
     CUBBY_AUTO_CLOSE int item = -1;
-    CUBBY_TRY(shelf_item_open(engine->state_fd, SNAPSHOT_SHELF,
-                              cubby_get_string(snapshot, "id", ""), &item, error));
+    CUBBY_TRY(collection_item_open(engine->state_fd, SNAPSHOT_COLLECTION,
+                                   cubby_get_string(snapshot, "id", ""), &item, error));
     CUBBY_AUTO_CLOSE int source = openat(item, FILES, O_PATH | O_CLOEXEC);
-    AUTO_SHELF_DRAFT shelf_draft draft = SHELF_DRAFT_INIT;
+    AUTO_COLLECTION_DRAFT collection_draft draft = COLLECTION_DRAFT_INIT;
     CUBBY_AUTO_CLOSE int files = -1;
-    CUBBY_TRY(shelf_draft_open(engine->state_fd, SNAPSHOT_SHELF, FILES, &engine->account, &draft,
-                               &files, error));
+    CUBBY_TRY(collection_draft_open(engine->state_fd, SNAPSHOT_COLLECTION, FILES, &engine->account,
+                                    &draft, &files, error));
     CUBBY_TRY(folders_copy(engine, source, files, wait, error));
     if (syncfs(files) < 0 || renameat(draft.fd, FILES, engine->boxes_fd, id) < 0 ||
         fsync(engine->boxes_fd) < 0) {

@@ -10,7 +10,7 @@
 
 #include "box/engine/engine.h"
 
-#define SNAPSHOT_SHELF "snapshots"
+#define SNAPSHOT_COLLECTION "snapshots"
 #define SNAPSHOT_BASE_ID "00000000-0000-4000-8000-000000000000"
 #define SNAPSHOT_BASE_NAME "base"
 #define SNAPSHOT_DEFAULT_TAG "latest"

@@ -45,7 +45,7 @@ static void kernel_kills_note(box *box, const cgroup_events *events, int64_t kil
 
 void box_limits_look(box *box, sandbox *sandbox) {
     engine *engine = box->engine;
-    const cgroups *cgroups = &engine->toolkit.cgroups;
+    const cgroups *cgroups = &engine->prerequisites.cgroups;
     cgroup_events events = cgroup_events_read(cgroups, box->id);
     AUTO_CENSUS census all = {0};
     if (sandbox && !cgroups_have(cgroups, CONTROLLER_PIDS)) {
@@ -75,7 +75,7 @@ static void slowness_note(box *box) {
 
 /* One busy thread is throttled a little at a limit of one core, and is no slower for it. */
 static void throttling_look(box *box) {
-    int64_t throttled_ms = cgroup_throttled_ms(&box->engine->toolkit.cgroups, box->id);
+    int64_t throttled_ms = cgroup_throttled_ms(&box->engine->prerequisites.cgroups, box->id);
     pthread_mutex_lock(&box->engine->lock);
     bool slowed = throttled_ms - box->throttled_ms > WATCH_INTERVAL_MS / 4;
     box->throttled_ms = throttled_ms;
@@ -140,7 +140,7 @@ static void cpu_ration(sandbox *sandbox, const census *all, int64_t cpu_percent,
 /* Returns about how much memory the box uses, never less than it does. */
 static int64_t soft_limits_enforce(box *box) {
     engine *engine = box->engine;
-    const cgroups *cgroups = &engine->toolkit.cgroups;
+    const cgroups *cgroups = &engine->prerequisites.cgroups;
     pthread_mutex_lock(&engine->lock);
     box_limits limits = box->limits;
     bool lent = cubby_now_ms() < box->cpu_lent_until_ms;
@@ -186,7 +186,7 @@ int64_t watchdog_step(engine *engine) {
     pthread_mutex_unlock(&engine->lock);
     quota_look(engine, &active);
 
-    const cgroups *cgroups = &engine->toolkit.cgroups;
+    const cgroups *cgroups = &engine->prerequisites.cgroups;
     bool all_hard = true;
     for (controller i = 0; i < CONTROLLER_COUNT; i++) {
         all_hard &= cgroups_have(cgroups, i);

@@ -61,7 +61,7 @@ int agent_shell_run(agent_shell *self, cubby_text command, int64_t timeout_ms, c
     CUBBY_AUTO_VALUE cubby_value *arguments = CUBBY_OBJECT_OF(
         {"command", line_of(self, command)}, {"timeout_sec", cubby_int((timeout_ms + 999) / 1000)});
     CUBBY_AUTO_VALUE cubby_value *ran = NULL;
-    CUBBY_TRY(tools_call(self->box, shell_tool.name, arguments, wait, &ran, error));
+    CUBBY_TRY(toolset_call(self->box, shell_tool.name, arguments, wait, &ran, error));
     cubby_text status = cubby_get_text(ran, "status");
     self->started = !cubby_text_equals(status, "ended");
 

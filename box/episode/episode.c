@@ -15,7 +15,7 @@ struct episode {
     const environment *environment;
     cubby_value *facts; /* {episode_id, task, seed} */
     cubby_value *statement, *layout_metadata;
-    arena_box agent;
+    episode_pool_box agent;
     agent_shell shell;
     referee referee;
 
@@ -28,7 +28,7 @@ struct episode {
 void episode_clear(episode **slot) {
     CUBBY_AUTO_FREE episode *self = CUBBY_MOVE(*slot);
     if (self) {
-        arena_box_clear(&self->agent);
+        episode_pool_box_clear(&self->agent);
         referee_clear(&self->referee);
         verdict_clear(&self->standing);
         cubby_value_free(self->facts);
@@ -115,8 +115,8 @@ static int layout_collect(episode *self, program_run *layout, cubby_wait wait, c
         (metadata && !cubby_value_is(metadata, CUBBY_OBJECT))) {
         return program_fail(layout, error, "printed no JSON object {statement, metadata?}");
     }
-    CUBBY_TRY(
-        arena_copy(self->referee.arena, layout->folder_fd, self->agent.files_fd, wait, error));
+    CUBBY_TRY(episode_pool_clone(self->referee.pool, layout->folder_fd, self->agent.files_fd, wait,
+                                 error));
     CUBBY_TRY(survey_take(self->agent.files_fd, NULL, wait, &self->laid_out, error));
     self->latest = cubby_value_ref(self->laid_out);
     self->layout_metadata = cubby_value_ref(metadata);
@@ -124,17 +124,17 @@ static int layout_collect(episode *self, program_run *layout, cubby_wait wait, c
     return 0;
 }
 
-static int episode_prepare(episode *self, arena *arena, cubby_wait wait, cubby_error *error) {
-    AUTO_ARENA_TURN struct arena *turn = NULL;
-    CUBBY_TRY(arena_enter(arena, wait, &turn, error));
-    CUBBY_TRY(referee_open(&self->referee, arena, self->environment,
+static int episode_prepare(episode *self, episode_pool *pool, cubby_wait wait, cubby_error *error) {
+    AUTO_EPISODE_POOL_TURN struct episode_pool *turn = NULL;
+    CUBBY_TRY(episode_pool_enter(pool, wait, &turn, error));
+    CUBBY_TRY(referee_open(&self->referee, pool, self->environment,
                            cubby_get_text(self->facts, "task").data,
                            cubby_get_int(self->facts, "seed", 0), wait, error));
     AUTO_PROGRAM_RUN program_run layout = PROGRAM_RUN_INIT;
     AUTO_PROGRAM_RUN program_run grader = PROGRAM_RUN_INIT;
     CUBBY_TRY(program_start(&layout, &self->referee, "layout", wait, error));
     CUBBY_TRY(program_start(&grader, &self->referee, "grader", wait, error));
-    CUBBY_TRY(arena_box_open(arena, self->environment, "agent", &self->agent, error));
+    CUBBY_TRY(episode_pool_box_open(pool, self->environment, "agent", &self->agent, error));
     self->shell = (agent_shell){self->agent.box, self->environment->folder};
     CUBBY_TRY(layout_collect(self, &layout, wait, error));
     return grading_run(&grader, self->agent.files_fd, wait, &self->standing, error);
@@ -146,8 +146,8 @@ static int64_t seed_draw(void) {
     return strtoll(digits, NULL, 16);
 }
 
-int episode_start(arena *arena, const episode_request *request, cubby_wait wait, episode **started,
-                  cubby_value **outcome, cubby_error *error) {
+int episode_start(episode_pool *pool, const episode_request *request, cubby_wait wait,
+                  episode **started, cubby_value **outcome, cubby_error *error) {
     const environment *environment = request->environment;
     const char *task = request->task ? request->task : environment->default_task;
     CUBBY_TRY(environment_check_task(environment, task, error));
@@ -161,8 +161,9 @@ int episode_start(arena *arena, const episode_request *request, cubby_wait wait,
     cubby_value *facts = CUBBY_OBJECT_OF(
         {"episode_id", cubby_string(request->id ? request->id : id)}, {"task", cubby_string(task)},
         {"seed", cubby_int(request->seed < 0 ? seed_draw() : request->seed)});
-    *self = (episode){environment, facts, .agent = ARENA_BOX_INIT, .referee.own = ARENA_BOX_INIT};
-    CUBBY_TRY(episode_prepare(self, arena, wait, error));
+    *self = (episode){environment, facts, .agent = EPISODE_POOL_BOX_INIT,
+                      .referee.own = EPISODE_POOL_BOX_INIT};
+    CUBBY_TRY(episode_prepare(self, pool, wait, error));
     *outcome =
         outcome_take(self,
                      CUBBY_OBJECT_OF({"stdout", cubby_value_ref(self->statement)},
@@ -183,8 +184,8 @@ static int score_update(episode *self, cubby_wait wait, cubby_error *error) {
     if (cubby_count(changes) == 0) {
         return 0;
     }
-    AUTO_ARENA_TURN arena *turn = NULL;
-    CUBBY_TRY(arena_enter(self->referee.arena, wait, &turn, error));
+    AUTO_EPISODE_POOL_TURN episode_pool *turn = NULL;
+    CUBBY_TRY(episode_pool_enter(self->referee.pool, wait, &turn, error));
     AUTO_PROGRAM_RUN program_run grader = PROGRAM_RUN_INIT;
     CUBBY_TRY(program_start(&grader, &self->referee, "grader", wait, error));
     AUTO_VERDICT verdict given = {0};

@@ -24,8 +24,8 @@ typedef struct episode_request {
 } episode_request;
 
 /* CUBBY_INVALID for an unknown task; CUBBY_REMOTE if one of the environment's programs fails. */
-int episode_start(arena *arena, const episode_request *request, cubby_wait wait, episode **started,
-                  cubby_value **outcome, cubby_error *error);
+int episode_start(episode_pool *pool, const episode_request *request, cubby_wait wait,
+                  episode **started, cubby_value **outcome, cubby_error *error);
 
 /* Deletes its boxes. */
 #define AUTO_EPISODE CUBBY_CLEANUP(episode_clear)

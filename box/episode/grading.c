@@ -47,7 +47,7 @@ static int inputs_place(const program_run *grader, int copy_fd, cubby_wait wait,
             cubby_string_text((cubby_text){path, strcspn(path, "/")});
         CUBBY_TRY(tree_remove(copy_fd, cubby_as_text(top).data, wait, error));
     }
-    return arena_copy(grader->referee->arena, grader->folder_fd, copy_fd, wait, error);
+    return episode_pool_clone(grader->referee->pool, grader->folder_fd, copy_fd, wait, error);
 }
 
 static bool has_port(const cubby_value *ports, uint16_t port) {
@@ -119,9 +119,9 @@ static int copy_grade(program_run *grader, int work_fd, cubby_wait wait, verdict
                       bool *held_up, cubby_error *error) {
     const referee *referee = grader->referee;
     const environment *environment = referee->environment;
-    AUTO_ARENA_BOX arena_box copy = ARENA_BOX_INIT;
-    CUBBY_TRY(arena_box_open(referee->arena, environment, "copy", &copy, error));
-    CUBBY_TRY(arena_copy(referee->arena, work_fd, copy.files_fd, wait, error));
+    AUTO_EPISODE_POOL_BOX episode_pool_box copy = EPISODE_POOL_BOX_INIT;
+    CUBBY_TRY(episode_pool_box_open(referee->pool, environment, "copy", &copy, error));
+    CUBBY_TRY(episode_pool_clone(referee->pool, work_fd, copy.files_fd, wait, error));
     CUBBY_TRY(survey_take(copy.files_fd, NULL, wait, &given->survey, error));
     CUBBY_TRY(box_start(copy.box, wait, error));
     CUBBY_TRY(program_await_line(grader, wait, error));
@@ -165,9 +165,9 @@ static int fair_grade(program_run *grader, int work_fd, cubby_wait wait, verdict
 
 int grading_run(program_run *grader, int work_fd, cubby_wait wait, verdict *given,
                 cubby_error *error) {
-    arena *arena = grader->referee->arena;
+    episode_pool *pool = grader->referee->pool;
     int result = fair_grade(grader, work_fd, wait, given, error);
-    arena->gradings++;
-    arena->failed_gradings += result < 0;
+    pool->gradings++;
+    pool->failed_gradings += result < 0;
     return result;
 }

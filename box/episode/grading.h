@@ -15,7 +15,7 @@ typedef struct verdict {
 void verdict_clear(verdict *self);
 
 /* Grades the folder `work_fd` with a grader that has just been started. The caller has a turn in
- * the arena. Work that does not run gets a verdict; a failure means that nothing was learned. */
+ * the pool. Work that does not run gets a verdict; a failure means that nothing was learned. */
 int grading_run(program_run *grader, int work_fd, cubby_wait wait, verdict *given,
                 cubby_error *error);
 

@@ -11,7 +11,7 @@
 
 #define MAX_WORK_BYTES ((int64_t)256 << 20) /* Of the agent's work, or an environment's folder. */
 
-typedef struct arena {
+typedef struct episode_pool {
     engine *engine; /* These three are borrowed. */
     const environment_set *environments;
     const char *door; /* Of its boxes' keys. */
@@ -19,33 +19,36 @@ typedef struct arena {
 
     /* Private. */
     pthread_mutex_t mutex;
-    TAILQ_HEAD(, arena_waiter) waiting;
+    TAILQ_HEAD(, episode_pool_waiter) waiting;
     long free_turns;
-} arena;
+} episode_pool;
 
-void arena_init(arena *self, engine *engine, const environment_set *environments, const char *door);
+void episode_pool_init(episode_pool *self, engine *engine, const environment_set *environments,
+                       const char *door);
 
 /* Blocks for a turn, in order of arrival. */
-int arena_enter(arena *self, cubby_wait wait, arena **entered, cubby_error *error);
-#define AUTO_ARENA_TURN CUBBY_CLEANUP(arena_leave)
-void arena_leave(arena **entered);
+int episode_pool_enter(episode_pool *self, cubby_wait wait, episode_pool **entered,
+                       cubby_error *error);
+#define AUTO_EPISODE_POOL_TURN CUBBY_CLEANUP(episode_pool_leave)
+void episode_pool_leave(episode_pool **entered);
 
 /* A new box with no network, in which no environment's folder can be seen. */
-typedef struct arena_box {
+typedef struct episode_pool_box {
     box *box;
     int files_fd; /* Its workspace, which it also has at the environment's `folder`. */
-} arena_box;
-#define ARENA_BOX_INIT \
+} episode_pool_box;
+#define EPISODE_POOL_BOX_INIT \
     { NULL, -1 }
 
-int arena_box_open(arena *self, const environment *environment, const char *role, arena_box *opened,
-                   cubby_error *error);
+int episode_pool_box_open(episode_pool *self, const environment *environment, const char *role,
+                          episode_pool_box *opened, cubby_error *error);
 
 /* Deletes it. */
-#define AUTO_ARENA_BOX CUBBY_CLEANUP(arena_box_clear)
-void arena_box_clear(arena_box *self);
+#define AUTO_EPISODE_POOL_BOX CUBBY_CLEANUP(episode_pool_box_clear)
+void episode_pool_box_clear(episode_pool_box *self);
 
 /* Copies what is in one folder into another, as the boxes' user. */
-int arena_copy(const arena *self, int from_fd, int to_fd, cubby_wait wait, cubby_error *error);
+int episode_pool_clone(const episode_pool *self, int from_fd, int to_fd, cubby_wait wait,
+                       cubby_error *error);
 
 #endif

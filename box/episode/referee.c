@@ -15,7 +15,7 @@ static int folder_renew(const referee *self, const char *name, cubby_wait wait, 
                         cubby_error *error) {
     CUBBY_TRY(tree_remove(self->own.files_fd, name, wait, error));
     identity user;
-    engine_box_user(self->arena->engine, &user.uid, &user.gid);
+    engine_box_user(self->pool->engine, &user.uid, &user.gid);
     AUTO_IDENTITY identity before = identity_assume(user.uid, user.gid);
     if (mkdirat(self->own.files_fd, name, 0755) < 0 ||
         (*fd = openat(self->own.files_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)) <
@@ -25,22 +25,22 @@ static int folder_renew(const referee *self, const char *name, cubby_wait wait, 
     return 0;
 }
 
-int referee_open(referee *self, arena *arena, const environment *environment, const char *task,
-                 int64_t seed, cubby_wait wait, cubby_error *error) {
+int referee_open(referee *self, episode_pool *pool, const environment *environment,
+                 const char *task, int64_t seed, cubby_wait wait, cubby_error *error) {
     *self =
-        (referee){arena, environment, ARENA_BOX_INIT,
+        (referee){pool, environment, EPISODE_POOL_BOX_INIT,
                   CUBBY_OBJECT_OF({"CUBBY_TASK", cubby_string(task)},
                                   {"CUBBY_SEED", cubby_string_printf("%lld", (long long)seed)})};
-    CUBBY_TRY(arena_box_open(arena, environment, "referee", &self->own, error));
+    CUBBY_TRY(episode_pool_box_open(pool, environment, "referee", &self->own, error));
     CUBBY_AUTO_CLOSE int copy_fd = -1;
     CUBBY_TRY(folder_renew(self, ENVIRONMENT_COPY, wait, &copy_fd, error));
-    return arena_copy(arena, environment->folder_fd, copy_fd, wait, error) < 0
+    return episode_pool_clone(pool, environment->folder_fd, copy_fd, wait, error) < 0
                ? cubby_error_prefix(error, "%s", environment->path)
                : 0;
 }
 
 void referee_clear(referee *self) {
-    arena_box_clear(&self->own);
+    episode_pool_box_clear(&self->own);
     cubby_value_clear(&self->variables);
 }
 

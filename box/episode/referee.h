@@ -7,14 +7,14 @@
 #include "box/episode/pool.h"
 
 typedef struct referee {
-    arena *arena;
+    episode_pool *pool;
     const environment *environment;
-    arena_box own;
+    episode_pool_box own;
     cubby_value *variables; /* The task and the seed. */
 } referee;
 
-int referee_open(referee *self, arena *arena, const environment *environment, const char *task,
-                 int64_t seed, cubby_wait wait, cubby_error *error);
+int referee_open(referee *self, episode_pool *pool, const environment *environment,
+                 const char *task, int64_t seed, cubby_wait wait, cubby_error *error);
 void referee_clear(referee *self);
 
 /* One run of one of the programs, in an empty folder. What it prints to stderr goes to the log

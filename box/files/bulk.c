@@ -17,14 +17,14 @@ static int run_receive(files *files, char *bytes, int64_t left, cubby_wait wait,
     return result < 0 ? files_fail_broken(files, result, wait, error) : (int)size;
 }
 
-int files_pour_out(files *files, int64_t offset, int64_t length, files_sink *sink, void *user,
+int files_bulk_out(files *files, int64_t offset, int64_t length, files_sink *sink, void *user,
                    cubby_wait wait, cubby_error *error) {
     CUBBY_AUTO_FREE char *bytes = malloc(FILE_WIRE_RUN_BYTES);
     if (!bytes) {
         return cubby_fail_memory(error);
     }
     CUBBY_TRY(files_tell_take(
-        files, "pour_out", NULL,
+        files, "bulk_out", NULL,
         CUBBY_OBJECT_OF({"offset", cubby_int(offset)}, {"length", cubby_int(length)}), wait,
         error));
     for (int size; (size = run_receive(files, bytes, length, wait, error)) != 0; length -= size) {
@@ -37,8 +37,8 @@ int files_pour_out(files *files, int64_t offset, int64_t length, files_sink *sin
     return files_hear(files, wait, NULL, error);
 }
 
-int files_pour_in_begin(files *files, cubby_wait wait, cubby_error *error) {
-    return files_tell_take(files, "pour_in", NULL, NULL, wait, error);
+int files_bulk_in_begin(files *files, cubby_wait wait, cubby_error *error) {
+    return files_tell_take(files, "bulk_in", NULL, NULL, wait, error);
 }
 
 static int run_send(files *files, cubby_text bytes, cubby_wait wait, cubby_error *error) {
@@ -49,7 +49,7 @@ static int run_send(files *files, cubby_text bytes, cubby_wait wait, cubby_error
     return result < 0 ? files_fail_broken(files, result, wait, error) : 0;
 }
 
-int files_pour_in(files *files, cubby_text bytes, cubby_wait wait, cubby_error *error) {
+int files_bulk_in(files *files, cubby_text bytes, cubby_wait wait, cubby_error *error) {
     for (size_t at = 0; at < bytes.size; at += FILE_WIRE_RUN_BYTES) {
         cubby_text run = {bytes.data + at, MIN(bytes.size - at, FILE_WIRE_RUN_BYTES)};
         CUBBY_TRY(run_send(files, run, wait, error));
@@ -57,7 +57,7 @@ int files_pour_in(files *files, cubby_text bytes, cubby_wait wait, cubby_error *
     return 0;
 }
 
-int files_pour_in_end(files *files, cubby_wait wait, cubby_error *error) {
+int files_bulk_in_end(files *files, cubby_wait wait, cubby_error *error) {
     CUBBY_TRY(run_send(files, cubby_text_of(""), wait, error));
     return files_hear(files, wait, NULL, error);
 }

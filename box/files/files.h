@@ -151,7 +151,7 @@ int files_download(files *files, int64_t offset, int64_t length, files_sink *sin
 
 /* The same for a long range, at the speed of a plain copy. If `sink` fails, only closing is left.
  */
-int files_pour_out(files *files, int64_t offset, int64_t length, files_sink *sink, void *user,
+int files_bulk_out(files *files, int64_t offset, int64_t length, files_sink *sink, void *user,
                    cubby_wait wait, cubby_error *error);
 
 /* Removes the regular file at `path`, through no link, if it is still as `info` has it. */
@@ -175,9 +175,9 @@ int files_upload_finish(files *files, cubby_wait wait, cubby_error *error);
 
 /* In place of files_upload_write(), at the speed of a plain copy. No other call may come between
  * the beginning and the end, which is where a failure to write is reported. */
-int files_pour_in_begin(files *files, cubby_wait wait, cubby_error *error);
-int files_pour_in(files *files, cubby_text bytes, cubby_wait wait, cubby_error *error);
-int files_pour_in_end(files *files, cubby_wait wait, cubby_error *error);
+int files_bulk_in_begin(files *files, cubby_wait wait, cubby_error *error);
+int files_bulk_in(files *files, cubby_text bytes, cubby_wait wait, cubby_error *error);
+int files_bulk_in_end(files *files, cubby_wait wait, cubby_error *error);
 
 /* All three steps, from memory. */
 int files_write(files *files, const files_target *target, cubby_text bytes, cubby_wait wait,

@@ -9,13 +9,13 @@
 
 #define STEP_MS 30000
 
-typedef struct session {
-    const session_owner *owner;
+typedef struct served {
+    const connection_owner *owner;
     channel client, server;
     bool can_answer; /* The box is waiting for an HTTP response. */
-} session;
+} served;
 
-static cubby_wait step_wait(const session *self) {
+static cubby_wait step_wait(const served *self) {
     return cubby_wait_within((cubby_wait){CUBBY_NEVER, self->owner->cancel}, STEP_MS);
 }
 
@@ -34,15 +34,15 @@ static void refusal_write(const cubby_error *reason, cubby_buffer *out) {
                         strlen(reason->message) + 1, reason->message);
 }
 
-void session_refuse(int fd, const cubby_error *reason) {
+void connection_refuse(int fd, const cubby_error *reason) {
     CUBBY_AUTO_BUFFER cubby_buffer answer = cubby_buffer_init(MAX_HEAD_BYTES);
     refusal_write(reason, &answer);
     send(fd, answer.data, answer.size, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
 /* Opens TLS on both sides, and passes on one request with its rule's headers. */
-static int serve_inside_tls(session *self, const endpoint *place, cubby_error *error) {
-    const session_owner *owner = self->owner;
+static int serve_inside_tls(served *self, const endpoint *place, cubby_error *error) {
+    const connection_owner *owner = self->owner;
     tls *shared = NULL;
     CUBBY_TRY(owner->tls(owner->user, &shared, error));
     CUBBY_TRY(
@@ -66,8 +66,8 @@ static int serve_inside_tls(session *self, const endpoint *place, cubby_error *e
     return relay(&self->client, &self->server, request, added, owner->cancel, error);
 }
 
-static int serve(session *self, cubby_error *error) {
-    const session_owner *owner = self->owner;
+static int serve(served *self, cubby_error *error) {
+    const connection_owner *owner = self->owner;
     AUTO_MESSAGE message *request = message_new(true);
     endpoint place;
     CUBBY_TRY(channel_read_head(&self->client, request, step_wait(self), error));
@@ -93,8 +93,8 @@ static int serve(session *self, cubby_error *error) {
     return relay(&self->client, &self->server, NULL, NULL, owner->cancel, error);
 }
 
-void session_serve_take(int fd, const session_owner *owner) {
-    session self = {owner, .client = {.fd = fd}, .server = {.fd = -1}, .can_answer = true};
+void connection_serve_take(int fd, const connection_owner *owner) {
+    served self = {owner, .client = {.fd = fd}, .server = {.fd = -1}, .can_answer = true};
     cubby_error error;
     int result = serve(&self, &error);
     if (result == CUBBY_DENIED) {

@@ -5,8 +5,8 @@
 #include "box/proxy/proxy.h"
 #include "box/proxy/tls.h"
 
-/* What a session needs of its gate. */
-typedef struct session_owner {
+/* What a connection needs of its gate. */
+typedef struct connection_owner {
     const proxy_settings *settings;
     cubby_cancel *cancel;
     void *user;
@@ -14,7 +14,8 @@ typedef struct session_owner {
     /* The policy of the moment, as a new reference. */
     cubby_value *(*policy)(void *user);
 
-    /* Notes where the session went, so that a later policy can end it. Fails if one already has. */
+    /* Notes where the connection went, so that a later policy can end it. Fails if one already has.
+     */
     int (*connected)(void *user, const endpoint *place, const ip_address *address,
                      cubby_error *error);
 
@@ -25,12 +26,12 @@ typedef struct session_owner {
     void (*missed)(void *user, const cubby_error *reason);
 
     int (*tls)(void *user, tls **shared, cubby_error *error);
-} session_owner;
+} connection_owner;
 
 /* Serves a non-blocking socket to its end, on the calling thread. */
-void session_serve_take(int fd, const session_owner *owner);
+void connection_serve_take(int fd, const connection_owner *owner);
 
 /* Answers on a socket that will not be served. Does not block. */
-void session_refuse(int fd, const cubby_error *reason);
+void connection_refuse(int fd, const cubby_error *reason);
 
 #endif

@@ -95,10 +95,10 @@ static void *connection_run(void *user) {
     connection *self = user;
     proxy_gate *gate = self->gate;
     proxy *owner = gate->proxy;
-    session_serve_take(self->fd,
-                       &(session_owner){&owner->settings, self->cancel, self, connection_policy,
-                                        connection_connected, connection_denied, connection_missed,
-                                        connection_tls});
+    connection_serve_take(self->fd, &(connection_owner){&owner->settings, self->cancel, self,
+                                                        connection_policy, connection_connected,
+                                                        connection_denied, connection_missed,
+                                                        connection_tls});
     tls_thread_end();
     CUBBY_LOCK(&owner->mutex);
     LIST_REMOVE(self, link);
@@ -150,7 +150,7 @@ static bool gate_accept(proxy_gate *gate) {
                    "Cubby blocked a connection: the limit is %d at once for a box, and %d for all",
                    MAX_GATE_CONNECTIONS, MAX_CONNECTIONS);
         gate_note_denial(gate, &reason);
-        session_refuse(fd, &reason);
+        connection_refuse(fd, &reason);
         close(fd);
     }
     return true;

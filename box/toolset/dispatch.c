@@ -117,8 +117,8 @@ cubby_value *dispatch_action(box *box, const cubby_value *action, const status_l
     const tool *tool = NULL;
     CUBBY_AUTO_VALUE cubby_value *arguments = NULL;
     if (check_action(action, &error) < 0 ||
-        tools_find(cubby_get_string(action, "tool", ""), cubby_get(action, "arguments"), &tool,
-                   &arguments, &error) < 0) {
+        toolset_find(cubby_get_string(action, "tool", ""), cubby_get(action, "arguments"), &tool,
+                     &arguments, &error) < 0) {
         return observation_of_error(action, &error);
     }
     const cubby_value *given = cubby_get(action, "confirmation");

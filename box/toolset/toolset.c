@@ -37,25 +37,25 @@ bool tool_lost_work(const process_status *status) {
     return status->lost_process || cubby_text_equals(cubby_text_of(status->limit), "disk");
 }
 
-cubby_value *tools_describe_one(const tool *tool) {
+cubby_value *toolset_describe_one(const tool *tool) {
     return CUBBY_OBJECT_OF(
         {"name", cubby_string(tool->name)}, {"description", cubby_string(tool->description)},
         {"parameters", arguments_schema(tool->parameters)}, {"changes", cubby_bool(tool->changes)},
         {"risk", cubby_int(tool_risk_of(tool))}, {"for_programs", cubby_bool(tool->for_programs)});
 }
 
-cubby_value *tools_describe(void) {
+cubby_value *toolset_describe(void) {
     cubby_value *list = cubby_array();
     for (size_t i = 0; i < CUBBY_COUNT(tools); i++) {
         if (is_offered(tools[i])) {
-            cubby_array_push_take(list, tools_describe_one(tools[i]));
+            cubby_array_push_take(list, toolset_describe_one(tools[i]));
         }
     }
     return list;
 }
 
-int tools_find(const char *name, const cubby_value *arguments, const tool **found,
-               cubby_value **checked, cubby_error *error) {
+int toolset_find(const char *name, const cubby_value *arguments, const tool **found,
+                 cubby_value **checked, cubby_error *error) {
     for (size_t i = 0; i < CUBBY_COUNT(tools); i++) {
         const tool *tool = tools[i];
         if (strcmp(tool->name, name) != 0) {
@@ -75,8 +75,8 @@ int tools_find(const char *name, const cubby_value *arguments, const tool **foun
     return cubby_fail(error, CUBBY_NOT_FOUND, "there is no tool named \"%s\"", name);
 }
 
-int tools_call(box *box, const char *name, const cubby_value *arguments, cubby_wait wait,
-               cubby_value **result, cubby_error *error) {
+int toolset_call(box *box, const char *name, const cubby_value *arguments, cubby_wait wait,
+                 cubby_value **result, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *action =
         CUBBY_OBJECT_OF({"tool", cubby_string(name)}, {"arguments", cubby_value_ref(arguments)});
     CUBBY_AUTO_VALUE cubby_value *observation = dispatch_action(box, action, NULL, wait);

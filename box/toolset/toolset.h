@@ -47,18 +47,18 @@ tool_risk tool_risk_of(const tool *tool);
 /* Whether a limit killed one of a call's processes or refused a write. It is then never `ok`. */
 bool tool_lost_work(const process_status *status);
 
-/* Gives a tool that is on offer, and its arguments checked; fails as tools_call() does. */
-int tools_find(const char *name, const cubby_value *arguments, const tool **found,
-               cubby_value **checked, cubby_error *error);
+/* Gives a tool that is on offer, and its arguments checked; fails as toolset_call() does. */
+int toolset_find(const char *name, const cubby_value *arguments, const tool **found,
+                 cubby_value **checked, cubby_error *error);
 
 /* The tools on offer: [{name, description, parameters (a JSON schema), changes, risk,
  * for_programs}]. */
-cubby_value *tools_describe_one(const tool *tool);
-cubby_value *tools_describe(void);
+cubby_value *toolset_describe_one(const tool *tool);
+cubby_value *toolset_describe(void);
 
 /* CUBBY_NOT_FOUND for an unknown tool and CUBBY_INVALID for bad arguments, which may be NULL.
  * If the wait ends first, what the call started is killed. */
-int tools_call(box *box, const char *name, const cubby_value *arguments, cubby_wait wait,
-               cubby_value **result, cubby_error *error);
+int toolset_call(box *box, const char *name, const cubby_value *arguments, cubby_wait wait,
+                 cubby_value **result, cubby_error *error);
 
 #endif

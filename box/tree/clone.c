@@ -153,7 +153,7 @@ static void copy_clear(copy *copy) {
     descent_clear(&copy->folders);
 }
 
-int tree_copy(int folder_fd, const tree_target *target, cubby_wait wait, cubby_error *error) {
+int tree_clone(int folder_fd, const tree_target *target, cubby_wait wait, cubby_error *error) {
     CUBBY_CLEANUP(copy_clear) copy copy = {target, wait};
     CUBBY_TRY(descent_push(&copy.folders, target->folder_fd, NULL, error));
     return walk_tree(folder_fd, &copier, &copy, wait, error);

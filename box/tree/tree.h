@@ -40,7 +40,7 @@ typedef struct tree_target {
 /* Copies what is in a folder into the target, which must hold none of the same names. Keeps
  * symbolic links, holes, modification times and modes, less the setuid and setgid bits. Hard links
  * become separate files. On failure a part may have been copied. */
-int tree_copy(int folder_fd, const tree_target *target, cubby_wait wait, cubby_error *error);
+int tree_clone(int folder_fd, const tree_target *target, cubby_wait wait, cubby_error *error);
 
 /* Moves the folder `name` to the relative `path` in the target, on any file system, making the
  * parents. It appears whole and synced before the original goes, or not at all. CUBBY_EXISTS if

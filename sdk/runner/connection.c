@@ -18,8 +18,8 @@ typedef struct live_run {
     LIST_ENTRY(live_run) next;
 } live_run;
 
-typedef struct plugin_session {
-    const session_settings *settings;
+typedef struct plugin_connection {
+    const connection_settings *settings;
     atomic_bool initialized;
     rpc *link;
 
@@ -27,7 +27,7 @@ typedef struct plugin_session {
     pthread_cond_t returned;
     LIST_HEAD(, live_run) runs;
     bool ended;
-} session;
+} connection;
 
 static cubby_value *document_new(const cubby_value *manifest, const cubby_value *document,
                                  const char *path) {
@@ -38,7 +38,7 @@ static cubby_value *document_new(const cubby_value *manifest, const cubby_value 
 }
 
 /* LangBot's PluginContainer. */
-static cubby_value *container_new(session *state, const cubby_value *data) {
+static cubby_value *container_new(connection *state, const cubby_value *data) {
     (void)data;
     const cubby_value *manifest = state->settings->manifest;
     CUBBY_AUTO_VALUE cubby_value *documents = manifest_to_langbot(manifest);
@@ -55,19 +55,19 @@ static cubby_value *container_new(session *state, const cubby_value *data) {
         {"components", CUBBY_ARRAY_OF(runner)});
 }
 
-static cubby_value *initialize(session *state, const cubby_value *data) {
+static cubby_value *initialize(connection *state, const cubby_value *data) {
     (void)data;
     state->initialized = true;
     return NULL;
 }
 
-static cubby_value *event_pass(session *state, const cubby_value *data) {
+static cubby_value *event_pass(connection *state, const cubby_value *data) {
     (void)state;
     return CUBBY_OBJECT_OF({"emitted", cubby_bool(false)},
                            {"event_context", cubby_value_ref(cubby_get(data, "event_context"))});
 }
 
-static cubby_value *no_file(session *state, const cubby_value *data) {
+static cubby_value *no_file(connection *state, const cubby_value *data) {
     (void)state;
     (void)data;
     return CUBBY_OBJECT_OF({"plugin_icon_file_key", cubby_string("")},
@@ -78,7 +78,7 @@ static cubby_value *no_file(session *state, const cubby_value *data) {
 /* No function means the answer {}. After `shutdown`, the host closes the connection. */
 static const struct {
     const char *action;
-    cubby_value *(*answer)(session *state, const cubby_value *data);
+    cubby_value *(*answer)(connection *state, const cubby_value *data);
 } actions[] = {
     {"initialize_plugin", initialize}, {"get_plugin_container", container_new},
     {"emit_event", event_pass},        {"get_plugin_icon", no_file},
@@ -86,7 +86,7 @@ static const struct {
     {"plugin_diagnostic", NULL},       {"shutdown", NULL},
 };
 
-static int run_enter(session *state, live_run *run, cubby_error *error) {
+static int run_enter(connection *state, live_run *run, cubby_error *error) {
     CUBBY_LOCK(&state->mutex);
     if (state->ended) {
         return cubby_fail(error, CUBBY_DISCONNECTED, "the connection has ended");
@@ -95,7 +95,7 @@ static int run_enter(session *state, live_run *run, cubby_error *error) {
     return 0;
 }
 
-static int run_serve(session *state, rpc_request *request, cubby_error *error) {
+static int run_serve(connection *state, rpc_request *request, cubby_error *error) {
     live_run run = {
         cubby_as_string(cubby_get_path(rpc_request_data(request), "context.run_id"), "")};
     CUBBY_TRY(run_enter(state, &run, error));
@@ -109,7 +109,7 @@ static int run_serve(session *state, rpc_request *request, cubby_error *error) {
 
 static int request_handle(void *user, rpc_request *request, cubby_value **reply,
                           cubby_error *error) {
-    session *state = user;
+    connection *state = user;
     const char *action = rpc_request_action(request);
     if (strcmp(action, "run_runner") == 0) {
         return run_serve(state, request, error);
@@ -123,8 +123,8 @@ static int request_handle(void *user, rpc_request *request, cubby_value **reply,
     return cubby_fail(error, CUBBY_NOT_FOUND, "this plugin does not serve the action %s", action);
 }
 
-static int session_dial(const session_settings *settings, websocket_loop *loop, websocket **socket,
-                        cubby_error *error) {
+static int connection_dial(const connection_settings *settings, websocket_loop *loop,
+                           websocket **socket, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *headers =
         CUBBY_OBJECT_OF({"Authorization", cubby_string_printf("Bearer %s", settings->token)},
                         {"X-LangBot-Plugin-Debug-Key", cubby_string(settings->token)});
@@ -136,7 +136,7 @@ static int session_dial(const session_settings *settings, websocket_loop *loop, 
     return websocket_connect(loop, settings->address, &options, wait, socket, error);
 }
 
-static int session_register(session *state, rpc *link, cubby_error *error) {
+static int connection_register(connection *state, rpc *link, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *data = CUBBY_OBJECT_OF(
         {"plugin_container", container_new(state, NULL)}, {"prod_mode", cubby_bool(false)},
         {"plugin_debug_key", cubby_string(state->settings->token)},
@@ -157,22 +157,22 @@ static int end_wait(rpc *link, cubby_cancel *stop, cubby_error *error) {
     return rpc_check(link, error);
 }
 
-plugin_session *plugin_session_new(const session_settings *settings) {
-    session *state = malloc(sizeof *state);
+plugin_connection *plugin_connection_new(const connection_settings *settings) {
+    connection *state = malloc(sizeof *state);
     if (state) {
-        *state = (session){settings, .mutex = PTHREAD_MUTEX_INITIALIZER,
-                           .returned = PTHREAD_COND_INITIALIZER};
+        *state = (connection){settings, .mutex = PTHREAD_MUTEX_INITIALIZER,
+                              .returned = PTHREAD_COND_INITIALIZER};
     }
     return state;
 }
 
-int plugin_session_run(plugin_session *state, websocket_loop *loop, bool *registered,
-                       cubby_error *error) {
-    const session_settings *settings = state->settings;
+int plugin_connection_run(plugin_connection *state, websocket_loop *loop, bool *registered,
+                          cubby_error *error) {
+    const connection_settings *settings = state->settings;
     websocket *socket = NULL;
-    CUBBY_TRY(session_dial(settings, loop, &socket, error));
+    CUBBY_TRY(connection_dial(settings, loop, &socket, error));
     CUBBY_TRY(rpc_open_take(socket, &(rpc_options){request_handle, state}, &state->link, error));
-    int status = session_register(state, state->link, error);
+    int status = connection_register(state, state->link, error);
     if (status == 0) {
         *registered = true;
         cubby_log(settings->flags & CUBBY_PLUGIN_RECONNECT ? CUBBY_LOG_INFO : CUBBY_LOG_DEBUG,
@@ -184,7 +184,7 @@ int plugin_session_run(plugin_session *state, websocket_loop *loop, bool *regist
     return status;
 }
 
-static bool runs_await(session *state, cubby_wait wait, cubby_value *stuck) {
+static bool runs_await(connection *state, cubby_wait wait, cubby_value *stuck) {
     CUBBY_LOCK(&state->mutex);
     state->ended = true;
     while (!LIST_EMPTY(&state->runs) &&
@@ -197,7 +197,7 @@ static bool runs_await(session *state, cubby_wait wait, cubby_value *stuck) {
     return LIST_EMPTY(&state->runs);
 }
 
-bool plugin_session_free(plugin_session *state, cubby_wait wait, cubby_value *stuck) {
+bool plugin_connection_free(plugin_connection *state, cubby_wait wait, cubby_value *stuck) {
     if (!runs_await(state, wait, stuck)) {
         return false;
     }

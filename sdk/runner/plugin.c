@@ -10,20 +10,20 @@
 
 #define FIRST_PAUSE_MS 100
 #define MAX_PAUSE_MS 15000
-#define STEADY_SESSION_MS 5000 /* One that lasted this long starts the back-off afresh. */
+#define STEADY_CONNECTION_MS 5000 /* One that lasted this long starts the back-off afresh. */
 #define RETURN_MS 5000
-#define MAX_SESSIONS 32
+#define MAX_CONNECTIONS 32
 
 struct cubby_plugin {
-    session_settings settings;
+    connection_settings settings;
     pthread_t thread;
     cubby_error ending;
     atomic_int references; /* One for `wait`, one for `stop`, and one if runs are left behind. */
 
-    /* The thread's own. An ended session stays until its runs have returned. */
+    /* The thread's own. An ended connection stays until its runs have returned. */
     websocket_loop *loop;
-    plugin_session *sessions[MAX_SESSIONS];
-    size_t session_count;
+    plugin_connection *connections[MAX_CONNECTIONS];
+    size_t connection_count;
 };
 
 /* Up to a quarter more, so that many plugins do not all come back at once. */
@@ -33,15 +33,16 @@ static int64_t pause_spread(int64_t pause_ms) {
     return pause_ms + pause_ms * strtol(digits, NULL, 16) / 1024;
 }
 
-/* Waits for the runs of the last session. Fails, naming them, if any session's are still going. */
-static int sessions_free(cubby_plugin *plugin, int64_t wait_ms, cubby_error *error) {
+/* Waits for the runs of the last connection. Fails, naming them, if any connection's are still
+ * going. */
+static int connections_free(cubby_plugin *plugin, int64_t wait_ms, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *stuck = cubby_array();
-    for (size_t i = plugin->session_count; i-- > 0; wait_ms = 0) {
-        if (plugin_session_free(plugin->sessions[i], cubby_wait_for(wait_ms), stuck)) {
-            plugin->sessions[i] = plugin->sessions[--plugin->session_count];
+    for (size_t i = plugin->connection_count; i-- > 0; wait_ms = 0) {
+        if (plugin_connection_free(plugin->connections[i], cubby_wait_for(wait_ms), stuck)) {
+            plugin->connections[i] = plugin->connections[--plugin->connection_count];
         }
     }
-    if (plugin->session_count == 0) {
+    if (plugin->connection_count == 0) {
         return 0;
     }
     CUBBY_AUTO_VALUE cubby_value *ids = cubby_json_string(stuck);
@@ -52,31 +53,31 @@ static int sessions_free(cubby_plugin *plugin, int64_t wait_ms, cubby_error *err
                       cubby_as_text(ids).data);
 }
 
-static int session_run(cubby_plugin *plugin, bool *registered, cubby_error *error) {
-    plugin_session *session = plugin_session_new(&plugin->settings);
-    if (!session) {
+static int connection_run(cubby_plugin *plugin, bool *registered, cubby_error *error) {
+    plugin_connection *connection = plugin_connection_new(&plugin->settings);
+    if (!connection) {
         return cubby_fail_memory(error);
     }
-    plugin->sessions[plugin->session_count++] = session;
-    return plugin_session_run(session, plugin->loop, registered, error);
+    plugin->connections[plugin->connection_count++] = connection;
+    return plugin_connection_run(connection, plugin->loop, registered, error);
 }
 
-static void sessions_run(cubby_plugin *plugin, cubby_error *error) {
-    const session_settings *settings = &plugin->settings;
+static void connections_run(cubby_plugin *plugin, cubby_error *error) {
+    const connection_settings *settings = &plugin->settings;
     bool ever_registered = false;
     for (int64_t pause_ms = FIRST_PAUSE_MS;;) {
         int64_t began_ms = cubby_now_ms();
         bool registered = false;
-        int status = session_run(plugin, &registered, error);
+        int status = connection_run(plugin, &registered, error);
         ever_registered |= registered;
-        bool steady = registered && cubby_now_ms() - began_ms >= STEADY_SESSION_MS;
+        bool steady = registered && cubby_now_ms() - began_ms >= STEADY_CONNECTION_MS;
         cubby_error left;
-        bool any_left = sessions_free(plugin, RETURN_MS, &left) < 0;
+        bool any_left = connections_free(plugin, RETURN_MS, &left) < 0;
 
         /* Trying again mends neither a bad address nor a token that was never right. */
         if (!(settings->flags & CUBBY_PLUGIN_RECONNECT) || cubby_cancel_is_set(settings->stop) ||
             status == CUBBY_INVALID || (status == CUBBY_DENIED && !ever_registered) ||
-            plugin->session_count == MAX_SESSIONS) {
+            plugin->connection_count == MAX_CONNECTIONS) {
             return;
         }
         if (any_left && registered) {
@@ -99,12 +100,12 @@ static void sessions_run(cubby_plugin *plugin, cubby_error *error) {
 static void *plugin_main(void *argument) {
     cubby_plugin *plugin = argument;
     if (websocket_loop_new(&plugin->loop, &plugin->ending) == 0) {
-        sessions_run(plugin, &plugin->ending);
+        connections_run(plugin, &plugin->ending);
     }
     if (cubby_cancel_is_set(plugin->settings.stop)) {
         plugin->ending = (cubby_error){0};
     }
-    if (sessions_free(plugin, 0, &plugin->ending) < 0) {
+    if (connections_free(plugin, 0, &plugin->ending) < 0) {
         atomic_fetch_add(&plugin->references, 1);
     } else {
         websocket_loop_free(plugin->loop);
@@ -134,12 +135,12 @@ static int plugin_begin(cubby_plugin *plugin, const char *manifest, cubby_runner
         !options->address) {
         return cubby_fail(error, CUBBY_INVALID, "the plugin's options need a size and an address");
     }
-    session_settings *settings = &plugin->settings;
-    *settings = (session_settings){.runner = runner,
-                                   .address = strdup(options->address),
-                                   .token = strdup(options->token ?: ""),
-                                   .flags = options->flags,
-                                   .stop = cubby_cancel_new(NULL)};
+    connection_settings *settings = &plugin->settings;
+    *settings = (connection_settings){.runner = runner,
+                                      .address = strdup(options->address),
+                                      .token = strdup(options->token ?: ""),
+                                      .flags = options->flags,
+                                      .stop = cubby_cancel_new(NULL)};
     if (!settings->address || !settings->token || !settings->stop) {
         return cubby_fail_memory(error);
     }

@@ -1,4 +1,4 @@
-/* The native door through a client that joined it by the state folder's socket. */
+/* The API's server through a client that joined it by the state folder's socket. */
 #include "box/api/owner.h"
 #include "sdk/core/file.h"
 #include "tests/unit/support/engine_fixture.h"
@@ -15,7 +15,7 @@
 #define WAIT cubby_wait_for(60000)
 
 typedef struct rig {
-    native_door *door;
+    api_server *door;
     client *client;
     box *box;
     int spool_fd;
@@ -33,7 +33,7 @@ static int rig_setup(void **state) {
     rig *rig = calloc(1, sizeof *rig);
     rig->fixture = *state;
     assert_int_equal(
-        native_door_open(rig->fixture->engine, rig->fixture->state_dir, &rig->door, NULL), 0);
+        api_server_open(rig->fixture->engine, rig->fixture->state_dir, &rig->door, NULL), 0);
     join(rig);
     rig->box = engine_fixture_box(rig->fixture, NULL);
     CUBBY_AUTO_VALUE cubby_value *spool =
@@ -47,7 +47,7 @@ static int rig_setup(void **state) {
 static int rig_teardown(void **state) {
     CUBBY_AUTO_FREE rig *rig = *state;
     client_close(rig->client);
-    native_door_close(rig->door, WAIT);
+    api_server_close(rig->door, WAIT);
     box_release(rig->box);
     return close(rig->spool_fd);
 }
@@ -293,13 +293,13 @@ static void boxes_are_found_by_name_and_their_specs_stay_hidden(void **state) {
 }
 
 static int run_limited(rig *rig, const char *name, const char *json, cubby_value **reply) {
-    native_session session = {native_door_service(rig->door), {"mcp"}};
+    api_caller caller = {api_server_service(rig->door), {"mcp"}};
     CUBBY_AUTO_VALUE cubby_value *data = check_json(json);
     cubby_object_set_take(data, "box", cubby_string(box_id(rig->box)));
     cubby_object_set_take(data, "name", cubby_string(box_id(rig->box)));
-    const native_action *action = NULL;
-    assert_int_equal(native_action_find(name, &action, NULL), 0);
-    return native_run(action, (native_request){&session, data, WAIT}, reply, &rig->error);
+    const api_action *action = NULL;
+    assert_int_equal(api_action_find(name, &action, NULL), 0);
+    return api_run(action, (api_request){&caller, data, WAIT}, reply, &rig->error);
 }
 
 static void a_token_for_one_door_reaches_no_other_box(void **state) {

@@ -349,7 +349,7 @@ static int doomed_engine_main(const char *state_dir) {
         fixture_await_output(fixture_start(box, &spec), "up");
         EVENTUALLY(i > 0 || has_lost_its_monitor(box));
     }
-    puts(fixture.engine->toolkit.cgroups.name);
+    puts(fixture.engine->prerequisites.cgroups.name);
     fflush(stdout);
     return raise(SIGKILL);
 }
@@ -370,7 +370,7 @@ static void a_killed_engine_leaves_no_process_and_loses_no_file(void **state) {
 
     engine_fixture next = {.settings = engine_settings_default()};
     next.settings.state_dir = other_dir;
-    int home_fd = fixture->engine->toolkit.cgroups.home.fds[CONTROLLER_PIDS];
+    int home_fd = fixture->engine->prerequisites.cgroups.home.fds[CONTROLLER_PIDS];
     for (int64_t until_ms = cubby_now_ms() + 60000;
          !next.engine || faccessat(home_fd, group.data, F_OK, 0) == 0;) {
         assert_true(cubby_now_ms() < until_ms);

@@ -23,7 +23,7 @@ static void expect(box *box, const char *command, const char *expected) {
 
 static void describes_tools_with_schemas(void **state) {
     (void)state;
-    CUBBY_AUTO_VALUE cubby_value *tools = tools_describe();
+    CUBBY_AUTO_VALUE cubby_value *tools = toolset_describe();
     check_members(cubby_at(tools, 0), "{'name': 'exec', 'changes': true}");
     check_members(cubby_at(tools, 1), "{'name': 'read', 'changes': false}");
     const cubby_value *schema = cubby_get(cubby_at(tools, 1), "parameters");
@@ -52,11 +52,12 @@ static void names_the_mistake_in_bad_arguments(void **state) {
     cubby_error error;
     for (size_t i = 0; i < CUBBY_COUNT(rows); i++) {
         CUBBY_AUTO_VALUE cubby_value *arguments = check_json(rows[i][1]);
-        assert_int_equal(tools_call(box, rows[i][0], arguments, cubby_wait_forever(), NULL, &error),
-                         CUBBY_INVALID);
+        assert_int_equal(
+            toolset_call(box, rows[i][0], arguments, cubby_wait_forever(), NULL, &error),
+            CUBBY_INVALID);
         check_holds(error.message, rows[i][2]);
     }
-    assert_int_equal(tools_call(box, "fly", NULL, cubby_wait_forever(), NULL, &error),
+    assert_int_equal(toolset_call(box, "fly", NULL, cubby_wait_forever(), NULL, &error),
                      CUBBY_NOT_FOUND);
 }
 
@@ -117,7 +118,7 @@ static void the_end_of_the_wait_kills_the_command(void **state) {
     assert_int_equal(pthread_create(&thread, NULL, cancel_once_started, &canceller), 0);
     CUBBY_AUTO_VALUE cubby_value *result = NULL;
     cubby_wait wait = {CUBBY_NEVER, canceller.cancel};
-    assert_int_equal(tools_call(box, "exec", arguments, wait, &result, NULL), CUBBY_CANCELLED);
+    assert_int_equal(toolset_call(box, "exec", arguments, wait, &result, NULL), CUBBY_CANCELLED);
     pthread_join(thread, NULL);
     cubby_cancel_free(canceller.cancel);
     await_no_sleeps(box);
@@ -125,7 +126,7 @@ static void the_end_of_the_wait_kills_the_command(void **state) {
     /* A deadline that passes before the command has started is an error, with no result. */
     int code = CUBBY_TIMED_OUT;
     for (int64_t limit_ms = 1000; code == CUBBY_TIMED_OUT && limit_ms <= 16000; limit_ms *= 2) {
-        code = tools_call(box, "exec", arguments, cubby_wait_for(limit_ms), &result, NULL);
+        code = toolset_call(box, "exec", arguments, cubby_wait_for(limit_ms), &result, NULL);
     }
     assert_int_equal(code, 0);
     check_holds(cubby_get_string(result, "notice", ""), "caller's deadline");

@@ -88,7 +88,7 @@ static void removes_locked_folders_and_follows_no_link(void **state) {
 static void copies_modes_links_and_holes_but_no_setuid_or_pipe(void **state) {
     ground *ground = *state;
     fill(ground);
-    assert_int_equal(tree_copy(ground->box_fd, &ground->target, cubby_wait_forever(), NULL), 0);
+    assert_int_equal(tree_clone(ground->box_fd, &ground->target, cubby_wait_forever(), NULL), 0);
     shell(ground, "cd copy; [ \"$(stat -c '%a %Y' a/run)\" = '755 1000000000' ]; [ ! -e pipe ];"
                   "[ $(readlink out) = ../outside ]; [ $(stat -c %a a) = 555 ];"
                   "[ $(stat -c %a a/locked) = 0 ]; [ \"$(stat -c '%a %s' twin)\" = '0 1048576' ];"
@@ -100,7 +100,7 @@ static void a_copy_stops_at_its_limit(void **state) {
     ground *ground = *state;
     fill(ground);
     ground->target.max_bytes = 1500000;
-    assert_int_equal(tree_copy(ground->box_fd, &ground->target, cubby_wait_forever(), NULL),
+    assert_int_equal(tree_clone(ground->box_fd, &ground->target, cubby_wait_forever(), NULL),
                      CUBBY_LIMIT);
     shell(ground, "[ $(stat -c %a box/a/locked) = 0 ]");
 }
@@ -116,7 +116,7 @@ static void survives_a_tree_deeper_than_any_path(void **state) {
     }
     close(fd);
     tree_size size;
-    assert_int_equal(tree_copy(ground->box_fd, &ground->target, cubby_wait_forever(), NULL), 0);
+    assert_int_equal(tree_clone(ground->box_fd, &ground->target, cubby_wait_forever(), NULL), 0);
     assert_int_equal(tree_measure(ground->target.folder_fd, cubby_wait_forever(), &size, NULL), 0);
     assert_int_equal(size.entries, 2 * DEEP);
     assert_int_equal(tree_measure(ground->box_fd, cubby_wait_for(-1), &size, NULL),

@@ -149,11 +149,11 @@ static int answer(int code) {
 
 /* It logs to its starter's stderr, and lets go of that with the starter: whoever reads it waits
  * for its end. */
-static void serve_clients(native_door *door, cubby_cancel *deserted) {
+static void serve_clients(api_server *door, cubby_cancel *deserted) {
     if (cubby_wait_fd((cubby_wait){CUBBY_NEVER, deserted}, STDIN_FILENO, POLLHUP, "", NULL) == 0) {
         dup2(STDOUT_FILENO, STDERR_FILENO);
     }
-    native_door_close(door, (cubby_wait){CUBBY_NEVER, deserted});
+    api_server_close(door, (cubby_wait){CUBBY_NEVER, deserted});
 }
 
 /* What the starter's caller left open, such as a lock, which must not outlive the starter. A
@@ -172,11 +172,11 @@ static cubby_buffer inherited_list(void) {
 static int own(const engine_settings *settings) {
     CUBBY_AUTO_BUFFER cubby_buffer inherited = inherited_list();
     engine *engine = NULL;
-    native_door *door = NULL;
+    api_server *door = NULL;
     cubby_error error;
     int code = engine_open(settings, &engine, &error)
-                   ?: native_door_open(engine, settings->state_dir, &door, &error);
-    cubby_cancel *deserted = door ? native_door_live_for_clients(door) : NULL;
+                   ?: api_server_open(engine, settings->state_dir, &door, &error);
+    cubby_cancel *deserted = door ? api_server_live_for_clients(door) : NULL;
     for (size_t i = 0; i < inherited.size / sizeof(int); i++) {
         close(((const int *)(void *)inherited.data)[i]);
     }
@@ -186,7 +186,7 @@ static int own(const engine_settings *settings) {
         engine_close(engine);
         return 0;
     }
-    native_door_close(door, cubby_wait_for(0));
+    api_server_close(door, cubby_wait_for(0));
     engine_close(engine);
     return answer(code == CUBBY_BUSY ? CUBBY_BUSY : CUBBY_UNAVAILABLE);
 }

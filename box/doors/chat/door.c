@@ -6,34 +6,34 @@
 #include "box/service/forward.h"
 
 typedef struct chat_state {
-    native_door *native;
+    api_server *server;
     const service_settings *settings;
 } chat_state;
 
-static int open_native(const door_context *context, void **state, cubby_error *error) {
+static int open_server(const door_context *context, void **state, cubby_error *error) {
     CUBBY_AUTO_FREE chat_state *self = malloc(sizeof *self);
     if (!self) {
         return cubby_fail_memory(error);
     }
     self->settings = context->settings;
     CUBBY_TRY(
-        native_door_open(context->engine, self->settings->engine.state_dir, &self->native, error));
+        api_server_open(context->engine, self->settings->engine.state_dir, &self->server, error));
     *state = CUBBY_MOVE(self);
     return 0;
 }
 
-static void drain_native(void *state, cubby_wait wait) {
-    native_door_drain(((chat_state *)state)->native, wait);
+static void drain_server(void *state, cubby_wait wait) {
+    api_server_drain(((chat_state *)state)->server, wait);
 }
 
-static void close_native(void *state) {
-    native_door_close(((chat_state *)state)->native, cubby_wait_for(0));
+static void close_server(void *state) {
+    api_server_close(((chat_state *)state)->server, cubby_wait_for(0));
     free(state);
 }
 
 static int serve_client(void *state, door_request *request, cubby_error *error) {
     const chat_state *self = state;
-    native_terms terms = {.max_calls = (size_t)self->settings->max_calls};
+    api_terms terms = {.max_calls = (size_t)self->settings->max_calls};
     if (!door_is_operator(request)) {
         terms.only_door = chat_door.name;
         terms.network_ceiling = self->settings->network;
@@ -45,21 +45,21 @@ static int serve_client(void *state, door_request *request, cubby_error *error) 
     websocket *socket = NULL;
     int result = door_upgrade(request, &options, &socket, error);
     if (result == 0) {
-        native_door_serve_take(self->native, socket, &terms, door_wait(request).cancel);
+        api_server_serve_take(self->server, socket, &terms, door_wait(request).cancel);
     }
     mirror_free(terms.others);
     return result;
 }
 
 static const door_route routes[] = {
-    {DOOR_WEBSOCKET, NATIVE_DOOR_PATH, serve_client},
+    {DOOR_WEBSOCKET, API_PATH, serve_client},
     {0},
 };
 
 const door chat_door = {
     .name = "chat",
     .routes = routes,
-    .open = open_native,
-    .close = close_native,
-    .drain = drain_native,
+    .open = open_server,
+    .close = close_server,
+    .drain = drain_server,
 };

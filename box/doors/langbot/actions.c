@@ -1,4 +1,4 @@
-/* Each action, as calls on the sessions and the engine. */
+/* Each action, as calls on the leases and the engine. */
 #include "box/doors/langbot/actions.h"
 
 #include "box/doors/langbot/agent_request.h"
@@ -18,7 +18,7 @@ typedef struct call {
     const cubby_value *data;
     cubby_wait wait;
     tenant caller;    /* From SCOPE_TENANT on. */
-    session *session; /* From SCOPE_SESSION on. */
+    lease *lease;     /* From SCOPE_SESSION on. */
     managed *process; /* In SCOPE_PROCESS. */
 } call;
 
@@ -49,19 +49,19 @@ static int read_limit(const call *asked, const char *name, int64_t *limit, cubby
 
 static int set_limits(const call *asked, cubby_value **reply, cubby_error *error) {
     (void)reply;
-    int64_t max_sessions = SESSIONS_DEFAULT_LIMIT;
+    int64_t max_sessions = LEASES_DEFAULT_LIMIT;
     int64_t max_running = MANAGED_DEFAULT_RUNNING;
     int64_t max_ended = MANAGED_DEFAULT_ENDED;
     CUBBY_TRY(read_limit(asked, "max_sessions", &max_sessions, error));
     CUBBY_TRY(read_limit(asked, "max_managed_processes", &max_running, error));
     CUBBY_TRY(read_limit(asked, "max_completed_processes", &max_ended, error));
     langbot *self = asked->self;
-    sessions_set_limit(self->sessions, max_sessions);
+    leases_set_limit(self->leases, max_sessions);
     managed_set_limits(self->processes, max_running, max_ended);
     return 0;
 }
 
-static bool covers_inbox(const session *one, const void *user) {
+static bool covers_inbox(const lease *one, const void *user) {
     (void)user;
     return workspace_covers_inbox(one->workspace);
 }
@@ -77,7 +77,7 @@ static int init(const call *asked, cubby_value **reply, cubby_error *error) {
     langbot *self = asked->self;
 
     /* LangBot removes its inboxes next, with what is in them and the mounts that cover them. */
-    sessions_end(self->sessions, covers_inbox, NULL);
+    leases_end(self->leases, covers_inbox, NULL);
     workspace_hold_inboxes(&self->workspaces, cubby_wait_within(asked->wait, CHECK_TIMEOUT_MS));
     *reply = CUBBY_OBJECT_OF({"initialized", cubby_bool(true)});
     return 0;
@@ -85,7 +85,7 @@ static int init(const call *asked, cubby_value **reply, cubby_error *error) {
 
 static int shut_down(const call *asked, cubby_value **reply, cubby_error *error) {
     (void)reply, (void)error;
-    sessions_end(asked->self->sessions, NULL, NULL);
+    leases_end(asked->self->leases, NULL, NULL);
     return 0;
 }
 
@@ -98,7 +98,7 @@ static cubby_value *activity_of(const call *asked, const cubby_value *capacity) 
 
 static int get_status(const call *asked, cubby_value **reply, cubby_error *error) {
     (void)error;
-    cubby_value *capacity = sessions_capacity(asked->self->sessions, &asked->caller);
+    cubby_value *capacity = leases_capacity(asked->self->leases, &asked->caller);
     cubby_value *backend = backend_of(asked);
     *reply = activity_of(asked, capacity);
     if (cubby_get(backend, "reason")) {
@@ -110,7 +110,7 @@ static int get_status(const call *asked, cubby_value **reply, cubby_error *error
         CUBBY_OBJECT_OF({"max_sessions", cubby_value_ref(cubby_get(capacity, "limit"))}));
     cubby_object_set_take(*reply, "backend", backend);
     cubby_object_set_take(*reply, "capacity", capacity);
-    cubby_object_set_take(*reply, "session_ttl_sec", cubby_int(SESSION_TTL_SECONDS));
+    cubby_object_set_take(*reply, "session_ttl_sec", cubby_int(LEASE_TTL_SECONDS));
     return 0;
 }
 
@@ -142,18 +142,17 @@ static int analyse_storage(const call *asked, cubby_value **reply, cubby_error *
         {"kind", cubby_string("root")}, {"exists", cubby_bool(cubby_count(listed) > 0)},
         {"size_bytes", cubby_int(bytes)}, {"file_count", cubby_int(entries)},
         {"error_count", cubby_int(failures)}, {"scope", cubby_string("sandbox_sessions")});
-    CUBBY_AUTO_VALUE cubby_value *capacity =
-        sessions_capacity(asked->self->sessions, &asked->caller);
+    CUBBY_AUTO_VALUE cubby_value *capacity = leases_capacity(asked->self->leases, &asked->caller);
     *reply = activity_of(asked, capacity);
     cubby_object_set_take(*reply, "size_bytes", cubby_int(bytes));
     cubby_object_set_take(*reply, "directories", CUBBY_ARRAY_OF(workspaces));
     return 0;
 }
 
-static int open_session(const call *asked, const cubby_value *spec, session **held,
-                        cubby_error *error) {
-    return session_open(asked->self->sessions, &asked->caller, spec,
-                        cubby_wait_within(asked->wait, OPEN_TIMEOUT_MS), held, error);
+static int open_lease(const call *asked, const cubby_value *spec, lease **held,
+                      cubby_error *error) {
+    return lease_open(asked->self->leases, &asked->caller, spec,
+                      cubby_wait_within(asked->wait, OPEN_TIMEOUT_MS), held, error);
 }
 
 static int create_session(const call *asked, cubby_value **reply, cubby_error *error) {
@@ -161,13 +160,13 @@ static int create_session(const call *asked, cubby_value **reply, cubby_error *e
     CUBBY_TRY(wire_box_spec(asked->data, &spec, error));
     cubby_wait wait = cubby_wait_within(asked->wait, OPEN_TIMEOUT_MS);
     CUBBY_TRY(engine_check(asked->self->context->engine, wait, error));
-    AUTO_SESSION session *one = NULL;
-    CUBBY_TRY(open_session(asked, spec, &one, error));
+    AUTO_LEASE lease *one = NULL;
+    CUBBY_TRY(open_lease(asked, spec, &one, error));
     CUBBY_TRY(workspace_expect_imports(one->workspace, error));
     AUTO_MOUNT_LIST mount_list checked = {0};
     CUBBY_TRY(workspace_open_mounts(one->workspace, one->box, cubby_get(spec, "extra_mounts"),
                                     &checked, wait, error));
-    *reply = session_describe(one);
+    *reply = lease_describe(one);
     return 0;
 }
 
@@ -179,8 +178,8 @@ static int execute(const call *asked, cubby_value **reply, cubby_error *error) {
     }
     CUBBY_AUTO_VALUE cubby_value *request = NULL;
     CUBBY_TRY(agent_request_read(spec, &request, error));
-    AUTO_SESSION session *one = NULL;
-    CUBBY_TRY(open_session(asked, spec, &one, error));
+    AUTO_LEASE lease *one = NULL;
+    CUBBY_TRY(open_lease(asked, spec, &one, error));
     if (request) {
         return agent_request_serve(one, spec, request,
                                    cubby_wait_within(asked->wait, OPEN_TIMEOUT_MS), reply, error);
@@ -190,14 +189,14 @@ static int execute(const call *asked, cubby_value **reply, cubby_error *error) {
 
 static int list_sessions(const call *asked, cubby_value **reply, cubby_error *error) {
     (void)error;
-    *reply = CUBBY_OBJECT_OF({"sessions", sessions_list(asked->self->sessions, &asked->caller)});
+    *reply = CUBBY_OBJECT_OF({"sessions", leases_list(asked->self->leases, &asked->caller)});
     return 0;
 }
 
 static int get_session(const call *asked, cubby_value **reply, cubby_error *error) {
     (void)error;
-    *reply = session_describe(asked->session);
-    CUBBY_AUTO_VALUE cubby_value *processes = managed_list(asked->self->processes, asked->session);
+    *reply = lease_describe(asked->lease);
+    CUBBY_AUTO_VALUE cubby_value *processes = managed_list(asked->self->processes, asked->lease);
     if (cubby_get(processes, "default")) {
         cubby_object_set_take(*reply, "managed_process",
                               cubby_value_ref(cubby_get(processes, "default")));
@@ -210,7 +209,7 @@ static int get_session(const call *asked, cubby_value **reply, cubby_error *erro
 
 static int delete_session(const call *asked, cubby_value **reply, cubby_error *error) {
     (void)error;
-    session_end(asked->session);
+    lease_end(asked->lease);
     *reply = CUBBY_OBJECT_OF({"deleted", cubby_value_ref(cubby_get(asked->data, "session_id"))});
     return 0;
 }
@@ -219,8 +218,7 @@ static int start_process(const call *asked, cubby_value **reply, cubby_error *er
     CUBBY_AUTO_VALUE cubby_value *spec = NULL;
     CUBBY_TRY(wire_process_spec(cubby_get(asked->data, "spec"), &spec, error));
     AUTO_MANAGED managed *one = NULL;
-    CUBBY_TRY(
-        managed_start(asked->self->processes, asked->session, spec, asked->wait, &one, error));
+    CUBBY_TRY(managed_start(asked->self->processes, asked->lease, spec, asked->wait, &one, error));
     *reply = managed_describe(one);
     return 0;
 }
@@ -304,17 +302,17 @@ static int run_action(langbot *self, const action *chosen, const rpc_request *re
     CUBBY_TRY(cubby_count(context) > 0 ? check_context(self, context, error) : 0);
     if (chosen->scope >= SCOPE_TENANT) {
         CUBBY_TRY(actions_identify(self, request, &asked.caller, error));
-        CUBBY_TRY(sessions_fence(self->sessions, &asked.caller, true, error));
+        CUBBY_TRY(leases_fence(self->leases, &asked.caller, true, error));
     }
-    AUTO_SESSION session *one = NULL;
+    AUTO_LEASE lease *one = NULL;
     if (chosen->scope >= SCOPE_SESSION) {
-        CUBBY_TRY(session_find(self->sessions, &asked.caller, asked.data, &one, error));
+        CUBBY_TRY(lease_find(self->leases, &asked.caller, asked.data, &one, error));
     }
     AUTO_MANAGED managed *found = NULL;
     if (chosen->scope >= SCOPE_PROCESS) {
         CUBBY_TRY(managed_find(self->processes, one, process_id_of(&asked), &found, error));
     }
-    asked.session = one;
+    asked.lease = one;
     asked.process = found;
     return chosen->step ? chosen->step(self, &asked.caller, asked.data, asked.wait, reply, error)
                         : chosen->run(&asked, reply, error);

@@ -12,7 +12,7 @@
 typedef struct langbot {
     const door_context *context;
     workspace_context workspaces;
-    sessions *sessions;
+    leases *leases;
     managed_table *processes;
 
     pthread_mutex_t naming_mutex; /* Held while a box without a chat is handed on, or deleted. */

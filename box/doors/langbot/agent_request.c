@@ -47,7 +47,7 @@ cubby_value *agent_request_result(const char *session_id, const cubby_value *ans
                            {"duration_ms", cubby_int(0)});
 }
 
-int agent_request_serve(session *one, const cubby_value *spec, const cubby_value *asked,
+int agent_request_serve(lease *one, const cubby_value *spec, const cubby_value *asked,
                         cubby_wait wait, cubby_value **result, cubby_error *error) {
     if (cubby_get(asked, "chat")) {
         CUBBY_TRY(

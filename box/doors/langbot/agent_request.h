@@ -17,7 +17,7 @@
 int agent_request_read(const cubby_value *spec, cubby_value **asked, cubby_error *error);
 
 /* Gives a BoxExecutionResult. */
-int agent_request_serve(session *one, const cubby_value *spec, const cubby_value *asked,
+int agent_request_serve(lease *one, const cubby_value *spec, const cubby_value *asked,
                         cubby_wait wait, cubby_value **result, cubby_error *error);
 
 /* The BoxExecutionResult that carries an answer. */

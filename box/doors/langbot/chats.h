@@ -14,10 +14,10 @@ typedef struct chat_session {
     char id[sizeof CHAT_PREFIX + CUBBY_SHA256_HEX_SIZE];
 } chat_session;
 
-/* The session that LangBot opens for a reuse key. */
+/* The lease that LangBot opens for a reuse key. */
 chat_session chat_session_of(cubby_text key);
 
-/* Whether a session is a chat's, and not an MCP server's. */
+/* Whether a lease is a chat's, and not an MCP server's. */
 bool chat_has_session(const char *session_id);
 
 /* Whether the agent, or the operator, has named the box's chat. */

@@ -27,7 +27,7 @@ static cubby_value *words_of(const process_spec *spec) {
     return cubby_string_take(&words);
 }
 
-int command_start(session *one, process_spec spec, const cubby_value *extra_mounts,
+int command_start(lease *one, process_spec spec, const cubby_value *extra_mounts,
                   cubby_buffer *notes, cubby_wait wait, process **started, cubby_error *error) {
     wait = cubby_wait_within(wait, START_TIMEOUT_MS);
     CUBBY_AUTO_BUFFER cubby_buffer unwanted = cubby_buffer_init(MAX_NOTES_BYTES);
@@ -41,7 +41,7 @@ int command_start(session *one, process_spec spec, const cubby_value *extra_moun
     spec.make_workdir = true;
     AUTO_PROCESS process *running = NULL;
     CUBBY_TRY(process_start(one->box, &spec, wait, &running, error));
-    if (session_check(one, error) < 0) {
+    if (lease_check(one, error) < 0) {
         process_kill(running);
         return error->code;
     }
@@ -98,7 +98,7 @@ static cubby_value *errors_with_notes(process *ended, const cubby_value *spec, c
     return cubby_string_take(&text);
 }
 
-static int run_to_end(session *one, const cubby_value *spec, cubby_buffer *notes, cubby_wait wait,
+static int run_to_end(lease *one, const cubby_value *spec, cubby_buffer *notes, cubby_wait wait,
                       process **ended, cubby_error *error) {
     process_spec asked = {
         .script = cubby_get_text(spec, "cmd"),
@@ -119,18 +119,18 @@ static int run_to_end(session *one, const cubby_value *spec, cubby_buffer *notes
     return 0;
 }
 
-int command_run(session *one, const cubby_value *spec, cubby_wait wait, cubby_value **result,
+int command_run(lease *one, const cubby_value *spec, cubby_wait wait, cubby_value **result,
                 cubby_error *error) {
     CUBBY_AUTO_BUFFER cubby_buffer notes = cubby_buffer_init(MAX_NOTES_BYTES);
     AUTO_PROCESS process *ended = NULL;
-    CUBBY_TRY(session_begin_command(one, wait, error));
+    CUBBY_TRY(lease_begin_command(one, wait, error));
     int outcome = run_to_end(one, spec, &notes, wait, &ended, error);
-    session_end_command(one);
+    lease_end_command(one);
     CUBBY_TRY(outcome);
 
     process_status status = process_inspect(ended);
     if (status.end == PROCESS_LOST) {
-        CUBBY_TRY(session_check(one, error));
+        CUBBY_TRY(lease_check(one, error));
         return cubby_fail(error, CUBBY_DISCONNECTED,
                           "the command was cut short, and its box's processes are lost; the files "
                           "in /workspace are kept: %s",

@@ -1,4 +1,4 @@
-/* Starting processes in a session. Any thread; the calls block. */
+/* Starting processes in a lease. Any thread; the calls block. */
 #ifndef BOX_DOORS_LANGBOT_COMMAND_H
 #define BOX_DOORS_LANGBOT_COMMAND_H
 
@@ -7,11 +7,11 @@
 
 /* Readies the workspace and starts `spec` with these `extra_mounts`. What the user should be told
  * is appended to `notes`, which may be NULL. */
-int command_start(session *one, process_spec spec, const cubby_value *extra_mounts,
+int command_start(lease *one, process_spec spec, const cubby_value *extra_mounts,
                   cubby_buffer *notes, cubby_wait wait, process **started, cubby_error *error);
 
 /* Runs a BoxSpec's command and gives a BoxExecutionResult. If the wait ends, it is killed. */
-int command_run(session *one, const cubby_value *spec, cubby_wait wait, cubby_value **result,
+int command_run(lease *one, const cubby_value *spec, cubby_wait wait, cubby_value **result,
                 cubby_error *error);
 
 #endif

@@ -18,7 +18,7 @@ static void check_settings(const service_settings *settings, cubby_value *proble
 static void close_door(void *state) {
     langbot *self = state;
     managed_table_free(self->processes);
-    sessions_free(self->sessions);
+    leases_free(self->leases);
     inbox_free(self->workspaces.inbox);
     roots_close(self->workspaces.roots);
     pthread_mutex_destroy(&self->naming_mutex);
@@ -34,10 +34,9 @@ static int furnish(langbot *self, cubby_error *error) {
     self->workspaces.shared = settings->shared_workspace;
     workspace_sweep_drafts(&self->workspaces);
     self->workspaces.inbox = inbox_new(boxes, self->context->cluster != NULL);
-    self->sessions = sessions_new(boxes, &self->workspaces, settings->network);
+    self->leases = leases_new(boxes, &self->workspaces, settings->network);
     self->processes = managed_table_new();
-    return self->workspaces.inbox && self->sessions && self->processes ? 0
-                                                                       : cubby_fail_memory(error);
+    return self->workspaces.inbox && self->leases && self->processes ? 0 : cubby_fail_memory(error);
 }
 
 static int open_door(const door_context *context, void **state, cubby_error *error) {
@@ -93,7 +92,7 @@ static int serve_control(void *state, door_request *request, cubby_error *error)
     return result;
 }
 
-/* Gives the tenant that the headers name, and what follows its prefix in the path's session. */
+/* Gives the tenant that the headers name, and what follows its prefix in the path's lease. */
 static int identify_caller(const door_request *request, tenant *caller, const char **session_id,
                            cubby_error *error) {
     const char *digits = cubby_text_of(door_header(request, "x-langbot-placement-generation")).data;
@@ -112,7 +111,7 @@ static int identify_caller(const door_request *request, tenant *caller, const ch
     return 0;
 }
 
-/* A relay goes to its session's replica, which checks the caller. */
+/* A relay goes to its lease's replica, which checks the caller. */
 static int place(void *state, door_request *request, cubby_error *error) {
     (void)state;
     tenant caller;
@@ -129,12 +128,12 @@ static int serve_relay(void *state, door_request *request, cubby_error *error) {
     tenant caller;
     const char *session_id = NULL;
     if (identify_caller(request, &caller, &session_id, error) < 0 ||
-        sessions_fence(self->sessions, &caller, false, error) < 0) {
+        leases_fence(self->leases, &caller, false, error) < 0) {
         return door_refuse(request, 401, error, "%s", error->message);
     }
     CUBBY_AUTO_VALUE cubby_value *named = CUBBY_OBJECT_OF({"session_id", cubby_string(session_id)});
-    AUTO_SESSION session *owner = NULL;
-    CUBBY_TRY(session_find(self->sessions, &caller, named, &owner, error));
+    AUTO_LEASE lease *owner = NULL;
+    CUBBY_TRY(lease_find(self->leases, &caller, named, &owner, error));
     const char *id = door_part(request, "process");
     AUTO_MANAGED managed *one = NULL;
     CUBBY_TRY(managed_find(self->processes, owner, id ? id : "default", &one, error));
@@ -143,7 +142,7 @@ static int serve_relay(void *state, door_request *request, cubby_error *error) {
 
 static cubby_value *gather_metrics(void *state) {
     langbot *self = state;
-    CUBBY_AUTO_VALUE cubby_value *capacity = sessions_capacity(self->sessions, NULL);
+    CUBBY_AUTO_VALUE cubby_value *capacity = leases_capacity(self->leases, NULL);
     return CUBBY_OBJECT_OF(
         {"sessions", cubby_value_ref(cubby_get(capacity, "used"))},
         {"max_sessions", cubby_value_ref(cubby_get(capacity, "limit"))},

@@ -55,7 +55,7 @@ static int copy_draft(int draft_fd, int host_fd, const char *name, const char *i
         return cubby_fail_errno(error, "cannot make its folder");
     }
     tree_target target = {copy, status.st_uid, status.st_gid, MAX_DRAFT_BYTES};
-    if (tree_copy(draft_fd, &target, wait, error) < 0) {
+    if (tree_clone(draft_fd, &target, wait, error) < 0) {
         tree_remove(drafts, name, cubby_wait_forever(), NULL);
         return error->code;
     }

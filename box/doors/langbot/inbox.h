@@ -1,6 +1,6 @@
 /* Attachments on their way to a private workspace. LangBot writes each straight into its tenant's
  * folder, as inbox/RUN-attachment-N, and says nothing. RUN is a random id that only that run is
- * told, so the first session to name it owns it. Any thread; the calls block. */
+ * told, so the first lease to name it owns it. Any thread; the calls block. */
 #ifndef BOX_DOORS_LANGBOT_INBOX_H
 #define BOX_DOORS_LANGBOT_INBOX_H
 

@@ -1,4 +1,4 @@
-/* A session's settings as its box's spec. */
+/* A lease's settings as its box's spec. */
 #include "box/doors/langbot/lease_box.h"
 
 #include "box/doors/langbot/chats.h"
@@ -6,9 +6,9 @@
 
 #include <string.h>
 
-/* What an operator changes in LangBot for each limit. Only MCP servers have sessions that are no
+/* What an operator changes in LangBot for each limit. Only MCP servers have leases that are no
  * chat's. */
-static cubby_value *limit_names_of(const session *one) {
+static cubby_value *limit_names_of(const lease *one) {
     static const char profile[] = "box.local.profile in LangBot's config.yaml";
     static const char server[] = "the MCP server's box settings in LangBot";
     bool is_chat = chat_has_session(one->id);
@@ -22,11 +22,11 @@ static cubby_value *limit_names_of(const session *one) {
         {"disk_bytes", cubby_string("box.local.workspace_quota_mb in LangBot's config.yaml")});
 }
 
-static cubby_value *notes_take(const session *one, cubby_value *chat) {
+static cubby_value *notes_take(const lease *one, cubby_value *chat) {
     return CUBBY_OBJECT_OF({"settings", cubby_value_ref(one->settings)}, {"chat", chat});
 }
 
-static cubby_value *box_spec_of(const session *one, const cubby_value *network) {
+static cubby_value *box_spec_of(const lease *one, const cubby_value *network) {
     const cubby_value *settings = one->settings;
     int64_t quota_mb = cubby_get_int(settings, "workspace_quota_mb", 0);
     int64_t percent = (int64_t)(cubby_as_float(cubby_get(settings, "cpus"), 1) * 100);
@@ -40,8 +40,8 @@ static cubby_value *box_spec_of(const session *one, const cubby_value *network) 
         {"notes", notes_take(one, NULL)});
 }
 
-int session_box_open(session *one, engine *boxes, const cubby_value *network, cubby_wait wait,
-                     cubby_error *error) {
+int lease_box_open(lease *one, engine *boxes, const cubby_value *network, cubby_wait wait,
+                   cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *spec = box_spec_of(one, network);
     CUBBY_AUTO_VALUE cubby_value *image = NULL;
     image_find(engine_state_fd(boxes), cubby_get_string(one->settings, "image", ""), &image, NULL);
@@ -63,7 +63,7 @@ int session_box_open(session *one, engine *boxes, const cubby_value *network, cu
     return box_stop(one->box, wait, error);
 }
 
-bool session_box_is_gone(const session *one) {
+bool lease_box_is_gone(const lease *one) {
     AUTO_BOX box *found = NULL;
     box_key key = {WIRE_DOOR, one->tenant.name, one->id};
     cubby_error error;

@@ -1,5 +1,5 @@
 /* The table of managed processes. Each has a thread that keeps the end of its stderr, and holds
- * its session open while it runs. */
+ * its lease open while it runs. */
 #include "box/doors/langbot/managed.h"
 
 #include <signal.h>
@@ -17,13 +17,13 @@ struct managed {
     managed_table *table;
     cubby_value *spec;
     const char *id;
-    uint64_t session_serial;
+    uint64_t lease_serial;
     tenant tenant;
     char session_id[WIRE_ID_SIZE];
     int64_t started_at_ms;
     managed_stdio stdio;
     pthread_t keeper;
-    session *owner; /* The keeper's. */
+    lease *owner; /* The keeper's. */
 
     /* Under the table's lock. */
     TAILQ_ENTRY(managed) link;
@@ -146,7 +146,7 @@ static void *keep(void *user) {
         pthread_mutex_unlock(&one->table->mutex);
         process_poll(one->stdio.process, offsets, cubby_wait_forever(), &(cubby_error){0});
     }
-    session_clear(&one->owner);
+    lease_clear(&one->owner);
     return NULL;
 }
 
@@ -174,7 +174,7 @@ static managed *next_to_retire(const managed *newest) {
         if (one == newest) {
             break;
         }
-        if (one->session_serial == newest->session_serial && strcmp(one->id, newest->id) == 0) {
+        if (one->lease_serial == newest->lease_serial && strcmp(one->id, newest->id) == 0) {
             chosen = one;
         }
         if (!is_running(one) && ended++ == 0) {
@@ -206,7 +206,7 @@ static int reserve_place(managed_table *table, cubby_error *error) {
     return 0;
 }
 
-static int launch(managed *one, session *owner, cubby_wait wait, cubby_error *error) {
+static int launch(managed *one, lease *owner, cubby_wait wait, cubby_error *error) {
     const cubby_value *arguments = cubby_get(one->spec, "args");
     CUBBY_AUTO_FREE const char **argv = calloc(cubby_count(arguments) + 2, sizeof *argv);
     if (!argv) {
@@ -228,16 +228,16 @@ static int launch(managed *one, session *owner, cubby_wait wait, cubby_error *er
     wait = cubby_wait_within(wait, START_TIMEOUT_MS);
     CUBBY_TRY(
         command_start(owner, spec, owner->first_mounts, NULL, wait, &one->stdio.process, error));
-    one->owner = session_hold(owner);
+    one->owner = lease_hold(owner);
     if (pthread_create(&one->keeper, NULL, keep, one) != 0) {
         process_kill(one->stdio.process);
-        session_clear(&one->owner);
+        lease_clear(&one->owner);
         return cubby_fail(error, CUBBY_BUSY, "the service cannot start another thread");
     }
     return 0;
 }
 
-static int launch_and_list(managed *one, session *owner, cubby_wait wait, cubby_error *error) {
+static int launch_and_list(managed *one, lease *owner, cubby_wait wait, cubby_error *error) {
     managed_table *table = one->table;
     CUBBY_TRY(reserve_place(table, error));
     int result = launch(one, owner, wait, error);
@@ -251,7 +251,7 @@ static int launch_and_list(managed *one, session *owner, cubby_wait wait, cubby_
     return result;
 }
 
-int managed_start(managed_table *table, session *owner, const cubby_value *spec, cubby_wait wait,
+int managed_start(managed_table *table, lease *owner, const cubby_value *spec, cubby_wait wait,
                   managed **held, cubby_error *error) {
     managed *one = malloc(sizeof *one);
     if (!one) {
@@ -260,7 +260,7 @@ int managed_start(managed_table *table, session *owner, const cubby_value *spec,
     *one = (managed){.table = table,
                      .spec = cubby_value_ref(spec),
                      .id = cubby_get_string(spec, "process_id", ""),
-                     .session_serial = owner->serial,
+                     .lease_serial = owner->serial,
                      .tenant = owner->tenant,
                      .stdio.unsent = cubby_buffer_init(2 * CUBBY_MAX_MESSAGE_BYTES),
                      .preview = cubby_buffer_init(PREVIEW_BYTES + READ_BYTES)};
@@ -276,12 +276,12 @@ int managed_start(managed_table *table, session *owner, const cubby_value *spec,
     return 0;
 }
 
-int managed_find(managed_table *table, const session *owner, const char *id, managed **held,
+int managed_find(managed_table *table, const lease *owner, const char *id, managed **held,
                  cubby_error *error) {
     CUBBY_LOCK(&table->mutex);
     managed *one;
     TAILQ_FOREACH(one, &table->list, link) {
-        if (one->session_serial == owner->serial && strcmp(one->id, id) == 0) {
+        if (one->lease_serial == owner->serial && strcmp(one->id, id) == 0) {
             one->holders++;
             *held = one;
             return 0;
@@ -338,12 +338,12 @@ cubby_value *managed_describe(managed *one) {
     return describe(one);
 }
 
-cubby_value *managed_list(managed_table *table, const session *owner) {
+cubby_value *managed_list(managed_table *table, const lease *owner) {
     cubby_value *listed = cubby_object();
     CUBBY_LOCK(&table->mutex);
     managed *one;
     TAILQ_FOREACH(one, &table->list, link) {
-        if (one->session_serial == owner->serial) {
+        if (one->lease_serial == owner->serial) {
             cubby_object_set_take(listed, one->id, describe(one));
         }
     }

@@ -19,10 +19,10 @@ void managed_table_free(managed_table *table);
 void managed_set_limits(managed_table *table, int64_t max_running, int64_t max_ended);
 
 /* Starts a BoxManagedProcessSpec, in place of any with its id. */
-int managed_start(managed_table *table, session *owner, const cubby_value *spec, cubby_wait wait,
+int managed_start(managed_table *table, lease *owner, const cubby_value *spec, cubby_wait wait,
                   managed **held, cubby_error *error);
 
-int managed_find(managed_table *table, const session *owner, const char *id, managed **held,
+int managed_find(managed_table *table, const lease *owner, const char *id, managed **held,
                  cubby_error *error);
 
 #define AUTO_MANAGED CUBBY_CLEANUP(managed_clear)
@@ -31,9 +31,9 @@ void managed_clear(managed **held);
 /* Closes its input, sends SIGTERM, kills it after five seconds, and forgets it. */
 void managed_stop(managed *one);
 
-/* A BoxManagedProcessInfo; and {id: the same} for a session's. */
+/* A BoxManagedProcessInfo; and {id: the same} for a lease's. */
 cubby_value *managed_describe(managed *one);
-cubby_value *managed_list(managed_table *table, const session *owner);
+cubby_value *managed_list(managed_table *table, const lease *owner);
 
 /* Of one tenant, or with NULL of all. */
 int64_t managed_count_running(managed_table *table, const tenant *caller);

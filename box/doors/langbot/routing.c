@@ -35,7 +35,7 @@ static void add_status(cubby_value *total, const cubby_value *part) {
                                  (const char *[]){"max_sessions", NULL}));
 }
 
-static void add_sessions(cubby_value *total, const cubby_value *part) {
+static void add_leases(cubby_value *total, const cubby_value *part) {
     const char *key = "sessions";
     cubby_value *items = cubby_value_copy(cubby_get(total, key));
     const cubby_value *more = cubby_get(part, key);
@@ -79,10 +79,10 @@ static const struct route {
     {"box_shutdown", TO_ALL},
     {"box_status", TO_ALL, add_status},
     {"box_get_storage_analysis", TO_ALL, add_storage},
-    {"box_get_sessions", TO_ALL, add_sessions},
+    {"box_get_sessions", TO_ALL, add_leases},
 };
 
-/* A replica that is down has no sessions, so what the rest say is the whole truth. */
+/* A replica that is down has no leases, so what the rest say is the whole truth. */
 static cubby_value *ask_others(const routing *self, const char *action, rpc_request *request) {
     cubby_value *replies = cubby_array();
     cubby_error ignored;
@@ -124,9 +124,9 @@ static int pass_to_owner(const routing *self, const struct route *route, rpc_req
     if (!self->others) {
         return mirror_decline(self->door->context->cluster, &target.key, request, reply);
     }
-    if (sessions_fence(self->door->sessions, &caller, false, error) < 0) {
-        /* A new generation ends the old one's sessions everywhere, by any action that names it. */
-        CUBBY_TRY(sessions_fence(self->door->sessions, &caller, true, error));
+    if (leases_fence(self->door->leases, &caller, false, error) < 0) {
+        /* A new generation ends the old one's leases everywhere, by any action that names it. */
+        CUBBY_TRY(leases_fence(self->door->leases, &caller, true, error));
         cubby_value_free(ask_others(self, "box_get_sessions", request));
     }
     return mirror_forward_hopefully(self->others, &target, request, reply, error);

@@ -1,4 +1,4 @@
-/* LangBot's actions among replicas. A session lives with its box, so an action on one goes to the
+/* LangBot's actions among replicas. A lease lives with its box, so an action on one goes to the
  * box's replica, and an action on all of them goes to every replica that is up. */
 #ifndef BOX_DOORS_LANGBOT_ROUTING_H
 #define BOX_DOORS_LANGBOT_ROUTING_H

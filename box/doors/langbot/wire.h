@@ -20,14 +20,14 @@ int wire_tenant(const char *instance, const char *workspace, int64_t generation,
                 cubby_error *error);
 bool wire_is_namespace(const char *name);
 
-/* A session's id as LangBot's client puts it in the relay's path. */
+/* A lease's id as LangBot's client puts it in the relay's path. */
 int wire_session_id(const cubby_value *data, char id[WIRE_ID_SIZE], cubby_error *error);
 
 /* A BoxSpec, or a BoxManagedProcessSpec, with every field present. */
 int wire_box_spec(const cubby_value *data, cubby_value **spec, cubby_error *error);
 int wire_process_spec(const cubby_value *data, cubby_value **spec, cubby_error *error);
 
-/* The fields of a BoxSpec that last as long as its session. */
+/* The fields of a BoxSpec that last as long as its lease. */
 cubby_value *wire_session_settings(const cubby_value *spec);
 
 /* Trimmed output that takes at most `max_json_bytes` as JSON, with LangBot's note if it is less

@@ -18,7 +18,7 @@ enum {
     WITHDRAW_TIMEOUT_MS = 5000,
 };
 
-/* What chats put in their tenant's folder, and other sessions must not see. */
+/* What chats put in their tenant's folder, and other leases must not see. */
 static const char *const covered[] = {INBOX_FOLDER, DRAFTS_FOLDER, NULL};
 #define COVERED_COUNT (CUBBY_COUNT(covered) - 1)
 

@@ -1,4 +1,4 @@
-/* What a session sees at /workspace: a chat's private folder, fed from LangBot's inbox, or the
+/* What a lease sees at /workspace: a chat's private folder, fed from LangBot's inbox, or the
  * host's folder as it was asked for. Any thread; the calls block. */
 #ifndef BOX_DOORS_LANGBOT_WORKSPACE_H
 #define BOX_DOORS_LANGBOT_WORKSPACE_H
@@ -15,7 +15,7 @@ typedef struct workspace_context {
 
 typedef struct workspace workspace;
 
-/* Checks and makes the host's folder in a session's `settings`. Borrows all its arguments. */
+/* Checks and makes the host's folder in a lease's `settings`. Borrows all its arguments. */
 int workspace_open(const workspace_context *context, const char *tenant_name,
                    const char *session_id, const cubby_value *settings, workspace **opened,
                    cubby_error *error);
@@ -24,7 +24,7 @@ void workspace_close(workspace *space);
 /* Whether it shows a host folder with the inbox covered. LangBot uncovers it by removing it. */
 bool workspace_covers_inbox(const workspace *space);
 
-/* Whether no other session has its files. */
+/* Whether no other lease has its files. */
 bool workspace_is_private(const workspace *space);
 
 /* Readies the host's folder for a run, which may import before its first command. */
@@ -59,7 +59,7 @@ int workspace_open_mounts(const workspace *space, const box *home, const cubby_v
 /* Saves every tenant's unclaimed attachments from LangBot's clean-up. */
 void workspace_hold_inboxes(const workspace_context *context, cubby_wait wait);
 
-/* At the start, withdraws the drafts of the sessions that the last service had. */
+/* At the start, withdraws the drafts of the leases that the last service had. */
 void workspace_sweep_drafts(const workspace_context *context);
 
 #endif

@@ -48,19 +48,19 @@ static int by_age(const cubby_value *left, const cubby_value *right) {
                ?: strcmp(cubby_get_string(left, "id", ""), cubby_get_string(right, "id", ""));
 }
 
-typedef struct sighting {
+typedef struct located {
     cubby_value *snapshot; /* NULL if there is none. */
     replica *owner;
     bool is_everywhere; /* As the built-in one is. */
-} sighting;
+} located;
 
-static void sighting_clear(sighting *seen) {
+static void located_clear(located *seen) {
     cubby_value_free(seen->snapshot);
 }
-#define AUTO_SIGHTING CUBBY_CLEANUP(sighting_clear)
+#define AUTO_LOCATED CUBBY_CLEANUP(located_clear)
 
 /* A tag can be on one snapshot of each replica. It means the newest. */
-static int snapshot_locate(const api_call *call, const char *reference, sighting *seen,
+static int snapshot_locate(const api_call *call, const char *reference, located *seen,
                            cubby_error *error) {
     everyone all;
     call_roll(call, &all);
@@ -75,7 +75,7 @@ static int snapshot_locate(const api_call *call, const char *reference, sighting
             found && cubby_value_equals(cubby_get(found, "id"), cubby_get(seen->snapshot, "id"));
         if (found && (!seen->snapshot || by_age(found, seen->snapshot) > 0)) {
             cubby_value_free(seen->snapshot);
-            *seen = (sighting){CUBBY_MOVE(found), replica_at(&all, i)};
+            *seen = (located){CUBBY_MOVE(found), replica_at(&all, i)};
         }
     }
     seen->is_everywhere = seen->snapshot && copies == all.others.count;
@@ -84,7 +84,7 @@ static int snapshot_locate(const api_call *call, const char *reference, sighting
 }
 
 static int follow_snapshot(const api_call *call, const char *reference, cubby_error *error) {
-    AUTO_SIGHTING sighting seen = {0};
+    AUTO_LOCATED located seen = {0};
     CUBBY_TRY(snapshot_locate(call, reference, &seen, error));
     return door_forward_to(call->request, seen.owner, error);
 }
@@ -97,7 +97,7 @@ static int place_new_box(const api_call *call, cubby_error *error) {
     static const char *const sources[] = {"snapshot_id", "snapshot", "snapshot_name"};
     for (size_t i = 0; i < CUBBY_COUNT(sources); i++) {
         const char *reference = cubby_get_string(body, sources[i], "");
-        AUTO_SIGHTING sighting seen = {0};
+        AUTO_LOCATED located seen = {0};
         CUBBY_TRY(*reference ? snapshot_locate(call, reference, &seen, error) : 0);
         if (*reference && !seen.is_everywhere) {
             return door_forward_to(call->request, seen.owner, error);
@@ -184,7 +184,7 @@ static int list_tags(api_call *call, cubby_error *error) {
     for (size_t i = 0; i < cubby_count(by_tag); i++) {
         const char *tag = cubby_key_at(by_tag, i).data;
         CUBBY_AUTO_VALUE cubby_value *reference = cubby_string_printf("%s:%s", call->name, tag);
-        AUTO_SIGHTING sighting seen = {0};
+        AUTO_LOCATED located seen = {0};
         CUBBY_TRY(snapshot_locate(call, cubby_as_text(reference).data, &seen, error));
         cubby_array_push_take(
             tags,

@@ -35,7 +35,7 @@ typedef struct answer {
 
 static int list_tools(void *user, cubby_wait wait, cubby_value **tools, cubby_error *error) {
     (void)user, (void)wait, (void)error;
-    *tools = tools_describe();
+    *tools = toolset_describe();
     return 0;
 }
 
@@ -57,7 +57,7 @@ static int call_tool(void *user, const char *name, const cubby_value *arguments,
     }
     const cubby_value *variables = wanted->context->settings->variables;
     CUBBY_TRY(variables ? variables_open(box, variables, error) : 0);
-    return tools_call(box, name, arguments, wait, result, error);
+    return toolset_call(box, name, arguments, wait, result, error);
 }
 
 /* Every message follows its box, so that a cancellation meets its call. */

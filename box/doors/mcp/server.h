@@ -20,7 +20,7 @@ typedef struct mcp_peer {
     cubby_wait wait;
     void *user;
 
-    /* As tools_describe() and tools_call(). */
+    /* As toolset_describe() and toolset_call(). */
     int (*tools)(void *user, cubby_wait wait, cubby_value **tools, cubby_error *error);
     int (*call)(void *user, const char *name, const cubby_value *arguments, cubby_wait wait,
                 cubby_value **result, cubby_error *error);

@@ -45,8 +45,8 @@ cubby_value *share_describe(const cubby_value *tools) {
     cubby_value *list = cubby_array();
     for (size_t i = 0; i < cubby_count(tools); i++) {
         const tool *own = shared_tool(cubby_get_string(cubby_at(tools, i), "name", ""));
-        cubby_array_push_take(list,
-                              own ? tools_describe_one(own) : cubby_value_ref(cubby_at(tools, i)));
+        cubby_array_push_take(list, own ? toolset_describe_one(own)
+                                        : cubby_value_ref(cubby_at(tools, i)));
     }
     return list;
 }

@@ -5,7 +5,7 @@
 
 #include "box/api/copy.h"
 
-/* A list from tools_describe(), with those two replaced. */
+/* A list from toolset_describe(), with those two replaced. */
 cubby_value *share_describe(const cubby_value *tools);
 
 bool share_serves(const char *name);

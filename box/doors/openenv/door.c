@@ -18,14 +18,14 @@ extern const char openenv_documents[]; /* documents.json */
 typedef struct openenv {
     const door_context *context;
     environment_set environments;
-    lobby lobby;
+    slot_table table;
 } openenv;
 
 static int caller_of(openenv *self, door_request *request, openenv_caller *caller,
                      cubby_error *error) {
     const environment *found =
         environment_find(&self->environments, door_part(request, "environment"));
-    *caller = (openenv_caller){&self->lobby, found, NULL, door_wait(request)};
+    *caller = (openenv_caller){&self->table, found, NULL, door_wait(request)};
     return found ? 0 : cubby_fail(error, CUBBY_NOT_FOUND, "there is no environment of that name");
 }
 
@@ -72,37 +72,37 @@ static int on_tasks(void *state, door_request *request, cubby_error *error) {
     return reply_take(request, reply, error);
 }
 
-typedef int seat_request(seat *seat, door_request *request, cubby_value **reply,
+typedef int slot_request(slot *slot, door_request *request, cubby_value **reply,
                          cubby_error *error);
 
 /* As in the reference server, a request gets an environment of its own, unless it names one. */
-static int seat_serve(void *state, door_request *request, seat_request *serve, cubby_error *error) {
+static int slot_serve(void *state, door_request *request, slot_request *serve, cubby_error *error) {
     openenv_caller caller;
     CUBBY_TRY(caller_of(state, request, &caller, error));
     const char *id = door_query(request, "session_id");
-    AUTO_SEAT seat *seat = NULL;
-    CUBBY_TRY(id ? seat_find(caller.lobby, caller.environment, id, &seat, error)
-                 : seat_open(caller.lobby, caller.environment, &seat, error));
+    AUTO_SLOT slot *slot = NULL;
+    CUBBY_TRY(id ? slot_find(caller.table, caller.environment, id, &slot, error)
+                 : slot_open(caller.table, caller.environment, &slot, error));
     cubby_value *reply = NULL;
-    int code = serve(seat, request, &reply, error);
+    int code = serve(slot, request, &reply, error);
     if (code == CUBBY_INVALID || code == CUBBY_DENIED) {
         cubby_error cause = *error;
         return door_refuse(request, code == CUBBY_INVALID ? STATUS_UNPROCESSABLE : 409, error, "%s",
                            cause.message);
     }
     CUBBY_TRY(code);
-    seat_tidy(seat);
-    seat_release(&seat);
+    slot_tidy(slot);
+    slot_release(&slot);
     return reply_take(request, reply, error);
 }
 
-static int serve_reset(seat *seat, door_request *request, cubby_value **reply, cubby_error *error) {
+static int serve_reset(slot *slot, door_request *request, cubby_value **reply, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *body = NULL;
     CUBBY_TRY(door_read_json(request, &body, error));
-    return request_reset(seat, body, door_wait(request), reply, error);
+    return request_reset(slot, body, door_wait(request), reply, error);
 }
 
-static int serve_step(seat *seat, door_request *request, cubby_value **reply, cubby_error *error) {
+static int serve_step(slot *slot, door_request *request, cubby_value **reply, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *body = NULL;
     CUBBY_TRY(door_read_json(request, &body, error));
     const cubby_value *action = cubby_get(body, "action"), *timeout = cubby_get(body, "timeout_s");
@@ -113,28 +113,28 @@ static int serve_step(seat *seat, door_request *request, cubby_value **reply, cu
     }
     CUBBY_AUTO_VALUE cubby_value *statement = NULL;
     if (!door_query(request, "session_id")) {
-        CUBBY_TRY(request_begin(seat, body, door_wait(request), &statement, error));
+        CUBBY_TRY(request_begin(slot, body, door_wait(request), &statement, error));
     }
     int64_t timeout_ms = seconds > MAX_TIMEOUT_SECONDS ? 0 : (int64_t)(seconds * 1000 + 0.999);
-    return request_step(seat, action, timeout_ms, door_wait(request), reply, error);
+    return request_step(slot, action, timeout_ms, door_wait(request), reply, error);
 }
 
-static int serve_state(seat *seat, door_request *request, cubby_value **reply, cubby_error *error) {
+static int serve_state(slot *slot, door_request *request, cubby_value **reply, cubby_error *error) {
     (void)request, (void)error;
-    *reply = request_state(seat);
+    *reply = request_state(slot);
     return 0;
 }
 
 static int on_reset(void *state, door_request *request, cubby_error *error) {
-    return seat_serve(state, request, serve_reset, error);
+    return slot_serve(state, request, serve_reset, error);
 }
 
 static int on_step(void *state, door_request *request, cubby_error *error) {
-    return seat_serve(state, request, serve_step, error);
+    return slot_serve(state, request, serve_step, error);
 }
 
 static int on_state(void *state, door_request *request, cubby_error *error) {
-    return seat_serve(state, request, serve_state, error);
+    return slot_serve(state, request, serve_state, error);
 }
 
 /* OpenEnv's validator has no token, and wants a JSON-RPC reply all the same. */
@@ -168,7 +168,7 @@ static void settings_check(const service_settings *settings, cubby_value *proble
 
 static void openenv_close(void *state) {
     openenv *self = state;
-    lobby_clear(&self->lobby);
+    slot_table_clear(&self->table);
     environment_set_clear(&self->environments);
     free(self);
 }
@@ -180,7 +180,7 @@ static int trials_run(openenv *self, cubby_error *error) {
         AUTO_EPISODE episode *trial = NULL;
         CUBBY_AUTO_VALUE cubby_value *outcome = NULL;
         if (!environment->bundled &&
-            episode_start(&self->lobby.arena, &(episode_request){environment}, cubby_wait_forever(),
+            episode_start(&self->table.pool, &(episode_request){environment}, cubby_wait_forever(),
                           &trial, &outcome, error) < 0) {
             return cubby_error_prefix(error, "%s", environment->path);
         }
@@ -194,9 +194,9 @@ static int openenv_open(const door_context *context, void **state, cubby_error *
     if (!self) {
         return cubby_fail_memory(error);
     }
-    *self = (openenv){context, .lobby = LOBBY_INIT};
-    self->lobby.max_seats = settings->max_episodes;
-    arena_init(&self->lobby.arena, context->engine, &self->environments, DOOR_NAME);
+    *self = (openenv){context, .table = SLOT_TABLE_INIT};
+    self->table.max_slots = settings->max_episodes;
+    episode_pool_init(&self->table.pool, context->engine, &self->environments, DOOR_NAME);
     CUBBY_AUTO_VALUE cubby_value *problems = cubby_array();
     environment_set_load(&self->environments, settings->bundled_environments,
                          settings->environments, problems);
@@ -217,10 +217,10 @@ static cubby_value *refusal(int status, const cubby_error *error) {
 }
 
 static cubby_value *metrics(void *state) {
-    lobby *lobby = &((openenv *)state)->lobby;
-    return CUBBY_OBJECT_OF({"sessions", cubby_int(lobby_count(lobby))},
-                           {"gradings_total", cubby_int(lobby->arena.gradings)},
-                           {"failed_gradings_total", cubby_int(lobby->arena.failed_gradings)});
+    slot_table *table = &((openenv *)state)->table;
+    return CUBBY_OBJECT_OF({"sessions", cubby_int(slot_table_count(table))},
+                           {"gradings_total", cubby_int(table->pool.gradings)},
+                           {"failed_gradings_total", cubby_int(table->pool.failed_gradings)});
 }
 
 const door openenv_door = {

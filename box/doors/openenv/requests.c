@@ -40,32 +40,32 @@ static int reset_read(const cubby_value *data, episode_request *request, cubby_e
     return 0;
 }
 
-static int reset_in_use(seat *seat, const cubby_value *data, cubby_wait wait, cubby_value **reply,
+static int reset_in_use(slot *slot, const cubby_value *data, cubby_wait wait, cubby_value **reply,
                         cubby_error *error) {
-    episode_request request = {seat->environment};
+    episode_request request = {slot->environment};
     CUBBY_TRY(reset_read(data, &request, error));
-    episode_clear(&seat->replaced);
+    episode_clear(&slot->replaced);
     episode *started = NULL;
     CUBBY_AUTO_VALUE cubby_value *outcome = NULL;
-    CUBBY_TRY(episode_start(&seat->lobby->arena, &request, wait, &started, &outcome, error));
-    seat->replaced = seat->episode;
-    seat->episode = started;
+    CUBBY_TRY(episode_start(&slot->table->pool, &request, wait, &started, &outcome, error));
+    slot->replaced = slot->episode;
+    slot->episode = started;
     *reply = on_the_wire(outcome);
     return 0;
 }
 
-int request_reset(seat *seat, const cubby_value *data, cubby_wait wait, cubby_value **reply,
+int request_reset(slot *slot, const cubby_value *data, cubby_wait wait, cubby_value **reply,
                   cubby_error *error) {
-    CUBBY_LOCK(&seat->in_use);
-    return reset_in_use(seat, data, wait, reply, error);
+    CUBBY_LOCK(&slot->in_use);
+    return reset_in_use(slot, data, wait, reply, error);
 }
 
-int request_begin(seat *seat, const cubby_value *data, cubby_wait wait, cubby_value **statement,
+int request_begin(slot *slot, const cubby_value *data, cubby_wait wait, cubby_value **statement,
                   cubby_error *error) {
-    CUBBY_LOCK(&seat->in_use);
+    CUBBY_LOCK(&slot->in_use);
     CUBBY_AUTO_VALUE cubby_value *reply = NULL;
-    CUBBY_TRY(seat->episode ? 0 : reset_in_use(seat, data, wait, &reply, error));
-    *statement = cubby_value_ref(episode_statement(seat->episode));
+    CUBBY_TRY(slot->episode ? 0 : reset_in_use(slot, data, wait, &reply, error));
+    *statement = cubby_value_ref(episode_statement(slot->episode));
     return 0;
 }
 
@@ -85,25 +85,25 @@ int action_check(const cubby_value *action, cubby_error *error) {
                : 0;
 }
 
-int request_step(seat *seat, const cubby_value *action, int64_t timeout_ms, cubby_wait wait,
+int request_step(slot *slot, const cubby_value *action, int64_t timeout_ms, cubby_wait wait,
                  cubby_value **reply, cubby_error *error) {
     CUBBY_TRY(action_check(action, error));
-    CUBBY_LOCK(&seat->in_use);
-    if (!seat->episode) {
+    CUBBY_LOCK(&slot->in_use);
+    if (!slot->episode) {
         return cubby_fail(
             error, CUBBY_DENIED,
             "there is no episode: reset first. A dropped connection ends its episode");
     }
     CUBBY_AUTO_VALUE cubby_value *outcome = NULL;
-    CUBBY_TRY(episode_step(seat->episode, cubby_get_text(action, "command"), timeout_ms, wait,
+    CUBBY_TRY(episode_step(slot->episode, cubby_get_text(action, "command"), timeout_ms, wait,
                            &outcome, error));
     *reply = on_the_wire(outcome);
     return 0;
 }
 
-cubby_value *request_state(seat *seat) {
-    CUBBY_LOCK(&seat->in_use);
-    return seat->episode
-               ? episode_state(seat->episode)
+cubby_value *request_state(slot *slot) {
+    CUBBY_LOCK(&slot->in_use);
+    return slot->episode
+               ? episode_state(slot->episode)
                : CUBBY_OBJECT_OF({"episode_id", cubby_null()}, {"step_count", cubby_int(0)});
 }

@@ -27,21 +27,21 @@ static cubby_value *tool_listing(const tool *tool) {
                            {"inputSchema", arguments_schema(tool->parameters)});
 }
 
-static int named_seat(const openenv_caller *caller, const cubby_value *params, seat **found,
+static int named_slot(const openenv_caller *caller, const cubby_value *params, slot **found,
                       cubby_error *error) {
     const char *id = cubby_get_string(params, "session_id", NULL);
-    return id ? seat_find(caller->lobby, caller->environment, id, found, error)
+    return id ? slot_find(caller->table, caller->environment, id, found, error)
               : cubby_fail(error, CUBBY_INVALID, "session_id must be a string");
 }
 
-static bool names_seat(const openenv_caller *caller, const cubby_value *params) {
-    return !caller->seat && cubby_value_type(cubby_get(params, "session_id")) != CUBBY_NULL;
+static bool names_slot(const openenv_caller *caller, const cubby_value *params) {
+    return !caller->slot && cubby_value_type(cubby_get(params, "session_id")) != CUBBY_NULL;
 }
 
 static int on_list(const openenv_caller *caller, const cubby_value *params, cubby_value **result,
                    cubby_error *error) {
-    AUTO_SEAT seat *named = NULL;
-    CUBBY_TRY(names_seat(caller, params) ? named_seat(caller, params, &named, error) : 0);
+    AUTO_SLOT slot *named = NULL;
+    CUBBY_TRY(names_slot(caller, params) ? named_slot(caller, params, &named, error) : 0);
     *result = CUBBY_OBJECT_OF(
         {"tools", CUBBY_ARRAY_OF(tool_listing(&task_tool), tool_listing(&step_tool))});
     return 0;
@@ -65,17 +65,17 @@ static int on_call(const openenv_caller *caller, const cubby_value *params, cubb
         return cubby_fail(error, CUBBY_INVALID, "there is no tool named \"%.100s\"", name);
     }
     CUBBY_TRY(steps ? action_check(arguments, error) : 0);
-    AUTO_SEAT seat *held = NULL;
-    if (!caller->seat) {
-        CUBBY_TRY(names_seat(caller, params)
-                      ? named_seat(caller, params, &held, error)
-                      : seat_open(caller->lobby, caller->environment, &held, error));
+    AUTO_SLOT slot *held = NULL;
+    if (!caller->slot) {
+        CUBBY_TRY(names_slot(caller, params)
+                      ? named_slot(caller, params, &held, error)
+                      : slot_open(caller->table, caller->environment, &held, error));
     }
-    seat *seat = held ? held : caller->seat;
+    slot *slot = held ? held : caller->slot;
     CUBBY_AUTO_VALUE cubby_value *statement = NULL;
     CUBBY_AUTO_VALUE cubby_value *reply = NULL;
-    CUBBY_TRY(request_begin(seat, NULL, caller->wait, &statement, error));
-    CUBBY_TRY(steps ? request_step(seat, arguments, 0, caller->wait, &reply, error) : 0);
+    CUBBY_TRY(request_begin(slot, NULL, caller->wait, &statement, error));
+    CUBBY_TRY(steps ? request_step(slot, arguments, 0, caller->wait, &reply, error) : 0);
     *result = tool_result(steps ? reply : statement);
     return 0;
 }
@@ -83,23 +83,23 @@ static int on_call(const openenv_caller *caller, const cubby_value *params, cubb
 static int on_create(const openenv_caller *caller, const cubby_value *params, cubby_value **result,
                      cubby_error *error) {
     (void)params;
-    AUTO_SEAT seat *made = NULL;
-    if (!caller->seat) {
-        CUBBY_TRY(seat_open(caller->lobby, caller->environment, &made, error));
-        CUBBY_TRY(seat_keep(made, error));
+    AUTO_SLOT slot *made = NULL;
+    if (!caller->slot) {
+        CUBBY_TRY(slot_open(caller->table, caller->environment, &made, error));
+        CUBBY_TRY(slot_keep(made, error));
     }
-    *result = CUBBY_OBJECT_OF({"session_id", cubby_string((made ? made : caller->seat)->id)});
+    *result = CUBBY_OBJECT_OF({"session_id", cubby_string((made ? made : caller->slot)->id)});
     return 0;
 }
 
 static int on_close(const openenv_caller *caller, const cubby_value *params, cubby_value **result,
                     cubby_error *error) {
-    if (caller->seat && cubby_text_equals(cubby_get_text(params, "session_id"), caller->seat->id)) {
+    if (caller->slot && cubby_text_equals(cubby_get_text(params, "session_id"), caller->slot->id)) {
         return cubby_fail(error, CUBBY_INVALID, "close this websocket to end its own session");
     }
-    AUTO_SEAT seat *named = NULL;
-    CUBBY_TRY(named_seat(caller, params, &named, error));
-    bool closed = seat_drop(named);
+    AUTO_SLOT slot *named = NULL;
+    CUBBY_TRY(named_slot(caller, params, &named, error));
+    bool closed = slot_drop(named);
     *result =
         CUBBY_OBJECT_OF({"session_id", cubby_string(named->id)}, {"closed", cubby_bool(closed)},
                         {"closing", closed ? NULL : cubby_bool(true)});

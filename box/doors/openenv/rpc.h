@@ -6,9 +6,9 @@
 #include "box/doors/openenv/slots.h"
 
 typedef struct openenv_caller {
-    lobby *lobby;
+    slot_table *table;
     const environment *environment;
-    seat *seat; /* The websocket's own, or NULL. */
+    slot *slot; /* The websocket's own, or NULL. */
     cubby_wait wait;
 } openenv_caller;
 

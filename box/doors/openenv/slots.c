@@ -1,4 +1,4 @@
-/* The list of seats, and the end of those that nobody came back to. */
+/* The list of slots, and the end of those that nobody came back to. */
 #include "box/doors/openenv/slots.h"
 
 #include <string.h>
@@ -6,19 +6,19 @@
 #define IDLE_MS ((int64_t)10 * 60 * 1000)
 #define LOOK_MS (IDLE_MS / 10)
 
-static void seat_free(seat *self) {
+static void slot_free(slot *self) {
     episode_clear(&self->episode);
     episode_clear(&self->replaced);
-    CUBBY_LOCK(&self->lobby->mutex);
-    self->lobby->count--;
+    CUBBY_LOCK(&self->table->mutex);
+    self->table->count--;
     free(self);
 }
 
-/* Takes a seat off the list that nobody has held since `moment_ms`. */
-static seat *idle_take(lobby *self, int64_t moment_ms) {
+/* Takes a slot off the list that nobody has held since `moment_ms`. */
+static slot *idle_take(slot_table *self, int64_t moment_ms) {
     CUBBY_LOCK(&self->mutex);
-    seat *each;
-    LIST_FOREACH(each, &self->seats, link) {
+    slot *each;
+    LIST_FOREACH(each, &self->slots, link) {
         if (each->holders == 0 && each->released_at_ms <= moment_ms) {
             LIST_REMOVE(each, link);
             return each;
@@ -27,14 +27,14 @@ static seat *idle_take(lobby *self, int64_t moment_ms) {
     return NULL;
 }
 
-static void idle_end(lobby *self, int64_t moment_ms) {
-    for (seat *idle; (idle = idle_take(self, moment_ms));) {
-        seat_free(idle);
+static void idle_end(slot_table *self, int64_t moment_ms) {
+    for (slot *idle; (idle = idle_take(self, moment_ms));) {
+        slot_free(idle);
     }
 }
 
 static void *reap(void *user) {
-    lobby *self = user;
+    slot_table *self = user;
     cubby_wait wait = {CUBBY_NEVER, self->closing};
     while (cubby_wait_sleep(wait, LOOK_MS, "a look", NULL) == 0) {
         idle_end(self, cubby_now_ms() - IDLE_MS);
@@ -42,7 +42,7 @@ static void *reap(void *user) {
     return NULL;
 }
 
-void lobby_clear(lobby *self) {
+void slot_table_clear(slot_table *self) {
     if (self->closing) {
         cubby_cancel_set(self->closing);
         pthread_join(self->reaper, NULL);
@@ -51,35 +51,36 @@ void lobby_clear(lobby *self) {
     idle_end(self, CUBBY_NEVER);
 }
 
-int64_t lobby_count(lobby *self) {
+int64_t slot_table_count(slot_table *self) {
     CUBBY_LOCK(&self->mutex);
     return self->count;
 }
 
-int seat_open(lobby *lobby, const environment *environment, seat **opened, cubby_error *error) {
-    CUBBY_LOCK(&lobby->mutex);
-    if (lobby->count >= lobby->max_seats) {
+int slot_open(slot_table *table, const environment *environment, slot **opened,
+              cubby_error *error) {
+    CUBBY_LOCK(&table->mutex);
+    if (table->count >= table->max_slots) {
         return cubby_fail(error, CUBBY_BUSY,
                           "the limit of %lld episodes is reached (--max-episodes)",
-                          (long long)lobby->max_seats);
+                          (long long)table->max_slots);
     }
-    seat *made = malloc(sizeof *made);
+    slot *made = malloc(sizeof *made);
     if (!made) {
         return cubby_fail_memory(error);
     }
-    *made = (seat){lobby, environment, .in_use = PTHREAD_MUTEX_INITIALIZER, .holders = 1};
+    *made = (slot){table, environment, .in_use = PTHREAD_MUTEX_INITIALIZER, .holders = 1};
     cubby_random_uuid(made->id);
-    LIST_INSERT_HEAD(&lobby->seats, made, link);
-    lobby->count++;
+    LIST_INSERT_HEAD(&table->slots, made, link);
+    table->count++;
     *opened = made;
     return 0;
 }
 
-int seat_find(lobby *lobby, const environment *environment, const char *id, seat **found,
+int slot_find(slot_table *table, const environment *environment, const char *id, slot **found,
               cubby_error *error) {
-    CUBBY_LOCK(&lobby->mutex);
-    seat *each;
-    LIST_FOREACH(each, &lobby->seats, link) {
+    CUBBY_LOCK(&table->mutex);
+    slot *each;
+    LIST_FOREACH(each, &table->slots, link) {
         if (each->kept && each->environment == environment && strcmp(each->id, id) == 0) {
             each->holders++;
             *found = each;
@@ -89,9 +90,9 @@ int seat_find(lobby *lobby, const environment *environment, const char *id, seat
     return cubby_fail(error, CUBBY_NOT_FOUND, "there is no session \"%.100s\"", id);
 }
 
-/* True if the seat has left the list. */
-static bool holder_remove(seat *self) {
-    CUBBY_LOCK(&self->lobby->mutex);
+/* True if the slot has left the list. */
+static bool holder_remove(slot *self) {
+    CUBBY_LOCK(&self->table->mutex);
     self->released_at_ms = cubby_now_ms();
     if (--self->holders > 0 || self->kept) {
         return false;
@@ -100,20 +101,20 @@ static bool holder_remove(seat *self) {
     return true;
 }
 
-void seat_release(seat **slot) {
-    seat *self = CUBBY_MOVE(*slot);
+void slot_release(slot **held) {
+    slot *self = CUBBY_MOVE(*held);
     if (self && holder_remove(self)) {
-        seat_free(self);
+        slot_free(self);
     }
 }
 
-int seat_keep(seat *self, cubby_error *error) {
-    lobby *lobby = self->lobby;
-    CUBBY_LOCK(&lobby->mutex);
-    if (!lobby->closing) {
-        lobby->closing = cubby_cancel_new(NULL);
-        if (!lobby->closing || pthread_create(&lobby->reaper, NULL, reap, lobby) != 0) {
-            cubby_cancel_free(CUBBY_MOVE(lobby->closing));
+int slot_keep(slot *self, cubby_error *error) {
+    slot_table *table = self->table;
+    CUBBY_LOCK(&table->mutex);
+    if (!table->closing) {
+        table->closing = cubby_cancel_new(NULL);
+        if (!table->closing || pthread_create(&table->reaper, NULL, reap, table) != 0) {
+            cubby_cancel_free(CUBBY_MOVE(table->closing));
             return cubby_fail(error, CUBBY_LIMIT, "cannot start a thread for sessions");
         }
     }
@@ -121,20 +122,20 @@ int seat_keep(seat *self, cubby_error *error) {
     return 0;
 }
 
-bool seat_drop(seat *self) {
-    CUBBY_LOCK(&self->lobby->mutex);
+bool slot_drop(slot *self) {
+    CUBBY_LOCK(&self->table->mutex);
     self->kept = false;
     return self->holders == 1;
 }
 
-bool seat_set_attached(seat *self, bool attached) {
-    CUBBY_LOCK(&self->lobby->mutex);
+bool slot_set_attached(slot *self, bool attached) {
+    CUBBY_LOCK(&self->table->mutex);
     bool changed = self->attached != attached;
     self->attached = attached;
     return changed;
 }
 
-void seat_tidy(seat *self) {
+void slot_tidy(slot *self) {
     CUBBY_LOCK(&self->in_use);
     episode_clear(&self->replaced);
 }

@@ -38,7 +38,7 @@ static cubby_value *episode_answer(const openenv_caller *caller, cubby_text text
         return NULL;
     }
     if (strcmp(type, "state") == 0) {
-        return frame_take("state", request_state(caller->seat));
+        return frame_take("state", request_state(caller->slot));
     }
     if (strcmp(type, "mcp") == 0) {
         return frame_take("mcp", openenv_rpc(caller, data));
@@ -49,8 +49,8 @@ static cubby_value *episode_answer(const openenv_caller *caller, cubby_text text
                        "a message's type is reset, step, state, mcp or close");
     }
     cubby_value *reply = NULL;
-    int code = resets ? request_reset(caller->seat, data, caller->wait, &reply, &error)
-                      : request_step(caller->seat, data, 0, caller->wait, &reply, &error);
+    int code = resets ? request_reset(caller->slot, data, caller->wait, &reply, &error)
+                      : request_step(caller->slot, data, 0, caller->wait, &reply, &error);
     return code == 0 ? frame_take("observation", reply)
                      : failure(OPENENV_EPISODES,
                                code == CUBBY_INVALID ? "VALIDATION_ERROR" : "EXECUTION_ERROR",
@@ -80,21 +80,21 @@ static void converse(openenv_socket_kind kind, const openenv_caller *caller, web
         if (!reply || send_take(socket, reply) < 0) {
             return;
         }
-        seat_tidy(caller->seat);
+        slot_tidy(caller->slot);
     }
 }
 
 /* NULL, or the code of the error that ends the connection. */
-static const char *seat_take(const openenv_caller *caller, const char *id, seat **taken,
+static const char *slot_take(const openenv_caller *caller, const char *id, slot **taken,
                              cubby_error *error) {
     if (environment_check_needs(caller->environment, error) < 0) {
         return "FACTORY_ERROR";
     }
-    if (id ? seat_find(caller->lobby, caller->environment, id, taken, error) < 0
-           : seat_open(caller->lobby, caller->environment, taken, error) < 0) {
+    if (id ? slot_find(caller->table, caller->environment, id, taken, error) < 0
+           : slot_open(caller->table, caller->environment, taken, error) < 0) {
         return error->code == CUBBY_BUSY ? "CAPACITY_REACHED" : "SESSION_ERROR";
     }
-    if (!seat_set_attached(*taken, true)) {
+    if (!slot_set_attached(*taken, true)) {
         cubby_fail(error, CUBBY_BUSY, "the session already has a websocket");
         return "SESSION_ERROR";
     }
@@ -123,9 +123,9 @@ int openenv_socket_serve(openenv_socket_kind kind, openenv_caller caller, door_r
     websocket *socket = NULL;
     CUBBY_TRY(door_upgrade(request, &(websocket_options){.max_receive_bytes = MAX_REQUEST_BYTES},
                            &socket, error));
-    AUTO_SEAT seat *seat = NULL;
+    AUTO_SLOT slot *slot = NULL;
     const char *id = door_query(request, "session_id");
-    const char *refusal = seat_take(&caller, id && id[0] ? id : NULL, &seat, error);
+    const char *refusal = slot_take(&caller, id && id[0] ? id : NULL, &slot, error);
     visit watched = {socket, request};
     pthread_t watcher;
     if (refusal) {
@@ -135,11 +135,11 @@ int openenv_socket_serve(openenv_socket_kind kind, openenv_caller caller, door_r
                           NULL);
     } else {
         bool watching = pthread_create(&watcher, NULL, close_when_late, &watched) == 0;
-        caller.seat = seat;
+        caller.slot = slot;
         caller.wait = (cubby_wait){CUBBY_NEVER, websocket_ended(socket)};
         converse(kind, &caller, socket, draining);
-        seat_set_attached(seat, false);
-        seat_release(&seat);
+        slot_set_attached(slot, false);
+        slot_release(&slot);
         websocket_close(socket, cubby_cancel_is_set(draining) ? CLOSE_GOING_AWAY : CLOSE_NORMAL,
                         "");
         if (watching) {

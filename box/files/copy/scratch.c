@@ -13,7 +13,7 @@ int copy_piece_store(void *user, int64_t offset, cubby_text bytes, cubby_error *
     return fd_write_all(fd, bytes, cubby_wait_forever(), "the zip", error);
 }
 
-int copy_spool_open(int dir_fd, const char *folder, int *fd, cubby_error *error) {
+int copy_scratch_open(int dir_fd, const char *folder, int *fd, cubby_error *error) {
     *fd = openat(dir_fd, folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     if (*fd < 0 && errno == EOPNOTSUPP) {
         char name[17];

@@ -43,7 +43,7 @@ int copy_unpack(int zip_fd, copy_side *to, const copy_unpacking *options, cubby_
 copy_piece_sink copy_piece_store;
 
 /* A file with no name in `folder`, which is relative to `dir_fd`. */
-int copy_spool_open(int dir_fd, const char *folder, int *fd, cubby_error *error);
+int copy_scratch_open(int dir_fd, const char *folder, int *fd, cubby_error *error);
 
 /* What a box may hold in all. */
 int64_t copy_box_limit(box *box);

@@ -17,7 +17,7 @@ static int run_send(const run *run, cubby_error *error) {
     return fd_write_all(FILE_SERVICE_FD, framed, WAIT, FILE_WIRE_PEER, error);
 }
 
-int serve_pour_out(const file_request *request, cubby_value *reply, cubby_error *error) {
+int serve_bulk_out(const file_request *request, cubby_value *reply, cubby_error *error) {
     (void)reply;
     static run next;
     int64_t offset = cubby_get_int(request->data, "offset", 0);
@@ -25,7 +25,7 @@ int serve_pour_out(const file_request *request, cubby_value *reply, cubby_error 
     int result = 0;
     do {
         size_t wanted = (size_t)MIN(left, (int64_t)sizeof next.bytes);
-        ssize_t count = pread(request->session->selected_fd, next.bytes, wanted, offset);
+        ssize_t count = pread(request->held->selected_fd, next.bytes, wanted, offset);
         result = count < 0 ? cubby_fail_errno(error, "cannot read the file") : 0;
         next.size = (uint32_t)MAX(count, 0);
         CUBBY_TRY(run_send(&next, error));
@@ -36,7 +36,7 @@ int serve_pour_out(const file_request *request, cubby_value *reply, cubby_error 
 }
 
 /* After a failure the rest is read and dropped, so that the reply comes in step. */
-int serve_pour_in(const file_request *request, cubby_value *reply, cubby_error *error) {
+int serve_bulk_in(const file_request *request, cubby_value *reply, cubby_error *error) {
     (void)reply;
     static run next;
     int result = 0;
@@ -47,7 +47,7 @@ int serve_pour_in(const file_request *request, cubby_value *reply, cubby_error *
         CUBBY_TRY(file_wire_fill(FILE_SERVICE_FD, next.bytes, next.size, WAIT, error));
         if (result == 0) {
             result =
-                upload_write(&request->session->upload, (cubby_text){next.bytes, next.size}, error);
+                upload_write(&request->held->upload, (cubby_text){next.bytes, next.size}, error);
         }
     } while (next.size > 0);
     return result;

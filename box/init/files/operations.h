@@ -4,13 +4,13 @@
 
 #include "box/init/files/upload.h"
 
-typedef struct file_session {
+typedef struct open_files {
     int selected_fd;
     upload upload;
-} file_session;
+} open_files;
 
 typedef struct file_request {
-    file_session *session;
+    open_files *held;
     const cubby_value *data;
     const char *path;
 } file_request;
@@ -20,6 +20,6 @@ typedef int file_operation(const file_request *request, cubby_value *reply, cubb
 
 file_operation serve_stat, serve_list, serve_select, serve_read, serve_read_lines, serve_remove;
 file_operation serve_change, serve_append, serve_undo, serve_glob, serve_grep;
-file_operation serve_pour_in, serve_pour_out;
+file_operation serve_bulk_in, serve_bulk_out;
 
 #endif

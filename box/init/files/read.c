@@ -60,7 +60,7 @@ int serve_list(const file_request *request, cubby_value *reply, cubby_error *err
 }
 
 int serve_select(const file_request *request, cubby_value *reply, cubby_error *error) {
-    int *fd = &request->session->selected_fd;
+    int *fd = &request->held->selected_fd;
     cubby_fd_clear(fd);
     int flags = cubby_get_bool(request->data, "no_links", false) ? PLACE_NO_LINKS : 0;
     struct stat status;
@@ -75,7 +75,7 @@ int serve_read(const file_request *request, cubby_value *reply, cubby_error *err
     char *room = cubby_buffer_extend(&bytes, size);
     CUBBY_TRY(cubby_buffer_check(&bytes, "a read", error));
     ssize_t count =
-        pread(request->session->selected_fd, room, size, cubby_get_int(request->data, "offset", 0));
+        pread(request->held->selected_fd, room, size, cubby_get_int(request->data, "offset", 0));
     if (count < 0) {
         return cubby_fail_errno(error, "cannot read the file");
     }

@@ -27,18 +27,18 @@ static int serve_upload_begin(const file_request *request, cubby_value *reply, c
                             (mode_t)cubby_get_int(request->data, "mode", 0) & 0777,
                             cubby_get_bool(request->data, "unsynced", false),
                             cubby_get_bool(request->data, "only_new", false)};
-    return upload_begin(&request->session->upload, &target, error);
+    return upload_begin(&request->held->upload, &target, error);
 }
 
 static int serve_upload_write(const file_request *request, cubby_value *reply, cubby_error *error) {
     (void)reply;
-    return upload_write(&request->session->upload, cubby_get_text(request->data, "bytes"), error);
+    return upload_write(&request->held->upload, cubby_get_text(request->data, "bytes"), error);
 }
 
 static int serve_upload_finish(const file_request *request, cubby_value *reply,
                                cubby_error *error) {
     (void)reply;
-    return upload_finish(&request->session->upload, error);
+    return upload_finish(&request->held->upload, error);
 }
 
 static const struct {
@@ -55,8 +55,8 @@ static const struct {
     {"remove", serve_remove},
     {"upload_begin", serve_upload_begin},
     {"upload_write", serve_upload_write},
-    {"pour_in", serve_pour_in},
-    {"pour_out", serve_pour_out},
+    {"bulk_in", serve_bulk_in},
+    {"bulk_out", serve_bulk_out},
     {"upload_finish", serve_upload_finish},
     {"change", serve_change},
     {"append", serve_append},
@@ -65,13 +65,13 @@ static const struct {
     {"grep", serve_grep},
 };
 
-static cubby_value *answer(file_session *session, const cubby_value *data) {
+static cubby_value *answer(open_files *held, const cubby_value *data) {
     CUBBY_AUTO_BUFFER cubby_buffer path = cubby_buffer_init((size_t)2 * PATH_MAX);
     cubby_error error = {CUBBY_INVALID, "unknown file operation"};
     /* A folder that is copied in may hold a name in both forms. */
     bool any_form = !cubby_get_bool(data, "unsynced", false);
     int resolved = place_resolve(cubby_get_text(data, "path"), any_form, &path, &error);
-    file_request request = {session, data, cubby_buffer_text(&path).data};
+    file_request request = {held, data, cubby_buffer_text(&path).data};
     CUBBY_AUTO_VALUE cubby_value *reply = cubby_object();
     for (size_t i = 0; resolved == 0 && i < CUBBY_COUNT(operations); i++) {
         if (cubby_text_equals(cubby_get_text(data, "operation"), operations[i].name) &&
@@ -86,17 +86,17 @@ static cubby_value *answer(file_session *session, const cubby_value *data) {
 int file_service_main(void) {
     /* Past the file size limit, a write must fail with an error that can be reported. */
     (void)signal(SIGXFSZ, SIG_IGN);
-    file_session session = {.selected_fd = -1, .upload = UPLOAD_NONE};
+    open_files held = {.selected_fd = -1, .upload = UPLOAD_NONE};
     int result = 0;
     while (result == 0) {
         CUBBY_AUTO_VALUE cubby_value *request = NULL;
         result = file_wire_receive(FILE_SERVICE_FD, cubby_wait_forever(), &request, NULL);
         if (result == 0) {
-            CUBBY_AUTO_VALUE cubby_value *reply = answer(&session, request);
+            CUBBY_AUTO_VALUE cubby_value *reply = answer(&held, request);
             result = file_wire_send(FILE_SERVICE_FD, reply, cubby_wait_forever(), NULL);
         }
     }
-    cubby_fd_clear(&session.selected_fd);
-    upload_clear(&session.upload);
+    cubby_fd_clear(&held.selected_fd);
+    upload_clear(&held.upload);
     return result == CUBBY_DISCONNECTED ? 0 : 1;
 }

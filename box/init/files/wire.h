@@ -15,7 +15,7 @@
 #define FILE_WIRE_MAX_RESULTS 10000
 #define FILE_WIRE_MAX_TEXT_BYTES ((int64_t)4 << 20)
 #define FILE_WIRE_MAX_DIFF_BYTES ((size_t)64 << 10)
-/* For pour_in and pour_out, bytes travel between the request and its reply: runs of at most this
+/* For bulk_in and bulk_out, bytes travel between the request and its reply: runs of at most this
  * size, each after its 32-bit length. An empty run is the last. */
 #define FILE_WIRE_RUN_BYTES (256 << 10)
 #define FILE_WIRE_PEER "the box's file service"

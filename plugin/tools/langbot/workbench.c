@@ -14,12 +14,12 @@
 #define NO_KIT 97
 #define NO_PYTHON 127
 
-extern const char langbot_session_json[]; /* sessions.json */
+extern const char langbot_workbench_json[]; /* workbench.json */
 
 cubby_value *langbot_session_tools(const struct box *box) {
     cubby_value *tools = NULL;
     if (box->needed && box_is_in_langbot(box) && catalog_grants(box->link->context, "exec")) {
-        cubby_json_parse(cubby_text_of(langbot_session_json), &tools, NULL);
+        cubby_json_parse(cubby_text_of(langbot_workbench_json), &tools, NULL);
     }
     return tools ? tools : cubby_array();
 }

@@ -76,7 +76,7 @@ static int warm(cubby_error *error) {
 static int use_tool(const char *name, const char *key, const char *text, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *arguments = CUBBY_OBJECT_OF({key, cubby_string(text)});
     CUBBY_AUTO_VALUE cubby_value *result = NULL;
-    CUBBY_TRY(tools_call(bench.boxes[0], name, arguments, cubby_wait_forever(), &result, error));
+    CUBBY_TRY(toolset_call(bench.boxes[0], name, arguments, cubby_wait_forever(), &result, error));
     return cubby_get_bool(result, "ok", false) ? 0
                                                : cubby_fail(error, CUBBY_SYSTEM, "%s failed", name);
 }

@@ -43,7 +43,7 @@ cubby_value *tool_result_take(box *box, const char *tool, cubby_value *arguments
     CUBBY_AUTO_VALUE cubby_value *owned = arguments;
     cubby_value *result = NULL;
     cubby_error error;
-    if (tools_call(box, tool, owned, cubby_wait_for(60000), &result, &error) < 0) {
+    if (toolset_call(box, tool, owned, cubby_wait_for(60000), &result, &error) < 0) {
         fail_msg("%s failed: %s", tool, error.message);
     }
     return result;

@@ -28,7 +28,8 @@ typedef struct env_options {
 #define JOBS_FLAG \
     { "jobs", FLAG_NUMBER, AT(jobs), "N", "How many run side by side", 'j' }
 
-typedef int env_verb(venue *venue, const env_options *options, const episode_request *request);
+typedef int env_verb(trial_engine *boxes, const env_options *options,
+                     const episode_request *request);
 
 static int environments_load(environment_set *set, const cubby_value *folders) {
     CUBBY_AUTO_BUFFER cubby_buffer bundled = cubby_buffer_init(8192);
@@ -64,12 +65,12 @@ static int verb_hold(env_verb *verb, const env_options *options, const engine_se
         (request.task && environment_check_task(request.environment, request.task, &error) < 0)) {
         return command_misuse("%s", error.message);
     }
-    AUTO_VENUE venue venue = {0};
+    AUTO_TRIAL_ENGINE trial_engine boxes = {0};
     if (environment_check_needs(request.environment, &error) < 0 ||
-        venue_open(&venue, *settings, &set, &error) < 0) {
+        trial_engine_open(&boxes, *settings, &set, &error) < 0) {
         return command_fail(&error);
     }
-    return verb(&venue, options, &request);
+    return verb(&boxes, options, &request);
 }
 
 static int verb_run(env_verb *verb, const char *usage, const flag *flags, env_options options,
@@ -124,10 +125,10 @@ static int run_list(int argc, char **argv) {
     return status;
 }
 
-static int play(venue *venue, const env_options *options, const episode_request *request) {
+static int play(trial_engine *boxes, const env_options *options, const episode_request *request) {
     (void)options;
     cubby_error error;
-    return env_play(venue, request, &error) < 0 ? command_fail(&error) : EXIT_DONE;
+    return env_play(boxes, request, &error) < 0 ? command_fail(&error) : EXIT_DONE;
 }
 
 static int run_play(int argc, char **argv) {
@@ -142,9 +143,9 @@ static int run_play(int argc, char **argv) {
                     flags, (env_options){.count = 1, .jobs = 1}, argc, argv);
 }
 
-static int check(venue *venue, const env_options *options, const episode_request *request) {
+static int check(trial_engine *boxes, const env_options *options, const episode_request *request) {
     cubby_error error;
-    int result = env_check(venue, request, (size_t)options->count, (size_t)options->jobs, &error);
+    int result = env_check(boxes, request, (size_t)options->count, (size_t)options->jobs, &error);
     fflush(stdout);
     return result < 0 ? command_fail(&error) : EXIT_DONE;
 }
@@ -164,17 +165,17 @@ static int run_check(int argc, char **argv) {
                     flags, (env_options){.count = 5, .jobs = 4}, argc, argv);
 }
 
-static int eval_with(venue *venue, const env_options *options, eval_plan plan) {
+static int eval_with(trial_engine *boxes, const env_options *options, eval_plan plan) {
     char dated[64];
     time_t now = time(NULL);
     strftime(dated, sizeof dated, "cubby-eval-%Y%m%d-%H%M%S.jsonl",
              gmtime_r(&now, &(struct tm){0}));
     plan.record_path = options->record ? options->record : dated;
     cubby_error error;
-    return env_eval(venue, &plan, &error) < 0 ? command_fail(&error) : EXIT_DONE;
+    return env_eval(boxes, &plan, &error) < 0 ? command_fail(&error) : EXIT_DONE;
 }
 
-static int eval(venue *venue, const env_options *options, const episode_request *request) {
+static int eval(trial_engine *boxes, const env_options *options, const episode_request *request) {
     if (!options->server.url || !options->models) {
         return command_misuse("give --model-url URL, and --model NAME 1 to %d times",
                               MODEL_LIST_MAX);
@@ -186,7 +187,7 @@ static int eval(venue *venue, const env_options *options, const episode_request 
     }
     eval_plan plan = {*request,     (size_t)options->count, (size_t)options->jobs,
                       models.items, models.count,           options->timeout_ms};
-    return eval_with(venue, options, plan);
+    return eval_with(boxes, options, plan);
 }
 
 static int run_eval(int argc, char **argv) {

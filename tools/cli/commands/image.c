@@ -48,7 +48,7 @@ static int fill_from_source(void *user, int root_fd, const account *owner, cubby
         (strncmp(state, folder, size) == 0 && strchr("/", state[size]) != NULL)) {
         return cubby_fail(error, CUBBY_INVALID, "it holds the state folder, which no box may see");
     }
-    return tree_copy(source, &target, cubby_wait_forever(), error);
+    return tree_clone(source, &target, cubby_wait_forever(), error);
 }
 
 static int add(image_command *self, cubby_error *error) {
@@ -92,7 +92,7 @@ static int remove_image(image_command *self, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *image = NULL;
     CUBBY_AUTO_VALUE cubby_value *snapshots = NULL;
     CUBBY_TRY(image_find(self->state_fd, self->arguments[0], &image, error));
-    CUBBY_TRY(shelf_list(self->state_fd, SNAPSHOT_SHELF, &snapshots, error));
+    CUBBY_TRY(collection_list(self->state_fd, SNAPSHOT_COLLECTION, &snapshots, error));
     size_t box_count = users_count(self->boxes, image),
            snapshot_count = users_count(snapshots, image);
     if (box_count + snapshot_count > 0) {
@@ -100,7 +100,8 @@ static int remove_image(image_command *self, cubby_error *error) {
                           "%s is used by boxes (%zu) and snapshots (%zu); delete those first",
                           self->arguments[0], box_count, snapshot_count);
     }
-    return shelf_remove(self->state_fd, IMAGE_SHELF, cubby_get_string(image, "id", ""), error);
+    return collection_remove(self->state_fd, IMAGE_COLLECTION, cubby_get_string(image, "id", ""),
+                             error);
 }
 
 /* Going through the engine also makes the state folder, and checks its format. */

@@ -12,7 +12,7 @@ typedef struct trial {
 } trial;
 
 typedef struct trials {
-    venue *venue;
+    trial_engine *boxes;
     trial *each;
 } trials;
 
@@ -61,17 +61,17 @@ static int solution_check(episode *episode, cubby_wait wait, cubby_error *error)
                      cubby_as_text(cubby_get_path(outcome, "observation.grader_feedback")).data);
 }
 
-static int trial_play(venue *venue, const episode_request *request, cubby_error *error) {
+static int trial_play(trial_engine *boxes, const episode_request *request, cubby_error *error) {
     AUTO_EPISODE episode *idle = NULL;
     AUTO_EPISODE episode *solved = NULL;
     CUBBY_AUTO_VALUE cubby_value *first = NULL;
     CUBBY_AUTO_VALUE cubby_value *second = NULL;
-    CUBBY_TRY(episode_start(&venue->arena, request, venue->wait, &idle, &first, error));
+    CUBBY_TRY(episode_start(&boxes->pool, request, boxes->wait, &idle, &first, error));
     if (score_of(first) >= 1) {
         return cubby_fail(error, CUBBY_INVALID, "it is solved from the start");
     }
-    CUBBY_TRY(idling_check(idle, venue->wait, error));
-    CUBBY_TRY(episode_start(&venue->arena, request, venue->wait, &solved, &second, error));
+    CUBBY_TRY(idling_check(idle, boxes->wait, error));
+    CUBBY_TRY(episode_start(&boxes->pool, request, boxes->wait, &solved, &second, error));
     CUBBY_AUTO_VALUE cubby_value *changes =
         survey_changes(episode_layout(idle), episode_layout(solved));
     if (cubby_count(changes) > 0 ||
@@ -79,16 +79,16 @@ static int trial_play(venue *venue, const episode_request *request, cubby_error 
         return cubby_fail(error, CUBBY_INVALID, "the same seed gives two versions of %s",
                           cubby_as_string(cubby_at(changes, 0), "the statement or the verdict"));
     }
-    return solution_check(solved, venue->wait, error);
+    return solution_check(solved, boxes->wait, error);
 }
 
 static void trial_run(void *user, size_t index) {
     const trials *all = user;
     trial *one = &all->each[index];
-    one->failure.code = trial_play(all->venue, &one->request, &one->failure);
+    one->failure.code = trial_play(all->boxes, &one->request, &one->failure);
 }
 
-int env_check(venue *venue, const episode_request *first, size_t seeds, size_t jobs,
+int env_check(trial_engine *boxes, const episode_request *first, size_t seeds, size_t jobs,
               cubby_error *error) {
     const environment *environment = first->environment;
     size_t count = seeds * (first->task ? 1 : cubby_count(environment->tasks)), failed = 0;
@@ -101,8 +101,8 @@ int env_check(venue *venue, const episode_request *first, size_t seeds, size_t j
             first->task ? first->task : cubby_key_at(environment->tasks, i / seeds).data;
         each[i].request = (episode_request){environment, task, first->seed + (int64_t)(i % seeds)};
     }
-    venue_run(venue, count, jobs, trial_run, &(trials){venue, each});
-    CUBBY_TRY(cubby_wait_check(venue->wait, "the check", error));
+    trial_engine_run(boxes, count, jobs, trial_run, &(trials){boxes, each});
+    CUBBY_TRY(cubby_wait_check(boxes->wait, "the check", error));
     for (size_t i = 0; i < count; i++) {
         bool sound = each[i].failure.code == 0;
         CUBBY_AUTO_BUFFER cubby_buffer cause = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);

@@ -19,7 +19,7 @@ static const char instructions[] =
     "question. Look before you change anything, and go on until the score is 1.";
 
 typedef struct evaluation {
-    venue *venue;
+    trial_engine *boxes;
     const eval_plan *plan;
     host *host;
     score_row *rows;
@@ -115,8 +115,8 @@ static int attempt_play(attempt *self, cubby_value **turn_outcome, cubby_error *
     evaluation *all = self->all;
     episode_request request = {all->plan->first.environment, self->row->task, self->row->seed};
     cubby_value *outcome = NULL;
-    CUBBY_TRY(episode_start(&all->venue->arena, &request, all->venue->wait, &self->episode,
-                            &outcome, error));
+    CUBBY_TRY(episode_start(&all->boxes->pool, &request, all->boxes->wait, &self->episode, &outcome,
+                            error));
     record_take(self, "reset", outcome);
 
     CUBBY_AUTO_VALUE cubby_value *state = episode_state(self->episode);
@@ -129,7 +129,7 @@ static int attempt_play(attempt *self, cubby_value **turn_outcome, cubby_error *
                             .user = self};
     host_turn *turn = NULL;
     CUBBY_TRY(host_turn_start(all->host, &message, &turn, error));
-    int result = host_turn_wait(turn, all->venue->wait, turn_outcome, error);
+    int result = host_turn_wait(turn, all->boxes->wait, turn_outcome, error);
     host_turn_free(turn);
     CUBBY_TRY(result);
     const char *trouble = cubby_as_string(cubby_get_path(*turn_outcome, "error.message"), NULL);
@@ -144,7 +144,7 @@ static void attempt_run(void *user, size_t index) {
     cubby_error error;
     bool failed = attempt_play(&self, &turn_outcome, &error) < 0;
     CUBBY_LOCK(&self.stepping);
-    bool ungraded = self.episode && episode_settle(self.episode, all->venue->wait,
+    bool ungraded = self.episode && episode_settle(self.episode, all->boxes->wait,
                                                    failed ? &(cubby_error){0} : &error) < 0;
     failed |= ungraded;
     row->state = self.episode ? episode_state(self.episode) : cubby_object();
@@ -174,14 +174,14 @@ static void host_clear(host **slot) {
     host_close(*slot);
 }
 
-int env_eval(venue *venue, const eval_plan *plan, cubby_error *error) {
+int env_eval(trial_engine *boxes, const eval_plan *plan, cubby_error *error) {
     size_t count = plan->episodes * plan->model_count;
     CUBBY_AUTO_FREE score_row *rows = calloc(count, sizeof *rows);
     if (!rows) {
         return cubby_fail_memory(error);
     }
     rows_fill(plan, rows);
-    CUBBY_AUTO_VALUE cubby_value *state_dir = cubby_string_printf("%s/host", venue->folder);
+    CUBBY_AUTO_VALUE cubby_value *state_dir = cubby_string_printf("%s/host", boxes->folder);
     host_options options = {.state_dir = cubby_as_text(state_dir).data,
                             .out_dir = cubby_as_text(state_dir).data,
                             .models = plan->models,
@@ -194,8 +194,8 @@ int env_eval(venue *venue, const eval_plan *plan, cubby_error *error) {
     if (fd < 0) {
         return cubby_fail_errno(error, "cannot make the record %s", plan->record_path);
     }
-    evaluation all = {venue, plan, host, rows, PTHREAD_MUTEX_INITIALIZER, fd};
-    venue_run(venue, count, plan->jobs, attempt_run, &all);
+    evaluation all = {boxes, plan, host, rows, PTHREAD_MUTEX_INITIALIZER, fd};
+    trial_engine_run(boxes, count, plan->jobs, attempt_run, &all);
     size_t failed = scores_print(rows, count, plan->model_count);
     for (size_t i = 0; i < count; i++) {
         cubby_value_free(rows[i].state);
@@ -204,7 +204,7 @@ int env_eval(venue *venue, const eval_plan *plan, cubby_error *error) {
         return cubby_fail(error, all.record_failure.code, "%s", all.record_failure.message);
     }
     fprintf(stderr, "Every step is recorded in %s\n", plan->record_path);
-    CUBBY_TRY(cubby_wait_check(venue->wait, "the evaluation", error));
+    CUBBY_TRY(cubby_wait_check(boxes->wait, "the evaluation", error));
     return failed == 0 ? 0
                        : cubby_fail(error, CUBBY_REMOTE, "%zu of %zu episodes ended in an error",
                                     failed, count);

@@ -15,6 +15,6 @@ typedef struct eval_plan {
 } eval_plan;
 
 /* Prints the table of scores. Fails if an episode could not be played out; a low score does not. */
-int env_eval(venue *venue, const eval_plan *plan, cubby_error *error);
+int env_eval(trial_engine *boxes, const eval_plan *plan, cubby_error *error);
 
 #endif

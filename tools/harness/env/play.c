@@ -69,28 +69,28 @@ static int line_read(cubby_buffer *unread, cubby_wait wait, cubby_value **line,
 
 /* At a terminal, Ctrl-C ends the command and not the episode. An empty step then stands for it, and
  * brings its stderr and the score for what it changed. */
-static int line_play(venue *venue, episode *episode, cubby_text line, cubby_value **outcome,
+static int line_play(trial_engine *boxes, episode *episode, cubby_text line, cubby_value **outcome,
                      cubby_error *error) {
-    cubby_wait wait = {CUBBY_NEVER, cubby_cancel_new(venue->wait.cancel)};
+    cubby_wait wait = {CUBBY_NEVER, cubby_cancel_new(boxes->wait.cancel)};
     if (!wait.cancel) {
         return cubby_fail_memory(error);
     }
-    venue_divert_interrupt(venue, isatty(STDIN_FILENO) ? wait.cancel : NULL);
+    trial_engine_divert_interrupt(boxes, isatty(STDIN_FILENO) ? wait.cancel : NULL);
     int result = episode_step(episode, line, 0, wait, outcome, error);
-    venue_divert_interrupt(venue, NULL);
+    trial_engine_divert_interrupt(boxes, NULL);
     cubby_cancel_free(wait.cancel);
-    CUBBY_TRY(cubby_wait_check(venue->wait, "the command", error));
+    CUBBY_TRY(cubby_wait_check(boxes->wait, "the command", error));
     if (result != CUBBY_CANCELLED) {
         return result;
     }
     show(stdout, cubby_text_of("\n[interrupted; its stdout is dropped]"));
-    return episode_step(episode, cubby_text_of(""), 0, venue->wait, outcome, error);
+    return episode_step(episode, cubby_text_of(""), 0, boxes->wait, outcome, error);
 }
 
-int env_play(venue *venue, const episode_request *request, cubby_error *error) {
+int env_play(trial_engine *boxes, const episode_request *request, cubby_error *error) {
     AUTO_EPISODE episode *episode = NULL;
     CUBBY_AUTO_VALUE cubby_value *outcome = NULL;
-    CUBBY_TRY(episode_start(&venue->arena, request, venue->wait, &episode, &outcome, error));
+    CUBBY_TRY(episode_start(&boxes->pool, request, boxes->wait, &episode, &outcome, error));
     outcome_show(outcome, NULL);
     CUBBY_AUTO_BUFFER cubby_buffer unread = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
     while (!cubby_get_bool(outcome, "done", false)) {
@@ -98,13 +98,13 @@ int env_play(venue *venue, const episode_request *request, cubby_error *error) {
             prompt_show(outcome);
         }
         CUBBY_AUTO_VALUE cubby_value *line = NULL;
-        CUBBY_TRY(line_read(&unread, venue->wait, &line, error));
+        CUBBY_TRY(line_read(&unread, boxes->wait, &line, error));
         if (!line) {
             break;
         }
         if (cubby_as_text(line).size > 0) {
             CUBBY_AUTO_VALUE cubby_value *earlier = CUBBY_MOVE(outcome);
-            CUBBY_TRY(line_play(venue, episode, cubby_as_text(line), &outcome, error));
+            CUBBY_TRY(line_play(boxes, episode, cubby_as_text(line), &outcome, error));
             outcome_show(outcome, earlier);
         }
     }

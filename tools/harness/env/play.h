@@ -5,6 +5,6 @@
 #include "tools/harness/env/trial_engine.h"
 
 /* Blocks until the episode or the input ends. */
-int env_play(venue *venue, const episode_request *request, cubby_error *error);
+int env_play(trial_engine *boxes, const episode_request *request, cubby_error *error);
 
 #endif

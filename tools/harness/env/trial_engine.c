@@ -21,7 +21,7 @@ static sigset_t interruptions(void) {
 }
 
 static void *cancel_on_signal(void *user) {
-    venue *self = user;
+    trial_engine *self = user;
     sigset_t signals = interruptions();
     while (!cubby_cancel_is_set(self->wait.cancel)) {
         int number = 0;
@@ -32,13 +32,13 @@ static void *cancel_on_signal(void *user) {
     return NULL;
 }
 
-void venue_divert_interrupt(venue *self, cubby_cancel *cancel) {
+void trial_engine_divert_interrupt(trial_engine *self, cubby_cancel *cancel) {
     CUBBY_LOCK(&self->mutex);
     self->diverted = cancel;
 }
 
-int venue_open(venue *self, engine_settings settings, const environment_set *environments,
-               cubby_error *error) {
+int trial_engine_open(trial_engine *self, engine_settings settings,
+                      const environment_set *environments, cubby_error *error) {
     sigset_t signals = interruptions();
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
     self->wait = (cubby_wait){CUBBY_NEVER, cubby_cancel_new(NULL)};
@@ -60,13 +60,13 @@ int venue_open(venue *self, engine_settings settings, const environment_set *env
     settings.state_dir = cubby_as_text(self->state_dir).data;
     engine *opened = NULL;
     CUBBY_TRY(engine_open(&settings, &opened, error));
-    arena_init(&self->arena, opened, environments, DOOR);
+    episode_pool_init(&self->pool, opened, environments, DOOR);
     return 0;
 }
 
-void venue_clear(venue *self) {
-    if (self->arena.engine) {
-        engine_close(self->arena.engine);
+void trial_engine_clear(trial_engine *self) {
+    if (self->pool.engine) {
+        engine_close(self->pool.engine);
     }
     if (self->folder) {
         CUBBY_AUTO_CLOSE int fd = open(self->folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -83,8 +83,8 @@ void venue_clear(venue *self) {
 }
 
 typedef struct crew {
-    const venue *venue;
-    venue_job *job;
+    const trial_engine *boxes;
+    trial_engine_job *job;
     void *user;
     size_t count;
     bool on_terminal;
@@ -112,7 +112,7 @@ static bool job_take(crew *self, bool after_one, size_t *index) {
         progress_show(self);
     }
     *index = self->taken++;
-    return *index < self->count && !cubby_cancel_is_set(self->venue->wait.cancel);
+    return *index < self->count && !cubby_cancel_is_set(self->boxes->wait.cancel);
 }
 
 static void *jobs_do(void *user) {
@@ -124,7 +124,8 @@ static void *jobs_do(void *user) {
     return NULL;
 }
 
-void venue_run(venue *self, size_t count, size_t threads, venue_job *job, void *user) {
+void trial_engine_run(trial_engine *self, size_t count, size_t threads, trial_engine_job *job,
+                      void *user) {
     crew all = {self, job, user, count, isatty(STDERR_FILENO), PTHREAD_MUTEX_INITIALIZER};
     progress_show(&all);
     CUBBY_AUTO_FREE pthread_t *others = calloc(threads, sizeof *others);

@@ -5,8 +5,8 @@
 
 #include "box/episode/episode.h"
 
-typedef struct venue {
-    arena arena;
+typedef struct trial_engine {
+    episode_pool pool;
     char *folder;    /* Removed at the end, with all that is in it. */
     cubby_wait wait; /* Ends at SIGINT, SIGTERM or SIGHUP. */
 
@@ -16,20 +16,21 @@ typedef struct venue {
     bool watching;
     pthread_mutex_t mutex;
     cubby_cancel *diverted;
-} venue;
+} trial_engine;
 
 /* Call it before starting threads. `environments` is borrowed. */
-int venue_open(venue *self, engine_settings settings, const environment_set *environments,
-               cubby_error *error);
-#define AUTO_VENUE CUBBY_CLEANUP(venue_clear)
-void venue_clear(venue *self);
+int trial_engine_open(trial_engine *self, engine_settings settings,
+                      const environment_set *environments, cubby_error *error);
+#define AUTO_TRIAL_ENGINE CUBBY_CLEANUP(trial_engine_clear)
+void trial_engine_clear(trial_engine *self);
 
-/* From now on SIGINT sets `cancel`, which is borrowed, and not the venue's. NULL undoes that. */
-void venue_divert_interrupt(venue *self, cubby_cancel *cancel);
+/* From now on SIGINT sets `cancel`, which is borrowed, and not its own. NULL undoes that. */
+void trial_engine_divert_interrupt(trial_engine *self, cubby_cancel *cancel);
 
-/* Calls `job` for each index below `count`, on up to `threads` threads, until the venue's wait
+/* Calls `job` for each index below `count`, on up to `threads` threads, until its own wait
  * ends. Shows the progress on stderr. */
-typedef void venue_job(void *user, size_t index);
-void venue_run(venue *self, size_t count, size_t threads, venue_job *job, void *user);
+typedef void trial_engine_job(void *user, size_t index);
+void trial_engine_run(trial_engine *self, size_t count, size_t threads, trial_engine_job *job,
+                      void *user);
 
 #endif
