@@ -58,6 +58,7 @@ endfunction()
 
 add_subdirectory(sdk)
 add_subdirectory(plugin)
+add_subdirectory(system)
 add_subdirectory(box)
 file(GLOB_RECURSE box_rules CONFIGURE_DEPENDS box/rules.cmake)
 file(GLOB rules CONFIGURE_DEPENDS plugin/*/rules.cmake)

@@ -1,6 +1,6 @@
 # The engine and its front doors, and the init that the engine carries.
 pkg_check_modules(BOX_LIBRARIES REQUIRED IMPORTED_TARGET
-                  sqlite3 libseccomp libmicrohttpd libzip libpcre2-8 libssl libcrypto
+                  libseccomp libmicrohttpd libzip libpcre2-8 libssl libcrypto
                   libutf8proc)
 
 # Static, so that it runs on any image. That rules out sanitizers, so it has its own sdk/core.
@@ -17,7 +17,7 @@ cubby_sources(sources .)
 list(FILTER sources EXCLUDE REGEX "/box/(\\./)?init/")
 add_library(cubby_box STATIC ${sources} init/census.c init/wire.c)
 target_include_directories(cubby_box PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(cubby_box PUBLIC cubby_sdk PkgConfig::BOX_LIBRARIES http_parser m)
+target_link_libraries(cubby_box PUBLIC cubby_system PkgConfig::BOX_LIBRARIES http_parser m)
 
 # Make needs both: the target for the order, and the file so that a new init is carried.
 add_dependencies(cubby_box cubby-init)

@@ -3,7 +3,7 @@
 #ifndef PLUGIN_LINK_H
 #define PLUGIN_LINK_H
 
-#include "plugin/zone/zone.h"
+#include <cubby/zone.h>
 
 #include <cubby/host.h>
 

@@ -1,11 +1,10 @@
 # The `cubby` command.
-pkg_check_modules(TOOLS_LIBRARIES REQUIRED IMPORTED_TARGET libcurl sqlite3 libzip)
+pkg_check_modules(TOOLS_LIBRARIES REQUIRED IMPORTED_TARGET libcurl libzip)
 
-# The host finds a run's time zone with the agent's own code, so that box and prompt agree.
-cubby_sources(sources . ${PROJECT_SOURCE_DIR}/plugin/zone)
+cubby_sources(sources .)
 list(FILTER sources EXCLUDE REGEX "/(cli/main.c$|cli/commands/|package/template/)")
 add_library(cubby_tools STATIC ${sources})
-target_link_libraries(cubby_tools PUBLIC cubby_box PkgConfig::TOOLS_LIBRARIES ${CMAKE_DL_LIBS})
+target_link_libraries(cubby_tools PUBLIC cubby_box PkgConfig::TOOLS_LIBRARIES)
 
 cubby_sources(commands cli/commands)
 add_executable(cubby cli/main.c ${commands})

@@ -4,9 +4,9 @@
 #include "box/doors/langsmith/door.h"
 #include "box/doors/mcp/door.h"
 #include "box/doors/openenv/door.h"
-#include "box/service/cluster_door.h"
+#include "box/service/cluster_routes.h"
 #include "box/service/request.h"
-#include "box/service/status_door.h"
+#include "box/service/status_routes.h"
 
 const door *const service_doors[] = {
     &status_door, &cluster_door,   &chat_door,    &langbot_door,

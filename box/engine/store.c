@@ -1,10 +1,10 @@
 /* One connection, one lock. */
 #include "box/engine/store.h"
 
-#include "box/engine/sqlite_file.h"
 #include "box/engine/state.h"
 #include "box/init/census.h"
 #include "sdk/core/msgpack.h"
+#include "system/sqlite_file.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #define PLUGIN_CONTEXT_PROMPT_H
 
 #include "plugin/context/context.h"
-#include "plugin/zone/zone.h"
+#include <cubby/zone.h>
 
 struct prompt_extras {
     const struct zone *date; /* The zone of the times in messages; NULL if they have none. */

@@ -1,5 +1,5 @@
 /* A door that uses every way of reading a request and of answering one. */
-#include "box/service/status_door.h"
+#include "box/service/status_routes.h"
 
 #include <stdatomic.h>
 

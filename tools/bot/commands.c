@@ -1,7 +1,7 @@
 /* One table of commands, and the words of their replies. */
 #include "tools/bot/commands.h"
 
-#include "tools/host/calls/calls/box_listing.h"
+#include "tools/host/calls/box_listing.h"
 #include "tools/host/conversation.h"
 #include "tools/host/internal.h"
 

@@ -1,7 +1,7 @@
 /* Dispatching sub-commands, reporting their failures, and finding installed files. */
 #include "tools/cli/command.h"
 
-#include "tools/cli/terminal_text.h"
+#include "system/terminal_text.h"
 
 #include <limits.h>
 #include <stdio.h>

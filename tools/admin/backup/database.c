@@ -1,7 +1,7 @@
 /* SQLite's backup interface, into a temporary file. */
 #include "tools/admin/backup/database.h"
 
-#include "box/engine/sqlite_file.h"
+#include "system/sqlite_file.h"
 
 #include <cubby/cleanup.h>
 #include <fcntl.h>

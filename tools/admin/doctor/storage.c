@@ -2,8 +2,8 @@
 #include "tools/admin/doctor/storage.h"
 
 #include "box/engine/disk.h"
-#include "box/engine/sqlite_file.h"
 #include "box/engine/state.h"
+#include "system/sqlite_file.h"
 #include "tools/admin/doctor/finding.h"
 
 #include <fcntl.h>

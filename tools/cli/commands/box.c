@@ -1,9 +1,9 @@
 /* `cubby box`: its verbs, what they share, and the simplest, `rm`, `stop` and `env`. */
 #include "tools/cli/commands/box.h"
 
+#include "system/terminal_text.h"
 #include "tools/cli/flags/variable.h"
 #include "tools/cli/owner_process.h"
-#include "tools/cli/terminal_text.h"
 
 #include <stdio.h>
 #include <string.h>

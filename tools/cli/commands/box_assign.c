@@ -2,7 +2,7 @@
 #include "tools/cli/commands/box.h"
 
 #include "box/api/copy.h"
-#include "tools/cli/terminal_text.h"
+#include "system/terminal_text.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -3,8 +3,8 @@
 
 #include "box/api/copy.h"
 #include "box/engine/path.h"
-#include "tools/cli/interrupt.h"
-#include "tools/cli/terminal_text.h"
+#include "system/interrupt.h"
+#include "system/terminal_text.h"
 
 #include <cubby/log.h>
 #include <stdio.h>

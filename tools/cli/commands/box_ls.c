@@ -2,7 +2,7 @@
 #include "tools/cli/commands/box.h"
 
 #include "sdk/core/file.h"
-#include "tools/cli/terminal_text.h"
+#include "system/terminal_text.h"
 
 #include <cubby/encoding.h>
 #include <locale.h>

@@ -2,9 +2,9 @@
 #include "tools/cli/commands/box.h"
 
 #include "sdk/core/file.h"
+#include "system/interrupt.h"
+#include "system/terminal_text.h"
 #include "tools/cli/commands/box_attach.h"
-#include "tools/cli/interrupt.h"
-#include "tools/cli/terminal_text.h"
 
 #include <cubby/encoding.h>
 #include <cubby/log.h>

@@ -1,6 +1,6 @@
 /* `cubby migrate`: LangBot keeps a pipeline's settings by runner, so they are copied across. */
+#include "system/terminal_text.h"
 #include "tools/cli/command.h"
-#include "tools/cli/terminal_text.h"
 #include "tools/package/langbot_api.h"
 
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* `cubby run`: keeps a plugin connected to a chat host until a signal stops it. */
 #include "sdk/net/address.h"
+#include "system/interrupt.h"
 #include "tools/cli/command.h"
-#include "tools/cli/interrupt.h"
 #include "tools/host/plugin_load.h"
 
 #include <limits.h>

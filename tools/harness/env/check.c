@@ -2,7 +2,7 @@
 #include "tools/harness/env/check.h"
 
 #include "box/episode/survey.h"
-#include "tools/cli/terminal_text.h"
+#include "system/terminal_text.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 /* Reads commands, and shows what each printed and earned. */
 #include "tools/harness/env/play.h"
 
-#include "tools/cli/terminal_text.h"
+#include "system/terminal_text.h"
 
 #include <poll.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* An episode that ended in an error is counted apart, and not in the means. */
 #include "tools/harness/env/scores.h"
 
-#include "tools/cli/terminal_text.h"
+#include "system/terminal_text.h"
 
 #include <stdio.h>
 #include <string.h>

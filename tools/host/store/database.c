@@ -1,7 +1,7 @@
 /* The database's format, and statements with values for parameters and rows. */
 #include "tools/host/store/database.h"
 
-#include "tools/cli/suspend.h"
+#include "system/suspend.h"
 
 #include <limits.h>
 #include <sqlite3.h>

@@ -1,12 +1,12 @@
 /* One poll loop over stdin and a pipe, which signals and the end of a turn write to. */
 #include "tools/bot/platforms/terminal/console.h"
 
+#include "system/suspend.h"
 #include "tools/bot/commands.h"
 #include "tools/bot/platforms/terminal/question.h"
 #include "tools/bot/platforms/terminal/view.h"
 #include "tools/bot/platforms/terminal/wake.h"
 #include "tools/cli/command.h"
-#include "tools/cli/suspend.h"
 #include "tools/host/attachment.h"
 #include "tools/host/setting.h"
 

@@ -2,7 +2,7 @@
 #include "tools/bot/platforms/terminal/view.h"
 
 #include "sdk/core/file.h"
-#include "tools/cli/terminal_text.h"
+#include "system/terminal_text.h"
 #include "tools/host/internal.h"
 
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* The calls that give a run its box, and bring its attachments there. */
-#include "plugin/zone/zone.h"
+#include <cubby/zone.h>
 #include "tools/host/attachment.h"
 #include "tools/host/internal.h"
 

@@ -1,5 +1,5 @@
 /* A handler may not set a cancel, so it wakes a thread that does. */
-#include "tools/cli/interrupt.h"
+#include "system/interrupt.h"
 
 #include "tools/cli/command.h"
 

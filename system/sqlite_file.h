@@ -1,6 +1,6 @@
 /* Opens a SQLite file, on a disk with no free space too. Any thread; blocks. */
-#ifndef BOX_ENGINE_SQLITE_FILE_H
-#define BOX_ENGINE_SQLITE_FILE_H
+#ifndef SYSTEM_SQLITE_FILE_H
+#define SYSTEM_SQLITE_FILE_H
 
 #include <sqlite3.h>
 

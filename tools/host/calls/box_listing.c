@@ -1,7 +1,7 @@
 /* Reads folders level by level, so that one large tree does not hide the files near the top. */
-#include "tools/host/calls/calls/box_listing.h"
+#include "tools/host/calls/box_listing.h"
 
-#include "tools/cli/terminal_text.h"
+#include "system/terminal_text.h"
 
 #define MAX_SHOWN 50
 #define MAX_FOLDERS 1000

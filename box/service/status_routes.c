@@ -1,5 +1,5 @@
 /* The routes that supervisors ask: /healthz, /readyz and /metrics. */
-#include "box/service/status_door.h"
+#include "box/service/status_routes.h"
 
 #include "box/service/request.h"
 

@@ -1,5 +1,5 @@
 /* Mounts box/cluster. The door's own token may only look. */
-#include "box/service/cluster_door.h"
+#include "box/service/cluster_routes.h"
 
 enum {
     MAX_QUESTIONS = 256, /* Above what a peer sends at once, with those that it has cancelled. */

@@ -1,5 +1,5 @@
 /* The handler stops the process at once, or leaves that to the last holder. */
-#include "tools/cli/suspend.h"
+#include "system/suspend.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -1,9 +1,9 @@
 /* The run's one time zone, for the prompt and the box. Any thread: the process's own zone is never
  * changed. */
-#ifndef PLUGIN_ZONE_ZONE_H
-#define PLUGIN_ZONE_ZONE_H
+#ifndef SDK_INCLUDE_CUBBY_ZONE_H
+#define SDK_INCLUDE_CUBBY_ZONE_H
 
-#include "plugin/zone/tzif.h"
+#include "sdk/core/tzif.h"
 
 #include <cubby/error.h>
 

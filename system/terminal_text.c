@@ -1,5 +1,5 @@
 /* Escaping what a terminal would obey instead of showing. */
-#include "tools/cli/terminal_text.h"
+#include "system/terminal_text.h"
 
 void terminal_text_append(cubby_buffer *out, cubby_text text, bool keep_lines) {
     while (text.size > 0) {

@@ -1,6 +1,6 @@
 /* Puts Ctrl-Z off while this process holds a lock that other commands would wait for. */
-#ifndef TOOLS_CLI_SUSPEND_H
-#define TOOLS_CLI_SUSPEND_H
+#ifndef SYSTEM_SUSPEND_H
+#define SYSTEM_SUSPEND_H
 
 #include <cubby/cleanup.h>
 #include <stdbool.h>

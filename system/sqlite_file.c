@@ -1,5 +1,5 @@
 /* Even reading a database in WAL mode makes a file of 32 KiB, unless it is opened exclusively. */
-#include "box/engine/sqlite_file.h"
+#include "system/sqlite_file.h"
 
 #include <stddef.h>
 

@@ -1,7 +1,7 @@
 /* SIGINT, SIGTERM and SIGHUP as the cancelling of a wait, so that a command can clear up. The same
  * signal again ends the process. One at a time, from the main thread. */
-#ifndef TOOLS_CLI_INTERRUPT_H
-#define TOOLS_CLI_INTERRUPT_H
+#ifndef SYSTEM_INTERRUPT_H
+#define SYSTEM_INTERRUPT_H
 
 #include <cubby/cleanup.h>
 #include <cubby/wait.h>

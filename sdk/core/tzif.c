@@ -1,5 +1,5 @@
 /* Reads the zone database's files, and the rules that carry them into the future. */
-#include "plugin/zone/tzif.h"
+#include "sdk/core/tzif.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* The door through which replicas talk, and an operator looks at them. */
-#ifndef BOX_SERVICE_CLUSTER_DOOR_H
-#define BOX_SERVICE_CLUSTER_DOOR_H
+#ifndef BOX_SERVICE_CLUSTER_ROUTES_H
+#define BOX_SERVICE_CLUSTER_ROUTES_H
 
 #include "box/service/door.h"
 

@@ -1,6 +1,6 @@
 /* A box's files as text for a chat. Any thread; blocks. */
-#ifndef TOOLS_HOST_CALLS_CALLS_BOX_LISTING_H
-#define TOOLS_HOST_CALLS_CALLS_BOX_LISTING_H
+#ifndef TOOLS_HOST_CALLS_BOX_LISTING_H
+#define TOOLS_HOST_CALLS_BOX_LISTING_H
 
 #include "box/api/client.h"
 

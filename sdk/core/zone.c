@@ -1,5 +1,5 @@
 /* Chooses the zone, and finds its file. */
-#include "plugin/zone/zone.h"
+#include <cubby/zone.h>
 
 #include <cubby/cleanup.h>
 #include <cubby/log.h>

@@ -1,7 +1,7 @@
 /* A zone's distance from UTC at one moment, in seconds east. Pure. The C library can tell that
  * only for the zone of the whole process, which belongs to the host. */
-#ifndef PLUGIN_ZONE_TZIF_H
-#define PLUGIN_ZONE_TZIF_H
+#ifndef SDK_CORE_TZIF_H
+#define SDK_CORE_TZIF_H
 
 #include <cubby/text.h>
 #include <time.h>

@@ -1,5 +1,5 @@
 /* The run's time zone, against the C library's reading of the same zones. */
-#include "plugin/zone/zone.h"
+#include <cubby/zone.h>
 #include "tests/unit/agent/literal.h"
 
 #define NEW_YEARS_EVE 1798700400 /* 2026-12-31 07:00 UTC */

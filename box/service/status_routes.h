@@ -1,6 +1,6 @@
 /* /healthz, /readyz and /metrics. */
-#ifndef BOX_SERVICE_STATUS_DOOR_H
-#define BOX_SERVICE_STATUS_DOOR_H
+#ifndef BOX_SERVICE_STATUS_ROUTES_H
+#define BOX_SERVICE_STATUS_ROUTES_H
 
 #include "box/service/door.h"
 

@@ -1,6 +1,6 @@
 /* Text from a box or a peer, made safe to show on a terminal. Any thread. */
-#ifndef TOOLS_CLI_TERMINAL_TEXT_H
-#define TOOLS_CLI_TERMINAL_TEXT_H
+#ifndef SYSTEM_TERMINAL_TEXT_H
+#define SYSTEM_TERMINAL_TEXT_H
 
 #include <cubby/buffer.h>
 #include <cubby/value.h>
