@@ -193,8 +193,8 @@ static int converse(struct agent *agent, cubby_error *error) {
 }
 
 static int work(struct agent *agent, cubby_error *error) {
-    CUBBY_TRY(
-        zone_find(cubby_as_text(agent->settings.time_zone), time(NULL), &agent->link.zone, error));
+    CUBBY_TRY(cubby_zone_find(cubby_as_text(agent->settings.time_zone), time(NULL),
+                              &agent->link.zone, error));
     CUBBY_TRY(link_check_fresh(&agent->link, error));
     cubby_value *reply = notes_command(&agent->toolbox.notes);
     if (reply) {

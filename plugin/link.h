@@ -32,7 +32,7 @@ struct link {
     void *user;
     int64_t next_poll_ms, next_pull_ms, heartbeat_ms;
     int64_t last_call_ms; /* The rest of the host's time is for the last events alone. */
-    struct zone zone;     /* Found before the first call of the run. */
+    cubby_zone zone;      /* Found before the first call of the run. */
 };
 
 void link_init(struct link *link, cubby_run *run, int64_t timeout_s);

@@ -1,5 +1,6 @@
 /* Actions that list, find, make and end boxes, and that call their tools. */
 #include "box/api/actions.h"
+#include "box/toolset/toolset.h"
 #include "box/toolset/workbench/variables.h"
 
 #include <cubby/encoding.h>
@@ -85,14 +86,14 @@ static int list_boxes(const api_request *request, const char *door, const char *
     CUBBY_AUTO_VALUE cubby_value *own = NULL;
     CUBBY_TRY(engine_list(caller->service->engine, door, tenant, &own, error));
     add_boxes(boxes, own, with_instance ? caller->service->instance : NULL);
-    if (!caller->terms.others) {
+    const api_replicas *others = &caller->terms.others;
+    if (!others->user) {
         return 0;
     }
     CUBBY_AUTO_VALUE cubby_value *data =
         CUBBY_OBJECT_OF({"door", cubby_string(door)}, {"tenant", cubby_string(tenant)});
     CUBBY_AUTO_VALUE cubby_value *replies = cubby_array();
-    int result =
-        mirror_gather(caller->terms.others, "list", data, NULL, request->wait, replies, error);
+    int result = others->gather(others->user, "list", data, request->wait, replies, error);
     for (size_t i = 0; i < cubby_count(replies); i++) {
         const cubby_value *reply = cubby_at(replies, i);
         add_boxes(boxes, cubby_get(reply, "boxes"),

@@ -1,5 +1,6 @@
 /* The client: it runs actions in this process if it owns the state folder, else over RPC. */
 #include "box/api/owner.h"
+#include "box/engine/state.h"
 #include "sdk/core/file.h"
 
 #include <cubby/run.h>
@@ -28,7 +29,7 @@ typedef struct route {
     int token_fd;       /* Of the owner that the link leads to. */
     client_owner owner; /* If this client started it. */
     engine *engine;
-    api_server *door;
+    api_server *server;
     api_caller caller;
 } route;
 
@@ -76,7 +77,7 @@ static void route_clear(route **slot) {
     cubby_fd_clear(&route->token_fd);
     owner_clear(&route->owner, last);
     upload_table_free(route->caller.uploads);
-    api_server_close(route->door, cubby_wait_forever());
+    api_server_close(route->server, cubby_wait_forever());
     if (route->engine) {
         engine_close(route->engine);
     }
@@ -153,10 +154,17 @@ int client_check_state_user(const char *state_dir, cubby_error *error) {
                       state_dir, status.st_uid);
 }
 
+int client_prepare_state(const char *state_dir, cubby_error *error) {
+    CUBBY_TRY(client_check_state_user(state_dir, error));
+    CUBBY_AUTO_CLOSE int state_fd = -1;
+    CUBBY_TRY(folder_open_made(AT_FDCWD, state_dir, 0700, &state_fd, error));
+    return state_check_whole(state_fd, state_dir, error);
+}
+
 static int embed(const engine_settings *settings, route *route, cubby_error *error) {
     CUBBY_TRY(engine_open(settings, &route->engine, error));
-    CUBBY_TRY(api_server_open(route->engine, settings->state_dir, &route->door, error));
-    route->caller = (api_caller){api_server_service(route->door), .uploads = upload_table_new()};
+    CUBBY_TRY(api_server_open(route->engine, settings->state_dir, &route->server, error));
+    route->caller = (api_caller){api_server_service(route->server), .uploads = upload_table_new()};
     return route->caller.uploads ? 0 : cubby_fail_memory(error);
 }
 

@@ -96,6 +96,10 @@ typedef struct client_options {
  * root made in it. A client joins the owner of such a folder, and never becomes it. */
 int client_check_state_user(const char *state_dir, cubby_error *error);
 
+/* The same for a caller that keeps files of its own there. It also makes the folder, and refuses
+ * one that has lost a part. */
+int client_prepare_state(const char *state_dir, cubby_error *error);
+
 /* A started owner outlives a killed client by a moment. This gives any owner 3 s to exit, for a
  * caller that is about to take the folder itself. */
 void client_await_owner_exit(const char *state_dir);

@@ -15,10 +15,10 @@
 #define OWNER_LEAVE "leave"
 
 /* For calls from the owner's own process. */
-const api_service *api_server_service(const api_server *door);
+const api_service *api_server_service(const api_server *server);
 
-/* Makes this an owner that lives only for its clients. Gives a flag, owned by the door, that is set
- * when the last has left; or NULL if the door has no socket, so that nobody can join. */
-cubby_cancel *api_server_live_for_clients(api_server *door);
+/* Makes this an owner that lives only for its clients. Gives a flag, owned by the server, that is
+ * set when the last has left; or NULL if the server has no socket, so that nobody can join. */
+cubby_cancel *api_server_live_for_clients(api_server *server);
 
 #endif

@@ -1,5 +1,5 @@
 /* The folder of boxes records the choice, so that it survives new accounts on the machine. */
-#include "box/engine/account.h"
+#include "box/engine/state.h"
 
 #include <grp.h>
 #include <pwd.h>

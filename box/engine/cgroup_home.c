@@ -1,14 +1,17 @@
 /* From /proc/self/cgroup and /proc/self/mountinfo to open folders. */
 #include "box/engine/cgroup_home.h"
 
+#include "box/engine/engine.h"
 #include "box/init/census.h"
 #include "sdk/core/file.h"
 
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #define LEAF "cubby-service"
 #define MAX_TABLE_BYTES ((size_t)16 << 20)
@@ -120,4 +123,16 @@ cgroup_home cgroup_home_open(void) {
         unified_open(&home, group_lines, mount_lines);
     }
     return home;
+}
+
+void engine_make_way(void) {
+    /* v1 has no such rule, and asking for one's groups waits while the kernel removes others. */
+    struct statfs memory;
+    if (statfs("/sys/fs/cgroup/memory", &memory) == 0 && memory.f_type == CGROUP_SUPER_MAGIC) {
+        return;
+    }
+    cgroup_home home = cgroup_home_open();
+    for (size_t i = 0; i < CUBBY_COUNT(home.fds); i++) {
+        cubby_fd_clear(&home.fds[i]);
+    }
 }

@@ -4,7 +4,7 @@
 #ifndef BOX_ENGINE_COLLECTION_H
 #define BOX_ENGINE_COLLECTION_H
 
-#include "box/engine/account.h"
+#include "box/engine/state.h"
 
 #include <cubby/encoding.h>
 #include <cubby/wait.h>

@@ -1,5 +1,5 @@
 /* The disk's free space and inodes, and the lines that are drawn around the floor. */
-#include "box/engine/disk.h"
+#include "box/engine/state.h"
 
 #include <stdio.h>
 #include <sys/param.h>

@@ -8,6 +8,12 @@
 #include <cubby/value.h>
 #include <cubby/wait.h>
 
+/* Inside every box, whoever runs the engine. */
+#define BOX_USER "box"
+#define BOX_USER_ID "1000"
+#define BOX_HOME "/home/" BOX_USER
+#define BOX_WORKSPACE "/workspace"
+
 typedef struct engine engine;
 typedef struct box box;
 
@@ -95,7 +101,8 @@ int box_stop(box *box, cubby_wait wait, cubby_error *error);
 /* Stops the box and removes it with its files. References stay valid, and their calls fail. */
 int box_delete(box *box, cubby_wait wait, cubby_error *error);
 
-/* A host folder inside a box. `fd` is borrowed, and what it refers to is what is bound. */
+/* A folder of the machine inside a box. `fd` is borrowed, and what it refers to is what is bound.
+ */
 typedef struct box_mount {
     int fd; /* -1 hides `path` under an empty read-only folder. */
     const char *path;
@@ -106,7 +113,7 @@ typedef struct box_mount {
  * workspace's place. They are not stored. */
 int box_set_mounts(box *box, const box_mount *mounts, size_t count, cubby_error *error);
 
-/* Opens the workspace on the host. The box writes it: use it only through box/tree. */
+/* Opens the workspace outside the box. The box writes it: use it only through box/tree. */
 int box_workspace_open(box *box, int *fd, cubby_error *error);
 
 /* CUBBY_LIMIT, naming the limit, if the box is short of disk. Ask before writing on its behalf. */
@@ -119,7 +126,7 @@ cubby_value *box_news_take(box *box);
 /* Lets a box that a soft CPU limit has paused run for a moment, on credit, to handle a signal. */
 void box_lend_cpu(box *box);
 
-/* Who owns the boxes' files on the host. */
+/* Who owns the boxes' files outside the box. */
 void engine_box_user(const engine *engine, uid_t *uid, gid_t *gid);
 
 /* State that another module keeps with a box, made on first use and freed when the last
@@ -129,5 +136,23 @@ typedef struct box_part_kind {
     void (*free)(void *part);
 } box_part_kind;
 void *box_part(box *box, const box_part_kind *kind);
+
+/* For a caller that limits its own boxes, and whose boxes must not lose their processes. Between
+ * these two, the box is never stopped for being idle or to make room, and the cap on warm boxes is
+ * higher by one. The caller holds a reference throughout. */
+void box_reserve(box *box);
+void box_unreserve(box *box);
+
+/* `path` as an absolute string. A first part of `~` is the box's home folder, and any other
+ * relative path starts at `directory`, or at the workspace if that is NULL. */
+cubby_value *box_path_absolute(const char *directory, const char *path);
+
+/* The family name of a font with Chinese that boxes get, or NULL. */
+const char *engine_chinese_font(void);
+
+/* Call before starting a process that will open an engine. On cgroups v2 an engine gets hard limits
+ * only if no other process is in its group. So this one, if it is alone there, moves aside as an
+ * engine would, and the other is born beside it. */
+void engine_make_way(void);
 
 #endif

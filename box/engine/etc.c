@@ -1,6 +1,7 @@
 /* What makes a box useful at once. All of it can be made again, so nothing here is synced. */
 #include "box/engine/etc.h"
 
+#include "box/engine/engine.h"
 #include "box/engine/plan.h"
 #include "sdk/core/file.h"
 
@@ -70,7 +71,7 @@ static const char *const chinese_fonts[][2] = {
     {"/usr/share/fonts/truetype/droid/DroidSansFallbackFull.ttf", "Droid Sans Fallback"},
 };
 
-const char *etc_chinese_font(void) {
+const char *engine_chinese_font(void) {
     for (size_t i = 0; i < CUBBY_COUNT(chinese_fonts); i++) {
         if (access(chinese_fonts[i][0], F_OK) == 0) {
             return chinese_fonts[i][1];
@@ -157,7 +158,7 @@ static int zone_put(int etc_fd, etc_zone *zone, cubby_error *error) {
 
 /* Matplotlib falls back along font.family for each glyph, and complains of any that is missing. */
 static int matplotlibrc_put(int etc_fd, cubby_error *error) {
-    const char *font = etc_chinese_font();
+    const char *font = engine_chinese_font();
     char text[128];
     snprintf(text, sizeof text, "font.family: sans-serif%s%s\n", font ? ", " : "",
              font ? font : "");

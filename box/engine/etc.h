@@ -1,5 +1,6 @@
-/* The boxes' /etc: a folder of ours in the state folder, with copies of a few harmless host files.
- * The host's own is never shown, since it holds accounts, keys and mirrors' passwords. */
+/* The boxes' /etc: a folder of ours in the state folder, with copies of a few harmless files of the
+ * machine. The machine's own is never shown, since it holds accounts, keys and mirrors' passwords.
+ */
 #ifndef BOX_ENGINE_ETC_H
 #define BOX_ENGINE_ETC_H
 
@@ -19,10 +20,7 @@ typedef struct etc_zone {
 /* Brings the folder up to date, and opens it. */
 int etc_open(int state_fd, int *fd, etc_zone *zone, cubby_error *error);
 
-/* The paths of the host's folders to show read-only beside it, with their mount points made. */
+/* The paths of the machine's folders to show read-only beside it, with their mount points made. */
 cubby_value *etc_shared_folders(int etc_fd);
-
-/* The family name of an installed font that has Chinese, or NULL. */
-const char *etc_chinese_font(void);
 
 #endif

@@ -117,3 +117,7 @@ int image_add(int state_fd, const char *name, const account *owner, image_filler
     *image = CUBBY_MOVE(record);
     return 0;
 }
+
+int image_remove(int state_fd, const cubby_value *image, cubby_error *error) {
+    return collection_remove(state_fd, IMAGE_COLLECTION, cubby_get_string(image, "id", ""), error);
+}

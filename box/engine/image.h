@@ -4,7 +4,7 @@
 #ifndef BOX_ENGINE_IMAGE_H
 #define BOX_ENGINE_IMAGE_H
 
-#include "box/engine/account.h"
+#include "box/engine/state.h"
 
 #include <cubby/wait.h>
 
@@ -27,5 +27,8 @@ typedef int image_filler(void *user, int root_fd, const account *owner, cubby_er
 /* On failure nothing has changed. */
 int image_add(int state_fd, const char *name, const account *owner, image_filler *fill, void *user,
               cubby_value **image, cubby_error *error);
+
+/* The caller has seen that no box or snapshot uses it. */
+int image_remove(int state_fd, const cubby_value *image, cubby_error *error);
 
 #endif

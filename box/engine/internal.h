@@ -6,14 +6,13 @@
 #ifndef BOX_ENGINE_INTERNAL_H
 #define BOX_ENGINE_INTERNAL_H
 
-#include "box/engine/account.h"
 #include "box/engine/cgroup.h"
-#include "box/engine/disk.h"
 #include "box/engine/etc.h"
 #include "box/engine/loop.h"
 #include "box/engine/output.h"
 #include "box/engine/process.h"
 #include "box/engine/sizing.h"
+#include "box/engine/state.h"
 #include "box/engine/store.h"
 #include "box/engine/worker.h"
 #include "box/init/census.h"

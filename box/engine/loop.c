@@ -2,6 +2,7 @@
 #include "box/engine/loop.h"
 
 #include "box/engine/worker.h"
+#include "system/thread.h"
 
 #include <cubby/cleanup.h>
 #include <sys/epoll.h>

@@ -1,5 +1,5 @@
 /* Joins text only: links and ".." are for the box to resolve. */
-#include "box/engine/path.h"
+#include "box/engine/engine.h"
 
 #include "box/engine/plan.h"
 

@@ -89,7 +89,7 @@ static void link_add(plan *plan, const char *target, const char *path) {
     }
 }
 
-static void host_folder_add(plan *plan, const char *option, const char *path) {
+static void machine_folder_add(plan *plan, const char *option, const char *path) {
     ADD(plan, option);
     folder_add(plan, path, path);
 }
@@ -107,19 +107,19 @@ static void system_add(plan *plan, const plan_sources *sources) {
         bind_add(plan, &(box_mount){sources->root_fd, "/", true});
         plan->root_fd = sources->root_fd;
     }
-    host_folder_add(plan, "--ro-bind", "/usr");
+    machine_folder_add(plan, "--ro-bind", "/usr");
     for (size_t i = 0; i < CUBBY_COUNT(system_roots); i++) {
         char target[PATH_MAX] = "";
         if (readlink(system_roots[i], target, sizeof target - 1) > 0) {
             link_add(plan, target, system_roots[i]);
         } else if (errno == EINVAL) {
-            host_folder_add(plan, "--ro-bind", system_roots[i]);
+            machine_folder_add(plan, "--ro-bind", system_roots[i]);
         }
     }
     bind_add(plan, &(box_mount){sources->etc_fd, "/etc"});
     CUBBY_AUTO_VALUE cubby_value *shared = etc_shared_folders(sources->etc_fd);
     for (size_t i = 0; i < cubby_count(shared); i++) {
-        host_folder_add(plan, "--ro-bind-try", cubby_as_text(cubby_at(shared, i)).data);
+        machine_folder_add(plan, "--ro-bind-try", cubby_as_text(cubby_at(shared, i)).data);
     }
     folder_add(plan, "--dir", "/var");
     link_add(plan, "/tmp", "/var/tmp");

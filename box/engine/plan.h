@@ -5,11 +5,6 @@
 #include "box/engine/sizing.h"
 #include "box/init/wire.h"
 
-/* Inside every box, whoever runs the engine. */
-#define BOX_USER "box"
-#define BOX_USER_ID "1000"
-#define BOX_HOME "/home/" BOX_USER
-#define BOX_WORKSPACE "/workspace"
 #define BOX_HOST_NAME "box"
 #define BOX_HOSTS "127.0.0.1 localhost " BOX_HOST_NAME "\n::1 localhost\n"
 

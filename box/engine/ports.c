@@ -1,5 +1,5 @@
 /* A socket stays in the network namespace where it was made, so the init makes them for us. */
-#include "box/engine/ports.h"
+#include "box/engine/process.h"
 
 #include "box/engine/internal.h"
 #include "box/init/census.h"

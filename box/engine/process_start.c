@@ -1,6 +1,6 @@
 /* From a process_spec to a SPAWN message, and from the keeper's answer to a running process. */
+#include "box/engine/engine.h"
 #include "box/engine/internal.h"
-#include "box/engine/path.h"
 #include "box/init/child.h"
 #include "box/init/init.h"
 

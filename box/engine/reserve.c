@@ -1,5 +1,5 @@
 /* A reserved box counts as busy, and brings its own place among the warm. */
-#include "box/engine/reserve.h"
+#include "box/engine/engine.h"
 
 #include "box/engine/internal.h"
 

@@ -249,3 +249,7 @@ int snapshot_restore(engine *engine, const cubby_value *snapshot, const box_key 
     }
     return result;
 }
+
+int snapshot_list_stored(int state_fd, cubby_value **snapshots, cubby_error *error) {
+    return collection_list(state_fd, SNAPSHOT_COLLECTION, snapshots, error);
+}

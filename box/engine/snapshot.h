@@ -35,4 +35,7 @@ int snapshot_delete(engine *engine, const cubby_value *snapshot, cubby_error *er
 int snapshot_restore(engine *engine, const cubby_value *snapshot, const box_key *key,
                      const cubby_value *spec, cubby_wait wait, box **made, cubby_error *error);
 
+/* Every door's, without those built in, for a process that need not own the engine. */
+int snapshot_list_stored(int state_fd, cubby_value **snapshots, cubby_error *error);
+
 #endif

@@ -27,7 +27,4 @@ void worker_wake(worker *worker, int64_t due_ms);
 /* Waits for the step in hand. Later wake-ups do nothing. */
 void worker_close(worker *worker);
 
-/* Starts a thread that takes no signals. Sets errno on failure. */
-bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
-
 #endif

@@ -1,7 +1,7 @@
 /* Each of a bridge's threads accepts a connection and relays it. One always waits for the next. */
 #include "box/episode/bridge.h"
 
-#include "box/engine/ports.h"
+#include "box/engine/process.h"
 #include "box/proxy/relay.h"
 
 #include <fcntl.h>

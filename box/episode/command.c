@@ -2,8 +2,9 @@
 #include "box/episode/command.h"
 
 #include "box/engine/process.h"
+#include "box/toolset/common/transcript.h"
+#include "box/toolset/toolset.h"
 #include "box/toolset/workbench/shell.h"
-#include "box/toolset/workbench/transcript.h"
 
 #define ERROR_FILE "/dev/shm/.stderr" /* On a file system of limited size. */
 #define KEPT_BYTES (TRANSCRIPT_MAX_CHARS * 2)

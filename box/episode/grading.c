@@ -2,7 +2,7 @@
  * grader is told how the start went, probes the port and prints its verdict. */
 #include "box/episode/grading.h"
 
-#include "box/engine/ports.h"
+#include "box/engine/process.h"
 #include "box/episode/bridge.h"
 #include "box/episode/survey.h"
 #include "box/tree/tree.h"

@@ -1,7 +1,7 @@
 /* Turns, and the boxes that episodes are made of. */
 #include "box/episode/pool.h"
 
-#include "box/engine/reserve.h"
+#include "box/engine/engine.h"
 #include "box/tree/tree.h"
 
 #include <cubby/encoding.h>
@@ -59,7 +59,7 @@ void episode_pool_leave(episode_pool **entered) {
     self->free_turns++;
 }
 
-/* Boxes see the host's /usr, where an installation keeps its environments. */
+/* Boxes see the machine's /usr, where an installation keeps its environments. */
 static int mounts_set(const episode_pool *self, const environment *environment,
                       const episode_pool_box *made, cubby_error *error) {
     static const char *const shared[] = {"/usr/", "/bin/", "/sbin/", "/lib/", "/lib32/", "/lib64/"};

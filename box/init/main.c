@@ -1,5 +1,5 @@
-/* The static program that the engine carries: on the host it launches bubblewrap, and inside it is
- * the init. */
+/* The static program that the engine carries: outside the box it launches bubblewrap, and inside it
+ * is the init. */
 #include "box/init/init.h"
 #include "box/init/launch.h"
 

@@ -49,4 +49,4 @@ static const door_route routes[] = {
     {0},
 };
 
-const door cluster_door = {.name = "cluster", .routes = routes, .metrics = gather_metrics};
+const door cluster_routes = {.name = "cluster", .routes = routes, .metrics = gather_metrics};

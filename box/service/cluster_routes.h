@@ -4,6 +4,6 @@
 
 #include "box/service/door.h"
 
-extern const door cluster_door;
+extern const door cluster_routes;
 
 #endif

@@ -69,9 +69,6 @@ typedef struct door {
     cubby_value *(*metrics)(void *state);
 } door;
 
-/* The doors that the service mounts, ending in NULL. */
-extern const door *const service_doors[];
-
 /* Everything below is for the handler's own thread, until it returns. */
 
 /* {method, path, query, upgrade, headers: {lower-case name: value}}, with nothing decoded. */

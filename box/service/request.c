@@ -97,13 +97,14 @@ static bool takes_method(const door_route *route, const char *method) {
 /* Sets the door whose route fits the path, and the route if it takes the method too. */
 static void find_route(door_request *request, const char *method) {
     const char *path = cubby_get_string(request->head, "path", "");
-    for (size_t i = 0; service_doors[i]; i++) {
-        for (const door_route *route = service_doors[i]->routes; route->path; route++) {
+    const door *const *doors = request->service->settings.doors;
+    for (size_t i = 0; doors[i]; i++) {
+        for (const door_route *route = doors[i]->routes; route->path; route++) {
             CUBBY_AUTO_VALUE cubby_value *parts = match_path(route->path, path);
             if (!parts) {
                 continue;
             }
-            request->door = service_doors[i];
+            request->door = doors[i];
             if (takes_method(route, method)) {
                 request->route = route;
                 request->state = request->service->door_states[i];

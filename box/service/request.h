@@ -13,17 +13,13 @@
 /* On a request that another replica has passed on. All it can do is keep a request here. */
 #define FORWARDED_HEADER "cubby-forwarded"
 
-enum {
-    SERVICE_MAX_DOORS = 16,
-};
-
 struct service {
     service_settings settings;
     door_context context;
     cubby_value *tokens;
     audit *audit;
 
-    void *door_states[SERVICE_MAX_DOORS]; /* In the order of service_doors. */
+    void *door_states[SERVICE_MAX_DOORS]; /* In the order of settings.doors. */
     size_t open_doors;
 
     int listen_fd;

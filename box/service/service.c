@@ -6,6 +6,7 @@
 #include "sdk/net/address.h"
 #include "sdk/net/listener.h"
 
+#include <assert.h>
 #include <cubby/log.h>
 
 enum {
@@ -29,13 +30,14 @@ static cubby_value *check_and_read_tokens(const service_settings *settings, cubb
     require(settings->client_timeout_ms > 0, "--client-timeout must be more than 0", problems);
     require(settings->audit_bytes == 0 || settings->audit_bytes >= MIN_AUDIT_BYTES,
             "--audit-size must be 0, or at least 64K", problems);
-    for (const door *const *each = service_doors; *each; each++) {
+    for (const door *const *each = settings->doors; *each; each++) {
+        assert(each - settings->doors < SERVICE_MAX_DOORS);
         if ((*each)->check) {
             (*each)->check(settings, problems);
         }
     }
     cluster_settings_check(&settings->cluster, problems);
-    cubby_value *tokens = tokens_from_environment(problems);
+    cubby_value *tokens = tokens_from_environment(settings->doors, problems);
     require(!settings->cluster.address || cubby_get(tokens, TOKENS_OPERATOR),
             "--replica needs CUBBY_TOKEN, the same on every replica", problems);
     return tokens;
@@ -63,8 +65,8 @@ static void service_free(service *served) {
     http_server_close(served->http);
     while (served->open_doors > 0) {
         size_t last = --served->open_doors;
-        if (service_doors[last]->close) {
-            service_doors[last]->close(served->door_states[last]);
+        if (served->settings.doors[last]->close) {
+            served->settings.doors[last]->close(served->door_states[last]);
         }
     }
     cluster_close(served->context.cluster);
@@ -110,8 +112,8 @@ static int open_engine(service *served, cubby_error *error) {
 }
 
 static int open_doors(service *served, cubby_error *error) {
-    for (; service_doors[served->open_doors]; served->open_doors++) {
-        const door *next = service_doors[served->open_doors];
+    for (; served->settings.doors[served->open_doors]; served->open_doors++) {
+        const door *next = served->settings.doors[served->open_doors];
         void **state = &served->door_states[served->open_doors];
         *state = &served->context;
         if (next->open) {
@@ -187,8 +189,8 @@ int service_address(const service *served, cubby_buffer *out, cubby_error *error
 void service_close(service *served, cubby_wait wait) {
     cubby_cancel_set(served->context.draining);
     for (size_t i = 0; i < served->open_doors; i++) {
-        if (service_doors[i]->drain) {
-            service_doors[i]->drain(served->door_states[i], wait);
+        if (served->settings.doors[i]->drain) {
+            served->settings.doors[i]->drain(served->door_states[i], wait);
         }
     }
     if (connections_await_requests(served->connections, wait, NULL) < 0) {

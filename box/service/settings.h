@@ -5,9 +5,14 @@
 #include "box/cluster/cluster.h"
 #include "box/engine/settings.h"
 
+#define SERVICE_MAX_DOORS 16
+
 typedef struct service_settings {
     engine_settings engine;
     cluster_settings cluster;
+
+    /* What it mounts, ending in NULL. A request goes to the first with a route that fits. */
+    const struct door *const *doors;
 
     const char *listen;           /* HOST:PORT or unix:PATH. */
     const cubby_value *network;   /* The proxy policy of a box whose client asks to be online. */

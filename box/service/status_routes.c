@@ -84,11 +84,11 @@ static int answer_metrics(void *state, door_request *request, cubby_error *error
     cubby_object_set_take(own, "forwarded_total", cubby_int(served->forwarded_total));
     write_figures(&out, "service", own, "");
     write_engine(&out, served->context.engine);
-    for (size_t i = 0; service_doors[i]; i++) {
-        if (service_doors[i]->metrics) {
+    for (size_t i = 0; served->settings.doors[i]; i++) {
+        if (served->settings.doors[i]->metrics) {
             CUBBY_AUTO_VALUE cubby_value *figures =
-                service_doors[i]->metrics(served->door_states[i]);
-            write_figures(&out, service_doors[i]->name, figures, "");
+                served->settings.doors[i]->metrics(served->door_states[i]);
+            write_figures(&out, served->settings.doors[i]->name, figures, "");
         }
     }
     CUBBY_TRY(cubby_buffer_check(&out, "the metrics", error));
@@ -103,4 +103,4 @@ static const door_route routes[] = {
     {0},
 };
 
-const door status_door = {.name = "metrics", .routes = routes};
+const door status_routes = {.name = "metrics", .routes = routes};

@@ -4,6 +4,6 @@
 
 #include "box/service/door.h"
 
-extern const door status_door;
+extern const door status_routes;
 
 #endif

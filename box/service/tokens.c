@@ -34,8 +34,8 @@ static int add_token(cubby_value *tokens, const char *key, cubby_text written, c
 }
 
 /* The door whose name, in capitals, is `suffix`. */
-static const char *door_named(cubby_text suffix) {
-    for (const door *const *each = service_doors; *each; each++) {
+static const char *door_named(const door *const *doors, cubby_text suffix) {
+    for (const door *const *each = doors; *each; each++) {
         const char *name = (*each)->name;
         if (strlen(name) == suffix.size && strncasecmp(name, suffix.data, suffix.size) == 0) {
             return name;
@@ -44,12 +44,12 @@ static const char *door_named(cubby_text suffix) {
     return NULL;
 }
 
-static int add_variable(cubby_value *tokens, cubby_text name, const char *value,
-                        cubby_error *error) {
+static int add_variable(const door *const *doors, cubby_value *tokens, cubby_text name,
+                        const char *value, cubby_error *error) {
     const char *key = TOKENS_OPERATOR;
     if (!cubby_text_equals(name, TOKEN_VARIABLE)) {
         size_t skipped = strlen(TOKEN_VARIABLE "_");
-        key = door_named((cubby_text){name.data + skipped, name.size - skipped});
+        key = door_named(doors, (cubby_text){name.data + skipped, name.size - skipped});
     }
     if (!key) {
         return cubby_fail(error, CUBBY_INVALID, "the service has no door of that name");
@@ -57,7 +57,7 @@ static int add_variable(cubby_value *tokens, cubby_text name, const char *value,
     return add_token(tokens, key, cubby_text_of(value), error);
 }
 
-cubby_value *tokens_from_environment(cubby_value *problems) {
+cubby_value *tokens_from_environment(const struct door *const *doors, cubby_value *problems) {
     cubby_value *tokens = cubby_object();
     for (char **entry = environ; *entry; entry++) {
         cubby_text name = {*entry, strcspn(*entry, "=")};
@@ -67,7 +67,7 @@ cubby_value *tokens_from_environment(cubby_value *problems) {
             continue;
         }
         cubby_error error;
-        if (add_variable(tokens, name, name.data + name.size + 1, &error) < 0) {
+        if (add_variable(doors, tokens, name, name.data + name.size + 1, &error) < 0) {
             cubby_array_push_take(problems, cubby_string_printf("%.*s: %s", (int)name.size,
                                                                 name.data, error.message));
         }

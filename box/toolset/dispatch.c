@@ -1,6 +1,7 @@
 /* From an action to its observation. */
 #include "box/toolset/dispatch.h"
 
+#include "box/toolset/toolset.h"
 #include "box/toolset/workbench/session.h"
 
 #include <string.h>

@@ -3,7 +3,7 @@
 #ifndef BOX_TOOLSET_DISPATCH_H
 #define BOX_TOOLSET_DISPATCH_H
 
-#include "box/toolset/toolset.h"
+#include "box/toolset/common/tool.h"
 
 /* Is told of each stage as {id, level: "info" | "error", text}. The ids never change. */
 typedef struct status_listener {

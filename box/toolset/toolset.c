@@ -1,8 +1,10 @@
 /* The table of tools. */
+#include "box/toolset/toolset.h"
 #include "box/toolset/browser/browser.h"
 #include "box/toolset/common/arguments.h"
 #include "box/toolset/dispatch.h"
-#include "box/toolset/table.h"
+#include "box/toolset/files/tools.h"
+#include "box/toolset/workbench/exec.h"
 #include "box/toolset/workbench/python.h"
 #include "box/toolset/workbench/shell.h"
 
@@ -16,7 +18,7 @@ static const tool *const tools[] = {
     &browser_tool, &copy_to_tool,    &copy_from_tool,
 };
 
-/* Boxes see the host's /usr. */
+/* Boxes see the machine's /usr. */
 static bool is_offered(const tool *tool) {
     static const char *const folders[] = {"/usr/local/bin", "/usr/bin", "/bin"};
     for (size_t i = 0; tool->program && i < CUBBY_COUNT(folders); i++) {
@@ -27,14 +29,6 @@ static bool is_offered(const tool *tool) {
         }
     }
     return !tool->program;
-}
-
-tool_risk tool_risk_of(const tool *tool) {
-    return !tool->changes ? TOOL_RISK_LOW : tool->only_files ? TOOL_RISK_MEDIUM : TOOL_RISK_HIGH;
-}
-
-bool tool_lost_work(const process_status *status) {
-    return status->lost_process || cubby_text_equals(cubby_text_of(status->limit), "disk");
 }
 
 cubby_value *toolset_describe_one(const tool *tool) {

@@ -1,51 +1,8 @@
-/* The tools that a model uses in a box. To add one, define a `tool` and list it in tools.c.
- * Any thread; a call blocks. */
+/* The tools that a model uses in a box. Any thread; a call blocks. */
 #ifndef BOX_TOOLSET_TOOLSET_H
 #define BOX_TOOLSET_TOOLSET_H
 
-#include "box/engine/process.h"
-
-/* One row gives both the parameter's JSON schema and its check. */
-typedef struct tool_parameter {
-    const char *name; /* NULL ends a table. */
-    cubby_type type;  /* An array's or an object's members are strings. */
-    const char *description;
-    bool required;
-    bool any_text;              /* A string that may be empty or hold NUL. */
-    const char *const *choices; /* NULL, or the strings allowed, ending with NULL. */
-    const char *default_string;
-    int64_t default_number; /* An integer has a default unless this is below the minimum. */
-    int64_t minimum;
-    int64_t maximum; /* 0 is none. More is lowered to it, as LangBot does. */
-} tool_parameter;
-
-typedef struct tool {
-    const char *name;
-    const char *description;
-    const tool_parameter *parameters;
-    bool changes;                       /* It can change the box or what is in it. */
-    bool only_files;                    /* What it changes is only the files that it is told to. */
-    bool for_programs;                  /* Of no use to a chat's model. */
-    const struct session_kind *session; /* The lasting program that it uses, or NULL. */
-    const char *program; /* If not NULL, it is offered only where boxes have this program. */
-
-    /* `arguments` have been checked and hold the defaults. Trouble that the model can act on is a
-     * result, {ok: false, error}; a failure means that the box could not do the job. */
-    int (*run)(box *box, const cubby_value *arguments, cubby_wait wait, cubby_value **result,
-               cubby_error *error);
-} tool;
-
-typedef enum tool_risk {
-    TOOL_RISK_UNKNOWN = -1,
-    TOOL_RISK_LOW,    /* It changes nothing. */
-    TOOL_RISK_MEDIUM, /* It changes the files that it names. */
-    TOOL_RISK_HIGH,   /* It can do whatever the box can. */
-} tool_risk;
-
-tool_risk tool_risk_of(const tool *tool);
-
-/* Whether a limit killed one of a call's processes or refused a write. It is then never `ok`. */
-bool tool_lost_work(const process_status *status);
+#include "box/toolset/common/tool.h"
 
 /* Gives a tool that is on offer, and its arguments checked; fails as toolset_call() does. */
 int toolset_find(const char *name, const cubby_value *arguments, const tool **found,

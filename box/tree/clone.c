@@ -13,24 +13,24 @@
 #define KEPT_MODE_BITS 01777
 #define STEP_BYTES ((off_t)8 << 20)
 
-typedef struct copy {
+typedef struct cloning {
     const tree_target *target;
     cubby_wait wait;
     bool synced;
     descent folders;
     int64_t bytes;
-} copy;
+} cloning;
 
-static int charge(copy *copy, int64_t bytes, cubby_error *error) {
-    copy->bytes += bytes;
-    if (copy->target->max_bytes > 0 && copy->bytes > copy->target->max_bytes) {
+static int charge(cloning *job, int64_t bytes, cubby_error *error) {
+    job->bytes += bytes;
+    if (job->target->max_bytes > 0 && job->bytes > job->target->max_bytes) {
         return cubby_fail(error, CUBBY_LIMIT, "the files take more than the limit of %lld bytes",
-                          (long long)copy->target->max_bytes);
+                          (long long)job->target->max_bytes);
     }
-    return cubby_wait_check(copy->wait, "copying a box's files", error);
+    return cubby_wait_check(job->wait, "copying a box's files", error);
 }
 
-static int copy_bytes(copy *copy, int from, int to, off_t size, cubby_error *error) {
+static int clone_bytes(cloning *job, int from, int to, off_t size, cubby_error *error) {
     off_t at = 0;
     while ((at = lseek(from, at, SEEK_DATA)) >= 0 && at < size) {
         off_t hole = lseek(from, at, SEEK_HOLE);
@@ -38,7 +38,7 @@ static int copy_bytes(copy *copy, int from, int to, off_t size, cubby_error *err
             break;
         }
         off_t step = hole - at < STEP_BYTES ? hole - at : STEP_BYTES;
-        CUBBY_TRY(charge(copy, step, error));
+        CUBBY_TRY(charge(job, step, error));
         ssize_t sent = lseek(to, at, SEEK_SET) < 0 ? -1 : sendfile(to, from, &at, (size_t)step);
         if (sent < 0) {
             return cubby_fail_errno(error, "cannot copy a file");
@@ -53,50 +53,51 @@ static int copy_bytes(copy *copy, int from, int to, off_t size, cubby_error *err
     return 0;
 }
 
-static int finish_entry(const copy *copy, int fd, const struct stat *original, cubby_error *error) {
+static int finish_entry(const cloning *job, int fd, const struct stat *original,
+                        cubby_error *error) {
     struct timespec times[] = {original->st_atim, original->st_mtim};
     if (fchmod(fd, original->st_mode & KEPT_MODE_BITS) < 0 || futimens(fd, times) < 0 ||
-        (copy->synced && fsync(fd) < 0)) {
+        (job->synced && fsync(fd) < 0)) {
         return cubby_fail_errno(error, "cannot finish a copy");
     }
     return 0;
 }
 
-static int finish_folder(const copy *copy, int path_fd, const struct stat *original,
+static int finish_folder(const cloning *job, int path_fd, const struct stat *original,
                          cubby_error *error) {
     CUBBY_AUTO_CLOSE int fd = openat(path_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0) {
         return cubby_fail_errno(error, "cannot finish a folder's copy");
     }
-    return finish_entry(copy, fd, original, error);
+    return finish_entry(job, fd, original, error);
 }
 
-static int copy_file(copy *copy, const walk_entry *entry, cubby_error *error) {
+static int clone_file(cloning *job, const walk_entry *entry, cubby_error *error) {
     CUBBY_AUTO_CLOSE int from = -1;
     struct stat status;
     CUBBY_TRY(walk_file_open(entry, &from, &status, error));
     if (from < 0) {
         return 0;
     }
-    AUTO_IDENTITY identity before = identity_assume(copy->target->uid, copy->target->gid);
-    CUBBY_AUTO_CLOSE int to = openat(descent_top(&copy->folders)->fd, entry->name,
+    AUTO_IDENTITY identity before = identity_assume(job->target->uid, job->target->gid);
+    CUBBY_AUTO_CLOSE int to = openat(descent_top(&job->folders)->fd, entry->name,
                                      O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (to < 0) {
         return cubby_fail_errno(error, "cannot make the copy of %s", entry->name);
     }
-    CUBBY_TRY(copy_bytes(copy, from, to, status.st_size, error));
-    return finish_entry(copy, to, &status, error);
+    CUBBY_TRY(clone_bytes(job, from, to, status.st_size, error));
+    return finish_entry(job, to, &status, error);
 }
 
-static int copy_link(copy *copy, const walk_entry *entry, cubby_error *error) {
+static int clone_link(cloning *job, const walk_entry *entry, cubby_error *error) {
     char text[PATH_MAX];
     ssize_t size = readlinkat(entry->folder_fd, entry->name, text, sizeof text - 1);
     if (size < 0) {
         return errno == ENOENT ? 0 : cubby_fail_errno(error, "cannot read %s", entry->name);
     }
     text[size] = '\0';
-    AUTO_IDENTITY identity before = identity_assume(copy->target->uid, copy->target->gid);
-    int folder_fd = descent_top(&copy->folders)->fd;
+    AUTO_IDENTITY identity before = identity_assume(job->target->uid, job->target->gid);
+    int folder_fd = descent_top(&job->folders)->fd;
     struct timespec times[] = {entry->status->st_atim, entry->status->st_mtim};
     if (symlinkat(text, folder_fd, entry->name) < 0 ||
         utimensat(folder_fd, entry->name, times, AT_SYMLINK_NOFOLLOW) < 0) {
@@ -106,63 +107,63 @@ static int copy_link(copy *copy, const walk_entry *entry, cubby_error *error) {
 }
 
 /* A whiteout is the device 0:0, which opens nothing and which anyone may make. */
-static int copy_whiteout(copy *copy, const walk_entry *entry, cubby_error *error) {
-    AUTO_IDENTITY identity before = identity_assume(copy->target->uid, copy->target->gid);
-    return mknodat(descent_top(&copy->folders)->fd, entry->name, S_IFCHR, 0) < 0
+static int clone_whiteout(cloning *job, const walk_entry *entry, cubby_error *error) {
+    AUTO_IDENTITY identity before = identity_assume(job->target->uid, job->target->gid);
+    return mknodat(descent_top(&job->folders)->fd, entry->name, S_IFCHR, 0) < 0
                ? cubby_fail_errno(error, "cannot make the copy of %s", entry->name)
                : 0;
 }
 
-static int copy_other(void *user, const walk_entry *entry, cubby_error *error) {
-    if (((copy *)user)->target->is_layer && walk_is_whiteout(entry->status)) {
-        return copy_whiteout(user, entry, error);
+static int clone_other(void *user, const walk_entry *entry, cubby_error *error) {
+    if (((cloning *)user)->target->is_layer && walk_is_whiteout(entry->status)) {
+        return clone_whiteout(user, entry, error);
     }
     if (S_ISLNK(entry->status->st_mode)) {
-        return copy_link(user, entry, error);
+        return clone_link(user, entry, error);
     }
-    return S_ISREG(entry->status->st_mode) ? copy_file(user, entry, error) : 0;
+    return S_ISREG(entry->status->st_mode) ? clone_file(user, entry, error) : 0;
 }
 
 static int enter_folder(void *user, const walk_entry *entry, cubby_error *error) {
-    copy *copy = user;
-    bool opaque = copy->target->is_layer && walk_entered_is_opaque(entry);
-    AUTO_IDENTITY identity before = identity_assume(copy->target->uid, copy->target->gid);
-    int parent_fd = descent_top(&copy->folders)->fd;
+    cloning *job = user;
+    bool opaque = job->target->is_layer && walk_entered_is_opaque(entry);
+    AUTO_IDENTITY identity before = identity_assume(job->target->uid, job->target->gid);
+    int parent_fd = descent_top(&job->folders)->fd;
     if (mkdirat(parent_fd, entry->name, 0700) < 0) {
         return cubby_fail_errno(error, "cannot make the copy of %s", entry->name);
     }
-    CUBBY_TRY(descent_push(&copy->folders, parent_fd, entry->name, error));
-    descriptor_path made = descriptor_path_of(descent_top(&copy->folders)->fd);
+    CUBBY_TRY(descent_push(&job->folders, parent_fd, entry->name, error));
+    descriptor_path made = descriptor_path_of(descent_top(&job->folders)->fd);
     return opaque && setxattr(made.text, WALK_OPAQUE_ATTRIBUTE, "y", 1, 0) < 0
                ? cubby_fail_errno(error, "cannot mark the copy of %s", entry->name)
                : 0;
 }
 
 static int leave_folder(void *user, const walk_entry *entry, cubby_error *error) {
-    copy *copy = user;
-    AUTO_IDENTITY identity before = identity_assume(copy->target->uid, copy->target->gid);
+    cloning *job = user;
+    AUTO_IDENTITY identity before = identity_assume(job->target->uid, job->target->gid);
     descent_level left;
-    CUBBY_TRY(descent_pop(&copy->folders, &left, error));
+    CUBBY_TRY(descent_pop(&job->folders, &left, error));
     CUBBY_AUTO_CLOSE int fd = left.fd;
-    return finish_folder(copy, fd, entry->status, error);
+    return finish_folder(job, fd, entry->status, error);
 }
 
-static const walk_visitor copier = {S_IRUSR | S_IXUSR, copy_other, enter_folder, leave_folder};
+static const walk_visitor copier = {S_IRUSR | S_IXUSR, clone_other, enter_folder, leave_folder};
 
-static void copy_clear(copy *copy) {
-    descent_clear(&copy->folders);
+static void clone_clear(cloning *job) {
+    descent_clear(&job->folders);
 }
 
 int tree_clone(int folder_fd, const tree_target *target, cubby_wait wait, cubby_error *error) {
-    CUBBY_CLEANUP(copy_clear) copy copy = {target, wait};
-    CUBBY_TRY(descent_push(&copy.folders, target->folder_fd, NULL, error));
-    return walk_tree(folder_fd, &copier, &copy, wait, error);
+    CUBBY_CLEANUP(clone_clear) cloning job = {target, wait};
+    CUBBY_TRY(descent_push(&job.folders, target->folder_fd, NULL, error));
+    return walk_tree(folder_fd, &copier, &job, wait, error);
 }
 
 /* Goes down to the folder that is to hold `path`, and points `name` at the last part. */
-static int make_parents(copy *copy, char *path, const char **name, cubby_error *error) {
-    AUTO_IDENTITY identity before = identity_assume(copy->target->uid, copy->target->gid);
-    CUBBY_TRY(descent_push(&copy->folders, copy->target->folder_fd, NULL, error));
+static int make_parents(cloning *job, char *path, const char **name, cubby_error *error) {
+    AUTO_IDENTITY identity before = identity_assume(job->target->uid, job->target->gid);
+    CUBBY_TRY(descent_push(&job->folders, job->target->folder_fd, NULL, error));
     for (;;) {
         *name = strsep(&path, "/");
         if (!walk_name_is_plain(*name)) {
@@ -171,21 +172,21 @@ static int make_parents(copy *copy, char *path, const char **name, cubby_error *
         if (!path) {
             return 0;
         }
-        int parent_fd = descent_top(&copy->folders)->fd;
+        int parent_fd = descent_top(&job->folders)->fd;
         if (mkdirat(parent_fd, *name, 0755) < 0 && errno != EEXIST) {
             return cubby_fail_errno(error, "cannot make the folder %s", *name);
         }
-        CUBBY_TRY(descent_push(&copy->folders, parent_fd, *name, error));
+        CUBBY_TRY(descent_push(&job->folders, parent_fd, *name, error));
     }
 }
 
-static int copy_and_rename(copy *copy, const descent_level *source, int parent_fd,
-                           const char *draft, const char *name, cubby_error *error) {
+static int clone_and_rename(cloning *job, const descent_level *source, int parent_fd,
+                            const char *draft, const char *name, cubby_error *error) {
     walk_entry root = {-1, draft, &source->status};
-    CUBBY_TRY(enter_folder(copy, &root, error));
-    CUBBY_TRY(walk_tree(source->fd, &copier, copy, copy->wait, error));
-    CUBBY_TRY(leave_folder(copy, &root, error));
-    AUTO_IDENTITY identity before = identity_assume(copy->target->uid, copy->target->gid);
+    CUBBY_TRY(enter_folder(job, &root, error));
+    CUBBY_TRY(walk_tree(source->fd, &copier, job, job->wait, error));
+    CUBBY_TRY(leave_folder(job, &root, error));
+    AUTO_IDENTITY identity before = identity_assume(job->target->uid, job->target->gid);
     if (renameat2(parent_fd, draft, parent_fd, name, RENAME_NOREPLACE) < 0 ||
         fsync(parent_fd) < 0) {
         return cubby_fail_errno(error, "cannot move files to %s", name);
@@ -204,18 +205,18 @@ int tree_move(int parent_fd, const char *name, const tree_target *target, const 
     if (!parts) {
         return cubby_fail_memory(error);
     }
-    CUBBY_CLEANUP(copy_clear) copy copy = {target, wait, .synced = true};
+    CUBBY_CLEANUP(clone_clear) cloning job = {target, wait, .synced = true};
     const char *new_name = NULL;
-    CUBBY_TRY(make_parents(&copy, parts, &new_name, error));
+    CUBBY_TRY(make_parents(&job, parts, &new_name, error));
     CUBBY_AUTO_CLOSE int new_parent_fd =
-        openat(descent_top(&copy.folders)->fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        openat(descent_top(&job.folders)->fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (new_parent_fd < 0) {
         return cubby_fail_errno(error, "cannot open the folder of %s", path);
     }
     char draft[24] = ".cubby-";
     cubby_random_hex(draft + strlen(draft), sizeof draft - strlen(draft));
     int result =
-        copy_and_rename(&copy, descent_top(&source), new_parent_fd, draft, new_name, error);
+        clone_and_rename(&job, descent_top(&source), new_parent_fd, draft, new_name, error);
     if (result < 0) {
         AUTO_IDENTITY identity before = identity_assume(target->uid, target->gid);
         (void)tree_remove(new_parent_fd, draft, cubby_wait_forever(), NULL);

@@ -1,4 +1,4 @@
-/* Opens a host folder to the boxes' user, who under a root engine owns nothing in it. */
+/* Opens a folder of the machine to the boxes' user, who under a root engine owns nothing in it. */
 #ifndef BOX_TREE_SHARE_H
 #define BOX_TREE_SHARE_H
 

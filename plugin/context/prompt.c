@@ -39,7 +39,7 @@ static void add_paragraph(cubby_buffer *out, const char *text) {
 }
 
 /* The time itself is in each message's header, so that this text stays the same. */
-static void add_zone(cubby_buffer *out, const struct zone *zone) {
+static void add_zone(cubby_buffer *out, const cubby_zone *zone) {
     /* A rule has no slash before its first comma, and would mislead: CST-8 is east of UTC. */
     bool named = zone->name[strcspn(zone->name, "/,")] == '/';
     cubby_buffer_printf(out, " The latest <chat:sent> has the present time, in %s%sUTC",

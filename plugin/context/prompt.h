@@ -6,7 +6,7 @@
 #include <cubby/zone.h>
 
 struct prompt_extras {
-    const struct zone *date; /* The zone of the times in messages; NULL if they have none. */
+    const cubby_zone *date; /* The zone of the times in messages; NULL if they have none. */
     bool box, platform_tools;
 };
 

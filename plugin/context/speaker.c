@@ -25,9 +25,9 @@ static bool is_langbot_pipeline(const cubby_value *run) {
 /* NULL if the moment is unknown, or the operator wants no date. */
 static cubby_value *local_time(const struct link *link, time_t moment) {
     struct settings settings = settings_read(cubby_run_manifest(link->run), link->context);
-    struct zone zone;
+    cubby_zone zone;
     if (moment <= 0 || !settings.date_grounding ||
-        zone_find(cubby_as_text(settings.time_zone), moment, &zone, NULL) < 0) {
+        cubby_zone_find(cubby_as_text(settings.time_zone), moment, &zone, NULL) < 0) {
         return NULL;
     }
     static const char days[][4] = {"Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat"};

@@ -3,13 +3,12 @@
 #ifndef SDK_CORE_TZIF_H
 #define SDK_CORE_TZIF_H
 
-#include <cubby/text.h>
-#include <time.h>
+#include <cubby/zone.h>
 
 /* From a POSIX rule, such as "CET-1CEST,M3.5.0,M10.5.0/3". False if it is not one. */
 bool tzif_rule_offset(const char *rule, time_t now, long *offset_s);
 
-#define TZIF_RULE_SIZE 128
+#define TZIF_RULE_SIZE CUBBY_ZONE_NAME_SIZE
 
 /* From a file in the format of RFC 8536, version 2 or later; also gives the rule at its end. False
  * if it is not one. */

@@ -1,5 +1,5 @@
 /* Chooses the zone, and finds its file. */
-#include <cubby/zone.h>
+#include "sdk/core/tzif.h"
 
 #include <cubby/cleanup.h>
 #include <cubby/log.h>
@@ -16,7 +16,7 @@ static const char ADVICE[] = "write a name such as Asia/Shanghai or UTC, with it
                              "check that the tzdata package is installed";
 
 /* Names the zone by its rule. */
-static bool read_file(const char *path, struct zone *zone) {
+static bool read_file(const char *path, cubby_zone *zone) {
     CUBBY_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     char bytes[MAX_FILE_BYTES];
     ssize_t size = fd < 0 ? -1 : read(fd, bytes, sizeof bytes);
@@ -24,7 +24,7 @@ static bool read_file(const char *path, struct zone *zone) {
                                         &zone->offset_s, zone->name);
 }
 
-static bool read_named(cubby_text name, struct zone *zone) {
+static bool read_named(cubby_text name, cubby_zone *zone) {
     if (name.size >= sizeof zone->name || memchr(name.data, '.', name.size) ||
         cubby_text_starts_with(name, "/")) {
         return false;
@@ -37,7 +37,7 @@ static bool read_named(cubby_text name, struct zone *zone) {
 }
 
 /* A link into the database names the zone, unless a container has another zone mounted on UTC. */
-static bool read_linked(const char *path, struct zone *zone) {
+static bool read_linked(const char *path, cubby_zone *zone) {
     if (!read_file(path, zone)) {
         return false;
     }
@@ -51,7 +51,7 @@ static bool read_linked(const char *path, struct zone *zone) {
     return true;
 }
 
-static bool read_variable(const char *value, struct zone *zone) {
+static bool read_variable(const char *value, cubby_zone *zone) {
     value += *value == ':';
     if (*value == '/') {
         return read_linked(value, zone);
@@ -61,7 +61,7 @@ static bool read_variable(const char *value, struct zone *zone) {
             snprintf(zone->name, sizeof zone->name, "%s", value) < (int)sizeof zone->name);
 }
 
-int zone_find(cubby_text setting, time_t now, struct zone *zone, cubby_error *error) {
+int cubby_zone_find(cubby_text setting, time_t now, cubby_zone *zone, cubby_error *error) {
     zone->now = now;
     setting = cubby_text_trim(setting);
     if (setting.size > 0) {
@@ -82,6 +82,6 @@ int zone_find(cubby_text setting, time_t now, struct zone *zone, cubby_error *er
         cubby_log(CUBBY_LOG_WARNING, "TZ is '%s', which is no time zone here, so UTC is used; %s",
                   variable, ADVICE);
     }
-    *zone = (struct zone){.name = "UTC", .now = now};
+    *zone = (cubby_zone){.name = "UTC", .now = now};
     return 0;
 }

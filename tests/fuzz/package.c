@@ -28,7 +28,7 @@ void fuzz_package(cubby_text input) {
     cubby_error error;
     if (cubby_text_starts_with(input, "\177ELF")) {
         CUBBY_AUTO_VALUE cubby_value *files =
-            CUBBY_OBJECT_OF({PACKAGE_PLUGIN_PATH, cubby_bytes(input.data, input.size)});
+            CUBBY_OBJECT_OF({PLUGIN_INSTALLED_PATH, cubby_bytes(input.data, input.size)});
         fuzz_succeeded(package_index(files, &result, &error), &error);
     } else if (cubby_json_parse(input, &result, NULL) == 0) {
         fuzz_succeeded(manifest_validate(result, &error), &error);

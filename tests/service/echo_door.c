@@ -93,4 +93,4 @@ static const door_route routes[] = {
 static const door echo_door = {
     .name = "echo", .routes = routes, .refusal = shape_refusal, .metrics = gather_metrics};
 
-const door *const service_doors[] = {&status_door, &echo_door, NULL};
+const door *const all_doors[] = {&status_routes, &echo_door, NULL};

@@ -1,6 +1,6 @@
 /* The cap on warm boxes: who waits, who makes room, and who is told. */
+#include "box/engine/engine.h"
 #include "box/engine/internal.h"
-#include "box/engine/reserve.h"
 #include "tests/unit/support/engine_fixture.h"
 #include "tests/unit/support/expect.h"
 

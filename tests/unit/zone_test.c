@@ -1,12 +1,18 @@
 /* The run's time zone, against the C library's reading of the same zones. */
+#include "tests/unit/support/expect.h"
+
+#include <cubby/cleanup.h>
 #include <cubby/zone.h>
-#include "tests/unit/agent/literal.h"
+#include <setjmp.h>
+#include <stdarg.h>
+
+#include <cmocka.h>
 
 #define NEW_YEARS_EVE 1798700400 /* 2026-12-31 07:00 UTC */
 
-static struct zone found(const char *setting, time_t now) {
-    struct zone zone;
-    assert_int_equal(zone_find(cubby_text_of(setting), now, &zone, NULL), 0);
+static cubby_zone found(const char *setting, time_t now) {
+    cubby_zone zone;
+    assert_int_equal(cubby_zone_find(cubby_text_of(setting), now, &zone, NULL), 0);
     return zone;
 }
 
@@ -60,7 +66,7 @@ static void offsets_are_those_of_the_c_library(void **state) {
 static void the_setting_outranks_the_variable_which_outranks_the_machine(void **state) {
     (void)state;
     setenv("TZ", ":/usr/share/zoneinfo/Asia/Tokyo", 1);
-    struct zone zone = found(" Pacific/Honolulu\n", NEW_YEARS_EVE);
+    cubby_zone zone = found(" Pacific/Honolulu\n", NEW_YEARS_EVE);
     assert_string_equal(zone.name, "Pacific/Honolulu");
     assert_int_equal(zone.offset_s, -10 * 3600);
     zone = found(" ", NEW_YEARS_EVE);
@@ -81,11 +87,11 @@ static void a_wrong_setting_is_named(void **state) {
     static const char *const names[] = {"Asia/Beijing", "asia/shanghai", "UTC+8",           "Asia",
                                         "北京",         "leapseconds",   "../zoneinfo/UTC", "/UTC"};
     for (size_t i = 0; i < CUBBY_COUNT(names); i++) {
-        struct zone zone;
+        cubby_zone zone;
         cubby_error error = {0};
-        assert_int_equal(zone_find(cubby_text_of(names[i]), 0, &zone, &error), CUBBY_INVALID);
-        expect_holds(cubby_text_of(error.message), names[i]);
-        expect_holds(cubby_text_of(error.message), "time-zone");
+        assert_int_equal(cubby_zone_find(cubby_text_of(names[i]), 0, &zone, &error), CUBBY_INVALID);
+        expect_text_holds(error.message, names[i]);
+        expect_text_holds(error.message, "time-zone");
     }
 }
 

@@ -1,9 +1,8 @@
-/* Dispatching sub-commands, reporting their failures, and finding installed files. */
+/* Dispatching sub-commands and reporting their failures. */
 #include "tools/cli/command.h"
 
 #include "system/terminal_text.h"
 
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -54,17 +53,4 @@ int command_dispatch(const char *parent, const command *const *verbs, size_t cou
         }
     }
     return command_misuse("there is no command `%s %s`: see `%s --help`", parent, argv[1], parent);
-}
-
-int command_own_path(const char *relative, cubby_buffer *out, cubby_error *error) {
-    char path[PATH_MAX];
-    if (realpath("/proc/self/exe", path) == NULL) {
-        return cubby_fail_errno(error, "cannot find where cubby is installed");
-    }
-    for (int up = 0; up < 2; up++) {
-        char *slash = strrchr(path, '/');
-        *(slash == NULL ? path : slash) = '\0';
-    }
-    cubby_buffer_printf(out, "%s/%s", path, relative);
-    return cubby_buffer_check(out, "the path", error);
 }

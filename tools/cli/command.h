@@ -75,8 +75,4 @@ int command_misuse(const char *format, ...) CUBBY_PRINTF(1, 2);
 int command_dispatch(const char *parent, const command *const *verbs, size_t count, int argc,
                      char **argv);
 
-/* Appends the path of an installed file, such as "lib/cubby-agent.so", found from this program's
- * own place: the build folder and an installation have the same layout. */
-int command_own_path(const char *relative, cubby_buffer *out, cubby_error *error);
-
 #endif

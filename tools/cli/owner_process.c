@@ -3,19 +3,16 @@
 #include "tools/cli/owner_process.h"
 
 #include "box/api/owner.h"
-#include "box/engine/cgroup_home.h"
 #include "sdk/core/file.h"
 #include "sdk/core/msgpack.h"
 #include "tools/cli/flags/engine.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/vfs.h>
 
 #define MAX_INHERITED 256 /* Shells give out lower numbers. */
 #define WHAT "the process that runs the boxes"
@@ -86,20 +83,6 @@ static int settings_receive(engine_settings *settings, cubby_value **values, cub
     return 0;
 }
 
-/* On cgroups v2 an engine gets hard limits only if no other process is in its group. So a command
- * that is alone there moves aside first, as an engine would, and the owner is born beside it. */
-static void cgroup_make_way(void) {
-    /* v1 has no such rule, and asking for one's groups waits while the kernel removes others. */
-    struct statfs memory;
-    if (statfs("/sys/fs/cgroup/memory", &memory) == 0 && memory.f_type == CGROUP_SUPER_MAGIC) {
-        return;
-    }
-    cgroup_home home = cgroup_home_open();
-    for (size_t i = 0; i < CUBBY_COUNT(home.fds); i++) {
-        cubby_fd_clear(&home.fds[i]);
-    }
-}
-
 static int spawn(int tie_fd, pid_t *pid) {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
@@ -126,7 +109,7 @@ int owner_process_start(const engine_settings *settings, cubby_wait wait, client
     }
     owner->tie_fd = ends[0];
     if (!settings->soft_limits) {
-        cgroup_make_way();
+        engine_make_way();
     }
     int failure = spawn(ends[1], &owner->pid);
     close(ends[1]);

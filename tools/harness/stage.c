@@ -2,7 +2,6 @@
 #include "tools/harness/stage.h"
 
 #include "sdk/core/file.h"
-#include "tools/cli/flags/engine.h"
 #include "tools/harness/fault.h"
 #include "tools/harness/files.h"
 #include "tools/harness/inspect.h"
@@ -209,11 +208,8 @@ static int play_with_engine(stage *self, cubby_error *error) {
     for (size_t i = 0; i < cubby_count(words); i++) {
         argv[i] = (char *)cubby_as_text(cubby_at(words, i)).data;
     }
-    engine_settings settings = engine_flags_default();
-    const flag_group groups[] = {{"Boxes", engine_box_flags, &settings}};
-    CUBBY_CLEANUP(command_line_clear)
-    command_line line = {.usage = "cubby test", .groups = groups, .group_count = 1};
-    if (command_line_parse(&line, (int)cubby_count(words), argv) >= 0) {
+    engine_settings settings;
+    if (!self->options->read_box_flags((int)cubby_count(words), argv, &settings)) {
         return cubby_fail(error, CUBBY_INVALID, "boxes: not valid as box flags");
     }
     settings.state_dir = self->hosting.state_dir;

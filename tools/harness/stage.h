@@ -6,10 +6,14 @@
 
 #define STAGE_DEFAULT_CHAT "main"
 
+/* Reads a command line of the flags for boxes. False once it has printed what is wrong. */
+typedef bool box_flags_reader(int argc, char **argv, engine_settings *settings);
+
 typedef struct stage_options {
     const char *path;   /* Of the scenario. */
     const char *folder; /* Empty, and the stage's to fill. */
     const char *plugin; /* For a scenario that names none; NULL is our agent. */
+    box_flags_reader *read_box_flags;
     bool json;
     bool verbose;
     cubby_wait wait;

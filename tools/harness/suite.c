@@ -3,7 +3,6 @@
 
 #include "box/tree/tree.h"
 #include "sdk/core/file.h"
-#include "tools/harness/stage.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -89,6 +88,7 @@ static bool play_in_child(const suite *self, const job *own) {
     stage_options options = {.path = own->path,
                              .folder = own->folder,
                              .plugin = self->options->plugin,
+                             .read_box_flags = self->options->read_box_flags,
                              .json = own->json,
                              .verbose = self->options->verbose,
                              .wait = {own->started_ms + self->options->timeout_ms, cancel}};

@@ -3,12 +3,13 @@
 #ifndef TOOLS_HARNESS_SUITE_H
 #define TOOLS_HARNESS_SUITE_H
 
-#include <cubby/value.h>
+#include "tools/harness/stage.h"
 
 #define SUITE_MAX_JOBS 256
 
 typedef struct suite_options {
     const char *plugin;
+    box_flags_reader *read_box_flags;
     bool msgpack, json; /* Each scenario runs once in each that is set. */
     int64_t jobs;
     int64_t timeout_ms;

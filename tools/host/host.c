@@ -1,5 +1,4 @@
 /* The host's own life: its folder, its boxes, and what it does outside any turn. */
-#include "box/engine/state.h"
 #include "sdk/core/file.h"
 #include "tools/host/internal.h"
 
@@ -34,10 +33,7 @@ static void *close_boxes(void *user) {
 
 static int start_host(host *host, cubby_error *error) {
     const host_options *options = &host->options;
-    CUBBY_TRY(client_check_state_user(options->state_dir, error));
-    CUBBY_AUTO_CLOSE int state_fd = -1;
-    CUBBY_TRY(folder_open_made(AT_FDCWD, options->state_dir, 0700, &state_fd, error));
-    CUBBY_TRY(state_check_whole(state_fd, options->state_dir, error));
+    CUBBY_TRY(client_prepare_state(options->state_dir, error));
     CUBBY_AUTO_BUFFER cubby_buffer folder = cubby_buffer_init(PATH_MAX - sizeof "/chat.db");
     cubby_buffer_printf(&folder, "%s/chat", options->state_dir);
     CUBBY_TRY(cubby_buffer_check(&folder, "the state folder's path", error));

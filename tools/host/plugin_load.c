@@ -1,14 +1,47 @@
 /* Finds and checks the one struct that a plugin exports. */
 #include "tools/host/plugin_load.h"
 
-#include "tools/cli/command.h"
-#include "tools/package/installed.h"
+#include "system/installation.h"
 
 #include <dlfcn.h>
 #include <string.h>
 
 #define OWN_PLUGIN "cubby-agent"
 #define STOP_MS 8000 /* The SDK gives up on its runs sooner, and can name them. */
+
+static const char *variable(const char *name) {
+    const char *value = getenv(name);
+    return value != NULL && value[0] != '\0' ? value : NULL;
+}
+
+int plugin_folder(cubby_buffer *path, cubby_error *error) {
+    if (variable("CUBBY_PLUGINS") != NULL) {
+        cubby_buffer_append_string(path, variable("CUBBY_PLUGINS"));
+    } else if (variable("XDG_DATA_HOME") != NULL) {
+        cubby_buffer_printf(path, "%s/cubby/plugins", variable("XDG_DATA_HOME"));
+    } else if (variable("HOME") != NULL) {
+        cubby_buffer_printf(path, "%s/.local/share/cubby/plugins", variable("HOME"));
+    } else {
+        return cubby_fail(error, CUBBY_NOT_FOUND,
+                          "no folder for installed plugins: set CUBBY_PLUGINS or HOME");
+    }
+    return cubby_buffer_check(path, "the folder of installed plugins", error);
+}
+
+static int installed_find(const char *name, cubby_buffer *path, cubby_error *error) {
+    size_t start = path->size;
+    CUBBY_TRY(plugin_folder(path, error));
+    int folder_size = (int)(path->size - start);
+    cubby_buffer_printf(path, "/%s/" PLUGIN_INSTALLED_PATH, name);
+    CUBBY_TRY(cubby_buffer_check(path, "the plugin's path", error));
+    if (name[0] == '.' || strchr(name, '/') != NULL || access(path->data + start, F_OK) != 0) {
+        return cubby_fail(error, CUBBY_NOT_FOUND,
+                          "no plugin named %s is installed in %.*s: add it with `cubby install "
+                          "FILE.lbpkg`, or give the path of its .so",
+                          name, folder_size, path->data + start);
+    }
+    return 0;
+}
 
 int plugin_find(const char *name, cubby_buffer *path, cubby_error *error) {
     if (name && cubby_text_ends_with(cubby_text_of(name), ".lbpkg")) {
@@ -26,7 +59,7 @@ int plugin_find(const char *name, cubby_buffer *path, cubby_error *error) {
         }
         cubby_buffer_clear(path);
     }
-    return command_own_path("lib/" OWN_PLUGIN ".so", path, error);
+    return installation_path("lib/" OWN_PLUGIN ".so", path, error);
 }
 
 static int entry_check(const char *path, const cubby_plugin_abi *entry, cubby_error *error) {

@@ -19,4 +19,11 @@ int plugin_load(const char *path, const cubby_plugin_abi **entry, cubby_error *e
 int plugin_end(const cubby_plugin_abi *entry, cubby_plugin *plugin, cubby_wait until,
                cubby_error *error);
 
+/* Appends the folder of installed plugins, which need not exist: $CUBBY_PLUGINS, else
+ * $XDG_DATA_HOME/cubby/plugins, else ~/.local/share/cubby/plugins. Each has a folder of its own
+ * name there, and its .so at this path in it, as in its package. */
+int plugin_folder(cubby_buffer *path, cubby_error *error);
+#define PLUGIN_INSTALLED_FOLDER "lib/"
+#define PLUGIN_INSTALLED_PATH PLUGIN_INSTALLED_FOLDER "plugin.so"
+
 #endif

@@ -83,7 +83,7 @@ static int add_needs(const char *path, const cubby_value *lines, cubby_value *fi
         const char *name = cubby_as_string(cubby_at(found.needs, i), "");
         char source[PATH_MAX];
         char packed[PATH_MAX];
-        snprintf(packed, sizeof packed, PACKAGE_LIBRARY_FOLDER "%s", name);
+        snprintf(packed, sizeof packed, PLUGIN_INSTALLED_FOLDER "%s", name);
         if (cubby_get(files, packed) == NULL) {
             CUBBY_TRY(locate(lines, name, source, error));
             CUBBY_TRY(bundle_file(source, packed, files, error));
@@ -177,7 +177,7 @@ int bundle_libraries(const char *path, const cubby_value *notices, cubby_value *
     CUBBY_AUTO_VALUE cubby_value *sources = cubby_object();
     for (size_t i = 0; i < cubby_count(files); i++) {
         CUBBY_AUTO_VALUE cubby_value *packed = cubby_string_text(cubby_key_at(files, i));
-        if (cubby_text_starts_with(cubby_as_text(packed), PACKAGE_LIBRARY_FOLDER)) {
+        if (cubby_text_starts_with(cubby_as_text(packed), PLUGIN_INSTALLED_FOLDER)) {
             CUBBY_TRY(add_needs(cubby_as_text(packed).data, lines, files, sources, error));
         }
     }

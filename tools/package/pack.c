@@ -47,9 +47,9 @@ static const struct {
 /* Starts `files` with the plugin and the manifest inside it. */
 static int add_plugin(const char *plugin, cubby_value *files, cubby_value **manifest,
                       cubby_error *error) {
-    CUBBY_TRY(bundle_file(plugin, PACKAGE_PLUGIN_PATH, files, error));
+    CUBBY_TRY(bundle_file(plugin, PLUGIN_INSTALLED_PATH, files, error));
     CUBBY_CLEANUP(library_clear) library found = {0};
-    if (library_inspect(cubby_get_text(files, PACKAGE_PLUGIN_PATH), &found, error) < 0) {
+    if (library_inspect(cubby_get_text(files, PLUGIN_INSTALLED_PATH), &found, error) < 0) {
         return cubby_error_prefix(error, "%s", plugin);
     }
     if (found.abi_version == 0 || found.manifest == NULL) {

@@ -29,7 +29,7 @@ static int require(const cubby_value *files, const char *path, cubby_error *erro
 static int check_needs(const cubby_value *files, const library *found, cubby_error *error) {
     for (size_t i = 0; i < cubby_count(found->needs); i++) {
         CUBBY_AUTO_VALUE cubby_value *path = cubby_string_printf(
-            PACKAGE_LIBRARY_FOLDER "%s", cubby_as_string(cubby_at(found->needs, i), ""));
+            PLUGIN_INSTALLED_FOLDER "%s", cubby_as_string(cubby_at(found->needs, i), ""));
         if (cubby_get_text_key(files, cubby_as_text(path)) == NULL) {
             CUBBY_AUTO_VALUE cubby_value *quoted = cubby_json_string(path);
             return cubby_fail(error, CUBBY_INVALID, "it needs %s, which is missing",
@@ -55,7 +55,7 @@ static int fold_library(const cubby_value *files, cubby_text image, library *plu
 }
 
 static int inspect_plugin(const cubby_value *files, library *plugin, cubby_error *error) {
-    CUBBY_TRY(library_inspect(cubby_get_text(files, PACKAGE_PLUGIN_PATH), plugin, error));
+    CUBBY_TRY(library_inspect(cubby_get_text(files, PLUGIN_INSTALLED_PATH), plugin, error));
     if (plugin->abi_version == 0 || plugin->manifest == NULL) {
         return cubby_fail(error, CUBBY_INVALID, "it has no plugin entry");
     }
@@ -88,14 +88,14 @@ static cubby_value *digests_of(const cubby_value *files) {
 
 /* The index without its digests. */
 static int needs_of(const cubby_value *files, cubby_value **needs, cubby_error *error) {
-    CUBBY_TRY(require(files, PACKAGE_PLUGIN_PATH, error));
+    CUBBY_TRY(require(files, PLUGIN_INSTALLED_PATH, error));
     CUBBY_CLEANUP(library_clear) library plugin = {0};
     if (inspect_plugin(files, &plugin, error) < 0) {
-        return cubby_error_prefix(error, PACKAGE_PLUGIN_PATH);
+        return cubby_error_prefix(error, PLUGIN_INSTALLED_PATH);
     }
     for (size_t i = 0; i < cubby_count(files); i++) {
         cubby_text path = cubby_key_at(files, i);
-        if (cubby_text_starts_with(path, PACKAGE_LIBRARY_FOLDER) &&
+        if (cubby_text_starts_with(path, PLUGIN_INSTALLED_FOLDER) &&
             fold_library(files, cubby_as_text(cubby_at(files, i)), &plugin, error) < 0) {
             return cubby_error_prefix(error, "%s", path.data);
         }

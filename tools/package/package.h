@@ -2,6 +2,7 @@
 #ifndef TOOLS_PACKAGE_PACKAGE_H
 #define TOOLS_PACKAGE_PACKAGE_H
 
+#include "tools/host/plugin_load.h"
 #include <cubby/value.h>
 
 #define PACKAGE_FORMAT 1
@@ -9,8 +10,6 @@
 /* {format, abi, system, architecture, glibc, files: {path: SHA-256}}, over every other file. */
 #define PACKAGE_INDEX_PATH "cubby-package.json"
 #define PACKAGE_MANIFEST_PATH "manifest.json"
-#define PACKAGE_LIBRARY_FOLDER "lib/"
-#define PACKAGE_PLUGIN_PATH PACKAGE_LIBRARY_FOLDER "plugin.so"
 
 typedef struct package {
     cubby_value *files; /* {path: bytes} */

@@ -31,6 +31,17 @@ static void close_server(void *state) {
     free(state);
 }
 
+static int forward(void *others, const char *id, box_key key, rpc_request *request, bool streams,
+                   cubby_value **reply, cubby_error *error) {
+    cluster_target target = {key, id, .may_create = !id};
+    return mirror_forward(others, &target, request, streams, reply, error);
+}
+
+static int gather(void *others, const char *action, const cubby_value *data, cubby_wait wait,
+                  cubby_value *replies, cubby_error *error) {
+    return mirror_gather(others, action, data, NULL, wait, replies, error);
+}
+
 static int serve_client(void *state, door_request *request, cubby_error *error) {
     const chat_state *self = state;
     api_terms terms = {.max_calls = (size_t)self->settings->max_calls};
@@ -38,8 +49,9 @@ static int serve_client(void *state, door_request *request, cubby_error *error) 
         terms.only_door = chat_door.name;
         terms.network_ceiling = self->settings->network;
     }
-    CUBBY_TRY(
-        door_mirror(request, (const char *[]){"authorization", NULL}, true, &terms.others, error));
+    mirror *others = NULL;
+    CUBBY_TRY(door_mirror(request, (const char *[]){"authorization", NULL}, true, &others, error));
+    terms.others = (api_replicas){forward, gather, others};
     websocket_options options = {.subprotocol = RPC_SUBPROTOCOL,
                                  .max_send_bytes = door_max_reply_bytes(request)};
     websocket *socket = NULL;
@@ -47,7 +59,7 @@ static int serve_client(void *state, door_request *request, cubby_error *error) 
     if (result == 0) {
         api_server_serve_take(self->server, socket, &terms, door_wait(request).cancel);
     }
-    mirror_free(terms.others);
+    mirror_free(others);
     return result;
 }
 

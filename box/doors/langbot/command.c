@@ -1,7 +1,7 @@
 /* A BoxSpec as a process of the engine's, and its end as LangBot's result. */
 #include "box/doors/langbot/command.h"
 
-#include "box/toolset/workbench/screen.h"
+#include "box/toolset/common/screen.h"
 
 #include <sys/param.h>
 

@@ -2,7 +2,7 @@
 #include "box/doors/langsmith/captures.h"
 
 #include "box/engine/snapshot.h"
-#include "box/engine/worker.h"
+#include "system/thread.h"
 
 #define MAX_RUNNING 8
 #define MAX_REMEMBERED 64

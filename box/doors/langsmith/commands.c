@@ -2,7 +2,7 @@
 #include "box/doors/langsmith/commands.h"
 
 #include "box/doors/langsmith/feeder.h"
-#include "box/engine/worker.h"
+#include "system/thread.h"
 
 #include <search.h>
 #include <stdio.h>

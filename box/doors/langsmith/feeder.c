@@ -1,7 +1,7 @@
 /* The thread that writes a process's queued input. */
 #include "box/doors/langsmith/feeder.h"
 
-#include "box/engine/worker.h"
+#include "system/thread.h"
 
 #define FULL_BYTES CUBBY_MAX_MESSAGE_BYTES
 

@@ -1,7 +1,7 @@
 /* The kinds of member that requests have, and run_config. */
 #include "box/doors/langsmith/fields.h"
 
-#include "box/engine/plan.h"
+#include "box/engine/engine.h"
 
 #include <string.h>
 

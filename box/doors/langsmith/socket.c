@@ -2,7 +2,7 @@
  * the client's input and its kill. */
 #include "box/doors/langsmith/execute.h"
 #include "box/doors/langsmith/routes.h"
-#include "box/engine/worker.h"
+#include "system/thread.h"
 
 #include <cubby/encoding.h>
 

@@ -2,6 +2,7 @@
 #include "box/doors/mcp/share.h"
 
 #include "box/toolset/common/arguments.h"
+#include "box/toolset/toolset.h"
 
 #include <string.h>
 #include <sys/stat.h>

@@ -2,7 +2,7 @@
 #ifndef BOX_TOOLSET_COMMON_ARGUMENTS_H
 #define BOX_TOOLSET_COMMON_ARGUMENTS_H
 
-#include "box/toolset/toolset.h"
+#include "box/toolset/common/tool.h"
 
 cubby_value *arguments_schema(const tool_parameter *parameters);
 

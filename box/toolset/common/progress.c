@@ -1,7 +1,7 @@
 /* One list for all boxes. It holds only calls that are running, each with a few kilobytes. */
 #include "box/toolset/common/progress.h"
 
-#include "box/toolset/workbench/transcript.h"
+#include "box/toolset/common/transcript.h"
 
 #include <string.h>
 

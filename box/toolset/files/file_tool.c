@@ -1,7 +1,7 @@
 /* The frame around a file tool's job. */
 #include "box/toolset/files/file_tool.h"
 
-#include "box/engine/path.h"
+#include "box/engine/engine.h"
 #include "box/toolset/workbench/shell.h"
 
 #include <sys/param.h>

@@ -3,7 +3,7 @@
 #define BOX_TOOLSET_FILES_FILE_TOOL_H
 
 #include "box/files/files.h"
-#include "box/toolset/table.h"
+#include "box/toolset/files/tools.h"
 
 #define FILE_TOOL_MAX_BYTES ((int64_t)50 << 10)
 

@@ -1,5 +1,5 @@
 /* The `list_files` tool. */
-#include "box/engine/path.h"
+#include "box/engine/engine.h"
 #include "box/toolset/files/file_tool.h"
 
 #include <string.h>

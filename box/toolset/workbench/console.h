@@ -6,8 +6,8 @@
 #ifndef BOX_TOOLSET_WORKBENCH_CONSOLE_H
 #define BOX_TOOLSET_WORKBENCH_CONSOLE_H
 
+#include "box/toolset/common/transcript.h"
 #include "box/toolset/workbench/session.h"
-#include "box/toolset/workbench/transcript.h"
 
 #define CONSOLE_MARK "\036cubby-done\037"
 #define CONSOLE_MARK_END '\036'

@@ -1,8 +1,8 @@
 /* The `exec` tool. */
+#include "box/toolset/workbench/exec.h"
 #include "box/engine/process.h"
 #include "box/toolset/common/progress.h"
-#include "box/toolset/table.h"
-#include "box/toolset/workbench/transcript.h"
+#include "box/toolset/common/transcript.h"
 
 /* Two streams of this much fit the agent's default limit on a result. */
 #define HEAD_CHARS ((size_t)3600)

@@ -2,7 +2,7 @@
 #include "box/toolset/workbench/session.h"
 
 #include "box/proxy/proxy.h"
-#include "box/toolset/toolset.h"
+#include "box/toolset/common/tool.h"
 #include "box/toolset/workbench/variables.h"
 
 #include <poll.h>

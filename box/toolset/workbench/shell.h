@@ -2,7 +2,7 @@
 #ifndef BOX_TOOLSET_WORKBENCH_SHELL_H
 #define BOX_TOOLSET_WORKBENCH_SHELL_H
 
-#include "box/toolset/toolset.h"
+#include "box/toolset/common/tool.h"
 
 /* Gives {ok, status: "completed" | "running" | "timed_out" | "interrupted" | "ended", exit_code,
  * content, truncated, directory, notice?}. While it is running, `exit_code` is -1. */

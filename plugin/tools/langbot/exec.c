@@ -121,7 +121,7 @@ static const char FOLLOW[] = "[ -e \"$cubby_out/lock\" ] || { echo lost; exit 21
                              "exit 213\n";
 
 /* An image may have no zone files, and every program would then take a zone's name for UTC. */
-static void append_zone(cubby_buffer *script, const struct zone *zone) {
+static void append_zone(cubby_buffer *script, const cubby_zone *zone) {
     cubby_buffer_append_string(script, "export TZ=");
     cubby_buffer_append_quoted(script, cubby_text_of(zone->name));
     long minutes = labs(zone->offset_s) / 60;

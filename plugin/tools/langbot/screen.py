@@ -1,4 +1,4 @@
-"""Output as a terminal would leave it, as box/toolset/workbench/screen.h has it for Cubby's own host.
+"""Output as a terminal would leave it, as box/toolset/common/screen.h has it for Cubby's own host.
 
 As a program, it is a filter.
 """

@@ -45,7 +45,7 @@ int langbot_session_wrap(struct sandbox *sandbox, const char *tool, const cubby_
     if (parameters) {
         CUBBY_TRY(check(tool, parameters, error));
     }
-    const struct zone *zone = &sandbox->box->link->zone;
+    const cubby_zone *zone = &sandbox->box->link->zone;
     CUBBY_AUTO_VALUE cubby_value *call =
         CUBBY_OBJECT_OF({"tool", cubby_string(tool)}, {"parameters", cubby_value_ref(parameters)},
                         {"job", cubby_value_ref(job)}, {"zone", cubby_string(zone->name)},

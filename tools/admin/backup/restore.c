@@ -1,6 +1,5 @@
 /* Unpacks a backup into a draft inside the state folder, which may be a mount point, and moves it
  * into place once it is whole. */
-#include "box/engine/account.h"
 #include "box/engine/state.h"
 #include "box/tree/libarchive.h"
 #include "box/tree/walk.h"

@@ -2,7 +2,7 @@
 #include "tools/admin/doctor/langbot_setup.h"
 
 #include "sdk/core/file.h"
-#include "tools/cli/command.h"
+#include "system/installation.h"
 
 #include <arpa/inet.h>
 #include <cubby/encoding.h>
@@ -211,7 +211,7 @@ int langbot_setup_recipes(const char *folder, cubby_value **recipes, cubby_error
     CUBBY_TRY(site_find(&site, folder, error));
     CUBBY_TRY(box_root_find(&site, error));
     CUBBY_AUTO_BUFFER cubby_buffer deploy = cubby_buffer_init(PATH_MAX);
-    CUBBY_TRY(command_own_path("share/cubby/deploy", &deploy, error));
+    CUBBY_TRY(installation_path("share/cubby/deploy", &deploy, error));
     site.deploy = quoted(cubby_buffer_text(&deploy));
     site.folder = quoted(cubby_text_of(site.path));
     cubby_random_hex(site.token, sizeof site.token);

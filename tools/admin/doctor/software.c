@@ -2,7 +2,7 @@
  * Node. So the cure for a missing part depends on whose runtime the boxes find. */
 #include "tools/admin/doctor/software.h"
 
-#include "box/engine/etc.h"
+#include "box/engine/engine.h"
 #include "box/engine/process.h"
 #include "tools/admin/doctor/finding.h"
 
@@ -149,7 +149,7 @@ static void parts_examine(const machine *found, const char *name, bool is_tool, 
         missing[each] = fixes[each] = cubby_buffer_init(MAX_LINE_BYTES);
     }
     for (const part *each = parts; each->name; each++) {
-        if (each->test ? succeeds(found->box, each->test, NULL) : etc_chinese_font() != NULL) {
+        if (each->test ? succeeds(found->box, each->test, NULL) : engine_chinese_font() != NULL) {
             name_add(&present, each->name);
         } else {
             name_add(&missing[cure_of(found, each)], each->name);

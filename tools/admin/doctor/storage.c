@@ -1,7 +1,6 @@
 /* The room on the state folder's disk, and the number of boxes against its limit. */
 #include "tools/admin/doctor/storage.h"
 
-#include "box/engine/disk.h"
 #include "box/engine/state.h"
 #include "system/sqlite_file.h"
 #include "tools/admin/doctor/finding.h"

@@ -2,7 +2,7 @@
 #include "tools/cli/commands/box.h"
 
 #include "box/api/copy.h"
-#include "box/engine/path.h"
+#include "box/engine/engine.h"
 #include "system/interrupt.h"
 #include "system/terminal_text.h"
 

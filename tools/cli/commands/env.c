@@ -1,4 +1,5 @@
 /* `cubby env`: its verbs and their flags. */
+#include "system/installation.h"
 #include "tools/cli/flags/engine.h"
 #include "tools/cli/flags/model.h"
 #include "tools/harness/env/check.h"
@@ -34,7 +35,7 @@ typedef int env_verb(trial_engine *boxes, const env_options *options,
 static int environments_load(environment_set *set, const cubby_value *folders) {
     CUBBY_AUTO_BUFFER cubby_buffer bundled = cubby_buffer_init(8192);
     CUBBY_AUTO_VALUE cubby_value *problems = cubby_array();
-    bool found = command_own_path(BUNDLED_ENVIRONMENTS, &bundled, NULL) == 0;
+    bool found = installation_path(BUNDLED_ENVIRONMENTS, &bundled, NULL) == 0;
     environment_set_load(set, found ? bundled.data : NULL, folders, problems);
     for (size_t i = 0; i < cubby_count(problems); i++) {
         fprintf(stderr, "cubby: %s\n", cubby_as_text(cubby_at(problems, i)).data);

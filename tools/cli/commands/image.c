@@ -2,7 +2,6 @@
 #include "box/engine/image.h"
 
 #include "box/api/client.h"
-#include "box/engine/collection.h"
 #include "box/engine/snapshot.h"
 #include "box/tree/tarball.h"
 #include "sdk/core/file.h"
@@ -92,7 +91,7 @@ static int remove_image(image_command *self, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *image = NULL;
     CUBBY_AUTO_VALUE cubby_value *snapshots = NULL;
     CUBBY_TRY(image_find(self->state_fd, self->arguments[0], &image, error));
-    CUBBY_TRY(collection_list(self->state_fd, SNAPSHOT_COLLECTION, &snapshots, error));
+    CUBBY_TRY(snapshot_list_stored(self->state_fd, &snapshots, error));
     size_t box_count = users_count(self->boxes, image),
            snapshot_count = users_count(snapshots, image);
     if (box_count + snapshot_count > 0) {
@@ -100,8 +99,7 @@ static int remove_image(image_command *self, cubby_error *error) {
                           "%s is used by boxes (%zu) and snapshots (%zu); delete those first",
                           self->arguments[0], box_count, snapshot_count);
     }
-    return collection_remove(self->state_fd, IMAGE_COLLECTION, cubby_get_string(image, "id", ""),
-                             error);
+    return image_remove(self->state_fd, image, error);
 }
 
 /* Going through the engine also makes the state folder, and checks its format. */

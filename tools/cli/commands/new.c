@@ -1,6 +1,7 @@
 /* `cubby new`: a folder with a small working plugin. */
 #include "sdk/core/file.h"
 #include "sdk/runner/manifest.h"
+#include "system/installation.h"
 #include "tools/cli/command.h"
 
 #include <fcntl.h>
@@ -31,7 +32,7 @@ static int file_make(const new_options *options, int folder_fd, const char *file
     CUBBY_AUTO_BUFFER cubby_buffer path = cubby_buffer_init(PATH_MAX);
     CUBBY_AUTO_BUFFER cubby_buffer source = cubby_buffer_init(MAX_TEMPLATE_BYTES);
     CUBBY_AUTO_BUFFER cubby_buffer filled = cubby_buffer_init(MAX_TEMPLATE_BYTES);
-    CUBBY_TRY(command_own_path("share/cubby/template/", &path, error));
+    CUBBY_TRY(installation_path("share/cubby/template/", &path, error));
     cubby_buffer_append_string(&path, file_name);
     CUBBY_TRY(file_read(AT_FDCWD, path.data, &source, error));
     for (const char *at = cubby_buffer_text(&source).data; *at;) {
@@ -72,7 +73,7 @@ static int folder_make(const new_options *options, cubby_error *error) {
 static int next_steps_print(const char *name, cubby_error *error) {
     CUBBY_AUTO_BUFFER cubby_buffer prefix = cubby_buffer_init(PATH_MAX);
     CUBBY_AUTO_BUFFER cubby_buffer quoted = cubby_buffer_init((size_t)4 * PATH_MAX);
-    CUBBY_TRY(command_own_path("", &prefix, error));
+    CUBBY_TRY(installation_path("", &prefix, error));
     cubby_buffer_append_quoted(&quoted, cubby_buffer_text(&prefix));
     printf("Made the plugin %s. Build, test and pack it with:\n\n"
            "    cd %s\n"

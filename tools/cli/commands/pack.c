@@ -3,6 +3,7 @@
 
 #include "sdk/core/file.h"
 #include "sdk/runner/manifest.h"
+#include "system/installation.h"
 #include "tools/cli/command.h"
 #include "tools/package/archive.h"
 
@@ -66,8 +67,9 @@ static int choose_inputs(pack_options *options, cubby_buffer *found, cubby_error
         options->manifest = PACKAGE_MANIFEST_PATH;
     }
     if (options->plugin == NULL) {
-        CUBBY_TRY(options->manifest != NULL ? find_built(options->manifest, found, error)
-                                            : command_own_path("lib/cubby-agent.so", found, error));
+        CUBBY_TRY(options->manifest != NULL
+                      ? find_built(options->manifest, found, error)
+                      : installation_path("lib/cubby-agent.so", found, error));
         options->plugin = found->data;
     }
     return 0;

@@ -1,7 +1,9 @@
 /* `cubby serve`: the box service, until a signal stops it. */
 #include "box/api/client.h"
+#include "box/doors/doors.h"
 #include "box/episode/environment.h"
 #include "box/service/service.h"
+#include "system/installation.h"
 #include "tools/cli/flags/engine.h"
 #include "tools/cli/flags/network.h"
 #include "tools/cli/flags/variable.h"
@@ -117,9 +119,10 @@ static int serve(const service_settings *settings, cubby_value *problems) {
 
 static int run(int argc, char **argv) {
     serve_options options = {.settings = service_settings_default(), .network = "public"};
+    options.settings.doors = all_doors;
     options.settings.engine = engine_flags_default();
     CUBBY_AUTO_BUFFER cubby_buffer bundled = cubby_buffer_init(8192);
-    if (command_own_path(BUNDLED_ENVIRONMENTS, &bundled, NULL) == 0) {
+    if (installation_path(BUNDLED_ENVIRONMENTS, &bundled, NULL) == 0) {
         options.settings.bundled_environments = bundled.data;
     }
     variable_options wanted = {0};

@@ -1,5 +1,6 @@
 /* `cubby test`: runs scenarios against a plugin. */
 #include "tools/cli/command.h"
+#include "tools/cli/flags/engine.h"
 #include "tools/harness/suite.h"
 
 #include <string.h>
@@ -24,11 +25,20 @@ static const flag test_flags[] = {
     {NULL},
 };
 
+static bool read_box_flags(int argc, char **argv, engine_settings *settings) {
+    *settings = engine_flags_default();
+    const flag_group groups[] = {{"Boxes", engine_box_flags, settings}};
+    CUBBY_CLEANUP(command_line_clear)
+    command_line line = {.usage = "cubby test", .groups = groups, .group_count = 1};
+    return command_line_parse(&line, argc, argv) < 0;
+}
+
 static int run_test(int argc, char **argv) {
     int64_t jobs = JOBS_PER_CORE * sysconf(_SC_NPROCESSORS_ONLN);
-    test_options options = {
-        .suite = {.jobs = jobs < SUITE_MAX_JOBS ? jobs : SUITE_MAX_JOBS, .timeout_ms = 120000},
-        .encoding = "msgpack"};
+    test_options options = {.suite = {.read_box_flags = read_box_flags,
+                                      .jobs = jobs < SUITE_MAX_JOBS ? jobs : SUITE_MAX_JOBS,
+                                      .timeout_ms = 120000},
+                            .encoding = "msgpack"};
     const flag_group groups[] = {{"Options", test_flags, &options}};
     CUBBY_CLEANUP(command_line_clear)
     command_line line = {.usage = "cubby test [OPTIONS] SCENARIO...\n\n"

@@ -1,7 +1,7 @@
 /* The calls that give a run its box, and bring its attachments there. */
-#include <cubby/zone.h>
 #include "tools/host/attachment.h"
 #include "tools/host/internal.h"
+#include <cubby/zone.h>
 
 #include <string.h>
 
@@ -73,9 +73,9 @@ static int check_acquire(const host_call *call, const char *key, cubby_error *er
  * not a zone's name says so itself. */
 static cubby_value *box_variables(const host_turn *turn) {
     cubby_text setting = cubby_as_text(cubby_get_path(turn->context, "config.time-zone"));
-    struct zone zone;
-    if (zone_find(setting, time(NULL), &zone, NULL) < 0) {
-        zone_find(cubby_text_of(""), time(NULL), &zone, NULL);
+    cubby_zone zone;
+    if (cubby_zone_find(setting, time(NULL), &zone, NULL) < 0) {
+        cubby_zone_find(cubby_text_of(""), time(NULL), &zone, NULL);
     }
     cubby_value *variables = cubby_object();
     cubby_object_merge(variables, turn->host->options.variables);

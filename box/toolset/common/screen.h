@@ -1,7 +1,7 @@
 /* A program's output as a terminal would leave it: a line that is redrawn comes as its last frame,
  * and escape sequences are gone. plugin/tools/langbot/screen.py does the same in LangBot. */
-#ifndef BOX_TOOLSET_WORKBENCH_SCREEN_H
-#define BOX_TOOLSET_WORKBENCH_SCREEN_H
+#ifndef BOX_TOOLSET_COMMON_SCREEN_H
+#define BOX_TOOLSET_COMMON_SCREEN_H
 
 #include <cubby/buffer.h>
 

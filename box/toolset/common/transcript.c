@@ -1,5 +1,5 @@
 /* Keeping the two ends of a program's output. */
-#include "box/toolset/workbench/transcript.h"
+#include "box/toolset/common/transcript.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* Follows the cursor through the latest text. Writing ends a line at the cursor, so that a short
  * frame keeps nothing of a longer one. */
-#include "box/toolset/workbench/screen.h"
+#include "box/toolset/common/screen.h"
 
 #include <string.h>
 #include <sys/param.h>

@@ -1,10 +1,10 @@
 /* What a program printed during one call, as screen.h leaves it: its start and its end, in constant
  * memory, and the whole of it in a file if that is long. One thread at a time. */
-#ifndef BOX_TOOLSET_WORKBENCH_TRANSCRIPT_H
-#define BOX_TOOLSET_WORKBENCH_TRANSCRIPT_H
+#ifndef BOX_TOOLSET_COMMON_TRANSCRIPT_H
+#define BOX_TOOLSET_COMMON_TRANSCRIPT_H
 
 #include "box/toolset/common/overflow.h"
-#include "box/toolset/workbench/screen.h"
+#include "box/toolset/common/screen.h"
 
 /* For a session; half from each end. */
 #define TRANSCRIPT_MAX_CHARS ((size_t)30000)
