@@ -1,33 +1,24 @@
 /* SQLite's backup interface, into a temporary file. */
 #include "tools/admin/backup/database.h"
 
-#include "system/sqlite_file.h"
+#include "system/database.h"
 
-#include <cubby/cleanup.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <sqlite3.h>
 #include <stdio.h>
-
-#define BUSY_TIMEOUT_MS 30000
-
-static void connection_clear(sqlite3 **connection) {
-    sqlite3_close(*connection);
-}
 
 static int pages_copy(const char *path, const char *copy_path, const char *amendment,
                       cubby_error *error) {
-    CUBBY_CLEANUP(connection_clear) sqlite3 *source = NULL;
-    CUBBY_CLEANUP(connection_clear) sqlite3 *copy = NULL;
     /* A reader that may write clears its -wal and -shm files away, if it is the last to leave. */
-    int status = sqlite_file_open(path, BUSY_TIMEOUT_MS, &source);
-    if (status == SQLITE_OK) {
-        status = sqlite3_open_v2(copy_path, &copy, SQLITE_OPEN_READWRITE, NULL);
-    }
-    if (status == SQLITE_OK) {
-        sqlite3_backup *backup = sqlite3_backup_init(copy, "main", source, "main");
-        status = backup ? sqlite3_backup_step(backup, -1) : sqlite3_errcode(copy);
-        sqlite3_backup_finish(backup);
-    }
+    const database_options options = {.busy_timeout_ms = 30000};
+    AUTO_DATABASE database *source = NULL, *target = NULL;
+    CUBBY_TRY(database_open_file(path, &options, &source, error));
+    CUBBY_TRY(database_open_file(copy_path, &options, &target, error));
+    sqlite3 *copy = database_handle(target);
+    sqlite3_backup *backup = sqlite3_backup_init(copy, "main", database_handle(source), "main");
+    int status = backup ? sqlite3_backup_step(backup, -1) : sqlite3_errcode(copy);
+    sqlite3_backup_finish(backup);
     if (status == SQLITE_DONE) {
         status = sqlite3_exec(copy, amendment ? amendment : "", NULL, NULL, NULL);
     }

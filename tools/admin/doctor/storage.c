@@ -2,27 +2,23 @@
 #include "tools/admin/doctor/storage.h"
 
 #include "box/engine/state.h"
-#include "system/sqlite_file.h"
+#include "system/database.h"
 #include "tools/admin/doctor/finding.h"
 
 #include <fcntl.h>
 
-#define BUSY_TIMEOUT_MS 5000
 #define CROWDED_PERCENT 80
 
 /* -1 if they cannot be counted. */
 static int64_t boxes_count(const char *state_dir) {
     CUBBY_AUTO_VALUE cubby_value *path = cubby_string_printf("%s/" STATE_STORE, state_dir);
-    sqlite3 *store = NULL;
-    sqlite3_stmt *query = NULL;
-    bool counted =
-        sqlite_file_open(cubby_as_string(path, ""), BUSY_TIMEOUT_MS, &store) == SQLITE_OK &&
-        sqlite3_prepare_v2(store, "SELECT count(*) FROM boxes", -1, &query, NULL) == SQLITE_OK &&
-        sqlite3_step(query) == SQLITE_ROW;
-    int64_t count = counted ? sqlite3_column_int64(query, 0) : -1;
-    sqlite3_finalize(query);
-    sqlite3_close(store);
-    return count;
+    const database_options options = {.busy_timeout_ms = 5000};
+    AUTO_DATABASE database *store = NULL;
+    CUBBY_AUTO_VALUE cubby_value *rows = NULL;
+    if (database_open_file(cubby_as_string(path, ""), &options, &store, NULL) == 0) {
+        database_run_take(store, "SELECT count(*) AS count FROM boxes", NULL, &rows, NULL);
+    }
+    return cubby_get_int(cubby_at(rows, 0), "count", -1);
 }
 
 void storage_examine(const engine_settings *settings, cubby_value *findings) {
