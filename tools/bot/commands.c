@@ -2,8 +2,8 @@
 #include "tools/bot/commands.h"
 
 #include "tools/host/calls/box_listing.h"
-#include "tools/host/conversation.h"
 #include "tools/host/internal.h"
+#include "tools/host/store/conversation.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -5,7 +5,7 @@
 #include "box/api/client.h"
 #include "tools/host/calls/jobs.h"
 #include "tools/host/host.h"
-#include "tools/host/port.h"
+#include "tools/host/plugin/port.h"
 #include "tools/host/store/history.h"
 #include "tools/host/store/spool.h"
 #include "tools/host/store/token_use.h"

@@ -2,7 +2,7 @@
 #ifndef TOOLS_PACKAGE_PACKAGE_H
 #define TOOLS_PACKAGE_PACKAGE_H
 
-#include "tools/host/plugin_load.h"
+#include "tools/host/plugin/load.h"
 #include <cubby/value.h>
 
 #define PACKAGE_FORMAT 1

@@ -2,7 +2,7 @@
 #include "sdk/net/address.h"
 #include "system/interrupt.h"
 #include "tools/cli/command.h"
-#include "tools/host/plugin_load.h"
+#include "tools/host/plugin/load.h"
 
 #include <limits.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #ifndef TOOLS_HOST_STORE_HISTORY_H
 #define TOOLS_HOST_STORE_HISTORY_H
 
-#include "tools/host/store/database.h"
+#include "tools/host/store/schema.h"
 
 /* The text of a message's content: the string, or its text parts joined by spaces. */
 cubby_value *message_text(const cubby_value *message);

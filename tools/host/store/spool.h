@@ -6,7 +6,7 @@
 #ifndef TOOLS_HOST_STORE_SPOOL_H
 #define TOOLS_HOST_STORE_SPOOL_H
 
-#include "tools/host/store/database.h"
+#include "tools/host/store/schema.h"
 
 typedef struct spool {
     database *database;

@@ -2,7 +2,7 @@
 #ifndef TOOLS_HOST_STORE_TOKEN_USE_H
 #define TOOLS_HOST_STORE_TOKEN_USE_H
 
-#include "tools/host/store/database.h"
+#include "tools/host/store/schema.h"
 
 /* Of every call that a model answered, so summaries count too. */
 typedef struct token_use {

@@ -1,9 +1,9 @@
 /* Which of a chat's conversations is the current one. A chat is named by its launcher, such as
  * person_main, and that is also the id of its first conversation. Any thread; calls block. */
-#ifndef TOOLS_HOST_CONVERSATION_H
-#define TOOLS_HOST_CONVERSATION_H
+#ifndef TOOLS_HOST_STORE_CONVERSATION_H
+#define TOOLS_HOST_STORE_CONVERSATION_H
 
-#include "tools/host/store/database.h"
+#include "tools/host/store/schema.h"
 
 int conversation_current(database *database, const char *launcher, cubby_value **id,
                          cubby_error *error);

@@ -1,10 +1,10 @@
 /* A turn: one thread starts the run, reads its events until it ends, and makes its outcome. */
 #include "sdk/runner/manifest.h"
 #include "tools/host/attachment.h"
-#include "tools/host/conversation.h"
 #include "tools/host/internal.h"
 #include "tools/host/store/claim.h"
-#include "tools/host/words.h"
+#include "tools/host/store/conversation.h"
+#include "tools/host/turn/words.h"
 
 #include <cubby/log.h>
 #include <cubby/run.h>

@@ -1,5 +1,5 @@
 /* Finds and checks the one struct that a plugin exports. */
-#include "tools/host/plugin_load.h"
+#include "tools/host/plugin/load.h"
 
 #include "system/installation.h"
 

@@ -1,5 +1,5 @@
 /* A later conversation's id begins with its number, so it is never another chat's launcher. */
-#include "tools/host/conversation.h"
+#include "tools/host/store/conversation.h"
 
 int conversation_current(database *database, const char *launcher, cubby_value **id,
                          cubby_error *error) {

@@ -1,6 +1,6 @@
 /* Who sent a message, and what it says, mentions and quotes. Pure. */
-#ifndef TOOLS_HOST_WORDS_H
-#define TOOLS_HOST_WORDS_H
+#ifndef TOOLS_HOST_TURN_WORDS_H
+#define TOOLS_HOST_TURN_WORDS_H
 
 #include "tools/host/host.h"
 

@@ -1,10 +1,10 @@
 /* One thread accepts. Each connection has a thread that checks its token and then owns it. */
-#include "tools/host/port.h"
+#include "tools/host/plugin/port.h"
 
 #include "sdk/core/file.h"
 #include "sdk/net/listener.h"
 #include "sdk/runner/manifest.h"
-#include "tools/host/plugin_load.h"
+#include "tools/host/plugin/load.h"
 #include "tools/host/store/claim.h"
 
 #include <cubby/encoding.h>

@@ -1,7 +1,7 @@
 /* Where plugins connect: the listener, the plugin that was loaded to dial it, and their
  * connections. Any thread. */
-#ifndef TOOLS_HOST_PORT_H
-#define TOOLS_HOST_PORT_H
+#ifndef TOOLS_HOST_PLUGIN_PORT_H
+#define TOOLS_HOST_PLUGIN_PORT_H
 
 #include "sdk/net/rpc.h"
 #include "tools/host/host.h"

@@ -1,5 +1,5 @@
 /* A plugin that knows only LangBot's parts still finds all the text in them. */
-#include "tools/host/words.h"
+#include "tools/host/turn/words.h"
 
 static cubby_value *member_of(const cubby_value *piece, const char *id_key) {
     return CUBBY_OBJECT_OF({"id", cubby_value_ref(cubby_get(piece, id_key))},

@@ -1,6 +1,6 @@
 /* The chat database, which several processes may share. Blocks. */
-#ifndef TOOLS_HOST_STORE_DATABASE_H
-#define TOOLS_HOST_STORE_DATABASE_H
+#ifndef TOOLS_HOST_STORE_SCHEMA_H
+#define TOOLS_HOST_STORE_SCHEMA_H
 
 #include "system/database.h"
 

@@ -1,5 +1,5 @@
 /* The chat database's tables, in each of its formats. */
-#include "tools/host/store/database.h"
+#include "tools/host/store/schema.h"
 
 #include "system/suspend.h"
 
