@@ -1,0 +1,101 @@
+/* A chat platform, as the host sees it: one table of functions, with its limits as data.
+ *
+ * A platform only translates. The host stores, queues, splits, orders and retries, so a function
+ * here makes one try and says how it went. Each gets the account's `user`, may block until its wait
+ * ends, and gives up by itself on a peer that is silent. They run on several threads at once, but
+ * one chat's sends, edits and typing come one at a time. */
+#ifndef TOOLS_HOST_PLATFORM_H
+#define TOOLS_HOST_PLATFORM_H
+
+#include <cubby/value.h>
+#include <cubby/wait.h>
+
+typedef struct host host;
+
+/* A bare id names nobody: a chat is all of this, and a person is an account and a sender's id. */
+typedef struct chat_name {
+    const char *account; /* NULL is the local account. */
+    const char *id;
+    const char *thread; /* NULL outside one. It has its own conversation, and its chat's box. */
+    bool group;
+} chat_name;
+
+typedef enum reply_kind {
+    REPLY_ANSWER,   /* A plugin's or a command's words. */
+    REPLY_NOTICE,   /* The host's own, in plain text. */
+    REPLY_QUESTION, /* Whether an action may run, in plain text. */
+    REPLY_FILE,
+} reply_kind;
+
+typedef struct platform_reply {
+    chat_name chat;
+    reply_kind kind;
+    const char *key;      /* 24 hex digits, the same at every try. NULL for a draft. */
+    int64_t made_at_ms;   /* Since the epoch, to tell whether the platform still knows the key. */
+    bool repeated;        /* An earlier try, or an earlier process, may have sent it. */
+    const char *asker;    /* Whom it answers, and */
+    const char *reply_to; /* the platform's id of their message. Either may be NULL. */
+    const char *replaces; /* For `edit`: the id that an earlier edit gave, or NULL. */
+    cubby_text text;      /* Within `max_text`. */
+    struct {
+        int fd; /* At its start; borrowed. */
+        int64_t size;
+        const char *name, *type; /* "Image", "Voice" or "File" */
+    } file;
+} platform_reply;
+
+typedef struct platform_receipt {
+    char message_id[256];   /* From `edit`: the draft's id, if the answer is to replace it. */
+    int64_t retry_after_ms; /* With a failure: how long the platform told us to wait. */
+} platform_receipt;
+
+/* Takes the next bytes of a file. If it fails, the fetch must end with that failure. */
+typedef int platform_sink(void *user, cubby_text bytes, cubby_error *error);
+
+typedef struct platform {
+    /* Gives messages to host_receive(), and acknowledges each only once that has succeeded.
+     * `cursor` is the last that was stored, or NULL at the first start. Returning 0, or failing
+     * with CUBBY_DENIED, ends this account's listening. After another failure it is called again.
+     */
+    int (*listen)(void *user, host *host, const char *cursor, cubby_wait wait, cubby_error *error);
+
+    /* Reads an attachment, given its `remote`. NULL if the platform's files are paths. */
+    int (*fetch)(void *user, const cubby_value *remote, platform_sink *sink, void *sink_user,
+                 cubby_wait wait, cubby_error *error);
+
+    /* CUBBY_INVALID, CUBBY_TOO_LARGE and CUBBY_NOT_FOUND (the chat is closed) say that the platform
+     * will never take this reply. After any other failure it is tried again. */
+    int (*send)(void *user, const platform_reply *reply, platform_receipt *receipt, cubby_wait wait,
+                cubby_error *error);
+
+    /* Shows an answer so far, or the finished one, in place of the draft that it `replaces`. If
+     * that is NULL, it begins a draft. May be NULL. */
+    int (*edit)(void *user, const platform_reply *reply, platform_receipt *receipt, cubby_wait wait,
+                cubby_error *error);
+
+    /* May be NULL. */
+    void (*show_typing)(void *user, const chat_name *chat, bool typing, cubby_wait wait);
+
+    struct {
+        size_t max_text;            /* Of one message, in UTF-16 units; 0 is no limit. */
+        bool counts_bytes;          /* `max_text` is in bytes of UTF-8. */
+        int64_t max_file_bytes;     /* That can be sent; 0 is no limit. */
+        int64_t edit_interval_ms;   /* The least time between two drafts. */
+        int64_t typing_interval_ms; /* How often typing must be shown again; 0 is never. */
+    } limits;
+} platform;
+
+/* One login on a platform. One process at a time may serve it, but for the local account.
+ *
+ * That is the account of whoever started this process, as at a terminal. Several processes may
+ * serve it, and each answers only the messages that it was given. Its replies are sent by the
+ * thread that made them, and its files land in the host's `out_dir`. */
+typedef struct host_account {
+    /* 1 to 64 of a-z, 0-9 and "-", and not "cubby"; NULL for the local account. It is part of the
+     * name of all that is stored for the account's chats, so it must stay the same. */
+    const char *name;
+    const platform *platform;
+    void *user;
+} host_account;
+
+#endif
