@@ -8,10 +8,25 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.build import BUILD, CUBBY, ORDINARY_UID, Cubby
+from tests.support.build import BUILD, CUBBY, ORDINARY_UID, SANITIZED, Cubby
+from tests.support.machine import NEEDS
 from tests.support.processes import heed_signals
 
 heed_signals()
+
+
+def pytest_collection_modifyitems(config, items):
+    if SANITIZED:
+        left_out = [item for item in items if item.get_closest_marker("plain_only")]
+        items[:] = [item for item in items if item not in left_out]
+        config.hook.pytest_deselected(items=left_out)
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("needs"):
+        for name in mark.args:
+            if not NEEDS[name]():
+                pytest.skip(f"lacks {name}")
 
 
 @pytest.fixture
@@ -46,9 +61,7 @@ def ordinary_cubby(request):
     return Cubby(folder / "bin" / "cubby", home, ORDINARY_UID)
 
 
-@pytest.fixture(params=["root", "ordinary"])
+@pytest.fixture(params=[pytest.param("root", marks=pytest.mark.needs("root")), "ordinary"])
 def each_cubby(request):
     """Runs the test once as root and once as an ordinary user."""
-    if request.param == "root" and os.geteuid() != 0:
-        pytest.skip("only root can run this as root")
     return request.getfixturevalue("cubby" if request.param == "root" else "ordinary_cubby")

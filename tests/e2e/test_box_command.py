@@ -220,7 +220,7 @@ def test_a_service_is_reached_by_its_folder_or_its_token(service):
         assert "CUBBY_TOKEN" in stranger.fails("ls")
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can enter another user's folder")
+@pytest.mark.needs("root")
 def test_root_leaves_nothing_of_its_own_in_another_users_folder(cubby, ordinary_cubby):
     theirs = on_folder(ordinary_cubby)
     root = Boxes(cubby, theirs.env)

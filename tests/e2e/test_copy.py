@@ -12,7 +12,6 @@ import zipfile
 
 import pytest
 
-from tests.support.build import SANITIZED
 from tests.support.tool_box import ToolBox
 
 
@@ -79,7 +78,7 @@ def test_a_folder_may_have_more_entries_than_one_listing(cubby):
     assert len(set(zipfile.ZipFile(cubby.home / "d.zip").namelist())) == 10050
 
 
-@pytest.mark.skipif(SANITIZED, reason="a sanitizer's own memory is over the limit")
+@pytest.mark.plain_only("a sanitizer's own memory is over the limit")
 def test_a_copy_is_streamed_and_never_held_in_memory(cubby):
     # A child's peak starts at its parent's size, so a small parent does the measuring.
     measure = "import resource as r, subprocess as s, sys; s.check_call(sys.argv[1:]);"

@@ -12,12 +12,10 @@ import tarfile
 import pytest
 
 from tests.support.box_link import BoxLink
-from tests.support.build import BUILD, ROOT, SANITIZED
+from tests.support.build import BUILD, ROOT
 from tests.support.chat import box_output
 from tests.support.container import DEPLOY, contained
 from tests.support.service import Service
-
-plain_only = pytest.mark.skipif(SANITIZED, reason="sanitizers need ptrace, and are never released")
 
 
 def output(*words, **options):
@@ -26,7 +24,7 @@ def output(*words, **options):
     return done.stdout
 
 
-@plain_only
+@pytest.mark.plain_only("sanitizers need ptrace, and are never released")
 def test_both_release_files_run_the_main_job(cubby, tmp_path):
     deb, tarball, package = output(DEPLOY / "release", BUILD, tmp_path).splitlines()
     output("sha256sum", "--check", "SHA256SUMS", cwd=tmp_path)
@@ -54,7 +52,7 @@ def test_both_release_files_run_the_main_job(cubby, tmp_path):
     assert foreign <= set(re.findall(r"[^/\n]+$", output("dpkg-query", "-L", "libc6"), re.M))
 
 
-@plain_only
+@pytest.mark.plain_only("sanitizers need ptrace, and are never released")
 def test_ordinary_software_works_under_the_containers_seccomp_profile(ordinary_cubby):
     python = (
         "import multiprocessing, pandas, sqlite3, matplotlib.pyplot as p;"
@@ -66,8 +64,8 @@ def test_ordinary_software_works_under_the_containers_seccomp_profile(ordinary_c
     assert box_output(contained(ordinary_cubby), command) == "fine\n"
 
 
-@plain_only
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can be a container's root")
+@pytest.mark.plain_only("sanitizers need ptrace, and are never released")
+@pytest.mark.needs("root")
 def test_a_containers_root_serves_a_langbot_that_is_root(cubby, open_folder):
     cubby.home = open_folder / f"container-{os.getpid()}"
     root = cubby.home / "data/box"
@@ -93,7 +91,7 @@ def test_a_containers_root_serves_a_langbot_that_is_root(cubby, open_folder):
     )
 
 
-@plain_only
+@pytest.mark.plain_only("sanitizers need ptrace, and are never released")
 def test_doctor_names_a_seccomp_filter_that_forbids_namespaces(ordinary_cubby):
     done = contained(ordinary_cubby, namespaces=False).run("doctor", check=False)
     assert done.returncode == 1

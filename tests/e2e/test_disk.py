@@ -107,8 +107,6 @@ def test_empty_files_count_against_a_limit(cubby):
 @pytest.fixture
 def mount(cubby):
     """Mounts a small disk, and gives a service whose state is on it."""
-    if os.geteuid() != 0:
-        pytest.skip("only root can mount a disk")
     folder = cubby.home / "disk"
     folder.mkdir()
 
@@ -131,6 +129,7 @@ def mount(cubby):
     ],
     ids=["bytes", "inodes"],
 )
+@pytest.mark.needs("root")
 def test_the_boxes_that_fill_the_disk_pay_and_the_others_go_on(mount, options, filler):
     sleeper = Sleeper()
     with mount(options) as service, ThreadPoolExecutor() as pool:
@@ -159,6 +158,7 @@ def test_the_boxes_that_fill_the_disk_pay_and_the_others_go_on(mount, options, f
 
 
 @pytest.mark.parametrize("crashed", [False, True])
+@pytest.mark.needs("root")
 def test_an_operator_gets_out_of_a_disk_with_no_free_byte(mount, crashed):
     service = mount("size=16m", "--min-free-disk", "0")
     disk = service.state.parent

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 
 import pytest
 
@@ -131,7 +130,6 @@ def test_text_that_poppler_leaves_out_is_not_passed_over(chat):
     assert "lacks poppler-data" in last_result(chat(script(*steps))[2])["notice"]
 
 
-@pytest.mark.skipif(not shutil.which("soffice"), reason="LibreOffice is not installed")
 def test_the_old_formats_are_read_with_libreoffice(chat):
     convert = call("exec", command="soffice --convert-to xls sales.xlsx", timeout_sec=120)
     requests = chat(script(convert, call("read", path="sales.xls"), "Done."))

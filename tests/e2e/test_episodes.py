@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import subprocess
 
 import pytest
 
@@ -181,6 +180,7 @@ def test_the_grader_reaches_only_the_port_of_a_copy(player):
     assert player.step("perl server.pl & sleep 0.2; rm server.pl")["grader_feedback"] == "down"
 
 
+@pytest.mark.needs("root")
 def test_an_environment_installed_below_usr_is_hidden_from_the_agent_and_its_code(cubby):
     """Boxes see /usr, so the service gets a mount namespace with an installation there."""
     prefix = cubby.home / "prefix"
@@ -194,13 +194,10 @@ def test_an_environment_installed_below_usr_is_hidden_from_the_agent_and_its_cod
         "grep -rls -e grader-secre[t] -e solution-secre[t] -e makePla[n] /usr/local "
         "/workspace /home /tmp /etc /proc/[0-9]*/cwd/ /proc/[0-9]*/environ | xargs echo"
     )
-    namespace = ["--mount"]
-    if subprocess.run(["unshare", *namespace, "true"], capture_output=True).returncode != 0:
-        pytest.skip("only root can mount over /usr/local and still start boxes")
     script = 'mount --bind "$0" /usr/local && exec /usr/local/bin/cubby env play "$1"'
     commands = f"{search}\necho '{search} >answer' >look; sed -i '1i `sh look`;' server.pl\n"
     played = Cubby("unshare", cubby.home).run(
-        *namespace, "sh", "-c", script, prefix, "/usr/local/share/tiny", input=commands
+        "--mount", "sh", "-c", script, prefix, "/usr/local/share/tiny", input=commands
     )
     assert played.stdout.splitlines().count("/usr/local/share/seen") == 2, played.stdout
 

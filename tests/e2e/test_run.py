@@ -15,7 +15,7 @@ import msgpack
 import pytest
 from websockets.sync.server import serve
 
-from tests.support.build import BUILD, SANITIZED
+from tests.support.build import BUILD
 from tests.support.probe import PROBE, TOKEN, connected, run_data, step
 
 MSGPACK = "cubby.msgpack.v1"
@@ -238,7 +238,7 @@ def test_refusals_are_retried_with_longer_and_longer_pauses(cubby):
         assert attempts[number + 1] - attempts[number] >= 0.09 * 2**number
 
 
-@pytest.mark.skipif(SANITIZED, reason="it only waits; websocket_test covers the code")
+@pytest.mark.plain_only("it only waits; websocket_test covers the code")
 def test_a_host_that_never_upgrades_is_given_up_and_dialled_again(cubby):
     with socket.create_server(("127.0.0.1", 0)) as server:
         server.settimeout(WAIT)
@@ -318,7 +318,7 @@ entry.stop(plugin)
 """
 
 
-@pytest.mark.skipif(SANITIZED, reason="Python cannot load a sanitized library")
+@pytest.mark.plain_only("Python cannot load a sanitized library")
 def test_another_program_can_load_a_plugin_and_keeps_its_signals():
     with hosting() as (port, accept):
         command = [sys.executable, "-c", LOADER, PROBE, f"ws://127.0.0.1:{port}"]

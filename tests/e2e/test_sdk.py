@@ -2,11 +2,11 @@
 
 import pytest
 
-from tests.support.build import ROOT, SANITIZED
+from tests.support.build import ROOT
 from tests.support.new_plugin import build_new, install, shell
 
 
-@pytest.mark.skipif(SANITIZED, reason="only the plain build is installed")
+@pytest.mark.plain_only("only the plain build is installed")
 def test_a_new_plugin_builds_passes_its_scenario_and_packs(tmp_path):
     cubby = install(tmp_path)
     prefix = cubby.program.parents[1]

@@ -14,7 +14,6 @@ from tests.support.build import ORDINARY_UID
 from tests.support.service import Service
 
 A, B, MCP = "runner-a", "runner-b", "mcp-shared"
-as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can own folders as root")
 
 
 def data_box(cubby, parent=None):
@@ -84,9 +83,9 @@ def test_claiming_follows_no_link_on_either_side(link):
 
 
 def test_claiming_works_across_file_systems(each_cubby):
-    with tempfile.TemporaryDirectory(dir="/dev/shm") as other:
-        if os.stat(other).st_dev == each_cubby.home.stat().st_dev:
-            pytest.skip("the temporary folder is on /dev/shm")
+    on_shm = each_cubby.home.stat().st_dev == os.stat("/dev/shm").st_dev
+    with tempfile.TemporaryDirectory(dir="/var/tmp" if on_shm else "/dev/shm") as other:
+        assert os.stat(other).st_dev != each_cubby.home.stat().st_dev
         os.chmod(other, 0o755)
         root = data_box(each_cubby, Path(other))
         with (
@@ -98,7 +97,7 @@ def test_claiming_works_across_file_systems(each_cubby):
             assert list(link.folder.glob("inbox/*-attachment-*")) == []
 
 
-@as_root
+@pytest.mark.needs("root")
 def test_a_root_service_leaves_the_folder_to_langbots_user(cubby):
     root = data_box(cubby)
     os.chown(root.parent, ORDINARY_UID, ORDINARY_UID)

@@ -220,7 +220,7 @@ def test_an_owner_that_cannot_offer_its_socket_does_its_work_and_offers_it_later
         assert cubby.run("box", "exec", "person_main", "cat a.txt").stdout == "kept\n"
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can mount a disk")
+@pytest.mark.needs("root")
 def test_a_service_that_starts_with_no_free_byte_can_be_joined(cubby):
     disk = cubby.home / "disk"
     disk.mkdir()

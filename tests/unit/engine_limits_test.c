@@ -33,14 +33,7 @@ static int setup(void **state) {
 }
 
 static box *box_under(engine_fixture *fixture, const char *limit, const cubby_value *spec) {
-    CUBBY_AUTO_VALUE cubby_value *status = engine_status(fixture->engine);
-    const char *kind = cubby_get_string(cubby_get(status, "limits"), limit, "");
-    if (!soft && strcmp(kind, "hard") != 0) {
-        print_message("no hard limit here: %s\n", cubby_get_string(status, "soft_because", ""));
-        cubby_value_clear(&status);
-        skip();
-    }
-    assert_string_equal(kind, soft ? "soft" : "hard");
+    fixture_need_limit(fixture, limit);
     return engine_fixture_box(fixture, spec);
 }
 

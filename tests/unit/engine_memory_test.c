@@ -33,6 +33,7 @@ static int setup(void **state) {
 }
 
 static box *box_of(engine_fixture *fixture, int64_t mib, int64_t cpu_percent) {
+    fixture_need_limit(fixture, "memory");
     CUBBY_AUTO_VALUE cubby_value *spec = CUBBY_OBJECT_OF({"memory_bytes", cubby_int(mib * MIB)},
                                                          {"cpu_percent", cubby_int(cpu_percent)});
     return engine_fixture_box(fixture, spec);
@@ -69,11 +70,6 @@ static void node_fits(void **state) {
 
 static void java_fits(void **state) {
     AUTO_BOX box *box = box_of(*state, 320, 100);
-    if (fixture_run(box, "command -v javac").status.exit_code != 0) {
-        print_message("this machine has no JDK\n");
-        box_clear(&box);
-        skip();
-    }
     fixture_expect(box,
                    "echo 'class A { public static void main(String[] a) {"
                    "byte[][] live = new byte[150][]; for (int i = 0; i < 900; i++)"
@@ -213,6 +209,6 @@ static int soft_groups(void) {
 int main(void) {
     int failed = geteuid() == 0 ? fixture_as_ordinary_user(NULL, soft_groups) : soft_groups();
     soft = false;
-    print_message("Under hard limits, where this machine has them:\n");
+    print_message("Under hard limits:\n");
     return failed + any_limits_group();
 }

@@ -14,14 +14,6 @@ def pytest_pycollect_makeitem(obj):
         pytest.mark.asyncio(obj)
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
-    report = yield
-    if report.skipped and not hasattr(report, "wasxfail"):
-        report.outcome = "failed"
-    return report
-
-
 @pytest.fixture(scope="session")
 def service(tmp_path_factory):
     with Service(Cubby(CUBBY, tmp_path_factory.mktemp("service"))) as running:

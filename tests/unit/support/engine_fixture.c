@@ -2,6 +2,7 @@
 #include "tests/unit/support/engine_fixture.h"
 
 #include "box/tree/tree.h"
+#include "tests/unit/support/expect.h"
 
 #include <fcntl.h>
 #include <grp.h>
@@ -45,6 +46,18 @@ int engine_fixture_teardown(void **state) {
 void engine_fixture_reopen(engine_fixture *fixture) {
     engine_close(CUBBY_MOVE(fixture->engine));
     fixture_open(fixture);
+}
+
+void fixture_need_limit(engine_fixture *fixture, const char *limit) {
+    CUBBY_AUTO_VALUE cubby_value *status = engine_status(fixture->engine);
+    const char *kind = cubby_get_string(cubby_get(status, "limits"), limit, "");
+    bool soft = fixture->settings.soft_limits;
+    if (!soft && strcmp(kind, "hard") != 0) {
+        print_message("no hard limit here: %s\n", cubby_get_string(status, "soft_because", ""));
+        cubby_value_clear(&status);
+        skip_for_lack_of("cgroups");
+    }
+    assert_string_equal(kind, soft ? "soft" : "hard");
 }
 
 int fixture_as_ordinary_user(void (*prepare)(void), int (*group)(void)) {

@@ -22,6 +22,9 @@ int engine_fixture_teardown(void **state);
 /* Closes the engine and opens it again, with `settings` as they now are. */
 void engine_fixture_reopen(engine_fixture *fixture);
 
+/* Skips the test if it wants hard limits, and the engine has none for `limit`, such as "memory". */
+void fixture_need_limit(engine_fixture *fixture, const char *limit);
+
 /* Runs a group of tests as this user and, if that is root, first as an ordinary one in a child.
  * Call it before any thread starts. Returns how many failed. */
 int fixture_as_each_user(int (*group)(void));

@@ -1,4 +1,4 @@
-/* Assertions that show the message when they fail. */
+/* Assertions that show the message when they fail, and the one way to skip. */
 #include "tests/unit/support/expect.h"
 
 #include <setjmp.h>
@@ -13,4 +13,9 @@ void expect_text_holds(const char *text, const char *part) {
     if (strstr(text, part) == NULL) {
         fail_msg("expected \"%s\" in \"%s\"", part, text);
     }
+}
+
+void skip_for_lack_of(const char *need) {
+    print_message("lacks %s\n", need);
+    skip();
 }
