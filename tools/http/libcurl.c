@@ -3,7 +3,6 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
-#include <stdlib.h>
 
 libcurl_functions libcurl;
 
@@ -34,13 +33,4 @@ int libcurl_load(cubby_error *error) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load);
     return load_error.code < 0 ? cubby_fail(error, load_error.code, "%s", load_error.message) : 0;
-}
-
-CURL *libcurl_handle_new(void) {
-    CURL *easy = libcurl.easy_init();
-    const char *authorities = getenv("SSL_CERT_FILE");
-    if (easy && authorities && *authorities) {
-        libcurl.easy_setopt(easy, CURLOPT_CAINFO, authorities);
-    }
-    return easy;
 }

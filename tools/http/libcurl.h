@@ -8,11 +8,10 @@
 
 /* clang-format off */
 #define LIBCURL_FUNCTIONS(X)                                                                      \
-    X(global_init) X(free) X(slist_append) X(slist_free_all)                                      \
-    X(easy_init) X(easy_cleanup) X(easy_setopt) X(easy_getinfo) X(easy_perform) X(easy_strerror)  \
+    X(global_init) X(slist_append) X(slist_free_all)                                              \
+    X(easy_init) X(easy_cleanup) X(easy_setopt) X(easy_getinfo) X(easy_strerror)                  \
     X(multi_init) X(multi_cleanup) X(multi_add_handle) X(multi_remove_handle) X(multi_perform)    \
     X(multi_poll) X(multi_info_read) X(multi_strerror)                                            \
-    X(url) X(url_cleanup) X(url_get) X(url_set)                                                   \
     X(mime_init) X(mime_free) X(mime_addpart) X(mime_name) X(mime_filename) X(mime_data)
 /* clang-format on */
 
@@ -27,9 +26,5 @@ extern libcurl_functions libcurl;
 
 /* Loads and sets up the library, once. Any thread. */
 int libcurl_load(cubby_error *error);
-
-/* An easy handle that trusts the authorities in SSL_CERT_FILE, if that is set. NULL without
- * memory. */
-CURL *libcurl_handle_new(void);
 
 #endif

@@ -1,9 +1,8 @@
 /* Users give a base with or without its endpoint, and for Anthropic's API often without /v1. */
 #include "tools/model/address.h"
 
-#include "tools/http/libcurl.h"
+#include "tools/http/url.h"
 
-#include <ctype.h>
 #include <string.h>
 
 const dialect *const dialects[] = {&dialect_chat, &dialect_responses, &dialect_messages};
@@ -11,27 +10,14 @@ const dialect *const dialects[] = {&dialect_chat, &dialect_responses, &dialect_m
 void address_clear(address *self) {
     cubby_value_clear(&self->url);
     cubby_value_clear(&self->root);
-    cubby_value_clear(&self->place);
     cubby_value_clear(&self->site);
 }
 
-static void url_clear(CURLU **url) {
-    libcurl.url_cleanup(*url);
-}
-
-/* A part of the URL from malloc, or NULL. */
-static char *url_part(CURLU *url, CURLUPart which, unsigned flags) {
-    char *part = NULL;
-    char *copy = libcurl.url_get(url, which, &part, flags) == CURLUE_OK ? strdup(part) : NULL;
-    libcurl.free(part);
-    return copy;
-}
-
-static cubby_value *url_with_path(CURLU *url, const char *start, const char *end) {
-    CUBBY_AUTO_VALUE cubby_value *path = cubby_string_printf("%s%s", start, end);
-    libcurl.url_set(url, CURLUPART_PATH, cubby_as_string(path, end), 0);
-    CUBBY_AUTO_FREE char *whole = url_part(url, CURLUPART_URL, 0);
-    return cubby_string(whole);
+/* `url` with `start` and `end` in the place of its `path`. */
+static cubby_value *url_with_path(const char *url, cubby_text path, const char *start,
+                                  const char *end) {
+    return cubby_string_printf("%.*s%s%s%s", (int)(path.data - url), url, start, end,
+                               path.data + path.size);
 }
 
 static bool cut_end(char *path, const char *end) {
@@ -65,42 +51,34 @@ static const char *choose_dialect(address *self, const char *api, const char *ho
 }
 
 int address_parse(const char *base, const char *api, address *parsed, cubby_error *error) {
-    CUBBY_TRY(libcurl_load(error));
-    CUBBY_CLEANUP(url_clear) CURLU *url = libcurl.url();
-    bool secure = strncasecmp(base, "https://", 8) == 0;
-    if ((!secure && strncasecmp(base, "http://", 7) != 0) ||
-        libcurl.url_set(url, CURLUPART_URL, base, 0) != CURLUE_OK) {
+    http_url url;
+    if (!http_url_parse(base, &url)) {
         return cubby_fail(error, CUBBY_INVALID,
                           "the model's URL is not valid; it should look like "
                           "http://127.0.0.1:11434/v1");
     }
-    CUBBY_AUTO_FREE char *host = url_part(url, CURLUPART_HOST, 0);
-    CUBBY_AUTO_FREE char *port = url_part(url, CURLUPART_PORT, CURLU_DEFAULT_PORT);
-    CUBBY_AUTO_FREE char *path = url_part(url, CURLUPART_PATH, 0);
-    if (!host || !port || !path) {
+    CUBBY_AUTO_FREE char *path = strndup(url.path.data, url.path.size);
+    if (!path) {
         return cubby_fail_memory(error);
     }
-    for (char *letter = host; *letter; letter++) {
-        *letter = (char)tolower((unsigned char)*letter);
-    }
-    const char *version = choose_dialect(parsed, api, host, path);
+    const char *version = choose_dialect(parsed, api, url.host, path);
     if (!parsed->dialect) {
         return cubby_fail(error, CUBBY_INVALID,
                           "the model's API is " DIALECT_NAMES ", not \"%.40s\"", api);
     }
     CUBBY_AUTO_VALUE cubby_value *whole = cubby_string_printf("%s%s", path, version);
-    parsed->url = url_with_path(url, cubby_as_string(whole, ""), parsed->dialect->endpoint);
+    parsed->url =
+        url_with_path(base, url.path, cubby_as_string(whole, ""), parsed->dialect->endpoint);
     parsed->root = *version ? cubby_string(path) : NULL;
-    parsed->place = cubby_string_printf("%s:%s", host, port);
-    parsed->site = cubby_string_printf("http%s://%s:%s", secure ? "s" : "", host, port);
-    parsed->loopback = strcmp(host, "localhost") == 0 || strcmp(host, "127.0.0.1") == 0 ||
-                       strcmp(host, "[::1]") == 0;
+    parsed->site = cubby_string_printf("http%s://%s:%u", url.secure ? "s" : "", url.host, url.port);
     bool complete = cubby_value_is(parsed->url, CUBBY_STRING) && !cubby_value_failed(parsed->site);
     return complete ? 0 : cubby_fail_memory(error);
 }
 
 cubby_value *address_beside(const address *self, const char *path) {
-    CUBBY_CLEANUP(url_clear) CURLU *url = libcurl.url();
-    libcurl.url_set(url, CURLUPART_URL, cubby_as_string(self->url, ""), 0);
-    return url_with_path(url, cubby_as_string(self->root, ""), path);
+    const char *whole = cubby_as_text(self->url).data;
+    http_url url;
+    return http_url_parse(whole, &url)
+               ? url_with_path(whole, url.path, cubby_as_string(self->root, ""), path)
+               : NULL;
 }

@@ -4,14 +4,14 @@
 
 #include "tools/model/dialect.h"
 
+#define MODEL_SERVER "the model server"
+
 typedef struct address {
     const dialect *dialect;
     const dialect *provider; /* The dialect whose `host` this is, or NULL. */
     cubby_value *url;        /* With the dialect's endpoint. It may hold secrets. */
     cubby_value *root;       /* The path before /v1, or NULL if it has none. */
-    cubby_value *place;      /* HOST:PORT, for messages. */
     cubby_value *site;       /* SCHEME://HOST:PORT, which tells one server from another. */
-    bool loopback;
 } address;
 
 #define AUTO_ADDRESS CUBBY_CLEANUP(address_clear)

@@ -14,17 +14,22 @@ enum {
     REPLY_TOKENS = 256, /* The least room in which a reply is worth asking for. */
 };
 
-/* Gives NULL in `answer` for anything but a success in JSON. Fails only if the wait is over. */
-static int ask(connection *server, const char *path, transfer *sent, cubby_value **answer,
-               cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *url = address_beside(&server->address, path);
-    sent->url = url;
-    cubby_error ignored;
-    if (transfer_run(server, sent, &ignored) == 0 && sent->status == 200) {
-        cubby_json_parse(cubby_buffer_text(&sent->text), answer, NULL);
+/* Gives the HTTP status, or 0 if there is none, and NULL in `answer` for anything but a success in
+ * JSON. Fails only if `wait` is over. */
+static int ask(const ollama *self, const char *path, const cubby_value *body, int64_t limit_ms,
+               cubby_wait wait, cubby_value **answer, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *url = address_beside(self->address, path);
+    http_request sent = {MODEL_SERVER,
+                         cubby_as_text(url).data,
+                         4 * CUBBY_MAX_MESSAGE_BYTES,
+                         cubby_wait_within(wait, limit_ms),
+                         .headers = self->headers,
+                         .json = body};
+    AUTO_HTTP_REPLY http_reply reply = {0};
+    if (http_send(self->client, &sent, &reply, NULL) == 0 && reply.status == 200) {
+        cubby_json_parse(cubby_buffer_text(&reply.body), answer, NULL);
     }
-    sent->url = NULL;
-    return cubby_wait_check(sent->wait, "the model server", error);
+    return cubby_wait_check(wait, MODEL_SERVER, error) ?: (int)reply.status;
 }
 
 static bool is_named(const cubby_value *loaded, const char *name) {
@@ -35,14 +40,13 @@ static bool is_named(const cubby_value *loaded, const char *name) {
 }
 
 /* Only Ollama has the list of loaded models. It holds the window that each really has. */
-static int read_list(ollama *self, connection *server, const ollama_query *query, int64_t *window,
-                     cubby_error *error) {
-    int64_t silence_ms = query->silence_ms < LIST_WAIT_MS ? query->silence_ms : LIST_WAIT_MS;
-    AUTO_TRANSFER transfer sent = {.silence_ms = silence_ms, .wait = query->wait};
+static int read_list(ollama *self, const ollama_query *query, int64_t *window, cubby_error *error) {
+    int64_t limit_ms = query->silence_ms < LIST_WAIT_MS ? query->silence_ms : LIST_WAIT_MS;
     CUBBY_AUTO_VALUE cubby_value *answer = NULL;
-    CUBBY_TRY(ask(server, "/api/ps", &sent, &answer, error));
+    int status = ask(self, "/api/ps", NULL, limit_ms, query->wait, &answer, error);
+    CUBBY_TRY(status);
     const cubby_value *models = cubby_get(answer, "models");
-    bool passing = sent.status == 0 || sent.status == 429 || sent.status > 501;
+    bool passing = status == 0 || status == 429 || status > 501;
     if (cubby_value_is(models, CUBBY_ARRAY)) {
         self->found = true;
     } else if (!self->found && !passing) {
@@ -84,14 +88,13 @@ static cubby_value *marked_body(const request *asked, const char *mark) {
 }
 
 /* Gives 1 if Ollama rendered the request, and then sets `cut`. This also loads the model. */
-static int render(ollama *self, connection *server, const ollama_query *query, bool *cut,
-                  cubby_error *error) {
+static int render(ollama *self, const ollama_query *query, bool *cut, cubby_error *error) {
     char mark[17];
     cubby_random_hex(mark, sizeof mark);
     CUBBY_AUTO_VALUE cubby_value *body = marked_body(query->asked, mark);
-    AUTO_TRANSFER transfer sent = {NULL, body, query->silence_ms, query->wait};
     CUBBY_AUTO_VALUE cubby_value *answer = NULL;
-    CUBBY_TRY(ask(server, "/v1/chat/completions", &sent, &answer, error));
+    CUBBY_TRY(
+        ask(self, "/v1/chat/completions", body, query->silence_ms, query->wait, &answer, error));
     cubby_text prompt = cubby_as_text(cubby_get_path(answer, "_debug_info.rendered_template"));
     if (answer && prompt.size == 0) {
         self->cannot_render = true;
@@ -101,12 +104,11 @@ static int render(ollama *self, connection *server, const ollama_query *query, b
 }
 
 /* Ollama answers as if it had shown an image to a model that has no vision. */
-static int check_vision(connection *server, const ollama_query *query, cubby_error *error) {
+static int check_vision(const ollama *self, const ollama_query *query, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *body =
         CUBBY_OBJECT_OF({"model", cubby_string(query->asked->model)});
-    AUTO_TRANSFER transfer sent = {NULL, body, LIST_WAIT_MS, query->wait};
     CUBBY_AUTO_VALUE cubby_value *answer = NULL;
-    CUBBY_TRY(ask(server, "/api/show", &sent, &answer, error));
+    CUBBY_TRY(ask(self, "/api/show", body, LIST_WAIT_MS, query->wait, &answer, error));
     const cubby_value *abilities = cubby_get(answer, "capabilities");
     bool sees = cubby_count(abilities) == 0;
     for (size_t i = 0; i < cubby_count(abilities); i++) {
@@ -116,26 +118,25 @@ static int check_vision(connection *server, const ollama_query *query, cubby_err
                 : cubby_fail(error, CUBBY_REMOTE, "Ollama says that this model takes no images");
 }
 
-int ollama_check(ollama *self, connection *server, const ollama_query *query, int64_t *window,
-                 cubby_error *error) {
+int ollama_check(ollama *self, const ollama_query *query, int64_t *window, cubby_error *error) {
     /* Ollama passes a request for a cloud model on as it is. */
     cubby_text name = cubby_text_of(query->asked->model);
-    if (self->ruled_out || server->address.provider || !server->address.root ||
+    if (self->ruled_out || self->address->provider || !self->address->root ||
         cubby_text_ends_with(name, ":cloud") || cubby_text_ends_with(name, "-cloud")) {
         return 0;
     }
-    CUBBY_TRY(read_list(self, server, query, window, error));
+    CUBBY_TRY(read_list(self, query, window, error));
     if (!self->found) {
         return 0;
     }
     if (query->asked->has_images) {
-        CUBBY_TRY(check_vision(server, query, error));
+        CUBBY_TRY(check_vision(self, query, error));
     }
     bool cut = false;
-    int rendered = self->cannot_render ? 0 : render(self, server, query, &cut, error);
+    int rendered = self->cannot_render ? 0 : render(self, query, &cut, error);
     CUBBY_TRY(rendered);
     if (*window == 0 || cut) {
-        CUBBY_TRY(read_list(self, server, query, window, error));
+        CUBBY_TRY(read_list(self, query, window, error));
     }
     if (rendered ? cut : *window > 0 && query->estimated_tokens + REPLY_TOKENS > *window) {
         return overflow_fail(*window,

@@ -3,10 +3,14 @@
 #ifndef TOOLS_MODEL_OLLAMA_H
 #define TOOLS_MODEL_OLLAMA_H
 
-#include "tools/http/transfer.h"
+#include "tools/http/client.h"
+#include "tools/model/address.h"
 
-/* What is known of a server. It starts as zeros. */
+/* A server, and what is known of it. The flags start as false. */
 typedef struct ollama {
+    const address *address;
+    const cubby_value *headers;
+    http_client *client;
     _Atomic bool found, ruled_out;
     _Atomic bool cannot_render, refuses_logprobs;
 } ollama;
@@ -20,8 +24,7 @@ typedef struct ollama_query {
 
 /* Fails as an overflow does if the server is Ollama and would cut the request. Sets `window` if it
  * is Ollama and names one. */
-int ollama_check(ollama *self, connection *server, const ollama_query *query, int64_t *window,
-                 cubby_error *error);
+int ollama_check(ollama *self, const ollama_query *query, int64_t *window, cubby_error *error);
 
 /* Logs a warning if the reply was so long that it pushed the prompt's start out of the window. */
 void ollama_check_reply(const cubby_value *usage, int64_t window);

@@ -2,6 +2,7 @@
 #include "tools/model/kind.h"
 #include "tools/model/ollama.h"
 #include "tools/model/refusal.h"
+#include "tools/model/response.h"
 
 #include <cubby/encoding.h>
 #include <cubby/log.h>
@@ -13,12 +14,15 @@ enum {
     MAX_RETRY_AFTER_S = 60,
     DEFAULT_SILENCE_S = 1800, /* On a CPU, the first token comes after all of the prompt is read. */
     MAX_SILENCE_S = 86400,
+    MAX_REFUSAL_BYTES = 64 << 10,
     ORIGIN_DIGITS = 12,
 };
 
 typedef struct server {
     model kind;
-    connection connection;
+    address address;
+    cubby_value *headers;
+    http_client client;
     ollama ollama;
     _Atomic bool wants_reasoning; /* Also in messages that another model, or the plugin, wrote. */
     cubby_value *name, *key, *key_variable, *reasoning, *fields;
@@ -32,7 +36,7 @@ typedef struct attempt {
     bool plain;  /* The server refused the private fields that it had given. */
     bool filled; /* Every answer in the request has reasoning, if only a blank. */
 
-    curl_off_t retry_after_s;
+    int64_t retry_after_s;
     bool has_output;
     bool fields_refused, reasoning_missed;
     cubby_value *held; /* If not NULL, the items that the sink gets once the reply is whole. */
@@ -55,30 +59,44 @@ static int pass_on(void *user, const cubby_value *item, cubby_error *error) {
 }
 
 static const dialect *dialect_for(const server *self, const request *asked) {
-    const dialect *chosen = self->connection.address.dialect;
+    const dialect *chosen = self->address.dialect;
     bool drops_calls = self->ollama.found && chosen == &dialect_chat && asked->tools;
     return drops_calls && !self->ollama.refuses_logprobs ? &dialect_ollama : chosen;
 }
 
+static int feed(void *user, cubby_text piece, cubby_error *error) {
+    response *stream = user;
+    return response_feed(stream, piece, error) ?: stream->done;
+}
+
 static int exchange(server *self, attempt *this, const request *asked, completion *reply,
                     cubby_error *error) {
-    const address *where = &self->connection.address;
     const dialect *spoken = dialect_for(self, asked);
     CUBBY_AUTO_VALUE cubby_value *body = spoken->write(asked);
     request_add_fields(body, self->fields);
     request_add_fields(body, cubby_get(this->call->request, "extra_args"));
     AUTO_RESPONSE response stream = response_init(spoken, reply);
-    AUTO_TRANSFER transfer sent = {where->url, body, silence_limit_ms(this->call), this->call->wait,
-                                   &stream};
-    CUBBY_TRY(transfer_run(&self->connection, &sent, error));
-    if (sent.status < 300) {
+    http_request sent = {MODEL_SERVER,
+                         cubby_as_text(self->address.url).data,
+                         MAX_REFUSAL_BYTES,
+                         this->call->wait,
+                         .headers = self->headers,
+                         .json = body,
+                         .silence_ms = silence_limit_ms(this->call),
+                         .sink = feed,
+                         .user = &stream};
+    AUTO_HTTP_REPLY http_reply answer = {0};
+    int code = http_send(&self->client, &sent, &answer, error);
+    /* A connection that breaks once the model has said why it stopped has lost only the usage. */
+    CUBBY_TRY(answer.broken && reply->finish_reason ? 0 : code);
+    if (answer.status < 300) {
         return response_end(&stream, error);
     }
-    this->retry_after_s = sent.retry_after_s;
-    if (sent.status == 401) {
+    this->retry_after_s = answer.retry_after_s;
+    if (answer.status == 401) {
         return refusal_explain_key(reply->secret, cubby_as_string(self->key_variable, NULL), error);
     }
-    int code = refusal_explain(sent.status, cubby_buffer_text(&sent.text), reply->secret, error);
+    code = refusal_explain(answer.status, cubby_buffer_text(&answer.body), reply->secret, error);
     if (spoken == &dialect_ollama && strcasestr(error->message, "logprobs")) {
         self->ollama.refuses_logprobs = true;
         return exchange(self, this, asked, reply, error);
@@ -104,7 +122,7 @@ static int try_once(server *self, attempt *this, cubby_error *error) {
                                         .origin = self->origin};
     ollama_query query = {&asked, model_count_tokens(data), silence_limit_ms(this->call),
                           this->call->wait};
-    CUBBY_TRY(ollama_check(&self->ollama, &self->connection, &query, &reply.window, error));
+    CUBBY_TRY(ollama_check(&self->ollama, &query, &reply.window, error));
 
     /* What an image takes of Ollama's window shows only in the usage, at the reply's end. */
     CUBBY_AUTO_VALUE cubby_value *held =
@@ -154,19 +172,37 @@ static int server_stream(model *kind, const model_call *call, model_sink sink, v
             return cubby_fail(error, CUBBY_UNAVAILABLE, "%s (attempts: %d)", why.message, count);
         }
         cubby_log(CUBBY_LOG_INFO, "%s; trying again in %g s", why.message, (double)pause_ms / 1000);
-        CUBBY_TRY(cubby_wait_sleep(call->wait, pause_ms, "the model server", error));
+        CUBBY_TRY(cubby_wait_sleep(call->wait, pause_ms, MODEL_SERVER, error));
     }
 }
 
 static void server_close(model *kind) {
     server *self = (server *)kind;
-    connection_clear(&self->connection);
+    http_client_clear(&self->client);
+    address_clear(&self->address);
+    cubby_value_free(self->headers);
     cubby_value_free(self->name);
     cubby_value_free(self->key);
     cubby_value_free(self->key_variable);
     cubby_value_free(self->reasoning);
     cubby_value_free(self->fields);
     free(self);
+}
+
+static cubby_value *headers_for(const address *where, const char *key) {
+    const dialect *spoken = where->dialect;
+    cubby_value *headers = cubby_array();
+    if (spoken->header) {
+        cubby_array_push_take(headers, cubby_string(spoken->header));
+    }
+    if (*key && spoken->key_header) {
+        cubby_array_push_take(headers, cubby_string_printf("%s%s", spoken->key_header, key));
+    }
+    /* Servers that borrow a provider's API often keep their own way to take a key. */
+    if (*key && (!spoken->key_header || where->provider != spoken)) {
+        cubby_array_push_take(headers, cubby_string_printf("Authorization: Bearer %s", key));
+    }
+    return headers;
 }
 
 static int server_set_up(server *self, const model_server *settings, cubby_error *error) {
@@ -184,7 +220,7 @@ static int server_set_up(server *self, const model_server *settings, cubby_error
     self->key_variable = cubby_string(settings->key_variable);
     self->reasoning = cubby_string(settings->reasoning);
     self->fields = cubby_value_ref(settings->fields);
-    address *where = &self->connection.address;
+    address *where = &self->address;
     CUBBY_TRY(address_parse(settings->url ? settings->url : "", settings->api, where, error));
 
     /* A gateway has one address for many providers, so the model is a part of the origin. */
@@ -197,7 +233,9 @@ static int server_set_up(server *self, const model_server *settings, cubby_error
     }
     cubby_sha256_hex(self->origin, cubby_as_text(origin));
     self->origin[ORIGIN_DIGITS] = '\0';
-    return connection_set_key(&self->connection, cubby_as_text(self->key).data, error);
+    self->headers = headers_for(where, cubby_as_text(self->key).data);
+    self->ollama = (ollama){where, self->headers, &self->client};
+    return 0;
 }
 
 int model_open_server(const model_server *settings, model **opened, cubby_error *error) {

@@ -4,19 +4,9 @@
 #include <cubby/encoding.h>
 #include <string.h>
 
-#define MAX_REPLY_BYTES CUBBY_MAX_MESSAGE_BYTES
-
 void langbot_api_clear(langbot_api *api) {
-    if (api->curl == NULL && api->headers == NULL) {
-        return;
-    }
-    libcurl.easy_cleanup(api->curl);
-    libcurl.mime_free(api->form);
-    libcurl.slist_free_all(api->headers);
-}
-
-static size_t collect(char *data, size_t size, size_t count, void *body) {
-    return cubby_buffer_append(body, data, size * count) == 0 ? size * count : 0;
+    http_client_clear(&api->client);
+    cubby_value_clear(&api->headers);
 }
 
 int langbot_api_check(const char *url, cubby_error *error) {
@@ -34,7 +24,6 @@ int langbot_api_check(const char *url, cubby_error *error) {
 }
 
 int langbot_api_init(langbot_api *api, const char *url, cubby_wait wait, cubby_error *error) {
-    CUBBY_TRY(libcurl_load(error));
     *api = (langbot_api){.url = cubby_text_of(url), .wait = wait};
     const char *api_key = cubby_text_of(getenv(LANGBOT_KEY_VARIABLE)).data;
     if (api_key[strcspn(api_key, "\r\n")] != '\0') {
@@ -43,43 +32,32 @@ int langbot_api_init(langbot_api *api, const char *url, cubby_wait wait, cubby_e
     while (cubby_text_ends_with(api->url, "/")) {
         api->url.size--;
     }
-    CUBBY_AUTO_VALUE cubby_value *header = cubby_string_printf("X-API-Key: %s", api_key);
-    api->curl = libcurl_handle_new();
-    api->headers = libcurl.slist_append(NULL, cubby_as_text(header).data);
-    if (api->curl == NULL || api->headers == NULL) {
-        return cubby_fail_memory(error);
-    }
-    libcurl.easy_setopt(api->curl, CURLOPT_HTTPHEADER, api->headers);
-    libcurl.easy_setopt(api->curl, CURLOPT_WRITEFUNCTION, collect);
-    if (cubby_text_starts_with(api->url, "http://")) { /* A proxy would read the key. */
-        libcurl.easy_setopt(api->curl, CURLOPT_NOPROXY, "*");
-    }
+    api->headers = CUBBY_ARRAY_OF(cubby_string_printf("X-API-Key: %s", api_key));
     return 0;
 }
 
-int langbot_api_request(langbot_api *api, const char *route, cubby_value **data,
-                        cubby_error *error) {
-    CUBBY_TRY(cubby_wait_check(api->wait, "LangBot", error));
+/* `request` has the method and the body. */
+static int ask(langbot_api *api, const char *route, http_request request, cubby_value **data,
+               cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *url =
         cubby_string_printf("%.*s/api/v1/%s", (int)api->url.size, api->url.data, route);
-    CUBBY_AUTO_BUFFER cubby_buffer body = cubby_buffer_init(MAX_REPLY_BYTES);
-    libcurl.easy_setopt(api->curl, CURLOPT_URL, cubby_as_text(url).data);
-    libcurl.easy_setopt(api->curl, CURLOPT_WRITEDATA, &body);
-    libcurl.easy_setopt(api->curl, CURLOPT_TIMEOUT_MS, (long)cubby_wait_left_ms(api->wait) + 1);
-    CURLcode result = libcurl.easy_perform(api->curl);
-    CUBBY_TRY(cubby_buffer_check(&body, "LangBot's reply", error));
-    if (result != CURLE_OK) {
-        return cubby_fail(error, CUBBY_UNAVAILABLE, "no answer from LangBot: %s",
-                          libcurl.easy_strerror(result));
-    }
-    long status = 0;
-    libcurl.easy_getinfo(api->curl, CURLINFO_RESPONSE_CODE, &status);
+    request.peer = "LangBot";
+    request.url = cubby_as_text(url).data;
+    request.max_bytes = CUBBY_MAX_MESSAGE_BYTES;
+    request.wait = api->wait;
+    request.headers = api->headers;
+    request.direct = cubby_text_starts_with(api->url, "http://"); /* A proxy would read the key. */
+    AUTO_HTTP_REPLY http_reply answer = {0};
+    int code = http_send(&api->client, &request, &answer, error);
+    CUBBY_TRY(answer.broken ? cubby_fail(error, code, "no answer from LangBot: %s", answer.broken)
+                            : code);
+    long status = answer.status;
     if (status == 401 || status == 403) {
         return cubby_fail(error, CUBBY_DENIED,
                           "LangBot refused the key in " LANGBOT_KEY_VARIABLE " (HTTP %ld)", status);
     }
     CUBBY_AUTO_VALUE cubby_value *reply = NULL;
-    if (cubby_json_parse(cubby_buffer_text(&body), &reply, NULL) < 0 ||
+    if (cubby_json_parse(cubby_buffer_text(&answer.body), &reply, NULL) < 0 ||
         cubby_get(reply, "code") == NULL) {
         return cubby_fail(error, CUBBY_REMOTE,
                           "the answer (HTTP %ld) is not from LangBot's API: give the address of "
@@ -94,18 +72,17 @@ int langbot_api_request(langbot_api *api, const char *route, cubby_value **data,
     return 0;
 }
 
+int langbot_api_get(langbot_api *api, const char *route, cubby_value **data, cubby_error *error) {
+    return ask(api, route, (http_request){0}, data, error);
+}
+
 int langbot_api_put(langbot_api *api, const char *route, const cubby_value *body,
                     cubby_error *error) {
-    CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
-    CUBBY_TRY(cubby_json_write(&text, body, error));
-    struct curl_slist json = {(char[]){"Content-Type: application/json"}, api->headers};
-    libcurl.easy_setopt(api->curl, CURLOPT_HTTPHEADER, &json);
-    libcurl.easy_setopt(api->curl, CURLOPT_COPYPOSTFIELDS, text.data);
-    libcurl.easy_setopt(api->curl, CURLOPT_CUSTOMREQUEST, "PUT");
     CUBBY_AUTO_VALUE cubby_value *data = NULL;
-    int result = langbot_api_request(api, route, &data, error);
-    libcurl.easy_setopt(api->curl, CURLOPT_HTTPHEADER, api->headers);
-    libcurl.easy_setopt(api->curl, CURLOPT_CUSTOMREQUEST, NULL);
-    libcurl.easy_setopt(api->curl, CURLOPT_HTTPGET, 1L);
-    return result;
+    return ask(api, route, (http_request){.method = "PUT", .json = body}, &data, error);
+}
+
+int langbot_api_upload(langbot_api *api, const char *route, const http_file *file,
+                       cubby_value **data, cubby_error *error) {
+    return ask(api, route, (http_request){.file = file}, data, error);
 }

@@ -2,17 +2,13 @@
 #ifndef TOOLS_PACKAGE_LANGBOT_API_H
 #define TOOLS_PACKAGE_LANGBOT_API_H
 
-#include "tools/http/libcurl.h"
-
-#include <cubby/value.h>
-#include <cubby/wait.h>
+#include "tools/http/client.h"
 
 #define LANGBOT_KEY_VARIABLE "LANGBOT_API_KEY"
 
 typedef struct langbot_api {
-    CURL *curl;
-    struct curl_slist *headers;
-    curl_mime *form; /* The caller's to set; freed with the rest. */
+    http_client client;
+    cubby_value *headers;
     cubby_text url;
     cubby_wait wait; /* For all requests together. */
 } langbot_api;
@@ -24,11 +20,11 @@ int langbot_api_check(const char *url, cubby_error *error);
 int langbot_api_init(langbot_api *api, const char *url, cubby_wait wait, cubby_error *error);
 void langbot_api_clear(langbot_api *api);
 
-/* Asks /api/v1/ROUTE, by GET unless `curl` is set up otherwise, and gives the reply's `data`. */
-int langbot_api_request(langbot_api *api, const char *route, cubby_value **data,
-                        cubby_error *error);
-
+/* Each asks /api/v1/ROUTE. `data` gets that member of the reply. */
+int langbot_api_get(langbot_api *api, const char *route, cubby_value **data, cubby_error *error);
 int langbot_api_put(langbot_api *api, const char *route, const cubby_value *body,
                     cubby_error *error);
+int langbot_api_upload(langbot_api *api, const char *route, const http_file *file,
+                       cubby_value **data, cubby_error *error);
 
 #endif

@@ -13,17 +13,9 @@
 static int send_package(langbot_api *api, cubby_text zip, const char *name, int64_t *task,
                         cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *file_name = cubby_string_printf("%s.lbpkg", name);
-    api->form = libcurl.mime_init(api->curl);
-    curl_mimepart *part = libcurl.mime_addpart(api->form);
-    if (libcurl.mime_name(part, "file") != CURLE_OK ||
-        libcurl.mime_filename(part, cubby_as_text(file_name).data) != CURLE_OK ||
-        libcurl.mime_data(part, zip.data, zip.size) != CURLE_OK) {
-        return cubby_fail_memory(error);
-    }
-    libcurl.easy_setopt(api->curl, CURLOPT_MIMEPOST, api->form);
+    http_file file = {"file", cubby_as_text(file_name).data, zip};
     CUBBY_AUTO_VALUE cubby_value *data = NULL;
-    CUBBY_TRY(langbot_api_request(api, "plugins/install/local", &data, error));
-    libcurl.easy_setopt(api->curl, CURLOPT_HTTPGET, 1L);
+    CUBBY_TRY(langbot_api_upload(api, "plugins/install/local", &file, &data, error));
     *task = cubby_get_int(data, "task_id", -1);
     return 0;
 }
@@ -33,7 +25,7 @@ static int follow_task(langbot_api *api, int64_t task, cubby_error *error) {
     snprintf(route, sizeof route, "system/tasks/%lld", (long long)task);
     for (;;) {
         CUBBY_AUTO_VALUE cubby_value *data = NULL;
-        CUBBY_TRY(langbot_api_request(api, route, &data, error));
+        CUBBY_TRY(langbot_api_get(api, route, &data, error));
         cubby_text status = cubby_get_text(data, "status");
         if (cubby_text_equals(status, "succeeded")) {
             return 0;
@@ -52,7 +44,7 @@ static int check_started(langbot_api *api, const cubby_value *manifest, cubby_er
         cubby_string_printf("plugins/%s/%s", cubby_get_string(manifest, "author", ""),
                             cubby_get_string(manifest, "name", ""));
     CUBBY_AUTO_VALUE cubby_value *data = NULL;
-    CUBBY_TRY(langbot_api_request(api, cubby_as_text(route).data, &data, error));
+    CUBBY_TRY(langbot_api_get(api, cubby_as_text(route).data, &data, error));
     cubby_text shown =
         cubby_as_text(cubby_get_path(data, "plugin.manifest.manifest.metadata.description.en_US"));
     if (cubby_text_starts_with(shown, LOADER_COMPLAINT)) {
@@ -67,7 +59,7 @@ int upload_package(const char *url, cubby_text zip, const package *opened, cubby
     CUBBY_TRY(langbot_api_init(&api, url, wait, error));
     /* LangBot hangs up on an upload that it refuses, and its reason can be lost with the rest. */
     CUBBY_AUTO_VALUE cubby_value *installed = NULL;
-    CUBBY_TRY(langbot_api_request(&api, "plugins", &installed, error));
+    CUBBY_TRY(langbot_api_get(&api, "plugins", &installed, error));
     int64_t task = -1;
     CUBBY_TRY(
         send_package(&api, zip, cubby_get_string(opened->manifest, "name", ""), &task, error));

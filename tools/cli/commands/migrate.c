@@ -166,7 +166,7 @@ static int migrate(migration plan, const command_line *line, cubby_error *error)
     CUBBY_CLEANUP(langbot_api_clear) langbot_api api = {0};
     CUBBY_TRY(langbot_api_init(&api, plan.langbot, cubby_wait_for(PATIENCE_MS), error));
     CUBBY_AUTO_VALUE cubby_value *metadata = NULL;
-    CUBBY_TRY(langbot_api_request(&api, "pipelines/_/metadata", &metadata, error));
+    CUBBY_TRY(langbot_api_get(&api, "pipelines/_/metadata", &metadata, error));
     plan.form = form_find(metadata, runner_taken(&plan));
     if (!plan.form) {
         return cubby_fail(error, CUBBY_NOT_FOUND,
@@ -174,7 +174,7 @@ static int migrate(migration plan, const command_line *line, cubby_error *error)
                           runner_taken(&plan));
     }
     CUBBY_AUTO_VALUE cubby_value *listing = NULL;
-    CUBBY_TRY(langbot_api_request(&api, "pipelines", &listing, error));
+    CUBBY_TRY(langbot_api_get(&api, "pipelines", &listing, error));
     const cubby_value *all = cubby_get(listing, "pipelines");
     CUBBY_AUTO_VALUE cubby_value *named = cubby_array();
     CUBBY_TRY(pipelines_choose(all, line, named, error));

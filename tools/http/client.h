@@ -1,0 +1,63 @@
+/* The HTTP client. Any thread may send, several at once; calls block.
+ *
+ * It follows no redirect, so headers reach only the server that the URL names. Its messages show
+ * that server's host and port, and never a header, a path or a password. It obeys `https_proxy` and
+ * its kin, except for localhost, 127.0.0.1 and [::1], and trusts SSL_CERT_FILE if that is set. */
+#ifndef TOOLS_HTTP_CLIENT_H
+#define TOOLS_HTTP_CLIENT_H
+
+#include <cubby/value.h>
+#include <cubby/wait.h>
+
+/* Keeps a request's connection for the next. It starts as zeros. */
+typedef struct http_client {
+    void *_Atomic idle;
+} http_client;
+
+void http_client_clear(http_client *self);
+
+/* A file in a multipart form. */
+typedef struct http_file {
+    const char *field, *name;
+    cubby_text content;
+} http_file;
+
+/* Gets a body piece by piece, on the sender's thread. It gives 1 once it wants no more, which ends
+ * the request as a success. A failure that it returns is the request's. */
+typedef int (*http_sink)(void *user, cubby_text piece, cubby_error *error);
+
+typedef struct http_request {
+    const char *peer; /* Who is asked, for messages: "the registry". */
+    const char *url;
+    size_t max_bytes; /* For the reply's `body`. */
+    cubby_wait wait;
+
+    /* Each of these may be zero. */
+    const char *method;         /* Else POST with a body, and GET without. */
+    const cubby_value *headers; /* ["Name: value"] */
+    const cubby_value *json;    /* The body, or */
+    const http_file *file;      /* a form with this file. */
+    bool direct;                /* Through no proxy. */
+    int64_t silence_ms; /* The longest wait for each piece of a success, or for a refusal. */
+    http_sink sink;     /* Gets the body of a success, in place of the reply. */
+    void *user;
+} http_request;
+
+/* It starts as zeros. Clear it after a failure too. */
+typedef struct http_reply {
+    long status; /* 0 if none came. */
+    int64_t retry_after_s;
+    cubby_buffer body;
+    const char *broken; /* If the request failed because its connection did, a few words on how. */
+} http_reply;
+
+#define AUTO_HTTP_REPLY CUBBY_CLEANUP(http_reply_clear)
+void http_reply_clear(http_reply *self);
+
+/* Succeeds if the server answered, whatever the status. A refusal, which is a status of 300 or
+ * more, may lack the end of its body. Fails with CUBBY_UNAVAILABLE, CUBBY_TIMED_OUT,
+ * CUBBY_CANCELLED, CUBBY_TOO_LARGE, or CUBBY_INVALID for a bad URL or header. */
+int http_send(http_client *client, const http_request *request, http_reply *reply,
+              cubby_error *error);
+
+#endif
