@@ -1,8 +1,8 @@
-/* Dialling, the pool, and reading an answer with http-parser. */
+/* Dialling, the pool, and reading an answer. */
 #include "box/cluster/internal.h"
+#include "box/proxy/message.h"
 #include "sdk/net/address.h"
 
-#include <http_parser.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <string.h>
@@ -15,11 +15,9 @@ enum {
 struct upstream {
     replica *other;
     int fd;
-    http_parser parser;
-    bool bodiless, has_head, complete;
-    int64_t size;
-    cubby_buffer name, value, body;
-    bool in_value, body_given;
+    message *answer;
+    bool bodiless, has_head, complete, reusable, body_given;
+    cubby_buffer body;
     cubby_value *headers;
 };
 
@@ -91,18 +89,16 @@ int upstream_open(replica *other, int64_t max_idle_ms, cubby_wait wait, upstream
         return cubby_fail(error, CUBBY_UNAVAILABLE, "the replica %s is down: %s", other->address,
                           error->message);
     }
-    upstream *self = malloc(sizeof *self);
+    AUTO_MESSAGE message *answer = message_new(false);
+    upstream *self = answer ? malloc(sizeof *self) : NULL;
     if (!self) {
         return cubby_fail_memory(error);
     }
     *self = (upstream){.other = other,
                        .fd = cubby_fd_move(&fd),
-                       .name = cubby_buffer_init(BLOCK_BYTES),
-                       .value = cubby_buffer_init(BLOCK_BYTES),
+                       .answer = CUBBY_MOVE(answer),
                        .body = cubby_buffer_init(BLOCK_BYTES),
                        .headers = cubby_object()};
-    http_parser_init(&self->parser, HTTP_RESPONSE);
-    self->parser.data = self;
     *opened = self;
     return 0;
 }
@@ -112,12 +108,11 @@ void upstream_clear(upstream **slot) {
     if (!self) {
         return;
     }
-    if (self->complete && http_should_keep_alive(&self->parser)) {
+    if (self->reusable) {
         pool_offer(&self->other->pool, &self->fd);
     }
     cubby_fd_clear(&self->fd);
-    cubby_buffer_clear(&self->name);
-    cubby_buffer_clear(&self->value);
+    message_free(self->answer);
     cubby_buffer_clear(&self->body);
     cubby_value_free(self->headers);
     free(self);
@@ -138,55 +133,25 @@ bool upstream_is_framing(const char *name) {
     return false;
 }
 
-static void finish_header(upstream *self) {
-    const char *name = cubby_buffer_text(&self->name).data;
-    if (self->in_value && !upstream_is_framing(name)) {
-        cubby_object_set_take(self->headers, name, cubby_string_take(&self->value));
+static bool is_empty(const message *answer) {
+    return message_status(answer) == 204 || message_status(answer) == 304;
+}
+
+/* Gives 1 once the answer is whole. */
+static int parse(upstream *self, cubby_text *input) {
+    if (!self->has_head) {
+        int whole = message_read_head(self->answer, input, NULL);
+        if (whole <= 0) {
+            return whole;
+        }
+        self->has_head = true;
     }
-    cubby_buffer_truncate(&self->name, 0);
-    cubby_buffer_truncate(&self->value, 0);
-    self->in_value = false;
-}
-
-static int on_name(http_parser *parser, const char *data, size_t size) {
-    upstream *self = parser->data;
-    if (self->in_value) {
-        finish_header(self);
-    }
-    return cubby_buffer_append(&self->name, data, size);
-}
-
-static int on_value(http_parser *parser, const char *data, size_t size) {
-    upstream *self = parser->data;
-    self->in_value = true;
-    return cubby_buffer_append(&self->value, data, size);
-}
-
-static int on_head(http_parser *parser) {
-    upstream *self = parser->data;
-    finish_header(self);
-    self->has_head = true;
-    self->size = parser->content_length > INT64_MAX ? -1 : (int64_t)parser->content_length;
-    bool empty = parser->status_code == 204 || parser->status_code == 304;
-    self->size = empty ? 0 : self->size;
-    return self->bodiless || empty;
-}
-
-static int on_body(http_parser *parser, const char *data, size_t size) {
-    return cubby_buffer_append(&((upstream *)parser->data)->body, data, size);
-}
-
-static int on_complete(http_parser *parser) {
-    ((upstream *)parser->data)->complete = true;
-    return 0;
+    return self->bodiless || is_empty(self->answer)
+               ? 1
+               : message_read_body(self->answer, input, &self->body, NULL);
 }
 
 static int read_more(upstream *self, cubby_wait wait, cubby_error *error) {
-    static const http_parser_settings callbacks = {.on_header_field = on_name,
-                                                   .on_header_value = on_value,
-                                                   .on_headers_complete = on_head,
-                                                   .on_body = on_body,
-                                                   .on_message_complete = on_complete};
     char block[BLOCK_BYTES];
     CUBBY_TRY(cubby_wait_fd(wait, self->fd, POLLIN, "another replica", error));
     ssize_t size = recv(self->fd, block, sizeof block, 0);
@@ -196,11 +161,13 @@ static int read_more(upstream *self, cubby_wait wait, cubby_error *error) {
     if (size <= 0) {
         return cubby_fail(error, CUBBY_DISCONNECTED, "the connection was lost");
     }
-    if (http_parser_execute(&self->parser, &callbacks, block, (size_t)size) != (size_t)size ||
-        HTTP_PARSER_ERRNO(&self->parser) != HPE_OK) {
-        self->complete = false;
+    cubby_text input = {block, (size_t)size};
+    int whole = parse(self, &input);
+    if (whole < 0) {
         return cubby_fail(error, CUBBY_REMOTE, "its answer is not HTTP");
     }
+    self->complete = whole > 0;
+    self->reusable = self->complete && input.size == 0 && message_keeps_connection(self->answer);
     return 0;
 }
 
@@ -210,7 +177,16 @@ int upstream_read_head(upstream *self, bool bodiless, cubby_wait wait, upstream_
     while (!self->has_head) {
         CUBBY_TRY(read_more(self, wait, error));
     }
-    *head = (upstream_head){(int)self->parser.status_code, self->headers, self->size};
+    const cubby_value *headers = message_headers(self->answer);
+    for (size_t i = 0; i < cubby_count(headers); i++) {
+        const char *name = cubby_get_string(cubby_at(headers, i), "name", "");
+        if (!upstream_is_framing(name)) {
+            cubby_object_set_take(self->headers, name,
+                                  cubby_value_ref(cubby_get(cubby_at(headers, i), "value")));
+        }
+    }
+    *head = (upstream_head){(int)message_status(self->answer), self->headers,
+                            is_empty(self->answer) ? 0 : message_body_size(self->answer)};
     return 0;
 }
 

@@ -1,4 +1,5 @@
-/* Reading HTTP heads and request bodies with http-parser, and writing them out again. */
+/* Reading HTTP with http-parser, and writing it out again. That library is archived, but Debian 12
+ * has its successor, llhttp, only as sources of 8.1.0 that lack the later fixes for smuggling. */
 #include "box/proxy/message.h"
 
 #include <http_parser.h>
@@ -17,7 +18,7 @@ struct message {
     cubby_value *headers; /* [{name, value}] */
     size_t head_bytes;
     uint64_t content_length;
-    bool head_whole, body_whole;
+    bool keeps_connection, head_whole, body_whole;
     cubby_buffer *body_out;
 };
 
@@ -79,13 +80,18 @@ static int on_head_end(http_parser *parser) {
     header_finish(self);
     self->head_whole = true;
     self->content_length = parser->content_length;
+    self->keeps_connection = http_should_keep_alive(parser);
     http_parser_pause(parser, 1);
     return 0;
 }
 
+static bool writes_chunks(const http_parser *parser) {
+    return parser->type == HTTP_REQUEST && parser->flags & F_CHUNKED;
+}
+
 static int on_body(http_parser *parser, const char *data, size_t size) {
     cubby_buffer *out = ((message *)parser->data)->body_out;
-    if ((parser->flags & F_CHUNKED) == 0 || size == 0) {
+    if (!writes_chunks(parser) || size == 0) {
         return cubby_buffer_append(out, data, size);
     }
     cubby_buffer_printf(out, "%zx\r\n", size);
@@ -97,7 +103,7 @@ static int on_end(http_parser *parser) {
     message *self = parser->data;
     self->body_whole = true;
     http_parser_pause(parser, 1);
-    return parser->flags & F_CHUNKED ? cubby_buffer_append_string(self->body_out, "0\r\n\r\n") : 0;
+    return writes_chunks(parser) ? cubby_buffer_append_string(self->body_out, "0\r\n\r\n") : 0;
 }
 
 static int parse(message *self, cubby_text *input, cubby_error *error) {
@@ -203,6 +209,18 @@ const char *message_method(const message *self) {
 
 unsigned message_status(const message *self) {
     return self->parser.status_code;
+}
+
+int64_t message_body_size(const message *self) {
+    return self->content_length > INT64_MAX ? -1 : (int64_t)self->content_length;
+}
+
+bool message_keeps_connection(const message *self) {
+    return self->keeps_connection;
+}
+
+const cubby_value *message_headers(const message *self) {
+    return self->headers;
 }
 
 const char *message_target(const message *self) {

@@ -1,5 +1,5 @@
-/* One HTTP/1 message on its way through the proxy, read with http-parser and written anew, so
- * that the far side can only frame it as we did. Pure: bytes in, bytes out. */
+/* One HTTP/1 message, from a box, a server or another replica. What the proxy passes on is written
+ * anew, so that the far side can only frame it as we did. Pure: bytes in, bytes out. */
 #ifndef BOX_PROXY_MESSAGE_H
 #define BOX_PROXY_MESSAGE_H
 
@@ -20,11 +20,15 @@ void message_clear(message **self);
  * needs more, or an error for what is malformed or ambiguous. */
 int message_read_head(message *self, cubby_text *input, cubby_error *error);
 
-/* Consumes a request's body, appending it to `out`. Gives 1 once it is whole, else as above. */
+/* Consumes the body, appending it to `out`: a request's framed to be sent on, a response's bare.
+ * Gives 1 once it is whole, else as above. */
 int message_read_body(message *self, cubby_text *input, cubby_buffer *out, cubby_error *error);
 
 const char *message_method(const message *self);
 unsigned message_status(const message *self);
+int64_t message_body_size(const message *self); /* -1 if the head does not give it. */
+bool message_keeps_connection(const message *self);
+const cubby_value *message_headers(const message *self); /* [{name, value}] */
 
 /* A request's target as it was sent; after message_locate(), its path and query. */
 const char *message_target(const message *self);
