@@ -124,6 +124,10 @@ int engine_state_fd(const engine *engine) {
     return engine->state_fd;
 }
 
+int64_t engine_max_file_bytes(const engine *engine) {
+    return engine->settings.max_file_bytes;
+}
+
 void engine_box_user(const engine *engine, uid_t *uid, gid_t *gid) {
     *uid = engine->account.uid;
     *gid = engine->account.gid;

@@ -27,6 +27,9 @@ void engine_close(engine *engine);
 /* The state folder, owned by the engine. */
 int engine_state_fd(const engine *engine);
 
+/* That setting, which the engine only keeps. */
+int64_t engine_max_file_bytes(const engine *engine);
+
 /* 0 if a box can be isolated here; else CUBBY_UNAVAILABLE with the cause and the fix. Cached. */
 int engine_check(engine *engine, cubby_wait wait, cubby_error *error);
 

@@ -22,6 +22,7 @@ engine_settings engine_settings_default(void) {
         .max_warm_boxes = 64,
         .total_memory_bytes = machine_bytes * 6 / 10 / MIB * MIB,
         .min_free_disk_bytes = 512 * MIB,
+        .max_file_bytes = 256 * MIB,
     };
 }
 
@@ -42,6 +43,7 @@ int engine_settings_check(const engine_settings *settings, cubby_error *error) {
         {"--max-warm-boxes", settings->max_warm_boxes, 1, huge},
         {"--total-memory", settings->total_memory_bytes, MIN_MEMORY_BYTES, huge},
         {"--min-free-disk", settings->min_free_disk_bytes, 0, huge},
+        {"--max-file-size", settings->max_file_bytes, 1024, huge},
     };
     CUBBY_AUTO_BUFFER cubby_buffer mistakes = cubby_buffer_init(sizeof error->message);
     if (!settings->state_dir || !settings->state_dir[0]) {

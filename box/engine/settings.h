@@ -30,6 +30,8 @@ typedef struct engine_settings {
     int64_t total_memory_bytes;
     int64_t min_free_disk_bytes;
 
+    int64_t max_file_bytes; /* Of a file between a chat and a box, either way. */
+
     bool soft_limits; /* Use no cgroups, even where they can be had. */
 
     proxy_settings proxy;
