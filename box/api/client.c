@@ -17,7 +17,6 @@
 #define LEAVE_MS 5000
 #define OWNER_EXIT_MS 3000
 #define REATTACH_MS 15000
-#define STREAM_SILENCE_MS 120000
 #define FIRST_PAUSE_MS 5
 #define LONGEST_PAUSE_MS 500
 #define MAX_ADDRESS_BYTES ((size_t)2 * PATH_MAX)
@@ -294,7 +293,7 @@ static int read_stream(rpc_call *started, const call *call, cubby_value **reply,
         CUBBY_AUTO_VALUE cubby_value *next = NULL;
         cubby_wait wait = with_grace(call->action->traits & ACTION_QUIET
                                          ? call->wait
-                                         : cubby_wait_within(call->wait, STREAM_SILENCE_MS));
+                                         : cubby_wait_within(call->wait, FILES_SILENCE_MS));
         int more = cubby_call_next(started, wait, &next, error);
         CUBBY_TRY(more);
         if (!more) {
@@ -329,6 +328,10 @@ static int call_remotely(rpc *link, const call *call, cubby_value **reply, cubby
     }
     if (cubby_call_failure(started)) {
         return cubby_error_prefix(error, "the box service stopped the call at its deadline");
+    }
+    if (cubby_wait_left_ms(call->wait) > 0) {
+        return cubby_fail(error, result, "the box service sent nothing of `%s` for %d s", name,
+                          FILES_SILENCE_MS / 1000);
     }
     return cubby_fail(error, result,
                       "the client gave up: the box service had not answered `%s` %d s after its "

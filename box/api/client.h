@@ -23,8 +23,8 @@
  *   progress {box, id}               {output}: the latest of the running action with that id
  *   variables {box, changes?}        {names}, after variables_change()
  *
- *   import {box, name, bytes, folder?}  {name, path, size}, as transfer_import() to the inbox
- *   export {box, paths}              Use client_export()
+ *   import {box, name, bytes, folder?}  {name, path, size}. An attachment's `upload`, in one chunk
+ *   export {box, paths, max_file_bytes?}    Use client_export()
  *   remove_exported {box, files}     {warning?}, as transfer_remove()
  *
  *   stat {box, path}                 {type: "file" | "folder" | "other", size, mode}
@@ -33,7 +33,11 @@
  *   download {box, path, offset?}    items {bytes}, then {size, mode}
  *   upload {box, id, path, mode?, offset, bytes, last}
  *                                    {}. Chunks come in order under an id of the caller's. The file
- *                                    shows with the last; a lost connection leaves nothing
+ *                                    shows with the last; a lost connection leaves nothing, and
+ *                                    neither does a chunk at a wrong offset. Use client_upload()
+ *   upload {box, id, name, folder?, size?, max_file_bytes?, offset, bytes, last}
+ *                                    The same for an attachment, which gets a free name in the
+ *                                    inbox and is held to the cap. Ends with {name, path, size}
  *   pack {box, path}                 items {offset, bytes} and {stage, done, total}, then a summary
  *   zip_piece {box, id, first, offset, bytes}   {}. Gathers a zip, as an upload does a file
  *   unpack {box, id, path, mode?, encoding?}    items {stage, done, total}, then a summary
@@ -128,10 +132,23 @@ int client_stream(client *client, const char *action, const cubby_value *data, c
 cubby_value *client_act(client *client, const char *box_id, const cubby_value *action,
                         const status_listener *listener, cubby_wait wait);
 
+/* Gives all of a file to `sink`, in order and in pieces of any size. It watches its own silence. */
+typedef int client_source(void *user, files_sink *sink, void *sink_user, cubby_error *error);
+
+/* Sends a file to `target`, which is what `upload` takes beside its chunks. It may take any time,
+ * but each chunk has FILES_SILENCE_MS. A failure leaves no part of it. `reply` may be NULL. */
+int client_upload(client *client, const cubby_value *target, client_source *source, void *user,
+                  cubby_wait wait, cubby_value **reply, cubby_error *error);
+
+/* What a source does with an open file or a pipe, up to its end. An error names it as `what`. */
+int client_read_pieces(int fd, const char *what, files_sink *sink, void *user, cubby_wait wait,
+                       cubby_error *error);
+
 /* transfer_export() into new files in the folder `spool_fd`, synced with it. Each of the result's
  * `files` also has `spool`, its random name there. On failure none is left, and CUBBY_LIMIT may set
  * `result` to the limit's details. Record the files, then pass them to remove_exported. */
-int client_export(client *client, const char *box_id, const cubby_value *paths, int spool_fd,
-                  cubby_wait wait, cubby_value **result, cubby_error *error);
+int client_export(client *client, const char *box_id, const cubby_value *paths,
+                  int64_t max_file_bytes, int spool_fd, cubby_wait wait, cubby_value **result,
+                  cubby_error *error);
 
 #endif

@@ -13,6 +13,7 @@ typedef struct spooled {
 
 typedef struct spool {
     int folder_fd;
+    int64_t max_file_bytes;
     spooled files[TRANSFER_MAX_CALL_FILES];
     size_t count;
     bool kept;
@@ -55,7 +56,7 @@ static int spool_item(void *user, const cubby_value *item, cubby_error *error) {
     spooled *file = &spool->files[index];
     cubby_text bytes = cubby_get_text(item, "bytes");
     file->size += (int64_t)bytes.size;
-    if (file->size > TRANSFER_MAX_FILE_BYTES) {
+    if (file->size > spool->max_file_bytes) {
         return fail_mismatch(error);
     }
     return fd_write_all(file->fd, bytes, cubby_wait_forever(), "the spool", error);
@@ -88,11 +89,13 @@ static int spool_finish(spool *spool, const cubby_value *listed, cubby_value **r
     return 0;
 }
 
-int client_export(client *client, const char *box_id, const cubby_value *paths, int spool_fd,
-                  cubby_wait wait, cubby_value **result, cubby_error *error) {
-    CUBBY_CLEANUP(spool_clear) spool spool = {spool_fd};
+int client_export(client *client, const char *box_id, const cubby_value *paths,
+                  int64_t max_file_bytes, int spool_fd, cubby_wait wait, cubby_value **result,
+                  cubby_error *error) {
+    CUBBY_CLEANUP(spool_clear) spool spool = {spool_fd, max_file_bytes};
     CUBBY_AUTO_VALUE cubby_value *data =
-        CUBBY_OBJECT_OF({"box", cubby_string(box_id)}, {"paths", cubby_value_ref(paths)});
+        CUBBY_OBJECT_OF({"box", cubby_string(box_id)}, {"paths", cubby_value_ref(paths)},
+                        {"max_file_bytes", cubby_int(max_file_bytes)});
     CUBBY_AUTO_VALUE cubby_value *reply = NULL;
     CUBBY_TRY(client_stream(client, "export", data, spool_item, &spool, wait, &reply, error));
     if (cubby_get(reply, "over_limit")) {

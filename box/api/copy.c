@@ -7,12 +7,9 @@
 #include <cubby/encoding.h>
 #include <fcntl.h>
 #include <libgen.h>
-#include <poll.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
-
-#define CALL_MS 60000
 
 typedef struct transfer {
     const copy_job *job;
@@ -43,7 +40,7 @@ static int ask_take(transfer *self, const char *action, const char *path, cubby_
     cubby_object_set_take(request, "box", cubby_string(job->box_id));
     cubby_object_set_take(request, "id", cubby_string(self->id));
     cubby_object_set_take(request, "path", cubby_bytes(path, strlen(path)));
-    cubby_wait wait = sink ? job->wait : cubby_wait_within(job->wait, CALL_MS);
+    cubby_wait wait = sink ? job->wait : cubby_wait_within(job->wait, FILES_SILENCE_MS);
     CUBBY_TRY(cubby_wait_check(wait, "the copy", error));
     return client_stream(job->client, action, request, sink, self, wait, reply, error);
 }
@@ -73,42 +70,28 @@ static int send_piece(void *user, int64_t offset, cubby_text bytes, cubby_error 
     return ask_take(self, "zip_piece", "", data, NULL, NULL, error);
 }
 
-/* Fills the chunk, unless the input ends first. */
-static int read_chunk(const transfer *self, cubby_buffer *chunk, cubby_error *error) {
-    cubby_buffer_truncate(chunk, 0);
-    char *room = cubby_buffer_extend(chunk, FILES_CHUNK_BYTES);
-    CUBBY_TRY(cubby_buffer_check(chunk, "the copy", error));
-    size_t size = 0;
-    for (ssize_t count = 1; count != 0 && size < FILES_CHUNK_BYTES;) {
-        CUBBY_TRY(cubby_wait_fd(self->job->wait, self->fd, POLLIN, "the copy", error));
-        count = read(self->fd, room + size, FILES_CHUNK_BYTES - size);
-        if (count < 0 && errno != EINTR && errno != EAGAIN) {
-            return cubby_fail_errno(error, "cannot read %s", self->job->local_path);
-        }
-        size += count > 0 ? (size_t)count : 0;
-    }
-    cubby_buffer_truncate(chunk, size);
-    return 0;
+/* The open file, on its way to a sink. */
+typedef struct sending {
+    transfer *transfer;
+    files_sink *sink;
+    void *user;
+} sending;
+
+static int send_and_tell(void *user, cubby_text bytes, cubby_error *error) {
+    sending *self = user;
+    CUBBY_TRY(self->sink(self->user, bytes, error));
+    self->transfer->done_bytes += (int64_t)bytes.size;
+    return tell(self->transfer, "copying", error);
 }
 
-/* Sends the open file to `target`, or as the zip. */
-static int send_file(transfer *self, const char *target, int64_t mode, cubby_error *error) {
-    CUBBY_AUTO_BUFFER cubby_buffer chunk = cubby_buffer_init(FILES_CHUNK_BYTES);
-    do {
-        CUBBY_TRY(read_chunk(self, &chunk, error));
-        if (self->job->zip) {
-            CUBBY_TRY(send_piece(self, self->done_bytes, cubby_buffer_text(&chunk), error));
-        } else {
-            cubby_value *data =
-                CUBBY_OBJECT_OF({"mode", cubby_int(mode)}, {"offset", cubby_int(self->done_bytes)},
-                                {"bytes", cubby_bytes(chunk.data, chunk.size)},
-                                {"last", cubby_bool(chunk.size < FILES_CHUNK_BYTES)});
-            CUBBY_TRY(ask_take(self, "upload", target, data, NULL, NULL, error));
-        }
-        self->done_bytes += (int64_t)chunk.size;
-        CUBBY_TRY(tell(self, "copying", error));
-    } while (chunk.size == FILES_CHUNK_BYTES);
-    return 0;
+static int send_file(void *user, files_sink *sink, void *sink_user, cubby_error *error) {
+    transfer *self = user;
+    return client_read_pieces(self->fd, self->job->local_path, send_and_tell,
+                              &(sending){self, sink, sink_user}, self->job->wait, error);
+}
+
+static int send_next_piece(void *user, cubby_text bytes, cubby_error *error) {
+    return send_piece(user, ((transfer *)user)->done_bytes, bytes, error);
 }
 
 static int take_progress(void *user, const cubby_value *item, cubby_error *error) {
@@ -144,7 +127,8 @@ int client_copy_to(const copy_job *job, cubby_value **summary, cubby_error *erro
     self.total_bytes = source.st_size;
     if (job->zip) {
         const char *encoding = job->encoding ? job->encoding : COPY_DEFAULT_ENCODING;
-        CUBBY_TRY(send_file(&self, NULL, 0, error));
+        CUBBY_TRY(send_next_piece(&self, cubby_text_of(""), error));
+        CUBBY_TRY(send_file(&self, send_next_piece, &self, error));
         return ask_take(&self, "unpack", job->box_path,
                         CUBBY_OBJECT_OF({"encoding", cubby_string(encoding)}), take_progress,
                         summary, error);
@@ -159,15 +143,23 @@ int client_copy_to(const copy_job *job, cubby_value **summary, cubby_error *erro
     if (S_ISDIR(source.st_mode)) {
         return send_folder(&self, target.text, mode, summary, error);
     }
-    CUBBY_TRY(send_file(&self, target.text, mode, error));
+    CUBBY_AUTO_VALUE cubby_value *file =
+        CUBBY_OBJECT_OF({"box", cubby_string(job->box_id)}, {"mode", cubby_int(mode)},
+                        {"path", cubby_bytes(target.text, strlen(target.text))});
+    CUBBY_TRY(client_upload(job->client, file, send_file, &self, job->wait, NULL, error));
     *summary = summary_of_file(&self);
     return 0;
+}
+
+static int write_bytes(void *user, cubby_text bytes, cubby_error *error) {
+    transfer *self = user;
+    return fd_write_all(self->fd, bytes, self->job->wait, "the copy", error);
 }
 
 static int take_bytes(void *user, const cubby_value *item, cubby_error *error) {
     transfer *self = user;
     cubby_text bytes = cubby_get_text(item, "bytes");
-    CUBBY_TRY(fd_write_all(self->fd, bytes, self->job->wait, "the copy", error));
+    CUBBY_TRY(write_bytes(self, bytes, error));
     self->done_bytes += (int64_t)bytes.size;
     return tell(self, "copying", error);
 }
@@ -220,12 +212,8 @@ static int fetch_to_stream(transfer *self, int fd, cubby_value **summary, cubby_
     self->fd = scratch_fd;
     CUBBY_TRY(fetch(self, true, summary, error));
     lseek(scratch_fd, 0, SEEK_SET);
-    CUBBY_AUTO_BUFFER cubby_buffer chunk = cubby_buffer_init(FILES_CHUNK_BYTES);
-    do {
-        CUBBY_TRY(read_chunk(self, &chunk, error));
-        CUBBY_TRY(fd_write_all(fd, cubby_buffer_text(&chunk), self->job->wait, "the copy", error));
-    } while (chunk.size > 0);
-    return 0;
+    self->fd = fd;
+    return client_read_pieces(scratch_fd, "the zip", write_bytes, self, self->job->wait, error);
 }
 
 static int fetch_file(transfer *self, copy_path target, int64_t mode, cubby_value **summary,

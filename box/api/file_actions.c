@@ -3,11 +3,12 @@
 #include "box/files/copy/zip.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #define PROGRESS_GAP_MS 100
 #define ZIP_HEADERS_BYTES ((int64_t)128 << 20)
 #define ROOM_CHECK_BYTES ((int64_t)64 << 20)
-#define MAX_UPLOADS 16
+#define MAX_UPLOADS 128
 #define MAX_UPLOAD_ID_BYTES 64
 
 /* A path may come as bytes, since a name in a box need not be UTF-8. */
@@ -80,19 +81,17 @@ int action_download(const api_request *request, cubby_value **reply, cubby_error
     return 0;
 }
 
-int action_import(const api_request *request, cubby_value **reply, cubby_error *error) {
-    const char *folder = cubby_get_string(request->data, "folder", "/workspace/inbox");
-    CUBBY_AUTO_VALUE cubby_value *bytes = NULL;
-    CUBBY_TRY(cubby_value_to_bytes(cubby_get(request->data, "bytes"), &bytes, error));
-    return transfer_import(request->box, folder, cubby_get_text(request->data, "name"),
-                           cubby_as_text(bytes), request->wait, reply, error);
+static transfer_cap cap_of(const api_request *request) {
+    int64_t own = engine_max_file_bytes(box_engine(request->box));
+    int64_t asked = cubby_get_int(request->data, "max_file_bytes", 0);
+    return asked > 0 && asked <= own ? (transfer_cap){asked} : (transfer_cap){own, true};
 }
 
 /* A limit's details do not fit an error, so they make the reply {over_limit, message}. */
 int action_export(const api_request *request, cubby_value **reply, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *result = NULL;
-    int code = transfer_export(request->box, cubby_get(request->data, "paths"), send_exported,
-                               (void *)request, request->wait, &result, error);
+    int code = transfer_export(request->box, cubby_get(request->data, "paths"), cap_of(request),
+                               send_exported, (void *)request, request->wait, &result, error);
     if (code < 0 && !result) {
         return code;
     }
@@ -114,7 +113,8 @@ int action_remove_exported(const api_request *request, cubby_value **reply, cubb
 
 /* Between its chunks an upload rests in the table; a request that serves one takes it out. */
 typedef struct upload {
-    files *files; /* For a file. A free place has neither this nor a zip. */
+    files *files;            /* For a file. A free place has neither this nor a zip. */
+    cubby_value *attachment; /* The path that it wants, if the file is one. */
     bool is_zip;
     int zip_fd;
     int64_t offset;
@@ -136,6 +136,7 @@ upload_table *upload_table_new(void) {
 
 static void upload_clear(upload *upload) {
     files_clear(&upload->files);
+    cubby_value_free(upload->attachment);
     if (upload->is_zip) {
         cubby_fd_clear(&upload->zip_fd);
     }
@@ -163,8 +164,11 @@ static void upload_take_out(upload_table *table, const char *id, upload *taken) 
     }
 }
 
-static int upload_put_back(upload_table *table, upload *upload, cubby_error *error) {
+/* A caller that has cancelled this piece may have dropped the upload already, and found nothing. */
+static int upload_put_back(const api_request *request, upload *upload, cubby_error *error) {
+    upload_table *table = request->caller->uploads;
     CUBBY_LOCK(&table->mutex);
+    CUBBY_TRY(cubby_wait_check(request->wait, "the upload", error));
     for (size_t i = 0; i < MAX_UPLOADS; i++) {
         if (!table->resting[i].files && !table->resting[i].is_zip) {
             table->resting[i] = *upload;
@@ -190,13 +194,51 @@ static int upload_renew(upload *upload, const char *id, cubby_error *error) {
     return 0;
 }
 
-static int upload_begin(const api_request *request, const char *id, upload *upload,
-                        cubby_error *error) {
-    CUBBY_TRY(upload_renew(upload, id, error));
+static int attachment_begin(const api_request *request, upload *upload, cubby_error *error) {
+    CUBBY_TRY(files_open(request->box, request->wait, &upload->files, error));
+    return transfer_import_begin(
+        upload->files, cubby_get_string(request->data, "folder", "/workspace/inbox"),
+        cubby_get_text(request->data, "name"), request->wait, &upload->attachment, error);
+}
+
+static int upload_begin(const api_request *request, upload *upload, cubby_error *error) {
+    if (!cubby_get(request->data, "path") && cubby_get(request->data, "name")) {
+        return attachment_begin(request, upload, error);
+    }
     files_target target = {0};
     CUBBY_TRY(api_read_number(request, "mode", 0777, &target.mode, error));
     CUBBY_TRY(open_for_path(request, &upload->files, &target.path, error));
     return files_upload_begin(upload->files, &target, request->wait, error);
+}
+
+static int upload_add(const api_request *request, upload *upload, bool last, cubby_value **reply,
+                      cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *bytes = NULL;
+    CUBBY_TRY(cubby_value_to_bytes(cubby_get(request->data, "bytes"), &bytes, error));
+    upload->offset += (int64_t)cubby_as_text(bytes).size;
+    const char *wanted = cubby_as_string(upload->attachment, NULL);
+    if (wanted) {
+        int64_t stated = cubby_get_int(request->data, "size", 0);
+        CUBBY_TRY(transfer_check_size(cap_of(request), basename(wanted),
+                                      MAX(stated, upload->offset), last || stated >= upload->offset,
+                                      error));
+    }
+    CUBBY_TRY(files_upload_write(upload->files, cubby_as_text(bytes), request->wait, error));
+    if (!last) {
+        return upload_put_back(request, upload, error);
+    }
+    if (!wanted) {
+        return files_upload_finish(upload->files, request->wait, error);
+    }
+    CUBBY_TRY(transfer_import_finish(upload->files, wanted, request->wait, reply, error));
+    cubby_object_set_take(*reply, "size", cubby_int(upload->offset));
+    return 0;
+}
+
+int action_import(const api_request *request, cubby_value **reply, cubby_error *error) {
+    CUBBY_CLEANUP(upload_clear) upload upload = {0};
+    CUBBY_TRY(attachment_begin(request, &upload, error));
+    return upload_add(request, &upload, true, reply, error);
 }
 
 /* Takes out the upload, if any, that a piece continues. */
@@ -209,24 +251,17 @@ static int piece_open(const api_request *request, const char **id, int64_t *offs
 }
 
 int action_upload(const api_request *request, cubby_value **reply, cubby_error *error) {
-    (void)reply;
     const char *id = NULL;
     int64_t offset = 0;
     CUBBY_CLEANUP(upload_clear) upload upload = {0};
     CUBBY_TRY(piece_open(request, &id, &offset, &upload, error));
     if (offset == 0) {
-        CUBBY_TRY(upload_begin(request, id, &upload, error));
+        CUBBY_TRY(upload_renew(&upload, id, error));
+        CUBBY_TRY(upload_begin(request, &upload, error));
     } else if (!upload.files || upload.offset != offset) {
         return fail_interrupted(error);
     }
-    CUBBY_AUTO_VALUE cubby_value *bytes = NULL;
-    CUBBY_TRY(cubby_value_to_bytes(cubby_get(request->data, "bytes"), &bytes, error));
-    CUBBY_TRY(files_upload_write(upload.files, cubby_as_text(bytes), request->wait, error));
-    upload.offset += (int64_t)cubby_as_text(bytes).size;
-    if (cubby_get_bool(request->data, "last", false)) {
-        return files_upload_finish(upload.files, request->wait, error);
-    }
-    return upload_put_back(request->caller->uploads, &upload, error);
+    return upload_add(request, &upload, cubby_get_bool(request->data, "last", false), reply, error);
 }
 
 typedef struct relay {
@@ -300,7 +335,7 @@ int action_zip_piece(const api_request *request, cubby_value **reply, cubby_erro
         CUBBY_TRY(box_check_room(request->box, request->wait, error));
     }
     CUBBY_TRY(copy_piece_store(&upload.zip_fd, offset, cubby_as_text(bytes), error));
-    return upload_put_back(request->caller->uploads, &upload, error);
+    return upload_put_back(request, &upload, error);
 }
 
 int action_unpack(const api_request *request, cubby_value **reply, cubby_error *error) {

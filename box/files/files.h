@@ -133,26 +133,23 @@ typedef struct files_source {
     bool no_links; /* Refuse a symbolic link at any level. */
 } files_source;
 
-/* Opens a regular file for files_read(), in place of the last one. */
+/* Moving bytes has no deadline of its own, but for this one on each step. */
+#define FILES_SILENCE_MS 120000
+
+/* Opens a regular file for reading, in place of the last one. */
 int files_select(files *files, const files_source *source, cubby_wait wait, file_info *info,
                  cubby_error *error);
 
-/* Appends up to `max_bytes`, and at most FILES_CHUNK_BYTES, from `offset` in the selected file.
- * Nothing is appended only at its end. */
-#define FILES_CHUNK_BYTES ((size_t)1 << 20)
-int files_read(files *files, int64_t offset, size_t max_bytes, cubby_buffer *out, cubby_wait wait,
-               cubby_error *error);
-
-/* Gives each chunk of a range of the selected file to `sink`, which may fail. The range ends
- * early with the file. */
+/* Gives a range of the selected file to `sink`, in pieces. The range ends early with the file. If
+ * `sink` fails, only closing is left. */
 typedef int files_sink(void *user, cubby_text bytes, cubby_error *error);
 int files_download(files *files, int64_t offset, int64_t length, files_sink *sink, void *user,
                    cubby_wait wait, cubby_error *error);
 
-/* The same for a long range, at the speed of a plain copy. If `sink` fails, only closing is left.
- */
-int files_bulk_out(files *files, int64_t offset, int64_t length, files_sink *sink, void *user,
-                   cubby_wait wait, cubby_error *error);
+/* The same, appended to a buffer. FILES_CHUNK_BYTES is what those who copy hold at a time. */
+#define FILES_CHUNK_BYTES ((size_t)1 << 20)
+int files_read(files *files, int64_t offset, size_t max_bytes, cubby_buffer *out, cubby_wait wait,
+               cubby_error *error);
 
 /* Removes the regular file at `path`, through no link, if it is still as `info` has it. */
 int files_remove_unchanged(files *files, const char *path, const file_info *info, cubby_wait wait,
@@ -164,20 +161,18 @@ typedef struct files_target {
     bool no_links;
     int64_t mode;  /* 0 keeps a file's mode, and makes a new one 0664. */
     bool unsynced; /* For one of many, whose original is kept. */
-    bool only_new; /* Fail with CUBBY_EXISTS if anything has the name. */
+    bool only_new; /* Finishing fails with CUBBY_EXISTS if anything has the name. */
 } files_target;
 
-/* An upload shows only once it is finished, whole. A failure abandons it. */
+/* An upload shows only once it is finished, whole. No other call may come between its steps. A
+ * write that the box refuses fails a later step, and only closing is then left. */
 int files_upload_begin(files *files, const files_target *target, cubby_wait wait,
                        cubby_error *error);
 int files_upload_write(files *files, cubby_text bytes, cubby_wait wait, cubby_error *error);
 int files_upload_finish(files *files, cubby_wait wait, cubby_error *error);
 
-/* In place of files_upload_write(), at the speed of a plain copy. No other call may come between
- * the beginning and the end, which is where a failure to write is reported. */
-int files_bulk_in_begin(files *files, cubby_wait wait, cubby_error *error);
-int files_bulk_in(files *files, cubby_text bytes, cubby_wait wait, cubby_error *error);
-int files_bulk_in_end(files *files, cubby_wait wait, cubby_error *error);
+/* After CUBBY_EXISTS, tries to finish under another `path` in the same folder. */
+int files_upload_finish_as(files *files, const char *path, cubby_wait wait, cubby_error *error);
 
 /* All three steps, from memory. */
 int files_write(files *files, const files_target *target, cubby_text bytes, cubby_wait wait,

@@ -73,7 +73,8 @@ static void audit_use(files *files, const char *operation, const char *path) {
         const char *operation, *verb;
     } verbs[] = {{"select", "read"},   {"read_lines", "read"}, {"upload_begin", "write"},
                  {"change", "write"},  {"append", "write"},    {"undo", "undo"},
-                 {"remove", "delete"}, {"glob", "glob"},       {"grep", "grep"}};
+                 {"remove", "delete"}, {"glob", "glob"},       {"grep", "grep"},
+                 {"upload", "write"}};
     for (size_t i = 0; path && files->service && i < CUBBY_COUNT(verbs); i++) {
         if (strcmp(operation, verbs[i].operation) == 0 && files->audited_uses < MAX_AUDITED_USES) {
             files->audited_uses++;

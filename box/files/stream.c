@@ -1,5 +1,12 @@
 /* Looking at single files, and moving their bytes in and out. */
 #include "box/files/link.h"
+#include "box/init/files/wire.h"
+
+#include <sys/param.h>
+
+static cubby_wait step(cubby_wait wait) {
+    return cubby_wait_within(wait, FILES_SILENCE_MS);
+}
 
 static int take_info(files *files, const cubby_value *reply, file_info *info, cubby_error *error) {
     const cubby_value *given = cubby_get(reply, "info");
@@ -36,50 +43,49 @@ int files_select(files *files, const files_source *source, cubby_wait wait, file
                  cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *reply = NULL;
     CUBBY_TRY(files_ask_take(files, "select", source->path,
-                             CUBBY_OBJECT_OF({"no_links", cubby_bool(source->no_links)}), wait,
-                             &reply, error));
+                             CUBBY_OBJECT_OF({"no_links", cubby_bool(source->no_links)}),
+                             step(wait), &reply, error));
     return take_info(files, reply, info, error);
-}
-
-static int read_chunk(files *files, int64_t offset, size_t max_bytes, cubby_wait wait,
-                      cubby_value **chunk, cubby_error *error) {
-    size_t size = max_bytes < FILES_CHUNK_BYTES ? max_bytes : FILES_CHUNK_BYTES;
-    CUBBY_AUTO_VALUE cubby_value *reply = NULL;
-    CUBBY_TRY(files_ask_take(
-        files, "read", NULL,
-        CUBBY_OBJECT_OF({"offset", cubby_int(offset)}, {"size", cubby_int((int64_t)size)}), wait,
-        &reply, error));
-    const cubby_value *bytes = cubby_get(reply, "bytes");
-    if (!cubby_value_is(bytes, CUBBY_BYTES) || cubby_as_text(bytes).size > size ||
-        offset > INT64_MAX - (int64_t)cubby_as_text(bytes).size) {
-        return files_distrust(files, error);
-    }
-    *chunk = cubby_value_ref(bytes);
-    return 0;
-}
-
-int files_read(files *files, int64_t offset, size_t max_bytes, cubby_buffer *out, cubby_wait wait,
-               cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *chunk = NULL;
-    CUBBY_TRY(read_chunk(files, offset, max_bytes, wait, &chunk, error));
-    cubby_buffer_append_text(out, cubby_as_text(chunk));
-    return cubby_buffer_check(out, "a file's bytes", error);
 }
 
 int files_download(files *files, int64_t offset, int64_t length, files_sink *sink, void *user,
                    cubby_wait wait, cubby_error *error) {
-    while (length > 0) {
-        CUBBY_AUTO_VALUE cubby_value *chunk = NULL;
-        CUBBY_TRY(read_chunk(files, offset, (size_t)length, wait, &chunk, error));
-        cubby_text bytes = cubby_as_text(chunk);
-        if (bytes.size == 0) {
-            break;
-        }
-        CUBBY_TRY(sink(user, bytes, error));
-        offset += (int64_t)bytes.size;
-        length -= (int64_t)bytes.size;
+    length = MAX(MIN(length, INT64_MAX - offset), 0);
+    CUBBY_AUTO_FREE char *run = malloc((size_t)MIN(length, FILE_WIRE_RUN_BYTES) + 1);
+    if (!run) {
+        return cubby_fail_memory(error);
     }
-    return 0;
+    CUBBY_TRY(files_tell_take(
+        files, "read", NULL,
+        CUBBY_OBJECT_OF({"offset", cubby_int(offset)}, {"length", cubby_int(length)}), step(wait),
+        error));
+    for (;;) {
+        size_t most = (size_t)MIN(length, FILE_WIRE_RUN_BYTES);
+        int size = file_wire_receive_run(files->fd, run, most, step(wait), error);
+        if (size == 0) {
+            return files_hear(files, step(wait), NULL, error);
+        }
+        if (size < 0) {
+            return size == CUBBY_TOO_LARGE ? files_distrust(files, error)
+                                           : files_fail_broken(files, size, wait, error);
+        }
+        int result = sink(user, (cubby_text){run, (size_t)size}, error);
+        if (result < 0) {
+            cubby_fd_clear(&files->fd);
+            return result;
+        }
+        length -= size;
+    }
+}
+
+static int append(void *out, cubby_text bytes, cubby_error *error) {
+    cubby_buffer_append_text(out, bytes);
+    return cubby_buffer_check(out, "a file's bytes", error);
+}
+
+int files_read(files *files, int64_t offset, size_t max_bytes, cubby_buffer *out, cubby_wait wait,
+               cubby_error *error) {
+    return files_download(files, offset, (int64_t)max_bytes, append, out, wait, error);
 }
 
 int files_remove_unchanged(files *files, const char *path, const file_info *info, cubby_wait wait,
@@ -89,33 +95,50 @@ int files_remove_unchanged(files *files, const char *path, const file_info *info
         {"mode", cubby_int(info->mode)}, {"modified_ns", cubby_int(info->modified_ns)},
         {"changed_ns", cubby_int(info->changed_ns)}, {"device", cubby_int(info->device)},
         {"inode", cubby_int(info->inode)});
-    return files_ask_take(files, "remove", path, CUBBY_OBJECT_OF({"info", expected}), wait, NULL,
-                          error);
+    return files_ask_take(files, "remove", path, CUBBY_OBJECT_OF({"info", expected}), step(wait),
+                          NULL, error);
 }
 
 int files_upload_begin(files *files, const files_target *target, cubby_wait wait,
                        cubby_error *error) {
-    return files_ask_take(files, "upload_begin", target->path,
-                          CUBBY_OBJECT_OF({"append", cubby_bool(target->append)},
-                                          {"no_links", cubby_bool(target->no_links)},
-                                          {"mode", cubby_int(target->mode)},
-                                          {"unsynced", cubby_bool(target->unsynced)},
-                                          {"only_new", cubby_bool(target->only_new)}),
-                          wait, NULL, error);
+    cubby_value *request = CUBBY_OBJECT_OF(
+        {"append", cubby_bool(target->append)}, {"no_links", cubby_bool(target->no_links)},
+        {"mode", cubby_int(target->mode)}, {"unsynced", cubby_bool(target->unsynced)},
+        {"only_new", cubby_bool(target->only_new)});
+    CUBBY_TRY(
+        files_ask_take(files, "upload_begin", target->path, request, step(wait), NULL, error));
+    return files_tell_take(files, "upload", NULL, NULL, step(wait), error);
+}
+
+/* A service that cannot write stops reading, and its reply says why. */
+static int run_send(files *files, cubby_text bytes, cubby_wait wait, cubby_error *error) {
+    int result = cubby_wait_check(wait, FILE_WIRE_PEER, error)
+                     ?: file_wire_send_run(files->fd, bytes, step(wait), error);
+    if (result == CUBBY_DISCONNECTED) {
+        result = files_hear(files, step(wait), NULL, error) ?: files_distrust(files, error);
+    }
+    if (result < 0) {
+        cubby_fd_clear(&files->fd);
+    }
+    return result;
 }
 
 int files_upload_write(files *files, cubby_text bytes, cubby_wait wait, cubby_error *error) {
-    for (size_t at = 0; at < bytes.size; at += FILES_CHUNK_BYTES) {
-        size_t size = bytes.size - at < FILES_CHUNK_BYTES ? bytes.size - at : FILES_CHUNK_BYTES;
-        CUBBY_TRY(files_ask_take(files, "upload_write", NULL,
-                                 CUBBY_OBJECT_OF({"bytes", cubby_bytes(bytes.data + at, size)}),
-                                 wait, NULL, error));
+    for (size_t at = 0; at < bytes.size; at += FILE_WIRE_RUN_BYTES) {
+        cubby_text run = {bytes.data + at, MIN(bytes.size - at, FILE_WIRE_RUN_BYTES)};
+        CUBBY_TRY(run_send(files, run, wait, error));
     }
     return 0;
 }
 
 int files_upload_finish(files *files, cubby_wait wait, cubby_error *error) {
-    return files_ask_take(files, "upload_finish", NULL, NULL, wait, NULL, error);
+    CUBBY_TRY(run_send(files, cubby_text_of(""), wait, error));
+    return files_hear(files, step(wait), NULL, error);
+}
+
+int files_upload_finish_as(files *files, const char *path, cubby_wait wait, cubby_error *error) {
+    CUBBY_TRY(files_tell_take(files, "upload", path, NULL, step(wait), error));
+    return files_upload_finish(files, wait, error);
 }
 
 int files_write(files *files, const files_target *target, cubby_text bytes, cubby_wait wait,

@@ -15,7 +15,7 @@
 #define MAX_EXTENSION_BYTES 16
 
 /* LangBot's refusal gives no cause, and size is the usual one. */
-static const char IMPORT_LIMITS[] = "No file over 10 MiB gets in. Some hosts also refuse an empty "
+static const char IMPORT_LIMITS[] = " No file over 10 MiB gets in. Some hosts also refuse an empty "
                                     "one, or stop at 256 KiB.";
 
 /* A path that came with the message is not one in our box. */
@@ -103,9 +103,9 @@ static void import(struct box *box, cubby_value *list, size_t index) {
     CUBBY_AUTO_REQUEST cubby_request request = cubby_request_box_import(refs);
     cubby_error error = {0};
     bool failed = link_call(box->link, &request, &items, &error) < 0;
-    CUBBY_AUTO_VALUE cubby_value *reason =
-        cubby_string_printf("import failed: %.300s. %s",
-                            failed ? error.message : "the host gave no path", IMPORT_LIMITS);
+    CUBBY_AUTO_VALUE cubby_value *reason = cubby_string_printf(
+        "import failed: %.600s.%s", failed ? error.message : "the host gave no path",
+        box_is_in_langbot(box) ? IMPORT_LIMITS : "");
     place(box, list, index, item_with_id(items, cubby_at(refs, 0)), cubby_as_string(reason, ""));
 }
 

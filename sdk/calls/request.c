@@ -12,30 +12,29 @@ struct cubby_action {
     const char *api;    /* Its gate in `available_apis`, if it has one. */
     const char *member; /* The part of the reply that is the result; NULL for all of it. */
     cubby_type type;    /* Of the result; CUBBY_NULL for any. */
+    bool moves_files;
 };
 
-static const struct cubby_action MODEL = {"invoke_llm", 120, NULL, NULL, CUBBY_OBJECT},
-                                 STREAM = {"invoke_llm_stream", 120, NULL, NULL, CUBBY_OBJECT},
-                                 TOKENS = {"count_tokens", 30, NULL, "tokens", CUBBY_INT},
-                                 RETRIEVE = {"retrieve_knowledge_base", 120, NULL, "results",
-                                             CUBBY_ARRAY},
-                                 RERANK = {"invoke_rerank", 60, NULL, "results", CUBBY_ARRAY},
-                                 TOOL_DETAIL = {"get_tool_detail", 30, NULL, "tool", CUBBY_OBJECT},
-                                 TOOL = {"call_tool", 180, NULL, "result", CUBBY_NULL},
-                                 PROMPT = {"get_prompt", 15, "prompt_get", "prompt", CUBBY_ARRAY},
-                                 HISTORY = {"history_page", 30, "history_page", NULL, CUBBY_OBJECT},
-                                 STATE_GET = {"state_get", 15, "state", "value", CUBBY_NULL},
-                                 STATE_SET = {"state_set", 15, "state", NULL, CUBBY_OBJECT},
-                                 RUN_STATUS = {"run_get", 15, "run_get", NULL, CUBBY_OBJECT},
-                                 STEERING = {"steering_pull", 15, "steering_pull", "items",
-                                             CUBBY_ARRAY},
-                                 BOX_STATUS = {"get_box_status", 180, "box", NULL, CUBBY_OBJECT},
-                                 BOX_ACQUIRE = {"acquire_box", 180, "box", "id", CUBBY_STRING},
-                                 BOX_BIND = {"bind_box", 180, "box", "outbox", CUBBY_STRING},
-                                 BOX_IMPORT = {"import_box_attachments", 180, "box", "items",
-                                               CUBBY_ARRAY},
-                                 BOX_EXPORT = {"export_box_files", 180, "box", NULL, CUBBY_OBJECT},
-                                 SEND_FILES = {"call_platform_api", 15, NULL, "result", CUBBY_NULL};
+static const struct cubby_action
+    MODEL = {"invoke_llm", 120, NULL, NULL, CUBBY_OBJECT},
+    STREAM = {"invoke_llm_stream", 120, NULL, NULL, CUBBY_OBJECT},
+    TOKENS = {"count_tokens", 30, NULL, "tokens", CUBBY_INT},
+    RETRIEVE = {"retrieve_knowledge_base", 120, NULL, "results", CUBBY_ARRAY},
+    RERANK = {"invoke_rerank", 60, NULL, "results", CUBBY_ARRAY},
+    TOOL_DETAIL = {"get_tool_detail", 30, NULL, "tool", CUBBY_OBJECT},
+    TOOL = {"call_tool", 180, NULL, "result", CUBBY_NULL},
+    PROMPT = {"get_prompt", 15, "prompt_get", "prompt", CUBBY_ARRAY},
+    HISTORY = {"history_page", 30, "history_page", NULL, CUBBY_OBJECT},
+    STATE_GET = {"state_get", 15, "state", "value", CUBBY_NULL},
+    STATE_SET = {"state_set", 15, "state", NULL, CUBBY_OBJECT},
+    RUN_STATUS = {"run_get", 15, "run_get", NULL, CUBBY_OBJECT},
+    STEERING = {"steering_pull", 15, "steering_pull", "items", CUBBY_ARRAY},
+    BOX_STATUS = {"get_box_status", 180, "box", NULL, CUBBY_OBJECT},
+    BOX_ACQUIRE = {"acquire_box", 180, "box", "id", CUBBY_STRING},
+    BOX_BIND = {"bind_box", 180, "box", "outbox", CUBBY_STRING},
+    BOX_IMPORT = {"import_box_attachments", 180, "box", "items", CUBBY_ARRAY, true},
+    BOX_EXPORT = {"export_box_files", 180, "box", NULL, CUBBY_OBJECT, true},
+    SEND_FILES = {"call_platform_api", 15, NULL, "result", CUBBY_NULL, true};
 
 void cubby_request_clear(cubby_request *request) {
     cubby_call_clear(&request->call);
@@ -48,6 +47,18 @@ bool cubby_host_offers(const cubby_run *run, const char *name) {
     return cubby_get_bool(apis, name, false);
 }
 
+static int64_t usual_timeout_ms(const struct cubby_action *action) {
+    return action->timeout_s * 1000 + RELAY_GRACE_MS;
+}
+
+/* A host that states its cap on files gives up by itself on one that has stalled. */
+static bool is_timed_by_host(const cubby_request *request, const cubby_run *run) {
+    return request->action->moves_files &&
+           request->timeout_ms == usual_timeout_ms(request->action) &&
+           cubby_as_int(cubby_get_path(cubby_run_context(run), "runtime.metadata.max_file_bytes"),
+                        0) > 0;
+}
+
 void cubby_request_send(cubby_request *request, cubby_run *run, cubby_wait wait) {
     const struct cubby_action *action = request->action;
     if (action->api && !cubby_host_offers(run, action->api)) {
@@ -57,7 +68,8 @@ void cubby_request_send(cubby_request *request, cubby_run *run, cubby_wait wait)
     }
     cubby_call_start(run, action->name, request->data, cubby_wait_within(wait, request->timeout_ms),
                      &request->call, &request->unsent);
-    request->deadline_ms = cubby_now_ms() + request->timeout_ms;
+    request->deadline_ms =
+        is_timed_by_host(request, run) ? CUBBY_NEVER : cubby_now_ms() + request->timeout_ms;
     cubby_value_clear(&request->data);
 }
 
@@ -109,7 +121,7 @@ int cubby_request_call(cubby_request *request, cubby_run *run, cubby_wait wait,
 }
 
 static cubby_request request_take(const struct cubby_action *action, cubby_value *data) {
-    return (cubby_request){action, data, action->timeout_s * 1000 + RELAY_GRACE_MS};
+    return (cubby_request){action, data, usual_timeout_ms(action)};
 }
 
 static cubby_request model_request(const struct cubby_action *action,

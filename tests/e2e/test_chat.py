@@ -53,18 +53,18 @@ def test_a_file_goes_in_and_its_result_comes_back(each_cubby):
 
 
 @pytest.mark.parametrize("flags", [[], ["--json"]])
-def test_the_largest_attachment_comes_back_whole(cubby, flags):
-    data = random.Random(1).randbytes(10 * MIB)
+def test_a_large_attachment_comes_back_whole(cubby, flags):
+    data = random.Random(1).randbytes(10 * MIB + 1)
     (cubby.home / "big.png").write_bytes(data)
     turn(cubby, *COPY_BACK, flags=["--attach", "big.png", *flags])
     assert delivered(cubby) == {"back.bin": data}
 
 
 def test_an_attachment_over_the_limit_is_named_and_the_rest_arrive(cubby):
-    (cubby.home / "huge.bin").write_bytes(bytes(10 * MIB + 1))
-    flags = ["--attach", "huge.bin", "--attach", "/dev/stdin"]
+    (cubby.home / "huge.bin").write_bytes(bytes(MIB + 1))
+    flags = ["--max-file-size", "1M", "--attach", "huge.bin", "--attach", "/dev/stdin"]
     done = turn(cubby, shell("cat inbox/*"), OUTPUT, flags=flags, input="piped")
-    assert "huge.bin has 10485761 bytes, and the limit for an attachment is 10485760" in done.stderr
+    assert "huge.bin has 1048577 bytes, and the limit for a file is 1048576 (1 MiB)" in done.stderr
     assert done.stdout == "[piped]\n"
 
 
@@ -233,7 +233,7 @@ def test_a_plugin_in_another_process_connects_with_the_token(cubby):
 
 
 def test_the_boxes_of_a_running_service_are_used_and_can_be_named(cubby):
-    data = random.Random(2).randbytes(10 * MIB)
+    data = random.Random(2).randbytes(10 * MIB + 1)
     (cubby.home / "big.bin").write_bytes(data)
     with Service(cubby) as service:
         flags = ["--box", service.url, "--chat", "123", "--attach", "big.bin"]

@@ -18,7 +18,9 @@ from tests.support.service import Sleeper, eventually
 
 @pytest.fixture
 def plugin(cubby):
-    with hand_plugin(cubby, *script(cubby, "From the model.")) as connected:
+    with hand_plugin(
+        cubby, *script(cubby, "From the model."), "--max-file-size", "10M"
+    ) as connected:
         connected.say("hello")
         yield connected
 

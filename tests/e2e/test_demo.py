@@ -56,10 +56,11 @@ def test_a_file_that_cannot_be_analysed_fails_with_the_cause(cubby):
 
 
 def test_a_file_over_the_limit_is_refused_at_once(cubby):
-    (cubby.home / "big.csv").write_bytes(b"k,v\n" * (3 << 20))
+    with (cubby.home / "big.csv").open("wb") as file:
+        file.truncate((256 << 20) + 1)
     done = demo(cubby, "big.csv")
     assert done.returncode == 1
-    assert done.stderr == "demo: big.csv is over the limit of 10 MiB for an attachment\n"
+    assert done.stderr == "demo: big.csv is over the limit of 256 MiB for an attachment\n"
 
 
 def test_a_model_given_takes_the_scripts_place(cubby):

@@ -9,10 +9,12 @@
 #include <fcntl.h>
 #include <setjmp.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include <cmocka.h>
 
 #define WAIT cubby_wait_for(60000)
+#define CAP_BYTES (3 << 20)
 
 typedef struct rig {
     api_server *door;
@@ -79,8 +81,8 @@ static void expect_failure(rig *rig, const char *action, const char *data, int c
 
 static int export_take(rig *rig, cubby_value *paths, cubby_value **result) {
     CUBBY_AUTO_VALUE cubby_value *owned = paths;
-    return client_export(rig->client, box_id(rig->box), owned, rig->spool_fd, WAIT, result,
-                         &rig->error);
+    return client_export(rig->client, box_id(rig->box), owned, CAP_BYTES, rig->spool_fd, WAIT,
+                         result, &rig->error);
 }
 
 static int count_spooled(const rig *rig) {
@@ -111,15 +113,34 @@ static void names_are_kept_or_made_safe(void **state) {
     }
 }
 
-static cubby_value *import_data(const char *name, cubby_text bytes) {
-    return CUBBY_OBJECT_OF({"folder", cubby_string("/workspace/in")}, {"name", cubby_string(name)},
-                           {"bytes", cubby_bytes(bytes.data, bytes.size)});
+/* Gives its bytes in uneven pieces, and then does `at_end`. */
+typedef struct source {
+    cubby_text bytes;
+    int (*at_end)(rig *rig);
+    rig *rig;
+} source;
+
+static int source_read(void *user, files_sink *sink, void *sink_user, cubby_error *error) {
+    const source *self = user;
+    for (size_t at = 0; at < self->bytes.size; at += 300007) {
+        cubby_text piece = {self->bytes.data + at, MIN(self->bytes.size - at, 300007)};
+        CUBBY_TRY(sink(sink_user, piece, error));
+    }
+    return self->at_end ? self->at_end(self->rig) : 0;
+}
+
+static int import(rig *rig, const char *name, source given, cubby_value **item) {
+    CUBBY_AUTO_VALUE cubby_value *target = CUBBY_OBJECT_OF(
+        {"box", cubby_string(box_id(rig->box))}, {"folder", cubby_string("/workspace/in")},
+        {"name", cubby_string(name)}, {"max_file_bytes", cubby_int(CAP_BYTES)});
+    given.rig = rig;
+    return client_upload(rig->client, target, source_read, &given, WAIT, item, &rig->error);
 }
 
 static void files_keep_their_bytes_both_ways_up_to_the_limit(void **state) {
     rig *rig = *state;
-    static const size_t sizes[] = {0, 3001, TRANSFER_MAX_FILE_BYTES};
-    CUBBY_AUTO_BUFFER cubby_buffer bytes = cubby_buffer_init(TRANSFER_MAX_FILE_BYTES + 1);
+    static const size_t sizes[] = {0, 3001, FILES_CHUNK_BYTES + 1, CAP_BYTES};
+    CUBBY_AUTO_BUFFER cubby_buffer bytes = cubby_buffer_init(CAP_BYTES + 1);
     arc4random_buf(cubby_buffer_extend(&bytes, bytes.max_bytes), bytes.max_bytes);
     CUBBY_AUTO_BUFFER cubby_buffer name = cubby_buffer_init(300);
     for (int i = 0; i < 90; i++) {
@@ -128,7 +149,8 @@ static void files_keep_their_bytes_both_ways_up_to_the_limit(void **state) {
     cubby_buffer_append_string(&name, ".pdf");
     for (size_t i = 0; i < CUBBY_COUNT(sizes); i++) {
         cubby_text sent = {bytes.data, sizes[i]};
-        CUBBY_AUTO_VALUE cubby_value *item = call_take(rig, "import", import_data(name.data, sent));
+        CUBBY_AUTO_VALUE cubby_value *item = NULL;
+        assert_int_equal(import(rig, name.data, (source){sent}, &item), 0);
         assert_string_equal(cubby_get_string(item, "name", ""), name.data + strlen("报") * 12);
         CUBBY_AUTO_VALUE cubby_value *result = NULL;
         assert_int_equal(
@@ -146,13 +168,59 @@ static void files_keep_their_bytes_both_ways_up_to_the_limit(void **state) {
             call_take(rig, "remove_exported", cubby_value_copy(result));
         assert_null(cubby_get(removed, "warning"));
     }
-    assert_int_equal(
-        try_take(rig, "import", import_data("big.bin", cubby_buffer_text(&bytes)), NULL),
-        CUBBY_TOO_LARGE);
-    check_holds(rig->error.message, "big.bin has 10485761 bytes, over the limit of 10485760");
+    assert_int_equal(import(rig, "big.bin", (source){cubby_buffer_text(&bytes)}, NULL),
+                     CUBBY_TOO_LARGE);
+    check_holds(rig->error.message,
+                "big.bin has 3145729 bytes, and the limit for a file is 3145728 "
+                "(3 MiB), set by --max-file-size");
     fixture_expect(rig->box, "ls -A in; rmdir in; ln -s /tmp in", "");
-    assert_int_equal(try_take(rig, "import", import_data("a", cubby_text_of("a")), NULL),
-                     CUBBY_INVALID);
+    assert_int_equal(import(rig, "a", (source){cubby_text_of("a")}, NULL), CUBBY_INVALID);
+}
+
+static void an_import_takes_a_whole_file_and_replaces_nothing(void **state) {
+    rig *rig = *state;
+    expect(rig, "import", "{'name': 'a.txt', 'bytes': 'YWJj'}",
+           "{'name': 'a.txt', 'path': '/workspace/inbox/a.txt', 'size': 3}");
+    expect(rig, "import", "{'name': 'a.txt', 'bytes': 'ZA=='}", "{'name': 'a-2.txt', 'size': 1}");
+    fixture_expect(rig->box, "cat inbox/a.txt inbox/a-2.txt", "abcd");
+    expect_failure(rig, "upload", "{'id': 'u', 'name': 'b', 'size': 268435457, 'bytes': 'ZA=='}",
+                   CUBBY_TOO_LARGE,
+                   "268435456 (256 MiB), set by the box service's --max-file-size");
+}
+
+static const char two_chunks[FILES_CHUNK_BYTES + 1];
+
+static int take_the_name(rig *rig) {
+    fixture_expect(rig->box, "ls -A in; echo mine > in/a.tar.gz", "");
+    return 0;
+}
+
+static void a_name_that_is_taken_during_an_import_is_left_alone(void **state) {
+    rig *rig = *state;
+    CUBBY_AUTO_VALUE cubby_value *item = NULL;
+    source given = {{two_chunks, sizeof two_chunks}, take_the_name};
+    assert_int_equal(import(rig, "a.tar.gz", given, &item), 0);
+    check_members(item, "{'path': '/workspace/in/a-2.tar.gz', 'size': 1048577}");
+    fixture_expect(rig->box, "cat in/a.tar.gz; wc -c < in/a-2.tar.gz", "mine\n1048577\n");
+}
+
+static int break_off(rig *rig) {
+    return cubby_fail(&rig->error, CUBBY_CANCELLED, "the source broke off");
+}
+
+static void an_import_that_breaks_off_leaves_no_file_and_no_draft(void **state) {
+    rig *rig = *state;
+    source given = {{two_chunks, sizeof two_chunks}, break_off};
+    assert_int_equal(import(rig, "a", given, NULL), CUBBY_CANCELLED);
+    check_holds(rig->error.message, "the source broke off");
+    for (cubby_wait wait = WAIT;;) {
+        CUBBY_AUTO_VALUE cubby_value *status = engine_status(rig->fixture->engine);
+        if (cubby_get_int(status, "processes", -1) == 0) {
+            break;
+        }
+        assert_int_equal(cubby_wait_sleep(wait, 5, "the file service to end", NULL), 0);
+    }
+    fixture_expect(rig->box, "ls -A in", "");
 }
 
 static void one_bad_path_fails_the_whole_export(void **state) {
@@ -185,10 +253,10 @@ static void one_bad_path_fails_the_whole_export(void **state) {
 
 static void an_export_over_a_limit_gives_its_details(void **state) {
     rig *rig = *state;
-    fixture_expect(rig->box, "truncate -s 10485761 big; truncate -s 10M 1 2 3 4 5; echo > 6", "");
+    fixture_expect(rig->box, "truncate -s 3145729 big; truncate -s 3M 1 2 3 4 5; echo > 6", "");
     CUBBY_AUTO_VALUE cubby_value *alone = NULL;
     assert_int_equal(export_take(rig, check_json("['/workspace/big']"), &alone), CUBBY_LIMIT);
-    check_members(alone, "{'limit_type': 'file_bytes', 'limit': 10485760, 'actual': 10485761,"
+    check_members(alone, "{'limit_type': 'file_bytes', 'limit': 3145728, 'actual': 3145729,"
                          " 'sandbox_paths': ['/workspace/big']}");
     cubby_value *paths = cubby_array();
     for (int i = 1; i <= 6; i++) {
@@ -197,7 +265,7 @@ static void an_export_over_a_limit_gives_its_details(void **state) {
     CUBBY_AUTO_VALUE cubby_value *together = NULL;
     assert_int_equal(export_take(rig, paths, &together), CUBBY_LIMIT);
     check_members(together,
-                  "{'limit_type': 'collection_bytes', 'actual': 52428801, 'remaining': 0}");
+                  "{'limit_type': 'collection_bytes', 'actual': 15728641, 'remaining': 0}");
     assert_int_equal(count_spooled(rig), 0);
 }
 
@@ -334,6 +402,9 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(names_are_kept_or_made_safe),
         TEST(files_keep_their_bytes_both_ways_up_to_the_limit),
+        TEST(an_import_takes_a_whole_file_and_replaces_nothing),
+        TEST(a_name_that_is_taken_during_an_import_is_left_alone),
+        TEST(an_import_that_breaks_off_leaves_no_file_and_no_draft),
         TEST(one_bad_path_fails_the_whole_export),
         TEST(an_export_over_a_limit_gives_its_details),
         TEST(only_unchanged_files_are_removed_after_an_export),

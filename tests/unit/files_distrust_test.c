@@ -42,27 +42,19 @@ static void a_listing_may_hold_only_plain_names(void **state) {
     }
 }
 
-static void a_read_may_give_no_more_than_was_asked(void **state) {
-    (void)state;
-    AUTO_FAKE fake fake = fake_answering_take(CUBBY_OBJECT_OF({"bytes", cubby_bytes("abc", 3)}));
-    CUBBY_AUTO_BUFFER cubby_buffer out = cubby_buffer_init(16);
-    assert_int_equal(files_read(&fake.files, 0, 2, &out, WAIT, NULL), CUBBY_REMOTE);
-    assert_int_equal(out.size, 0);
-}
-
 static int sink_nothing(void *user, cubby_text bytes, cubby_error *error) {
     (void)user, (void)bytes;
     return cubby_fail(error, CUBBY_INVALID, "nothing should have come");
 }
 
-static void a_bulk_read_may_give_no_more_than_was_asked(void **state) {
+static void a_read_may_give_no_more_than_was_asked(void **state) {
     (void)state;
     static const int64_t lengths[] = {2, INT64_MAX};
     for (size_t i = 0; i < CUBBY_COUNT(lengths); i++) {
         AUTO_FAKE fake fake = fake_answering_take(NULL);
         uint32_t size = i == 0 ? 3 : FILE_WIRE_RUN_BYTES + 1;
         assert_int_equal(write(fake.service_fd, &size, sizeof size), sizeof size);
-        assert_int_equal(files_bulk_out(&fake.files, 0, lengths[i], sink_nothing, NULL, WAIT, NULL),
+        assert_int_equal(files_download(&fake.files, 0, lengths[i], sink_nothing, NULL, WAIT, NULL),
                          CUBBY_REMOTE);
     }
 }
@@ -87,7 +79,6 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_listing_may_hold_only_plain_names),
         cmocka_unit_test(a_read_may_give_no_more_than_was_asked),
-        cmocka_unit_test(a_bulk_read_may_give_no_more_than_was_asked),
         cmocka_unit_test(a_refusal_cannot_pass_for_a_cancel),
         cmocka_unit_test(a_huge_or_missing_reply_ends_the_call),
     };

@@ -2,7 +2,7 @@
  * what has no ref, goes inline. */
 #include "tools/host/attachment.h"
 
-#include "sdk/core/file.h"
+#include "box/api/client.h"
 #include "tools/host/host.h"
 
 #include <cubby/encoding.h>
@@ -67,33 +67,45 @@ static bool has_data(const cubby_value *attachment) {
     return cubby_value_is(data, CUBBY_BYTES) || cubby_value_is(data, CUBBY_STRING);
 }
 
-/* -1 if it is not known. */
-static int64_t attachment_size(const cubby_value *attachment) {
+int64_t attachment_size(const cubby_value *attachment) {
     if (has_data(attachment)) {
         return (int64_t)cubby_get_text(attachment, "data").size;
     }
+    if (cubby_get(attachment, "remote")) {
+        return cubby_get_int(attachment, "size", -1);
+    }
     struct stat status;
-    return stat(cubby_get_string(attachment, "path", ""), &status) == 0 ? status.st_size : -1;
+    bool found = stat(cubby_get_string(attachment, "path", ""), &status) == 0;
+    return found && S_ISREG(status.st_mode) ? status.st_size : -1;
+}
+
+int attachment_stream(const cubby_value *attachment, attachment_source source,
+                      attachment_sink *sink, void *user, cubby_wait wait, cubby_error *error) {
+    if (has_data(attachment)) {
+        return sink(user, cubby_get_text(attachment, "data"), error);
+    }
+    if (source.fetch && cubby_get(attachment, "remote")) {
+        return source.fetch(source.user, cubby_get(attachment, "remote"), sink, user, wait, error);
+    }
+    const char *path = cubby_get_string(attachment, "path", NULL);
+    if (!path) {
+        return cubby_fail(error, CUBBY_NOT_FOUND, "%s came with no content",
+                          attachment_name(attachment));
+    }
+    CUBBY_AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    return fd < 0 ? cubby_fail_errno(error, "cannot read %s", path)
+                  : client_read_pieces(fd, path, sink, user, wait, error);
+}
+
+static int gather(void *contents, cubby_text bytes, cubby_error *error) {
+    cubby_buffer_append_text(contents, bytes);
+    return cubby_buffer_check(contents, "a file that goes inline", error);
 }
 
 int attachment_read(const cubby_value *attachment, cubby_value **bytes, cubby_error *error) {
-    const char *name = attachment_name(attachment);
-    const char *path = cubby_get_string(attachment, "path", NULL);
-    int64_t size = attachment_size(attachment);
-    if (size > (int64_t)HOST_MAX_FILE_BYTES) {
-        return cubby_fail(error, CUBBY_TOO_LARGE,
-                          "%s has %lld bytes, and the limit for an attachment is %zu (10 MiB)",
-                          name, (long long)size, HOST_MAX_FILE_BYTES);
-    }
-    CUBBY_AUTO_BUFFER cubby_buffer contents = cubby_buffer_init(HOST_MAX_FILE_BYTES);
-    if (has_data(attachment)) {
-        cubby_buffer_append_text(&contents, cubby_get_text(attachment, "data"));
-    } else if (path) {
-        CUBBY_TRY(file_read(AT_FDCWD, path, &contents, error));
-    } else {
-        return cubby_fail(error, CUBBY_NOT_FOUND, "%s came with no content", name);
-    }
-    CUBBY_TRY(cubby_buffer_check(&contents, name, error));
+    CUBBY_AUTO_BUFFER cubby_buffer contents = cubby_buffer_init(ATTACHMENT_INLINE_BYTES);
+    CUBBY_TRY(attachment_stream(attachment, (attachment_source){0}, gather, &contents,
+                                cubby_wait_forever(), error));
     *bytes = cubby_bytes_take(&contents);
     return 0;
 }
@@ -101,16 +113,24 @@ int attachment_read(const cubby_value *attachment, cubby_value **bytes, cubby_er
 /* The file as base64, after a data URL's head if `mime` is set; NULL if it cannot go inline. */
 static cubby_value *inline_text(const cubby_value *attachment, const char *mime,
                                 input_options *options) {
-    CUBBY_AUTO_VALUE cubby_value *bytes = NULL;
-    if (attachment_read(attachment, &bytes, NULL) < 0) {
+    int64_t size = attachment_size(attachment);
+    if (size < 0 && !cubby_get(attachment, "remote")) {
         return NULL;
     }
-    cubby_text contents = cubby_as_text(bytes);
-    if (contents.size > options->inline_left) {
+    CUBBY_AUTO_BUFFER cubby_buffer bytes = cubby_buffer_init(options->inline_left);
+    cubby_error error;
+    int result =
+        size > (int64_t)options->inline_left
+            ? CUBBY_TOO_LARGE
+            : attachment_stream(attachment, options->source, gather, &bytes, options->wait, &error);
+    if (result == CUBBY_TOO_LARGE) {
         cubby_log(CUBBY_LOG_WARNING, "the model is not shown %s: a message shows %zu MiB at most",
                   attachment_name(attachment), ATTACHMENT_INLINE_BYTES >> 20);
+    }
+    if (result < 0) {
         return NULL;
     }
+    cubby_text contents = cubby_buffer_text(&bytes);
     options->inline_left -= contents.size;
     cubby_buffer text = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
     if (mime) {
@@ -158,7 +178,7 @@ cubby_value *input_build(const cubby_value *words, const cubby_value *attachment
         const file_kind *kind = kind_of(attachment_name(attachment));
         cubby_array_push_take(described, describe(attachment, i, options));
         if (options->vision && strcmp(kind->type, "Image") == 0 &&
-            attachment_size(attachment) > 0) {
+            attachment_size(attachment) != 0) {
             cubby_value *image = inline_text(attachment, kind->mime, options);
             if (image) {
                 cubby_array_push_take(contents, content_part_take("image_base64", image));

@@ -33,17 +33,15 @@ static int piece_add(void *user, const char *field, cubby_text piece, cubby_erro
         return 0;
     }
     upload->has_file = true;
-    return files_bulk_in(upload->files, piece, upload->wait, error);
+    return files_upload_write(upload->files, piece, upload->wait, error);
 }
 
 static int upload_run(api_call *call, upload *upload, const char *path, cubby_error *error) {
     CUBBY_TRY(files_upload_begin(upload->files, &(files_target){path}, call->wait, error));
-    CUBBY_TRY(files_bulk_in_begin(upload->files, call->wait, error));
     CUBBY_TRY(door_read_form(call->request, piece_add, upload, error));
     if (!upload->has_file) {
         return cubby_fail(error, CUBBY_INVALID, "the form needs a part named `file`");
     }
-    CUBBY_TRY(files_bulk_in_end(upload->files, call->wait, error));
     return files_upload_finish(upload->files, call->wait, error);
 }
 
@@ -95,7 +93,7 @@ static int span_send(api_call *call, files *files, int status, int64_t start, in
     if (cubby_text_equals(cubby_get_text(door_head(call->request), "method"), "HEAD")) {
         return 0;
     }
-    CUBBY_TRY(files_bulk_out(files, start, end - start, chunk_send, &download, call->wait, error));
+    CUBBY_TRY(files_download(files, start, end - start, chunk_send, &download, call->wait, error));
     return download.left ? cubby_fail(error, CUBBY_SYSTEM, "the file shrank as it was read") : 0;
 }
 

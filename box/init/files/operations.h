@@ -20,6 +20,6 @@ typedef int file_operation(const file_request *request, cubby_value *reply, cubb
 
 file_operation serve_stat, serve_list, serve_select, serve_read, serve_read_lines, serve_remove;
 file_operation serve_change, serve_append, serve_undo, serve_glob, serve_grep;
-file_operation serve_bulk_in, serve_bulk_out;
+file_operation serve_upload_begin, serve_upload;
 
 #endif

@@ -69,21 +69,6 @@ int serve_select(const file_request *request, cubby_value *reply, cubby_error *e
     return 0;
 }
 
-int serve_read(const file_request *request, cubby_value *reply, cubby_error *error) {
-    CUBBY_AUTO_BUFFER cubby_buffer bytes = cubby_buffer_init(FILE_WIRE_MAX_TEXT_BYTES);
-    size_t size = (size_t)cubby_get_int(request->data, "size", 0);
-    char *room = cubby_buffer_extend(&bytes, size);
-    CUBBY_TRY(cubby_buffer_check(&bytes, "a read", error));
-    ssize_t count =
-        pread(request->held->selected_fd, room, size, cubby_get_int(request->data, "offset", 0));
-    if (count < 0) {
-        return cubby_fail_errno(error, "cannot read the file");
-    }
-    cubby_buffer_truncate(&bytes, (size_t)count);
-    cubby_object_set_take(reply, "bytes", cubby_bytes_take(&bytes));
-    return 0;
-}
-
 /* A line that no page can hold is given in part, from byte `skip`, with where to go on. */
 static int fill_page(line_reader *reader, const cubby_value *data, cubby_value *reply,
                      cubby_error *error) {

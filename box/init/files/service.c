@@ -19,28 +19,6 @@ static int serve_set_mode(const file_request *request, cubby_value *reply, cubby
     return chmod(request->path, mode) < 0 ? place_fail(request->path, error) : 0;
 }
 
-static int serve_upload_begin(const file_request *request, cubby_value *reply, cubby_error *error) {
-    (void)reply;
-    upload_target target = {request->path,
-                            cubby_get_bool(request->data, "append", false),
-                            cubby_get_bool(request->data, "no_links", false),
-                            (mode_t)cubby_get_int(request->data, "mode", 0) & 0777,
-                            cubby_get_bool(request->data, "unsynced", false),
-                            cubby_get_bool(request->data, "only_new", false)};
-    return upload_begin(&request->held->upload, &target, error);
-}
-
-static int serve_upload_write(const file_request *request, cubby_value *reply, cubby_error *error) {
-    (void)reply;
-    return upload_write(&request->held->upload, cubby_get_text(request->data, "bytes"), error);
-}
-
-static int serve_upload_finish(const file_request *request, cubby_value *reply,
-                               cubby_error *error) {
-    (void)reply;
-    return upload_finish(&request->held->upload, error);
-}
-
 static const struct {
     const char *name;
     file_operation *serve;
@@ -54,10 +32,7 @@ static const struct {
     {"read_lines", serve_read_lines},
     {"remove", serve_remove},
     {"upload_begin", serve_upload_begin},
-    {"upload_write", serve_upload_write},
-    {"bulk_in", serve_bulk_in},
-    {"bulk_out", serve_bulk_out},
-    {"upload_finish", serve_upload_finish},
+    {"upload", serve_upload},
     {"change", serve_change},
     {"append", serve_append},
     {"undo", serve_undo},
@@ -98,5 +73,10 @@ int file_service_main(void) {
     }
     cubby_fd_clear(&held.selected_fd);
     upload_clear(&held.upload);
-    return result == CUBBY_DISCONNECTED ? 0 : 1;
+    if (result != CUBBY_DISCONNECTED) {
+        return 1;
+    }
+    /* After a refused write, the engine can name the limit only while this process lives. */
+    (void)poll(&(struct pollfd){FILE_SERVICE_FD}, 1, -1);
+    return 0;
 }

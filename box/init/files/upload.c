@@ -10,6 +10,9 @@
 #include <sys/resource.h>
 #include <sys/sendfile.h>
 
+/* So that the last sync of a large file is no long silence. */
+#define MAX_DIRTY_BYTES ((size_t)32 << 20)
+
 void upload_clear(upload *upload) {
     place_clear(&upload->place);
     cubby_fd_clear(&upload->draft_fd);
@@ -33,8 +36,7 @@ static int find_target(upload *upload, bool no_links, struct stat *status, cubby
         return errno == ENOENT ? 0 : cannot_write(upload, error);
     }
     if (upload->only_new) {
-        errno = EEXIST;
-        return cannot_write(upload, error);
+        return 0;
     }
     if (S_ISLNK(status->st_mode) && !no_links) {
         CUBBY_AUTO_FREE char *resolved = realpath(upload->path, NULL);
@@ -46,6 +48,21 @@ static int find_target(upload *upload, bool no_links, struct stat *status, cubby
     }
     CUBBY_TRY(place_check_regular(upload->path, status, error));
     return faccessat(place->folder_fd, place->name, W_OK, 0) < 0 ? cannot_write(upload, error) : 1;
+}
+
+static void passing_name(char name[static 32]) {
+    (void)snprintf(name, 32, ".cubby-%08x%08x", arc4random(), arc4random());
+}
+
+/* For a file system that has no O_TMPFILE. */
+static int open_unlinked(int folder_fd) {
+    char name[32];
+    passing_name(name);
+    int fd = openat(folder_fd, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd >= 0) {
+        unlinkat(folder_fd, name, 0);
+    }
+    return fd;
 }
 
 static int open_draft(upload *upload, const upload_target *target, cubby_error *error) {
@@ -64,7 +81,11 @@ static int open_draft(upload *upload, const upload_target *target, cubby_error *
     /* A new inode would cut the file off from its other names, and from whoever appends to it. */
     upload->in_place = exists && (target->append || status.st_nlink > 1);
     upload->draft_fd = openat(upload->place.folder_fd, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-    if (upload->draft_fd < 0 && (errno == EOPNOTSUPP || (exists && errno == EACCES))) {
+    if (upload->draft_fd < 0 && errno == EOPNOTSUPP) {
+        upload->in_place = true;
+        upload->draft_fd = open_unlinked(upload->place.folder_fd);
+    }
+    if (upload->draft_fd < 0 && exists && errno == EACCES) {
         upload->in_place = true;
         upload->draft_fd = memfd_create("draft", MFD_CLOEXEC);
     }
@@ -89,8 +110,13 @@ static int check_begun(const upload *upload, cubby_error *error) {
 
 int upload_write(upload *upload, cubby_text bytes, cubby_error *error) {
     CUBBY_TRY(check_begun(upload, error));
-    return clear_on_failure(
-        upload, fd_write_all(upload->draft_fd, bytes, cubby_wait_forever(), upload->path, error));
+    int result = fd_write_all(upload->draft_fd, bytes, cubby_wait_forever(), upload->path, error);
+    upload->dirty_bytes += upload->unsynced || upload->in_place ? 0 : bytes.size;
+    if (result == 0 && upload->dirty_bytes >= MAX_DIRTY_BYTES) {
+        upload->dirty_bytes = 0;
+        result = fdatasync(upload->draft_fd) < 0 ? cannot_write(upload, error) : 0;
+    }
+    return clear_on_failure(upload, result);
 }
 
 static int rename_draft(const upload *upload, cubby_error *error) {
@@ -98,7 +124,7 @@ static int rename_draft(const upload *upload, cubby_error *error) {
     char draft[32];
     char passing[32];
     (void)snprintf(draft, sizeof draft, "/proc/self/fd/%d", upload->draft_fd);
-    (void)snprintf(passing, sizeof passing, ".cubby-%08x%08x", arc4random(), arc4random());
+    passing_name(passing);
     const char *name = upload->only_new ? upload->place.name : passing;
     if (fchmod(upload->draft_fd, upload->mode) < 0 ||
         (!upload->unsynced && fsync(upload->draft_fd) < 0) ||
@@ -113,12 +139,9 @@ static int rename_draft(const upload *upload, cubby_error *error) {
     return 0;
 }
 
-static int copy_draft(const upload *upload, cubby_error *error) {
-    int flags = O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
-    CUBBY_AUTO_CLOSE int fd = openat(upload->place.folder_fd, upload->place.name,
-                                     flags | (upload->only_new ? O_EXCL : 0), upload->mode);
+static int copy_draft_to(const upload *upload, int fd, cubby_error *error) {
     off_t size = lseek(upload->draft_fd, 0, SEEK_END);
-    off_t start = fd < 0 ? -1 : lseek(fd, 0, upload->append ? SEEK_END : SEEK_SET);
+    off_t start = lseek(fd, 0, upload->append ? SEEK_END : SEEK_SET);
 
     /* The limit may have fallen since the draft was written, and would stop the copy halfway. */
     struct rlimit most;
@@ -148,9 +171,28 @@ static int copy_draft(const upload *upload, cubby_error *error) {
     return 0;
 }
 
+static int copy_draft(const upload *upload, cubby_error *error) {
+    int flags = O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
+    CUBBY_AUTO_CLOSE int fd = openat(upload->place.folder_fd, upload->place.name,
+                                     flags | (upload->only_new ? O_EXCL : 0), upload->mode);
+    int result = fd < 0 ? cannot_write(upload, error) : copy_draft_to(upload, fd, error);
+    if (result < 0 && fd >= 0 && upload->only_new) {
+        unlinkat(upload->place.folder_fd, upload->place.name, 0);
+    }
+    return result;
+}
+
 int upload_finish(upload *upload, cubby_error *error) {
     CUBBY_TRY(check_begun(upload, error));
+    place *place = &upload->place;
+    if (upload->only_new &&
+        fstatat(place->folder_fd, place->name, &(struct stat){0}, AT_SYMLINK_NOFOLLOW) == 0) {
+        errno = EEXIST;
+        return cannot_write(upload, error);
+    }
     int result = upload->in_place ? copy_draft(upload, error) : rename_draft(upload, error);
-    upload_clear(upload);
+    if (result != CUBBY_EXISTS) {
+        upload_clear(upload);
+    }
     return result;
 }

@@ -11,7 +11,7 @@ typedef struct upload_target {
     bool no_links;
     mode_t mode; /* 0 keeps the file's. */
     bool unsynced;
-    bool only_new; /* Fail with CUBBY_EXISTS if anything has the name. */
+    bool only_new; /* Finishing fails with CUBBY_EXISTS if anything has the name. */
 } upload_target;
 
 typedef struct upload {
@@ -22,6 +22,7 @@ typedef struct upload {
     bool unsynced;
     bool only_new;
     mode_t mode;
+    size_t dirty_bytes;
     char *path;
 } upload;
 
@@ -29,7 +30,8 @@ typedef struct upload {
 #define AUTO_UPLOAD CUBBY_CLEANUP(upload_clear)
 void upload_clear(upload *upload);
 
-/* A failure, or finishing, clears the upload. */
+/* A failure, or finishing, clears the upload. Only after CUBBY_EXISTS it stays, for another name.
+ */
 int upload_begin(upload *upload, const upload_target *target, cubby_error *error);
 int upload_write(upload *upload, cubby_text bytes, cubby_error *error);
 int upload_finish(upload *upload, cubby_error *error);

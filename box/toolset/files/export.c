@@ -1,10 +1,10 @@
 /* Files out of a box. Sizes and digests are taken here, from the bytes that really came. */
-#include "box/files/files.h"
 #include "box/toolset/files/transfer.h"
 
 #include <cubby/encoding.h>
 #include <openssl/sha.h>
 #include <string.h>
+#include <sys/param.h>
 
 /* The calls that replace these load OpenSSL's providers first, which takes longer than an export.
  */
@@ -90,36 +90,37 @@ static int check_paths(const cubby_value *paths, cubby_error *error) {
     return 0;
 }
 
-static int fail_over_limit(const char *path, int64_t size, int64_t total, cubby_value **details,
-                           cubby_error *error) {
-    bool alone = size > TRANSFER_MAX_FILE_BYTES;
-    int64_t limit = alone ? TRANSFER_MAX_FILE_BYTES : TRANSFER_MAX_CALL_BYTES;
+static int fail_over_limit(transfer_cap cap, const char *path, int64_t size, int64_t total,
+                           cubby_value **details, cubby_error *error) {
+    bool alone = transfer_check_size(cap, path, size, true, error) < 0;
+    int64_t limit = cap.bytes * (alone ? 1 : TRANSFER_FULL_FILES);
     int64_t actual = alone ? size : total + size;
     *details =
         CUBBY_OBJECT_OF({"limit_type", cubby_string(alone ? "file_bytes" : "collection_bytes")},
                         {"limit", cubby_int(limit)}, {"actual", cubby_int(actual)},
                         {"remaining", alone ? cubby_null() : cubby_int(limit - total)},
                         {"sandbox_paths", CUBBY_ARRAY_OF(cubby_string(path))});
-    return cubby_fail(error, CUBBY_LIMIT, "%s %s %lld bytes, over the limit of %lld for one %s",
-                      path, alone ? "has" : "brings the export to", (long long)actual,
-                      (long long)limit, alone ? "file" : "call");
+    return alone ? CUBBY_LIMIT
+                 : cubby_fail(error, CUBBY_LIMIT,
+                              "%.700s brings the export to %lld bytes, and the limit is %lld, or "
+                              "%d times %s--max-file-size",
+                              path, (long long)actual, (long long)limit, TRANSFER_FULL_FILES,
+                              cap.is_services ? "the box service's " : "");
 }
 
-int transfer_export(box *box, const cubby_value *paths, transfer_sink *sink, void *user,
-                    cubby_wait wait, cubby_value **result, cubby_error *error) {
+int transfer_export(box *box, const cubby_value *paths, transfer_cap cap, transfer_sink *sink,
+                    void *user, cubby_wait wait, cubby_value **result, cubby_error *error) {
     CUBBY_TRY(check_paths(paths, error));
     AUTO_FILES files *files = NULL;
-    CUBBY_TRY(files_open(box, wait, &files, error));
+    CUBBY_TRY(files_open(box, cubby_wait_within(wait, FILES_SILENCE_MS), &files, error));
     CUBBY_AUTO_VALUE cubby_value *exported = cubby_array();
     int64_t total = 0;
     for (size_t i = 0; i < cubby_count(paths); i++) {
         const char *path = cubby_as_string(cubby_at(paths, i), "");
-        int64_t room = TRANSFER_MAX_CALL_BYTES - total;
-        reading reading = {sink, user, i,
-                           room < TRANSFER_MAX_FILE_BYTES ? room : TRANSFER_MAX_FILE_BYTES};
+        reading reading = {sink, user, i, MIN(cap.bytes, cap.bytes * TRANSFER_FULL_FILES - total)};
         CUBBY_TRY(read_file(files, path, &reading, wait, error));
         if (reading.size > reading.max_bytes) {
-            return fail_over_limit(path, reading.size, total, result, error);
+            return fail_over_limit(cap, path, reading.size, total, result, error);
         }
         total += reading.size;
         cubby_array_push_take(exported, CUBBY_OBJECT_OF({"path", cubby_string(path)},
@@ -133,9 +134,10 @@ int transfer_export(box *box, const cubby_value *paths, transfer_sink *sink, voi
     return 0;
 }
 
-static int remove_file(files *files, const cubby_value *file, cubby_wait wait, cubby_error *error) {
+static int remove_file(box *box, files *files, const cubby_value *file, cubby_wait wait,
+                       cubby_error *error) {
     const char *path = cubby_get_string(file, "path", "");
-    reading reading = {.max_bytes = TRANSFER_MAX_FILE_BYTES};
+    reading reading = {.max_bytes = engine_max_file_bytes(box_engine(box))};
     CUBBY_TRY(read_file(files, path, &reading, wait, error));
     if (reading.size > reading.max_bytes ||
         reading.info.device != cubby_get_int(file, "device", -1) ||
@@ -148,11 +150,11 @@ static int remove_file(files *files, const cubby_value *file, cubby_wait wait, c
 
 int transfer_remove(box *box, const cubby_value *exported, cubby_wait wait, cubby_error *error) {
     AUTO_FILES files *files = NULL;
-    CUBBY_TRY(files_open(box, wait, &files, error));
+    CUBBY_TRY(files_open(box, cubby_wait_within(wait, FILES_SILENCE_MS), &files, error));
     CUBBY_AUTO_BUFFER cubby_buffer kept = cubby_buffer_init(4 * sizeof error->message);
     for (size_t i = 0; i < cubby_count(exported); i++) {
         cubby_error trouble;
-        int code = remove_file(files, cubby_at(exported, i), wait, &trouble);
+        int code = remove_file(box, files, cubby_at(exported, i), wait, &trouble);
         if (code < 0 && !files_refused(code)) {
             return cubby_fail(error, code, "%s", trouble.message);
         }

@@ -1,5 +1,4 @@
 /* Attachments into a box, under names that can be typed and exported. */
-#include "box/files/files.h"
 #include "box/toolset/files/transfer.h"
 
 #include <limits.h>
@@ -8,6 +7,18 @@
 
 #define MAX_EXTENSION_BYTES 32
 #define MAX_NUMBER 100000
+
+int transfer_check_size(transfer_cap cap, const char *name, int64_t size, bool is_whole,
+                        cubby_error *error) {
+    if (size <= cap.bytes) {
+        return 0;
+    }
+    return cubby_fail(error, CUBBY_TOO_LARGE,
+                      "%.700s has %s%lld bytes, and the limit for a file is %lld (%.6g MiB), set "
+                      "by %s--max-file-size",
+                      name, is_whole ? "" : "at least ", (long long)size, (long long)cap.bytes,
+                      (double)cap.bytes / (1 << 20), cap.is_services ? "the box service's " : "");
+}
 
 static cubby_text last_part(cubby_text path) {
     size_t start = path.size;
@@ -50,45 +61,39 @@ void transfer_name(cubby_buffer *out, cubby_text given) {
     cubby_buffer_append_text(out, extension);
 }
 
-/* `path` has the wanted name at `name_at`, and is left with the first one that was free. */
-static int write_new(files *files, cubby_buffer *path, size_t name_at, cubby_text bytes,
-                     cubby_wait wait, cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *wanted = cubby_string(path->data + name_at);
-    cubby_text extension = extension_of(cubby_as_text(wanted));
-    cubby_text stem = {cubby_as_text(wanted).data, path->size - name_at - extension.size};
-    for (int number = 2;; number++) {
-        files_target target = {path->data, .no_links = true, .only_new = true};
-        int result = files_write(files, &target, bytes, wait, error);
-        if (result != CUBBY_EXISTS || number > MAX_NUMBER) {
-            return result;
-        }
-        CUBBY_AUTO_VALUE cubby_value *tail = cubby_string_printf("-%d%s", number, extension.data);
-        cubby_buffer_truncate(path, name_at);
-        cubby_buffer_append_text(
-            path, cubby_text_head_bytes(stem, TRANSFER_MAX_NAME_BYTES - cubby_as_text(tail).size));
-        cubby_buffer_append_text(path, cubby_as_text(tail));
-        CUBBY_TRY(cubby_buffer_check(path, "an attachment's path", error));
-    }
+int transfer_import_begin(files *files, const char *folder, cubby_text name, cubby_wait wait,
+                          cubby_value **path, cubby_error *error) {
+    CUBBY_AUTO_BUFFER cubby_buffer wanted = cubby_buffer_init(PATH_MAX);
+    bool slashed = cubby_text_ends_with(cubby_text_of(folder), "/");
+    cubby_buffer_printf(&wanted, "%s%s", folder, slashed ? "" : "/");
+    transfer_name(&wanted, name);
+    CUBBY_TRY(cubby_buffer_check(&wanted, "an attachment's path", error));
+    files_target target = {wanted.data, .no_links = true, .only_new = true};
+    CUBBY_TRY(files_upload_begin(files, &target, wait, error));
+    *path = cubby_string_take(&wanted);
+    return cubby_value_failed(*path) ? cubby_fail_memory(error) : 0;
 }
 
-int transfer_import(box *box, const char *folder, cubby_text name, cubby_text bytes,
-                    cubby_wait wait, cubby_value **item, cubby_error *error) {
-    CUBBY_AUTO_BUFFER cubby_buffer path = cubby_buffer_init(PATH_MAX);
-    bool slashed = cubby_text_ends_with(cubby_text_of(folder), "/");
-    cubby_buffer_printf(&path, "%s%s", folder, slashed ? "" : "/");
-    size_t name_at = path.size;
-    transfer_name(&path, name);
-    CUBBY_TRY(cubby_buffer_check(&path, "an attachment's path", error));
-    if ((int64_t)bytes.size > TRANSFER_MAX_FILE_BYTES) {
-        return cubby_fail(error, CUBBY_TOO_LARGE,
-                          "%s has %zu bytes, over the limit of %lld (10 MiB) for an attachment",
-                          path.data + name_at, bytes.size, (long long)TRANSFER_MAX_FILE_BYTES);
+static cubby_value *numbered(const char *path, int number) {
+    cubby_text stem = cubby_text_of(basename(path)), extension = extension_of(stem);
+    CUBBY_AUTO_VALUE cubby_value *tail = cubby_string_printf("-%d%s", number, extension.data);
+    stem.size -= extension.size;
+    stem = cubby_text_head_bytes(stem, TRANSFER_MAX_NAME_BYTES - cubby_as_text(tail).size);
+    return cubby_string_printf("%.*s%s", (int)(stem.data + stem.size - path), path,
+                               cubby_as_text(tail).data);
+}
+
+int transfer_import_finish(files *files, const char *wanted, cubby_wait wait, cubby_value **item,
+                           cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *path = cubby_string(wanted);
+    int result = files_upload_finish(files, wait, error);
+    for (int number = 2; result == CUBBY_EXISTS && number <= MAX_NUMBER; number++) {
+        cubby_value_free(path);
+        path = numbered(wanted, number);
+        result = files_upload_finish_as(files, cubby_as_text(path).data, wait, error);
     }
-    AUTO_FILES files *files = NULL;
-    CUBBY_TRY(files_open(box, wait, &files, error));
-    CUBBY_TRY(write_new(files, &path, name_at, bytes, wait, error));
-    *item = CUBBY_OBJECT_OF({"name", cubby_string(path.data + name_at)},
-                            {"path", cubby_string(path.data)},
-                            {"size", cubby_int((int64_t)bytes.size)});
+    CUBBY_TRY(result);
+    *item = CUBBY_OBJECT_OF({"name", cubby_string(basename(cubby_as_text(path).data))},
+                            {"path", cubby_value_ref(path)});
     return 0;
 }

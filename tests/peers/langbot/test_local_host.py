@@ -81,7 +81,7 @@ def test_its_context_and_replies_fit_langbots_models(cubby):
         (item,) = plugin.ask("import_box_attachments")["items"]
         (sent,) = plugin.ask("export_box_files", paths=[item["path"]])["items"]
         assert [box.BoxFile.model_validate(one).type for one in (item, sent)] == ["Image"] * 2
-        plugin.shell("truncate -s 11M big")
+        plugin.shell("truncate -s 257M big")
         frame = plugin.refusal("export_box_files", paths=["/workspace/big"]).partition(":")[2]
         assert AgentAPIError.model_validate_json(frame).details["limit_type"] == "file_bytes"
 

@@ -29,6 +29,8 @@ const flag engine_box_flags[] = {
     {"total-memory", FLAG_SIZE, AT(total_memory_bytes), "SIZE", "Memory for all boxes together"},
     {"min-free-disk", FLAG_SIZE, AT(min_free_disk_bytes), "SIZE",
      "Disk space that large boxes must leave free; small ones may use half of it"},
+    {"max-file-size", FLAG_SIZE, AT(max_file_bytes), "SIZE",
+     "The largest file that a chat may send to a box, or get from one"},
     {"soft-limits", FLAG_SWITCH, AT(soft_limits), NULL, "Use no cgroups, only the watchdog"},
     {NULL},
 };

@@ -191,16 +191,28 @@ static int select_attachments(const host_turn *turn, const cubby_value *refs, cu
     return known ? 0 : cubby_fail(error, CUBBY_INVALID, "Unknown input attachment reference");
 }
 
-static int import_one(host_call *call, const char *box_id, const char *ref,
+typedef struct import {
+    const host_call *call;
+    const cubby_value *attachment;
+} import;
+
+static int read_attachment(void *user, files_sink *sink, void *sink_user, cubby_error *error) {
+    const import *self = user;
+    return attachment_stream(self->attachment, (attachment_source){0}, sink, sink_user,
+                             self->call->wait, error);
+}
+
+static int import_one(host_call *call, client *boxes, const char *box_id, const char *ref,
                       const cubby_value *attachment, cubby_error *error) {
-    cubby_value *bytes = NULL;
-    CUBBY_TRY(attachment_read(attachment, &bytes, error));
+    transfer_cap cap = {call->host->engine.max_file_bytes};
+    int64_t size = attachment_size(attachment);
+    CUBBY_TRY(transfer_check_size(cap, attachment_name(attachment), size, true, error));
+    CUBBY_AUTO_VALUE cubby_value *target = CUBBY_OBJECT_OF(
+        {"box", cubby_string(box_id)}, {"name", cubby_string(attachment_name(attachment))},
+        {"size", size < 0 ? NULL : cubby_int(size)}, {"max_file_bytes", cubby_int(cap.bytes)});
     CUBBY_AUTO_VALUE cubby_value *stored = NULL;
-    CUBBY_TRY(ask_boxes_take(call, "import",
-                             CUBBY_OBJECT_OF({"box", cubby_string(box_id)},
-                                             {"name", cubby_string(attachment_name(attachment))},
-                                             {"bytes", bytes}),
-                             &stored, error));
+    CUBBY_TRY(client_upload(boxes, target, read_attachment, &(import){call, attachment}, call->wait,
+                            &stored, error));
     const char *name = cubby_get_string(stored, "name", "");
     cubby_value *item = CUBBY_OBJECT_OF({"id", cubby_string(ref)}, {"name", cubby_string(name)},
                                         {"type", cubby_string(file_type_of(name))},
@@ -224,7 +236,7 @@ int serve_import(host_call *call, cubby_value **reply, cubby_error *error) {
     for (size_t i = 0; i < cubby_count(chosen); i++) {
         const char *ref = cubby_key_at(chosen, i).data;
         if (!cubby_get(turn->imported, ref) &&
-            import_one(call, box_id, ref, cubby_at(chosen, i), error) < 0) {
+            import_one(call, boxes, box_id, ref, cubby_at(chosen, i), error) < 0) {
             return cubby_error_prefix(error, "Failed to import input attachment %s", ref);
         }
         cubby_array_push_take(items, cubby_value_ref(cubby_get(turn->imported, ref)));

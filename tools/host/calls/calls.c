@@ -6,8 +6,8 @@
 typedef struct action {
     const char *name;
     call_handler *serve;
-    int64_t timeout_ms;    /* 0: the request brings its own. */
-    const char *api;       /* Its key in `available_apis`, if it has one. */
+    int64_t timeout_ms; /* 0: the request brings its own, or files move, and only silence counts. */
+    const char *api;    /* Its key in `available_apis`, if it has one. */
     const char *api_title; /* What a refusal calls it. */
 } action;
 
@@ -19,7 +19,7 @@ static const action actions[] = {
     {"retrieve_knowledge_base", serve_retrieve, 120000},
     {"get_tool_detail", serve_tool_detail, 30000},
     {"call_tool", serve_call_tool, 180000},
-    {"call_platform_api", serve_platform_api, 15000},
+    {"call_platform_api", serve_platform_api, 0},
     {"get_prompt", serve_prompt, 15000, "prompt_get", "Get prompt"},
     {"history_page", serve_history_page, 30000, "history_page", "History page"},
     {"state_get", serve_state_get, 15000, "state", "State get"},
@@ -29,8 +29,8 @@ static const action actions[] = {
     {"get_box_status", serve_box_status, 180000, "box", "Box API"},
     {"acquire_box", serve_acquire_box, 180000, "box", "Box API"},
     {"bind_box", serve_bind_box, 180000, "box", "Box API"},
-    {"import_box_attachments", serve_import, 180000, "box", "Box API"},
-    {"export_box_files", serve_export, 180000, "box", "Box API"},
+    {"import_box_attachments", serve_import, 0, "box", "Box API"},
+    {"export_box_files", serve_export, 0, "box", "Box API"},
 };
 
 static int serve_action(host_call *call, cubby_value **reply, cubby_error *error) {

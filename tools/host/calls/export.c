@@ -7,13 +7,14 @@
 #include <string.h>
 
 #define MAX_RUN_FILES 100
-#define MAX_RUN_BYTES ((int64_t)50 << 20)
 #define REMOVE_TIMEOUT_MS 30000
+#define SLOWEST_BYTES_PER_MS 1024 /* At which a box reads its own files. */
 #define RUN_LIMIT_ADVICE                                                                           \
     "This limit is for the whole turn. Export no more than remains, and tell the user to ask for " \
     "the rest in another message."
 
-/* Refuses with a frame, given {limit_type, limit, actual, remaining, sandbox_paths}. */
+/* Refuses with a frame, given {limit_type, limit, actual, remaining, sandbox_paths}. Its
+ * message goes on with that of `error`. */
 static int refuse_limit(host_call *call, const cubby_value *limit, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *details =
         CUBBY_OBJECT_OF({"version", cubby_int(1)}, {"phase", cubby_string("export")},
@@ -22,10 +23,7 @@ static int refuse_limit(host_call *call, const cubby_value *limit, cubby_error *
                         {"suggested_action",
                          cubby_string("Make the output smaller or split it, and export again.")});
     cubby_object_merge(details, limit);
-    cubby_value *message = cubby_string_printf(
-        "Nothing was exported: %s would be %lld, and the limit is %lld",
-        cubby_get_string(limit, "limit_type", ""), (long long)cubby_get_int(limit, "actual", 0),
-        (long long)cubby_get_int(limit, "limit", 0));
+    cubby_value *message = cubby_string_printf("Nothing was exported: %s", error->message);
     CUBBY_AUTO_VALUE cubby_value *frame =
         CUBBY_OBJECT_OF({"code", cubby_string("box.export.limit_exceeded")}, {"message", message},
                         {"retryable", cubby_bool(true)}, {"details", CUBBY_MOVE(details)});
@@ -46,11 +44,14 @@ static int64_t total_bytes(const cubby_value *files) {
 static int check_run_limits(host_call *call, const cubby_value *fresh, cubby_error *error) {
     const cubby_value *held = call->turn->exported;
     const struct {
-        const char *type;
+        const char *type, *unit, *origin;
         int64_t limit, used, more;
     } limits[] = {
-        {"run_files", MAX_RUN_FILES, (int64_t)cubby_count(held), (int64_t)cubby_count(fresh)},
-        {"run_bytes", MAX_RUN_BYTES, total_bytes(held), total_bytes(fresh)},
+        {"run_files", "files", "", MAX_RUN_FILES, (int64_t)cubby_count(held),
+         (int64_t)cubby_count(fresh)},
+        {"run_bytes", "bytes", ", which follows --max-file-size",
+         TRANSFER_FULL_FILES * call->host->engine.max_file_bytes, total_bytes(held),
+         total_bytes(fresh)},
     };
     for (size_t i = 0; i < CUBBY_COUNT(limits); i++) {
         if (limits[i].used + limits[i].more > limits[i].limit) {
@@ -61,6 +62,9 @@ static int check_run_limits(host_call *call, const cubby_value *fresh, cubby_err
                 {"remaining", cubby_int(limits[i].limit - limits[i].used)},
                 {"sandbox_paths", CUBBY_ARRAY_OF(cubby_value_ref(first))},
                 {"suggested_action", cubby_string(RUN_LIMIT_ADVICE)});
+            cubby_fail(error, CUBBY_LIMIT, "the turn would send %lld %s, and the limit is %lld%s",
+                       (long long)(limits[i].used + limits[i].more), limits[i].unit,
+                       (long long)limits[i].limit, limits[i].origin);
             return refuse_limit(call, limit, error);
         }
     }
@@ -104,8 +108,8 @@ static int accept_files(host_call *call, client *boxes, const char *box_id, cubb
     host_turn *turn = call->turn;
     CUBBY_AUTO_CLOSE int spool_fd = -1;
     CUBBY_TRY(spool_run_open(&call->host->spool, turn->id, &spool_fd, error));
-    int code = client_export(boxes, box_id, cubby_get(call->data, "paths"), spool_fd, call->wait,
-                             read, error);
+    int code = client_export(boxes, box_id, cubby_get(call->data, "paths"),
+                             call->host->engine.max_file_bytes, spool_fd, call->wait, read, error);
     if (code < 0) {
         return cubby_get(*read, "limit_type") ? refuse_limit(call, *read, error) : code;
     }
@@ -126,14 +130,16 @@ static int accept_files(host_call *call, client *boxes, const char *box_id, cubb
     return 0;
 }
 
-/* Gives the warning, or null. The files are accepted by now, so a cancel does not stop this. */
+/* Gives the warning, or null. The files are accepted by now, so a cancel does not stop this.
+ * The service says nothing while it reads them again, to see that they have not changed. */
 static cubby_value *remove_originals(client *boxes, const char *box_id, const cubby_value *read) {
     CUBBY_AUTO_VALUE cubby_value *request = CUBBY_OBJECT_OF(
         {"box", cubby_string(box_id)}, {"files", cubby_value_ref(cubby_get(read, "files"))});
     CUBBY_AUTO_VALUE cubby_value *reply = NULL;
     cubby_error error;
-    if (client_call(boxes, "remove_exported", request, cubby_wait_for(REMOVE_TIMEOUT_MS), &reply,
-                    &error) < 0) {
+    int64_t reading_ms = total_bytes(cubby_get(read, "files")) / SLOWEST_BYTES_PER_MS;
+    if (client_call(boxes, "remove_exported", request,
+                    cubby_wait_for(REMOVE_TIMEOUT_MS + reading_ms), &reply, &error) < 0) {
         return cubby_string_printf("The files were accepted, so do not send them again, but their "
                                    "originals remain: %s",
                                    error.message);
@@ -179,8 +185,10 @@ int serve_export(host_call *call, cubby_value **reply, cubby_error *error) {
     int code = accept_files(call, boxes, box_id, &read, error);
     spool_run_tidy(&call->host->spool, turn->id);
     CUBBY_TRY(code);
-    *reply = CUBBY_OBJECT_OF({"warning", remove_originals(boxes, box_id, read)},
-                             {"items", unsent_items(turn)});
+    bool keep = cubby_get_bool(call->data, "keep", false);
+    *reply =
+        CUBBY_OBJECT_OF({"warning", keep ? cubby_null() : remove_originals(boxes, box_id, read)},
+                        {"items", unsent_items(turn)});
     return 0;
 }
 

@@ -1,0 +1,81 @@
+/* A file of any size, as the chunks of an `upload`. */
+#include "box/api/client.h"
+
+#include <cubby/encoding.h>
+#include <poll.h>
+#include <sys/param.h>
+
+#define PIECE_BYTES ((size_t)256 << 10)
+#define DROP_MS 1000
+
+typedef struct sender {
+    client *client;
+    const cubby_value *target;
+    cubby_wait wait;
+    char id[33];
+    cubby_buffer chunk;
+    int64_t offset; /* Of that chunk. */
+    bool may_rest;  /* The service may hold a part. */
+} sender;
+
+static int chunk_send(sender *self, bool last, cubby_wait wait, cubby_value **reply,
+                      cubby_error *error) {
+    bool is_import = last && self->offset == 0 && !cubby_get(self->target, "path");
+    CUBBY_AUTO_VALUE cubby_value *data = cubby_value_copy(self->target);
+    cubby_object_set_take(data, "id", cubby_string(self->id));
+    cubby_object_set_take(data, "offset", cubby_int(self->offset));
+    cubby_object_set_take(data, "last", cubby_bool(last));
+    self->offset += (int64_t)self->chunk.size;
+    self->may_rest |= !last;
+    cubby_object_set_take(data, "bytes", cubby_bytes_take(&self->chunk));
+    return client_call(self->client, is_import ? "import" : "upload", data,
+                       cubby_wait_within(wait, FILES_SILENCE_MS), reply, error);
+}
+
+static int chunk_add(void *user, cubby_text bytes, cubby_error *error) {
+    sender *self = user;
+    for (size_t at = 0, size; at < bytes.size; at += size) {
+        if (self->chunk.size == FILES_CHUNK_BYTES) {
+            CUBBY_TRY(chunk_send(self, false, self->wait, NULL, error));
+        }
+        size = MIN(bytes.size - at, FILES_CHUNK_BYTES - self->chunk.size);
+        cubby_buffer_append(&self->chunk, bytes.data + at, size);
+        CUBBY_TRY(cubby_buffer_check(&self->chunk, "a part of the file", error));
+    }
+    return 0;
+}
+
+int client_upload(client *client, const cubby_value *target, client_source *source, void *user,
+                  cubby_wait wait, cubby_value **reply, cubby_error *error) {
+    sender self = {client, target, wait, .chunk = cubby_buffer_init(FILES_CHUNK_BYTES)};
+    cubby_random_hex(self.id, sizeof self.id);
+    int result = source(user, chunk_add, &self, error);
+    result = result < 0 ? result : chunk_send(&self, true, wait, reply, error);
+    cubby_buffer_clear(&self.chunk);
+
+    /* The connection may live on, so a chunk at a wrong offset frees what the service holds. */
+    if (result < 0 && self.may_rest && result != CUBBY_DISCONNECTED) {
+        self.offset++;
+        (void)chunk_send(&self, false, cubby_wait_for(DROP_MS), NULL, NULL);
+    }
+    return result;
+}
+
+int client_read_pieces(int fd, const char *what, files_sink *sink, void *user, cubby_wait wait,
+                       cubby_error *error) {
+    CUBBY_AUTO_FREE char *piece = malloc(PIECE_BYTES);
+    if (!piece) {
+        return cubby_fail_memory(error);
+    }
+    for (;;) {
+        CUBBY_TRY(cubby_wait_fd(wait, fd, POLLIN, what, error));
+        ssize_t count = read(fd, piece, PIECE_BYTES);
+        if (count == 0) {
+            return 0;
+        }
+        if (count < 0 && errno != EINTR && errno != EAGAIN) {
+            return cubby_fail_errno(error, "cannot read %s", what);
+        }
+        CUBBY_TRY(count < 0 ? 0 : sink(user, (cubby_text){piece, (size_t)count}, error));
+    }
+}
