@@ -1,6 +1,7 @@
 /* libcurl is driven by hand, so that a cancel or a silence ends a request at once. */
 #include "tools/http/client.h"
 
+#include "system/thread.h"
 #include "tools/http/libcurl.h"
 #include "tools/http/url.h"
 
@@ -32,7 +33,23 @@ typedef struct transfer {
     char detail[CURL_ERROR_SIZE];
 } transfer;
 
+/* A failure is met again, and reported, by the first request. */
+static void *load(void *unused) {
+    (void)unused;
+    libcurl_load(NULL);
+    return NULL;
+}
+
+void http_client_prepare(http_client *self) {
+    if (!atomic_exchange(&self->has_loader, true)) {
+        self->has_loader = thread_start(&self->loader, "libcurl", load, NULL);
+    }
+}
+
 void http_client_clear(http_client *self) {
+    if (atomic_exchange(&self->has_loader, false)) {
+        pthread_join(self->loader, NULL);
+    }
     CURLM *idle = atomic_exchange(&self->idle, NULL);
     if (idle) {
         libcurl.multi_cleanup(idle);

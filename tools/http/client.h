@@ -12,8 +12,14 @@
 /* Keeps a request's connection for the next. It starts as zeros. */
 typedef struct http_client {
     void *_Atomic idle;
+    _Atomic bool has_loader;
+    pthread_t loader;
 } http_client;
 
+/* Starts to load libcurl on a thread, for which the first request would otherwise wait. For those
+ * milliseconds dlopen() and pthread_create() block, and the caller must not fork or set a variable.
+ */
+void http_client_prepare(http_client *self);
 void http_client_clear(http_client *self);
 
 /* A file in a multipart form. */

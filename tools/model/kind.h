@@ -8,6 +8,7 @@ struct model {
     int (*stream)(model *self, const model_call *call, model_sink sink, void *user,
                   cubby_error *error);
     void (*close)(model *self);
+    void (*prepare)(model *self); /* May be NULL. */
 };
 
 #endif

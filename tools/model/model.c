@@ -107,6 +107,12 @@ int model_invoke(model *self, const model_call *call, cubby_value **reply, cubby
     return 0;
 }
 
+void model_prepare(model *self) {
+    if (self->prepare) {
+        self->prepare(self);
+    }
+}
+
 void model_close(model *self) {
     if (self) {
         self->close(self);

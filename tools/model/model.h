@@ -29,6 +29,9 @@ int model_open_script(const char *path, model **opened, cubby_error *error);
 /* The same from a script's array of replies, which is checked here. */
 int model_open_replies(const cubby_value *replies, model **opened, cubby_error *error);
 
+/* Starts, beside the caller, what the first call would wait for. See http_client_prepare(). */
+void model_prepare(model *self);
+
 /* No call may be running. Takes NULL. */
 void model_close(model *self);
 

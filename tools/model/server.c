@@ -176,6 +176,10 @@ static int server_stream(model *kind, const model_call *call, model_sink sink, v
     }
 }
 
+static void server_prepare(model *kind) {
+    http_client_prepare(&((server *)kind)->client);
+}
+
 static void server_close(model *kind) {
     server *self = (server *)kind;
     http_client_clear(&self->client);
@@ -243,7 +247,7 @@ int model_open_server(const model_server *settings, model **opened, cubby_error 
     if (!self) {
         return cubby_fail_memory(error);
     }
-    self->kind = (model){server_stream, server_close};
+    self->kind = (model){server_stream, server_close, server_prepare};
     int code = server_set_up(self, settings, error);
     if (code < 0) {
         server_close(&self->kind);
