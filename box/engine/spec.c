@@ -4,6 +4,7 @@
 #include "box/engine/etc.h"
 #include "box/engine/image.h"
 #include "box/engine/plan.h"
+#include "sdk/core/fields.h"
 
 #include <string.h>
 #include <sys/param.h>
@@ -36,10 +37,7 @@ static const char *const image_variables[][2] = {
     {"PIP_CONFIG_FILE", IMAGE_OUR_ETC "/pip.conf"},
 };
 
-static int variables_check(const char *key, const cubby_value *variables, cubby_error *error) {
-    if (!cubby_value_is(variables, CUBBY_OBJECT)) {
-        return cubby_fail(error, CUBBY_INVALID, "%s must be an object of names and text", key);
-    }
+static int variables_check(const cubby_value *variables, cubby_error *error) {
     for (size_t i = 0; i < cubby_count(variables); i++) {
         cubby_text name = cubby_key_at(variables, i);
         const char *text = cubby_as_string(cubby_at(variables, i), NULL);
@@ -60,63 +58,26 @@ static int variables_check(const char *key, const cubby_value *variables, cubby_
     return 0;
 }
 
-static int number_check(const char *key, const cubby_value *value, cubby_error *error) {
-    int64_t number = cubby_as_int(value, -1);
-    if (number < 0 || number > MAX_NUMBER) {
-        return cubby_fail(error, CUBBY_INVALID, "%s must be a whole number from 0 to 2^53", key);
-    }
-    return 0;
-}
+/* Null takes a setting away. */
+#define NUMBER FIELD_INT | FIELD_NULL, .maximum = MAX_NUMBER
+#define VARIABLES FIELD_OBJECT | FIELD_NULL, .check = variables_check
 
-static int switch_check(const char *key, const cubby_value *value, cubby_error *error) {
-    return cubby_value_is(value, CUBBY_BOOL)
-               ? 0
-               : cubby_fail(error, CUBBY_INVALID, "%s must be true or false", key);
-}
-
-static int network_check(const char *key, const cubby_value *value, cubby_error *error) {
-    (void)key;
-    return proxy_policy_check(value, error);
-}
-
-static const struct {
-    const char *key;
-    int (*check)(const char *key, const cubby_value *value, cubby_error *error); /* Or NULL. */
-    bool is_prefix;
-} keys[] = {
-    {"memory_bytes", number_check},
-    {"max_processes", number_check},
-    {"cpu_percent", number_check},
-    {"disk_bytes", number_check},
-    {"limit_names", variables_check},
-    {"writable_root", switch_check},
-    {"idle_stop_ms", number_check},
-    {"retention_ms", number_check},
-    {"ephemeral", switch_check},
-    {"env", variables_check},
-    {"network", network_check},
-    {"notes", NULL},
-    {"image", NULL},
-    {"had_", NULL, true},
+static const field spec_fields[] = {
+    {"memory_bytes", NUMBER},
+    {"max_processes", NUMBER},
+    {"cpu_percent", NUMBER},
+    {"disk_bytes", NUMBER},
+    {"limit_names", VARIABLES},
+    {"writable_root", FIELD_BOOL | FIELD_NULL},
+    {"idle_stop_ms", NUMBER},
+    {"retention_ms", NUMBER},
+    {"ephemeral", FIELD_BOOL | FIELD_NULL},
+    {"env", VARIABLES},
+    {"network", FIELD_ANY, .check = proxy_policy_check},
+    {"notes", FIELD_ANY},
+    {"image", FIELD_ANY},
+    {0},
 };
-
-static int change_apply(cubby_value *spec, cubby_text key, const cubby_value *value,
-                        cubby_error *error) {
-    for (size_t i = 0; i < CUBBY_COUNT(keys); i++) {
-        if (!(keys[i].is_prefix ? cubby_text_starts_with : cubby_text_equals)(key, keys[i].key)) {
-            continue;
-        }
-        if (cubby_value_is(value, CUBBY_NULL)) {
-            cubby_object_remove(spec, key.data);
-            return 0;
-        }
-        CUBBY_TRY(keys[i].check ? keys[i].check(keys[i].key, value, error) : 0);
-        cubby_object_set_text_take(spec, key, cubby_value_ref(value));
-        return 0;
-    }
-    return cubby_fail(error, CUBBY_INVALID, "a box has no setting \"%.*s\"",
-                      (int)MIN(key.size, 100), key.data);
-}
 
 int spec_merge(const cubby_value *base, const cubby_value *changes, cubby_value **merged,
                cubby_error *error) {
@@ -124,9 +85,21 @@ int spec_merge(const cubby_value *base, const cubby_value *changes, cubby_value 
         return cubby_fail(error, CUBBY_INVALID, "a box's settings must be an object");
     }
     CUBBY_AUTO_VALUE cubby_value *spec = base ? cubby_value_copy(base) : cubby_object();
+    CUBBY_AUTO_VALUE cubby_value *settings = cubby_object();
     for (size_t i = 0; i < cubby_count(changes); i++) {
-        CUBBY_TRY(change_apply(spec, cubby_key_at(changes, i), cubby_at(changes, i), error));
+        cubby_text key = cubby_key_at(changes, i);
+        const cubby_value *value = cubby_at(changes, i);
+        if (!cubby_text_starts_with(key, "had_")) {
+            cubby_object_set_text_take(settings, key, cubby_value_ref(value));
+        }
+        if (cubby_value_is(value, CUBBY_NULL)) {
+            cubby_object_remove(spec, key.data);
+        } else {
+            cubby_object_set_text_take(spec, key, cubby_value_ref(value));
+        }
     }
+    CUBBY_TRY(cubby_value_failed(settings) ? cubby_fail_memory(error)
+                                           : fields_check(settings, spec_fields, 0, error));
     *merged = CUBBY_MOVE(spec);
     return 0;
 }
@@ -175,9 +148,7 @@ cubby_value *box_limits_value(const box_limits *limits) {
 int spec_environment(const cubby_value *spec, const cubby_value *given, const process_spec *process,
                      cubby_value **variables, cubby_error *error) {
     const cubby_value *own = process->env;
-    if (cubby_value_type(own) != CUBBY_NULL) {
-        CUBBY_TRY(variables_check("env", own, error));
-    }
+    CUBBY_TRY(field_check(own, &(field){"env", VARIABLES}, error));
     CUBBY_AUTO_VALUE cubby_value *all = cubby_object();
     for (size_t i = 0; i < CUBBY_COUNT(default_variables); i++) {
         cubby_object_set_take(all, default_variables[i][0], cubby_string(default_variables[i][1]));

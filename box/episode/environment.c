@@ -1,6 +1,7 @@
 /* Reading and checking an environment's folder. */
 #include "box/episode/environment.h"
 
+#include "sdk/core/fields.h"
 #include "sdk/core/file.h"
 
 #include <dirent.h>
@@ -11,31 +12,6 @@
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789_-"
 #define NAME_RULE "1 to 64 lower-case letters, digits, _ or -"
-
-static const struct field {
-    const char *key;
-    cubby_type type; /* An object's members are strings. */
-    bool optional;
-    int64_t fallback, maximum; /* For an integer, which is at least 1. */
-} fields[] = {
-    {"format", CUBBY_INT, .maximum = ENVIRONMENT_FORMAT},
-    {"name", CUBBY_STRING},
-    {"description", CUBBY_STRING},
-    {"tasks", CUBBY_OBJECT},
-    {"default_task", CUBBY_STRING, true},
-    {"layout", CUBBY_STRING},
-    {"grader", CUBBY_STRING},
-    {"solution", CUBBY_STRING},
-    {"start", CUBBY_STRING},
-    {"port", CUBBY_INT, .maximum = 65535},
-    {"folder", CUBBY_STRING, true},
-    {"env", CUBBY_OBJECT, true},
-    {"requires", CUBBY_OBJECT, true},
-    {"max_steps", CUBBY_INT, true, 50, 100000},
-    {"command_seconds", CUBBY_INT, true, 30, 3600},
-    {"start_seconds", CUBBY_INT, true, 10, 3600},
-    {"program_seconds", CUBBY_INT, true, 15, 3600},
-};
 
 static const char *const programs[] = {"layout", "grader", "solution"};
 
@@ -48,104 +24,77 @@ static bool is_name(cubby_text text) {
     return text.size > 0 && text.size <= 64 && strspn(text.data, NAME_CHARACTERS) == text.size;
 }
 
-static int field_check(const struct field *field, cubby_value *manifest, cubby_error *error) {
-    const cubby_value *value = cubby_get(manifest, field->key);
-    if (!value) {
-        if (field->fallback > 0) {
-            cubby_object_set_take(manifest, field->key, cubby_int(field->fallback));
-        }
-        return field->optional ? 0
-                               : cubby_fail(error, CUBBY_INVALID, "\"%s\" is missing", field->key);
-    }
-    int64_t number = cubby_as_int(value, 0);
-    if (field->type == CUBBY_INT && (number < 1 || number > field->maximum)) {
-        return cubby_fail(error, CUBBY_INVALID, "\"%s\" must be a whole number from 1 to %lld",
-                          field->key, (long long)field->maximum);
-    }
-    if (field->type == CUBBY_STRING && !cubby_as_string(value, "")[0]) {
-        return cubby_fail(error, CUBBY_INVALID, "\"%s\" must be a string with text", field->key);
-    }
-    bool strings = cubby_value_is(value, CUBBY_OBJECT);
-    for (size_t i = 0; strings && i < cubby_count(value); i++) {
-        strings = cubby_as_string(cubby_at(value, i), NULL) != NULL;
-    }
-    if (field->type == CUBBY_OBJECT && !strings) {
-        return cubby_fail(error, CUBBY_INVALID, "\"%s\" must be an object of strings", field->key);
-    }
-    return 0;
+static bool holds_name(const cubby_value *value) {
+    return is_name(cubby_as_text(value));
 }
 
-static int fields_check(cubby_value *manifest, cubby_error *error) {
-    if (!cubby_value_is(manifest, CUBBY_OBJECT)) {
-        return cubby_fail(error, CUBBY_INVALID, "it must hold an object");
+static bool keys_are_names(const cubby_value *object) {
+    bool good = true;
+    for (size_t i = 0; i < cubby_count(object); i++) {
+        good &= is_name(cubby_key_at(object, i));
     }
-    if (cubby_get_int(manifest, "format", 0) > ENVIRONMENT_FORMAT) {
-        return cubby_fail(error, CUBBY_INVALID, "it has format %lld, and this Cubby reads %d",
-                          (long long)cubby_get_int(manifest, "format", 0), ENVIRONMENT_FORMAT);
-    }
-    for (size_t i = 0; i < cubby_count(manifest); i++) {
-        cubby_text key = cubby_key_at(manifest, i);
-        size_t at = 0;
-        while (at < CUBBY_COUNT(fields) && !cubby_text_equals(key, fields[at].key)) {
-            at++;
-        }
-        if (at == CUBBY_COUNT(fields)) {
-            return cubby_fail(error, CUBBY_INVALID, "\"%.100s\" is not a known key", key.data);
-        }
-    }
-    for (size_t i = 0; i < CUBBY_COUNT(fields); i++) {
-        CUBBY_TRY(field_check(&fields[i], manifest, error));
-    }
-    return 0;
+    return good;
 }
 
-static int meanings_check(const environment *self, cubby_error *error) {
-    if (!is_name(cubby_text_of(self->name))) {
-        return cubby_fail(error, CUBBY_INVALID, "\"name\" must be " NAME_RULE);
-    }
-    if (cubby_count(self->tasks) == 0) {
-        return cubby_fail(error, CUBBY_INVALID, "\"tasks\" is empty");
-    }
-    for (size_t i = 0; i < cubby_count(self->tasks); i++) {
-        if (!is_name(cubby_key_at(self->tasks, i))) {
-            return cubby_fail(error, CUBBY_INVALID, "the name of each task must be " NAME_RULE);
-        }
-    }
-    if (environment_check_task(self, self->default_task, error) < 0) {
-        return cubby_error_prefix(error, "\"default_task\"");
-    }
-    bool free_folder = self->folder[0] == '/' && is_name(cubby_text_of(self->folder + 1));
+static bool is_free_folder(const cubby_value *value) {
+    const char *folder = cubby_as_string(value, "");
+    bool good = folder[0] == '/' && is_name(cubby_text_of(folder + 1));
     for (size_t i = 0; i < CUBBY_COUNT(taken_folders); i++) {
-        free_folder &= strcmp(self->folder, taken_folders[i]) != 0;
+        good &= strcmp(folder, taken_folders[i]) != 0;
     }
-    return free_folder ? 0
-                       : cubby_fail(error, CUBBY_INVALID,
-                                    "\"folder\" must be a new top-level folder, such as /app");
+    return good;
 }
+
+static const field manifest_fields[] = {
+    {"format", FIELD_INT | FIELD_REQUIRED, .minimum = 1},
+    {"name", FIELD_TEXT | FIELD_REQUIRED, .test = holds_name, .wanted = NAME_RULE},
+    {"description", FIELD_TEXT | FIELD_REQUIRED},
+    {"tasks", FIELD_OBJECT | FIELD_NOT_EMPTY | FIELD_REQUIRED, FIELD_EACH(FIELD_STRING),
+     .test = keys_are_names, .wanted = "an object whose keys are " NAME_RULE},
+    {"default_task", FIELD_TEXT},
+    {"layout", FIELD_TEXT | FIELD_REQUIRED},
+    {"grader", FIELD_TEXT | FIELD_REQUIRED},
+    {"solution", FIELD_TEXT | FIELD_REQUIRED},
+    {"start", FIELD_TEXT | FIELD_REQUIRED},
+    {"port", FIELD_INT | FIELD_REQUIRED, .minimum = 1024, .maximum = 65535},
+    {"folder", FIELD_TEXT, .test = is_free_folder, .wanted = "a new top-level folder, such as /app",
+     .default_string = "/app"},
+    {"env", FIELD_OBJECT, FIELD_EACH(FIELD_STRING)},
+    {"requires", FIELD_OBJECT, FIELD_EACH(FIELD_STRING)},
+    {"max_steps", FIELD_INT, .minimum = 1, .maximum = 100000, .default_number = 50},
+    {"command_seconds", FIELD_INT, .minimum = 1, .maximum = 3600, .default_number = 30},
+    {"start_seconds", FIELD_INT, .minimum = 1, .maximum = 3600, .default_number = 10},
+    {"program_seconds", FIELD_INT, .minimum = 1, .maximum = 3600, .default_number = 15},
+    {0},
+};
 
 static int manifest_read(environment *self, const char *path, cubby_error *error) {
-    CUBBY_TRY(file_read_json(path, &self->manifest, error));
-    if (fields_check(self->manifest, error) < 0) {
+    CUBBY_AUTO_VALUE cubby_value *written = NULL;
+    CUBBY_TRY(file_read_json(path, &written, error));
+    int64_t format = cubby_get_int(written, "format", 0);
+    if (format > ENVIRONMENT_FORMAT) {
+        return cubby_fail(error, CUBBY_INVALID, "%s: it has format %lld, and this Cubby reads %d",
+                          path, (long long)format, ENVIRONMENT_FORMAT);
+    }
+    if (fields_check(written, manifest_fields, 0, error) < 0) {
         return cubby_error_prefix(error, "%s", path);
     }
-    const cubby_value *manifest = self->manifest;
+    const cubby_value *manifest = self->manifest = fields_with_defaults(written, manifest_fields);
     self->name = cubby_get_text(manifest, "name").data;
     self->description = cubby_get_text(manifest, "description").data;
     self->tasks = cubby_get(manifest, "tasks");
     self->default_task =
         cubby_get_string(manifest, "default_task", cubby_key_at(self->tasks, 0).data);
-    self->folder = cubby_get_string(manifest, "folder", "/app");
+    self->folder = cubby_get_text(manifest, "folder").data;
     self->start = cubby_get_text(manifest, "start").data;
     self->port = (uint16_t)cubby_get_int(manifest, "port", 0);
     self->max_steps = cubby_get_int(manifest, "max_steps", 0);
     self->command_ms = cubby_get_int(manifest, "command_seconds", 0) * 1000;
     self->start_ms = cubby_get_int(manifest, "start_seconds", 0) * 1000;
     self->program_ms = cubby_get_int(manifest, "program_seconds", 0) * 1000;
-    if (self->port < 1024) {
-        return cubby_fail(error, CUBBY_INVALID, "%s: a box cannot listen on a \"port\" below 1024",
-                          path);
-    }
-    return meanings_check(self, error) < 0 ? cubby_error_prefix(error, "%s", path) : 0;
+    return environment_check_task(self, self->default_task, error) < 0
+               ? cubby_error_prefix(error, "%s: \"default_task\"", path)
+               : 0;
 }
 
 static int program_check(int folder_fd, const char *name, cubby_error *error) {

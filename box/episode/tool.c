@@ -7,9 +7,8 @@ const tool step_tool = {
                    "background jobs. Gives its output and the task's score so far. Each call uses "
                    "up one of a limited number of steps.",
     .parameters =
-        (const tool_parameter[]){
-            {"command", CUBBY_STRING, "Shell text. It gets no input.", .required = true,
-             .any_text = true},
+        (const field[]){
+            {"command", FIELD_ANY_STRING | FIELD_REQUIRED, "Shell text. It gets no input."},
             {0},
         },
     .changes = true,

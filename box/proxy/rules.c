@@ -2,8 +2,8 @@
 #include "box/proxy/rules.h"
 
 #include "box/proxy/pattern.h"
+#include "sdk/core/fields.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #define MAX_RULES 100
@@ -58,69 +58,45 @@ static bool is_path_pattern(const cubby_value *value) {
            (pattern.fixed.size == 0 ? pattern.open_end : pattern.fixed.data[0] == '/');
 }
 
-static const struct {
-    const char *key;
-    cubby_type type;
-    bool (*is_good)(const cubby_value *item);
-    const char *expected;
-} rule_lists[] = {
-    {"headers", CUBBY_ARRAY, is_header,
-     "a list of {name, value}, each value one line of text, and no name one that frames the "
-     "request, such as Host"},
-    {"match_paths", CUBBY_ARRAY, is_path_pattern, "a list of /exact, /prefix/*, */suffix or *"},
-    {"match_headers", CUBBY_ARRAY, is_header_condition, "a list of \"name: value\""},
-    {"env_vars", CUBBY_OBJECT, is_one_line, "an object of NAME: text"},
-};
-
-/* A misspelt condition must not be passed over: the rule would then cover more than was meant. */
-static int keys_check(const cubby_value *rule, cubby_error *error) {
-    static const char known[] = " name description type enabled match_hosts match_paths "
-                                "match_headers headers env_vars ";
-    for (size_t i = 0; i < cubby_count(rule); i++) {
-        char word[32];
-        (void)snprintf(word, sizeof word, " %s ", cubby_key_at(rule, i).data);
-        if (strstr(known, word) == NULL) {
-            return cubby_fail(error, CUBBY_INVALID, "\"%.50s\" is not one of%s",
-                              cubby_key_at(rule, i).data, known);
-        }
+static bool is_variables(const cubby_value *variables) {
+    bool good = true;
+    for (size_t i = 0; i < cubby_count(variables); i++) {
+        good &= is_header_name(cubby_key_at(variables, i)) && is_one_line(cubby_at(variables, i));
     }
-    return 0;
+    return good;
 }
 
+#define LIST FIELD_ARRAY | FIELD_NULL, .maximum = MAX_RULE_ITEMS
+
+/* A misspelt condition must not be passed over: the rule would then cover more than was meant. */
+static const field rule_fields[] = {
+    {"name", FIELD_ANY},
+    {"description", FIELD_ANY},
+    {"type", FIELD_ANY},
+    {"enabled", FIELD_BOOL | FIELD_NULL},
+    {"match_hosts", FIELD_ARRAY | FIELD_NOT_EMPTY | FIELD_REQUIRED},
+    {"match_paths", LIST,
+     FIELD_EACH(FIELD_STRING, .test = is_path_pattern,
+                .wanted = "/exact, /prefix/*, */suffix or *")},
+    {"match_headers", LIST,
+     FIELD_EACH(FIELD_STRING, .test = is_header_condition, .wanted = "\"name: value\"")},
+    {"headers", LIST,
+     FIELD_EACH(FIELD_OBJECT, .test = is_header,
+                .wanted = "{name, value}, the value one line of text, and the name not one that "
+                          "frames the request, such as Host")},
+    {"env_vars", FIELD_OBJECT | FIELD_NULL, .maximum = MAX_RULE_ITEMS, .test = is_variables,
+     .wanted = "an object of NAME: one line of text"},
+    {0},
+};
+
 static int rule_check(const cubby_value *rule, cubby_error *error) {
-    CUBBY_TRY(keys_check(rule, error));
-    const cubby_value *hosts = cubby_get(rule, "match_hosts");
-    const cubby_value *enabled = cubby_get(rule, "enabled");
-    CUBBY_TRY(patterns_check(hosts, "match_hosts", error));
-    if (cubby_count(hosts) == 0) {
-        return cubby_fail(error, CUBBY_INVALID, "match_hosts must name at least one host");
-    }
-    if (!cubby_value_is(enabled, CUBBY_NULL) && !cubby_value_is(enabled, CUBBY_BOOL)) {
-        return cubby_fail(error, CUBBY_INVALID, "enabled must be true or false");
-    }
-    for (size_t i = 0; i < CUBBY_COUNT(rule_lists); i++) {
-        const cubby_value *list = cubby_get(rule, rule_lists[i].key);
-        bool good = cubby_value_is(list, CUBBY_NULL) || (cubby_value_is(list, rule_lists[i].type) &&
-                                                         cubby_count(list) <= MAX_RULE_ITEMS);
-        for (size_t at = 0; good && at < cubby_count(list); at++) {
-            cubby_text key = cubby_key_at(list, at);
-            good = rule_lists[i].is_good(cubby_at(list, at)) &&
-                   (cubby_value_is(list, CUBBY_ARRAY) || is_header_name(key));
-        }
-        if (!good) {
-            return cubby_fail(error, CUBBY_INVALID, "%s must be %s (%d at most)", rule_lists[i].key,
-                              rule_lists[i].expected, MAX_RULE_ITEMS);
-        }
-    }
-    return 0;
+    CUBBY_TRY(fields_check(rule, rule_fields, 0, error));
+    return patterns_check(cubby_get(rule, "match_hosts"), "match_hosts", error);
 }
 
 int rules_check(const cubby_value *rules, cubby_error *error) {
-    if ((!cubby_value_is(rules, CUBBY_NULL) && !cubby_value_is(rules, CUBBY_ARRAY)) ||
-        cubby_count(rules) > MAX_RULES) {
-        return cubby_fail(error, CUBBY_INVALID, "the rules must be a list of at most %d",
-                          MAX_RULES);
-    }
+    static const field list = {"rules", FIELD_ARRAY | FIELD_NULL, .maximum = MAX_RULES};
+    CUBBY_TRY(field_check(rules, &list, error));
     for (size_t i = 0; i < cubby_count(rules); i++) {
         cubby_error cause;
         if (rule_check(cubby_at(rules, i), &cause) < 0) {

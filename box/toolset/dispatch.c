@@ -52,26 +52,15 @@ int observation_check(const cubby_value *observation, cubby_error *error) {
 
 /* A misspelt `confirmation` must not pass for the default. */
 static int check_action(const cubby_value *action, cubby_error *error) {
-    static const char *const known[] = {"id", "tool", "arguments", "confirmation", "timeout_sec"};
-    if (!cubby_get_string(action, "tool", NULL)) {
-        return cubby_fail(error, CUBBY_INVALID, "an action is an object that names a \"tool\"");
-    }
-    for (size_t i = 0; i < cubby_count(action); i++) {
-        size_t at = 0;
-        while (at < CUBBY_COUNT(known) && !cubby_text_equals(cubby_key_at(action, i), known[at])) {
-            at++;
-        }
-        if (at == CUBBY_COUNT(known)) {
-            return cubby_fail(error, CUBBY_INVALID, "an action has no member \"%.64s\"",
-                              cubby_key_at(action, i).data);
-        }
-    }
-    const cubby_value *timeout = cubby_get(action, "timeout_sec");
-    if (timeout && (cubby_as_int(timeout, 0) < 1 || cubby_as_int(timeout, 0) > MAX_TIMEOUT_SEC)) {
-        return cubby_fail(error, CUBBY_INVALID, "timeout_sec must be an integer from 1 to %d",
-                          MAX_TIMEOUT_SEC);
-    }
-    return 0;
+    static const field fields[] = {
+        {"id", FIELD_ANY},
+        {"tool", FIELD_STRING | FIELD_REQUIRED},
+        {"arguments", FIELD_ANY},
+        {"confirmation", FIELD_ANY},
+        {"timeout_sec", FIELD_INT, .minimum = 1, .maximum = MAX_TIMEOUT_SEC},
+        {0},
+    };
+    return fields_check(action, fields, 0, error) < 0 ? cubby_error_prefix(error, "the action") : 0;
 }
 
 static int warm(box *box, const status_listener *listener, cubby_wait wait, cubby_error *error) {

@@ -1,34 +1,13 @@
 /* Checks a manifest, and writes it as LangBot wants it. */
 #include "sdk/runner/manifest.h"
 
+#include "sdk/core/fields.h"
+
 #include <cubby/encoding.h>
 #include <string.h>
 
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 #define MAX_NAME_BYTES 64
-#define TEXTS_RULE "an object of texts by language, with \"en_US\""
-
-/* Sets are words with a space after each. LangBot drops a runner that names anything else. */
-#define TOP_KEYS "format author name version label description repository runner "
-#define RUNNER_KEYS "usages events capabilities permissions config "
-#define USAGES "agent event "
-#define CAPABILITIES                                                                         \
-    "streaming tool_calling knowledge_retrieval multimodal_input skill_authoring interrupt " \
-    "steering interactions "
-#define RESOURCES "models tools knowledge_bases history events storage interactions "
-
-static const struct {
-    const char *resource;
-    const char *operations;
-} permissions[] = {
-    {"models", "invoke stream rerank count_tokens "},
-    {"tools", "detail call "},
-    {"knowledge_bases", "list retrieve "},
-    {"history", "page search "},
-    {"events", "get page "},
-    {"storage", "plugin workspace "},
-    {"interactions", "request "},
-};
 
 static bool word_valid(const char *word, const char *letters) {
     size_t size = word ? strlen(word) : 0;
@@ -40,103 +19,90 @@ bool manifest_name_valid(const char *name) {
     return word_valid(name, ALPHANUMERIC "-_");
 }
 
-static bool set_has(const char *set, cubby_text word) {
-    for (size_t size; *set; set += size + 1) {
-        size = strcspn(set, " ");
-        if (size == word.size && memcmp(set, word.data, size) == 0) {
-            return true;
-        }
-    }
-    return false;
+static bool is_name(const cubby_value *value) {
+    return manifest_name_valid(cubby_as_string(value, NULL));
 }
 
-static int require(bool holds, const char *field, const char *rule, cubby_error *error) {
-    return holds ? 0 : cubby_fail(error, CUBBY_INVALID, "'%s' must be %s", field, rule);
+static bool is_version(const cubby_value *value) {
+    return word_valid(cubby_as_string(value, NULL), ALPHANUMERIC ".-+");
 }
 
-/* An object's keys, or an array's strings, must all be in `set`. It may be absent. */
-static int words_check(const cubby_value *container, cubby_type type, const char *field,
-                       const char *set, cubby_error *error) {
-    CUBBY_TRY(require(!container || cubby_value_is(container, type), field,
-                      type == CUBBY_OBJECT ? "an object" : "an array", error));
-    for (size_t i = 0; i < cubby_count(container); i++) {
-        cubby_text word = type == CUBBY_OBJECT ? cubby_key_at(container, i)
-                                               : cubby_as_text(cubby_at(container, i));
-        if (!set_has(set, word)) {
-            return cubby_fail(error, CUBBY_INVALID, "'%s' holds '%.64s', which is none of: %.*s",
-                              field, word.data, (int)strlen(set) - 1, set);
-        }
-    }
-    return 0;
+static bool has_english(const cubby_value *texts) {
+    return cubby_get(texts, "en_US") != NULL;
 }
 
-static bool members_are(const cubby_value *container, cubby_type type) {
-    for (size_t i = 0; i < cubby_count(container); i++) {
-        if (!cubby_value_is(cubby_at(container, i), type)) {
-            return false;
-        }
-    }
-    return true;
-}
-
-static bool texts_valid(const cubby_value *texts) {
-    return cubby_get(texts, "en_US") && members_are(texts, CUBBY_STRING);
-}
-
-static int setting_check(const cubby_value *setting, cubby_value *seen, cubby_error *error) {
-    const char *name = cubby_get_string(setting, "name", "");
-    const cubby_value *description = cubby_get(setting, "description");
-    CUBBY_TRY(require(*name && !cubby_get(seen, name), "name", "a string, used once", error));
-    cubby_object_set_take(seen, name, cubby_null());
-    CUBBY_TRY(require(*cubby_get_string(setting, "type", ""), "type", "a string", error));
-    CUBBY_TRY(require(texts_valid(cubby_get(setting, "label")), "label", TEXTS_RULE, error));
-    return require(!description || texts_valid(description), "description", TEXTS_RULE, error);
-}
-
-static int config_check(const cubby_value *config, cubby_error *error) {
-    CUBBY_TRY(require(!config || cubby_value_is(config, CUBBY_ARRAY), "runner.config",
-                      "an array of settings", error));
+static int names_check(const cubby_value *config, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *seen = cubby_object();
     for (size_t i = 0; i < cubby_count(config); i++) {
-        if (setting_check(cubby_at(config, i), seen, error) < 0) {
-            return cubby_error_prefix(error, "runner.config[%zu]", i);
+        const char *name = cubby_get_string(cubby_at(config, i), "name", "");
+        if (cubby_get(seen, name)) {
+            return cubby_fail(error, CUBBY_INVALID, "two settings are named \"%.64s\"", name);
         }
+        cubby_object_set_take(seen, name, cubby_null());
     }
     return 0;
 }
 
-static int usages_check(const cubby_value *runner, cubby_error *error) {
-    const cubby_value *usages = cubby_get(runner, "usages");
-    const cubby_value *events = cubby_get(runner, "events");
-    CUBBY_TRY(words_check(usages, CUBBY_ARRAY, "runner.usages", USAGES, error));
-    CUBBY_TRY(require(cubby_count(usages) > 0, "runner.usages", "a list like [\"agent\"]", error));
-    bool needs_events = events != NULL;
-    for (size_t i = 0; i < cubby_count(usages); i++) {
-        needs_events |= cubby_text_equals(cubby_as_text(cubby_at(usages, i)), "event");
-    }
-    return require(!needs_events || (cubby_value_is(events, CUBBY_ARRAY) && cubby_count(events) &&
-                                     members_are(events, CUBBY_STRING)),
-                   "runner.events", "a list of event patterns, like [\"*\"]", error);
-}
+#define NAME FIELD_TEXT | FIELD_REQUIRED, .test = is_name, .wanted = MANIFEST_NAME_RULE
+#define WORDS(...) FIELD_ARRAY, FIELD_EACH(FIELD_STRING, FIELD_ONE_OF(__VA_ARGS__))
+#define TEXTS                                   \
+    FIELD_OBJECT, FIELD_EACH(FIELD_ANY_STRING), \
+        .test = has_english, .wanted = "an object of texts by language, with \"en_US\""
 
-static int runner_check(const cubby_value *runner, cubby_error *error) {
-    const cubby_value *capabilities = cubby_get(runner, "capabilities");
-    const cubby_value *granted = cubby_get(runner, "permissions");
-    CUBBY_TRY(words_check(runner, CUBBY_OBJECT, "runner", RUNNER_KEYS, error));
-    CUBBY_TRY(usages_check(runner, error));
-    CUBBY_TRY(words_check(capabilities, CUBBY_OBJECT, "runner.capabilities", CAPABILITIES, error));
-    CUBBY_TRY(require(members_are(capabilities, CUBBY_BOOL), "runner.capabilities",
-                      "all true or false", error));
-    CUBBY_TRY(words_check(granted, CUBBY_OBJECT, "runner.permissions", RESOURCES, error));
-    for (size_t i = 0; i < CUBBY_COUNT(permissions); i++) {
-        const char *resource = permissions[i].resource;
-        if (words_check(cubby_get(granted, resource), CUBBY_ARRAY, resource,
-                        permissions[i].operations, error) < 0) {
-            return cubby_error_prefix(error, "runner.permissions");
-        }
-    }
-    return config_check(cubby_get(runner, "config"), error);
-}
+/* LangBot drops a runner that names anything but what these tables have. */
+static const field capability_fields[] = {
+    {"streaming", FIELD_BOOL},
+    {"tool_calling", FIELD_BOOL},
+    {"knowledge_retrieval", FIELD_BOOL},
+    {"multimodal_input", FIELD_BOOL},
+    {"skill_authoring", FIELD_BOOL},
+    {"interrupt", FIELD_BOOL},
+    {"steering", FIELD_BOOL},
+    {"interactions", FIELD_BOOL},
+    {0},
+};
+
+static const field permission_fields[] = {
+    {"models", WORDS("invoke", "stream", "rerank", "count_tokens")},
+    {"tools", WORDS("detail", "call")},
+    {"knowledge_bases", WORDS("list", "retrieve")},
+    {"history", WORDS("page", "search")},
+    {"events", WORDS("get", "page")},
+    {"storage", WORDS("plugin", "workspace")},
+    {"interactions", WORDS("request")},
+    {0},
+};
+
+static const field setting_fields[] = {
+    {"name", FIELD_TEXT | FIELD_REQUIRED},
+    {"type", FIELD_TEXT | FIELD_REQUIRED},
+    {"label", FIELD_REQUIRED | TEXTS},
+    {"description", TEXTS},
+    {0},
+};
+
+static const field runner_fields[] = {
+    {"usages", FIELD_REQUIRED | FIELD_NOT_EMPTY | WORDS("agent", "event")},
+    {"events", FIELD_ARRAY | FIELD_NOT_EMPTY, FIELD_EACH(FIELD_ANY_STRING)},
+    {"capabilities", FIELD_OBJECT, .fields = capability_fields},
+    {"permissions", FIELD_OBJECT, .fields = permission_fields},
+    {"config", FIELD_ARRAY, FIELD_EACH(FIELD_OBJECT | FIELDS_OPEN, .fields = setting_fields),
+     .check = names_check},
+    {0},
+};
+
+static const field manifest_fields[] = {
+    {"format", FIELD_INT | FIELD_REQUIRED, .minimum = MANIFEST_FORMAT},
+    {"author", NAME},
+    {"name", NAME},
+    {"version", FIELD_TEXT | FIELD_REQUIRED, .test = is_version,
+     .wanted = "a string like \"1.2.0\""},
+    {"label", FIELD_REQUIRED | TEXTS},
+    {"description", FIELD_REQUIRED | TEXTS},
+    {"repository", FIELD_STRING, .wanted = "a URL"},
+    {"runner", FIELD_OBJECT | FIELD_REQUIRED, .fields = runner_fields},
+    {0},
+};
 
 static int manifest_check(const cubby_value *manifest, cubby_error *error) {
     int64_t format = cubby_get_int(manifest, "format", 0);
@@ -145,21 +111,15 @@ static int manifest_check(const cubby_value *manifest, cubby_error *error) {
                           "it has format %lld, and this cubby reads format %d; upgrade cubby",
                           (long long)format, MANIFEST_FORMAT);
     }
-    CUBBY_TRY(words_check(manifest, CUBBY_OBJECT, "the top level", TOP_KEYS, error));
-    CUBBY_TRY(require(format == MANIFEST_FORMAT, "format", "1", error));
-    CUBBY_TRY(require(manifest_name_valid(cubby_get_string(manifest, "author", NULL)), "author",
-                      MANIFEST_NAME_RULE, error));
-    CUBBY_TRY(require(manifest_name_valid(cubby_get_string(manifest, "name", NULL)), "name",
-                      MANIFEST_NAME_RULE, error));
-    CUBBY_TRY(require(word_valid(cubby_get_string(manifest, "version", NULL), ALPHANUMERIC ".-+"),
-                      "version", "a string like \"1.2.0\"", error));
-    CUBBY_TRY(require(texts_valid(cubby_get(manifest, "label")), "label", TEXTS_RULE, error));
-    CUBBY_TRY(
-        require(texts_valid(cubby_get(manifest, "description")), "description", TEXTS_RULE, error));
-    const cubby_value *repository = cubby_get(manifest, "repository");
-    CUBBY_TRY(
-        require(!repository || cubby_as_string(repository, NULL), "repository", "a URL", error));
-    return runner_check(cubby_get(manifest, "runner"), error);
+    CUBBY_TRY(fields_check(manifest, manifest_fields, 0, error));
+    const cubby_value *usages = cubby_get_path(manifest, "runner.usages");
+    for (size_t i = 0; !cubby_get_path(manifest, "runner.events") && i < cubby_count(usages); i++) {
+        if (cubby_text_equals(cubby_as_text(cubby_at(usages, i)), "event")) {
+            return cubby_fail(error, CUBBY_INVALID,
+                              "\"runner.events\" must be a list of event patterns, like [\"*\"]");
+        }
+    }
+    return 0;
 }
 
 int manifest_validate(const cubby_value *manifest, cubby_error *error) {

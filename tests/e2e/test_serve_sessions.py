@@ -49,7 +49,7 @@ def process_of(link, process_id="default"):
     ],
 )
 def test_a_bad_field_is_named(link, field, value):
-    with pytest.raises(Refused, match=f"BoxValidationError: {field}"):
+    with pytest.raises(Refused, match=f'BoxValidationError: "?{field}'):
         link.call("exec", **{"session_id": "s", "cmd": "true", field: value})
 
 

@@ -127,13 +127,13 @@ static void a_bad_policy_is_refused_without_quoting_a_secret(void **state) {
     static const char *const rows[][2] = {
         {"{'mode':'all'}", "mode"},
         {"{'mode':'public','rules':[{'match_hosts':['a'],'match_path':['/a']}]}",
-         "\"match_path\" is not"},
+         "unknown key \"match_path\""},
         {"{'mode':'list','allow':'a.test'}", "must be a list"},
         {"{'mode':'list','allow':['https://a.test']}", "\"https://a.test\" is not"},
         {"{'mode':'list','allow':['a*.test']}", "not a host pattern"},
         {"{'mode':'list','allow':['10.0.0.0/33']}", "not a host pattern"},
         {"{'mode':'public','deny':['~(']}", "deny list"},
-        {"{'mode':'public','rules':[{'name':'r'}]}", "rule 1 (r): match_hosts"},
+        {"{'mode':'public','rules':[{'name':'r'}]}", "rule 1 (r): \"match_hosts\" is required"},
         {"{'mode':'public','rules':[{'match_hosts':['a'],'match_paths':['/a/*/b']}]}", "paths"},
         {"{'mode':'public','rules':[{'match_hosts':['a'],"
          "'headers':[{'name':'A','value':'secret\\r\\nB: c'}]}]}",

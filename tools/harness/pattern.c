@@ -1,8 +1,8 @@
 /* Matching descends with a chain of places, so that only a failure pays for its message. */
 #include "tools/harness/pattern.h"
 
+#include "sdk/core/fields.h"
 #include "tools/model/placeholder.h"
-#include "tools/model/shape.h"
 
 #include <cubby/encoding.h>
 #include <regex.h>
@@ -210,30 +210,31 @@ static int check_expression(const cubby_value *expression, cubby_error *error) {
     return 0;
 }
 
-#define PATTERNS (SHAPE_ARRAY | SHAPE_EACH), pattern_check
+#define PATTERN FIELD_ANY, .check = pattern_check
+#define PATTERNS FIELD_ARRAY, .check = pattern_check
 
 static const struct pattern_operator {
-    shape_key key;
+    field key;
     bool (*test)(const cubby_value *argument, const cubby_value *actual);
     /* For those that report a difference deeper down. */
     bool (*descend)(const cubby_value *argument, const cubby_value *actual, const place *at);
 } operators[] = {
-    {{"$contains", SHAPE_STRING | SHAPE_ARRAY}, test_contains},
-    {{"$lacks", SHAPE_STRING | SHAPE_ARRAY}, test_lacks},
-    {{"$matches", SHAPE_STRING, check_expression}, test_matches},
-    {{"$min", SHAPE_ANY}, test_min},
-    {{"$max", SHAPE_ANY}, test_max},
-    {{"$count", SHAPE_ANY, pattern_check}, test_count},
+    {{"$contains", FIELD_ANY_STRING | FIELD_ARRAY}, test_contains},
+    {{"$lacks", FIELD_ANY_STRING | FIELD_ARRAY}, test_lacks},
+    {{"$matches", FIELD_ANY_STRING, .check = check_expression}, test_matches},
+    {{"$min", FIELD_ANY}, test_min},
+    {{"$max", FIELD_ANY}, test_max},
+    {{"$count", PATTERN}, test_count},
     {{"$has", PATTERNS}, test_has},
-    {{"$not", SHAPE_ANY, pattern_check}, test_not},
+    {{"$not", PATTERN}, test_not},
     {{"$or", PATTERNS}, test_or},
-    {{"$equals", SHAPE_ANY}, cubby_value_equals},
+    {{"$equals", FIELD_ANY}, cubby_value_equals},
     {{"$and", PATTERNS}, NULL, descend_and},
-    {{"$all", SHAPE_ANY, pattern_check}, NULL, descend_all},
-    {{"$none", SHAPE_ANY, pattern_check}, NULL, descend_none},
-    {{"$json", SHAPE_ANY, pattern_check}, NULL, descend_json},
-    {{"$is", SHAPE_ANY, pattern_check}, NULL, match},
-    {{"$where", SHAPE_ANY, pattern_check}},
+    {{"$all", PATTERN}, NULL, descend_all},
+    {{"$none", PATTERN}, NULL, descend_none},
+    {{"$json", PATTERN}, NULL, descend_json},
+    {{"$is", PATTERN}, NULL, match},
+    {{"$where", PATTERN}},
 };
 
 static bool is_operator(cubby_text key) {
@@ -323,9 +324,9 @@ bool pattern_compare(const cubby_value *pattern, const cubby_value *actual, cons
 
 int pattern_check(const cubby_value *pattern, cubby_error *error) {
     if (!cubby_value_is(pattern, CUBBY_OBJECT)) {
-        return shape_check_each(pattern, "", pattern_check, error);
+        return field_check(pattern, &(field){NULL, FIELD_ANY, FIELD_EACH(PATTERN)}, error);
     }
-    shape_key keys[CUBBY_COUNT(operators) + 1] = {0};
+    field keys[CUBBY_COUNT(operators) + 1] = {0};
     for (size_t i = 0; i < CUBBY_COUNT(operators); i++) {
         keys[i] = operators[i].key;
     }
@@ -338,5 +339,5 @@ int pattern_check(const cubby_value *pattern, cubby_error *error) {
             return cubby_error_prefix(error, "%s", key.data);
         }
     }
-    return shape_check(used, keys, error);
+    return fields_check(used, keys, 0, error);
 }

@@ -4,7 +4,7 @@
 
 #include <cubby/value.h>
 
-/* A shape_checker: names an unknown operator, or one with the wrong kind of argument. */
+/* Names an unknown operator, or one with the wrong kind of argument. */
 int pattern_check(const cubby_value *pattern, cubby_error *error);
 
 /* A NULL pattern matches all. */

@@ -6,7 +6,7 @@
 #include "tools/model/reply.h"
 #include "tools/model/shape.h"
 
-#define LIST (SHAPE_ARRAY | SHAPE_EACH)
+#define PATTERN FIELD_OBJECT, .check = pattern_check
 
 /* Wants from `least` to one of the keys. */
 static int check_choice(const cubby_value *object, const char *const *keys, size_t least,
@@ -24,150 +24,152 @@ static int check_choice(const cubby_value *object, const char *const *keys, size
     return 0;
 }
 
-static int check_attachment(const cubby_value *attachment, cubby_error *error) {
-    static const shape_key keys[] = {
-        {"name", SHAPE_STRING | SHAPE_REQUIRED},
-        {"text", SHAPE_STRING},
-        {"base64", SHAPE_STRING},
-        {"file", SHAPE_STRING},
-        {"random", SHAPE_COUNT},
-        {NULL},
-    };
-    static const char *const sources[] = {"text", "base64", "file", "random", NULL};
-    CUBBY_TRY(shape_check(attachment, keys, error));
-    return check_choice(attachment, sources, 0, error);
+static int check_source(const cubby_value *attachment, cubby_error *error) {
+    return check_choice(attachment, (const char *[]){"text", "base64", "file", "random", NULL}, 0,
+                        error);
 }
 
+static const field attachment_fields[] = {
+    {"name", FIELD_ANY_STRING | FIELD_REQUIRED},
+    {"text", FIELD_ANY_STRING},
+    {"base64", FIELD_ANY_STRING},
+    {"file", FIELD_ANY_STRING},
+    {"random", SHAPE_COUNT},
+    {0},
+};
+static const field attachment_field = {NULL, FIELD_OBJECT, .fields = attachment_fields,
+                                       .check = check_source};
+
 static int check_piece(const cubby_value *piece, cubby_error *error) {
-    static const shape_key mention[] = {{"mention", SHAPE_STRING}, {"name", SHAPE_STRING}, {NULL}};
-    static const shape_key quote[] = {
-        {"quote", SHAPE_STRING | SHAPE_REQUIRED},
-        {"sender", SHAPE_STRING},
-        {"name", SHAPE_STRING},
-        {NULL},
+    static const field mention[] = {{"mention", FIELD_ANY_STRING}, {"name", FIELD_ANY_STRING}, {0}};
+    static const field quote[] = {
+        {"quote", FIELD_ANY_STRING | FIELD_REQUIRED},
+        {"sender", FIELD_ANY_STRING},
+        {"name", FIELD_ANY_STRING},
+        {0},
     };
     return cubby_value_is(piece, CUBBY_STRING)
                ? 0
-               : shape_check(piece, cubby_get(piece, "mention") ? mention : quote, error);
+               : fields_check(piece, cubby_get(piece, "mention") ? mention : quote,
+                              FIELDS_DESCRIBED, error);
 }
 
-static int check_fault(const cubby_value *fault, cubby_error *error) {
-    static const shape_key keys[] = {
-        {"action", SHAPE_STRING | SHAPE_REQUIRED},
-        {"when", SHAPE_OBJECT, pattern_check},
-        {"after", SHAPE_OBJECT, pattern_check},
-        {"skip", SHAPE_COUNT},
-        {"times", SHAPE_COUNT},
-        {"delay_ms", SHAPE_COUNT},
-        {"reply", SHAPE_OBJECT},
-        {"stream", SHAPE_ARRAY},
-        {"error", SHAPE_STRING},
-        {"error_data", SHAPE_OBJECT},
-        {"hang", SHAPE_BOOL},
-        {"disconnect", SHAPE_BOOL},
-        {"perform", SHAPE_BOOL},
-        {"merge", SHAPE_OBJECT},
-        {NULL},
-    };
+static const field piece_field = {NULL, FIELD_ANY_STRING | FIELD_OBJECT, .check = check_piece};
+
+static int check_ending(const cubby_value *fault, cubby_error *error) {
     static const char *const endings[] = {"reply", "error", "hang", "disconnect", "merge", NULL};
-    CUBBY_TRY(shape_check(fault, keys, error));
     return check_choice(fault, endings, 0, error);
 }
 
-static int check_interruption(const cubby_value *interruption, cubby_error *error) {
-    static const shape_key keys[] = {
-        {"on", SHAPE_OBJECT, pattern_check},
-        {"after_ms", SHAPE_COUNT},
-        {"cancel", SHAPE_BOOL},
-        {"steer", SHAPE_STRING | LIST, check_piece},
-        {"sender", SHAPE_STRING},
-        {"name", SHAPE_STRING},
-        {"attach", LIST, check_attachment},
-        {"run", SHAPE_STRING},
-        {"stop_box", SHAPE_BOOL},
-        {NULL},
-    };
+static const field fault_fields[] = {
+    {"action", FIELD_ANY_STRING | FIELD_REQUIRED},
+    {"when", PATTERN},
+    {"after", PATTERN},
+    {"skip", SHAPE_COUNT},
+    {"times", SHAPE_COUNT},
+    {"delay_ms", SHAPE_COUNT},
+    {"reply", FIELD_OBJECT},
+    {"stream", FIELD_ARRAY},
+    {"error", FIELD_ANY_STRING},
+    {"error_data", FIELD_OBJECT},
+    {"hang", FIELD_BOOL},
+    {"disconnect", FIELD_BOOL},
+    {"perform", FIELD_BOOL},
+    {"merge", FIELD_OBJECT},
+    {0},
+};
+static const field fault_field = {NULL, FIELD_OBJECT, .fields = fault_fields,
+                                  .check = check_ending};
+
+static int check_action(const cubby_value *interruption, cubby_error *error) {
     static const char *const actions[] = {"cancel", "steer", "run", "stop_box", NULL};
-    CUBBY_TRY(shape_check(interruption, keys, error));
     return check_choice(interruption, actions, 1, error);
 }
 
-static int check_expectation(const cubby_value *expect, cubby_error *error) {
-    static const shape_key keys[] = {
-        {"answer", SHAPE_ANY},  {"failure", SHAPE_ANY},     {"files", SHAPE_ANY},
-        {"said", SHAPE_ANY},    {"events", SHAPE_ANY},      {"dropped", SHAPE_ANY},
-        {"calls", SHAPE_ANY},   {"requests", SHAPE_ANY},    {"tools", SHAPE_ANY},
-        {"results", SHAPE_ANY}, {"attachments", SHAPE_ANY}, {"reuse_key", SHAPE_ANY},
-        {"box", SHAPE_OBJECT},  {"duration_ms", SHAPE_ANY}, {NULL},
-    };
-    CUBBY_TRY(shape_check(expect, keys, error));
-    return pattern_check(expect, error);
-}
+static const field interruption_fields[] = {
+    {"on", PATTERN},
+    {"after_ms", SHAPE_COUNT},
+    {"cancel", FIELD_BOOL},
+    {"steer", FIELD_ANY_STRING | FIELD_ARRAY, .each = &piece_field},
+    {"sender", FIELD_ANY_STRING},
+    {"name", FIELD_ANY_STRING},
+    {"attach", FIELD_ARRAY, .each = &attachment_field},
+    {"run", FIELD_ANY_STRING},
+    {"stop_box", FIELD_BOOL},
+    {0},
+};
 
-static int check_turn(const cubby_value *turn, cubby_error *error) {
-    static const shape_key keys[] = {
-        {"say", SHAPE_STRING | LIST | SHAPE_REQUIRED, check_piece},
-        {"chat", SHAPE_STRING},
-        {"sender", SHAPE_STRING},
-        {"name", SHAPE_STRING},
-        {"group", SHAPE_BOOL},
-        {"attach", LIST, check_attachment},
-        {"agent", SHAPE_BOOL},
-        {"settings", SHAPE_OBJECT},
-        {"context", SHAPE_OBJECT},
-        {"model", LIST, reply_check},
-        {"faults", LIST, check_fault},
-        {"during", LIST, check_interruption},
-        {"start_ms", SHAPE_COUNT},
-        {"expect", SHAPE_OBJECT, check_expectation},
-        {NULL},
-    };
-    return shape_check(turn, keys, error);
-}
+static const field expectation_fields[] = {
+    {"answer", FIELD_ANY},  {"failure", FIELD_ANY},     {"files", FIELD_ANY},
+    {"said", FIELD_ANY},    {"events", FIELD_ANY},      {"dropped", FIELD_ANY},
+    {"calls", FIELD_ANY},   {"requests", FIELD_ANY},    {"tools", FIELD_ANY},
+    {"results", FIELD_ANY}, {"attachments", FIELD_ANY}, {"reuse_key", FIELD_ANY},
+    {"box", FIELD_OBJECT},  {"duration_ms", FIELD_ANY}, {0},
+};
+
+static const field turn_fields[] = {
+    {"say", FIELD_ANY_STRING | FIELD_ARRAY | FIELD_REQUIRED, .each = &piece_field},
+    {"chat", FIELD_ANY_STRING},
+    {"sender", FIELD_ANY_STRING},
+    {"name", FIELD_ANY_STRING},
+    {"group", FIELD_BOOL},
+    {"attach", FIELD_ARRAY, .each = &attachment_field},
+    {"agent", FIELD_BOOL},
+    {"settings", FIELD_OBJECT},
+    {"context", FIELD_OBJECT},
+    {"model", FIELD_ARRAY, .each = &reply_field},
+    {"faults", FIELD_ARRAY, .each = &fault_field},
+    {"during", FIELD_ARRAY,
+     FIELD_EACH(FIELD_OBJECT, .fields = interruption_fields, .check = check_action)},
+    {"start_ms", SHAPE_COUNT},
+    {"expect", PATTERN, .fields = expectation_fields},
+    {0},
+};
+
+/* A step that is not a turn is known by the first key of its table. */
+static const field step_kinds[][4] = {
+    {{"together", FIELD_ARRAY, .maximum = SCENARIO_MAX_TOGETHER,
+      FIELD_EACH(FIELD_OBJECT, .fields = turn_fields)}},
+    {{"run", FIELD_ANY_STRING}, {"chat", FIELD_ANY_STRING}, {"expect", PATTERN}},
+    {{"host_file", FIELD_ANY_STRING},
+     {"text", FIELD_ANY_STRING},
+     {"expect", FIELD_ANY, .check = pattern_check}},
+    {{"history", FIELD_ARRAY}, {"chat", FIELD_ANY_STRING}},
+    {{"state", FIELD_OBJECT}, {"chat", FIELD_ANY_STRING}},
+    {{"check", PATTERN}},
+    {{"restart", FIELD_BOOL}},
+    {{"wait_ms", SHAPE_COUNT}},
+};
 
 static int check_step(const cubby_value *step, cubby_error *error) {
-    static const shape_key kinds[][5] = {
-        {{"together", LIST, check_turn}},
-        {{"run", SHAPE_STRING}, {"chat", SHAPE_STRING}, {"expect", SHAPE_OBJECT, pattern_check}},
-        {{"host_file", SHAPE_STRING}, {"text", SHAPE_STRING}, {"expect", SHAPE_ANY, pattern_check}},
-        {{"history", SHAPE_ARRAY}, {"chat", SHAPE_STRING}},
-        {{"state", SHAPE_OBJECT}, {"chat", SHAPE_STRING}},
-        {{"check", SHAPE_OBJECT, pattern_check}},
-        {{"restart", SHAPE_BOOL}},
-        {{"wait_ms", SHAPE_COUNT}},
-    };
-    if (cubby_count(cubby_get(step, "together")) > SCENARIO_MAX_TOGETHER) {
-        return cubby_fail(error, CUBBY_INVALID, "together: more than %d turns",
-                          SCENARIO_MAX_TOGETHER);
-    }
-    const char *names[CUBBY_COUNT(kinds) + 2] = {"say"};
-    for (size_t i = 0; i < CUBBY_COUNT(kinds); i++) {
-        names[i + 1] = kinds[i][0].name;
-        if (cubby_get(step, kinds[i][0].name)) {
-            return shape_check(step, kinds[i], error);
+    const char *names[CUBBY_COUNT(step_kinds) + 2] = {"say"};
+    for (size_t i = 0; i < CUBBY_COUNT(step_kinds); i++) {
+        names[i + 1] = step_kinds[i][0].name;
+        if (cubby_get(step, names[i + 1])) {
+            return fields_check(step, step_kinds[i], FIELDS_DESCRIBED, error);
         }
     }
-    return cubby_get(step, "say") ? check_turn(step, error) : check_choice(step, names, 1, error);
+    return cubby_get(step, "say") ? fields_check(step, turn_fields, FIELDS_DESCRIBED, error)
+                                  : check_choice(step, names, 1, error);
 }
 
+static const field scenario_fields[] = {
+    {"version", SHAPE_COUNT},
+    {"plugin", FIELD_ANY_STRING},
+    {"settings", FIELD_OBJECT},
+    {"context", FIELD_OBJECT},
+    {"faults", FIELD_ARRAY, .each = &fault_field},
+    {"boxes", FIELD_OBJECT},
+    {"steps", FIELD_ARRAY | FIELD_NOT_EMPTY | FIELD_REQUIRED,
+     FIELD_EACH(FIELD_OBJECT, .check = check_step)},
+    {0},
+};
+
 int scenario_read(const char *path, cubby_value **scenario, cubby_error *error) {
-    static const shape_key keys[] = {
-        {"version", SHAPE_COUNT},
-        {"plugin", SHAPE_STRING},
-        {"settings", SHAPE_OBJECT},
-        {"context", SHAPE_OBJECT},
-        {"faults", LIST, check_fault},
-        {"boxes", SHAPE_OBJECT},
-        {"steps", LIST | SHAPE_REQUIRED, check_step},
-        {NULL},
-    };
     CUBBY_AUTO_VALUE cubby_value *document = NULL;
     CUBBY_TRY(file_read_json(path, &document, error));
     CUBBY_TRY(shape_check_version(document, error));
-    CUBBY_TRY(shape_check(document, keys, error));
-    if (cubby_count(cubby_get(document, "steps")) == 0) {
-        return cubby_fail(error, CUBBY_INVALID, "steps: there are none");
-    }
+    CUBBY_TRY(fields_check(document, scenario_fields, FIELDS_DESCRIBED, error));
     *scenario = CUBBY_MOVE(document);
     return 0;
 }

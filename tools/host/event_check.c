@@ -1,155 +1,75 @@
 /* The events' payloads as tables. A payload may have no other keys; what is nested in one may. */
 #include "tools/host/event_check.h"
 
+#include "sdk/core/fields.h"
+
 #include <string.h>
 
 #define MAX_FILE_IDS 100
 #define MAX_LOG_CHARS 65536
 
-enum {
-    NONE = 1 << CUBBY_NULL,
-    BOOL = 1 << CUBBY_BOOL,
-    INT = 1 << CUBBY_INT,
-    STRING = 1 << CUBBY_STRING,
-    ARRAY = 1 << CUBBY_ARRAY,
-    OBJECT = 1 << CUBBY_OBJECT,
-    ANY = 0xff,
-    REQUIRED = 1 << 8,
+#define STRING FIELD_ANY_STRING
+#define NEEDED_STRING (FIELD_ANY_STRING | FIELD_REQUIRED)
+#define MESSAGE FIELD_OBJECT | FIELDS_OPEN, .fields = message_fields
+
+static const field function_fields[] = {{"name", NEEDED_STRING}, {"arguments", NEEDED_STRING}, {0}};
+
+static const field call_fields[] = {
+    {"id", NEEDED_STRING},
+    {"type", NEEDED_STRING},
+    {"function", FIELD_OBJECT | FIELD_REQUIRED, .fields = function_fields},
+    {"provider_specific_fields", FIELD_OBJECT | FIELD_NULL},
+    {0},
 };
 
-typedef struct field {
-    const char *name;
-    unsigned types;
-    const struct field *members; /* Of the object, or of each object in the array. */
-    bool (*allows)(const cubby_value *value);
-} field;
+static const field part_fields[] = {{"type", NEEDED_STRING}, {"text", STRING | FIELD_NULL}, {0}};
 
-static bool is_one_of(const cubby_value *value, const char *const *words) {
-    while (*words && !cubby_text_equals(cubby_as_text(value), *words)) {
-        words++;
-    }
-    return *words != NULL;
-}
-
-static bool is_scope(const cubby_value *value) {
-    return is_one_of(value, (const char *[]){"conversation", "actor", "subject", "runner", NULL});
-}
-
-static bool is_level(const cubby_value *value) {
-    return is_one_of(value, (const char *[]){"debug", "info", "warning", "error", NULL});
-}
-
-static bool is_log_text(const cubby_value *value) {
-    return cubby_text_count_chars(cubby_as_text(value)) <= MAX_LOG_CHARS;
-}
-
-static bool is_id_list(const cubby_value *value) {
-    for (size_t i = 0; i < cubby_count(value); i++) {
-        if (!cubby_value_is(cubby_at(value, i), CUBBY_STRING)) {
-            return false;
-        }
-    }
-    return cubby_count(value) <= MAX_FILE_IDS;
-}
-
-static const field function_fields[] = {
-    {"name", STRING | REQUIRED}, {"arguments", STRING | REQUIRED}, {NULL}};
-static const field call_fields[] = {{"id", STRING | REQUIRED},
-                                    {"type", STRING | REQUIRED},
-                                    {"function", OBJECT | REQUIRED, function_fields},
-                                    {"provider_specific_fields", OBJECT | NONE},
-                                    {NULL}};
-static const field part_fields[] = {{"type", STRING | REQUIRED}, {"text", STRING | NONE}, {NULL}};
-static const field message_fields[] = {{"role", STRING | REQUIRED},
-                                       {"name", STRING | NONE},
-                                       {"content", STRING | ARRAY | NONE, part_fields},
-                                       {"tool_calls", ARRAY | NONE, call_fields},
-                                       {"tool_call_id", STRING | NONE},
-                                       {"provider_specific_fields", OBJECT | NONE},
-                                       {"is_final", BOOL},
-                                       {"msg_sequence", INT},
-                                       {NULL}};
+static const field message_fields[] = {
+    {"role", NEEDED_STRING},
+    {"name", STRING | FIELD_NULL},
+    {"content", STRING | FIELD_ARRAY | FIELD_NULL, FIELD_EACH(FIELD_OBJECT, .fields = part_fields)},
+    {"tool_calls", FIELD_ARRAY | FIELD_NULL, FIELD_EACH(FIELD_OBJECT, .fields = call_fields)},
+    {"tool_call_id", STRING | FIELD_NULL},
+    {"provider_specific_fields", FIELD_OBJECT | FIELD_NULL},
+    {"is_final", FIELD_BOOL},
+    {"msg_sequence", FIELD_INT, .minimum = INT64_MIN},
+    {0},
+};
 
 static const struct {
     const char *type;
     field fields[5];
 } payloads[] = {
-    {"message.delta", {{"chunk", OBJECT | REQUIRED, message_fields}}},
+    {"message.delta", {{"chunk", FIELD_REQUIRED | MESSAGE}}},
     {"message.completed",
-     {{"message", OBJECT | REQUIRED, message_fields}, {"file_ids", ARRAY, NULL, is_id_list}}},
+     {{"message", FIELD_REQUIRED | MESSAGE},
+      {"file_ids", FIELD_ARRAY, .maximum = MAX_FILE_IDS, FIELD_EACH(STRING)}}},
     {"tool.call.started",
-     {{"tool_call_id", STRING | REQUIRED},
-      {"tool_name", STRING | REQUIRED},
-      {"parameters", OBJECT}}},
+     {{"tool_call_id", NEEDED_STRING}, {"tool_name", NEEDED_STRING}, {"parameters", FIELD_OBJECT}}},
     {"tool.call.completed",
-     {{"tool_call_id", STRING | REQUIRED},
-      {"tool_name", STRING | REQUIRED},
-      {"result", OBJECT | NONE},
-      {"error", STRING | NONE}}},
+     {{"tool_call_id", NEEDED_STRING},
+      {"tool_name", NEEDED_STRING},
+      {"result", FIELD_OBJECT | FIELD_NULL},
+      {"error", STRING | FIELD_NULL}}},
     {"state.updated",
-     {{"scope", STRING | REQUIRED, NULL, is_scope},
-      {"key", STRING | REQUIRED},
-      {"value", ANY | REQUIRED}}},
+     {{"scope", NEEDED_STRING, FIELD_ONE_OF("conversation", "actor", "subject", "runner")},
+      {"key", NEEDED_STRING},
+      {"value", FIELD_ANY | FIELD_REQUIRED}}},
     {"action.requested",
-     {{"action", STRING | REQUIRED}, {"target", OBJECT | NONE}, {"payload", OBJECT | NONE}}},
-    {"run.completed", {{"finish_reason", STRING}, {"message", OBJECT | NONE, message_fields}}},
-    {"run.failed", {{"error", STRING | REQUIRED}, {"code", STRING}, {"retryable", BOOL}}},
+     {{"action", NEEDED_STRING},
+      {"target", FIELD_OBJECT | FIELD_NULL},
+      {"payload", FIELD_OBJECT | FIELD_NULL}}},
+    {"run.completed", {{"finish_reason", STRING}, {"message", FIELD_NULL | MESSAGE}}},
+    {"run.failed", {{"error", NEEDED_STRING}, {"code", STRING}, {"retryable", FIELD_BOOL}}},
     {"processor.log",
-     {{"text", STRING | REQUIRED, NULL, is_log_text}, {"level", STRING, NULL, is_level}}},
+     {{"text", NEEDED_STRING, .maximum = MAX_LOG_CHARS},
+      {"level", STRING, FIELD_ONE_OF("debug", "info", "warning", "error")}}},
 };
-
-static int check_object(const cubby_value *object, const field *fields, cubby_error *error);
-
-static int check_field(const cubby_value *value, const field *rule, cubby_error *error) {
-    if (!value) {
-        return rule->types & REQUIRED ? cubby_fail(error, CUBBY_INVALID, "it is required") : 0;
-    }
-    cubby_type type = cubby_value_type(value);
-    if (!(rule->types & (1u << type))) {
-        return cubby_fail(error, CUBBY_INVALID, "wrong type, %s", cubby_type_name(type));
-    }
-    if (rule->allows && !rule->allows(value)) {
-        return cubby_fail(error, CUBBY_INVALID, "this value is not allowed");
-    }
-    if (rule->members && type == CUBBY_OBJECT) {
-        return check_object(value, rule->members, error);
-    }
-    for (size_t i = 0; rule->members && i < cubby_count(value); i++) {
-        CUBBY_TRY(check_object(cubby_at(value, i), rule->members, error));
-    }
-    return 0;
-}
-
-static int check_object(const cubby_value *object, const field *fields, cubby_error *error) {
-    for (const field *rule = fields; rule->name; rule++) {
-        if (check_field(cubby_get(object, rule->name), rule, error) < 0) {
-            return cubby_error_prefix(error, "%s", rule->name);
-        }
-    }
-    return 0;
-}
-
-static int check_payload(const cubby_value *data, const field *fields, cubby_error *error) {
-    if (data && !cubby_value_is(data, CUBBY_OBJECT)) {
-        return cubby_fail(error, CUBBY_INVALID, "data must be an object");
-    }
-    for (size_t i = 0; i < cubby_count(data); i++) {
-        cubby_text key = cubby_key_at(data, i);
-        const field *rule = fields;
-        while (rule->name && !cubby_text_equals(key, rule->name)) {
-            rule++;
-        }
-        if (!rule->name) {
-            return cubby_fail(error, CUBBY_INVALID, "unknown key %.*s", (int)key.size, key.data);
-        }
-    }
-    return check_object(data, fields, error);
-}
 
 int event_check(const char *type, const cubby_value *data, cubby_error *error) {
     for (size_t i = 0; i < CUBBY_COUNT(payloads); i++) {
         if (strcmp(type, payloads[i].type) == 0) {
-            return check_payload(data, payloads[i].fields, error) < 0
+            return fields_check(data, payloads[i].fields, 0, error) < 0
                        ? cubby_error_prefix(error, "invalid %s payload", type)
                        : 0;
         }

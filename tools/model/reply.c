@@ -4,35 +4,32 @@
 #include "tools/model/completion.h"
 #include "tools/model/shape.h"
 
-static int check_call(const cubby_value *call, cubby_error *error) {
-    static const shape_key keys[] = {
-        {"name", SHAPE_STRING | SHAPE_REQUIRED},
-        {"arguments", SHAPE_ANY},
-        {"id", SHAPE_STRING},
-        {"fields", SHAPE_OBJECT},
-        {NULL},
-    };
-    return shape_check(call, keys, error);
-}
+static const field call_fields[] = {
+    {"name", FIELD_ANY_STRING | FIELD_REQUIRED},
+    {"arguments", FIELD_ANY},
+    {"id", FIELD_ANY_STRING},
+    {"fields", FIELD_OBJECT},
+    {0},
+};
 
-int reply_check(const cubby_value *reply, cubby_error *error) {
-    static const shape_key keys[] = {
-        {"text", SHAPE_STRING | SHAPE_ARRAY | SHAPE_EACH, shape_check_string},
-        {"reasoning", SHAPE_STRING | SHAPE_ARRAY | SHAPE_EACH, shape_check_string},
-        {"calls", SHAPE_ARRAY | SHAPE_EACH, check_call},
-        {"fields", SHAPE_OBJECT},
-        {"finish", SHAPE_STRING},
-        {"usage", SHAPE_OBJECT},
-        {"chunks", SHAPE_ARRAY},
-        {"error", SHAPE_STRING},
-        {"delay_ms", SHAPE_COUNT},
-        {"pause_ms", SHAPE_COUNT},
-        {"repeat", SHAPE_COUNT | SHAPE_BOOL},
-        {"when", SHAPE_OBJECT},
-        {NULL},
-    };
-    return cubby_value_is(reply, CUBBY_STRING) ? 0 : shape_check(reply, keys, error);
-}
+static const field reply_fields[] = {
+    {"text", FIELD_ANY_STRING | FIELD_ARRAY, FIELD_EACH(FIELD_ANY_STRING)},
+    {"reasoning", FIELD_ANY_STRING | FIELD_ARRAY, FIELD_EACH(FIELD_ANY_STRING)},
+    {"calls", FIELD_ARRAY, FIELD_EACH(FIELD_OBJECT, .fields = call_fields)},
+    {"fields", FIELD_OBJECT},
+    {"finish", FIELD_ANY_STRING},
+    {"usage", FIELD_OBJECT},
+    {"chunks", FIELD_ARRAY},
+    {"error", FIELD_ANY_STRING},
+    {"delay_ms", SHAPE_COUNT},
+    {"pause_ms", SHAPE_COUNT},
+    {"repeat", FIELD_BOOL | SHAPE_COUNT},
+    {"when", FIELD_OBJECT},
+    {0},
+};
+
+const field reply_field = {NULL, FIELD_ANY_STRING | FIELD_OBJECT | FIELDS_DESCRIBED,
+                           .fields = reply_fields};
 
 static void add_delta_take(cubby_value *chunks, cubby_value *delta) {
     cubby_array_push_take(chunks, CUBBY_OBJECT_OF({"delta", delta}));

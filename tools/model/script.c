@@ -106,7 +106,7 @@ static int script_open(const cubby_value *replies, const cubby_value *files, mod
 }
 
 int model_open_replies(const cubby_value *replies, model **opened, cubby_error *error) {
-    CUBBY_TRY(shape_check_each(replies, "replies", reply_check, error));
+    CUBBY_TRY(field_check(replies, &(field){"replies", FIELD_ANY, .each = &reply_field}, error));
     return script_open(replies, NULL, opened, error);
 }
 
@@ -124,17 +124,19 @@ static int read_files(const char *path, const cubby_value *names, cubby_value *f
     return 0;
 }
 
+static const field script_fields[] = {
+    {"version", SHAPE_COUNT},
+    {"files", FIELD_OBJECT, FIELD_EACH(FIELD_ANY_STRING)},
+    {"replies", FIELD_ARRAY | FIELD_REQUIRED, .each = &reply_field},
+    {0},
+};
+
 int model_open_script(const char *path, model **opened, cubby_error *error) {
-    static const shape_key keys[] = {
-        {"version", SHAPE_COUNT},
-        {"files", SHAPE_OBJECT | SHAPE_EACH, shape_check_string},
-        {"replies", SHAPE_ARRAY | SHAPE_EACH | SHAPE_REQUIRED, reply_check},
-        {NULL},
-    };
     CUBBY_AUTO_VALUE cubby_value *document = NULL;
     CUBBY_AUTO_VALUE cubby_value *files = cubby_object();
     CUBBY_TRY(file_read_json(path, &document, error));
-    if (shape_check_version(document, error) < 0 || shape_check(document, keys, error) < 0 ||
+    if (shape_check_version(document, error) < 0 ||
+        fields_check(document, script_fields, FIELDS_DESCRIBED, error) < 0 ||
         read_files(path, cubby_get(document, "files"), files, error) < 0) {
         return cubby_error_prefix(error, "%s", path);
     }

@@ -1,6 +1,8 @@
 /* LangBot's models as tables of fields, and the rest of its wire's conventions. */
 #include "box/doors/langbot/wire.h"
 
+#include "sdk/core/fields.h"
+
 #include <cubby/encoding.h>
 #include <stdio.h>
 #include <string.h>
@@ -14,176 +16,88 @@ enum {
     MAX_MOUNTS = 32,
 };
 
-typedef enum field_type {
-    FIELD_SCRIPT,
-    FIELD_NAME,
-    FIELD_PATH,
-    FIELD_CHOICE,
-    FIELD_COUNT,
-    FIELD_SHARE,
-    FIELD_SWITCH,
-    FIELD_VARIABLES,
-    FIELD_WORDS,
-    FIELD_MOUNTS,
-} field_type;
+static bool is_name(const cubby_value *value) {
+    return cubby_as_text(value).size <= MAX_NAME_BYTES;
+}
 
-typedef struct field {
-    const char *name;
-    field_type type;
-    const char *text; /* The default; for a choice, all of them with the default first. */
-    int64_t number;   /* The default. */
-    int64_t least;
-    bool required;
-    bool lasting;
-} field;
+static bool is_path(const cubby_value *value) {
+    return is_name(value) && cubby_as_text(value).data[0] == '/';
+}
 
-static const field box_fields[] = {
-    {"session_id", FIELD_NAME, .required = true},
-    {"cmd", FIELD_SCRIPT, .text = ""},
-    {"workdir", FIELD_PATH},
-    {"timeout_sec", FIELD_COUNT, .number = 30, .least = 1},
-    {"env", FIELD_VARIABLES},
-    {"extra_mounts", FIELD_MOUNTS},
-    {"network", FIELD_CHOICE, .text = "off on", .lasting = true},
-    {"image", FIELD_NAME, .text = "rockchin/langbot-sandbox:latest", .lasting = true},
-    {"host_path", FIELD_PATH, .lasting = true},
-    {"host_path_mode", FIELD_CHOICE, .text = "rw ro none", .lasting = true},
-    {"mount_path", FIELD_PATH, .text = WIRE_WORKSPACE, .lasting = true},
-    {"persistent", FIELD_SWITCH, .lasting = true},
-    {"cpus", FIELD_SHARE, .number = 1, .lasting = true},
-    {"memory_mb", FIELD_COUNT, .number = 512, .least = 32, .lasting = true},
-    {"pids_limit", FIELD_COUNT, .number = 128, .least = 1, .lasting = true},
-    {"read_only_rootfs", FIELD_SWITCH, .number = true, .lasting = true},
-    {"workspace_quota_mb", FIELD_COUNT, .lasting = true},
-    {NULL},
+static bool is_positive(const cubby_value *value) {
+    return cubby_as_float(value, 0) > 0;
+}
+
+#define NAME FIELD_TEXT, .test = is_name, .wanted = "text of 1 to 4096 bytes"
+#define PATH FIELD_TEXT, .test = is_path, .wanted = "an absolute path"
+#define COUNT FIELD_INT, .maximum = MAX_NUMBER
+#define MODE FIELD_TEXT, FIELD_ONE_OF("rw", "ro", "none"), .default_string = "rw"
+#define VARIABLES FIELD_OBJECT | FIELD_DEFAULT_ZERO, FIELD_EACH(FIELD_STRING)
+
+/* A BoxSpec has these two tables' fields. The second's last as long as its lease. */
+static const field command_fields[] = {
+    {"session_id", FIELD_REQUIRED | NAME},
+    {"cmd", FIELD_STRING, .default_string = ""},
+    {"workdir", PATH},
+    {"timeout_sec", COUNT, .minimum = 1, .default_number = 30},
+    {"env", VARIABLES},
+    {"extra_mounts", FIELD_ARRAY, .maximum = MAX_MOUNTS},
+    {0},
+};
+
+static const field lease_fields[] = {
+    {"network", FIELD_TEXT, FIELD_ONE_OF("off", "on"), .default_string = "off"},
+    {"image", NAME, .default_string = "rockchin/langbot-sandbox:latest"},
+    {"host_path", PATH},
+    {"host_path_mode", MODE},
+    {"mount_path", PATH, .default_string = WIRE_WORKSPACE},
+    {"persistent", FIELD_BOOL | FIELD_DEFAULT_ZERO},
+    {"cpus", FIELD_NUMBER, .maximum = MAX_NUMBER, .test = is_positive, .wanted = "a number above 0",
+     .default_number = 1},
+    {"memory_mb", COUNT, .minimum = 32, .default_number = 512},
+    {"pids_limit", COUNT, .minimum = 1, .default_number = 128},
+    {"read_only_rootfs", FIELD_BOOL, .default_number = true},
+    {"workspace_quota_mb", FIELD_DEFAULT_ZERO | COUNT},
+    {0},
 };
 
 static const field mount_fields[] = {
-    {"host_path", FIELD_PATH, .required = true},
-    {"mount_path", FIELD_PATH, .required = true},
-    {"mode", FIELD_CHOICE, .text = "rw ro none"},
-    {NULL},
+    {"host_path", FIELD_REQUIRED | PATH},
+    {"mount_path", FIELD_REQUIRED | PATH},
+    {"mode", MODE},
+    {0},
 };
 
 static const field process_fields[] = {
-    {"process_id", FIELD_NAME, .text = "default"},
-    {"command", FIELD_NAME, .required = true},
-    {"args", FIELD_WORDS},
-    {"env", FIELD_VARIABLES},
-    {"cwd", FIELD_PATH, .text = WIRE_WORKSPACE},
-    {NULL},
+    {"process_id", NAME, .default_string = "default"},
+    {"command", FIELD_REQUIRED | NAME},
+    {"args", FIELD_ARRAY | FIELD_DEFAULT_ZERO, FIELD_EACH(FIELD_STRING)},
+    {"env", VARIABLES},
+    {"cwd", PATH, .default_string = WIRE_WORKSPACE},
+    {0},
 };
 
-static bool is_choice(const char *choices, cubby_text word) {
-    while (*choices) {
-        size_t size = strcspn(choices, " ");
-        if (size == word.size && memcmp(choices, word.data, size) == 0) {
-            return true;
-        }
-        choices += size + (choices[size] == ' ');
-    }
-    return false;
-}
-
-static bool holds_strings(const cubby_value *container, cubby_type type) {
-    for (size_t i = 0; i < cubby_count(container); i++) {
-        if (!cubby_as_string(cubby_at(container, i), NULL)) {
-            return false;
-        }
-    }
-    return cubby_value_is(container, type);
-}
-
-/* NULL if `value` suits the field; else what would. */
-static const char *unmet_need(const field *rule, const cubby_value *value) {
-    const char *string = cubby_as_string(value, NULL);
-    cubby_text text = cubby_text_trim(cubby_as_text(value));
-    bool is_name = string && text.size > 0 && text.size <= MAX_NAME_BYTES;
-    double number = cubby_as_float(value, -1);
-    switch (rule->type) {
-    case FIELD_SCRIPT:
-        return string ? NULL : "text with no NUL";
-    case FIELD_NAME:
-        return is_name ? NULL : "text of 1 to 4096 bytes";
-    case FIELD_PATH:
-        return is_name && text.data[0] == '/' ? NULL : "an absolute path";
-    case FIELD_CHOICE:
-        return is_choice(rule->text, text) ? NULL : "one of: ";
-    case FIELD_COUNT:
-        return cubby_value_is(value, CUBBY_INT) && number >= (double)rule->least &&
-                       number <= MAX_NUMBER
-                   ? NULL
-                   : "a whole number, at least ";
-    case FIELD_SHARE:
-        return number > 0 && number <= MAX_NUMBER ? NULL : "a number above 0";
-    case FIELD_SWITCH:
-        return cubby_value_is(value, CUBBY_BOOL) ? NULL : "true or false";
-    case FIELD_VARIABLES:
-        return holds_strings(value, CUBBY_OBJECT) ? NULL : "an object of strings";
-    case FIELD_WORDS:
-        return holds_strings(value, CUBBY_ARRAY) ? NULL : "a list of strings";
-    default:
-        return cubby_value_is(value, CUBBY_ARRAY) && cubby_count(value) <= MAX_MOUNTS
-                   ? NULL
-                   : "a list of at most 32 mounts";
-    }
-}
-
-static cubby_value *default_of(const field *rule) {
-    switch (rule->type) {
-    case FIELD_CHOICE:
-        return cubby_string_text((cubby_text){rule->text, strcspn(rule->text, " ")});
-    case FIELD_COUNT:
-        return cubby_int(rule->number);
-    case FIELD_SHARE:
-        return cubby_float((double)rule->number);
-    case FIELD_SWITCH:
-        return cubby_bool(rule->number);
-    case FIELD_VARIABLES:
-        return cubby_object();
-    case FIELD_WORDS:
-    case FIELD_MOUNTS:
-        return cubby_array();
-    default:
-        return cubby_string(rule->text);
-    }
-}
-
-static int refuse_field(const field *rule, const char *need, cubby_error *error) {
-    if (rule->type == FIELD_COUNT) {
-        return cubby_fail(error, CUBBY_INVALID, "%s must be %s%lld", rule->name, need,
-                          (long long)rule->least);
-    }
-    return cubby_fail(error, CUBBY_INVALID, "%s must be %s%s", rule->name, need,
-                      rule->type == FIELD_CHOICE ? rule->text : "");
-}
-
-/* Fields that the table lacks are dropped, so that a later LangBot may add some. */
-static int read_fields(const field *rules, const cubby_value *data, cubby_value **read,
+/* Strings are trimmed. Fields that the table lacks are dropped, so that a later LangBot may add
+ * some. */
+static int read_fields(const field *fields, const cubby_value *data, cubby_value **read,
                        cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *fields = cubby_object();
-    for (const field *rule = rules; rule->name; rule++) {
-        const cubby_value *value = cubby_get(data, rule->name);
-        if (cubby_value_type(value) == CUBBY_NULL && !rule->required) {
-            cubby_object_set_take(fields, rule->name, default_of(rule));
-            continue;
+    CUBBY_AUTO_VALUE cubby_value *known = fields_with_defaults(data, fields);
+    for (const field *row = fields; row->name; row++) {
+        cubby_text text = cubby_get_text(known, row->name), trimmed = cubby_text_trim(text);
+        if (trimmed.size != text.size) {
+            cubby_object_set_take(known, row->name, cubby_string_text(trimmed));
         }
-        const char *need = unmet_need(rule, value);
-        if (need) {
-            return refuse_field(rule, need, error);
-        }
-        cubby_text trimmed = cubby_text_trim(cubby_as_text(value));
-        bool padded = trimmed.size != cubby_as_text(value).size;
-        cubby_object_set_take(fields, rule->name,
-                              padded ? cubby_string_text(trimmed) : cubby_value_ref(value));
     }
-    *read = CUBBY_MOVE(fields);
+    CUBBY_TRY(fields_check(known, fields, 0, error));
+    *read = CUBBY_MOVE(known);
     return 0;
 }
 
 int wire_box_spec(const cubby_value *data, cubby_value **spec, cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *read = NULL;
-    CUBBY_TRY(read_fields(box_fields, data, &read, error));
+    CUBBY_AUTO_VALUE cubby_value *read = NULL, *lasting = NULL;
+    CUBBY_TRY(read_fields(command_fields, data, &read, error));
+    CUBBY_TRY(read_fields(lease_fields, data, &lasting, error));
+    cubby_object_merge(read, lasting);
     if (!cubby_get_string(read, "workdir", NULL)) {
         cubby_object_set_take(read, "workdir", cubby_value_ref(cubby_get(read, "mount_path")));
     }
@@ -209,11 +123,8 @@ int wire_process_spec(const cubby_value *data, cubby_value **spec, cubby_error *
 
 cubby_value *wire_session_settings(const cubby_value *spec) {
     cubby_value *settings = cubby_object();
-    for (const field *rule = box_fields; rule->name; rule++) {
-        if (rule->lasting) {
-            cubby_object_set_take(settings, rule->name,
-                                  cubby_value_ref(cubby_get(spec, rule->name)));
-        }
+    for (const field *row = lease_fields; row->name; row++) {
+        cubby_object_set_take(settings, row->name, cubby_value_ref(cubby_get(spec, row->name)));
     }
     return settings;
 }

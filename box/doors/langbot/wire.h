@@ -23,7 +23,7 @@ bool wire_is_namespace(const char *name);
 /* A lease's id as LangBot's client puts it in the relay's path. */
 int wire_session_id(const cubby_value *data, char id[WIRE_ID_SIZE], cubby_error *error);
 
-/* A BoxSpec, or a BoxManagedProcessSpec, with every field present. */
+/* A BoxSpec, or a BoxManagedProcessSpec, with the defaults of the fields that it lacks. */
 int wire_box_spec(const cubby_value *data, cubby_value **spec, cubby_error *error);
 int wire_process_spec(const cubby_value *data, cubby_value **spec, cubby_error *error);
 

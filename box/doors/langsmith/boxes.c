@@ -22,35 +22,35 @@
 #define ARCHITECTURE "amd64"
 #endif
 
-#define CHANGEABLE_FIELDS                                                      \
-    {"name", FIELD_NAME}, {"idle_ttl_seconds", FIELD_LIFETIME},                \
-        {"delete_after_stop_seconds", FIELD_LIFETIME}, {"vcpus", FIELD_COUNT}, \
-        {"cpu_millicores", FIELD_COUNT}, {"mem_bytes", FIELD_COUNT},           \
-        {"fs_capacity_bytes", FIELD_COUNT}, {"run_config", FIELD_OBJECT},      \
-        {"proxy_config", FIELD_OBJECT}, {"startup_command", FIELD_REFUSED}, {  \
-        "tag_value_ids", FIELD_REFUSED                                         \
+#define CHANGEABLE_FIELDS                                                                          \
+    {"name", API_NAME}, {"idle_ttl_seconds", API_LIFETIME},                                        \
+        {"delete_after_stop_seconds", API_LIFETIME}, {"vcpus", API_COUNT},                         \
+        {"cpu_millicores", API_COUNT}, {"mem_bytes", API_COUNT}, {"fs_capacity_bytes", API_COUNT}, \
+        {"run_config", FIELD_OBJECT}, {"proxy_config", FIELD_OBJECT},                              \
+        {"startup_command", API_REFUSED}, {                                                        \
+        "tag_value_ids", API_REFUSED                                                               \
     }
 
 static const field update_fields[] = {CHANGEABLE_FIELDS, {0}};
 
 static const field create_fields[] = {
     CHANGEABLE_FIELDS,
-    {"wait_for_ready", FIELD_SWITCH},
-    {"timeout", FIELD_SECONDS},
-    {"persistent", FIELD_SWITCH},
-    {"labels", FIELD_TEXTS},
-    {"env_vars", FIELD_TEXTS},
-    {"architecture", FIELD_TEXT},
-    {"snapshot_id", FIELD_TEXT},
-    {"snapshot", FIELD_TEXT},
-    {"snapshot_name", FIELD_TEXT},
-    {"mount_config", FIELD_REFUSED},
-    {"mounts", FIELD_REFUSED},
-    {"volumes", FIELD_REFUSED},
-    {"preserve_memory_on_stop", FIELD_REFUSED},
-    {"restore_memory", FIELD_REFUSED},
-    {"access_delegation", FIELD_REFUSED},
-    {"nested_virtualization", FIELD_REFUSED},
+    {"wait_for_ready", FIELD_BOOL},
+    {"timeout", API_SECONDS},
+    {"persistent", FIELD_BOOL},
+    {"labels", API_TEXTS},
+    {"env_vars", API_TEXTS},
+    {"architecture", FIELD_STRING},
+    {"snapshot_id", FIELD_STRING},
+    {"snapshot", FIELD_STRING},
+    {"snapshot_name", FIELD_STRING},
+    {"mount_config", API_REFUSED},
+    {"mounts", API_REFUSED},
+    {"volumes", API_REFUSED},
+    {"preserve_memory_on_stop", API_REFUSED},
+    {"restore_memory", API_REFUSED},
+    {"access_delegation", API_REFUSED},
+    {"nested_virtualization", API_REFUSED},
     {0},
 };
 
@@ -226,7 +226,7 @@ static int settings_apply(const api_call *call, const cubby_value *earlier, cubb
 }
 
 static int create_check(const cubby_value *body, cubby_error *error) {
-    CUBBY_TRY(fields_check_all(body, create_fields, "a new sandbox", error));
+    CUBBY_TRY(fields_check(body, create_fields, API_CLOSED, error));
     const char *architecture = cubby_get_string(body, "architecture", "");
     if (*architecture && strcmp(architecture, ARCHITECTURE) != 0) {
         return cubby_fail(error, CUBBY_INVALID, "architecture can only be " ARCHITECTURE " here");
@@ -312,7 +312,7 @@ static int rename_and_update(api_call *call, const char *old_name, const char *n
 }
 
 int api_box_update(api_call *call, cubby_error *error) {
-    CUBBY_TRY(fields_check_all(call->body, update_fields, "a change to a sandbox", error));
+    CUBBY_TRY(fields_check(call->body, update_fields, API_CLOSED, error));
     CUBBY_AUTO_VALUE cubby_value *description = box_describe(call->box);
     const char *old_name = cubby_get_string(description, "name", "");
     const char *name = cubby_get_string(call->body, "name", old_name);

@@ -11,38 +11,43 @@
 #define MAX_VALUE_BYTES 16384
 #define MAX_ITEMS 100 /* The proxy's own limit on rules, and on a rule's headers. */
 
+static const field access_fields[] = {{"allow_list", FIELD_ARRAY}, {"deny_list", FIELD_ARRAY}, {0}};
+
 static const field config_fields[] = {
-    {"rules", FIELD_LIST},       {"access_control", FIELD_OBJECT}, {"no_proxy", FIELD_LIST},
-    {"description", FIELD_TEXT}, {"callbacks", FIELD_REFUSED},     {0},
-};
-
-static const field access_fields[] = {{"allow_list", FIELD_LIST}, {"deny_list", FIELD_LIST}, {0}};
-
-static const field rule_fields[] = {
-    {"name", FIELD_TEXT},
-    {"description", FIELD_TEXT},
-    {"type", FIELD_TEXT},
-    {"enabled", FIELD_SWITCH},
-    {"match_hosts", FIELD_LIST},
-    {"match_paths", FIELD_LIST},
-    {"match_headers", FIELD_LIST},
-    {"match_scheme", FIELD_TEXT},
-    {"headers", FIELD_LIST},
-    {"env_vars", FIELD_TEXTS},
-    {"match_port", FIELD_REFUSED},
-    {"aws", FIELD_REFUSED},
-    {"gcp", FIELD_REFUSED},
-    {"azure", FIELD_REFUSED},
-    {"relay_id", FIELD_REFUSED},
-    {"rewrite", FIELD_REFUSED},
+    {"rules", FIELD_ARRAY, .maximum = MAX_ITEMS},
+    {"access_control", FIELD_OBJECT, .fields = access_fields},
+    {"no_proxy", FIELD_ARRAY},
+    {"description", FIELD_STRING},
+    {"callbacks", API_REFUSED},
     {0},
 };
 
 static const field header_fields[] = {
-    {"name", FIELD_TEXT, true},
-    {"type", FIELD_TEXT},
-    {"value", FIELD_TEXT},
-    {"is_set", FIELD_SWITCH},
+    {"name", FIELD_STRING | FIELD_REQUIRED},
+    {"type", FIELD_STRING, FIELD_ONE_OF("plaintext", "opaque", "workspace_secret")},
+    {"value", FIELD_STRING},
+    {"is_set", FIELD_BOOL},
+    {0},
+};
+
+static const field rule_fields[] = {
+    {"name", FIELD_STRING},
+    {"description", FIELD_STRING},
+    {"type", FIELD_STRING},
+    {"enabled", FIELD_BOOL},
+    {"match_hosts", FIELD_ARRAY},
+    {"match_paths", FIELD_ARRAY},
+    {"match_headers", FIELD_ARRAY},
+    {"match_scheme", FIELD_STRING},
+    {"headers", FIELD_ARRAY, .maximum = MAX_ITEMS,
+     FIELD_EACH(FIELD_OBJECT, .fields = header_fields)},
+    {"env_vars", API_TEXTS},
+    {"match_port", API_REFUSED},
+    {"aws", API_REFUSED},
+    {"gcp", API_REFUSED},
+    {"azure", API_REFUSED},
+    {"relay_id", API_REFUSED},
+    {"rewrite", API_REFUSED},
     {0},
 };
 
@@ -120,7 +125,6 @@ static const cubby_value *counterpart(const cubby_value *items, size_t index,
 
 static int header_accept(const cubby_value *given, const cubby_value *earlier, cubby_value *headers,
                          cubby_error *error) {
-    CUBBY_TRY(fields_check_all(given, header_fields, "a header", error));
     const char *type = cubby_get_string(given, "type", "plaintext");
     const char *value = cubby_get_string(given, "value", "");
     if (type_is(given, "workspace_secret")) {
@@ -134,9 +138,6 @@ static int header_accept(const cubby_value *given, const cubby_value *earlier, c
                               "an opaque header needs a value, since the box has none under this "
                               "rule's name and this header's name to carry over");
         }
-    } else if (strcmp(type, "plaintext") != 0) {
-        return cubby_fail(error, CUBBY_INVALID,
-                          "a header's type must be plaintext, opaque or workspace_secret");
     }
     cubby_array_push_take(
         headers, CUBBY_OBJECT_OF({"name", cubby_value_ref(cubby_get(given, "name"))},
@@ -153,24 +154,21 @@ static int rule_accept(const cubby_value *given, const cubby_value *earlier, cub
                           "only add headers",
                           type);
     }
-    CUBBY_TRY(fields_check_all(given, rule_fields, "a rule", error));
+    CUBBY_TRY(fields_check(given, rule_fields, API_CLOSED, error));
     const char *scheme = cubby_get_string(given, "match_scheme", "");
     if (*scheme && strcmp(scheme, "https") != 0) {
         return cubby_fail(error, CUBBY_INVALID, "match_scheme can only be https");
     }
     const cubby_value *listed = cubby_get(given, "headers");
-    if (cubby_count(listed) > MAX_ITEMS) {
-        return cubby_fail(error, CUBBY_INVALID, "a rule takes at most %d headers", MAX_ITEMS);
-    }
     CUBBY_AUTO_VALUE cubby_value *headers = cubby_array();
     for (size_t i = 0; i < cubby_count(listed); i++) {
         const cubby_value *old = counterpart(listed, i, cubby_get(earlier, "headers"), strcasecmp);
         CUBBY_TRY(header_accept(cubby_at(listed, i), old, headers, error));
     }
     cubby_value *rule = cubby_object();
-    for (const field *each = rule_fields; each->key; each++) {
-        if (each->kind != FIELD_REFUSED && field_get(given, each->key)) {
-            cubby_object_set_take(rule, each->key, cubby_value_ref(cubby_get(given, each->key)));
+    for (const field *each = rule_fields; each->name; each++) {
+        if (each->test != api_is_unused && field_get(given, each->name)) {
+            cubby_object_set_take(rule, each->name, cubby_value_ref(cubby_get(given, each->name)));
         }
     }
     cubby_object_remove(rule, "match_scheme"); /* The proxy adds headers to nothing else. */
@@ -183,11 +181,7 @@ static int config_accept(const cubby_value *given, const cubby_value *earlier, c
                          cubby_error *error) {
     const cubby_value *access = cubby_get(given, "access_control");
     const cubby_value *listed = cubby_get(given, "rules");
-    CUBBY_TRY(fields_check_all(given, config_fields, "it", error));
-    CUBBY_TRY(fields_check_all(access, access_fields, "access_control", error));
-    if (cubby_count(listed) > MAX_ITEMS) {
-        return cubby_fail(error, CUBBY_INVALID, "it takes at most %d rules", MAX_ITEMS);
-    }
+    CUBBY_TRY(fields_check(given, config_fields, API_CLOSED, error));
     CUBBY_AUTO_VALUE cubby_value *rules = cubby_array();
     for (size_t i = 0; i < cubby_count(listed); i++) {
         const cubby_value *old = counterpart(listed, i, cubby_get(earlier, "rules"), strcmp);

@@ -13,25 +13,25 @@
 #define RESUME_MS 30000 /* After which an event stream counts as disconnected. */
 
 static const field start_fields[] = {
-    {"command", FIELD_TEXT, true},
-    {"command_id", FIELD_TEXT},
-    {"shell", FIELD_TEXT},
-    {"timeout_seconds", FIELD_SECONDS},
-    {"idle_timeout_seconds", FIELD_PATIENCE},
-    {"ttl_seconds", FIELD_PATIENCE},
-    {"kill_on_disconnect", FIELD_SWITCH},
-    {"env", FIELD_TEXTS},
-    {"cwd", FIELD_TEXT},
-    {"stdin_open", FIELD_SWITCH},
-    {"close_stdin", FIELD_SWITCH},
-    {"pty", FIELD_SWITCH},
+    {"command", FIELD_STRING | FIELD_REQUIRED},
+    {"command_id", FIELD_STRING},
+    {"shell", FIELD_STRING},
+    {"timeout_seconds", API_SECONDS},
+    {"idle_timeout_seconds", API_PATIENCE},
+    {"ttl_seconds", API_PATIENCE},
+    {"kill_on_disconnect", FIELD_BOOL},
+    {"env", API_TEXTS},
+    {"cwd", FIELD_STRING},
+    {"stdin_open", FIELD_BOOL},
+    {"close_stdin", FIELD_BOOL},
+    {"pty", FIELD_BOOL},
     {0},
 };
 
 static const field attach_fields[] = {
-    {"command_id", FIELD_TEXT, true},
-    {"stdout_offset", FIELD_COUNT},
-    {"stderr_offset", FIELD_COUNT},
+    {"command_id", FIELD_STRING | FIELD_REQUIRED},
+    {"stdout_offset", API_COUNT},
+    {"stderr_offset", API_COUNT},
     {0},
 };
 
@@ -89,7 +89,7 @@ static command_plan plan_of(const cubby_value *message, exec_transport transport
 
 int execute_start(api_call *call, const cubby_value *message, exec_transport transport,
                   command_hold *hold, cubby_value **started, cubby_error *error) {
-    CUBBY_TRY(fields_check(message, start_fields, error));
+    CUBBY_TRY(fields_check(message, start_fields, API_OPEN, error));
     CUBBY_AUTO_VALUE cubby_value *description = box_describe(call->box);
     const cubby_value *notes = cubby_get_path(description, "spec.notes");
     CUBBY_TRY(run_config_check(cubby_get(message, "run_config"),
@@ -114,7 +114,7 @@ int execute_start(api_call *call, const cubby_value *message, exec_transport tra
 
 int execute_attach(api_call *call, const cubby_value *message, command_hold *hold,
                    cubby_value **started, cubby_error *error) {
-    CUBBY_TRY(fields_check(message, attach_fields, error));
+    CUBBY_TRY(fields_check(message, attach_fields, API_OPEN, error));
     return hold_take(call, cubby_get_string(message, "command_id", ""), NULL, hold, started, error);
 }
 

@@ -1,35 +1,38 @@
-/* Checks the members of a request's JSON against a table. Pure. Null counts as absent. */
+/* The kinds of member that requests have, for their tables of fields. Pure. */
 #ifndef BOX_DOORS_LANGSMITH_FIELDS_H
 #define BOX_DOORS_LANGSMITH_FIELDS_H
 
-#include <cubby/value.h>
+#include "sdk/core/fields.h"
 
-typedef enum field_kind {
-    FIELD_TEXT, /* With no NUL. */
-    FIELD_NAME, /* Fit for one segment of a URL's path. */
-    FIELD_SWITCH,
-    FIELD_COUNT,    /* From 0. */
-    FIELD_SECONDS,  /* From 0, with a fraction or without. */
-    FIELD_PATIENCE, /* The same, or -1 for no end. */
-    FIELD_LIFETIME, /* Seconds, in whole minutes. */
-    FIELD_TEXTS,    /* {name: text} */
-    FIELD_LIST,
-    FIELD_OBJECT,
-    FIELD_REFUSED, /* A feature that Cubby lacks: it must be false or empty. */
-} field_kind;
+#define API_MAX_SECONDS ((int64_t)100 * 365 * 24 * 3600)
 
-typedef struct field {
-    const char *key; /* NULL ends the table. */
-    field_kind kind;
-    bool required;
-} field;
+#define API_COUNT FIELD_INT, .maximum = (int64_t)1 << 53
+#define API_SECONDS FIELD_NUMBER, .maximum = API_MAX_SECONDS
+#define API_PATIENCE                                     \
+    API_SECONDS, .minimum = -1, .test = api_is_patience, \
+                 .wanted = "-1 for no end, or a number of seconds"
+#define API_LIFETIME                                               \
+    FIELD_INT, .maximum = API_MAX_SECONDS, .test = api_is_minutes, \
+               .wanted = "a multiple of 60 seconds"
+#define API_NAME                                                                               \
+    FIELD_STRING, .test = api_is_name,                                                         \
+                  .wanted = "1 to 255 bytes of text, with no slash or control character, and " \
+                            "more than dots and spaces"
+#define API_TEXTS                                                                  \
+    FIELD_OBJECT, .maximum = 1000, FIELD_EACH(FIELD_STRING), .test = api_is_texts, \
+                  .wanted = "an object of names without '=', each with text of at most 127 KiB"
+#define API_REFUSED \
+    FIELD_ANY, .test = api_is_unused, .wanted = "left out: it is not supported by Cubby"
 
-/* CUBBY_INVALID, naming the member and never its value. */
-int fields_check(const cubby_value *object, const field *fields, cubby_error *error);
+bool api_is_patience(const cubby_value *value);
+bool api_is_minutes(const cubby_value *value);
+bool api_is_name(const cubby_value *value); /* Fit for one segment of a URL's path. */
+bool api_is_texts(const cubby_value *value);
+bool api_is_unused(const cubby_value *value); /* False, zero or empty. */
 
-/* The same, and refuses a member that the table lacks. `what` names the object. */
-int fields_check_all(const cubby_value *object, const field *fields, const char *what,
-                     cubby_error *error);
+/* The client sends null for what it leaves out. */
+#define API_CLOSED FIELDS_NULL_IS_ABSENT
+#define API_OPEN (FIELDS_NULL_IS_ABSENT | FIELDS_OPEN)
 
 /* A member, or NULL if it is absent or null. */
 const cubby_value *field_get(const cubby_value *object, const char *key);

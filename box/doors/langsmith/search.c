@@ -9,10 +9,10 @@
 #define SEARCH_MS 120000
 
 static const field search_fields[] = {
-    {"pattern", FIELD_TEXT, true},
-    {"path", FIELD_TEXT, true},
-    {"glob", FIELD_TEXT},
-    {"limit", FIELD_COUNT},
+    {"pattern", FIELD_STRING | FIELD_REQUIRED},
+    {"path", FIELD_STRING | FIELD_REQUIRED},
+    {"glob", FIELD_STRING},
+    {"limit", API_COUNT},
     {0},
 };
 
@@ -21,7 +21,7 @@ typedef int search_function(files *files, const files_search *search, cubby_wait
 
 static int search_run(api_call *call, files_search search, search_function *run,
                       cubby_value *(*show)(const cubby_value *match), cubby_error *error) {
-    CUBBY_TRY(fields_check(call->body, search_fields, error));
+    CUBBY_TRY(fields_check(call->body, search_fields, API_OPEN, error));
     int64_t limit = cubby_get_int(call->body, "limit", 0);
     search.max_matches = limit ? MIN(limit, FILES_MAX_RESULTS) : FILES_MAX_RESULTS;
     search.path = cubby_get_string(call->body, "path", "");

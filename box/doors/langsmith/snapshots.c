@@ -10,19 +10,19 @@
 #define DEFAULT_PAGE_SIZE 50
 
 static const field capture_fields[] = {
-    {"name", FIELD_NAME, true},
-    {"tag", FIELD_NAME},
+    {"name", FIELD_REQUIRED | API_NAME},
+    {"tag", API_NAME},
     {"run_config", FIELD_OBJECT},
-    {"labels", FIELD_TEXTS},
-    {"description", FIELD_TEXT},
-    {"fs_capacity_bytes", FIELD_COUNT},
-    {"confirm_allow_snapshot_secret_values", FIELD_SWITCH},
-    {"docker_image", FIELD_REFUSED},
-    {"image_config", FIELD_REFUSED},
-    {"checkpoint", FIELD_REFUSED},
-    {"include", FIELD_REFUSED},
-    {"include_memory", FIELD_REFUSED},
-    {"startup_command", FIELD_REFUSED},
+    {"labels", API_TEXTS},
+    {"description", FIELD_STRING},
+    {"fs_capacity_bytes", API_COUNT},
+    {"confirm_allow_snapshot_secret_values", FIELD_BOOL},
+    {"docker_image", API_REFUSED},
+    {"image_config", API_REFUSED},
+    {"checkpoint", API_REFUSED},
+    {"include", API_REFUSED},
+    {"include_memory", API_REFUSED},
+    {"startup_command", API_REFUSED},
     {0},
 };
 
@@ -69,7 +69,7 @@ int api_snapshot_find(const api_call *call, const char *reference, cubby_value *
 
 static int plan_make(const api_call *call, cubby_value **plan, cubby_error *error) {
     const cubby_value *body = call->body, *asked = cubby_get(body, "run_config");
-    CUBBY_TRY(fields_check_all(body, capture_fields, "a snapshot", error));
+    CUBBY_TRY(fields_check(body, capture_fields, API_CLOSED, error));
     CUBBY_AUTO_VALUE cubby_value *description = box_describe(call->box);
     const cubby_value *earlier = cubby_get_path(description, "spec.notes");
     CUBBY_TRY(run_config_check(asked, cubby_get_bool(earlier, "as_root", false), error));

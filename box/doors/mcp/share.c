@@ -10,22 +10,22 @@
 static const tool shared_tools[] = {
     {"copy_to",
      "Copy a file or directory, of any size, from the user's shared folder into the box.",
-     (const tool_parameter[]){
-         {"source", CUBBY_STRING, "Its path in the shared folder; . is all of that.",
-          .required = true},
-         {"destination", CUBBY_STRING, "The box's directory to put it in. Made if missing.",
-          .default_string = "/workspace"},
-         {0}},
+     (const field[]){{"source", FIELD_TEXT | FIELD_REQUIRED,
+                      "Its path in the shared folder; . is all of that."},
+                     {"destination", FIELD_TEXT,
+                      "The box's directory to put it in. Made if missing.",
+                      .default_string = "/workspace"},
+                     {0}},
      .changes = true, .only_files = true},
     {"copy_from",
      "Copy a file or directory, of any size, from the box into the user's shared folder, replacing "
      "files of the same names.",
-     (const tool_parameter[]){
-         {"source", CUBBY_STRING, "Its path in the box, such as /workspace/report.pdf.",
-          .required = true},
-         {"destination", CUBBY_STRING, "The directory in the shared folder. Made if missing.",
-          .default_string = "."},
-         {0}},
+     (const field[]){{"source", FIELD_TEXT | FIELD_REQUIRED,
+                      "Its path in the box, such as /workspace/report.pdf."},
+                     {"destination", FIELD_TEXT,
+                      "The directory in the shared folder. Made if missing.",
+                      .default_string = "."},
+                     {0}},
      .changes = true, .only_files = true},
 };
 

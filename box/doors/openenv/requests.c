@@ -1,6 +1,8 @@
 /* Checks OpenEnv's requests, and gives outcomes their shape on the wire. */
 #include "box/doors/openenv/requests.h"
 
+#include "sdk/core/fields.h"
+
 #define MAX_ID_CHARS 255
 
 static cubby_value *on_the_wire(const cubby_value *outcome) {
@@ -16,23 +18,18 @@ static bool is_given(const cubby_value *object, const char *key) {
 }
 
 static int reset_read(const cubby_value *data, episode_request *request, cubby_error *error) {
-    if (cubby_value_type(data) != CUBBY_NULL && !cubby_value_is(data, CUBBY_OBJECT)) {
-        return cubby_fail(error, CUBBY_INVALID, "a reset's data must be an object");
+    static const field fields[] = {
+        {"seed", FIELD_INT, .maximum = INT64_MAX},
+        {"episode_id", FIELD_STRING, .maximum = MAX_ID_CHARS},
+        {"task_name", FIELD_STRING},
+        {0},
+    };
+    if (fields_check(data, fields, FIELDS_OPEN | FIELDS_NULL_IS_ABSENT, error) < 0) {
+        return cubby_error_prefix(error, "a reset's data");
     }
     request->seed = cubby_get_int(data, "seed", -1);
     request->id = cubby_get_string(data, "episode_id", NULL);
     request->task = cubby_get_string(data, "task_name", NULL);
-    if (is_given(data, "seed") && request->seed < 0) {
-        return cubby_fail(error, CUBBY_INVALID, "seed must be a whole number from 0 to 2^63 - 1");
-    }
-    if (is_given(data, "episode_id") &&
-        (!request->id || cubby_text_count_chars(cubby_text_of(request->id)) > MAX_ID_CHARS)) {
-        return cubby_fail(error, CUBBY_INVALID,
-                          "episode_id must be a string of %d characters at most", MAX_ID_CHARS);
-    }
-    if (is_given(data, "task_name") && !request->task) {
-        return cubby_fail(error, CUBBY_INVALID, "task_name must be a string");
-    }
     /* Other fields are ignored, as on OpenEnv's server. These would silently play another task. */
     if (!request->task && (is_given(data, "task") || is_given(data, "task_id"))) {
         return cubby_fail(error, CUBBY_INVALID, "a reset names its task in task_name");
@@ -70,19 +67,9 @@ int request_begin(slot *slot, const cubby_value *data, cubby_wait wait, cubby_va
 }
 
 int action_check(const cubby_value *action, cubby_error *error) {
-    if (!cubby_value_is(cubby_get(action, "command"), CUBBY_STRING)) {
-        return cubby_fail(error, CUBBY_INVALID, "an action needs `command`, a string");
-    }
-    for (size_t i = 0; i < cubby_count(action); i++) {
-        cubby_text key = cubby_key_at(action, i);
-        if (!cubby_text_equals(key, "command") && !cubby_text_equals(key, "metadata")) {
-            return cubby_fail(error, CUBBY_INVALID, "an action has no field \"%.100s\"", key.data);
-        }
-    }
-    const cubby_value *metadata = cubby_get(action, "metadata");
-    return metadata && !cubby_value_is(metadata, CUBBY_OBJECT)
-               ? cubby_fail(error, CUBBY_INVALID, "an action's metadata must be an object")
-               : 0;
+    static const field fields[] = {
+        {"command", FIELD_ANY_STRING | FIELD_REQUIRED}, {"metadata", FIELD_OBJECT}, {0}};
+    return fields_check(action, fields, 0, error) < 0 ? cubby_error_prefix(error, "the action") : 0;
 }
 
 int request_step(slot *slot, const cubby_value *action, int64_t timeout_ms, cubby_wait wait,

@@ -18,7 +18,7 @@ enum {
 static const tool task_tool = {
     .name = "read_task",
     .description = "Read the task's statement. This uses up no step.",
-    .parameters = (const tool_parameter[]){{0}},
+    .parameters = (const field[]){{0}},
 };
 
 static cubby_value *tool_listing(const tool *tool) {

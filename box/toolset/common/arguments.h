@@ -4,11 +4,13 @@
 
 #include "box/toolset/common/tool.h"
 
-cubby_value *arguments_schema(const tool_parameter *parameters);
+/* Each parameter has one type. */
+cubby_value *arguments_schema(const field *parameters);
 
 /* Gives the arguments with their defaults, or CUBBY_INVALID naming the first mistake. Null counts
- * as absent, and an integer may come as 30.0 or "30". */
-int arguments_check(const tool_parameter *parameters, const cubby_value *given,
-                    cubby_value **checked, cubby_error *error);
+ * as absent. An integer may come as 30.0 or "30", and one over its maximum is lowered to it, as
+ * LangBot does. */
+int arguments_check(const field *parameters, const cubby_value *given, cubby_value **checked,
+                    cubby_error *error);
 
 #endif

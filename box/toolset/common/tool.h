@@ -4,28 +4,15 @@
 #define BOX_TOOLSET_COMMON_TOOL_H
 
 #include "box/engine/process.h"
-
-/* One row gives both the parameter's JSON schema and its check. */
-typedef struct tool_parameter {
-    const char *name; /* NULL ends a table. */
-    cubby_type type;  /* An array's or an object's members are strings. */
-    const char *description;
-    bool required;
-    bool any_text;              /* A string that may be empty or hold NUL. */
-    const char *const *choices; /* NULL, or the strings allowed, ending with NULL. */
-    const char *default_string;
-    int64_t default_number; /* An integer has a default unless this is below the minimum. */
-    int64_t minimum;
-    int64_t maximum; /* 0 is none. More is lowered to it, as LangBot does. */
-} tool_parameter;
+#include "sdk/core/fields.h"
 
 typedef struct tool {
     const char *name;
     const char *description;
-    const tool_parameter *parameters;
-    bool changes;                       /* It can change the box or what is in it. */
-    bool only_files;                    /* What it changes is only the files that it is told to. */
-    bool for_programs;                  /* Of no use to a chat's model. */
+    const field *parameters; /* They give both its JSON schema and the check of a call. */
+    bool changes;            /* It can change the box or what is in it. */
+    bool only_files;         /* What it changes is only the files that it is told to. */
+    bool for_programs;       /* Of no use to a chat's model. */
     const struct session_kind *session; /* The lasting program that it uses, or NULL. */
     const char *program; /* If not NULL, it is offered only where boxes have this program. */
 

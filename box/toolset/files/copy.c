@@ -35,10 +35,10 @@ const tool copy_to_tool = {
     .description = "Unpack a zip of up to 10 MiB into a directory of the box, replacing files of "
                    "the same names.",
     .parameters =
-        (const tool_parameter[]){
-            {"path", CUBBY_STRING, "The directory, which is made if missing.", .required = true},
-            {"zip", CUBBY_STRING, "The zip, in base64.", .required = true},
-            {"encoding", CUBBY_STRING, "Of its names that are not UTF-8.",
+        (const field[]){
+            {"path", FIELD_TEXT | FIELD_REQUIRED, "The directory, which is made if missing."},
+            {"zip", FIELD_TEXT | FIELD_REQUIRED, "The zip, in base64."},
+            {"encoding", FIELD_TEXT, "Of its names that are not UTF-8.",
              .default_string = COPY_DEFAULT_ENCODING},
             {0},
         },
@@ -81,8 +81,8 @@ const tool copy_from_tool = {
     .name = "copy_from",
     .description = "Get a file, or all that is under a directory, as a zip of up to 10 MiB.",
     .parameters =
-        (const tool_parameter[]){
-            {"path", CUBBY_STRING, "The file or directory.", .required = true},
+        (const field[]){
+            {"path", FIELD_TEXT | FIELD_REQUIRED, "The file or directory."},
             {0},
         },
     .for_programs = true,

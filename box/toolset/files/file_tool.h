@@ -24,19 +24,18 @@ int file_tool_run(file_tool_job *job, box *box, const cubby_value *arguments, cu
 
 /* Every tool counts lines from 1 and includes the last. Gives 0 and -1 for those left out. */
 #define LINE_PARAMETER(name, description) \
-    { name, CUBBY_INT, description, .default_number = -2, .minimum = -1 }
+    { name, FIELD_INT, description, .minimum = -1 }
 int file_tool_lines(const file_call *call, int64_t *start_line, int64_t *end_line,
                     cubby_error *error);
 
-#define CHARSET_PARAMETER                                                          \
-    {                                                                              \
-        "charset", CUBBY_STRING,                                                   \
-            "For text that is not UTF-8 and has no byte order mark, such as GBK.", \
-            .any_text = true                                                       \
+#define CHARSET_PARAMETER                                                         \
+    {                                                                             \
+        "charset", FIELD_ANY_STRING,                                              \
+            "For text that is not UTF-8 and has no byte order mark, such as GBK." \
     }
 
 #define OFFSET_PARAMETER(description) \
-    { "offset", CUBBY_INT, description, .default_number = 1, .minimum = 1 }
+    { "offset", FIELD_INT, description, .default_number = 1, .minimum = 1 }
 
 /* The entries that `offset` passes over. */
 int64_t file_tool_skip(const file_call *call);

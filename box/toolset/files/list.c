@@ -68,8 +68,8 @@ const tool list_files_tool = {
     .description = "List one directory, dotfiles included: first its directories, which end in /, "
                    "then its files.",
     .parameters =
-        (const tool_parameter[]){
-            {"path", CUBBY_STRING, "The directory. A relative one starts at /workspace.",
+        (const field[]){
+            {"path", FIELD_TEXT, "The directory. A relative one starts at /workspace.",
              .default_string = "/workspace"},
             OFFSET_PARAMETER("The first entry to give."),
             {0},

@@ -67,10 +67,10 @@ const tool glob_tool = {
     .description = "Find files and directories by name, at any depth, newest first. Stays out of "
                    ".git, node_modules, build and the like unless the pattern or path names them.",
     .parameters =
-        (const tool_parameter[]){
-            {"pattern", CUBBY_STRING, "Such as *.csv, data/**/*.json or *.{png,jpg}.",
-             .required = true},
-            {"path", CUBBY_STRING, "The directory to look in.", .default_string = "/workspace"},
+        (const field[]){
+            {"pattern", FIELD_TEXT | FIELD_REQUIRED,
+             "Such as *.csv, data/**/*.json or *.{png,jpg}."},
+            {"path", FIELD_TEXT, "The directory to look in.", .default_string = "/workspace"},
             OFFSET_PARAMETER("The first match to give."),
             {0},
         },
@@ -113,12 +113,12 @@ const tool grep_tool = {
                    "paths and numbers. Stays out of .git, node_modules, build and the like unless "
                    "the path names them.",
     .parameters =
-        (const tool_parameter[]){
-            {"pattern", CUBBY_STRING, "A Perl-style expression. Start it with (?i) to ignore case.",
-             .required = true},
-            {"path", CUBBY_STRING, "The file or directory to search.",
+        (const field[]){
+            {"pattern", FIELD_TEXT | FIELD_REQUIRED,
+             "A Perl-style expression. Start it with (?i) to ignore case."},
+            {"path", FIELD_TEXT, "The file or directory to search.",
              .default_string = "/workspace"},
-            {"include", CUBBY_STRING, "Search only files that match this glob, such as *.log."},
+            {"include", FIELD_TEXT, "Search only files that match this glob, such as *.log."},
             OFFSET_PARAMETER("The first match to give."),
             CHARSET_PARAMETER,
             {0},

@@ -80,14 +80,13 @@ const tool write_tool = {
     .description = "Make a file, replace its contents or some of its lines, or add to its end. "
                    "Missing directories are made, and an existing file keeps its permissions.",
     .parameters =
-        (const tool_parameter[]){
-            {"path", CUBBY_STRING, "The file, such as /workspace/report.md.", .required = true},
-            {"content", CUBBY_STRING, "What to write.", .required = true, .any_text = true},
-            {"encoding", CUBBY_STRING, "Use base64 if content is encoded binary data.",
-             .choices = (const char *const[]){"text", "base64", NULL}, .default_string = "text"},
-            {"mode", CUBBY_STRING, "Whether to replace the contents or add to them.",
-             .choices = (const char *const[]){"overwrite", "append", NULL},
-             .default_string = "overwrite"},
+        (const field[]){
+            {"path", FIELD_TEXT | FIELD_REQUIRED, "The file, such as /workspace/report.md."},
+            {"content", FIELD_ANY_STRING | FIELD_REQUIRED, "What to write."},
+            {"encoding", FIELD_TEXT, "Use base64 if content is encoded binary data.",
+             FIELD_ONE_OF("text", "base64"), .default_string = "text"},
+            {"mode", FIELD_TEXT, "Whether to replace the contents or add to them.",
+             FIELD_ONE_OF("overwrite", "append"), .default_string = "overwrite"},
             CHARSET_PARAMETER,
             LINE_PARAMETER("start_line", START_LINE_HELP),
             LINE_PARAMETER("end_line", END_LINE_HELP),
@@ -114,14 +113,12 @@ const tool edit_tool = {
     .description = "Replace one piece of text, or a range of lines, in a file, and get the diff. "
                    "The rest stays as it is, and the file's style of line endings is kept.",
     .parameters =
-        (const tool_parameter[]){
-            {"path", CUBBY_STRING, "The file to change.", .required = true},
-            {"old_string", CUBBY_STRING,
+        (const field[]){
+            {"path", FIELD_TEXT | FIELD_REQUIRED, "The file to change."},
+            {"old_string", FIELD_ANY_STRING,
              "The text to replace. It must occur exactly once in the file, or in the range. Leave "
-             "it out to replace the whole range.",
-             .any_text = true},
-            {"new_string", CUBBY_STRING, "What takes its place.", .required = true,
-             .any_text = true},
+             "it out to replace the whole range."},
+            {"new_string", FIELD_ANY_STRING | FIELD_REQUIRED, "What takes its place."},
             CHARSET_PARAMETER,
             LINE_PARAMETER("start_line", START_LINE_HELP),
             LINE_PARAMETER("end_line", END_LINE_HELP),
@@ -152,8 +149,7 @@ static int run_undo(box *box, const cubby_value *arguments, cubby_wait wait, cub
 const tool undo_edit_tool = {
     .name = "undo_edit",
     .description = "Take back the last edit or write of a file. Call it again to go further back.",
-    .parameters =
-        (const tool_parameter[]){{"path", CUBBY_STRING, "The file.", .required = true}, {0}},
+    .parameters = (const field[]){{"path", FIELD_TEXT | FIELD_REQUIRED, "The file."}, {0}},
     .changes = true,
     .only_files = true,
     .run = run_undo,

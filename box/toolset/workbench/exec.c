@@ -152,15 +152,15 @@ const tool exec_tool = {
         "for a while, and "
         "its later output is dropped unless it goes to a file.",
     .parameters =
-        (const tool_parameter[]){
-            {"command", CUBBY_STRING, "The shell text to run.", .required = true},
-            {"workdir", CUBBY_STRING, "Where to run it. Made if it is missing.",
+        (const field[]){
+            {"command", FIELD_TEXT | FIELD_REQUIRED, "The shell text to run."},
+            {"workdir", FIELD_TEXT, "Where to run it. Made if it is missing.",
              .default_string = "/workspace"},
-            {"timeout_sec", CUBBY_INT, "Seconds until it is killed, with all that it started.",
+            {"timeout_sec", FIELD_INT, "Seconds until it is killed, with all that it started.",
              .default_number = 30, .minimum = 1, .maximum = 86400},
-            {"env", CUBBY_OBJECT, "Environment variables for this command only."},
-            {"description", CUBBY_STRING, "A few words on its purpose, for people.",
-             .any_text = true},
+            {"env", FIELD_OBJECT, "Environment variables for this command only.",
+             FIELD_EACH(FIELD_STRING)},
+            {"description", FIELD_ANY_STRING, "A few words on its purpose, for people."},
             {0},
         },
     .changes = true,

@@ -130,11 +130,11 @@ const tool python_tool = {
         "that "
         "the cell does not save itself becomes a file, which `files` names.",
     .parameters =
-        (const tool_parameter[]){
-            {"code", CUBBY_STRING, "The cell.", .required = true, .any_text = true},
-            {"timeout_sec", CUBBY_INT, "Seconds until the cell is interrupted. State is kept.",
+        (const field[]){
+            {"code", FIELD_ANY_STRING | FIELD_REQUIRED, "The cell."},
+            {"timeout_sec", FIELD_INT, "Seconds until the cell is interrupted. State is kept.",
              .default_number = 120, .minimum = 1, .maximum = 86400},
-            {"include_extra", CUBBY_BOOL, "End the output with the directory and the interpreter."},
+            {"include_extra", FIELD_BOOL, "End the output with the directory and the interpreter."},
             {0},
         },
     .changes = true,

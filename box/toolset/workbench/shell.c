@@ -232,16 +232,16 @@ const tool shell_tool = {
         "command shows more output, ctrl+c stops it, ctrl+d ends its input, and other text is "
         "typed into it.",
     .parameters =
-        (const tool_parameter[]){
-            {"command", CUBBY_STRING, "The commands, or input for the one that is running.",
-             .required = true, .any_text = true},
-            {"timeout_sec", CUBBY_INT, "Seconds until a blocking command is interrupted.",
+        (const field[]){
+            {"command", FIELD_ANY_STRING | FIELD_REQUIRED,
+             "The commands, or input for the one that is running."},
+            {"timeout_sec", FIELD_INT, "Seconds until a blocking command is interrupted.",
              .default_number = 120, .minimum = 1, .maximum = 86400},
-            {"blocking", CUBBY_BOOL,
+            {"blocking", FIELD_BOOL,
              "Wait for the end. True for a new command, false for one that is running."},
-            {"wait_sec", CUBBY_INT, "Seconds to wait when not blocking. The command runs on.",
+            {"wait_sec", FIELD_INT, "Seconds to wait when not blocking. The command runs on.",
              .default_number = 5, .minimum = 0, .maximum = 3600},
-            {"keep_prompt", CUBBY_BOOL, "End the output with a prompt that names the directory."},
+            {"keep_prompt", FIELD_BOOL, "End the output with a prompt that names the directory."},
             {0},
         },
     .changes = true,
