@@ -217,6 +217,11 @@ static void one_request_is_passed_on_in_our_own_framing(void **state) {
          "1;x=y\r\na\r\n0\r\nKey: late\r\n\r\n",
          "POST / HTTP/1.1\r\nHost: a.test\r\nTransfer-Encoding: chunked\r\nKey: ours\r\n"
          "Connection: close\r\n\r\n1\r\na\r\n0\r\n\r\n"},
+        /* The parser takes any byte for the LF after a CR, and any two for a chunk's end. */
+        {"POST http://a.test/ HTTP/1.1\r\nHost: a.test\r\nTransfer-Encoding: chunked\r\n\rX"
+         "1\r\naXX0\r\n\r\n",
+         "POST / HTTP/1.1\r\nHost: a.test\r\nTransfer-Encoding: chunked\r\nKey: ours\r\n"
+         "Connection: close\r\n\r\n1\r\na\r\n0\r\n\r\n"},
     };
     for (size_t i = 0; i < CUBBY_COUNT(rows); i++) {
         for (size_t step = 1; step < 300; step += 7) {
@@ -248,6 +253,31 @@ static void an_ambiguous_request_is_refused(void **state) {
     }
 }
 
+static void a_response_gives_its_bare_body_and_says_whether_more_may_follow(void **state) {
+    (void)state;
+    static const struct {
+        const char *text;
+        int64_t size;
+        bool keeps_connection;
+    } rows[] = {
+        {"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nabrest", 2, true},
+        {"HTTP/1.1 200 OK\r\nContent-Length: 2\r\nConnection: close\r\n\r\nabrest", 2, false},
+        {"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n1\r\nb\r\n0\r\n\r\nrest",
+         -1, true},
+    };
+    for (size_t i = 0; i < CUBBY_COUNT(rows); i++) {
+        AUTO_MESSAGE message *response = message_new(false);
+        CUBBY_AUTO_BUFFER cubby_buffer body = cubby_buffer_init(16);
+        cubby_text input = cubby_text_of(rows[i].text);
+        assert_int_equal(message_read_head(response, &input, NULL), 1);
+        assert_int_equal(message_body_size(response), rows[i].size);
+        assert_int_equal(message_keeps_connection(response), rows[i].keeps_connection);
+        assert_int_equal(message_read_body(response, &input, &body, NULL), 1);
+        assert_string_equal(body.data, "ab");
+        assert_string_equal(input.data, "rest");
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_globally_routable_addresses_are_public),
@@ -256,6 +286,7 @@ int main(void) {
         cmocka_unit_test(the_first_matching_rule_wins),
         cmocka_unit_test(one_request_is_passed_on_in_our_own_framing),
         cmocka_unit_test(an_ambiguous_request_is_refused),
+        cmocka_unit_test(a_response_gives_its_bare_body_and_says_whether_more_may_follow),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
