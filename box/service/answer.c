@@ -7,6 +7,7 @@
 #include <cubby/encoding.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <time.h>
 
 enum {
     MAX_ANSWER_BYTES = 64 << 20,
@@ -212,4 +213,15 @@ int door_serve_rpc(door_request *request, const rpc_options *options, cubby_erro
     }
     rpc_free(link);
     return 0;
+}
+
+cubby_value *door_time(int64_t epoch_ms) {
+    time_t seconds = (time_t)(epoch_ms / 1000);
+    struct tm parts;
+    char text[32];
+    if (epoch_ms <= 0 || !gmtime_r(&seconds, &parts) ||
+        !strftime(text, sizeof text, "%FT%T", &parts)) {
+        return cubby_null();
+    }
+    return cubby_string_printf("%s.%03dZ", text, (int)(epoch_ms % 1000));
 }

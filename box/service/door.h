@@ -59,7 +59,8 @@ typedef struct door {
      * see forward.h. NULL serves every request where it arrives. */
     door_handler *place;
 
-    /* Appends the token that a request carries. NULL is door_bearer_token. */
+    /* Appends the token that a request carries. NULL takes that of `Authorization: Bearer`, or the
+     * password of `Authorization: Basic`. */
     void (*find_token)(const door_request *request, cubby_buffer *token);
 
     /* The JSON body of a refusal. NULL is {error: {code, message}}. */
@@ -88,9 +89,6 @@ bool door_is_operator(const door_request *request);
 /* Ends when an HTTP client has left, or the service has run out of time to drain. Its cancel may
  * be the parent of others, and may be used from any thread. */
 cubby_wait door_wait(const door_request *request);
-
-/* The token of `Authorization: Bearer`, or the password of `Authorization: Basic`. */
-void door_bearer_token(const door_request *request, cubby_buffer *token);
 
 /* Fails like cubby_fail, and picks the refusal's status. */
 int door_refuse(door_request *request, int status, cubby_error *error, const char *format, ...)
@@ -143,5 +141,8 @@ bool door_await_drain(const door_request *request, cubby_cancel *ended);
 
 /* The largest RPC message that clients take, for a websocket's `max_send_bytes`. */
 size_t door_max_reply_bytes(const door_request *request);
+
+/* A time as RFC 3339 writes it, in UTC and to the millisecond; null unless it is above 0. */
+cubby_value *door_time(int64_t epoch_ms);
 
 #endif

@@ -115,10 +115,27 @@ static void find_route(door_request *request, const char *method) {
     }
 }
 
+static void find_usual_token(const door_request *request, cubby_buffer *token) {
+    const char *header = door_header(request, "authorization");
+    const char *space = header ? strchr(header, ' ') : NULL;
+    if (!space) {
+        return;
+    }
+    cubby_text credentials = cubby_text_trim(cubby_text_of(space));
+    if (strncasecmp(header, "Bearer ", strlen("Bearer ")) == 0) {
+        cubby_buffer_append_text(token, credentials);
+    } else if (strncasecmp(header, "Basic ", strlen("Basic ")) == 0) {
+        CUBBY_AUTO_BUFFER cubby_buffer pair = cubby_buffer_init(MAX_TOKEN_HEADER_BYTES);
+        cubby_base64_decode(&pair, credentials, NULL);
+        const char *colon = strchr(cubby_buffer_text(&pair).data, ':');
+        cubby_buffer_append_string(token, colon ? colon + 1 : "");
+    }
+}
+
 static void check_token(door_request *request) {
     const door *entered = request->door;
     CUBBY_AUTO_BUFFER cubby_buffer token = cubby_buffer_init(MAX_TOKEN_HEADER_BYTES);
-    (entered && entered->find_token ? entered->find_token : door_bearer_token)(request, &token);
+    (entered && entered->find_token ? entered->find_token : find_usual_token)(request, &token);
     cubby_text given = cubby_buffer_text(&token);
     const cubby_value *tokens = request->service->tokens;
     request->by_operator = token_matches(given, cubby_get_string(tokens, TOKENS_OPERATOR, ""));
@@ -238,21 +255,4 @@ bool door_await_drain(const door_request *request, cubby_cancel *ended) {
         poll(either, CUBBY_COUNT(either), timeout_ms);
     }
     return !cubby_cancel_is_set(ended);
-}
-
-void door_bearer_token(const door_request *request, cubby_buffer *token) {
-    const char *header = door_header(request, "authorization");
-    const char *space = header ? strchr(header, ' ') : NULL;
-    if (!space) {
-        return;
-    }
-    cubby_text credentials = cubby_text_trim(cubby_text_of(space));
-    if (strncasecmp(header, "Bearer ", strlen("Bearer ")) == 0) {
-        cubby_buffer_append_text(token, credentials);
-    } else if (strncasecmp(header, "Basic ", strlen("Basic ")) == 0) {
-        CUBBY_AUTO_BUFFER cubby_buffer pair = cubby_buffer_init(MAX_TOKEN_HEADER_BYTES);
-        cubby_base64_decode(&pair, credentials, NULL);
-        const char *colon = strchr(cubby_buffer_text(&pair).data, ':');
-        cubby_buffer_append_string(token, colon ? colon + 1 : "");
-    }
 }

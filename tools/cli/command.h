@@ -67,6 +67,15 @@ typedef struct command_line {
 int command_line_parse(command_line *line, int argc, char **argv);
 void command_line_clear(command_line *line);
 
+/* Returns from the calling function with the status that such a parse gives, unless it is -1. */
+#define COMMAND_TRY(parse)          \
+    do {                            \
+        int exit_status_ = (parse); \
+        if (exit_status_ >= 0) {    \
+            return exit_status_;    \
+        }                           \
+    } while (0)
+
 /* Print "cubby: MESSAGE" to stderr and return EXIT_FAILED, or EXIT_USAGE. */
 int command_fail(const cubby_error *error);
 int command_misuse(const char *format, ...) CUBBY_PRINTF(1, 2);

@@ -4,6 +4,7 @@
 
 #include "box/doors/langbot/chats.h"
 #include "box/doors/langbot/lease_box.h"
+#include "box/service/door.h"
 
 #include <cubby/encoding.h>
 #include <string.h>
@@ -361,7 +362,7 @@ static cubby_value *describe(const lease *one) {
     cubby_value *info = CUBBY_OBJECT_OF(
         {"session_id", cubby_string(one->id)}, {"backend_name", cubby_string(WIRE_BACKEND)},
         {"backend_session_id", cubby_string(box_id(one->box))},
-        {"created_at", wire_time(one->created_at_ms)}, {"last_used_at", wire_time(one->used_at_ms)},
+        {"created_at", door_time(one->created_at_ms)}, {"last_used_at", door_time(one->used_at_ms)},
         {"status", cubby_string(status)});
     cubby_object_merge(info, one->settings);
     return info;

@@ -2,6 +2,8 @@
  * its lease open while it runs. */
 #include "box/doors/langbot/managed.h"
 
+#include "box/service/door.h"
+
 #include <signal.h>
 #include <string.h>
 
@@ -324,8 +326,8 @@ static cubby_value *describe(managed *one) {
     cubby_value *info = CUBBY_OBJECT_OF(
         {"session_id", cubby_string(one->session_id)},
         {"status", cubby_string(running ? "running" : "exited")}, {"env_keys", names},
-        {"attached", cubby_bool(one->attached)}, {"started_at", wire_time(one->started_at_ms)},
-        {"exited_at", running ? cubby_null() : wire_time(one->started_at_ms + status.duration_ms)},
+        {"attached", cubby_bool(one->attached)}, {"started_at", door_time(one->started_at_ms)},
+        {"exited_at", running ? cubby_null() : door_time(one->started_at_ms + status.duration_ms)},
         {"exit_code", running ? cubby_null() : cubby_int(status.exit_code)},
         {"stderr_preview", preview_of(one, &status)});
     cubby_object_merge(info, one->spec);

@@ -6,7 +6,6 @@
 #include <cubby/encoding.h>
 #include <stdio.h>
 #include <string.h>
-#include <time.h>
 
 #define LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 
@@ -209,14 +208,6 @@ cubby_value *wire_output(cubby_text kept, uint64_t written, size_t max_json_byte
                             head.size, (unsigned long long)(written - head.size));
     }
     return cubby_string_take(&out);
-}
-
-cubby_value *wire_time(int64_t epoch_ms) {
-    time_t seconds = (time_t)(epoch_ms / 1000);
-    struct tm parts;
-    char text[32];
-    strftime(text, sizeof text, "%FT%T", gmtime_r(&seconds, &parts));
-    return cubby_string_printf("%s.%03dZ", text, (int)(epoch_ms % 1000));
 }
 
 int wire_name_error(cubby_error *error) {

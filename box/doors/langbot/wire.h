@@ -34,8 +34,6 @@ cubby_value *wire_session_settings(const cubby_value *spec);
  * than the `written` bytes. */
 cubby_value *wire_output(cubby_text kept, uint64_t written, size_t max_json_bytes);
 
-cubby_value *wire_time(int64_t epoch_ms);
-
 /* Puts before an error's message the name of the exception that the client should raise, unless
  * it has one. Returns its code. */
 int wire_name_error(cubby_error *error);

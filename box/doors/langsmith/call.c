@@ -2,7 +2,6 @@
 #include "box/doors/langsmith/call.h"
 
 #include <sys/param.h>
-#include <time.h>
 
 #define MAX_PAGE_SIZE 500
 
@@ -64,8 +63,9 @@ int api_reply_stream(api_call *call, int status, const char *content_type, int64
     return door_reply_stream(call->request, status, content_type, size, error);
 }
 
-int api_query_number(const api_call *call, const char *name, int64_t least, int64_t most,
-                     int64_t *number, cubby_error *error) {
+/* If the parameter is absent, `number` stays as it is. */
+static int query_number(const api_call *call, const char *name, int64_t least, int64_t most,
+                        int64_t *number, cubby_error *error) {
     const char *text = door_query(call->request, name);
     if (!text || !*text) {
         return 0;
@@ -82,10 +82,10 @@ int api_query_number(const api_call *call, const char *name, int64_t least, int6
 int api_reply_page(api_call *call, const char *key, const cubby_value *all, int64_t default_size,
                    cubby_error *error) {
     int64_t size = default_size, offset = 0, count = (int64_t)cubby_count(all);
-    CUBBY_TRY(api_query_number(call, "limit", 1, MAX_PAGE_SIZE, &size, error));
-    CUBBY_TRY(api_query_number(call, "page_size", 1, MAX_PAGE_SIZE, &size, error));
-    CUBBY_TRY(api_query_number(call, "offset", 0, INT32_MAX, &offset, error));
-    CUBBY_TRY(api_query_number(call, "cursor", 0, INT32_MAX, &offset, error));
+    CUBBY_TRY(query_number(call, "limit", 1, MAX_PAGE_SIZE, &size, error));
+    CUBBY_TRY(query_number(call, "page_size", 1, MAX_PAGE_SIZE, &size, error));
+    CUBBY_TRY(query_number(call, "offset", 0, INT32_MAX, &offset, error));
+    CUBBY_TRY(query_number(call, "cursor", 0, INT32_MAX, &offset, error));
     int64_t end = MIN(offset + size, count);
     cubby_value *page = cubby_array();
     for (int64_t i = offset; i < end; i++) {
@@ -97,15 +97,4 @@ int api_reply_page(api_call *call, const char *key, const cubby_value *all, int6
                                           {"offset", cubby_int(end < count ? end : 0)},
                                           {"next_cursor", cursor}),
                           error);
-}
-
-cubby_value *api_time(int64_t epoch_ms) {
-    time_t seconds = (time_t)(epoch_ms / 1000);
-    struct tm parts;
-    char text[32];
-    if (epoch_ms <= 0 || !gmtime_r(&seconds, &parts) ||
-        !strftime(text, sizeof text, "%FT%T", &parts)) {
-        return cubby_null();
-    }
-    return cubby_string_printf("%s.%03dZ", text, (int)(epoch_ms % 1000));
 }

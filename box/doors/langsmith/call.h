@@ -46,15 +46,8 @@ int api_reply_take(api_call *call, int status, cubby_value *body, cubby_error *e
 int api_reply_stream(api_call *call, int status, const char *content_type, int64_t size,
                      cubby_error *error);
 
-/* A query parameter from `least` to `most`. If it is absent, `number` stays as it is. */
-int api_query_number(const api_call *call, const char *name, int64_t least, int64_t most,
-                     int64_t *number, cubby_error *error);
-
 /* Answers with the page of `all` that the query asks for, under `key`. */
 int api_reply_page(api_call *call, const char *key, const cubby_value *all, int64_t default_size,
                    cubby_error *error);
-
-/* RFC 3339; null for 0. */
-cubby_value *api_time(int64_t epoch_ms);
 
 #endif

@@ -50,7 +50,7 @@ static cubby_value *entry_show(const cubby_value *match) {
     return CUBBY_OBJECT_OF({"path", cubby_value_ref(cubby_get(match, "path"))},
                            {"is_dir", cubby_bool(cubby_get_bool(match, "is_folder", false))},
                            {"size_bytes", cubby_int(cubby_get_int(match, "size", 0))},
-                           {"modified_at", api_time(cubby_get_int(match, "modified_ms", 0))});
+                           {"modified_at", door_time(cubby_get_int(match, "modified_ms", 0))});
 }
 
 int api_glob(api_call *call, cubby_error *error) {

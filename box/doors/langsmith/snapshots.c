@@ -33,7 +33,7 @@ static cubby_value *member(const cubby_value *snapshot, const char *path) {
 static cubby_value *snapshot_show(const api_call *call, const cubby_value *snapshot) {
     const char *status = cubby_get_string(snapshot, "status", "ready");
     bool tagged = field_get(snapshot, "tag") && strcmp(status, "ready") == 0;
-    cubby_value *made_at = api_time(cubby_get_int(snapshot, "created_at_ms", 0));
+    cubby_value *made_at = door_time(cubby_get_int(snapshot, "created_at_ms", 0));
     return CUBBY_OBJECT_OF(
         {"id", member(snapshot, "id")}, {"name", member(snapshot, "name")},
         {"status", cubby_string(status)}, {"status_message", member(snapshot, "failure.message")},

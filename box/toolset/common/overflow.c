@@ -85,12 +85,12 @@ static void flush(overflow *self, bool last) {
     cubby_buffer_truncate(&self->held, 0);
 }
 
-bool overflow_wants_more(const overflow *self) {
+static bool wants_more(const overflow *self) {
     return self->box && !self->failure && self->size <= self->max_bytes;
 }
 
 void overflow_add(overflow *self, cubby_text bytes) {
-    if (overflow_wants_more(self)) {
+    if (wants_more(self)) {
         cubby_buffer_append_text(&self->held, bytes);
         self->size += bytes.size;
         if (self->held.size >= STEP_BYTES) {
@@ -100,7 +100,7 @@ void overflow_add(overflow *self, cubby_text bytes) {
 }
 
 void overflow_skip(overflow *self, uint64_t count) {
-    if (overflow_wants_more(self)) {
+    if (wants_more(self)) {
         CUBBY_AUTO_VALUE cubby_value *mark =
             cubby_string_printf("\n... [%" PRIu64 " bytes dropped] ...\n", count);
         self->has_gap = true;

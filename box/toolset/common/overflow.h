@@ -25,9 +25,6 @@ void overflow_add(overflow *self, cubby_text bytes);
 /* Marks where bytes were lost before they could be added. */
 void overflow_skip(overflow *self, uint64_t count);
 
-/* Whether more bytes would still be kept. */
-bool overflow_wants_more(const overflow *self);
-
 /* Stores the file, and appends a sentence on where `what`, such as "stdout", can be read. */
 void overflow_finish(overflow *self, const char *what, cubby_buffer *notice);
 

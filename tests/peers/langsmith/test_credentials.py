@@ -160,12 +160,12 @@ def test_a_refused_config_changes_nothing(client, site):
             (config(site, plain, type=kind), f'"{kind}" are not supported')
             for kind in ("gcp", "azure", "relay", "rewrite", "attribution")
         ),
-        ({"callbacks": [{"url": "https://example.invalid"}]}, "callbacks is not supported"),
-        (config(site, plain, rewrite={"port": 1}), "rewrite is not supported"),
+        ({"callbacks": [{"url": "https://example.invalid"}]}, "callbacks.*is not supported"),
+        (config(site, plain, rewrite={"port": 1}), "rewrite.*is not supported"),
         (config(site, plain, match_path=["/a"]), "match_path"),
         (config(site, plain, match_paths=["/a/*/b"]), "match_paths"),
         (config(site, plain, match_hosts=[]), "match_hosts"),
-        (config(site, {"type": "vault", "value": "x"}), "header's type"),
+        (config(site, {"type": "vault", "value": "x"}), r'headers\[0\].type" must be one of'),
         (config(site, opaque_secret("a\r\nX-Other: b")), "one line"),
         ({"access_control": {"allow": ["a.example"]}}, "allow"),
         ({"access_control": {"deny_list": ["http://a.example/"]}}, "not a host pattern"),

@@ -48,10 +48,7 @@ static int run(int argc, char **argv) {
     CUBBY_CLEANUP(command_line_clear)
     command_line line = {
         .usage = usage, .groups = &group, .group_count = 1, .min_arguments = 1, .max_arguments = 1};
-    int status = command_line_parse(&line, argc, argv);
-    if (status >= 0) {
-        return status;
-    }
+    COMMAND_TRY(command_line_parse(&line, argc, argv));
     bool is_piped = strcmp(line.arguments[0], "-") == 0;
     if (is_piped && isatty(STDOUT_FILENO)) {
         return command_misuse("standard output is a terminal; redirect it, or name a file");

@@ -128,15 +128,12 @@ int box_command_call_take(const box_command *command, const char *action, cubby_
 static int act_on_each(const char *action, const char *usage, int argc, char **argv) {
     AUTO_BOX_COMMAND box_command command = {0};
     box_verb verb = {usage, .min_arguments = 1, .max_arguments = SIZE_MAX};
-    int status = box_command_parse(&command, &verb, argc, argv);
-    if (status >= 0) {
-        return status;
-    }
+    COMMAND_TRY(box_command_parse(&command, &verb, argc, argv));
     cubby_error error;
     if (box_command_connect(&command, &error) < 0) {
         return command_fail(&error);
     }
-    status = EXIT_DONE;
+    int status = EXIT_DONE;
     for (size_t i = 0; i < command.line.argument_count; i++) {
         if (box_command_find(&command, command.line.arguments[i], &error) < 0 ||
             box_command_call_take(&command, action, NULL, cubby_wait_for(DELETE_MS), NULL, &error) <
@@ -172,10 +169,7 @@ static int run_env(int argc, char **argv) {
                      .min_arguments = 1,
                      .max_arguments = SIZE_MAX,
                      .may_create = true};
-    int status = box_command_parse(&command, &verb, argc, argv);
-    if (status >= 0) {
-        return status;
-    }
+    COMMAND_TRY(box_command_parse(&command, &verb, argc, argv));
     CUBBY_AUTO_VALUE cubby_value *changes = cubby_object();
     for (size_t i = 0; i < cubby_count(unset); i++) {
         cubby_object_set_text_take(changes, cubby_as_text(cubby_at(unset, i)), cubby_null());

@@ -100,10 +100,7 @@ int box_assign_run(int argc, char **argv) {
         "chat has a box already, that is kept, and its files are copied into a folder\n"
         "of this one.",
         .min_arguments = 2, .max_arguments = 2};
-    int status = box_command_parse(&command, &verb, argc, argv);
-    if (status >= 0) {
-        return status;
-    }
+    COMMAND_TRY(box_command_parse(&command, &verb, argc, argv));
     char **words = command.line.arguments;
     if (words[1][0] == '\0') {
         return command_misuse("KEY must not be empty");

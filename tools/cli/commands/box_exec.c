@@ -90,10 +90,7 @@ int box_exec_run(int argc, char **argv) {
         .max_arguments = SIZE_MAX,
         .verbatim_after = 1,
         .may_create = true};
-    int status = box_command_parse(&command, &verb, argc, argv);
-    if (status >= 0) {
-        return status;
-    }
+    COMMAND_TRY(box_command_parse(&command, &verb, argc, argv));
     CUBBY_AUTO_VALUE cubby_value *words = cubby_array();
     for (size_t i = 1; i < command.line.argument_count; i++) {
         const char *word = command.line.arguments[i];
@@ -117,10 +114,7 @@ int box_shell_run(int argc, char **argv) {
                      .min_arguments = 1,
                      .max_arguments = 1,
                      .may_create = true};
-    int status = box_command_parse(&command, &verb, argc, argv);
-    if (status >= 0) {
-        return status;
-    }
+    COMMAND_TRY(box_command_parse(&command, &verb, argc, argv));
     CUBBY_AUTO_VALUE cubby_value *script = cubby_string(SHELL_SCRIPT);
     return run_attached(&command, &options, "script", script);
 }

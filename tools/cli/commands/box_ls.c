@@ -159,10 +159,7 @@ int box_ls_run(int argc, char **argv) {
     AUTO_BOX_COMMAND box_command command = {0};
     box_verb verb = {"cubby box ls [OPTIONS] [BOX...]\n\nLists all boxes, or the ones named.",
                      ls_flags, &options, .max_arguments = SIZE_MAX};
-    int status = box_command_parse(&command, &verb, argc, argv);
-    if (status >= 0) {
-        return status;
-    }
+    COMMAND_TRY(box_command_parse(&command, &verb, argc, argv));
     cubby_error error;
     return list(&command, &options, &error) < 0 ? command_fail(&error) : EXIT_DONE;
 }

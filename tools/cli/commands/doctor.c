@@ -72,10 +72,7 @@ static int run(int argc, char **argv) {
                                   "Tries a box with these settings, in a temporary state folder.",
                          .groups = groups,
                          .group_count = CUBBY_COUNT(groups)};
-    int status = command_line_parse(&line, argc, argv);
-    if (status >= 0) {
-        return status;
-    }
+    COMMAND_TRY(command_line_parse(&line, argc, argv));
     cubby_error error;
     if (engine_settings_check(&settings, &error) < 0) {
         return command_misuse("%s", error.message);

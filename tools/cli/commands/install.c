@@ -51,10 +51,7 @@ static int run(int argc, char **argv) {
         .min_arguments = 1,
         .max_arguments = 1,
     };
-    int status = command_line_parse(&line, argc, argv);
-    if (status >= 0) {
-        return status;
-    }
+    COMMAND_TRY(command_line_parse(&line, argc, argv));
     cubby_error error = {0};
     if (given.langbot != NULL && langbot_api_check(given.langbot, &error) < 0) {
         return command_misuse("%s", error.message);

@@ -105,10 +105,7 @@ static int new_run(int argc, char **argv) {
                          .group_count = 1,
                          .min_arguments = 1,
                          .max_arguments = 1};
-    int status = command_line_parse(&line, argc, argv);
-    if (status >= 0) {
-        return status;
-    }
+    COMMAND_TRY(command_line_parse(&line, argc, argv));
     options.name = line.arguments[0];
     if (!manifest_name_valid(options.name) || !manifest_name_valid(options.author)) {
         return command_misuse("a plugin's name and its author must each be " MANIFEST_NAME_RULE);

@@ -119,10 +119,7 @@ static int run(int argc, char **argv) {
         .group_count = 1,
         .max_arguments = 1,
     };
-    int status = command_line_parse(&line, argc, argv);
-    if (status >= 0) {
-        return status;
-    }
+    COMMAND_TRY(command_line_parse(&line, argc, argv));
     CUBBY_AUTO_VALUE cubby_value *notices = cubby_object();
     for (size_t i = 0; i < cubby_count(given.notices); i++) {
         const char *notice = cubby_as_string(cubby_at(given.notices, i), "");

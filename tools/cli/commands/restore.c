@@ -27,10 +27,7 @@ static int run(int argc, char **argv) {
                          .group_count = CUBBY_COUNT(groups),
                          .min_arguments = 1,
                          .max_arguments = 1};
-    int status = command_line_parse(&line, argc, argv);
-    if (status >= 0) {
-        return status;
-    }
+    COMMAND_TRY(command_line_parse(&line, argc, argv));
     const char *path = line.arguments[0];
     CUBBY_AUTO_CLOSE int fd =
         strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);

@@ -47,10 +47,7 @@ static int run_test(int argc, char **argv) {
                          .group_count = CUBBY_COUNT(groups),
                          .min_arguments = 1,
                          .max_arguments = SIZE_MAX};
-    int status = command_line_parse(&line, argc, argv);
-    if (status >= 0) {
-        return status;
-    }
+    COMMAND_TRY(command_line_parse(&line, argc, argv));
     suite_options *suite = &options.suite;
     bool both = strcmp(options.encoding, "both") == 0;
     suite->msgpack = both || strcmp(options.encoding, "msgpack") == 0;

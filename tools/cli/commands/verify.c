@@ -35,11 +35,8 @@ static int run(int argc, char **argv) {
         .min_arguments = 1,
         .max_arguments = SIZE_MAX,
     };
-    int status = command_line_parse(&line, argc, argv);
-    if (status >= 0) {
-        return status;
-    }
-    status = EXIT_DONE;
+    COMMAND_TRY(command_line_parse(&line, argc, argv));
+    int status = EXIT_DONE;
     for (size_t i = 0; i < line.argument_count; i++) {
         cubby_error error = {0};
         if (verify(line.arguments[i], architecture, &error) < 0) {
