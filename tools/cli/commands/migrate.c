@@ -202,10 +202,7 @@ static int run(int argc, char **argv) {
     CUBBY_CLEANUP(command_line_clear)
     command_line line = {
         .usage = usage, .groups = &group, .group_count = 1, .max_arguments = SIZE_MAX};
-    int status = command_line_parse(&line, argc, argv);
-    if (status >= 0) {
-        return status;
-    }
+    COMMAND_TRY(command_line_parse(&line, argc, argv));
     cubby_error error;
     if (langbot_api_check(plan.langbot, &error) < 0) {
         return command_misuse("%s", error.message);
