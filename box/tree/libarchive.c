@@ -1,38 +1,24 @@
-/* Fills the table of libarchive's functions. The library stays until the process ends. */
+/* Where libarchive's functions are found, and its errors. */
 #include "box/tree/libarchive.h"
 
-#include <dlfcn.h>
+#include "system/library.h"
+
 #include <errno.h>
-#include <pthread.h>
-#include <stdbool.h>
 #include <string.h>
+
+#define NAME(name) "archive_" #name,
 
 libarchive_functions libarchive;
 
-static __typeof__(archive_errno) *error_number;
-static cubby_error load_error;
-
-static void load(void) {
-    void *library = dlopen("libarchive.so.13", RTLD_LAZY | RTLD_LOCAL);
-    if (library) {
-#define LIBARCHIVE_FIND(name) libarchive.name = dlsym(library, "archive_" #name);
-        LIBARCHIVE_FUNCTIONS(LIBARCHIVE_FIND)
-        error_number = dlsym(library, "archive_errno");
-    } else {
-        cubby_fail(&load_error, CUBBY_UNAVAILABLE, "%s; install the package libarchive13",
-                   dlerror());
-    }
-}
-
 int libarchive_load(cubby_error *error) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load);
-    return load_error.code < 0 ? cubby_fail(error, load_error.code, "%s", load_error.message) : 0;
+    static const char *const names[] = {LIBARCHIVE_FUNCTIONS(NAME) "archive_errno", NULL};
+    static library self = {"libarchive.so.13", "libarchive13", names, &libarchive};
+    return library_load(&self, error);
 }
 
 int libarchive_fail(struct archive *archive, const char *what, cubby_error *error) {
     const char *cause = libarchive.error_string(archive);
-    int number = error_number(archive);
+    int number = libarchive.error_number(archive);
     bool is_system = number > 0 && number != EILSEQ && number != EINVAL;
     return cubby_fail(error, is_system ? CUBBY_SYSTEM : CUBBY_INVALID, "%s: %s%s%s", what,
                       cause ? cause : "it ends early", is_system ? ": " : "",

@@ -27,6 +27,7 @@
 #define LIBARCHIVE_MEMBER(name) __typeof__(archive_##name) *name;
 typedef struct libarchive_functions {
     LIBARCHIVE_FUNCTIONS(LIBARCHIVE_MEMBER)
+    __typeof__(archive_errno) *error_number; /* `errno` is a macro. */
 } libarchive_functions;
 
 /* libarchive.read_new() is archive_read_new(), once libarchive_load() has succeeded. */
