@@ -1,7 +1,7 @@
 /* One connection in WAL mode, under one lock, which a transaction keeps from start to end. */
 #include "system/database.h"
 
-#include "system/suspend.h"
+#include "system/signals.h"
 
 #include <fcntl.h>
 #include <sqlite3.h>

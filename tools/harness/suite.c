@@ -3,17 +3,19 @@
 
 #include "box/tree/tree.h"
 #include "sdk/core/file.h"
+#include "system/signals.h"
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+
+#define STOP_SIGNALS (SIGNALS_STOP | SIGNALS_EVEN_IGNORED)
 
 enum {
     GRACE_MS = 10000, /* For a scenario that is out of time to say where, and to stop. */
@@ -33,7 +35,6 @@ typedef struct job {
 
 typedef struct suite {
     const suite_options *options;
-    sigset_t signals;
     job *jobs;
     size_t running, passed, failed;
     bool interrupted;
@@ -68,35 +69,17 @@ int suite_find(const char *path, cubby_value *paths, cubby_error *error) {
     return code;
 }
 
-static void *cancel_on_signal(void *cancel) {
-    sigset_t stop;
-    sigemptyset(&stop);
-    sigaddset(&stop, SIGINT);
-    sigaddset(&stop, SIGTERM);
-    int number;
-    sigwait(&stop, &number);
-    cubby_cancel_set(cancel);
-    return NULL;
-}
-
 static bool play_in_child(const suite *self, const job *own) {
-    cubby_cancel *cancel = cubby_cancel_new(NULL);
-    pthread_t watcher;
-    if (!cancel || pthread_create(&watcher, NULL, cancel_on_signal, cancel) != 0) {
-        return false;
-    }
+    signals_release(SIGNAL(SIGCHLD));
+    AUTO_INTERRUPT cubby_wait wait = interrupt_catch(STOP_SIGNALS);
     stage_options options = {.path = own->path,
                              .folder = own->folder,
                              .plugin = self->options->plugin,
                              .read_box_flags = self->options->read_box_flags,
                              .json = own->json,
                              .verbose = self->options->verbose,
-                             .wait = {own->started_ms + self->options->timeout_ms, cancel}};
-    bool passed = stage_play(&options);
-    pthread_kill(watcher, SIGINT);
-    pthread_join(watcher, NULL);
-    cubby_cancel_free(cancel);
-    return passed;
+                             .wait = {own->started_ms + self->options->timeout_ms, wait.cancel}};
+    return stage_play(&options);
 }
 
 static void remove_folder(const char *folder) {
@@ -121,7 +104,7 @@ static int job_start(suite *self, job *next, cubby_error *error) {
     next->started_ms = cubby_now_ms();
     next->kill_at_ms = next->started_ms + self->options->timeout_ms + GRACE_MS;
     fflush(NULL);
-    pid_t pid = fork();
+    pid_t pid = signals_fork();
     if (pid == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         dup2(log_fd, STDOUT_FILENO);
@@ -181,9 +164,7 @@ static void tend(suite *self) {
             wait = cubby_wait_within(wait, each->kill_at_ms - cubby_now_ms());
         }
     }
-    int left_ms = cubby_wait_left_ms(wait);
-    struct timespec left = {left_ms / 1000, left_ms % 1000 * 1000000L};
-    int number = sigtimedwait(&self->signals, NULL, &left);
+    int number = signals_next(wait);
     bool stopping = number == SIGINT || number == SIGTERM;
     for (job *each = self->jobs; each < self->jobs + self->options->jobs; each++) {
         int status;
@@ -219,12 +200,11 @@ static void run_when_free(suite *self, const char *path, bool json) {
 bool suite_run(const suite_options *options, const cubby_value *paths) {
     CUBBY_AUTO_FREE job *jobs = calloc((size_t)options->jobs, sizeof *jobs);
     suite self = {.options = options, .jobs = jobs};
-    sigemptyset(&self.signals);
-    sigaddset(&self.signals, SIGCHLD);
-    sigaddset(&self.signals, SIGINT);
-    sigaddset(&self.signals, SIGTERM);
-    sigprocmask(SIG_BLOCK, &self.signals, NULL);
-    signal(SIGCHLD, SIG_DFL);
+    cubby_error error;
+    if (signals_catch(STOP_SIGNALS | SIGNAL(SIGCHLD), &error) < 0) {
+        fprintf(stderr, "cubby: %s\n", error.message);
+        return false;
+    }
     /* Inherited by each child, whose last words then survive a crash. */
     setvbuf(stdout, NULL, _IOLBF, 0);
     for (size_t i = 0; jobs && i < cubby_count(paths); i++) {

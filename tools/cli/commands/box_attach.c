@@ -2,11 +2,10 @@
 #include "tools/cli/commands/box_attach.h"
 
 #include "sdk/core/file.h"
+#include "system/signals.h"
 
 #include <cubby/encoding.h>
-#include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <sys/ioctl.h>
 #include <termios.h>
@@ -15,11 +14,12 @@
 #define LEAST_READ_MS 1000
 #define BRIEF_CALL_MS 2000
 #define INPUT_BYTES ((size_t)256 << 10)
-#define EXIT_SIGNALLED 128
 #define END_OF_FILE_KEY "\x04"
 
-static const int caught[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGWINCH};
-static int signal_pipe[2] = {-1, -1};
+/* SIGHUP stays caught. A terminal that closes sends it twice, and the second must not end this
+ * command before it has killed the box's. */
+#define RELEASED (SIGNALS_STOP | SIGNAL(SIGQUIT) | SIGNAL(SIGWINCH))
+#define CAUGHT (RELEASED | SIGNAL(SIGHUP))
 
 typedef struct attachment {
     const box_command *command;
@@ -38,26 +38,6 @@ static int call_take(const attachment *attachment, const char *action, cubby_val
     return box_command_call_take(attachment->command, action, data, wait, reply, error);
 }
 
-static void note_signal(int number) {
-    int saved = errno;
-    unsigned char byte = (unsigned char)number;
-    (void)!write(signal_pipe[1], &byte, 1);
-    errno = saved;
-}
-
-/* What was ignored when this command started, as under nohup, stays so. A terminal that closes
- * sends SIGHUP twice, and the second must not end this command before it has killed the box's. */
-static void handle_signals(void (*handler)(int)) {
-    for (size_t i = 0; i < CUBBY_COUNT(caught); i++) {
-        struct sigaction action;
-        if (sigaction(caught[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN &&
-            (caught[i] != SIGHUP || handler != SIG_DFL)) {
-            sigaction(caught[i], &(struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART},
-                      NULL);
-        }
-    }
-}
-
 static cubby_value *window_size(void) {
     struct winsize size;
     if (ioctl(STDIN_FILENO, TIOCGWINSZ, &size) < 0 || size.ws_row == 0) {
@@ -70,9 +50,7 @@ static cubby_value *window_size(void) {
 static void *relay_signals(void *user) {
     attachment *attachment = user;
     bool interrupted = false;
-    unsigned char number = 0;
-    while (cubby_wait_fd(attachment->wait, signal_pipe[0], POLLIN, "a signal", NULL) == 0 &&
-           read(signal_pipe[0], &number, 1) == 1) {
+    for (int number; (number = signals_next(attachment->wait)) != 0;) {
         cubby_wait brief = cubby_wait_within(attachment->wait, BRIEF_CALL_MS);
         if (number == SIGWINCH) {
             if (attachment->terminal) {
@@ -84,7 +62,7 @@ static void *relay_signals(void *user) {
                             CUBBY_OBJECT_OF({"signal", cubby_int(SIGINT)}), brief, NULL, NULL);
         } else {
             atomic_store(&attachment->ending_signal, number);
-            handle_signals(SIG_DFL);
+            signals_release(RELEASED);
             cubby_cancel_set(attachment->wait.cancel);
             break;
         }
@@ -233,10 +211,7 @@ static int report_end(const attachment *attachment, const cubby_value *status) {
 static int start_take(attachment *attachment, cubby_value *start, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *data = start;
     attachment->wait = (cubby_wait){CUBBY_NEVER, cubby_cancel_new(NULL)};
-    if (!attachment->wait.cancel || pipe2(signal_pipe, O_CLOEXEC | O_NONBLOCK) < 0) {
-        return cubby_fail_errno(error, "cannot watch for signals");
-    }
-    handle_signals(note_signal);
+    CUBBY_TRY(attachment->wait.cancel ? signals_catch(CAUGHT, error) : cubby_fail_memory(error));
     CUBBY_AUTO_VALUE cubby_value *size = window_size();
     cubby_object_merge(data, size);
     cubby_object_set_take(data, "instance",
@@ -257,7 +232,7 @@ int box_attach_take(const box_command *command, cubby_value *start) {
     if (result == 0) {
         result = relay(&attachment, has_input, &status, &error);
     }
-    handle_signals(SIG_DFL);
+    signals_release(RELEASED);
     if (result == 0 || result == CUBBY_CANCELLED || attachment.output_error.code < 0 ||
         attachment.input_error.code < 0) {
         (void)call_take(&attachment, "process_forget", cubby_object(),

@@ -3,7 +3,7 @@
 
 #include "box/api/copy.h"
 #include "box/engine/engine.h"
-#include "system/interrupt.h"
+#include "system/signals.h"
 #include "system/terminal_text.h"
 
 #include <cubby/log.h>
@@ -63,14 +63,14 @@ static void warn_of_skipped(const cubby_value *summary) {
 static int copy(copy_job job, bool outward) {
     bar progress = {cubby_now_ms() + QUIET_MS};
     job.progress = (copy_progress){isatty(STDERR_FILENO) ? bar_draw : NULL, &progress};
-    AUTO_INTERRUPT interrupt *stop = interrupt_catch();
-    job.wait = interrupt_wait(stop);
+    AUTO_INTERRUPT cubby_wait wait = interrupt_catch(SIGNALS_END | SIGNALS_ONCE);
+    job.wait = wait;
     CUBBY_AUTO_VALUE cubby_value *summary = NULL;
     cubby_error error;
     int result = (outward ? client_copy_from : client_copy_to)(&job, &summary, &error);
     fputs(progress.shown ? "\r\033[K" : "", stderr);
     warn_of_skipped(summary);
-    return result < 0 ? interrupt_fail(&error) : EXIT_DONE;
+    return result < 0 ? signals_exit_status(command_fail(&error)) : EXIT_DONE;
 }
 
 /* The colon in BOX:PATH, or NULL for a path here. A reuse key may hold colons too. */

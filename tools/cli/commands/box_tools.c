@@ -2,7 +2,7 @@
 #include "tools/cli/commands/box.h"
 
 #include "sdk/core/file.h"
-#include "system/interrupt.h"
+#include "system/signals.h"
 #include "system/terminal_text.h"
 #include "tools/cli/commands/box_attach.h"
 
@@ -228,16 +228,16 @@ static int read_arguments(const tool_verb *verb, const command_line *line,
 
 static int act_once(const box_command *command, const cubby_value *action,
                     const tool_options *options) {
-    AUTO_INTERRUPT interrupt *stop = interrupt_catch();
+    AUTO_INTERRUPT cubby_wait wait = interrupt_catch(SIGNALS_END | SIGNALS_ONCE);
     CUBBY_AUTO_VALUE cubby_value *observation =
         client_act(command->client, cubby_get_string(command->box, "id", ""), action,
-                   options->json ? &json_listener : NULL, interrupt_wait(stop));
+                   options->json ? &json_listener : NULL, wait);
     if (options->json) {
         print_json("observation", observation);
     }
     cubby_error error;
     if (observation_check(observation, &error) < 0) {
-        return interrupt_fail(&error);
+        return signals_exit_status(command_fail(&error));
     }
     const cubby_value *result = cubby_get(observation, "result");
     if (!options->json) {
@@ -292,13 +292,13 @@ static int act_on_line(const box_command *command, const cubby_buffer *line, int
     if (cubby_value_is(given, CUBBY_OBJECT)) {
         cubby_object_merge(action, given);
     }
-    AUTO_INTERRUPT interrupt *stop = interrupt_catch();
+    AUTO_INTERRUPT cubby_wait wait = interrupt_catch(SIGNALS_END | SIGNALS_ONCE);
     CUBBY_AUTO_VALUE cubby_value *observation =
         readable ? client_act(command->client, cubby_get_string(command->box, "id", ""), action,
-                              &json_listener, interrupt_wait(stop))
+                              &json_listener, wait)
                  : observation_of_error(action, error);
     print_json("observation", observation);
-    CUBBY_TRY(cubby_wait_check(interrupt_wait(stop), "the action", error));
+    CUBBY_TRY(cubby_wait_check(wait, "the action", error));
     return ferror(stdout) ? cubby_fail(error, CUBBY_SYSTEM, "cannot write the observation") : 0;
 }
 
@@ -320,5 +320,5 @@ int box_act_run(int argc, char **argv) {
         }
         result = act_on_line(&command, &line, number, &error);
     }
-    return result < 0 ? interrupt_fail(&error) : EXIT_DONE;
+    return result < 0 ? signals_exit_status(command_fail(&error)) : EXIT_DONE;
 }

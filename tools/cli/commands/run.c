@@ -1,6 +1,6 @@
 /* `cubby run`: keeps a plugin connected to a chat host until a signal stops it. */
 #include "sdk/net/address.h"
-#include "system/interrupt.h"
+#include "system/signals.h"
 #include "tools/cli/command.h"
 #include "tools/host/plugin/load.h"
 
@@ -24,12 +24,12 @@ static const flag run_flags[] = {
 /* A second signal ends the process at once. */
 static int plugin_keep(const cubby_plugin_abi *entry, const cubby_plugin_options *options,
                        cubby_error *error) {
-    AUTO_INTERRUPT interrupt *signals = interrupt_catch();
+    AUTO_INTERRUPT cubby_wait wait = interrupt_catch(SIGNALS_END | SIGNALS_ONCE);
     cubby_plugin *plugin = entry->start(options, error->message, sizeof error->message);
     if (!plugin) {
         return error->code = CUBBY_INVALID;
     }
-    return plugin_end(entry, plugin, interrupt_wait(signals), error);
+    return plugin_end(entry, plugin, wait, error);
 }
 
 static int plugin_run(const char *plugin, const run_options *options, const char *token,

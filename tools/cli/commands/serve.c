@@ -4,12 +4,12 @@
 #include "box/episode/environment.h"
 #include "box/service/service.h"
 #include "system/installation.h"
+#include "system/signals.h"
 #include "tools/cli/flags/engine.h"
 #include "tools/cli/flags/network.h"
 #include "tools/cli/flags/variable.h"
 
 #include <cubby/log.h>
-#include <signal.h>
 #include <stdio.h>
 
 typedef struct serve_options {
@@ -64,45 +64,12 @@ static const char usage[] =
     "CUBBY_TOKEN, or else from the file `token` that is made in the state folder.\n"
     "CUBBY_TOKEN_LANGBOT and the like each set a token for one door.";
 
-static sigset_t stop_signals(void) {
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGTERM);
-    sigaddset(&signals, SIGINT);
-    return signals;
-}
-
-static void await_stop_signal(void) {
-    sigset_t signals = stop_signals();
-    int received;
-    sigwait(&signals, &received);
-}
-
-/* A second signal ends the drain. */
-static void *hurry_on_signal(void *hurry) {
-    await_stop_signal();
-    cubby_cancel_set(hurry);
-    return NULL;
-}
-
-static void stop(service *served, int64_t drain_ms) {
-    cubby_log(CUBBY_LOG_INFO, "stopping");
-    cubby_wait wait = cubby_wait_for(drain_ms);
-    wait.cancel = cubby_cancel_new(NULL);
-    pthread_t watcher;
-    bool watching =
-        wait.cancel && pthread_create(&watcher, NULL, hurry_on_signal, wait.cancel) == 0;
-    service_close(served, wait);
-    if (watching) {
-        pthread_kill(watcher, SIGINT);
-        pthread_join(watcher, NULL);
-    }
-    cubby_cancel_free(wait.cancel);
-}
-
 static int serve(const service_settings *settings, cubby_value *problems) {
-    sigset_t signals = stop_signals();
-    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    const signal_set signals = SIGNALS_STOP | SIGNALS_EVEN_IGNORED;
+    cubby_error error;
+    if (signals_catch(signals, &error) < 0) {
+        return command_fail(&error);
+    }
     client_await_owner_exit(settings->engine.state_dir);
     service *served = NULL;
     int result = service_open(settings, &served, problems);
@@ -112,8 +79,11 @@ static int serve(const service_settings *settings, cubby_value *problems) {
     CUBBY_AUTO_BUFFER cubby_buffer address = cubby_buffer_init(8192);
     service_address(served, &address, NULL);
     cubby_log(CUBBY_LOG_INFO, "listening on %s", cubby_buffer_text(&address).data);
-    await_stop_signal();
-    stop(served, settings->drain_ms);
+    signals_next(cubby_wait_forever());
+    cubby_log(CUBBY_LOG_INFO, "stopping");
+    /* A second signal ends the drain. */
+    AUTO_INTERRUPT cubby_wait wait = interrupt_catch(signals);
+    service_close(served, cubby_wait_within(wait, settings->drain_ms));
     return EXIT_DONE;
 }
 

@@ -1,6 +1,7 @@
 /* Reads commands, and shows what each printed and earned. */
 #include "tools/harness/env/play.h"
 
+#include "system/signals.h"
 #include "system/terminal_text.h"
 
 #include <poll.h>
@@ -75,9 +76,9 @@ static int line_play(trial_engine *boxes, episode *episode, cubby_text line, cub
     if (!wait.cancel) {
         return cubby_fail_memory(error);
     }
-    trial_engine_divert_interrupt(boxes, isatty(STDIN_FILENO) ? wait.cancel : NULL);
+    interrupt_divert(isatty(STDIN_FILENO) ? wait.cancel : NULL);
     int result = episode_step(episode, line, 0, wait, outcome, error);
-    trial_engine_divert_interrupt(boxes, NULL);
+    interrupt_divert(NULL);
     cubby_cancel_free(wait.cancel);
     CUBBY_TRY(cubby_wait_check(boxes->wait, "the command", error));
     if (result != CUBBY_CANCELLED) {

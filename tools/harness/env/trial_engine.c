@@ -1,54 +1,23 @@
-/* The temporary engine, stopping on a signal, and jobs side by side. */
+/* The temporary engine, and jobs side by side. */
 #include "tools/harness/env/trial_engine.h"
 
 #include "box/tree/tree.h"
+#include "system/signals.h"
 
 #include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
 
 #define DOOR "env"
 #define BAR_WIDTH 30
 #define PROGRESS_LINES 10 /* In all, where stderr is no terminal. */
 
-static sigset_t interruptions(void) {
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
-    sigaddset(&signals, SIGHUP);
-    return signals;
-}
-
-static void *cancel_on_signal(void *user) {
-    trial_engine *self = user;
-    sigset_t signals = interruptions();
-    while (!cubby_cancel_is_set(self->wait.cancel)) {
-        int number = 0;
-        sigwait(&signals, &number);
-        CUBBY_LOCK(&self->mutex);
-        cubby_cancel_set(number == SIGINT && self->diverted ? self->diverted : self->wait.cancel);
-    }
-    return NULL;
-}
-
-void trial_engine_divert_interrupt(trial_engine *self, cubby_cancel *cancel) {
-    CUBBY_LOCK(&self->mutex);
-    self->diverted = cancel;
-}
-
 int trial_engine_open(trial_engine *self, engine_settings settings,
                       const environment_set *environments, cubby_error *error) {
-    sigset_t signals = interruptions();
-    pthread_sigmask(SIG_BLOCK, &signals, NULL);
-    self->wait = (cubby_wait){CUBBY_NEVER, cubby_cancel_new(NULL)};
-    self->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    self->watching =
-        self->wait.cancel && pthread_create(&self->watcher, NULL, cancel_on_signal, self) == 0;
+    self->wait = interrupt_catch(SIGNALS_END | SIGNALS_EVEN_IGNORED);
     const char *parent = getenv("TMPDIR");
     parent = parent && parent[0] ? parent : "/tmp";
     char *pattern = NULL;
-    if (!self->watching || asprintf(&pattern, "%s/cubby-env-XXXXXX", parent) < 0) {
+    if (!self->wait.cancel || asprintf(&pattern, "%s/cubby-env-XXXXXX", parent) < 0) {
         return cubby_fail_memory(error);
     }
     CUBBY_AUTO_FREE char *folder = pattern;
@@ -73,11 +42,7 @@ void trial_engine_clear(trial_engine *self) {
         tree_empty(fd, cubby_wait_forever(), NULL);
         rmdir(self->folder);
     }
-    if (self->watching) {
-        pthread_kill(self->watcher, SIGINT);
-        pthread_join(self->watcher, NULL);
-    }
-    cubby_cancel_free(self->wait.cancel);
+    interrupt_clear(&self->wait);
     cubby_value_free(self->state_dir);
     free(self->folder);
 }

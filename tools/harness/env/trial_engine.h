@@ -12,20 +12,13 @@ typedef struct trial_engine {
 
     /* Private. */
     cubby_value *state_dir;
-    pthread_t watcher;
-    bool watching;
-    pthread_mutex_t mutex;
-    cubby_cancel *diverted;
 } trial_engine;
 
-/* Call it before starting threads. `environments` is borrowed. */
+/* `environments` is borrowed. */
 int trial_engine_open(trial_engine *self, engine_settings settings,
                       const environment_set *environments, cubby_error *error);
 #define AUTO_TRIAL_ENGINE CUBBY_CLEANUP(trial_engine_clear)
 void trial_engine_clear(trial_engine *self);
-
-/* From now on SIGINT sets `cancel`, which is borrowed, and not its own. NULL undoes that. */
-void trial_engine_divert_interrupt(trial_engine *self, cubby_cancel *cancel);
 
 /* Calls `job` for each index below `count`, on up to `threads` threads, until its own wait
  * ends. Shows the progress on stderr. */
