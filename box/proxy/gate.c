@@ -2,12 +2,12 @@
 #include "box/proxy/connection.h"
 #include "box/proxy/policy.h"
 #include "box/proxy/shared.h"
+#include "system/thread.h"
 
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/epoll.h>
 
@@ -169,10 +169,6 @@ static bool accept_for(proxy *self, uint64_t id) {
 
 static void *acceptor_run(void *user) {
     proxy *self = user;
-    /* Connections inherit this; OpenSSL writes to sockets in a way that raises SIGPIPE. */
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, NULL);
     cubby_wait wait = {CUBBY_NEVER, self->closing};
     while (cubby_wait_fd(wait, self->epoll_fd, POLLIN, "a box", NULL) != CUBBY_CANCELLED) {
         struct epoll_event event;
@@ -191,8 +187,8 @@ static int acceptor_start(proxy *self, cubby_error *error) {
     if (self->epoll_fd < 0 || cubby_cancel_fd(self->closing) < 0) {
         return cubby_fail_errno(error, "cannot start the proxy");
     }
-    errno = pthread_create(&self->acceptor, NULL, acceptor_run, self);
-    self->accepting = errno == 0;
+    /* Connections inherit its mask; OpenSSL writes to sockets in a way that raises SIGPIPE. */
+    self->accepting = thread_start(&self->acceptor, "cubby-proxy", acceptor_run, self);
     return self->accepting ? 0 : cubby_fail_errno(error, "cannot start the proxy");
 }
 
