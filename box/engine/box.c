@@ -115,7 +115,8 @@ cubby_value *box_describe(box *box) {
 }
 
 /* Stores the box, with `key` set to `value` unless it is NULL. Wants its change_lock. */
-static int record_save(box *box, const char *key, const cubby_value *value, cubby_error *error) {
+static int record_save(box *box, const char *key, const cubby_value *value, database_sync sync,
+                       cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *record = NULL;
     {
         CUBBY_LOCK(&box->engine->lock);
@@ -131,12 +132,12 @@ static int record_save(box *box, const char *key, const cubby_value *value, cubb
     if (key) {
         cubby_object_set_take(record, key, cubby_value_ref(value));
     }
-    return box->unlisted ? 0 : store_save(box->engine->store, record, error);
+    return box->unlisted ? 0 : store_save(box->engine->store, record, sync, error);
 }
 
-int box_save(box *box, cubby_error *error) {
+int box_save(box *box, database_sync sync, cubby_error *error) {
     CUBBY_LOCK(&box->change_lock);
-    return record_save(box, NULL, NULL, error);
+    return record_save(box, NULL, NULL, sync, error);
 }
 
 int box_update(box *box, const cubby_value *changes, cubby_error *error) {
@@ -151,7 +152,7 @@ int box_update(box *box, const cubby_value *changes, cubby_error *error) {
         CUBBY_LOCK(&engine->lock);
         return box->deleted ? box_gone(error) : 0;
     }
-    CUBBY_TRY(record_save(box, "spec", spec, error));
+    CUBBY_TRY(record_save(box, "spec", spec, DATABASE_SYNCED, error));
     {
         CUBBY_LOCK(&engine->lock);
         cubby_value_free(box->spec);
@@ -172,7 +173,7 @@ static int rename_here(box *box, const char *name, cubby_error *error) {
     CUBBY_LOCK(&box->change_lock);
     CUBBY_AUTO_VALUE cubby_value *identity = cubby_value_copy(box->identity);
     cubby_object_set_take(identity, "name", cubby_string(name));
-    CUBBY_TRY(record_save(box, "name", cubby_get(identity, "name"), error));
+    CUBBY_TRY(record_save(box, "name", cubby_get(identity, "name"), DATABASE_SYNCED, error));
     CUBBY_LOCK(&box->engine->lock);
     cubby_value_free(box->identity);
     box->identity = CUBBY_MOVE(identity);

@@ -58,6 +58,23 @@ int box_folder_open(box *box, const char *name, int *fd, cubby_error *error) {
                       : own_path_open(engine, folder, name, fd, error);
 }
 
+bool box_folders_make(const box *box) {
+    int boxes_fd = box->engine->boxes_fd;
+    CUBBY_AUTO_CLOSE int folder =
+        mkdirat(boxes_fd, box->id, 0700) == 0 ? openat(boxes_fd, box->id, FOLDER_FLAGS) : -1;
+    if (folder >= 0) {
+        mkdirat(folder, "workspace", 0755);
+        mkdirat(folder, "home", 0755);
+    }
+    return folder >= 0;
+}
+
+void box_folders_sync(const box *box) {
+    CUBBY_AUTO_CLOSE int folder = openat(box->engine->boxes_fd, box->id, FOLDER_FLAGS);
+    fsync(folder);
+    fsync(box->engine->boxes_fd);
+}
+
 int box_workspace_open(box *box, int *fd, cubby_error *error) {
     CUBBY_LOCK(&box->change_lock);
     {

@@ -222,7 +222,7 @@ box *box_new(engine *engine, const cubby_value *record);
 box *box_ref_locked(box *box);
 cubby_value *box_record_locked(const box *box);
 int box_gone(cubby_error *error);
-int box_save(box *box, cubby_error *error);
+int box_save(box *box, database_sync sync, cubby_error *error);
 
 /* news.c. Adds to what the box's user is told with the next result. It is stored with the box. */
 void box_news_add_locked(box *box, const char *text);
@@ -257,6 +257,12 @@ void box_mounts_drop(box *box);
 int own_path_open(const engine *engine, int parent_fd, const char *path, int *fd,
                   cubby_error *error);
 int box_folder_open(box *box, const char *name, int *fd, cubby_error *error);
+
+/* For a new box, makes them all at once and gives true. They must be synced before they are used.
+ * What fails here is tried again, and reported, by box_folder_open(). */
+bool box_folders_make(const box *box);
+void box_folders_sync(const box *box);
+
 void box_tmp_discard(box *box);
 int box_folders_discard(box *box, cubby_error *error);
 void trash_empty(engine *engine, cubby_wait wait);

@@ -63,7 +63,8 @@ static void box_cool(box *box) {
     box->stopped_at_ms = cubby_epoch_ms();
     pthread_mutex_unlock(&engine->lock);
     cubby_error error;
-    if (box_save(box, &error) < 0 && error.code != CUBBY_NOT_FOUND) {
+    /* If a power cut undoes this, the next start finds that the box has stopped. */
+    if (box_save(box, DATABASE_UNSYNCED, &error) < 0 && error.code != CUBBY_NOT_FOUND) {
         cubby_log(CUBBY_LOG_ERROR, "box %s: %s", box->id, error.message);
     }
     pthread_mutex_lock(&engine->lock);
@@ -128,13 +129,19 @@ static bool has_image(box *box) {
     return cubby_get_string(box->spec, "image", NULL) != NULL;
 }
 
+/* If so, its start must outlast a power cut, or its time would count from an earlier stop. */
+static bool may_expire(box *box) {
+    CUBBY_LOCK(&box->engine->lock);
+    return box->limits.retention_ms > 0;
+}
+
 static int sandbox_make(box *box, cubby_wait wait, sandbox **made, cubby_error *error) {
     engine *engine = box->engine;
     CUBBY_TRY(prerequisites_prepare(engine, error));
     box_jobs_settle(box);
     box_tmp_discard(box);
     CUBBY_TRY(cgroup_make(&engine->prerequisites.cgroups, box->id, &box->limits, error));
-    CUBBY_TRY(box_save(box, error));
+    CUBBY_TRY(box_save(box, may_expire(box) ? DATABASE_SYNCED : DATABASE_UNSYNCED, error));
     box->without_layer = false;
     int code = sandbox_start(box, NULL, 0, wait, made, error);
     CUBBY_AUTO_VALUE cubby_value *upper = cubby_string_printf("%s/" LAYER_UPPER, box->id);

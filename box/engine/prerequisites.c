@@ -40,6 +40,11 @@ const cgroups *prerequisites_cgroups(engine *engine) {
     return &prerequisites->cgroups;
 }
 
+void engine_get_ready(engine *engine) {
+    cubby_error ignored;
+    prerequisites_prepare(engine, &ignored);
+}
+
 int prerequisites_prepare(engine *engine, cubby_error *error) {
     prerequisites_cgroups(engine);
     prerequisites *prerequisites = &engine->prerequisites;

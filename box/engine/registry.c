@@ -99,7 +99,7 @@ static int box_create(engine *engine, const box_key *key, const cubby_value *spe
         {"created_at_ms", cubby_int(now_ms)}, {"used_at_ms", cubby_int(now_ms)},
         {"stopped_at_ms", cubby_int(now_ms)},
         {"news", cubby_string(retention_news_take(engine, key))});
-    CUBBY_TRY(store_save(engine->store, record, error));
+    CUBBY_TRY(store_save(engine->store, record, DATABASE_SYNCED, error));
     pthread_mutex_lock(&engine->lock);
     engine->box_count++;
     pthread_mutex_unlock(&engine->lock);

@@ -302,7 +302,7 @@ static int plan_fill(box *box, const box_mount *extra, size_t extra_count, plan 
 }
 
 /* The first keeper is asked for at once, so that the init makes it without a round trip. */
-static int launch_await(sandbox *sandbox, const plan *plan, cubby_wait wait, cubby_error *error) {
+static int launch_send(sandbox *sandbox, const plan *plan, int *keeper, cubby_error *error) {
     engine *engine = sandbox->engine;
     CUBBY_AUTO_VALUE cubby_value *launch = CUBBY_OBJECT_OF(
         {"argv", cubby_value_ref(plan->argv)}, {"stage", cubby_value_ref(plan->stage)},
@@ -311,16 +311,18 @@ static int launch_await(sandbox *sandbox, const plan *plan, cubby_wait wait, cub
         {"uid", cubby_int(engine->account.uid)}, {"gid", cubby_int(engine->account.gid)});
     CUBBY_TRY(
         wire_send(sandbox->control_fd, WIRE_LAUNCH, 0, launch, plan->fds, plan->fd_count, error));
-    CUBBY_AUTO_CLOSE int keeper = -1;
-    CUBBY_TRY(sandbox_ask(sandbox, WIRE_KEEPER, NULL, &keeper, error));
+    return sandbox_ask(sandbox, WIRE_KEEPER, NULL, keeper, error);
+}
+
+static int launch_await(sandbox *sandbox, int *keeper, cubby_wait wait, cubby_error *error) {
     AUTO_MESSAGE wire_message reply = {0};
     CUBBY_TRY(reply_await(sandbox->control_fd, wait, &reply, error));
     if (reply.kind != WIRE_READY || reply.fd_count != 1) {
         return cubby_fail(error, CUBBY_INVALID, "the box's init did not say that it is ready");
     }
-    CUBBY_LOCK(&engine->lock);
+    CUBBY_LOCK(&sandbox->engine->lock);
     sandbox->proc_fd = cubby_fd_move(&reply.fds[0]);
-    sandbox->keeper_fd = cubby_fd_move(&keeper);
+    sandbox->keeper_fd = cubby_fd_move(keeper);
     return 0;
 }
 
@@ -330,9 +332,15 @@ static int sandbox_launch(sandbox *sandbox, box *box, const box_mount *mounts, s
     CUBBY_TRY(wire_file_of(cubby_text_of(""), &complaints, error));
     CUBBY_TRY(launcher_start(sandbox, complaints, error));
     AUTO_PLAN plan plan = plan_init();
-    CUBBY_TRY(plan_fill(box, mounts, mount_count, &plan, error));
+    CUBBY_AUTO_CLOSE int keeper = -1;
+    bool is_new = box_folders_make(box);
+    int code = plan_fill(box, mounts, mount_count, &plan, error)
+                   ?: launch_send(sandbox, &plan, &keeper, error);
+    if (is_new) {
+        box_folders_sync(box); /* While bubblewrap works. */
+    }
     sandbox->has_zones = plan.has_zones;
-    int code = launch_await(sandbox, &plan, wait, error);
+    code = code ?: launch_await(sandbox, &keeper, wait, error);
     if (code == CUBBY_DISCONNECTED) {
         char complaint[512] = "";
         if (pread(complaints, complaint, sizeof complaint - 1, 0) <= 0) {

@@ -119,7 +119,7 @@ int snapshot_capture(box *box, const char *name, const char *tag, const cubby_va
     }
     CUBBY_TRY(source < 0 ? 0 : folders_copy(engine, source, files, wait, error));
     /* A box that was deleted meanwhile has been copied only in part. */
-    CUBBY_TRY(box_save(box, error));
+    CUBBY_TRY(box_save(box, DATABASE_SYNCED, error));
     tree_size size;
     CUBBY_TRY(tree_measure(files, wait, &size, error));
     CUBBY_AUTO_VALUE cubby_value *about = box_describe(box);

@@ -77,7 +77,7 @@ static int folder_lock(engine *engine, const char *path, const char *real, cubby
 
 static int store_take(engine *engine, const char *real, cubby_error *error) {
     bool has_folders = holds_a_box(engine->state_fd, "boxes");
-    CUBBY_TRY(store_open(engine->state_fd, real, &engine->store, error));
+    CUBBY_TRY(store_open(real, &engine->store, error));
     CUBBY_TRY(store_count(engine->store, false, &engine->box_count, error));
     if (has_folders && engine->box_count == 0) {
         return store_is_lost(real, error);

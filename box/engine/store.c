@@ -4,7 +4,6 @@
 #include "box/engine/state.h"
 #include "box/init/census.h"
 #include "sdk/core/msgpack.h"
-#include "system/database.h"
 
 #include <fcntl.h>
 #include <sys/param.h>
@@ -53,11 +52,12 @@ struct store {
 
 /* Gives each row's spec decoded. To a client, a full or locked store is a fault of the service, and
  * no limit of its own. */
-static int run_take(store *store, const char *sql, cubby_value *parameters, cubby_value **rows,
-                    cubby_error *error) {
+static int run_as_take(store *store, database_sync sync, const char *sql, cubby_value *parameters,
+                       cubby_value **rows, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *found = NULL, *decoded = cubby_array();
     cubby_error cause;
-    int code = database_run_take(store->database, sql, parameters, &found, &cause);
+    int code = (sync == DATABASE_SYNCED ? database_run_take : database_run_unsynced_take)(
+        store->database, sql, parameters, &found, &cause);
     if (code == CUBBY_EXISTS) {
         return cubby_fail(error, code, "a box of that name exists");
     }
@@ -80,6 +80,11 @@ static int run_take(store *store, const char *sql, cubby_value *parameters, cubb
         *rows = CUBBY_MOVE(decoded);
     }
     return 0;
+}
+
+static int run_take(store *store, const char *sql, cubby_value *parameters, cubby_value **rows,
+                    cubby_error *error) {
+    return run_as_take(store, DATABASE_SYNCED, sql, parameters, rows, error);
 }
 
 static int64_t clock_ms(const store *store) {
@@ -128,7 +133,7 @@ static int store_prepare(store *store, const char *state_dir, cubby_error *error
     CUBBY_TRY(database_open_file(cubby_as_text(path).data, &options, &store->database, error));
     AUTO_TRANSACTION database *transaction = NULL;
     /* These changes can wait for a start on a disk that has room. */
-    database_begin(store->database, DATABASE_SYNCED, &transaction, NULL);
+    database_begin(store->database, DATABASE_UNSYNCED, &transaction, NULL);
     CUBBY_TRY(clock_start(store, error));
     run_take(store,
              "UPDATE boxes SET stopped_at_ms = ?, stopped_clock_ms = ? WHERE stopped_at_ms = 0",
@@ -139,8 +144,7 @@ static int store_prepare(store *store, const char *state_dir, cubby_error *error
     return 0;
 }
 
-int store_open(int state_fd, const char *state_dir, store **opened, cubby_error *error) {
-    (void)state_fd;
+int store_open(const char *state_dir, store **opened, cubby_error *error) {
     store *made = calloc(1, sizeof *made);
     if (!made) {
         return cubby_fail_memory(error);
@@ -161,7 +165,7 @@ void store_close(store *store) {
     }
 }
 
-int store_save(store *store, const cubby_value *record, cubby_error *error) {
+int store_save(store *store, const cubby_value *record, database_sync sync, cubby_error *error) {
     const cubby_value *spec = cubby_get(record, "spec");
     CUBBY_AUTO_BUFFER cubby_buffer packed = cubby_buffer_init(MAX_SPEC_BYTES);
     int code = value_to_msgpack(&packed, spec, error);
@@ -172,8 +176,8 @@ int store_save(store *store, const cubby_value *record, cubby_error *error) {
     cubby_object_set_take(row, "retention_ms", cubby_value_ref(cubby_get(spec, "retention_ms")));
     cubby_object_set_take(row, "ephemeral", cubby_int(cubby_get_bool(spec, "ephemeral", false)));
     cubby_object_set_take(row, "clock_ms", cubby_int(clock_ms(store)));
-    return run_take(
-        store,
+    return run_as_take(
+        store, sync,
         "INSERT INTO boxes (" RECORD ", retention_ms, ephemeral, stopped_clock_ms)"
         " VALUES (:id, :door, :tenant, :name, :spec, :created_at_ms, :used_at_ms,"
         " :stopped_at_ms, :size_bytes, :last_error, :starts, :entries, :ceiling_bytes,"

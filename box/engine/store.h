@@ -10,15 +10,16 @@
 #define BOX_ENGINE_STORE_H
 
 #include "box/engine/engine.h"
+#include "system/database.h"
 
 typedef struct store store;
 
 /* Boxes that a dead engine left warm count as stopped from now. */
-int store_open(int state_fd, const char *state_dir, store **opened, cubby_error *error);
+int store_open(const char *state_dir, store **opened, cubby_error *error);
 void store_close(store *store);
 
 /* Adds or replaces a record. CUBBY_EXISTS if another has its key. */
-int store_save(store *store, const cubby_value *record, cubby_error *error);
+int store_save(store *store, const cubby_value *record, database_sync sync, cubby_error *error);
 int store_delete(store *store, const char *id, cubby_error *error);
 
 /* These give an array of records. NULL parts of `key` match all. */

@@ -165,6 +165,7 @@ static int own(const engine_settings *settings) {
     }
     if (deserted) {
         answer(0);
+        engine_get_ready(engine);
         serve_clients(door, deserted);
         engine_close(engine);
         return 0;
