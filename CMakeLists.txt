@@ -19,7 +19,10 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
-add_compile_definitions(_GNU_SOURCE CUBBY_VERSION="${PROJECT_VERSION}")
+# Where a box keeps output that is too long for a result.
+set(output_folder /tmp/.cubby-output)
+add_compile_definitions(_GNU_SOURCE CUBBY_VERSION="${PROJECT_VERSION}"
+                        OUTPUT_FOLDER="${output_folder}")
 add_compile_options(-Wall -Wextra -Wconversion -Wformat=2 -Wno-missing-field-initializers
                     -fstack-protector-strong -ffunction-sections -fdata-sections
                     -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=
@@ -46,10 +49,13 @@ function(cubby_sources variable)
     set(${variable} ${found} PARENT_SCOPE)
 endfunction()
 
-# Gives `target` the text of `file` as `const char symbol[]`, ending with a NUL.
+# Gives `target` the text of `file` as `const char symbol[]`, ending with a NUL. In that text,
+# @OUTPUT_FOLDER@ stands for that folder.
 function(cubby_embed target symbol file)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
-    file(READ ${file} digits HEX)
+    file(READ ${file} text)
+    string(REPLACE @OUTPUT_FOLDER@ ${output_folder} text "${text}")
+    string(HEX "${text}" digits)
     string(REGEX REPLACE "(..)" "\\\\x\\1" escaped "${digits}")
     set(source ${PROJECT_BINARY_DIR}/embedded/${symbol}.c)
     file(CONFIGURE OUTPUT ${source} CONTENT "const char ${symbol}[] = \"${escaped}\";\n" @ONLY)

@@ -13,7 +13,8 @@ SHARED = [ROOT / "box/toolset/workbench" / name for name in ("kernel.py", "file_
 class KitBox(ToolBox):
     def __enter__(self):
         for path in [*SCRIPTS.glob("*.py"), *SHARED]:
-            self.call("write", path=f"/tmp/kit/{path.name}", content=path.read_text())
+            text = path.read_text().replace("@OUTPUT_FOLDER@", "/tmp/.cubby-output")
+            self.call("write", path=f"/tmp/kit/{path.name}", content=text)
         return self
 
     def run_script(self, name, request):

@@ -21,7 +21,7 @@ LAST_LOOK_SECONDS = 2  # After SIGINT, which SIGKILL follows in four.
 MAX_PART_CHARS = 9000  # The text and the tree together fit the agent's limit on a result.
 MAX_DOM_CHARS = 10000
 MAX_SAVED_BYTES = 8 << 20
-SAVED = Path("/tmp/.cubby-output")
+SAVED = Path("@OUTPUT_FOLDER@")
 
 SCROLLED = "scrollY / Math.max(1, document.documentElement?.scrollHeight ?? 1)"
 

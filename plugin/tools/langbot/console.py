@@ -16,7 +16,7 @@ from typing import Any
 
 from screen import Screen
 
-SAVED = Path("/tmp/.cubby-output")
+SAVED = Path("@OUTPUT_FOLDER@")
 END_CHARS = 15000
 END_BYTES = 4 * END_CHARS
 MAX_SAVED_BYTES = 8 << 20

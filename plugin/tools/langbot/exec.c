@@ -134,7 +134,7 @@ static void append_zone(cubby_buffer *script, const cubby_zone *zone) {
 }
 
 static void append_job(cubby_buffer *script, const cubby_value *job) {
-    cubby_buffer_append_string(script, "cubby_out=" LANGBOT_OUTPUT_ROOT "run-");
+    cubby_buffer_append_string(script, "cubby_out=" OUTPUT_FOLDER "/run-");
     cubby_buffer_append_quoted(script, cubby_get_text(job, "name"));
     cubby_buffer_printf(script, " cubby_wait=%" PRId64 " cubby_limit=%" PRId64 "\n%s",
                         cubby_get_int(job, "wait_sec", 0), cubby_get_int(job, "limit_sec", 0),
@@ -215,7 +215,7 @@ cubby_value *langbot_exec_result(const cubby_value *result, const cubby_value *j
     cubby_value *told = started ? cubby_value_copy(result) : followed_result(result);
     if (out || err) {
         CUBBY_AUTO_VALUE cubby_value *folder =
-            cubby_string_printf(LANGBOT_OUTPUT_ROOT "run-%s", cubby_get_string(job, "name", ""));
+            cubby_string_printf(OUTPUT_FOLDER "/run-%s", cubby_get_string(job, "name", ""));
         const char *path = cubby_as_string(folder, ""),
                    *first = cubby_get_string(told, "notice", "");
         CUBBY_AUTO_BUFFER cubby_buffer notice = cubby_buffer_init(1024);

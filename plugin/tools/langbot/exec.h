@@ -5,8 +5,6 @@
 
 #include "plugin/tools/sandbox.h"
 
-#define LANGBOT_OUTPUT_ROOT "/tmp/.cubby-output/"
-
 /* Parameters for `exec` that serve `job`, as in plugin/commands/call.h. With the model's
  * `parameters` they start its command, in bash and in the zone. With NULL they follow it. */
 cubby_value *langbot_exec_wrap(struct sandbox *sandbox, const cubby_value *parameters,
