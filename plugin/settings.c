@@ -3,6 +3,10 @@
 
 #include <cubby/encoding.h>
 #include <string.h>
+#include <sys/param.h>
+
+#define MIN_COMMAND_LIMIT_S 3600
+#define MAX_COMMAND_LIMIT_S 86400
 
 /* Larger numbers mean the same, and products of these cannot overflow. */
 #define MAX_NUMBER 1000000000
@@ -83,6 +87,10 @@ static size_t position_of(const cubby_value *list, const char *text) {
         i++;
     }
     return i;
+}
+
+int64_t settings_command_limit_s(const struct settings *settings) {
+    return MIN(MAX(settings->timeout_s, MIN_COMMAND_LIMIT_S), MAX_COMMAND_LIMIT_S);
 }
 
 bool resource_allows(const cubby_value *resource, const char *operation) {

@@ -30,6 +30,9 @@ cubby_value *settings_rerank_model(const struct settings *settings);
 /* The tokens that one request may hold; 0 for no budget. */
 int64_t settings_input_tokens(const struct settings *settings, const cubby_value *context);
 
+/* The longest that a command may run: an hour, or a longer turn, up to a day. */
+int64_t settings_command_limit_s(const struct settings *settings);
+
 /* Whether one of `resources` allows an operation. One that lists none allows all. */
 bool resource_allows(const cubby_value *resource, const char *operation);
 

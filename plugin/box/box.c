@@ -127,6 +127,7 @@ void box_init(struct box *box, struct link *link, const struct settings *setting
 void box_clear(struct box *box) {
     cubby_value_clear(&box->names);
     cubby_value_clear(&box->bots);
+    cubby_request_clear(&box->surveying);
     cubby_value_clear(&box->survey);
     cubby_value_clear(&box->id);
     cubby_value_clear(&box->outbox);

@@ -19,6 +19,7 @@ struct box {
                           */
     bool asked_runtime, own_workspace; /* See runtime_inbox(). */
     bool surveyed;                     /* See survey_latest(). */
+    cubby_request surveying;
     cubby_value *survey;
     cubby_value *bots; /* See box_bots(). */
     cubby_value *id;

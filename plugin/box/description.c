@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define MAX_BYTES 1024
+#define HOUR_S 3600
 
 /* The words of package managers that add or remove something. */
 static const char *const INSTALLING[] = {"install", "uv add", "uv sync", "apk add", "npm i "};
@@ -37,12 +38,25 @@ static void append_network(cubby_buffer *out, const struct box *box, const cubby
     }
 }
 
-static void append_time(cubby_buffer *out, int64_t turn_s) {
-    bool minutes = turn_s % 60 == 0;
-    cubby_buffer_append_string(out, "\nTime limits: 1 hour a command");
-    if (turn_s > 0) {
-        cubby_buffer_printf(out, ", %" PRId64 " %s a turn", minutes ? turn_s / 60 : turn_s,
-                            minutes ? "min" : "s");
+static void append_duration(cubby_buffer *out, int64_t seconds) {
+    bool minutes = seconds % 60 == 0;
+    cubby_buffer_printf(out, "%" PRId64 " %s", minutes ? seconds / 60 : seconds,
+                        minutes ? "min" : "s");
+}
+
+static void append_time(cubby_buffer *out, const struct settings *settings) {
+    int64_t command_s = settings_command_limit_s(settings);
+    cubby_buffer_append_string(out, "\nTime limits: ");
+    if (command_s == HOUR_S) {
+        cubby_buffer_append_string(out, "1 hour");
+    } else {
+        append_duration(out, command_s);
+    }
+    cubby_buffer_append_string(out, " a command");
+    if (settings->timeout_s > 0) {
+        cubby_buffer_append_string(out, ", ");
+        append_duration(out, settings->timeout_s);
+        cubby_buffer_append_string(out, " a turn");
     }
     cubby_buffer_append_string(out, ". You cannot act later, unless a tool does that.");
 }
@@ -59,7 +73,7 @@ static void append_facts(cubby_buffer *out, const struct box *box, const cubby_v
         cubby_buffer_printf(out, " Attachments are in %s.",
                             cubby_get_string(survey, "inbox", BOX_INBOX));
     }
-    append_time(out, box->settings->timeout_s);
+    append_time(out, box->settings);
 }
 
 static void append_found(cubby_buffer *out, const char *title, const char *const *names,

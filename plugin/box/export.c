@@ -9,7 +9,6 @@
 #include <string.h>
 
 #define MAX_PATHS 20
-#define MAX_PART_BYTES 240
 #define MAX_WAITING_FILES 100
 
 /* How long a stopped run waits. A send that it gives up goes on; an export's files stay unsent. */
@@ -56,31 +55,12 @@ cubby_value *exports_waiting(const struct exports *exports) {
     return ids;
 }
 
-static const char *path_fault(const char *path) {
-    if (*path != '/') {
-        return "is not absolute";
-    }
-    if (strchr(path, '\\')) {
-        return "holds a backslash; rename the file";
-    }
-    for (const char *part = path; *part++ == '/'; part += strcspn(part, "/")) {
-        size_t size = strcspn(part, "/");
-        if (size <= 2 && strspn(part, ".") == size) {
-            return "has an empty, \".\" or \"..\" part";
-        }
-        if (size > MAX_PART_BYTES) {
-            return "has a name of over 240 bytes; rename it";
-        }
-    }
-    return NULL;
-}
-
 static int check_path(const cubby_value *paths, size_t index, cubby_error *error) {
     const char *path = cubby_as_string(cubby_at(paths, index), NULL);
     if (!path) {
         return cubby_fail(error, CUBBY_INVALID, "each of paths must be a string with no NUL");
     }
-    const char *fault = path_fault(path);
+    const char *fault = cubby_export_path_fault(path);
     for (size_t i = 0; i < index; i++) {
         if (cubby_value_equals(cubby_at(paths, i), cubby_at(paths, index))) {
             fault = "is listed twice";
@@ -241,6 +221,8 @@ static cubby_value *stage_and_export(struct exports *exports, struct sandbox *sa
         return NULL;
     }
     CUBBY_AUTO_REQUEST cubby_request request = cubby_request_box_export(staged);
+    cubby_object_set_take(request.data, "keep",
+                          stage_host_keeps(sandbox) ? cubby_bool(true) : NULL);
     /* By now the host may have accepted the files, and only its reply has their ids. */
     if (link_call_patiently(link, &request, EXPORT_PATIENCE_MS, &reply, &error) < 0) {
         CUBBY_AUTO_BUFFER cubby_buffer words = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);

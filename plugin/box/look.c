@@ -2,6 +2,7 @@
 #include "plugin/box/look.h"
 
 #include "plugin/box/runtime.h"
+#include "plugin/box/survey.h"
 #include "plugin/sight/reader.h"
 #include "plugin/tools/catalog.h"
 #include "plugin/tools/sandbox.h"
@@ -20,7 +21,7 @@
 #define MAX_OUTPUT_CHARS 3900 /* LangBot passes on 4,000. */
 #define MAX_SCRIPT_BYTES ((size_t)1 << 20)
 
-extern const char look_script[]; /* look.py */
+extern const char look_script[], look_closer_script[], reader_signatures_source[];
 
 struct look {
     struct box *box;
@@ -81,6 +82,8 @@ static size_t look_at_some(const struct look *look, size_t first) {
     CUBBY_AUTO_BUFFER cubby_buffer script = cubby_buffer_init(MAX_SCRIPT_BYTES);
     cubby_buffer_append_string(&script, "python3 -ISX utf8 -c");
     append_word(&script, cubby_text_of(look_script));
+    append_word(&script, cubby_text_of(look_closer_script));
+    append_word(&script, cubby_text_of(reader_signatures_source));
     cubby_buffer_printf(&script, " %s %zu", look->inbox, look->head_chars);
     size_t end = first;
     for (size_t chars = 0; end < cubby_count(look->attachments);
@@ -164,6 +167,7 @@ void look_at_attachments(struct box *box, cubby_value *attachments) {
         return;
     }
     CUBBY_AUTO_VALUE cubby_value *inbox = runtime_inbox(box);
+    survey_begin(box);
     struct look look = {box, attachments, cubby_as_string(inbox, ""),
                         MIN(FILE_HEAD_CHARS, MESSAGE_HEAD_CHARS / count)};
     for (size_t next = next_with_path(attachments, 0); next < cubby_count(attachments);) {

@@ -11,17 +11,12 @@
 #define STAGED_MARK "staged under "
 #define EXIT_MISSING 4
 #define MAX_SCRIPT_BYTES ((size_t)1 << 20)
-#define MAX_COPY_BYTES ((int64_t)10 << 20)
+#define MAX_COPY_MIB 10
 #define TIDY_TIMEOUT_MS 15000
 #define TIDY_PATIENCE_MS 5000
 
-/* `stage FILE PLACE` puts the stand-in at PLACE under a root, and prints that root. A link takes no
- * room, but cannot leave its mount. /dev/shm is for a disk too full for a folder.
- *
- * A box that may make no new name at all gives the root ".", which means the file itself. Its
- * folder is then read-only until TIDY, so that the host cannot delete it. The sticky bit marks
- * that. */
-static const char STAGE[] =
+/* `check FILE` ends the script unless that is a finished regular file. */
+static const char CHECK[] =
     "refuse() { echo \"$1\" >&2; exit \"${2:-3}\"; }\n"
     "check_closed() {\n"
     "  for fd in /proc/[0-9]*/fd/*; do\n"
@@ -35,7 +30,7 @@ static const char STAGE[] =
     "now, but lacks whatever the process has not flushed.\"\n"
     "  done\n"
     "}\n"
-    "stage() {\n"
+    "check() {\n"
     "  part=$1\n"
     "  while [ -n \"$part\" ]; do\n"
     "    [ -L \"$part\" ] && refuse 'has a symbolic link in it. Give the real path.'\n"
@@ -51,10 +46,24 @@ static const char STAGE[] =
     "  check_closed \"$1\"\n"
     "  [ -s \"$1\" ] || $empty_allowed || refuse 'is empty, and this host cannot send an empty "
     "file.'\n"
+    "}\n";
+
+/* `stage FILE PLACE` puts the stand-in at PLACE under a root, and prints that root. A link takes no
+ * room, but cannot leave its mount. /dev/shm is for a disk too full for a folder; it is memory, and
+ * takes no large file.
+ *
+ * The root "." means the file itself, which is all that `stay FILE` gives. So does a box that may
+ * make no new name at all. The file's folder is then read-only until TIDY, so that the host cannot
+ * delete it. The sticky bit marks that. */
+static const char STAGE[] =
+    "stay() { check \"$1\"; echo '" STAGED_MARK ".'; }\n"
+    "stage() {\n"
+    "  check \"$1\"\n"
     "  case $1 in\n"
     "    /workspace/*) near=/workspace ;; \"$HOME\"/*) near=$HOME ;; *) near=/tmp ;;\n"
     "  esac\n"
     "  for root in \"$near\" /dev/shm; do\n"
+    "    [ \"$root\" != /dev/shm ] || [ $(wc -c <\"$1\") -le $most_in_memory ] || continue\n"
     "    to=$root/$2\n"
     "    why=$({ mkdir -p \"${to%/*}\" && { [ ! -e \"$to\" ] || rm \"$to\"; } &&\n"
     "      { ln \"$1\" \"$to\" 2>/dev/null || cp \"$1\" \"$to\"; }; } 2>&1) || continue\n"
@@ -84,6 +93,12 @@ static const char TIDY[] =
 
 static bool has_exec(const struct sandbox *sandbox) {
     return catalog_grants(sandbox->box->link->context, "exec");
+}
+
+bool stage_host_keeps(const struct sandbox *sandbox) {
+    const cubby_value *context = sandbox->box->link->context;
+    return !box_is_in_langbot(sandbox->box) &&
+           cubby_as_bool(cubby_get_path(context, "runtime.metadata.export_can_keep"), false);
 }
 
 static cubby_value *short_digest(cubby_text text) {
@@ -134,21 +149,29 @@ static int refuse_missing(struct sandbox *sandbox, const char *path, cubby_error
     return cubby_fail(error, CUBBY_NOT_FOUND, "%s does not exist", path);
 }
 
+/* A file goes out under the name that was typed, so another spelling always takes a stand-in. */
+static void append_staging(struct sandbox *sandbox, const cubby_value *typed,
+                           cubby_buffer *script) {
+    CUBBY_AUTO_VALUE cubby_value *path = spelling_find(sandbox->box, typed);
+    CUBBY_AUTO_VALUE cubby_value *place = place_of(sandbox, cubby_as_text(typed).data);
+    bool stays = stage_host_keeps(sandbox) && cubby_value_equals(path, typed);
+    sandbox->has_stand_ins |= !stays;
+    cubby_buffer_append_string(script, stays ? "stay " : "stage ");
+    cubby_buffer_append_quoted(script, cubby_as_text(path));
+    cubby_buffer_append_string(script, " ");
+    cubby_buffer_append_quoted(script, cubby_as_text(place));
+    cubby_buffer_append_string(script, "\n");
+}
+
 static int stage_by_script(struct sandbox *sandbox, const cubby_value *paths, cubby_value *staged,
                            cubby_error *error) {
     CUBBY_AUTO_BUFFER cubby_buffer script = cubby_buffer_init(MAX_SCRIPT_BYTES);
     /* LangBot accepts an empty file, and gives its platform a message with no file in it. */
-    cubby_buffer_printf(&script, "empty_allowed=%s\n%s",
-                        box_is_in_langbot(sandbox->box) ? "false" : "true", STAGE);
+    cubby_buffer_printf(&script, "empty_allowed=%s most_in_memory=%d\n%s%s",
+                        box_is_in_langbot(sandbox->box) ? "false" : "true", MAX_COPY_MIB << 20,
+                        CHECK, STAGE);
     for (size_t i = 0; i < cubby_count(paths); i++) {
-        CUBBY_AUTO_VALUE cubby_value *path = spelling_find(sandbox->box, cubby_at(paths, i));
-        CUBBY_AUTO_VALUE cubby_value *place =
-            place_of(sandbox, cubby_as_text(cubby_at(paths, i)).data);
-        cubby_buffer_append_string(&script, "stage ");
-        cubby_buffer_append_quoted(&script, cubby_as_text(path));
-        cubby_buffer_append_string(&script, " ");
-        cubby_buffer_append_quoted(&script, cubby_as_text(place));
-        cubby_buffer_append_string(&script, "\n");
+        append_staging(sandbox, cubby_at(paths, i), &script);
     }
     CUBBY_AUTO_VALUE cubby_value *result = NULL;
     CUBBY_TRY(sandbox_run_take(sandbox, &script, &result, error));
@@ -186,9 +209,9 @@ static int copy_by_tools(struct sandbox *sandbox, const char *path, const cubby_
                                                      {"byte_offset", cubby_int(offset)}),
                                      &part, error));
         int64_t size = cubby_get_int(part, "size_bytes", -1);
-        if (size < (box_is_in_langbot(sandbox->box) ? 1 : 0) || size > MAX_COPY_BYTES) {
-            return cubby_fail(error, CUBBY_INVALID, "%s is a folder, is empty or is over 10 MiB",
-                              path);
+        if (size < (box_is_in_langbot(sandbox->box) ? 1 : 0) || size > MAX_COPY_MIB << 20) {
+            return cubby_fail(error, CUBBY_INVALID, "%s is a folder, is empty or is over %d MiB",
+                              path, MAX_COPY_MIB);
         }
         CUBBY_TRY(use_file_tool_take(
             sandbox, "write",
@@ -205,6 +228,10 @@ static int copy_by_tools(struct sandbox *sandbox, const char *path, const cubby_
 
 int stage_files(struct sandbox *sandbox, const cubby_value *paths, cubby_value **staged,
                 cubby_error *error) {
+    if (stage_host_keeps(sandbox) && !has_exec(sandbox)) {
+        *staged = cubby_value_ref(paths);
+        return 0;
+    }
     *staged = cubby_array();
     if (has_exec(sandbox)) {
         return stage_by_script(sandbox, paths, *staged, error);
@@ -219,9 +246,10 @@ int stage_files(struct sandbox *sandbox, const cubby_value *paths, cubby_value *
 }
 
 void stage_tidy(struct sandbox *sandbox, const cubby_value *paths) {
-    if (!has_exec(sandbox)) {
+    if (!sandbox->has_stand_ins) {
         return;
     }
+    sandbox->has_stand_ins = false;
     CUBBY_AUTO_VALUE cubby_value *mine = run_folder(sandbox);
     CUBBY_AUTO_BUFFER cubby_buffer script = cubby_buffer_init(MAX_SCRIPT_BYTES);
     cubby_buffer_printf(&script, "mine=%s; set --", cubby_as_string(mine, ""));

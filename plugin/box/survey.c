@@ -10,7 +10,7 @@
 
 #define FRESH_S 600
 #define TIMEOUT_MS 5000
-#define MAX_SCRIPT_BYTES 4096
+#define MAX_SCRIPT_BYTES 8192
 #define MAX_MEMORY_MIB (1 << 20) /* More is how some kernels say that there is no limit. */
 
 static const struct store_name STORED = {"box", 1, .lasts = true};
@@ -25,19 +25,7 @@ const char *const SURVEY_PACKAGES[] = {
     "seaborn", "sklearn",    "bs4",    "requests", "yaml", "xlrd",       "xlsxwriter",
     "cv2",     "sympy",      "pytest", NULL};
 
-/* Packages are looked for and not imported, away from the user's own files. */
-static const char SCRIPT[] =
-    "cd /\n"
-    "for name in $programs; do command -v $name >/dev/null && echo $name; done\n"
-    "python3 -c 'import sys, importlib.util as u\n"
-    "for name in sys.argv[1:]: getattr(u.find_spec(name), \"origin\", 0) and print(name)' "
-    "$packages\n"
-    "if [ \"$HTTPS_PROXY\" ] || { read -r _ && read -r _; } </proc/net/route; then\n"
-    "  echo network\n"
-    "fi\n"
-    "cd /sys/fs/cgroup\n"
-    "read -r bytes <memory.max || read -r bytes <memory/memory.limit_in_bytes\n"
-    "echo memory $bytes\n";
+extern const char survey_script[]; /* survey.sh */
 
 static bool has_word(const char *text, const char *word, char separator) {
     size_t size = strlen(word);
@@ -62,23 +50,40 @@ static void append_names(cubby_buffer *out, const char *const *names, const char
     }
 }
 
-static int run_script(struct box *box, cubby_value **result, cubby_error *error) {
+static bool is_due(const struct box *box, bool software_changed) {
+    const cubby_value *latest = box->survey ? box->survey : store_get(box->link, &STORED);
+    bool old = llabs(time(NULL) - cubby_get_int(latest, "time_s", 0)) >= FRESH_S;
+    return box->id && !box->barred && !box->disowned && !box->waited_in_vain &&
+           (software_changed || (old && !box->surveyed)) &&
+           catalog_grants(box->link->context, "exec");
+}
+
+static void send_script(struct box *box) {
     CUBBY_AUTO_BUFFER cubby_buffer script = cubby_buffer_init(MAX_SCRIPT_BYTES);
     cubby_buffer_append_string(&script, "programs='");
     append_names(&script, SURVEY_PROGRAMS, NULL);
     cubby_buffer_append_string(&script, "' packages='");
     append_names(&script, SURVEY_PACKAGES, NULL);
-    cubby_buffer_printf(&script, "'\n%s", SCRIPT);
+    cubby_buffer_printf(&script, "'\n%s", survey_script);
     CUBBY_AUTO_VALUE cubby_value *parameters = sandbox_script_take(cubby_string_take(&script));
-    CUBBY_AUTO_REQUEST cubby_request request = sandbox_own_request("exec", parameters);
-    request.timeout_ms = TIMEOUT_MS;
-    return link_call(box->link, &request, result, error);
+    box->surveyed = true;
+    box->surveying = sandbox_own_request("exec", parameters);
+    box->surveying.timeout_ms = TIMEOUT_MS;
+    link_send(box->link, &box->surveying);
 }
 
-static int make_survey(struct box *box, cubby_error *error) {
+void survey_begin(struct box *box) {
+    if (is_due(box, false)) {
+        send_script(box);
+    }
+}
+
+static int finish_survey(struct box *box, cubby_error *error) {
     static const char last_line[] = "memory";
     CUBBY_AUTO_VALUE cubby_value *result = NULL;
-    CUBBY_TRY(run_script(box, &result, error));
+    int status = link_finish(box->link, &box->surveying, &result, error);
+    cubby_request_clear(&box->surveying);
+    CUBBY_TRY(status);
     const char *output = cubby_get_string(result, "stdout", ""),
                *memory = strstr(output, last_line);
     if (!memory) {
@@ -102,15 +107,13 @@ const cubby_value *survey_latest(struct box *box, bool software_changed) {
     if (cubby_get(stored, "found")) {
         box->survey = cubby_value_ref(stored);
     }
-    bool old = llabs(time(NULL) - cubby_get_int(box->survey, "time_s", 0)) >= FRESH_S;
-    if (box->id && !box->barred && !box->disowned && !box->waited_in_vain &&
-        (software_changed || (old && !box->surveyed)) &&
-        catalog_grants(box->link->context, "exec")) {
-        box->surveyed = true;
-        cubby_error error = {0};
-        if (make_survey(box, &error) < 0) {
-            box_log(box, "could not survey its box:", error.message);
-        }
+    if (is_due(box, software_changed)) {
+        cubby_request_clear(&box->surveying);
+        send_script(box);
+    }
+    cubby_error error = {0};
+    if (box->surveying.action && finish_survey(box, &error) < 0) {
+        box_log(box, "could not survey its box:", error.message);
     }
     return box->survey;
 }

@@ -12,6 +12,9 @@ extern const char *const SURVEY_PROGRAMS[], *const SURVEY_PACKAGES[];
  * borrowed. If the box is prepared and a new one is due, this makes and stores it first. */
 const cubby_value *survey_latest(struct box *box, bool software_changed);
 
+/* Starts one that is due, so that it runs beside other commands until survey_latest(). */
+void survey_begin(struct box *box);
+
 /* Whether it found one of the programs or packages. */
 bool survey_found(const cubby_value *survey, const char *name);
 

@@ -244,7 +244,7 @@ static bool has_room(struct running *running) {
 
 static cubby_value *job_of(const struct running *running, const cubby_value *command,
                            const cubby_value *parameters) {
-    int64_t most_s = running_limit_s(running),
+    int64_t most_s = settings_command_limit_s(running->sandbox->box->settings),
             asked_s = cubby_get_int(parameters, "timeout_sec", 0);
     const cubby_value *name = cubby_get(command, "name");
     return name ? CUBBY_OBJECT_OF(

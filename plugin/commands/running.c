@@ -6,8 +6,6 @@
 
 #include <cubby/encoding.h>
 
-#define LIMIT_SEC 3600
-#define MAX_LIMIT_SEC 86400
 #define REMEMBERED_SEC 3600
 #define SETTLE_MS 4000
 #define STOP_MS 30000
@@ -18,18 +16,13 @@ static struct link *link_of(const struct running *running) {
     return running->sandbox->box->link;
 }
 
-int64_t running_limit_s(const struct running *running) {
-    int64_t run_s = running->sandbox->box->settings->timeout_s;
-    return run_s < LIMIT_SEC ? LIMIT_SEC : run_s < MAX_LIMIT_SEC ? run_s : MAX_LIMIT_SEC;
-}
-
 void running_init(struct running *running, struct sandbox *sandbox) {
     *running = (struct running){sandbox, cubby_array()};
     const cubby_value *stored = sandbox->box->needed ? store_get(link_of(running), &STORED) : NULL;
     for (size_t i = 0; i < cubby_count(stored); i++) {
         const cubby_value *command = cubby_at(stored, i);
         int64_t age_s = cubby_epoch_ms() / 1000 - cubby_get_int(command, "began_s", 0);
-        if (age_s < running_limit_s(running) + REMEMBERED_SEC) {
+        if (age_s < settings_command_limit_s(sandbox->box->settings) + REMEMBERED_SEC) {
             cubby_array_push_take(running->list, cubby_value_copy(command));
         }
     }

@@ -22,9 +22,6 @@ void running_init(struct running *running, struct sandbox *sandbox);
 void running_store(struct running *running);
 void running_clear(struct running *running);
 
-/* The longest that a command may run. */
-int64_t running_limit_s(const struct running *running);
-
 /* The command is the list's. `is_job` gives it a name. */
 const cubby_value *running_add(struct running *running, const char *tool, cubby_text text,
                                bool is_job);

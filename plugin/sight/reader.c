@@ -19,7 +19,8 @@
 /* Each after those that it imports. */
 #define MODULES(X) \
     X(limits)      \
-    X(markup) X(sheets) X(prose) X(opendocument) X(pdf) X(pictures) X(kinds) X(pages) X(main)
+    X(markup)      \
+    X(sheets) X(prose) X(opendocument) X(pdf) X(pictures) X(signatures) X(kinds) X(pages) X(main)
 #define DECLARE(name) extern const char reader_##name##_source[];
 #define MEMBER(name) {#name, cubby_string(reader_##name##_source)},
 MODULES(DECLARE)

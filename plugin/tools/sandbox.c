@@ -1,6 +1,7 @@
 /* While its box service is away, LangBot says that the sandbox tools do not exist. */
 #include "plugin/tools/sandbox.h"
 
+#include <cubby/encoding.h>
 #include <string.h>
 
 static bool never_began(const cubby_error *error, const char *tool) {
@@ -55,6 +56,14 @@ cubby_request sandbox_own_request(const char *tool, const cubby_value *parameter
 cubby_value *sandbox_script_take(cubby_value *script) {
     return CUBBY_OBJECT_OF({"command", script},
                            {"env", CUBBY_OBJECT_OF({"CUBBY_UNSEEN", cubby_string("1")})});
+}
+
+void sandbox_append_python(cubby_buffer *script, const char *source, const cubby_value *input) {
+    CUBBY_AUTO_VALUE cubby_value *json = cubby_json_string(input);
+    cubby_buffer_append_string(script, "printf %s ");
+    cubby_buffer_append_quoted(script, cubby_as_text(json));
+    cubby_buffer_append_string(script, " | python3 -IS -c ");
+    cubby_buffer_append_quoted(script, cubby_text_of(source));
 }
 
 int sandbox_call(struct sandbox *sandbox, const char *tool, const cubby_value *parameters,

@@ -8,6 +8,7 @@
 struct sandbox {
     struct box *box;
     bool kit_sent_for_exec, kit_sent_for_session; /* See langbot/kit.h. */
+    bool has_stand_ins;                           /* See plugin/box/stage.h. */
 };
 
 /* Follows a call that failed with `error`. If that was for want of the box service and the call
@@ -22,6 +23,10 @@ cubby_request sandbox_own_request(const char *tool, const cubby_value *parameter
 /* Parameters for such an `exec`. They tell Cubby's box service that no model sees the result, so
  * that it keeps its news of the box for a later one. */
 cubby_value *sandbox_script_take(cubby_value *script);
+
+/* Appends a command that runs the Python program `source`, with `input` as JSON on its standard
+ * input. It sees only Python's own modules. */
+void sandbox_append_python(cubby_buffer *script, const char *source, const cubby_value *input);
 
 /* Makes such a call, and recovers as above. */
 int sandbox_call(struct sandbox *sandbox, const char *tool, const cubby_value *parameters,

@@ -169,3 +169,11 @@ def test_a_file_cannot_pass_for_another_or_leave_its_fence(cubby):
 def test_a_file_that_goes_on_is_said_to(cubby):
     assert "The rest is not shown" in fence(cubby, {"long.csv": b"a,b\n" + b"1,2\n" * 40})
     assert "The rest" not in fence(cubby, {"short.csv": b"a,b\r\n1,2\r\n"})
+
+
+def test_a_file_that_is_read_in_pieces_is_judged_whole(cubby):
+    rows = ("华北,10\n" * 100_000).encode()
+    late = b"North,10\n" * 100_000 + CHINESE.encode("gbk")
+    seen = looks(cubby, {"long.csv": rows, "late.csv": late})
+    assert seen["long.csv"] == ("text, 100000 lines", ["华北,10"] * 5)
+    assert seen["late.csv"][0] == "text, not UTF-8, probably gb18030, 100003 lines"

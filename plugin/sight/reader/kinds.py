@@ -17,34 +17,12 @@ from .pdf import pdf_lines
 from .pictures import picture_lines
 from .prose import document_lines, slide_lines
 from .sheets import workbook_lines
+from .signatures import signed_kind
 
 HEAD_BYTES = 4096
 MAX_NAMES = 20
 
-SIGNATURES = {
-    "PDF": rb"(?:\xef\xbb\xbf)?\s*%PDF-",
-    "zip archive": rb"PK(?:\x03\x04|\x05\x06)",
-    "old Office file": rb"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1",
-    "PNG image": rb"\x89PNG",
-    "JPEG image": rb"\xff\xd8\xff",
-    "GIF image": rb"GIF8[79]a",
-    "WebP image": rb"RIFF....WEBP",
-    "BMP image": rb"BM....\0\0\0\0",
-    "TIFF image": rb"II[*+]\0|MM\0[*+]",
-    "AVIF image": rb"....ftypavi[fs]",
-    "HEIC image": rb"....ftyp(?:hei[cxms]|hev[cx]|m[is]f1)",
-    "ICO image": rb"\0\0\x01\0[\x01-\x20]\0",
-    "JPEG2000 image": rb"\0\0\0\x0cjP  ",
-    "PNM image": rb"P[456]\s+[\d#]",
-    "audio": rb"ID3[\x02-\x04]|\xff[\xe2\xe3\xf1-\xf3\xf9-\xfb]|RIFF....WAVE|fLaC|OggS|#!AMR"
-    rb"|.?#!SILK|....ftypM4A",
-    "video": rb"....ftyp|\x1aE\xdf\xa3|RIFF....AVI |FLV\x01|0&\xb2u",
-    "tar archive": rb".{257}ustar",
-    "compressed file": rb"\x1f\x8b|BZh[1-9]1AY|\xfd7zXZ|\(\xb5/\xfd",
-    "7z archive": rb"7z\xbc\xaf",
-    "RAR archive": rb"Rar!\x1a",
-    "SQLite database": rb"SQLite format 3\0",
-}
+TAR_KINDS = [f"{name} archive" for name in ("tar", "gzip", "bzip2", "xz", "zstd")]
 OFFICE = {
     "word": ("Word document", document_lines),
     "xl": ("Excel workbook", workbook_lines),
@@ -60,9 +38,8 @@ OLD_OFFICE = {
 
 def kind_of(head: bytes) -> str:
     """Empty for text, in any charset."""
-    for kind, signature in SIGNATURES.items():
-        if re.match(signature, head, re.DOTALL):
-            return kind
+    if kind := signed_kind(head):
+        return kind
     if head.startswith((b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")):
         return ""
     for wide in ("utf-16-le", "utf-16-be"):
@@ -163,10 +140,10 @@ def reader_of(path: Path, kind: str, folder: Path) -> tuple[str, Iterable[str]]:
         return kind, picture_lines(path, kind.split()[0], folder)
     if kind == "zip archive":
         return zip_reader(path)
-    if kind == "old Office file":
+    if kind.endswith(" Office file"):
         return old_office_reader(path, folder)
-    if kind in ("audio", "video"):
+    if kind.endswith((" audio", " video")):
         return kind, media_line(path)
-    if kind in ("tar archive", "compressed file"):
+    if kind in TAR_KINDS:
         return kind, archive_line(path)
     return kind, "It is not text: use exec."

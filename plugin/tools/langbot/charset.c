@@ -64,12 +64,8 @@ static int ask(struct sandbox *sandbox, const char *tool, const cubby_value *par
         cubby_object_remove(call, "old_string");
         cubby_object_remove(call, "new_string");
     }
-    CUBBY_AUTO_VALUE cubby_value *json = cubby_json_string(call);
     CUBBY_AUTO_BUFFER cubby_buffer script = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
-    cubby_buffer_append_string(&script, "printf %s ");
-    cubby_buffer_append_quoted(&script, cubby_as_text(json));
-    cubby_buffer_append_string(&script, " | python3 -IS -c ");
-    cubby_buffer_append_quoted(&script, cubby_text_of(langbot_charset_script));
+    sandbox_append_python(&script, langbot_charset_script, call);
     CUBBY_TRY(sandbox_run_take(sandbox, &script, &outcome, error));
     if (cubby_json_parse(cubby_get_text(outcome, "stdout"), answer, NULL) < 0 &&
         cubby_get_int(outcome, "exit_code", 0) != NOT_INSTALLED) {

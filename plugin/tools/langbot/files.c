@@ -17,12 +17,8 @@ int langbot_files_look(struct sandbox *sandbox, const char *tool, const cubby_va
     CUBBY_AUTO_VALUE cubby_value *call = cubby_value_copy(parameters), *outcome = NULL;
     cubby_object_set_take(call, "tool", cubby_string(tool));
     cubby_object_set_take(call, "page_chars", cubby_int((int64_t)MIN(page_chars, INT32_MAX)));
-    CUBBY_AUTO_VALUE cubby_value *json = cubby_json_string(call);
     CUBBY_AUTO_BUFFER cubby_buffer script = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
-    cubby_buffer_append_string(&script, "printf %s ");
-    cubby_buffer_append_quoted(&script, cubby_as_text(json));
-    cubby_buffer_append_string(&script, " | python3 -IS -c ");
-    cubby_buffer_append_quoted(&script, cubby_text_of(langbot_pages_script));
+    sandbox_append_python(&script, langbot_pages_script, call);
     CUBBY_AUTO_BUFFER cubby_buffer answer = cubby_buffer_init(MAX_RESULT_BYTES);
     int status = langbot_whole_take(sandbox, &script, TIMEOUT_SEC, MAX_RESULT_BYTES, &answer,
                                     &outcome, error);

@@ -91,6 +91,9 @@ cubby_request cubby_request_box_import(const cubby_value *refs);
 /* {warning, items: [{id, name, type, size}]}, listing every file of the run not yet sent. */
 cubby_request cubby_request_box_export(const cubby_value *paths);
 
+/* Why no host exports from `path`, as words that follow the path; or NULL. */
+const char *cubby_export_path_fault(const char *path);
+
 /* Sends exported files to the chat, in a run that is granted `event_reply`. */
 cubby_request cubby_request_send_files(const cubby_value *file_ids);
 
