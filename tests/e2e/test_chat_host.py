@@ -98,7 +98,7 @@ def test_an_event_with_an_unknown_key_is_dropped(plugin):
     plugin.end()
     status, out, errors = plugin.finish()
     assert (status, out) == (0, "Only streamed.\n")
-    assert "invalid message.completed payload: unknown key extra" in errors
+    assert 'invalid message.completed payload: unknown key "extra"' in errors
 
 
 def test_the_same_file_keeps_its_id_and_a_run_has_limits(cubby, plugin):

@@ -1,15 +1,14 @@
 /* Linked over `cubby chat`, this makes each of its turns an Agent run. */
-#include "tools/host/host.h"
+#include "tools/host/internal.h"
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
-__typeof__(host_turn_start) __real_host_turn_start, __wrap_host_turn_start;
+__typeof__(turn_configure) __real_turn_configure, __wrap_turn_configure;
 
-int __wrap_host_turn_start(host *host, const host_message *message, host_turn **turn,
-                           cubby_error *error) {
-    host_message changed = *message;
+void __wrap_turn_configure(host_turn *turn, const turn_settings *settings) {
+    turn_settings changed = *settings;
     changed.kind = HOST_AGENT_RUN;
-    return __real_host_turn_start(host, &changed, turn, error);
+    __real_turn_configure(turn, &changed);
 }
 
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */

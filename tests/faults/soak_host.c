@@ -34,14 +34,16 @@ static int play(host *host, const cubby_value *request, cubby_value **outcome, c
     CUBBY_TRY(model_open_replies(cubby_get(request, "replies"), &model, error));
     summariser whole = {{summarise_or_play}, model};
     host_message message = {
-        .chat = cubby_get_string(request, "chat", ""),
+        .chat.id = cubby_get_string(request, "chat", ""),
         .text = cubby_get_text(request, "text"),
         .attachments = cubby_get(request, "attachments"),
+    };
+    turn_settings settings = {
         .kind = cubby_get_bool(request, "agent", false) ? HOST_AGENT_RUN : HOST_PIPELINE_RUN,
         .model = &whole.kind,
     };
     host_turn *turn = NULL;
-    CUBBY_TRY(host_turn_start(host, &message, &turn, error));
+    CUBBY_TRY(host_turn_start(host, &message, &settings, &turn, error));
     int code = host_turn_wait(turn, cubby_wait_forever(), outcome, error);
     host_turn_free(turn);
     return code;

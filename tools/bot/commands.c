@@ -13,6 +13,7 @@
 
 typedef struct slash_call {
     host *host;
+    const char *account;
     const char *launcher;
     const char *argument;
     cubby_buffer *out;
@@ -30,7 +31,7 @@ static int run_new(const slash_call *call, cubby_error *error) {
     return 0;
 }
 
-/* Settings choose a chat's box, so it is the one that its last turn used. */
+/* Settings choose a chat's box, so it is the one that its last turn used. It may have none. */
 static int find_box(const slash_call *call, client *boxes, cubby_wait wait, cubby_value **box,
                     cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *rows = NULL;
@@ -39,9 +40,15 @@ static int find_box(const slash_call *call, client *boxes, cubby_wait wait, cubb
                                 " AND reuse_key NOT NULL ORDER BY seq DESC LIMIT 1",
                                 CUBBY_ARRAY_OF(cubby_string(call->launcher)), &rows, error));
     const char *key = cubby_get_string(cubby_at(rows, 0), "reuse_key", call->launcher);
-    CUBBY_AUTO_VALUE cubby_value *request =
-        CUBBY_OBJECT_OF({"name", cubby_string_printf("chat/%s", key)});
-    return client_call(boxes, "find", request, wait, box, error);
+    CUBBY_AUTO_VALUE cubby_value *listed = NULL,
+                                 *request =
+                                     CUBBY_OBJECT_OF({"door", cubby_string(BOX_DOOR)},
+                                                     {"tenant", cubby_string(call->account ?: "")},
+                                                     {"key", cubby_string(key)});
+    CUBBY_TRY(client_call(boxes, "list", request, wait, &listed, error));
+    const cubby_value *found = cubby_at(cubby_get(listed, "boxes"), 0);
+    *box = found ? cubby_value_ref(found) : NULL;
+    return 0;
 }
 
 static int run_files(const slash_call *call, cubby_error *error) {
@@ -49,12 +56,11 @@ static int run_files(const slash_call *call, cubby_error *error) {
     client *boxes = NULL;
     CUBBY_AUTO_VALUE cubby_value *box = NULL;
     CUBBY_TRY(host_boxes(call->host, wait, &boxes, error));
-    int code = find_box(call, boxes, wait, &box, error);
-    if (code == CUBBY_NOT_FOUND) {
+    CUBBY_TRY(find_box(call, boxes, wait, &box, error));
+    if (!box) {
         cubby_buffer_append_string(call->out, "There are no files.");
         return 0;
     }
-    CUBBY_TRY(code);
     CUBBY_AUTO_VALUE cubby_value *folder =
         cubby_string_printf("%s%s", call->argument[0] == '/' ? "" : WORKSPACE "/", call->argument);
     return box_listing_append(call->out, boxes, cubby_get_string(box, "id", ""),
@@ -145,17 +151,18 @@ const slash_command *slash_find(cubby_text text) {
     return NULL;
 }
 
-bool slash_waits(const slash_command *command) {
-    return command->waits;
+host_route slash_route(const host_message *message) {
+    const slash_command *command = slash_find(message->text);
+    return !command ? HOST_TO_AGENT : command->waits ? HOST_COMMAND_QUEUED : HOST_COMMAND_NOW;
 }
 
 int slash_run(host *host, const host_message *message, cubby_value **reply, cubby_error *error) {
     const slash_command *command = slash_find(message->text);
     CUBBY_AUTO_VALUE cubby_value *argument = cubby_string_text(argument_of(message->text, command));
-    CUBBY_AUTO_VALUE cubby_value *launcher =
-        cubby_string_printf("%s_%s", message->group ? "group" : "person", message->chat);
+    CUBBY_AUTO_VALUE cubby_value *launcher = launcher_of(&message->chat);
     CUBBY_AUTO_BUFFER cubby_buffer out = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
-    slash_call call = {host, cubby_as_string(launcher, ""), cubby_as_string(argument, ""), &out};
+    slash_call call = {host, message->chat.account, cubby_as_string(launcher, ""),
+                       cubby_as_string(argument, ""), &out};
     if (command->run(&call, error) < 0) {
         return cubby_error_prefix(error, "%s", command->name);
     }

@@ -10,8 +10,8 @@ typedef struct slash_command slash_command;
 /* The command that a message is, in any letter case, or NULL. */
 const slash_command *slash_find(cubby_text text);
 
-/* Whether it must wait for the chat's earlier messages to be answered. */
-bool slash_waits(const slash_command *command);
+/* Whether a message is a command, and whether that waits for the chat's earlier messages. */
+host_route slash_route(const host_message *message);
 
 /* Runs the command that `message` is, for its chat, and gives the reply: plain text, without a last
  * newline. Any thread; blocks for 30 s at most. */

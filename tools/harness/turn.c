@@ -61,21 +61,21 @@ static int send_message(turn *self, cubby_error *error) {
     CUBBY_TRY(cubby_wait_sleep(self->stage->options->wait, cubby_get_int(self->step, "start_ms", 0),
                                "the scenario", error));
     host_message message = {
-        .chat = self->chat,
+        .chat = {.id = self->chat, .group = cubby_get_bool(self->step, "group", false)},
         .sender = cubby_get_string(self->step, "sender", NULL),
         .sender_name = cubby_get_string(self->step, "name", NULL),
-        .group = cubby_get_bool(self->step, "group", false),
         .text = cubby_as_text(text),
         .pieces = cubby_value_is(text, CUBBY_ARRAY) ? text : NULL,
         .attachments = attachments,
+    };
+    turn_settings wanted = {
         .kind = cubby_get_bool(self->step, "agent", false) ? HOST_AGENT_RUN : HOST_PIPELINE_RUN,
-        .may_overlap = true,
         .config = settings,
         .overlay = overlay,
         .model = &self->recorder.model,
         .user = &self->recorder,
     };
-    return host_turn_start(self->stage->host, &message, &self->hosted, error);
+    return host_turn_start(self->stage->host, &message, &wanted, &self->hosted, error);
 }
 
 /* The box that this run has bound, else the chat's last. */
@@ -113,7 +113,7 @@ static int interrupt(turn *self, const cubby_value *plan, cubby_error *error) {
                                 .text = cubby_as_text(said),
                                 .pieces = cubby_value_is(said, CUBBY_ARRAY) ? said : NULL,
                                 .attachments = attachments};
-        return host_turn_steer_as(self->hosted, &message, error);
+        return host_turn_steer(self->hosted, &message, error);
     }
     if (cubby_get(plan, "run")) {
         return run_meanwhile(self, cubby_get(filled, "run"), scope, error);

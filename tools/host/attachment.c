@@ -102,14 +102,6 @@ static int gather(void *contents, cubby_text bytes, cubby_error *error) {
     return cubby_buffer_check(contents, "a file that goes inline", error);
 }
 
-int attachment_read(const cubby_value *attachment, cubby_value **bytes, cubby_error *error) {
-    CUBBY_AUTO_BUFFER cubby_buffer contents = cubby_buffer_init(ATTACHMENT_INLINE_BYTES);
-    CUBBY_TRY(attachment_stream(attachment, (attachment_source){0}, gather, &contents,
-                                cubby_wait_forever(), error));
-    *bytes = cubby_bytes_take(&contents);
-    return 0;
-}
-
 /* The file as base64, after a data URL's head if `mime` is set; NULL if it cannot go inline. */
 static cubby_value *inline_text(const cubby_value *attachment, const char *mime,
                                 input_options *options) {

@@ -34,8 +34,6 @@ typedef struct attachment_source {
 int attachment_stream(const cubby_value *attachment, attachment_source source,
                       attachment_sink *sink, void *user, cubby_wait wait, cubby_error *error);
 
-int attachment_read(const cubby_value *attachment, cubby_value **bytes, cubby_error *error);
-
 /* "Image", "Voice" or "File", by extension. */
 const char *file_type_of(const char *name);
 

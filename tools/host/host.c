@@ -1,12 +1,17 @@
 /* The host's own life: its folder, its boxes, and what it does outside any turn. */
 #include "sdk/core/file.h"
 #include "tools/host/internal.h"
+#include "tools/host/store/claim.h"
+#include "tools/model/model.h"
 
 #include <fcntl.h>
 #include <limits.h>
+#include <sys/param.h>
 
 #define PLUGIN_TIMEOUT_MS 30000
 #define BOXES_TIMEOUT_MS 30000
+#define DEFAULT_SPOOL_BYTES ((int64_t)4 << 30)
+#define SPOOL_FILES 16
 
 /* An engine sets its cgroups up when it is first asked for its status. A failure is met again, and
  * reported, at the first use. */
@@ -31,6 +36,12 @@ static void *close_boxes(void *user) {
     return NULL;
 }
 
+/* By default a chat's half holds more than one turn may export. */
+static int64_t spool_bytes(const host *host) {
+    int64_t files = MIN(host->engine.max_file_bytes, INT64_MAX / SPOOL_FILES) * SPOOL_FILES;
+    return host->options.max_spool_bytes ?: MAX(files, DEFAULT_SPOOL_BYTES);
+}
+
 static int start_host(host *host, cubby_error *error) {
     const host_options *options = &host->options;
     CUBBY_TRY(client_prepare_state(options->state_dir, error));
@@ -43,8 +54,15 @@ static int start_host(host *host, cubby_error *error) {
     host->has_boxes_opener =
         options->boxes_at_once && pthread_create(&host->boxes_opener, NULL, open_boxes, host) == 0;
     CUBBY_TRY(port_open(options, host->folder_fd, call_dispatch, host, &host->port, error));
+    /* Any earlier, and loading its library would hold up the plugin's, and the threads above. */
+    if (options->model_count > 0) {
+        model_prepare(options->models[0].model);
+    }
     CUBBY_TRY(database_open(folder.data, host->folder_fd, &host->database, error));
-    return spool_init(&host->spool, host->database, host->folder_fd, options->out_dir, error);
+    CUBBY_TRY(spool_init(&host->spool, host->database, host->folder_fd, options->out_dir,
+                         spool_bytes(host), error));
+    CUBBY_TRY(claim_take(host->folder_fd, host->holder, &host->holder_claim, error));
+    return accounts_open(host, error);
 }
 
 int host_open(const host_options *options, host **opened, cubby_error *error) {
@@ -55,13 +73,17 @@ int host_open(const host_options *options, host **opened, cubby_error *error) {
     *made = (host){.options = *options,
                    .folder_fd = -1,
                    .spool.files_fd = -1,
+                   .holder_claim = -1,
+                   .closing = cubby_cancel_new(NULL),
                    .boxes_lock = PTHREAD_MUTEX_INITIALIZER,
                    .engine = options->engine ? *options->engine : engine_settings_default(),
                    .boxes = options->boxes,
                    .jobs.lock = PTHREAD_MUTEX_INITIALIZER,
                    .lock = PTHREAD_MUTEX_INITIALIZER};
     made->engine.state_dir = options->state_dir;
-    int code = start_host(made, error);
+    cubby_random_uuid(made->holder);
+    chats_init(&made->chats);
+    int code = made->closing ? start_host(made, error) : cubby_fail_memory(error);
     if (code < 0) {
         host_close(made);
         return code;
@@ -74,6 +96,8 @@ void host_close(host *host) {
     if (!host) {
         return;
     }
+    chats_close(host);
+
     /* Only jobs and a live turn's calls use the boxes, so they stop while the plugin does. */
     pthread_t closer;
     bool meanwhile = pthread_create(&closer, NULL, close_boxes, host) == 0;
@@ -86,6 +110,8 @@ void host_close(host *host) {
         close_boxes(host);
     }
     cubby_value_free(host->tools);
+    cubby_cancel_free(host->closing);
+    cubby_fd_clear(&host->holder_claim);
     cubby_fd_clear(&host->folder_fd);
     free(host);
 }
@@ -134,26 +160,8 @@ void host_observe_take(host *host, host_turn *turn, const char *kind, cubby_valu
     cubby_value_free(record);
 }
 
-static void report_recovered(void *user, const cubby_value *record) {
-    host_observe_take(user, NULL, "delivery", cubby_value_ref(record));
-}
-
-int host_deliver_waiting(host *host, const char *chat, bool collect, cubby_error *error) {
-    return spool_deliver_waiting(&host->spool, &(spool_request){chat, NULL, collect},
-                                 (spool_reporter){report_recovered, host}, error);
-}
-
-int host_turn_deliver_waiting(host_turn *turn, cubby_error *error) {
-    return spool_deliver_waiting(&turn->host->spool, &(spool_request){turn->chat, turn->id},
-                                 (spool_reporter){report_recovered, turn->host}, error);
-}
-
-state_owner host_state_owner(const cubby_value *manifest, const char *scope, const char *subject) {
-    return (state_owner){cubby_get_string(manifest, "name", ""), scope, subject};
-}
-
 int host_add_history(host *host, const char *chat, const cubby_value *message, cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *conversation = cubby_string_printf("person_%s", chat);
+    CUBBY_AUTO_VALUE cubby_value *conversation = launcher_of(&(chat_name){.id = chat});
     return history_add(host->database, cubby_as_string(conversation, NULL), NULL, message, error);
 }
 
@@ -161,8 +169,8 @@ int host_set_state(host *host, const char *chat, const char *key, const cubby_va
                    cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *manifest = NULL;
     CUBBY_TRY(host_wait_plugin(host, cubby_wait_for(PLUGIN_TIMEOUT_MS), &manifest, error));
-    CUBBY_AUTO_VALUE cubby_value *conversation = cubby_string_printf("person_%s", chat);
-    state_owner owner =
-        host_state_owner(manifest, "conversation", cubby_as_string(conversation, ""));
+    CUBBY_AUTO_VALUE cubby_value *conversation = launcher_of(&(chat_name){.id = chat});
+    state_owner owner = {cubby_get_string(manifest, "name", ""), "conversation",
+                         cubby_as_string(conversation, "")};
     return state_write(host->database, owner, key, value, error);
 }

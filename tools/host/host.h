@@ -1,20 +1,19 @@
-/* The local chat host: what LangBot is to a plugin. It starts runs, serves their host calls, keeps
- * each chat's history and state, and delivers exported files exactly once. Any thread may call. */
+/* The chat host: what LangBot is to a plugin. A message goes from its platform into the inbox,
+ * through its chat's queue to a turn, and the turn's replies go through the outbox to the platform.
+ * The host serves the run's calls, and keeps each chat's history and state. Any thread may call. */
 #ifndef TOOLS_HOST_HOST_H
 #define TOOLS_HOST_HOST_H
 
 #include "box/api/client.h"
+#include "tools/host/message.h"
 
 #include <cubby/value.h>
 #include <cubby/wait.h>
 
-#define HOST_MAX_FILE_BYTES ((size_t)10 << 20)
 #define HOST_MAX_ATTACHMENTS 100
 
-typedef struct host host;
 typedef struct host_turn host_turn;
 typedef struct host_call host_call;
-struct model; /* tools/model/model.h */
 
 typedef struct host_model {
     const char *id; /* What the plugin's settings and calls name it by. */
@@ -30,10 +29,11 @@ typedef struct host_model {
  *   "dropped"   {event, reason}, after the "event" of an item that is not valid
  *   "call"      {action, data}, before it is served or intercepted
  *   "reply"     {action, data, reply} or {action, data, error}, when that call ends
- *   "message"   {text}, when the chat is given a finished message
  *   "delivery"  {id, chat, run_id, name, type, size, sha256, recovered} and `path`, where the file
  *               landed, or `error`, why it still waits
- *   "outcome"   what host_turn_wait() is about to give */
+ *   "outcome"   what host_turn_wait() is about to give
+ *   "undelivered" {error}, if a local chat's files still wait after a turn from its queue
+ *   "idle"      {}, when a chat's last turn or command has ended */
 typedef void host_observer(void *user, host_turn *turn, const char *kind,
                            const cubby_value *record);
 
@@ -41,13 +41,38 @@ typedef void host_observer(void *user, host_turn *turn, const char *kind,
  * host_call_serve() to let the call through, or sets `reply` itself, or fails. */
 typedef int host_interceptor(void *user, host_call *call, cubby_value **reply, cubby_error *error);
 
-/* Asks the user about {tool, arguments, risk}, on the call's own thread, and may block. */
-typedef bool host_confirmer(void *user, const cubby_value *action, cubby_wait wait);
+typedef enum host_route {
+    HOST_TO_AGENT,
+    HOST_IGNORED,        /* It is not stored, and costs nothing more. */
+    HOST_COMMAND_NOW,    /* Beside the running turn. */
+    HOST_COMMAND_QUEUED, /* After the chat's earlier messages. */
+} host_route;
+
+/* What the layer above the host decides. Each may be NULL, and runs on several threads at once. */
+typedef struct host_policy {
+    /* On the platform's thread, before a message is stored, so it must be quick. */
+    host_route (*route)(void *user, const host_message *message);
+
+    /* Runs a command, and gives the text of its reply. A failure is sent as a notice. */
+    int (*run_command)(void *user, host *host, const host_message *message, cubby_value **reply,
+                       cubby_error *error);
+
+    /* Fills the settings of a message's turn, which is about to start. */
+    void (*prepare)(void *user, const host_message *message, turn_settings *settings);
+
+    /* Whether the sender may answer a question that was put to somebody else. Must be quick. */
+    bool (*may_confirm)(void *user, const host_message *message);
+} host_policy;
 
 /* All of it is borrowed while the host is open. */
 typedef struct host_options {
-    const char *state_dir; /* Several processes may share it. */
-    const char *out_dir;   /* Where delivered files land; made when the first does. */
+    const char *state_dir;   /* Several processes may share it. */
+    const char *out_dir;     /* Where the local account's files land; made when the first does. */
+    int64_t max_spool_bytes; /* Of files that wait to be delivered; 0 is the default. */
+
+    /* Without a local one among them, local replies are only in their turns' outcomes. */
+    const host_account *accounts;
+    size_t account_count;
 
     /* A .so's path or an installed package's name; NULL is our agent. With `listen` (HOST:PORT or
      * unix:PATH) nothing is loaded, and a plugin that has `token` may connect. */
@@ -72,15 +97,47 @@ typedef struct host_options {
 
     host_observer *observe;      /* May be NULL. */
     host_interceptor *intercept; /* May be NULL. */
-    host_confirmer *confirm;     /* For what changes anything. NULL confirms all. */
+    host_policy policy;
+    bool confirm; /* Ask a turn's sender before each action that changes anything. */
     void *user;
 } host_options;
 
-/* Starts the plugin or the listener, and does not wait for it. */
+/* Starts the plugin or the listener, and does not wait for it. Takes up what an earlier process
+ * left for the accounts, but for the local one. CUBBY_BUSY if another process serves one. */
 int host_open(const host_options *options, host **opened, cubby_error *error);
 
-/* Stops the plugin and the boxes that it embeds. Free the turns first. NULL is fine. */
+/* Cuts the queues' turns, and stops the plugin and the boxes that it embeds. What waits stays
+ * stored. First let host_listen() return, and free your own turns. NULL is fine. */
 void host_close(host *host);
+
+/* Has each account's platform listen, the first on this thread, until all have ended or the wait
+ * does. One that fails stops no other. Fails if one was denied. */
+int host_listen(host *host, cubby_wait wait, cubby_error *error);
+
+/* Stores a message and queues it. During a turn, its sender's plain messages steer it, and all else
+ * waits for a turn of its own. If a question is open, the message may be its answer.
+ *
+ * Success means that it may be acknowledged, also if it was a repeat, was ignored, or was over a
+ * limit, of which its chat is told. On the local account that last one fails instead. Give each
+ * chat's messages from one thread. CUBBY_INVALID if it names no chat that can be. */
+int host_receive(host *host, const host_message *message, cubby_error *error);
+
+/* Stores how far a platform has read, when no message came with that. */
+int host_set_cursor(host *host, const char *account, const char *cursor, cubby_error *error);
+
+typedef struct chat_status {
+    bool busy;                     /* A turn or a command from its queue runs or waits. */
+    char question[REPLY_KEY_SIZE]; /* The key of the question that is open, or empty. */
+} chat_status;
+chat_status host_chat_status(host *host, const chat_name *chat);
+
+/* Drops the messages that wait, and cancels the turn; a second call abandons it. */
+void host_chat_stop(host *host, const chat_name *chat);
+
+/* Takes up what dead processes left in a local chat: its user is told of each message that got no
+ * answer, and is sent what waits. Each file goes to the `out_dir` of the host that accepted it, or
+ * with `collect` to this one's. Fails if a file for this host's folder still waits. */
+int host_chat_resume(host *host, const chat_name *chat, bool collect, cubby_error *error);
 
 /* Where a plugin connects: ws://HOST:PORT/ or unix:PATH. */
 const char *host_address(const host *host);
@@ -91,64 +148,20 @@ int host_wait_plugin(host *host, cubby_wait wait, cubby_value **manifest, cubby_
 /* The client that the host's boxes come from, opened if need be. Owned by the host. */
 int host_boxes(host *host, cubby_wait wait, struct client **boxes, cubby_error *error);
 
-/* Delivers the chat's files that a run accepted and never sent, because it failed or its process
- * died. Each goes to the `out_dir` of the host that accepted it, or with `collect` to this one's.
- * Fails if a file for this host's folder still waits. */
-int host_deliver_waiting(host *host, const char *chat, bool collect, cubby_error *error);
-
-/* The same after a turn has ended, with that turn's own. A turn does not do this by itself. */
-int host_turn_deliver_waiting(host_turn *turn, cubby_error *error);
-
-/* Adds a message, {role, content}, to the chat's history; sets a key of its conversation state. */
+/* Adds a message, {role, content}, to a local chat's history; sets a key of its conversation state.
+ */
 int host_add_history(host *host, const char *chat, const cubby_value *message, cubby_error *error);
 int host_set_state(host *host, const char *chat, const char *key, const cubby_value *value,
                    cubby_error *error);
 
-typedef enum host_run_kind {
-    HOST_PIPELINE_RUN, /* The final message is the reply, and carries the files. */
-    HOST_AGENT_RUN,    /* Only the tool `event_reply` reaches the chat. */
-} host_run_kind;
-
-/* A message from a user. Values are referenced and strings copied; only `chat` is required. */
-typedef struct host_message {
-    const char *chat;   /* The launcher's id; the conversation is person_CHAT, or group_CHAT. */
-    const char *sender; /* NULL is the chat's id. */
-    const char *sender_name; /* NULL is "User". */
-    bool group;
-    cubby_text text;
-
-    /* If set, in place of `text`: [TEXT | {mention: ID, name} | {quote: TEXT, sender, name}]. Only
-     * `mention` and `quote` are required. */
-    const cubby_value *pieces;
-
-    /* [{name, path} | {name, data} | {name}]: a file of the host's, read at import; bytes or a
-     * string; or one that cannot be fetched. `name` defaults to the last part of `path`. */
-    const cubby_value *attachments;
-
-    host_run_kind kind;
-    bool may_overlap;          /* With the chat's other turns. */
-    const cubby_value *config; /* Over the manifest's defaults and a `model` of all the models. */
-    const cubby_value *variables; /* Over the host's own. */
-
-    /* Merged deeply over the finished context; anything but an object replaces. The run's authority
-     * follows the result: `resources`, `context.available_apis` and `delivery.automatic_reply`. */
-    const cubby_value *overlay;
-
-    /* If set, borrowed until the turn is freed: it answers under every model id, has vision, and
-     * all ids that the settings name are granted. Without host models the default id is "model". */
-    struct model *model;
-
-    const char
-        *box; /* If set, the only box that the run may use, as the client's `find` takes it. */
-    void *user;
-} host_message;
-
 /* What an overlay does: objects merge at every depth, and anything else replaces. */
 cubby_value *host_merge_deeply(const cubby_value *base, const cubby_value *overlay);
 
-/* Starts a run on a thread of its own. That first waits for the chat, which a turn in any process
- * has until it is freed, and then for a plugin. */
-int host_turn_start(host *host, const host_message *message, host_turn **turn, cubby_error *error);
+/* As host_receive(), for a caller that holds the turn: the message is stored, and its turn starts
+ * at once, beside any others of its chat. Files that the run accepts and never sends stay waiting.
+ */
+int host_turn_start(host *host, const host_message *message, const turn_settings *settings,
+                    host_turn **turn, cubby_error *error);
 
 /* Blocks until the run has ended and its files are delivered. Fails only if the wait ends first.
  * The outcome is {run_id, status, text, messages, files, finish_reason, usage, error}:
@@ -165,15 +178,9 @@ void host_turn_cancel(host_turn *turn);
 /* Ends the run and its commands at once, without a word to the plugin. Does not block. */
 void host_turn_abandon(host_turn *turn);
 
-/* Queues input for `steering_pull`. CUBBY_NOT_FOUND once the run has ended. */
-int host_turn_steer(host_turn *turn, cubby_text text, const cubby_value *attachments,
-                    cubby_error *error);
-
-/* The same from any member. It reads the message's sender, words and attachments. */
-int host_turn_steer_as(host_turn *turn, const host_message *message, cubby_error *error);
-
-/* Takes back what was queued and never pulled, as [{text, attachments}], so it is not lost. */
-cubby_value *host_turn_unpulled(host_turn *turn);
+/* Stores a message from any member of the turn's chat, and queues it for `steering_pull`. One that
+ * names no sender is from the turn's. CUBBY_NOT_FOUND once the run has ended. */
+int host_turn_steer(host_turn *turn, const host_message *message, cubby_error *error);
 
 /* So far: {run_id, outbox, attachments: [{name, path}], box_id, reuse_key}, the last two null until
  * a box is bound. It is also what a model gets as `facts`. */

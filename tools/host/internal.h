@@ -3,7 +3,9 @@
 #define TOOLS_HOST_INTERNAL_H
 
 #include "box/api/client.h"
+#include "tools/host/attachment.h"
 #include "tools/host/calls/jobs.h"
+#include "tools/host/chat/chat.h"
 #include "tools/host/host.h"
 #include "tools/host/plugin/port.h"
 #include "tools/host/store/history.h"
@@ -12,6 +14,8 @@
 
 #include <cubby/encoding.h>
 
+#define BOX_DOOR "chat"
+#define TURN_MAX_FILES 100
 #define OUTBOX_FORMAT "/workspace/outbox/%s"
 #define RELAY_ERROR_NAME "ActionCallError"
 #define RELAY_TIMEOUT_NAME "ActionCallTimeoutError"
@@ -22,6 +26,10 @@ struct host {
     database *database;
     spool spool;
     port *port;
+    char holder[CUBBY_UUID_SIZE]; /* Claimed while it is open, and on its rows in the tables. */
+    int holder_claim;
+    cubby_cancel *closing;
+    chats chats;
 
     pthread_t boxes_opener;
     bool has_boxes_opener;
@@ -40,16 +48,23 @@ struct host_turn {
     host *host;
     char id[CUBBY_UUID_SIZE];
     int64_t query_id;
-    pthread_t thread;
+    pthread_t thread; /* Unless it is from the chat's queue. */
+    bool is_queued;
     cubby_cancel *abandoned; /* Nobody waits for the run any more. */
     cubby_cancel *stopping;  /* That, or the user has cancelled it. */
 
-    /* The message. `chat` and the rest point into `strings`. */
-    cubby_value *strings, *attachments, *config, *variables, *overlay;
-    const char *chat, *sender, *launcher_type, *launcher, *box;
+    /* The message, as the inbox has it, and what words.h makes of it. */
+    chat *chat;
+    cubby_value *message, *words;
+    const cubby_value *attachments;
+    const char *sender;
+
+    /* Its settings. */
+    cubby_value *config, *variables, *overlay;
+    const char *box;
     host_run_kind kind;
-    bool may_overlap;
     struct model *model;
+    attachment_source source;
     void *user;
 
     /* Set by the turn's thread before the run is live. */
@@ -68,7 +83,9 @@ struct host_turn {
     host_call *calls;
     bool ended;
     int64_t cancel_requested_at;
-    cubby_value *steering;   /* [{text, attachments}] */
+    cubby_value *steering;   /* Messages that the run has not pulled. */
+    cubby_value *unanswered; /* Its own message and those pulled, until they are done. */
+    bool owes_sync;          /* It has stored history or state since its last sync. */
     cubby_value *acquired;   /* {box id: reuse key} */
     cubby_value *box_id;     /* Once bound. */
     cubby_value *imported;   /* {ref: item} */
@@ -97,10 +114,45 @@ struct host_call {
 /* host.c */
 void host_observe_take(host *host, host_turn *turn, const char *kind, cubby_value *record);
 int host_box_tools(host *host, cubby_wait wait, const cubby_value **tools, cubby_error *error);
-state_owner host_state_owner(const cubby_value *manifest, const char *scope, const char *subject);
 
-/* turn.c: puts the user's message of a context, or of a steering item, in the history. */
-int turn_record_input(host_turn *turn, const cubby_value *item, cubby_error *error);
+/* turn/turn.c. A turn is made, which does not block, then given its settings, and run. */
+int turn_new(chat *chat, const cubby_value *message, host_turn **turn, cubby_error *error);
+void turn_configure(host_turn *turn, const turn_settings *settings);
+void turn_free(host_turn *turn);
+
+/* turn/run.c. Running blocks until the turn has its outcome. */
+void turn_run(host_turn *turn);
+
+/* turn/record.c: what a turn stores, each in one transaction. */
+
+/* The start of the turn or, with an `item` for each, of steering messages that the run has pulled.
+ */
+int turn_record_input(host_turn *turn, const cubby_value *messages, const cubby_value *items,
+                      cubby_error *error);
+
+/* The run's first finished message, for the history and, in a pipeline run, for the chat. */
+void turn_record_answer(host_turn *turn, const cubby_value *message);
+
+/* Gives the chat a finished message. */
+void turn_say(host_turn *turn, const cubby_value *text);
+void turn_record_end(host_turn *turn, const cubby_value *outcome);
+
+/* turn/files.c. Accepts files that are in the run's spool folder: all of them, or none. */
+int turn_accept_files(host_turn *turn, const cubby_value *files, cubby_error *error);
+
+/* With `files_lock` held: checks a list of exported files' ids, and sends them. */
+int turn_check_file_ids(host_turn *turn, const cubby_value *file_ids, cubby_error *error);
+int turn_send_files(host_turn *turn, const cubby_value *file_ids, cubby_error *error);
+
+/* Delivers a local chat's waiting files. `turn` has ended, or is NULL. */
+int chat_deliver_waiting(chat *chat, host_turn *turn, bool collect, cubby_error *error);
+
+/* turn/steering.c */
+bool turn_takes_steering(host_turn *turn);
+int turn_steer(host_turn *turn, const cubby_value *message, cubby_error *error);
+
+/* Takes back the messages that the run never pulled. */
+cubby_value *turn_unpulled(host_turn *turn);
 
 /* context.c */
 int context_build(host_turn *turn, cubby_wait wait, cubby_value **context, cubby_error *error);
@@ -127,8 +179,6 @@ int grants_check(const host_turn *turn, const char *kind, const char *id, const 
 int event_handle(host_turn *turn, const cubby_value *event, cubby_error *error);
 void event_stream_end(host_turn *turn);
 
-/* Gives the chat a finished message. */
-void turn_say(host_turn *turn, const cubby_value *text);
 bool turn_is_pipeline(const host_turn *turn);
 
 /* calls.c, and the handlers that its table names. */
@@ -147,9 +197,5 @@ int turn_state_set(host_turn *turn, const cubby_value *data, cubby_error *error)
 
 /* box_calls.c: the client and the id of the run's box, which last as long as the turn. */
 int turn_bound_box(host_turn *turn, client **boxes, const char **box_id, cubby_error *error);
-
-/* export.c, with `files_lock` held: checks a list of exported files' ids, and delivers them. */
-int export_check_ids(host_turn *turn, const cubby_value *file_ids, cubby_error *error);
-int export_send(host_turn *turn, const cubby_value *file_ids, cubby_error *error);
 
 #endif

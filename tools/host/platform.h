@@ -10,6 +10,8 @@
 #include <cubby/value.h>
 #include <cubby/wait.h>
 
+#define REPLY_KEY_SIZE 25
+
 typedef struct host host;
 
 /* A bare id names nobody: a chat is all of this, and a person is an account and a sender's id. */

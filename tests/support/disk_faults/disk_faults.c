@@ -38,7 +38,7 @@ static bool step(int fd, bool counts, bool needs_space) {
         if (strcmp(fault, "kill") == 0) {
             kill(getpid(), SIGKILL);
         } else if (strcmp(fault, "suspend") == 0) {
-            (void)raise(SIGTSTP);
+            kill(getpid(), SIGTSTP);
         }
     }
     if (needs_space && strcmp(fault, "full") == 0 && wanted > 0 && steps >= wanted) {

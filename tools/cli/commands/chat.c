@@ -1,5 +1,6 @@
 /* `cubby chat`: flags, and the model, settings and attachments that they name. */
 #include "tools/bot/commands.h"
+#include "tools/bot/platforms/terminal/attach.h"
 #include "tools/bot/platforms/terminal/console.h"
 #include "tools/cli/flags/engine.h"
 #include "tools/cli/flags/model.h"
@@ -21,6 +22,7 @@ typedef struct chat_options {
     bool no_vision;
     cubby_value *attach, *set;
     const char *out, *chat, *network, *network_rules, *box, *plugin, *listen;
+    int64_t max_spool;
     bool json, confirm;
     variable_options variables;
 } chat_options;
@@ -35,6 +37,8 @@ static const flag chat_flags[] = {
      "The model takes no images; they only go into the box"},
     {"attach", FLAG_LIST, AT(attach), "FILE", "A file for the first message"},
     {"out", FLAG_STRING, AT(out), "DIR", "Where delivered files land"},
+    {"max-spool", FLAG_SIZE, AT(max_spool), "SIZE",
+     "The most that may wait to be delivered; 0 is 4G, or 16 times --max-file-size"},
     {"chat", FLAG_STRING, AT(chat), "ID", "The conversation, and its box, to start or continue"},
     {"set", FLAG_LIST, AT(set), "KEY=VALUE", "One of the plugin's settings, as JSON or plain text"},
     {"network", FLAG_STRING, AT(network), "POLICY",
@@ -144,7 +148,7 @@ static int hold_chat(const chat_options *options, const engine_settings *engine,
     }
     for (size_t i = 0; i < cubby_count(options->attach); i++) {
         const char *path = cubby_as_string(cubby_at(options->attach, i), "");
-        if (console_attach(attachments, path, &error) < 0) {
+        if (attach_file(attachments, path, &error) < 0) {
             return command_fail(&error);
         }
     }
@@ -165,6 +169,8 @@ static int hold_chat(const chat_options *options, const engine_settings *engine,
     console_options chat = {
         .host = {.state_dir = engine->state_dir,
                  .out_dir = options->out,
+                 .max_spool_bytes = options->max_spool,
+                 .confirm = options->confirm,
                  .plugin = options->plugin,
                  .listen = options->listen,
                  .token = token,
@@ -181,9 +187,14 @@ static int hold_chat(const chat_options *options, const engine_settings *engine,
         .chat = options->chat,
         .settings = settings,
         .attachments = attachments,
-        .text = text,
-        .confirm = options->confirm};
-    return console_run(&chat);
+        .text = text};
+    console_end end = console_run(&chat, &error);
+    if (end == CONSOLE_BAD_SETTING) {
+        return command_misuse("--set: %s", error.message);
+    }
+    return end == CONSOLE_BROKEN   ? command_fail(&error)
+           : end == CONSOLE_FAILED ? EXIT_FAILED
+                                   : EXIT_DONE;
 }
 
 static int run_chat(int argc, char **argv) {

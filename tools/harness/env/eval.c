@@ -122,13 +122,11 @@ static int attempt_play(attempt *self, cubby_value **turn_outcome, cubby_error *
     CUBBY_AUTO_VALUE cubby_value *state = episode_state(self->episode);
     CUBBY_AUTO_VALUE cubby_value *settings = agent_settings(all->plan, self->row->model);
     CUBBY_AUTO_VALUE cubby_value *overlay = only_the_step_tool();
-    host_message message = {.chat = cubby_get_text(state, "episode_id").data,
-                            .text = cubby_as_text(episode_statement(self->episode)),
-                            .config = settings,
-                            .overlay = overlay,
-                            .user = self};
+    host_message message = {.chat.id = cubby_get_text(state, "episode_id").data,
+                            .text = cubby_as_text(episode_statement(self->episode))};
+    turn_settings wanted = {.config = settings, .overlay = overlay, .user = self};
     host_turn *turn = NULL;
-    CUBBY_TRY(host_turn_start(all->host, &message, &turn, error));
+    CUBBY_TRY(host_turn_start(all->host, &message, &wanted, &turn, error));
     int result = host_turn_wait(turn, all->boxes->wait, turn_outcome, error);
     host_turn_free(turn);
     CUBBY_TRY(result);

@@ -5,7 +5,6 @@
 
 #include <string.h>
 
-#define BOX_DOOR "chat"
 #define MAX_REUSE_KEY_CHARS 1024
 
 static int ask_boxes_take(host_call *call, const char *action, cubby_value *data,
@@ -83,6 +82,11 @@ static cubby_value *box_variables(const host_turn *turn) {
     return variables;
 }
 
+/* Each account's boxes are a tenant's, so no reuse key reaches another account's. */
+static const char *tenant_of(const host_call *call) {
+    return call->turn->chat->name.account ?: "";
+}
+
 /* The policy is always sent, so a box that once had the network does not keep it. */
 static int open_box(host_call *call, const char *key, cubby_value **found, cubby_error *error) {
     if (call->turn->box) {
@@ -92,12 +96,12 @@ static int open_box(host_call *call, const char *key, cubby_value **found, cubby
     const cubby_value *network = call->host->options.network;
     cubby_value *policy =
         network ? cubby_value_ref(network) : CUBBY_OBJECT_OF({"mode", cubby_string("off")});
-    return ask_boxes_take(call, "open",
-                          CUBBY_OBJECT_OF({"door", cubby_string(BOX_DOOR)},
-                                          {"name", cubby_string(key)},
-                                          {"variables", box_variables(call->turn)},
-                                          {"spec", CUBBY_OBJECT_OF({"network", policy})}),
-                          found, error);
+    return ask_boxes_take(
+        call, "open",
+        CUBBY_OBJECT_OF({"door", cubby_string(BOX_DOOR)}, {"tenant", cubby_string(tenant_of(call))},
+                        {"name", cubby_string(key)}, {"variables", box_variables(call->turn)},
+                        {"spec", CUBBY_OBJECT_OF({"network", policy})}),
+        found, error);
 }
 
 static int acquire_box(host_call *call, const char *key, cubby_value **found, cubby_error *error) {
@@ -124,14 +128,16 @@ static bool has_acquired(host_turn *turn, const char *box_id) {
     return cubby_get(turn->acquired, box_id) != NULL;
 }
 
-/* A plugin may remember an id from an earlier run, but only a chat's box is its to use. */
+/* A plugin may remember an id from an earlier run, but only its account's chat boxes are its to
+ * use. */
 static void acquire_by_id(host_call *call, const char *box_id) {
     CUBBY_AUTO_VALUE cubby_value *found = NULL;
     CUBBY_AUTO_VALUE cubby_value *opened = NULL;
     cubby_error ignored;
     if (ask_boxes_take(call, "find", CUBBY_OBJECT_OF({"name", cubby_string(box_id)}), &found,
                        &ignored) == 0 &&
-        cubby_text_equals(cubby_get_text(found, "door"), BOX_DOOR)) {
+        cubby_text_equals(cubby_get_text(found, "door"), BOX_DOOR) &&
+        cubby_text_equals(cubby_get_text(found, "tenant"), tenant_of(call))) {
         acquire_box(call, cubby_get_string(found, "name", ""), &opened, &ignored);
     }
 }
@@ -198,7 +204,7 @@ typedef struct import {
 
 static int read_attachment(void *user, files_sink *sink, void *sink_user, cubby_error *error) {
     const import *self = user;
-    return attachment_stream(self->attachment, (attachment_source){0}, sink, sink_user,
+    return attachment_stream(self->attachment, self->call->turn->source, sink, sink_user,
                              self->call->wait, error);
 }
 

@@ -1,7 +1,6 @@
-/* The calls about the run and its conversation: prompt, history, state, status and steering. */
+/* The calls about the run and its conversation: prompt, history, state and status. */
 #include "tools/host/internal.h"
 
-#include <cubby/log.h>
 #include <string.h>
 
 int serve_prompt(host_call *call, cubby_value **reply, cubby_error *error) {
@@ -55,7 +54,10 @@ int turn_state_set(host_turn *turn, const cubby_value *data, cubby_error *error)
     state_owner owner;
     const char *key = NULL;
     CUBBY_TRY(find_state(turn, data, &owner, &key, error));
-    return state_write(turn->host->database, owner, key, cubby_get(data, "value"), error);
+    CUBBY_TRY(state_write(turn->host->database, owner, key, cubby_get(data, "value"), error));
+    CUBBY_LOCK(&turn->host->lock);
+    turn->owes_sync = true;
+    return 0;
 }
 
 int serve_state_set(host_call *call, cubby_value **reply, cubby_error *error) {
@@ -76,34 +78,5 @@ int serve_run_get(host_call *call, cubby_value **reply, cubby_error *error) {
         {"run_id", cubby_string(turn->id)}, {"conversation_id", cubby_string(turn->conversation)},
         {"status", cubby_string("running")},
         {"cancel_requested_at", cancelled_at ? cubby_int(cancelled_at) : cubby_null()});
-    return 0;
-}
-
-/* A cancelled run is given nothing, since it would never answer. */
-static cubby_value *take_steering(host_turn *turn, size_t limit) {
-    CUBBY_LOCK(&turn->host->lock);
-    cubby_value *taken = cubby_array();
-    while (!turn->cancel_requested_at && !turn->ended && cubby_count(turn->steering) > 0 &&
-           cubby_count(taken) < limit) {
-        cubby_array_push_take(taken, cubby_value_ref(cubby_at(turn->steering, 0)));
-        cubby_array_remove(turn->steering, 0, 1);
-    }
-    return taken;
-}
-
-int serve_steering_pull(host_call *call, cubby_value **reply, cubby_error *error) {
-    int64_t limit = cubby_get_int(call->data, "limit", INT32_MAX);
-    if (limit <= 0) {
-        return cubby_fail(error, CUBBY_INVALID, "limit must be > 0");
-    }
-    bool one = cubby_text_starts_with(cubby_get_text(call->data, "mode"), "one");
-    CUBBY_AUTO_VALUE cubby_value *taken = take_steering(call->turn, one ? 1 : (size_t)limit);
-    cubby_value *items = context_steering_items(call->turn, taken);
-    for (size_t i = 0; i < cubby_count(items); i++) {
-        if (turn_record_input(call->turn, cubby_at(items, i), error) < 0) {
-            cubby_log(CUBBY_LOG_WARNING, "a message is not in the history: %s", error->message);
-        }
-    }
-    *reply = CUBBY_OBJECT_OF({"items", items});
     return 0;
 }

@@ -1,4 +1,4 @@
-/* `export_box_files`, all or nothing, and the sending of what it accepted. */
+/* `export_box_files`, all or nothing. */
 #include "tools/host/attachment.h"
 #include "tools/host/internal.h"
 
@@ -6,7 +6,6 @@
 #include <limits.h>
 #include <string.h>
 
-#define MAX_RUN_FILES 100
 #define REMOVE_TIMEOUT_MS 30000
 #define SLOWEST_BYTES_PER_MS 1024 /* At which a box reads its own files. */
 #define RUN_LIMIT_ADVICE                                                                           \
@@ -47,7 +46,7 @@ static int check_run_limits(host_call *call, const cubby_value *fresh, cubby_err
         const char *type, *unit, *origin;
         int64_t limit, used, more;
     } limits[] = {
-        {"run_files", "files", "", MAX_RUN_FILES, (int64_t)cubby_count(held),
+        {"run_files", "files", "", TURN_MAX_FILES, (int64_t)cubby_count(held),
          (int64_t)cubby_count(fresh)},
         {"run_bytes", "bytes", ", which follows --max-file-size",
          TRANSFER_FULL_FILES * call->host->engine.max_file_bytes, total_bytes(held),
@@ -65,6 +64,25 @@ static int check_run_limits(host_call *call, const cubby_value *fresh, cubby_err
             cubby_fail(error, CUBBY_LIMIT, "the turn would send %lld %s, and the limit is %lld%s",
                        (long long)(limits[i].used + limits[i].more), limits[i].unit,
                        (long long)limits[i].limit, limits[i].origin);
+            return refuse_limit(call, limit, error);
+        }
+    }
+    return 0;
+}
+
+static int check_platform_limit(host_call *call, const cubby_value *fresh, cubby_error *error) {
+    int64_t max = call->turn->chat->account->given.platform->limits.max_file_bytes;
+    for (size_t i = 0; max && i < cubby_count(fresh); i++) {
+        const cubby_value *file = cubby_at(fresh, i);
+        int64_t size = cubby_get_int(file, "size", 0);
+        if (size > max) {
+            CUBBY_AUTO_VALUE cubby_value *limit = CUBBY_OBJECT_OF(
+                {"limit_type", cubby_string("file_bytes")}, {"limit", cubby_int(max)},
+                {"actual", cubby_int(size)},
+                {"sandbox_paths", CUBBY_ARRAY_OF(cubby_value_ref(cubby_get(file, "path")))});
+            cubby_fail(error, CUBBY_TOO_LARGE,
+                       "%s has %lld bytes, and this chat's platform takes %lld",
+                       cubby_get_string(file, "name", ""), (long long)size, (long long)max);
             return refuse_limit(call, limit, error);
         }
     }
@@ -95,7 +113,6 @@ static int describe_file(const host_turn *turn, const cubby_value *read, cubby_v
     cubby_random_uuid(id);
     cubby_value *file = cubby_value_copy(read);
     cubby_object_set_take(file, "id", cubby_string(id));
-    cubby_object_set_take(file, "chat", cubby_string(turn->chat));
     cubby_object_set_take(file, "run_id", cubby_string(turn->id));
     cubby_object_set_take(file, "type", cubby_string(file_type_of(name)));
     cubby_array_push_take(fresh, file);
@@ -121,7 +138,8 @@ static int accept_files(host_call *call, client *boxes, const char *box_id, cubb
         }
     }
     CUBBY_TRY(check_run_limits(call, fresh, error));
-    CUBBY_TRY(spool_accept(&call->host->spool, fresh, error));
+    CUBBY_TRY(check_platform_limit(call, fresh, error));
+    CUBBY_TRY(turn_accept_files(turn, fresh, error));
     for (size_t i = 0; i < cubby_count(fresh); i++) {
         const cubby_value *file = cubby_at(fresh, i);
         cubby_object_set_text_take(turn->exported, cubby_get_text(file, "id"),
@@ -164,11 +182,10 @@ static cubby_value *unsent_items(const host_turn *turn) {
 
 /* An export takes its files out of the box, so it is a change too. */
 static int confirm_export(const host_call *call, cubby_error *error) {
-    const host_options *options = &call->host->options;
     CUBBY_AUTO_VALUE cubby_value *action = CUBBY_OBJECT_OF(
         {"tool", cubby_string("export_box_files")}, {"risk", cubby_int(TOOL_RISK_MEDIUM)},
         {"arguments", CUBBY_OBJECT_OF({"paths", cubby_value_ref(cubby_get(call->data, "paths"))})});
-    if (options->confirm && !options->confirm(options->user, action, call->wait)) {
+    if (call->host->options.confirm && !question_ask(call->turn, action, call->wait)) {
         return cubby_fail(error, CUBBY_DENIED, "The user refused this export, so nothing was sent");
     }
     return 0;
@@ -190,48 +207,4 @@ int serve_export(host_call *call, cubby_value **reply, cubby_error *error) {
         CUBBY_OBJECT_OF({"warning", keep ? cubby_null() : remove_originals(boxes, box_id, read)},
                         {"items", unsent_items(turn)});
     return 0;
-}
-
-int export_check_ids(host_turn *turn, const cubby_value *file_ids, cubby_error *error) {
-    if (!cubby_value_is(file_ids, CUBBY_ARRAY) || cubby_count(file_ids) > MAX_RUN_FILES) {
-        return cubby_fail(error, CUBBY_INVALID,
-                          "file_ids must contain at most %d exported file IDs", MAX_RUN_FILES);
-    }
-    CUBBY_AUTO_VALUE cubby_value *seen = cubby_object();
-    for (size_t i = 0; i < cubby_count(file_ids); i++) {
-        cubby_text id = cubby_as_text(cubby_at(file_ids, i));
-        if (cubby_get_text_key(seen, id)) {
-            return cubby_fail(error, CUBBY_INVALID, "Duplicate exported file ID");
-        }
-        if (!cubby_get_text_key(turn->exported, id) || cubby_get_text_key(turn->sent, id)) {
-            return cubby_fail(
-                error, CUBBY_INVALID,
-                "Output file does not belong to this run or has already been submitted");
-        }
-        cubby_object_set_text_take(seen, id, cubby_bool(true));
-    }
-    return 0;
-}
-
-static void report_delivery(void *user, const cubby_value *record) {
-    host_turn *turn = user;
-    pthread_mutex_lock(&turn->host->lock);
-    cubby_array_push_take(turn->deliveries, cubby_value_ref(record));
-    pthread_mutex_unlock(&turn->host->lock);
-    host_observe_take(turn->host, turn, "delivery", cubby_value_ref(record));
-}
-
-int export_send(host_turn *turn, const cubby_value *file_ids, cubby_error *error) {
-    int failure = 0;
-    for (size_t i = 0; i < cubby_count(file_ids); i++) {
-        cubby_text id = cubby_as_text(cubby_at(file_ids, i));
-        int code = spool_deliver(&turn->host->spool, cubby_get_text_key(turn->exported, id),
-                                 (spool_reporter){report_delivery, turn}, error);
-        if (code < 0) {
-            failure = code;
-        } else {
-            cubby_object_set_text_take(turn->sent, id, cubby_bool(true));
-        }
-    }
-    return failure;
 }

@@ -52,8 +52,7 @@ static cubby_value *action_of(const host_call *call, const char *state) {
 
 /* Gives 1 if the call may run, and 0 if the user has refused it. */
 static int confirm(host_call *call, client *boxes, const char *box_id, cubby_error *error) {
-    const host_options *options = &call->host->options;
-    if (!options->confirm || cubby_get_bool(call->data, "housekeeping", false)) {
+    if (!call->host->options.confirm || cubby_get_bool(call->data, "housekeeping", false)) {
         return 1;
     }
     CUBBY_AUTO_VALUE cubby_value *action = action_of(call, "awaiting");
@@ -63,8 +62,7 @@ static int confirm(host_call *call, client *boxes, const char *box_id, cubby_err
         CUBBY_OBJECT_OF({"tool", cubby_value_ref(cubby_get(action, "tool"))},
                         {"arguments", cubby_value_ref(cubby_get(action, "arguments"))},
                         {"risk", cubby_value_ref(cubby_get(held, "risk"))});
-    if (!cubby_get_bool(held, "changes", true) ||
-        options->confirm(options->user, shown, call->wait)) {
+    if (!cubby_get_bool(held, "changes", true) || question_ask(call->turn, shown, call->wait)) {
         return 1;
     }
     return cubby_wait_check(call->wait, "the user's answer", error);
@@ -122,11 +120,11 @@ static int say_chain(host_turn *turn, const cubby_value *chain, cubby_error *err
 
 static int send_files(host_turn *turn, const cubby_value *file_ids, cubby_error *error) {
     CUBBY_LOCK(&turn->files_lock);
-    CUBBY_TRY(export_check_ids(turn, file_ids, error));
+    CUBBY_TRY(turn_check_file_ids(turn, file_ids, error));
     if (cubby_count(file_ids) == 0) {
         return cubby_fail(error, CUBBY_INVALID, "Message must not be empty");
     }
-    return export_send(turn, file_ids, error);
+    return turn_send_files(turn, file_ids, error);
 }
 
 int serve_platform_api(host_call *call, cubby_value **reply, cubby_error *error) {

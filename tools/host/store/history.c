@@ -157,7 +157,8 @@ int history_page(database *database, const char *conversation, const cubby_value
 }
 
 static cubby_value *owner_key(state_owner owner) {
-    return cubby_string_printf("%s %s %s", owner.plugin, owner.scope, owner.subject);
+    return cubby_string_printf("%s %s%s%s %s", owner.plugin, owner.scope, owner.account ? "@" : "",
+                               owner.account ?: "", owner.subject);
 }
 
 int state_read(database *database, state_owner owner, const char *key, cubby_value **values,
@@ -185,7 +186,7 @@ int state_write(database *database, state_owner owner, const char *key, const cu
         return cubby_fail(error, CUBBY_TOO_LARGE, "Value size %zu bytes exceeds limit %zu bytes",
                           size, MAX_STATE_BYTES);
     }
-    return database_run_take(database, "REPLACE INTO state VALUES (?, ?, ?)",
-                             CUBBY_ARRAY_OF(owner_key(owner), cubby_string(key), CUBBY_MOVE(json)),
-                             NULL, error);
+    return database_run_unsynced_take(
+        database, "REPLACE INTO state VALUES (?, ?, ?)",
+        CUBBY_ARRAY_OF(owner_key(owner), cubby_string(key), CUBBY_MOVE(json)), NULL, error);
 }

@@ -23,16 +23,19 @@ int history_latest(database *database, const char *conversation, int64_t *seq, c
 int history_page(database *database, const char *conversation, const cubby_value *request,
                  cubby_value **page, cubby_error *error);
 
-/* Whose state it is: a plugin's, for one subject of one scope. */
+/* Whose state it is: a plugin's, for one subject of one scope, on one account. */
 typedef struct state_owner {
     const char *plugin;
     const char *scope;
     const char *subject;
+    const char *account; /* NULL is the local one. */
 } state_owner;
 
 /* Gives {key: value} for all the owner's keys, or for `key` alone if it is not NULL. */
 int state_read(database *database, state_owner owner, const char *key, cubby_value **values,
                cubby_error *error);
+
+/* The value outlives the process at once, and a power cut after the next synced change. */
 int state_write(database *database, state_owner owner, const char *key, const cubby_value *value,
                 cubby_error *error);
 

@@ -1,9 +1,10 @@
 /* The chat database's tables, in each of its formats. */
 #include "tools/host/store/schema.h"
 
-#include "system/suspend.h"
+#include "system/signals.h"
 
 #include <limits.h>
+#include <sqlite3.h>
 #include <stdio.h>
 #include <sys/file.h>
 
@@ -26,12 +27,36 @@ static const char *const steps[] = {
     " cached_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL,"
     " reasoning_tokens INTEGER NOT NULL);"
     "CREATE INDEX turns_of_chat ON turns (launcher, seq)",
+
+    /* `account` is NULL for the local one. `holder` is the claim of the host that has the row. */
+    "CREATE TABLE accounts (name TEXT PRIMARY KEY, cursor TEXT NOT NULL) WITHOUT ROWID;"
+    "CREATE TABLE inbox (seq INTEGER PRIMARY KEY AUTOINCREMENT, launcher TEXT NOT NULL,"
+    " account TEXT, chat TEXT NOT NULL, thread TEXT, is_group INTEGER NOT NULL,"
+    " holder TEXT NOT NULL, message_id TEXT, received_at_ms INTEGER NOT NULL,"
+    " state TEXT NOT NULL, message TEXT);"
+    "CREATE UNIQUE INDEX inbox_ids ON inbox (launcher, message_id) WHERE message_id NOT NULL;"
+    "CREATE INDEX inbox_open ON inbox (launcher) WHERE state <> 'done';"
+    "CREATE INDEX inbox_done ON inbox (received_at_ms) WHERE state = 'done';"
+    "CREATE TABLE outbox (seq INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL,"
+    " launcher TEXT NOT NULL, account TEXT, chat TEXT NOT NULL, thread TEXT,"
+    " is_group INTEGER NOT NULL, holder TEXT NOT NULL, run_id TEXT, kind TEXT NOT NULL,"
+    " asker TEXT, reply_to TEXT, made_at_ms INTEGER NOT NULL, tries INTEGER NOT NULL DEFAULT 0,"
+    " retry_at_ms INTEGER NOT NULL DEFAULT 0, text TEXT, replaces TEXT, name TEXT, type TEXT,"
+    " size INTEGER, sha256 TEXT, spool TEXT, folder TEXT, staged_as TEXT,"
+    " stagings INTEGER NOT NULL DEFAULT 0);"
+    "CREATE INDEX outbox_of_chat ON outbox (launcher, seq);"
+    "INSERT INTO outbox (id, launcher, chat, is_group, holder, run_id, kind, made_at_ms, name,"
+    " type, size, sha256, spool, folder, staged_as, stagings)"
+    " SELECT id, 'person_' || chat, chat, 0, run_id, run_id, 'file', unixepoch() * 1000, name,"
+    " type, size, sha256, spool, folder, staged_as, stagings FROM deliveries ORDER BY rowid;"
+    "DROP TABLE deliveries",
 };
 
 static const database_options options = {
     .busy_timeout_ms = 30000,
     .steps = steps,
     .step_count = CUBBY_COUNT(steps),
+    .pragmas = "PRAGMA wal_autocheckpoint = 400",
     .shared = true,
 };
 
@@ -45,5 +70,10 @@ int database_open(const char *folder, int folder_fd, database **opened, cubby_er
                    ? cubby_fail_errno(error, "cannot lock %s", folder)
                    : database_open_file(path, &options, opened, error);
     flock(folder_fd, LOCK_UN);
-    return code;
+    CUBBY_TRY(code);
+
+    /* Folding the log into the file and making a new one would cost each command three syncs. The
+     * next command reads the log instead, which the pragma keeps short. */
+    sqlite3_db_config(database_handle(*opened), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    return 0;
 }

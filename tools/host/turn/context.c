@@ -2,10 +2,10 @@
 #include "sdk/runner/manifest.h"
 #include "tools/host/attachment.h"
 #include "tools/host/internal.h"
+#include "tools/host/turn/words.h"
 
 #include <string.h>
 
-#define BOT_ID "cubby"
 #define WORKSPACE_ID "local"
 #define DEFAULT_TIMEOUT_SECONDS 300
 
@@ -13,8 +13,17 @@ static int64_t now_seconds(void) {
     return cubby_epoch_ms() / 1000;
 }
 
+/* To a plugin, each account is a bot. */
+static cubby_value *bot_id(const host_turn *turn) {
+    return cubby_string(turn->chat->name.account ?: LOCAL_BOT_ID);
+}
+
+static cubby_value *launcher_type(const host_turn *turn) {
+    return cubby_string(turn->chat->name.group ? "group" : "person");
+}
+
 static cubby_value *make_event(const host_turn *turn) {
-    const char *type = strcmp(turn->launcher_type, "group") == 0 ? "GroupMessage" : "FriendMessage";
+    const char *type = turn->chat->name.group ? "GroupMessage" : "FriendMessage";
     char id[33];
     cubby_random_hex(id, sizeof id);
     return CUBBY_OBJECT_OF(
@@ -25,12 +34,12 @@ static cubby_value *make_event(const host_turn *turn) {
 }
 
 static cubby_value *make_conversation(const host_turn *turn, const cubby_value *words) {
-    return CUBBY_OBJECT_OF(
-        {"conversation_id", cubby_string(turn->conversation)}, {"thread_id", cubby_null()},
-        {"launcher_type", cubby_null()}, {"launcher_id", cubby_null()},
-        {"sender_id", cubby_value_ref(cubby_get(words, "sender"))},
-        {"bot_id", cubby_string(BOT_ID)}, {"workspace_id", cubby_string(WORKSPACE_ID)},
-        {"session_id", cubby_null()});
+    return CUBBY_OBJECT_OF({"conversation_id", cubby_string(turn->conversation)},
+                           {"thread_id", cubby_string(turn->chat->name.thread)},
+                           {"launcher_type", cubby_null()}, {"launcher_id", cubby_null()},
+                           {"sender_id", cubby_value_ref(cubby_get(words, "sender"))},
+                           {"bot_id", bot_id(turn)}, {"workspace_id", cubby_string(WORKSPACE_ID)},
+                           {"session_id", cubby_null()});
 }
 
 static cubby_value *make_actor(const cubby_value *words) {
@@ -41,22 +50,22 @@ static cubby_value *make_actor(const cubby_value *words) {
 }
 
 static cubby_value *make_launcher(const host_turn *turn) {
-    return CUBBY_OBJECT_OF({"launcher_type", cubby_string(turn->launcher_type)},
-                           {"launcher_id", cubby_string(turn->chat)},
+    return CUBBY_OBJECT_OF({"launcher_type", launcher_type(turn)},
+                           {"launcher_id", cubby_string(turn->chat->name.id)},
                            {"sender_id", cubby_string(turn->sender)});
 }
 
 /* The message's id is its run's. */
 static cubby_value *make_subject(const host_turn *turn) {
     cubby_value *data = make_launcher(turn);
-    cubby_object_set_take(data, "bot_uuid", cubby_string(BOT_ID));
+    cubby_object_set_take(data, "bot_uuid", bot_id(turn));
     return CUBBY_OBJECT_OF({"subject_type", cubby_string("message")},
                            {"subject_id", cubby_string(turn->id)}, {"data", data});
 }
 
 static cubby_value *make_delivery(const host_turn *turn) {
-    cubby_value *target = CUBBY_OBJECT_OF({"target_type", cubby_string(turn->launcher_type)},
-                                          {"target_id", cubby_string(turn->chat)},
+    cubby_value *target = CUBBY_OBJECT_OF({"target_type", launcher_type(turn)},
+                                          {"target_id", cubby_string(turn->chat->name.id)},
                                           {"message_id", cubby_string(turn->id)});
     return CUBBY_OBJECT_OF(
         {"automatic_reply", cubby_bool(turn->kind == HOST_PIPELINE_RUN)},
@@ -72,7 +81,8 @@ static cubby_value *make_access(const host_turn *turn, int64_t latest) {
         {"source_total_count", cubby_null()}, {"messages_complete", cubby_bool(false)},
         {"reason", cubby_string("current_event_only")});
     return CUBBY_OBJECT_OF(
-        {"conversation_id", cubby_string(turn->conversation)}, {"thread_id", cubby_null()},
+        {"conversation_id", cubby_string(turn->conversation)},
+        {"thread_id", cubby_string(turn->chat->name.thread)},
         {"latest_cursor", latest ? cubby_string_printf("%lld", (long long)latest) : cubby_null()},
         {"event_seq", cubby_null()}, {"transcript_seq", latest ? cubby_int(latest) : cubby_null()},
         {"has_history_before", cubby_bool(latest > 0)}, {"inline_policy", policy},
@@ -87,9 +97,11 @@ static cubby_value *make_runtime(const host_turn *turn, const cubby_value *confi
         seconds > 0 ? cubby_float((double)cubby_epoch_ms() / 1000 + seconds) : cubby_null();
     const char *network = cubby_get_string(turn->host->options.network, "mode", "off");
     cubby_value *metadata = CUBBY_OBJECT_OF(
-        {"bot_id", cubby_string(BOT_ID)}, {"workspace_id", cubby_string(WORKSPACE_ID)},
+        {"bot_id", bot_id(turn)}, {"workspace_id", cubby_string(WORKSPACE_ID)},
         {"streaming_supported", cubby_bool(true)}, {"model_context_window_tokens", cubby_null()},
-        {"box_network", turn->box ? NULL : cubby_string(network)});
+        {"box_network", turn->box ? NULL : cubby_string(network)},
+        {"max_file_bytes", cubby_int(turn->host->engine.max_file_bytes)},
+        {"export_can_keep", cubby_bool(true)});
     return CUBBY_OBJECT_OF({"langbot_version", cubby_null()}, {"trace_id", cubby_string(turn->id)},
                            {"deadline_at", deadline}, {"metadata", metadata});
 }
@@ -97,10 +109,10 @@ static cubby_value *make_runtime(const host_turn *turn, const cubby_value *confi
 static cubby_value *make_parameters(const host_turn *turn) {
     cubby_value *parameters = make_launcher(turn);
     CUBBY_AUTO_VALUE cubby_value *more = CUBBY_OBJECT_OF(
-        {"session_id", cubby_string(turn->launcher)}, {"msg_create_time", cubby_int(now_seconds())},
-        {"group_name", cubby_string("")},
-        {"sender_name", cubby_value_ref(cubby_get(turn->strings, "sender_name"))},
-        {"user_message_text", cubby_value_ref(cubby_get(turn->strings, "text"))});
+        {"session_id", cubby_string(turn->chat->launcher)},
+        {"msg_create_time", cubby_int(now_seconds())}, {"group_name", cubby_string("")},
+        {"sender_name", cubby_value_ref(cubby_get(turn->words, "sender_name"))},
+        {"user_message_text", cubby_value_ref(cubby_get(turn->words, "text"))});
     cubby_object_merge(parameters, more);
     return parameters;
 }
@@ -118,7 +130,8 @@ state_owner context_state_owner(const host_turn *turn, const char *scope) {
                           : strcmp(scope, "subject") == 0    ? turn->id
                           : strcmp(scope, "runner") == 0     ? ""
                                                              : NULL;
-    return host_state_owner(turn->link.manifest, scope, subject);
+    return (state_owner){cubby_get_string(turn->link.manifest, "name", ""), scope, subject,
+                         turn->chat->name.account};
 }
 
 static int read_state(const host_turn *turn, cubby_value *state, cubby_error *error) {
@@ -158,16 +171,17 @@ int context_build(host_turn *turn, cubby_wait wait, cubby_value **context, cubby
     CUBBY_TRY(history_latest(turn->host->database, turn->conversation, &latest, error));
     CUBBY_TRY(read_state(turn, state, error));
 
-    input_options input = {grants_vision(turn, resources), true, ATTACHMENT_INLINE_BYTES};
+    input_options input = {grants_vision(turn, resources), true, ATTACHMENT_INLINE_BYTES,
+                           turn->source, wait};
     cubby_value *trigger = CUBBY_OBJECT_OF({"type", cubby_string("message.received")},
                                            {"source", cubby_string("host_adapter")},
                                            {"timestamp", cubby_int(now_seconds())});
     cubby_value *extra = CUBBY_OBJECT_OF({"params", make_parameters(turn)});
     CUBBY_AUTO_VALUE cubby_value *built = CUBBY_OBJECT_OF(
         {"run_id", cubby_string(turn->id)}, {"trigger", trigger}, {"event", make_event(turn)},
-        {"conversation", make_conversation(turn, turn->strings)},
-        {"actor", make_actor(turn->strings)}, {"subject", make_subject(turn)},
-        {"input", input_build(turn->strings, turn->attachments, &input)},
+        {"conversation", make_conversation(turn, turn->words)}, {"actor", make_actor(turn->words)},
+        {"subject", make_subject(turn)},
+        {"input", input_build(turn->words, turn->attachments, &input)},
         {"delivery", make_delivery(turn)}, {"resources", cubby_value_ref(resources)},
         {"context", make_access(turn, latest)}, {"state", cubby_value_ref(state)},
         {"runtime", make_runtime(turn, config)}, {"variables", make_variables(turn)},
@@ -185,18 +199,22 @@ static cubby_value *runner_id(const host_turn *turn) {
 }
 
 cubby_value *context_steering_items(const host_turn *turn, const cubby_value *queued) {
-    input_options input = {grants_vision(turn, cubby_get(turn->context, "resources")), false,
-                           ATTACHMENT_INLINE_BYTES};
+    input_options input = {grants_vision(turn, cubby_get(turn->context, "resources")),
+                           false,
+                           ATTACHMENT_INLINE_BYTES,
+                           turn->source,
+                           {CUBBY_NEVER, turn->stopping}};
     cubby_value *items = cubby_array();
     for (size_t i = 0; i < cubby_count(queued); i++) {
         const cubby_value *message = cubby_at(queued, i);
+        CUBBY_AUTO_VALUE cubby_value *words = words_of(message);
         cubby_array_push_take(
             items, CUBBY_OBJECT_OF(
                        {"claimed_run_id", cubby_string(turn->id)}, {"runner_id", runner_id(turn)},
                        {"claimed_at", cubby_int(now_seconds())}, {"event", make_event(turn)},
-                       {"conversation", make_conversation(turn, message)},
-                       {"actor", make_actor(message)}, {"subject", make_subject(turn)},
-                       {"input", input_build(message, cubby_get(message, "attachments"), &input)},
+                       {"conversation", make_conversation(turn, words)},
+                       {"actor", make_actor(words)}, {"subject", make_subject(turn)},
+                       {"input", input_build(words, cubby_get(message, "attachments"), &input)},
                        {"metadata", cubby_object()}));
     }
     return items;

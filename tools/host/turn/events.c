@@ -9,14 +9,6 @@ bool turn_is_pipeline(const host_turn *turn) {
     return cubby_as_bool(cubby_get_path(turn->context, "delivery.automatic_reply"), false);
 }
 
-void turn_say(host_turn *turn, const cubby_value *text) {
-    pthread_mutex_lock(&turn->host->lock);
-    cubby_array_push_take(turn->messages, cubby_value_ref(text));
-    pthread_mutex_unlock(&turn->host->lock);
-    host_observe_take(turn->host, turn, "message",
-                      CUBBY_OBJECT_OF({"text", cubby_value_ref(text)}));
-}
-
 static void replace_value(cubby_value **slot, const cubby_value *value) {
     cubby_value_free(*slot);
     *slot = cubby_value_ref(value);
@@ -24,21 +16,22 @@ static void replace_value(cubby_value **slot, const cubby_value *value) {
 
 /* Only a run's first finished message enters the history. */
 static void take_message(host_turn *turn, const cubby_value *message) {
-    cubby_error error;
-    if (!turn->answered &&
-        history_add(turn->host->database, turn->conversation, NULL, message, &error) < 0) {
-        cubby_log(CUBBY_LOG_WARNING, "the answer is not in the history: %s", error.message);
-    }
-    turn->answered = true;
-    if (turn_is_pipeline(turn)) {
+    if (!turn->answered) {
+        turn_record_answer(turn, message);
+    } else if (turn_is_pipeline(turn)) {
         CUBBY_AUTO_VALUE cubby_value *text = message_text(message);
         turn_say(turn, text);
     }
+    turn->answered = true;
 }
 
 static int on_delta(host_turn *turn, const cubby_value *data, cubby_error *error) {
     (void)error;
     replace_value(&turn->last_delta, cubby_get(data, "chunk"));
+    if (turn_is_pipeline(turn)) {
+        CUBBY_AUTO_VALUE cubby_value *text = message_text(turn->last_delta);
+        sender_show_draft(turn->chat, turn->id, turn->message, text);
+    }
     return 0;
 }
 
@@ -53,11 +46,11 @@ static int on_message(host_turn *turn, const cubby_value *data, cubby_error *err
                           "Agent files must be sent explicitly through the reply API");
     }
     CUBBY_LOCK(&turn->files_lock);
-    CUBBY_TRY(export_check_ids(turn, file_ids, error));
+    CUBBY_TRY(turn_check_file_ids(turn, file_ids, error));
     take_message(turn, cubby_get(data, "message"));
 
     /* A file that cannot be delivered is reported and waits; the run is not to blame. */
-    export_send(turn, file_ids, NULL);
+    turn_send_files(turn, file_ids, NULL);
     return 0;
 }
 

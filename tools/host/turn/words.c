@@ -18,10 +18,11 @@ static cubby_value *part_of(const cubby_value *piece) {
                            {"quote", quoted ? member_of(piece, "sender") : NULL});
 }
 
-cubby_value *words_of(const host_message *message, const char *sender) {
-    CUBBY_AUTO_VALUE cubby_value *pieces = message->pieces
-                                               ? cubby_value_ref(message->pieces)
-                                               : CUBBY_ARRAY_OF(cubby_string_text(message->text));
+cubby_value *words_of(const cubby_value *message) {
+    const cubby_value *given = cubby_get(message, "pieces");
+    CUBBY_AUTO_VALUE cubby_value *pieces =
+        given ? cubby_value_ref(given)
+              : CUBBY_ARRAY_OF(cubby_value_ref(cubby_get(message, "text")));
     CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(2 * CUBBY_MAX_MESSAGE_BYTES);
     cubby_value *parts = cubby_array();
     for (size_t i = 0; i < cubby_count(pieces); i++) {
@@ -34,7 +35,7 @@ cubby_value *words_of(const host_message *message, const char *sender) {
         }
     }
     return CUBBY_OBJECT_OF(
-        {"sender", cubby_string(message->sender ? message->sender : sender)},
-        {"sender_name", cubby_string(message->sender_name ? message->sender_name : "User")},
+        {"sender", cubby_value_ref(cubby_get(message, "sender"))},
+        {"sender_name", cubby_string(cubby_get_string(message, "sender_name", "User"))},
         {"text", cubby_string_take(&text)}, {"parts", parts});
 }

@@ -1,28 +1,21 @@
-/* One poll loop over stdin and a pipe, which signals and the end of a turn write to. */
+/* Its `listen` is one poll loop over stdin and the signals' pipe, which the host's threads also
+ * write to when the chat has changed. */
 #include "tools/bot/platforms/terminal/console.h"
 
-#include "system/suspend.h"
+#include "system/signals.h"
 #include "tools/bot/commands.h"
-#include "tools/bot/platforms/terminal/question.h"
+#include "tools/bot/platforms/terminal/attach.h"
+#include "tools/bot/platforms/terminal/input.h"
 #include "tools/bot/platforms/terminal/view.h"
-#include "tools/bot/platforms/terminal/wake.h"
-#include "tools/cli/command.h"
 #include "tools/host/attachment.h"
 #include "tools/host/setting.h"
 
 #include <poll.h>
-#include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <wordexp.h>
 
-#define MAX_INPUT_BYTES ((size_t)1 << 20)
-#define READ_BYTES 65536
-#define TERMINAL_LINE_BYTES 4096 /* With its newline. Linux drops the rest of a longer line. */
-/* In the pipe; any other byte is a signal's number. */
-#define TURN_ENDED 0
-#define QUESTION_OPENED 255
+#define CHAT_CHANGED 255 /* In the pipe; any other byte is a signal's number. */
 
 static const char help[] = "/attach FILE adds a file to your next message. A line typed during a "
                            "turn steers it. Ctrl-C stops the turn; /quit or Ctrl-D leaves. "
@@ -32,392 +25,316 @@ static const char own_commands[] = "/attach FILE: Add a file to your next messag
 
 typedef struct console {
     host *host;
+    chat_name chat;
+    const char *only_text; /* If set, input is read only for answers. */
+    cubby_value *config;
     view view;
-    host_message message;
-    int wake_fd;
-    bool terminal;            /* Stdin is one. */
-    bool input_ended;         /* Or it is not read at all. */
-    bool leaving;             /* No further turn starts. */
-    bool prompted;            /* The prompt is showing. */
-    bool failed;              /* For the exit status. */
-    bool files_wait;          /* The same, as of the last try to deliver them. */
-    cubby_buffer input;       /* Read, and not yet acted on. */
+    atomic_bool failed;     /* For the exit status. */
+    atomic_bool files_wait; /* The same, as of the last try to deliver them. */
+
+    /* The listening thread only. */
+    input input;
     cubby_value *attachments; /* For the next message. */
-    cubby_value *queue;       /* Messages that wait for a turn: [{text, attachments}] */
-    host_turn *turn;
-    bool steerable; /* New lines go to the turn. Those that a script wrote ahead do not. */
-    bool stopping;
-    bool one_turn; /* Input is read only for answers. */
-    question question;
+    chat_status status;
+    bool steerable; /* New lines are read during the turn. Those that a script wrote ahead are not.
+                     */
+    bool leaving;   /* No further message is taken. */
+    bool prompted;  /* The prompt is showing. */
 } console;
+
+static void count_failure(console *console) {
+    if (!console->input.terminal) {
+        console->failed = true;
+    }
+}
+
+static void report(console *console, const cubby_error *error) {
+    view_note(&console->view, "cubby: %s", error->message);
+    count_failure(console);
+}
+
+/* A file that failed has been shown; anything else that went wrong has not. */
+static void report_undelivered(console *console, const char *reason) {
+    console->files_wait = true;
+    if (!cubby_text_starts_with(cubby_text_of(reason), "cannot deliver ")) {
+        view_note(&console->view, "cubby: %s", reason);
+    }
+}
 
 static void observe(void *user, host_turn *turn, const char *kind, const cubby_value *record) {
     console *console = user;
     (void)turn;
     view_show(&console->view, kind, record);
     if (strcmp(kind, "outcome") == 0) {
-        wake_send(TURN_ENDED);
+        console->files_wait = false;
+        if (outcome_failed(record)) {
+            count_failure(console);
+        }
+    } else if (strcmp(kind, "undelivered") == 0) {
+        report_undelivered(console, cubby_get_string(record, "error", ""));
+    } else if (strcmp(kind, "idle") == 0) {
+        signals_post(CHAT_CHANGED);
     }
 }
 
-static void wake_for_question(void) {
-    wake_send(QUESTION_OPENED);
+static host_route route(void *user, const host_message *message) {
+    (void)user;
+    return slash_route(message);
 }
 
-static bool confirm(void *user, const cubby_value *action, cubby_wait wait) {
-    console *console = user;
-    return question_ask(&console->question, &console->view, action, wake_for_question, wait);
-}
-
-static void report(console *console, const cubby_error *error) {
-    view_note(&console->view, "cubby: %s", error->message);
-    console->failed |= !console->terminal;
-}
-
-int console_attach(cubby_value *attachments, const char *path, cubby_error *error) {
-    if (cubby_count(attachments) >= HOST_MAX_ATTACHMENTS) {
-        return cubby_fail(error, CUBBY_LIMIT, "cannot attach %s: a message takes %d files at most",
-                          path, HOST_MAX_ATTACHMENTS);
+static int run_command(void *user, host *host, const host_message *message, cubby_value **reply,
+                       cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *said = NULL;
+    if (slash_run(host, message, &said, error) < 0) {
+        count_failure(user);
+        return error->code;
     }
-    struct stat status;
-    if (stat(path, &status) < 0 || access(path, R_OK) < 0) {
-        return cubby_fail_errno(error, "cannot attach %s", path);
-    }
-    if (S_ISDIR(status.st_mode)) {
-        return cubby_fail(error, CUBBY_INVALID, "cannot attach %s: it is a folder; zip it first",
-                          path);
-    }
-    CUBBY_AUTO_VALUE cubby_value *attachment = CUBBY_OBJECT_OF({"path", cubby_string(path)});
-    if (!S_ISREG(status.st_mode)) {
-        cubby_value *bytes = NULL;
-        CUBBY_TRY(attachment_read(attachment, &bytes, error));
-        cubby_object_set_take(attachment, "data", bytes);
-    }
-    cubby_array_push_take(attachments, CUBBY_MOVE(attachment));
+    *reply = slash_find(message->text) == slash_find(cubby_text_of("/help"))
+                 ? cubby_string_printf("%s\n%s", cubby_as_text(said).data, own_commands)
+                 : CUBBY_MOVE(said);
     return 0;
 }
 
-static void attach_path(console *console, const char *path) {
-    cubby_error error;
-    if (console_attach(console->attachments, path, &error) < 0) {
-        report(console, &error);
-    } else {
-        view_note(&console->view, "attached %s", path);
-    }
+static void prepare(void *user, const host_message *message, turn_settings *settings) {
+    (void)message;
+    settings->config = ((console *)user)->config;
 }
 
-/* A name as it is wins. Else it is read as a shell would, since that is how files are dropped. */
 static void attach_typed(console *console, cubby_text typed) {
-    CUBBY_AUTO_FREE char *path = strndup(typed.data, typed.size);
-    wordexp_t words;
-    if (!path || !path[0]) {
+    CUBBY_AUTO_VALUE cubby_value *paths = attach_paths(typed);
+    if (typed.size == 0) {
         view_note(&console->view, "%s", help);
-    } else if (access(path, F_OK) == 0 || strchr(path, '$') ||
-               wordexp(path, &words, WRDE_NOCMD) != 0) {
-        attach_path(console, path);
-    } else {
-        for (size_t i = 0; i < words.we_wordc; i++) {
-            attach_path(console, words.we_wordv[i]);
+    }
+    for (size_t i = 0; i < cubby_count(paths); i++) {
+        const char *path = cubby_as_string(cubby_at(paths, i), "");
+        cubby_error error;
+        if (attach_file(console->attachments, path, &error) < 0) {
+            report(console, &error);
+        } else {
+            view_note(&console->view, "attached %s", path);
         }
-        wordfree(&words);
     }
 }
 
-static void run_command(console *console, const host_message *message) {
-    CUBBY_AUTO_VALUE cubby_value *reply = NULL;
+static bool give(console *console, host_message message) {
     cubby_error error;
-    if (slash_run(console->host, message, &reply, &error) < 0) {
+    message.chat = console->chat;
+    bool taken = host_receive(console->host, &message, &error) == 0;
+    if (!taken) {
         report(console, &error);
-    } else {
-        view_reply(&console->view, cubby_as_text(reply));
+    }
+    return taken;
+}
+
+/* The attached files go with the next message that is for the agent. */
+static void give_message(console *console, cubby_text text) {
+    bool has_files =
+        !slash_find(text) && !(console->status.busy && cubby_text_equals(text, "/stop"));
+    if (!console->status.busy) {
+        console->steerable = !console->only_text && !slash_find(text) &&
+                             (console->input.terminal || !input_is_ahead(&console->input));
+    }
+    host_message message = {.text = text, .attachments = has_files ? console->attachments : NULL};
+    if (give(console, message) && has_files) {
+        cubby_array_remove(console->attachments, 0, cubby_count(console->attachments));
     }
 }
 
-static void take_command(console *console, const slash_command *command, cubby_text text) {
-    host_message message = console->message;
-    message.text = text;
-    if (slash_waits(command)) {
-        cubby_array_push_take(console->queue, CUBBY_OBJECT_OF({"text", cubby_string_text(text)}));
-    } else {
-        run_command(console, &message);
-    }
-    if (command == slash_find(cubby_text_of("/help"))) {
-        view_reply(&console->view, cubby_text_of(own_commands));
-    }
+static void give_answer(console *console, cubby_text text) {
+    give(console, (host_message){.text = text, .answers = console->status.question});
 }
 
-/* A message with files waits for a turn of its own, where they can be imported. */
-static void take_message(console *console, cubby_text text) {
-    bool plain = cubby_count(console->attachments) == 0;
-    if (slash_find(text)) {
-        take_command(console, slash_find(text), text);
-        return;
-    }
-    bool goes_first =
-        cubby_text_equals(text, "/stop") || (plain && cubby_count(console->queue) == 0);
-    if (console->turn && !console->stopping && goes_first &&
-        host_turn_steer(console->turn, text, NULL, NULL) == 0) {
-        return;
-    }
-    cubby_array_push_take(console->queue, CUBBY_OBJECT_OF({"text", cubby_string_text(text)},
-                                                          {"attachments", console->attachments}));
-    console->attachments = cubby_array();
-}
-
-static void take_line(console *console, cubby_text whole) {
-    cubby_text line = cubby_text_trim(cubby_text_skip_bom(whole));
+static void take_line(console *console, cubby_text line) {
     size_t verb = strlen("/attach");
     console->prompted = false;
-    if (question_is_open(&console->question) && !cubby_text_equals(line, "/stop")) {
-        question_answer(&console->question, line);
+    if (console->status.question[0] && !cubby_text_equals(line, "/stop")) {
+        give_answer(console, line);
     } else if (cubby_text_equals(line, "/quit") || cubby_text_equals(line, "/exit")) {
-        console->input_ended = true;
-        cubby_buffer_clear(&console->input);
+        input_close(&console->input);
     } else if (cubby_text_equals(line, "/attach") || cubby_text_starts_with(line, "/attach ")) {
         attach_typed(console, cubby_text_trim((cubby_text){line.data + verb, line.size - verb}));
-    } else if (line.size > 0 || (console->terminal && cubby_count(console->attachments) > 0)) {
-        take_message(console, line);
+    } else if (line.size > 0 ||
+               (console->input.terminal && cubby_count(console->attachments) > 0)) {
+        give_message(console, line);
     }
-}
-
-/* Acts on the next whole line, if there is one. */
-static bool take_next_line(console *console) {
-    cubby_text input = cubby_buffer_text(&console->input);
-    const char *newline = memchr(input.data, '\n', input.size);
-    if (!newline && !(console->input_ended && input.size > 0)) {
-        return false;
-    }
-    size_t size = newline ? (size_t)(newline - input.data) + 1 : input.size;
-    CUBBY_AUTO_VALUE cubby_value *line = cubby_string_text((cubby_text){input.data, size});
-    cubby_buffer_consume(&console->input, size);
-    take_line(console, cubby_as_text(line));
-    return true;
 }
 
 static void read_input(console *console) {
-    char bytes[READ_BYTES];
-    cubby_error error = {0};
-    ssize_t size = read(STDIN_FILENO, bytes, sizeof bytes);
-    if (console->terminal && size == TERMINAL_LINE_BYTES) {
-        view_note(
-            &console->view,
-            "cubby: that line was not sent: the terminal cuts lines at %d bytes. Save the text in "
-            "a file and /attach it, or pipe it in",
-            TERMINAL_LINE_BYTES - 1);
+    cubby_error error;
+    if (input_read(&console->input, &error) < 0) {
+        report(console, &error);
         console->prompted = false;
-    } else if (size > 0 && cubby_buffer_append(&console->input, bytes, (size_t)size) < 0) {
-        cubby_buffer_check(&console->input, "a line of input", &error);
-        cubby_buffer_clear(&console->input);
-    } else if (size < 0 && errno != EINTR && errno != EAGAIN) {
-        cubby_fail_errno(&error, "cannot read the input");
     }
-    if (error.code) {
-        report(console, &error);
-    }
-    console->input_ended = size == 0 || error.code;
-}
-
-static bool input_is_ahead(const console *console) {
-    struct pollfd input = {STDIN_FILENO, POLLIN};
-    return console->input.size > 0 || (!console->input_ended && poll(&input, 1, 0) > 0);
-}
-
-static void start_turn(console *console) {
-    CUBBY_AUTO_VALUE cubby_value *next = cubby_value_ref(cubby_at(console->queue, 0));
-    cubby_array_remove(console->queue, 0, 1);
-    host_message message = console->message;
-    message.text = cubby_get_text(next, "text");
-    message.attachments = cubby_get(next, "attachments");
-    if (slash_find(message.text)) {
-        run_command(console, &message);
-        return;
-    }
-    console->steerable = !console->one_turn && (console->terminal || !input_is_ahead(console));
-    cubby_error error;
-    if (host_turn_start(console->host, &message, &console->turn, &error) < 0) {
-        report(console, &error);
-    }
-}
-
-/* A file that failed has been reported; anything else that went wrong has not. */
-static bool deliver_waiting(console *console, bool collect) {
-    cubby_error error;
-    if ((console->turn
-             ? host_turn_deliver_waiting(console->turn, &error)
-             : host_deliver_waiting(console->host, console->message.chat, collect, &error)) == 0) {
-        return true;
-    }
-    if (!cubby_text_starts_with(cubby_text_of(error.message), "cannot deliver ")) {
-        view_note(&console->view, "cubby: %s", error.message);
-    }
-    return false;
-}
-
-static bool has_undelivered(const cubby_value *outcome) {
-    const cubby_value *files = cubby_get(outcome, "files");
-    for (size_t i = 0; i < cubby_count(files); i++) {
-        if (cubby_get(cubby_at(files, i), "error")) {
-            return true;
-        }
-    }
-    return false;
-}
-
-/* Steering that came too late for the run gets the next turn, unless the user stopped this one. */
-static void finish_turn(console *console) {
-    CUBBY_AUTO_VALUE cubby_value *outcome = NULL;
-    host_turn_wait(console->turn, cubby_wait_forever(), &outcome, NULL);
-    CUBBY_AUTO_VALUE cubby_value *unpulled = host_turn_unpulled(console->turn);
-    for (size_t i = 0; !console->stopping && i < cubby_count(unpulled); i++) {
-        cubby_array_insert_take(console->queue, i, cubby_value_ref(cubby_at(unpulled, i)));
-    }
-    console->files_wait = has_undelivered(outcome) || !deliver_waiting(console, false);
-    host_turn_free(CUBBY_MOVE(console->turn));
-    console->stopping = false;
-    console->failed |= outcome_failed(outcome) && !console->terminal;
 }
 
 /* The first signal asks the run to stop, and the second does not wait for it. */
 static void take_signal(console *console, int number) {
-    if (number != SIGINT || !console->terminal) {
+    if (number != SIGINT || !console->input.terminal) {
         console->leaving = console->failed = true;
-    }
-    cubby_array_remove(console->queue, 0, cubby_count(console->queue));
-    if (console->terminal && number == SIGINT) {
-        view_note(&console->view, "%s", console->turn ? "" : " (/quit or Ctrl-D leaves)");
+    } else {
+        view_note(&console->view, "%s", console->status.busy ? "" : " (/quit or Ctrl-D leaves)");
         console->prompted = false;
     }
-    if (console->turn) {
-        host_turn_cancel(console->turn);
-        if (console->stopping) {
-            host_turn_abandon(console->turn);
-        }
-        console->stopping = true;
-    }
+    host_chat_stop(console->host, &console->chat);
 }
 
-static bool wants_lines(console *console) {
-    return question_is_open(&console->question) ||
-           (console->turn ? console->steerable : !console->one_turn);
+static bool wants_lines(const console *console) {
+    return console->status.question[0] ||
+           (!console->leaving && (console->status.busy ? console->steerable : !console->only_text));
 }
 
 static void wait_for_news(console *console) {
-    bool reading = !console->input_ended && wants_lines(console);
-    if (console->terminal && !console->turn && !console->prompted) {
+    bool reading = !console->input.ended && wants_lines(console);
+    if (console->input.terminal && !console->status.busy && !console->prompted) {
         fputs("> ", stderr);
         console->prompted = true;
     }
-    struct pollfd fds[] = {{console->wake_fd, POLLIN}, {reading ? STDIN_FILENO : -1, POLLIN}};
-    unsigned char reason;
+    struct pollfd fds[] = {{signals_fd(), POLLIN}, {reading ? STDIN_FILENO : -1, POLLIN}};
     if (poll(fds, CUBBY_COUNT(fds), -1) <= 0) {
         return;
     }
-    if (read(console->wake_fd, &reason, 1) != 1) {
-        if (fds[1].revents) {
-            read_input(console);
-        }
-    } else if (reason == TURN_ENDED) {
-        finish_turn(console);
-    } else if (reason != QUESTION_OPENED) {
+    int reason = signals_next(cubby_wait_for(0));
+    if (reason == 0 && fds[1].revents) {
+        read_input(console);
+    } else if (reason != 0 && reason != CHAT_CHANGED) {
         take_signal(console, reason);
     }
 }
 
-static void converse(console *console) {
-    while (console->turn || !console->leaving) {
-        if (!console->turn && cubby_count(console->queue) > 0) {
-            start_turn(console);
-        } else if (wants_lines(console) && take_next_line(console)) {
-            continue;
-        } else if (console->input_ended && console->input.size == 0 &&
-                   question_is_open(&console->question)) {
-            question_answer(&console->question, cubby_text_of("no"));
-        } else if (!console->turn && (console->input_ended || console->one_turn)) {
-            break;
-        } else {
-            wait_for_news(console);
+/* False when the conversation is over. A signal comes before lines that were written ahead. */
+static bool converse(console *console) {
+    console->status = host_chat_status(console->host, &console->chat);
+    int reason = signals_next(cubby_wait_for(0));
+    CUBBY_AUTO_VALUE cubby_value *line = NULL;
+    if (reason != 0) {
+        if (reason != CHAT_CHANGED) {
+            take_signal(console, reason);
         }
+    } else if (wants_lines(console) && (line = input_take_line(&console->input))) {
+        take_line(console, cubby_as_text(line));
+    } else if (console->status.question[0] && input_is_over(&console->input)) {
+        give_answer(console, cubby_text_of("no"));
+    } else if (console->status.busy ||
+               !(console->leaving || console->input.ended || console->only_text)) {
+        wait_for_news(console);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static int listen_to_user(void *user, host *host, const char *cursor, cubby_wait wait,
+                          cubby_error *error) {
+    console *console = user;
+    (void)host, (void)cursor, (void)wait;
+    if (console->only_text) {
+        give_message(console, cubby_text_of(console->only_text));
+    } else if (console->input.terminal) {
+        view_note(&console->view, "%s", help);
+    }
+    while (converse(console)) {
     }
     if (console->prompted) {
         fputs("\n", stderr);
     }
     if (cubby_count(console->attachments) > 0 && !console->leaving) {
-        cubby_error error;
-        cubby_fail(&error, CUBBY_INVALID, "%s was not sent: no message came after it was attached",
+        cubby_fail(error, CUBBY_INVALID, "%s was not sent: no message came after it was attached",
                    attachment_name(cubby_at(console->attachments, 0)));
-        report(console, &error);
+        report(console, error);
     }
+    return 0;
 }
+
+/* A stdout that fails is not tried again. The view keeps the cause, for the exit. */
+static int send_to_user(void *user, const platform_reply *reply, platform_receipt *receipt,
+                        cubby_wait wait, cubby_error *error) {
+    (void)receipt, (void)wait, (void)error;
+    view_send(&((console *)user)->view, reply);
+    if (reply->kind == REPLY_QUESTION) {
+        signals_post(CHAT_CHANGED);
+    }
+    return 0;
+}
+
+static int edit_for_user(void *user, const platform_reply *reply, platform_receipt *receipt,
+                         cubby_wait wait, cubby_error *error) {
+    (void)wait, (void)error;
+    if (view_edit(&((console *)user)->view, reply)) {
+        *receipt = (platform_receipt){"stdout"};
+    }
+    return 0;
+}
+
+static const platform terminal = {
+    .listen = listen_to_user, .send = send_to_user, .edit = edit_for_user};
 
 /* Such a command is run only to collect the files that wait. */
 static bool has_nothing_to_say(console *console) {
-    if (!console->one_turn && !console->terminal && input_is_ahead(console)) {
+    if (!console->only_text && !console->input.terminal && input_is_ahead(&console->input)) {
         read_input(console);
     }
-    return console->input_ended && console->input.size == 0;
+    return input_is_over(&console->input);
 }
 
 /* Until the conversation starts, a signal just ends the process, which loses nothing. */
-static int open_host(console *console, host_options options, cubby_value **manifest,
+static int open_host(console *console, const host_options *options, cubby_value **manifest,
                      cubby_error *error) {
-    options.observe = observe;
-    options.user = console;
     suspend_catch();
-    CUBBY_TRY(host_open(&options, &console->host, error));
-    console->files_wait = !deliver_waiting(console, has_nothing_to_say(console));
-    if (options.box_url) {
+    CUBBY_TRY(host_open(options, &console->host, error));
+    if (host_chat_resume(console->host, &console->chat, has_nothing_to_say(console), error) < 0) {
+        report_undelivered(console, error->message);
+    }
+    if (options->box_url) {
         struct client *boxes = NULL;
         CUBBY_TRY(host_boxes(console->host, cubby_wait_forever(), &boxes, error));
     }
-    if (options.listen) {
+    if (options->listen) {
         view_note(&console->view, "waiting for a plugin at %s", host_address(console->host));
     }
-    return host_wait_plugin(console->host, cubby_wait_forever(), manifest, error);
+    CUBBY_TRY(host_wait_plugin(console->host, cubby_wait_forever(), manifest, error));
+    return signals_catch(SIGNALS_END | SIGNALS_EVEN_IGNORED, error);
 }
 
-static int hold_chat(console *console, const console_options *options) {
-    cubby_error error;
+static console_end hold_chat(console *console, const host_options *options,
+                             const cubby_value *settings, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *manifest = NULL;
-    CUBBY_AUTO_VALUE cubby_value *config = NULL;
-    host_options wanted = options->host;
-    wanted.confirm = options->confirm ? confirm : NULL;
-    if (open_host(console, wanted, &manifest, &error) < 0 ||
-        wake_catch_signals(&console->wake_fd, &error) < 0) {
-        return command_fail(&error);
+    if (open_host(console, options, &manifest, error) < 0) {
+        return CONSOLE_BROKEN;
     }
-    if (settings_from_text(manifest, options->settings, &config, &error) < 0) {
-        return command_misuse("--set: %s", error.message);
+    if (settings_from_text(manifest, settings, &console->config, error) < 0) {
+        return CONSOLE_BAD_SETTING;
     }
-    console->message = (host_message){.chat = options->chat, .config = config};
-    if (options->text) {
-        take_message(console, cubby_text_of(options->text));
-    } else if (console->terminal) {
-        view_note(&console->view, "%s", help);
+    if (host_listen(console->host, cubby_wait_forever(), error) < 0) {
+        return CONSOLE_BROKEN;
     }
-    converse(console);
     if (console->view.failure.code) {
-        return command_fail(&console->view.failure);
+        *error = console->view.failure;
+        return CONSOLE_BROKEN;
     }
-    return console->failed || console->files_wait ? EXIT_FAILED : EXIT_DONE;
+    return console->failed || console->files_wait ? CONSOLE_FAILED : CONSOLE_DONE;
 }
 
-int console_run(const console_options *options) {
-    console console = {.message.chat = options->chat,
-                       .terminal = !options->text && isatty(STDIN_FILENO),
-                       .one_turn = options->text != NULL,
-                       .question = QUESTION_INIT,
-                       .input = cubby_buffer_init(MAX_INPUT_BYTES + READ_BYTES),
-                       .attachments = cubby_value_copy(options->attachments),
-                       .queue = cubby_array()};
-    view_init(&console.view, console.terminal);
-    int status = hold_chat(&console, options);
+console_end console_run(const console_options *options, cubby_error *error) {
+    console console = {.chat.id = options->chat,
+                       .only_text = options->text,
+                       .input = input_init(!options->text && isatty(STDIN_FILENO)),
+                       .attachments = cubby_value_copy(options->attachments)};
+    view_init(&console.view, console.input.terminal);
+    host_account account = {.platform = &terminal, .user = &console};
+    host_options hosting = options->host;
+    hosting.accounts = &account;
+    hosting.account_count = 1;
+    hosting.observe = observe;
+    hosting.policy = (host_policy){route, run_command, prepare};
+    hosting.user = &console;
+    console_end end = hold_chat(&console, &hosting, options->settings, error);
 
     /* Closing waits for the plugin and the boxes to stop, and a signal may end that. */
-    wake_release_signals();
+    signals_release(SIGNALS_END);
     host_close(console.host);
     view_clear(&console.view);
-    cubby_buffer_clear(&console.input);
+    input_close(&console.input);
     cubby_value_free(console.attachments);
-    cubby_value_free(console.queue);
-    return status;
+    cubby_value_free(console.config);
+    return end;
 }

@@ -7,6 +7,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <termios.h>
 
 #define MAX_LINE_CHARS 200
 #define MAX_OUTPUT_LINES 8
@@ -14,7 +15,7 @@
 
 void view_init(view *view, bool interactive) {
     bool terminal = isatty(STDOUT_FILENO);
-    *view = (struct view){PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP, interactive || terminal, terminal,
+    *view = (struct view){PTHREAD_MUTEX_INITIALIZER, interactive || terminal, terminal,
                           .undelivered = cubby_object()};
 }
 
@@ -71,17 +72,15 @@ void view_note(view *view, const char *format, ...) {
     write_note(view, "", cubby_buffer_text(&text), 0);
 }
 
-void view_reply(view *view, cubby_text text) {
-    CUBBY_LOCK(&view->lock);
+static void show_answer(view *view, cubby_text text) {
     end_line(view);
     write_answer(view, text);
     end_line(view);
 }
 
-/* A delta holds all the text so far. A terminal cannot take text back, so a change starts anew. */
-static void show_delta(view *view, const cubby_value *chunk) {
-    cubby_value *now = message_text(chunk);
-    cubby_text text = cubby_as_text(now), before = cubby_as_text(view->shown);
+/* A draft holds all the text so far. A terminal cannot take text back, so a change starts anew. */
+static void show_draft(view *view, cubby_text text) {
+    cubby_text before = cubby_as_text(view->shown);
     if (text.size >= before.size && memcmp(text.data, before.data, before.size) == 0) {
         write_answer(view, (cubby_text){text.data + before.size, text.size - before.size});
     } else {
@@ -89,11 +88,11 @@ static void show_delta(view *view, const cubby_value *chunk) {
         write_answer(view, text);
     }
     cubby_value_free(view->shown);
-    view->shown = now;
+    view->shown = cubby_string_text(text);
 }
 
-static void show_message(view *view, const cubby_value *record) {
-    cubby_text text = cubby_get_text(record, "text"), shown = cubby_as_text(view->shown);
+static void finish_draft(view *view, cubby_text text) {
+    cubby_text shown = cubby_as_text(view->shown);
     bool streamed = shown.size >= text.size &&
                     memcmp(shown.data + shown.size - text.size, text.data, text.size) == 0;
     if (!streamed) {
@@ -102,6 +101,45 @@ static void show_message(view *view, const cubby_value *record) {
     }
     end_line(view);
     cubby_value_clear(&view->shown);
+}
+
+bool view_edit(view *view, const platform_reply *reply) {
+    CUBBY_LOCK(&view->lock);
+    if (reply->key) {
+        finish_draft(view, reply->text);
+    } else if (view->streaming) {
+        show_draft(view, reply->text);
+    }
+    return view->streaming;
+}
+
+static void write_lines(view *view, const char *lead, cubby_text text) {
+    while (text.size > 0) {
+        const char *newline = memchr(text.data, '\n', text.size);
+        size_t size = newline ? (size_t)(newline - text.data) : text.size;
+        write_note(view, lead, (cubby_text){text.data, size}, 0);
+        size += newline != NULL;
+        text = (cubby_text){text.data + size, text.size - size};
+    }
+}
+
+/* Stdout has only this command's answers, since a script may read it. */
+void view_send(view *view, const platform_reply *reply) {
+    CUBBY_LOCK(&view->lock);
+    if (reply->kind == REPLY_QUESTION) {
+        /* What was typed before the question showed is no answer to it. */
+        tcflush(STDIN_FILENO, TCIFLUSH);
+        write_lines(view, "? ", reply->text);
+    } else if (reply->kind == REPLY_NOTICE) {
+        write_note(view, "cubby: ", reply->text, 0);
+    } else if (reply->repeated) {
+        write_note(view,
+                   "cubby: ", cubby_text_of("an earlier command may not have shown this answer:"),
+                   0);
+        write_lines(view, "  | ", reply->text);
+    } else {
+        show_answer(view, reply->text);
+    }
 }
 
 static void show_tool_start(view *view, const cubby_value *data) {
@@ -179,9 +217,7 @@ static void show_tool_end(view *view, const cubby_value *data) {
 static void show_event(view *view, const cubby_value *event) {
     cubby_text type = cubby_get_text(event, "type");
     const cubby_value *data = cubby_get(event, "data");
-    if (cubby_text_equals(type, "message.delta") && view->streaming) {
-        show_delta(view, cubby_get(data, "chunk"));
-    } else if (cubby_text_equals(type, "tool.call.started")) {
+    if (cubby_text_equals(type, "tool.call.started")) {
         show_tool_start(view, data);
     } else if (cubby_text_equals(type, "tool.call.completed")) {
         show_tool_end(view, data);
@@ -263,8 +299,7 @@ void view_show(view *view, const char *kind, const cubby_value *record) {
         const char *kind;
         void (*show)(struct view *view, const cubby_value *record);
     } shown[] = {{"event", show_event},       {"dropped", show_dropped}, {"reply", show_reply},
-                 {"delivery", show_delivery}, {"message", show_message}, {"outcome", show_outcome},
-                 {"waiting", show_waiting}};
+                 {"delivery", show_delivery}, {"outcome", show_outcome}, {"waiting", show_waiting}};
     for (size_t i = 0; i < CUBBY_COUNT(shown); i++) {
         if (strcmp(kind, shown[i].kind) == 0) {
             CUBBY_LOCK(&view->lock);

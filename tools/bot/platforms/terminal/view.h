@@ -2,10 +2,10 @@
 #ifndef TOOLS_BOT_PLATFORMS_TERMINAL_VIEW_H
 #define TOOLS_BOT_PLATFORMS_TERMINAL_VIEW_H
 
-#include <cubby/value.h>
+#include "tools/host/platform.h"
 
 typedef struct view {
-    pthread_mutex_t lock;     /* Recursive: hold it to keep several notes together. */
+    pthread_mutex_t lock;
     bool streaming;           /* Else only finished messages are printed. */
     bool terminal;            /* Stdout is one, so the answer is escaped too. */
     bool line_open;           /* The answer's last line has no newline yet. */
@@ -24,8 +24,11 @@ void view_show(view *view, const char *kind, const cubby_value *record);
  */
 bool outcome_failed(const cubby_value *outcome);
 
-/* The host's own reply to a command, on stdout. */
-void view_reply(view *view, cubby_text text);
+/* Shows a reply that is text: an answer on stdout, and the rest on stderr. */
+void view_send(view *view, const platform_reply *reply);
+
+/* Shows what is new in a draft, or finishes it. False if drafts are not shown. */
+bool view_edit(view *view, const platform_reply *reply);
 
 /* One line on stderr, escaped. */
 void view_note(view *view, const char *format, ...) CUBBY_PRINTF(2, 3);

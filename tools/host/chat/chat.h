@@ -1,0 +1,174 @@
+/* Accounts and their chats, as the host's own files see them.
+ *
+ * A chat is in memory only while it has work or somebody holds it. Its work comes in tasks, each on
+ * a thread that lasts as long as the task, and each kind one at a time. */
+#ifndef TOOLS_HOST_CHAT_CHAT_H
+#define TOOLS_HOST_CHAT_CHAT_H
+
+#include "system/database.h"
+#include "tools/host/host.h"
+#include "tools/host/store/address.h"
+
+#include <cubby/encoding.h>
+#include <sys/queue.h>
+
+#define LOCAL_BOT_ID "cubby"
+
+typedef enum task_kind {
+    TASK_TURN,    /* Or a command that waits among the turns. */
+    TASK_COMMAND, /* One that does not. */
+    TASK_SEND,
+    TASK_KINDS,
+} task_kind;
+
+typedef struct account {
+    host_account given;
+    int claim;
+
+    /* Under the chats' lock. */
+    size_t running[TASK_KINDS];
+    size_t waiting; /* Messages, in all its chats' queues. */
+} account;
+
+typedef struct sender {
+    /* Under the chats' lock. */
+    int64_t due_ms;        /* When it next has something to do, or CUBBY_NEVER. */
+    bool has_replies;      /* The outbox may have some. */
+    cubby_value *unstored; /* Replies that the outbox could not take. */
+    cubby_value *draft;    /* A reply with the answer so far, if that has not been shown. */
+    bool typing;
+
+    /* Held for the whole of a task. */
+    pthread_mutex_t lock;
+    int64_t sent_through; /* The last row that was sent, if it could not be removed. */
+    int64_t failures;     /* In a row. */
+    int64_t retry_ms, draft_ms, typing_ms; /* Nothing of each kind is done before then. */
+    cubby_value *shown_draft;              /* {run_id, replaces} */
+    bool shows_typing;
+} sender;
+
+typedef struct question {
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    const char *asker; /* Whom a call is asking, if one is. */
+    char key[REPLY_KEY_SIZE];
+    bool open, answered, agreed; /* It is open from its first send until its answer. */
+} question;
+
+typedef struct chat {
+    host *host;
+    account *account;
+    cubby_value *address; /* `name` and `launcher` point into it. */
+    chat_name name;
+    const char *launcher;
+    sender sender;
+    question question;
+
+    /* Under the chats' lock. */
+    TAILQ_ENTRY(chat) link;
+    size_t holders;
+    bool running[TASK_KINDS];
+    cubby_value *queues[TASK_SEND]; /* The messages that wait for each of the other kinds. */
+    cubby_value *taken[TASK_SEND];  /* The one that each starting task has. */
+    host_turn *turn;
+    bool stopping;
+    bool told_full;
+} chat;
+
+typedef struct chats {
+    account *accounts; /* The local one is first. */
+    size_t account_count;
+
+    pthread_mutex_t lock; /* Taken before the host's, and never held for the disk or a platform. */
+    pthread_cond_t changed;
+    TAILQ_HEAD(, chat) list; /* Those that have waited longest for a task are first. */
+    size_t threads;
+    bool has_clock, closing;
+} chats;
+
+/* accounts.c */
+int accounts_open(host *host, cubby_error *error);
+account *account_find(host *host, const char *name);
+
+/* How long to wait after this many failures in a row. */
+int64_t retry_delay_ms(int64_t failures);
+
+/* chats.c */
+void chats_init(chats *self);
+void chats_close(host *host);
+
+/* Starts the tasks that are due. */
+void chats_advance_locked(host *host);
+
+#define AUTO_CHAT CUBBY_CLEANUP(chat_release)
+int chat_hold(host *host, const chat_name *name, chat **held, cubby_error *error);
+void chat_release(chat **held);
+
+bool chat_is_local(const chat *self);
+
+/* queue.c. Messages are the inbox's. */
+
+/* Whether the message could be queued, or would steer. */
+bool queue_has_room(chat *self, task_kind kind, const cubby_value *message);
+void queue_add(chat *self, task_kind kind, const cubby_value *message);
+
+/* Queues messages that waited in an earlier process. None of them steers. */
+void queue_restore(chat *self, const cubby_value *messages);
+
+/* The two halves of a task. The first takes its message, and makes its turn. */
+void queue_take_locked(chat *self, task_kind kind);
+void queue_run(chat *self, task_kind kind);
+
+/* Begins a transaction that marks messages as running. */
+int chat_begin_start(chat *self, const cubby_value *messages, database **transaction,
+                     cubby_error *error);
+
+/* Marks messages as done, and stores `replies` with that. Either may be NULL. */
+int chat_store_finish(chat *self, const cubby_value *messages, const cubby_value *replies,
+                      cubby_error *error);
+
+/* The same, and sends the replies whether or not they could be stored. */
+void chat_finish(chat *self, const cubby_value *messages, const cubby_value *replies);
+
+/* receive.c: a message as the layer above was given it. It points into both arguments. */
+host_message message_view(const chat *self, const cubby_value *message);
+
+/* resume.c: takes up what earlier processes left for an account. */
+int account_resume(host *host, const account *owner, cubby_error *error);
+
+/* replies.c. `run_id`, and the `message` that is answered, may be NULL. */
+cubby_value *reply_new(reply_kind kind, const char *run_id, const cubby_value *message);
+
+/* The text as an array of replies that each fit the chat's platform. */
+cubby_value *replies_of(const chat *self, reply_kind kind, const char *run_id,
+                        const cubby_value *message, cubby_text text);
+
+/* What a platform is given, without the file. It points into the arguments, and fills `key`. */
+platform_reply reply_view(const chat *self, const cubby_value *reply, char key[REPLY_KEY_SIZE]);
+
+/* The longest start of `text` that fits a message, ending at a line or a word if one is near. */
+cubby_text reply_first_piece(const platform *platform, cubby_text text);
+
+/* sender.c. For a local chat these block until the platform has been called. */
+
+/* Has the chat's outbox sent, and then `unstored`, which may be NULL. */
+void sender_send(chat *self, const cubby_value *unstored);
+
+/* A NULL `text` takes back a draft that has not been shown. Do that before storing the answer. */
+void sender_show_draft(chat *self, const char *run_id, const cubby_value *message,
+                       const cubby_value *text);
+void sender_show_typing(chat *self, bool typing);
+void sender_run(chat *self);
+
+/* question.c. Asks a turn's sender about {tool, arguments, risk}, and blocks for the answer. False
+ * too if the wait ends first. */
+bool question_ask(host_turn *turn, const cubby_value *action, cubby_wait wait);
+
+/* A question is about to be sent. False if nothing waits for its answer any more. */
+bool question_open(chat *self, const char *key);
+
+/* Whether the message answers the open question. If so, `key` gets that one's. */
+bool question_is_answered_by(chat *self, const host_message *message, char key[REPLY_KEY_SIZE]);
+void question_answer(chat *self, const char *key, cubby_text text);
+
+#endif

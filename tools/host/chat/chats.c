@@ -1,0 +1,250 @@
+/* The chats that have work, and the threads that do it. */
+#include "system/thread.h"
+#include "tools/host/internal.h"
+
+#include <cubby/log.h>
+#include <string.h>
+
+#define MAX_ID_BYTES 1024
+#define THREAD_RETRY_MS 200
+
+/* For each account, so that one platform's trouble holds no other up. More wait their turn. */
+static const size_t max_running[TASK_KINDS] = {
+    [TASK_TURN] = 256, [TASK_COMMAND] = 16, [TASK_SEND] = 256};
+
+typedef struct task {
+    chat *chat;
+    task_kind kind;
+} task;
+
+bool chat_is_local(const chat *self) {
+    return !self->name.account;
+}
+
+static bool is_busy_locked(const chat *self) {
+    return self->running[TASK_TURN] || self->running[TASK_COMMAND] ||
+           cubby_count(self->queues[TASK_TURN]) + cubby_count(self->queues[TASK_COMMAND]) > 0;
+}
+
+static void chat_free(chat *self) {
+    cubby_value *owned[] = {
+        self->address,         self->queues[TASK_TURN], self->queues[TASK_COMMAND],
+        self->sender.unstored, self->sender.draft,      self->sender.shown_draft};
+    for (size_t i = 0; i < CUBBY_COUNT(owned); i++) {
+        cubby_value_free(owned[i]);
+    }
+    free(self);
+}
+
+static bool is_id(const char *id) {
+    cubby_text text = cubby_text_of(id);
+    return text.size > 0 && text.size <= MAX_ID_BYTES && cubby_text_is_utf8(text);
+}
+
+int chat_hold(host *host, const chat_name *name, chat **held, cubby_error *error) {
+    account *owner = account_find(host, name->account);
+    if (!owner) {
+        return cubby_fail(error, CUBBY_INVALID, "there is no account %s", name->account);
+    }
+    if (!is_id(name->id) || (name->thread && !is_id(name->thread))) {
+        return cubby_fail(error, CUBBY_INVALID,
+                          "a chat's or a thread's id takes 1 to %d bytes of UTF-8", MAX_ID_BYTES);
+    }
+    CUBBY_AUTO_VALUE cubby_value *address = address_of(name, host->holder);
+    if (cubby_value_failed(address)) {
+        return cubby_fail_memory(error);
+    }
+    const char *launcher = cubby_get_string(address, "launcher", "");
+    CUBBY_LOCK(&host->chats.lock);
+    chat *found = TAILQ_FIRST(&host->chats.list);
+    while (found && strcmp(found->launcher, launcher) != 0) {
+        found = TAILQ_NEXT(found, link);
+    }
+    if (!found) {
+        if (!(found = malloc(sizeof *found))) {
+            return cubby_fail_memory(error);
+        }
+        *found = (chat){.host = host,
+                        .account = owner,
+                        .address = cubby_value_ref(address),
+                        .name = address_chat(address),
+                        .launcher = launcher,
+                        .sender = {.due_ms = CUBBY_NEVER,
+                                   .unstored = cubby_array(),
+                                   .lock = PTHREAD_MUTEX_INITIALIZER},
+                        .question = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER},
+                        .queues = {cubby_array(), cubby_array()}};
+        TAILQ_INSERT_TAIL(&host->chats.list, found, link);
+    }
+    found->holders++;
+    *held = found;
+    return 0;
+}
+
+static void release_locked(chat *self) {
+    if (--self->holders == 0 && !is_busy_locked(self) && self->sender.due_ms == CUBBY_NEVER) {
+        TAILQ_REMOVE(&self->host->chats.list, self, link);
+        chat_free(self);
+    }
+}
+
+void chat_release(chat **held) {
+    if (*held) {
+        CUBBY_LOCK(&(*held)->host->chats.lock);
+        release_locked(CUBBY_MOVE(*held));
+    }
+}
+
+static void end_thread_locked(chats *self) {
+    if (--self->threads == 0) {
+        pthread_cond_broadcast(&self->changed);
+    }
+}
+
+static bool start_thread_locked(chats *self, const char *name, void *(*run)(void *),
+                                void *argument) {
+    pthread_t thread;
+    if (!thread_start(&thread, name, run, argument)) {
+        cubby_log(CUBBY_LOG_WARNING, "a chat must wait: cannot start a thread: %s",
+                  strerror(errno));
+        return false;
+    }
+    pthread_detach(thread);
+    self->threads++;
+    return true;
+}
+
+/* The chat goes to the back, so that a busy one keeps no other waiting. True if it is now idle. */
+static bool end_task(chat *self, task_kind kind) {
+    chats *all = &self->host->chats;
+    CUBBY_LOCK(&all->lock);
+    self->running[kind] = false;
+    self->account->running[kind]--;
+    TAILQ_REMOVE(&all->list, self, link);
+    TAILQ_INSERT_TAIL(&all->list, self, link);
+    chats_advance_locked(self->host);
+    return kind != TASK_SEND && !is_busy_locked(self);
+}
+
+static void *run_task(void *user) {
+    chat *self = ((task *)user)->chat;
+    task_kind kind = ((task *)user)->kind;
+    host *host = self->host;
+    free(user);
+    if (kind == TASK_SEND) {
+        sender_run(self);
+    } else {
+        queue_run(self, kind);
+    }
+    if (end_task(self, kind)) {
+        host_observe_take(host, NULL, "idle", cubby_object());
+    }
+    CUBBY_LOCK(&host->chats.lock);
+    release_locked(self);
+    end_thread_locked(&host->chats);
+    return NULL;
+}
+
+/* The thread waits for the chats' lock before it looks at what the task has taken. */
+static bool start_task(chat *self, task_kind kind) {
+    task *made = malloc(sizeof *made);
+    if (!made) {
+        return false;
+    }
+    *made = (task){self, kind};
+    if (!start_thread_locked(&self->host->chats, "chat", run_task, made)) {
+        free(made);
+        return false;
+    }
+    self->holders++;
+    self->running[kind] = true;
+    self->account->running[kind]++;
+    if (kind != TASK_SEND) {
+        queue_take_locked(self, kind);
+    }
+    return true;
+}
+
+/* Gives when the next task that waits only for its time is due. */
+static int64_t start_due_tasks(chats *all) {
+    int64_t now = cubby_now_ms(), next = CUBBY_NEVER;
+    for (chat *self = TAILQ_FIRST(&all->list); self && !all->closing;
+         self = TAILQ_NEXT(self, link)) {
+        for (task_kind kind = 0; kind < TASK_KINDS; kind++) {
+            if (self->running[kind] || self->account->running[kind] >= max_running[kind]) {
+                continue;
+            }
+            int64_t due = kind == TASK_SEND                     ? self->sender.due_ms
+                          : cubby_count(self->queues[kind]) > 0 ? now
+                                                                : CUBBY_NEVER;
+            if (due <= now) {
+                due = start_task(self, kind) ? CUBBY_NEVER : now + THREAD_RETRY_MS;
+            }
+            next = due < next ? due : next;
+        }
+    }
+    return next;
+}
+
+/* One thread for all that waits for its time, and only while something does. */
+static void *run_clock(void *user) {
+    chats *all = user;
+    CUBBY_LOCK(&all->lock);
+    for (int64_t next; (next = start_due_tasks(all)) != CUBBY_NEVER;) {
+        cubby_wait_cond((cubby_wait){next}, &all->changed, &all->lock, "the clock", NULL);
+    }
+    all->has_clock = false;
+    end_thread_locked(all);
+    return NULL;
+}
+
+void chats_advance_locked(host *host) {
+    chats *all = &host->chats;
+    if (start_due_tasks(all) != CUBBY_NEVER && !all->has_clock) {
+        all->has_clock = start_thread_locked(all, "chat-clock", run_clock, all);
+    }
+    pthread_cond_broadcast(&all->changed);
+}
+
+void chats_init(chats *self) {
+    *self = (chats){.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    TAILQ_INIT(&self->list);
+}
+
+void chats_close(host *host) {
+    chats *all = &host->chats;
+    pthread_mutex_lock(&all->lock);
+    all->closing = true;
+    pthread_cond_broadcast(&all->changed);
+    pthread_mutex_unlock(&all->lock);
+    if (host->closing) {
+        cubby_cancel_set(host->closing);
+    }
+    CUBBY_LOCK(&all->lock);
+    while (all->threads > 0) {
+        pthread_cond_wait(&all->changed, &all->lock);
+    }
+    for (chat *self = TAILQ_FIRST(&all->list), *next; self; self = next) {
+        next = TAILQ_NEXT(self, link);
+        chat_free(self);
+    }
+    for (size_t i = 0; i < all->account_count; i++) {
+        cubby_fd_clear(&all->accounts[i].claim);
+    }
+    free(all->accounts);
+}
+
+chat_status host_chat_status(host *host, const chat_name *name) {
+    chat_status status = {0};
+    AUTO_CHAT chat *self = NULL;
+    if (chat_hold(host, name, &self, NULL) == 0) {
+        pthread_mutex_lock(&self->question.lock);
+        if (self->question.open) {
+            memcpy(status.question, self->question.key, sizeof status.question);
+        }
+        pthread_mutex_unlock(&self->question.lock);
+        CUBBY_LOCK(&host->chats.lock);
+        status.busy = is_busy_locked(self);
+    }
+    return status;
+}

@@ -1,0 +1,125 @@
+/* Asking whether an action may run, one question at a time in a chat. The action is shown whole, so
+ * that what the user agrees to is what runs. */
+#include "tools/host/internal.h"
+
+#include <string.h>
+
+#define MAX_QUESTION_BYTES (4 * CUBBY_MAX_MESSAGE_BYTES)
+
+/* Each line starts with its argument's name, so that no value can pass for the question. */
+static void append_argument(cubby_buffer *out, cubby_text name, const cubby_value *value) {
+    CUBBY_AUTO_VALUE cubby_value *words =
+        cubby_as_string(value, NULL) ? cubby_value_ref(value) : cubby_json_string(value);
+    const char *line = cubby_as_text(words).data;
+    do {
+        size_t size = strcspn(line, "\n");
+        cubby_buffer_printf(out, "  %.*s: %.*s\n", (int)strcspn(name.data, "\n"), name.data,
+                            (int)size, line);
+        line += size + (line[size] == '\n');
+    } while (*line);
+}
+
+static cubby_value *wording_of(const cubby_value *action) {
+    static const char *const risks[] = {"low", "medium", "high"};
+    size_t risk = (size_t)cubby_get_int(action, "risk", -1);
+    const char *name = cubby_get_string(action, "tool", "");
+    const cubby_value *arguments = cubby_get(action, "arguments");
+    cubby_buffer out = cubby_buffer_init(MAX_QUESTION_BYTES);
+    cubby_buffer_printf(&out, "%s (risk: %s)\n", name,
+                        risk < CUBBY_COUNT(risks) ? risks[risk] : "unknown");
+    for (size_t i = 0; i < cubby_count(arguments); i++) {
+        append_argument(&out, cubby_key_at(arguments, i), cubby_at(arguments, i));
+    }
+    cubby_buffer_printf(&out, "Allow this %s? [y/N]", name);
+    return cubby_string_take(&out);
+}
+
+static bool take_question(host_turn *turn, const cubby_value *reply, cubby_wait wait) {
+    question *own = &turn->chat->question;
+    CUBBY_LOCK(&own->lock);
+    while (own->asker) {
+        if (cubby_wait_cond(wait, &own->changed, &own->lock, "the user", NULL) < 0) {
+            return false;
+        }
+    }
+    own->asker = turn->sender;
+    own->answered = own->agreed = false;
+    reply_view(turn->chat, reply, own->key);
+    return true;
+}
+
+/* Gives false if the wait ended first. */
+static bool await_answer(question *own, cubby_wait wait, bool *agreed) {
+    CUBBY_LOCK(&own->lock);
+    while (!own->answered &&
+           cubby_wait_cond(wait, &own->changed, &own->lock, "the user", NULL) == 0) {
+    }
+    *agreed = own->agreed;
+    own->asker = NULL;
+    own->open = false;
+    pthread_cond_broadcast(&own->changed);
+    return own->answered;
+}
+
+bool question_ask(host_turn *turn, const cubby_value *action, cubby_wait wait) {
+    chat *self = turn->chat;
+    CUBBY_AUTO_VALUE cubby_value *words = wording_of(action);
+    CUBBY_AUTO_VALUE cubby_value *replies =
+        replies_of(self, REPLY_QUESTION, turn->id, turn->message, cubby_as_text(words));
+    size_t count = cubby_count(replies);
+    if (count == 0 || !take_question(turn, cubby_at(replies, count - 1), wait)) {
+        return false;
+    }
+    chat_finish(self, NULL, replies);
+    bool agreed = false;
+    if (!await_answer(&self->question, wait, &agreed)) {
+        CUBBY_AUTO_VALUE cubby_value *notice =
+            replies_of(self, REPLY_NOTICE, turn->id, turn->message,
+                       cubby_text_of("There was no answer in time, so it did not run."));
+        chat_finish(self, NULL, notice);
+    }
+    return agreed;
+}
+
+bool question_open(chat *self, const char *key) {
+    question *own = &self->question;
+    CUBBY_LOCK(&own->lock);
+    bool wanted = own->asker && !own->answered && strcmp(own->key, key) == 0;
+    own->open |= wanted;
+    return wanted;
+}
+
+/* In any letter case, whole or by its first letter. */
+static bool is_word(cubby_text text, const char *word) {
+    text = cubby_text_trim(text);
+    return (text.size == 1 || text.size == strlen(word)) &&
+           strncasecmp(text.data, word, text.size) == 0;
+}
+
+/* Whatever the asker says next is the answer, but for /stop and files. Of anybody else who may
+ * answer, only a yes or a no is. */
+bool question_is_answered_by(chat *self, const host_message *message, char key[REPLY_KEY_SIZE]) {
+    question *own = &self->question;
+    pthread_mutex_lock(&own->lock);
+    bool open = own->open && (!message->answers || strcmp(message->answers, own->key) == 0);
+    bool from_asker = open && strcmp(message->sender ?: message->chat.id, own->asker) == 0;
+    memcpy(key, own->key, REPLY_KEY_SIZE);
+    pthread_mutex_unlock(&own->lock);
+    if (from_asker) {
+        return cubby_count(message->attachments) == 0 && !cubby_text_equals(message->text, "/stop");
+    }
+    const host_options *options = &self->host->options;
+    return open && (is_word(message->text, "yes") || is_word(message->text, "no")) &&
+           options->policy.may_confirm && options->policy.may_confirm(options->user, message);
+}
+
+void question_answer(chat *self, const char *key, cubby_text text) {
+    question *own = &self->question;
+    CUBBY_LOCK(&own->lock);
+    if (own->open && strcmp(own->key, key) == 0) {
+        own->open = false;
+        own->answered = true;
+        own->agreed = is_word(text, "yes");
+        pthread_cond_broadcast(&own->changed);
+    }
+}

@@ -1,0 +1,218 @@
+/* A chat's queues: who steers and who waits, and the turn or command that each message gets. */
+#include "tools/host/internal.h"
+#include "tools/host/store/inbox.h"
+#include "tools/host/store/outbox.h"
+
+#include <cubby/log.h>
+
+#define MAX_WAITING_IN_CHAT 100
+#define MAX_WAITING_IN_ACCOUNT 10000
+
+static bool have_one_sender(const cubby_value *one, const cubby_value *other) {
+    return cubby_value_equals(cubby_get(one, "sender"), cubby_get(other, "sender"));
+}
+
+/* A message with files waits for a turn of its own, where they can be imported. Only /stop passes
+ * its sender's earlier messages. */
+static bool steers_locked(const chat *self, const cubby_value *message) {
+    if (!self->turn || self->stopping || cubby_get_bool(message, "is_command", false) ||
+        cubby_count(cubby_get(message, "attachments")) > 0 ||
+        !have_one_sender(message, self->turn->message) || !turn_takes_steering(self->turn)) {
+        return false;
+    }
+    bool is_first = true;
+    for (size_t i = 0; is_first && i < cubby_count(self->queues[TASK_TURN]); i++) {
+        is_first = !have_one_sender(message, cubby_at(self->queues[TASK_TURN], i));
+    }
+    return is_first || cubby_text_equals(cubby_get_text(message, "text"), "/stop");
+}
+
+bool queue_has_room(chat *self, task_kind kind, const cubby_value *message) {
+    CUBBY_LOCK(&self->host->chats.lock);
+    return steers_locked(self, message) || (cubby_count(self->queues[kind]) < MAX_WAITING_IN_CHAT &&
+                                            self->account->waiting < MAX_WAITING_IN_ACCOUNT);
+}
+
+/* In the order in which they came, which matters for those that a run never pulled. */
+static void insert_locked(chat *self, task_kind kind, const cubby_value *message) {
+    cubby_value *queue = self->queues[kind];
+    int64_t seq = cubby_get_int(message, "seq", INT64_MAX);
+    size_t at = cubby_count(queue);
+    while (at > 0 && cubby_get_int(cubby_at(queue, at - 1), "seq", 0) > seq) {
+        at--;
+    }
+    cubby_array_insert_take(queue, at, cubby_value_ref(message));
+    self->account->waiting++;
+}
+
+void queue_add(chat *self, task_kind kind, const cubby_value *message) {
+    CUBBY_LOCK(&self->host->chats.lock);
+    if (!steers_locked(self, message) || turn_steer(self->turn, message, NULL) < 0) {
+        insert_locked(self, kind, message);
+        chats_advance_locked(self->host);
+    }
+}
+
+void queue_restore(chat *self, const cubby_value *messages) {
+    CUBBY_LOCK(&self->host->chats.lock);
+    for (size_t i = 0; i < cubby_count(messages); i++) {
+        insert_locked(self, TASK_TURN, cubby_at(messages, i));
+    }
+    chats_advance_locked(self->host);
+}
+
+/* The turn is made here, so that its sender's very next message finds it. */
+void queue_take_locked(chat *self, task_kind kind) {
+    const cubby_value *message = self->taken[kind] =
+        cubby_value_ref(cubby_at(self->queues[kind], 0));
+    cubby_array_remove(self->queues[kind], 0, 1);
+    self->account->waiting--;
+    if (!cubby_get_bool(message, "is_command", false) &&
+        turn_new(self, message, &self->turn, NULL) == 0) {
+        self->turn->is_queued = true;
+    }
+}
+
+/* Synced: a turn that a power cut ends is not silently run again. No local message ever is. */
+int chat_begin_start(chat *self, const cubby_value *messages, database **transaction,
+                     cubby_error *error) {
+    database *tables = self->host->database;
+    CUBBY_TRY(database_begin(tables, chat_is_local(self) ? DATABASE_UNSYNCED : DATABASE_SYNCED,
+                             transaction, error));
+    return inbox_start(tables, messages, error);
+}
+
+/* Not synced: after a power cut the messages are still open, and get a notice or a turn. */
+int chat_store_finish(chat *self, const cubby_value *messages, const cubby_value *replies,
+                      cubby_error *error) {
+    database *tables = self->host->database;
+    AUTO_TRANSACTION database *transaction = NULL;
+    CUBBY_TRY(database_begin(tables, DATABASE_UNSYNCED, &transaction, error));
+    CUBBY_TRY(inbox_close(tables, messages, error));
+    CUBBY_TRY(outbox_add(tables, self->address, replies, error));
+    return database_commit(&transaction, error);
+}
+
+void chat_finish(chat *self, const cubby_value *messages, const cubby_value *replies) {
+    cubby_error error;
+    bool stored = cubby_count(messages) + cubby_count(replies) == 0 ||
+                  chat_store_finish(self, messages, replies, &error) == 0;
+    if (!stored) {
+        cubby_log(CUBBY_LOG_INFO, "a reply in %s is not stored: %s", self->launcher, error.message);
+    }
+    if (cubby_count(replies) > 0) {
+        sender_send(self, stored ? NULL : replies);
+    }
+}
+
+static void finish_with(chat *self, const cubby_value *message, reply_kind kind, cubby_text text) {
+    CUBBY_AUTO_VALUE cubby_value *done = CUBBY_ARRAY_OF(cubby_value_ref(message));
+    CUBBY_AUTO_VALUE cubby_value *replies = replies_of(self, kind, NULL, message, text);
+    chat_finish(self, done, replies);
+}
+
+static int start_command(chat *self, const cubby_value *message, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *messages = CUBBY_ARRAY_OF(cubby_value_ref(message));
+    AUTO_TRANSACTION database *transaction = NULL;
+    CUBBY_TRY(chat_begin_start(self, messages, &transaction, error));
+    return database_commit(&transaction, error);
+}
+
+/* A local command runs on a full disk too. */
+static void run_command(chat *self, const cubby_value *message) {
+    const host_options *options = &self->host->options;
+    host_message view = message_view(self, message);
+    CUBBY_AUTO_VALUE cubby_value *reply = NULL;
+    cubby_error error;
+    int code = start_command(self, message, &error);
+    if (code == 0 || chat_is_local(self)) {
+        code = options->policy.run_command(options->user, self->host, &view, &reply, &error);
+    }
+    finish_with(self, message, code < 0 ? REPLY_NOTICE : REPLY_ANSWER,
+                code < 0 ? cubby_text_of(error.message) : cubby_as_text(reply));
+}
+
+/* A file that has just failed is not tried again at once. */
+static void deliver_after(host_turn *turn) {
+    const cubby_value *failure = NULL;
+    for (size_t i = 0; !failure && i < cubby_count(turn->deliveries); i++) {
+        failure = cubby_get(cubby_at(turn->deliveries, i), "error");
+    }
+    cubby_error error;
+    if (failure) {
+        cubby_fail(&error, CUBBY_SYSTEM, "cannot deliver a file: %s", cubby_as_text(failure).data);
+    }
+    if (failure || chat_deliver_waiting(turn->chat, turn, false, &error) < 0) {
+        host_observe_take(turn->host, turn, "undelivered",
+                          CUBBY_OBJECT_OF({"error", cubby_string(error.message)}));
+    }
+}
+
+/* Steering that came too late for the run gets the next turn. If the user stopped this one it is
+ * dropped, and this gives it. */
+static cubby_value *leave_turn(chat *self) {
+    CUBBY_LOCK(&self->host->chats.lock);
+    CUBBY_AUTO_VALUE cubby_value *unpulled = turn_unpulled(CUBBY_MOVE(self->turn));
+    if (self->stopping) {
+        self->stopping = false;
+        return CUBBY_MOVE(unpulled);
+    }
+    for (size_t i = 0; i < cubby_count(unpulled); i++) {
+        insert_locked(self, TASK_TURN, cubby_at(unpulled, i));
+    }
+    return NULL;
+}
+
+static void run_turn(chat *self, host_turn *turn) {
+    const host_options *options = &self->host->options;
+    turn_settings settings = {0};
+    if (options->policy.prepare) {
+        host_message view = message_view(self, turn->message);
+        options->policy.prepare(options->user, &view, &settings);
+    }
+    turn_configure(turn, &settings);
+    sender_show_typing(self, true);
+    turn_run(turn);
+    sender_show_typing(self, false);
+    if (chat_is_local(self)) {
+        deliver_after(turn);
+    }
+    CUBBY_AUTO_VALUE cubby_value *dropped = leave_turn(self);
+    chat_finish(self, dropped, NULL);
+    turn_free(turn);
+}
+
+void queue_run(chat *self, task_kind kind) {
+    pthread_mutex_lock(&self->host->chats.lock);
+    CUBBY_AUTO_VALUE cubby_value *message = CUBBY_MOVE(self->taken[kind]);
+    host_turn *turn = self->turn;
+    pthread_mutex_unlock(&self->host->chats.lock);
+    if (cubby_get_bool(message, "is_command", false)) {
+        run_command(self, message);
+    } else if (turn) {
+        run_turn(self, turn);
+    } else {
+        finish_with(self, message, REPLY_NOTICE,
+                    cubby_text_of("There is no memory left for this message."));
+    }
+}
+
+void host_chat_stop(host *host, const chat_name *name) {
+    AUTO_CHAT chat *self = NULL;
+    if (chat_hold(host, name, &self, NULL) < 0) {
+        return;
+    }
+    pthread_mutex_lock(&host->chats.lock);
+    CUBBY_AUTO_VALUE cubby_value *dropped = self->queues[TASK_TURN];
+    self->queues[TASK_TURN] = cubby_array();
+    self->account->waiting -= cubby_count(dropped);
+    if (self->turn) {
+        host_turn_cancel(self->turn);
+        if (self->stopping) {
+            host_turn_abandon(self->turn);
+        }
+        self->stopping = true;
+    }
+    pthread_mutex_unlock(&host->chats.lock);
+    chat_finish(self, dropped, NULL);
+}

@@ -1,0 +1,224 @@
+/* The way in: a message is judged, then stored, and only then acted on. */
+#include "system/thread.h"
+#include "tools/host/attachment.h"
+#include "tools/host/internal.h"
+#include "tools/host/store/inbox.h"
+#include "tools/host/store/outbox.h"
+
+#define MAX_MESSAGE_BYTES ((size_t)256 << 10)
+#define MAX_UNSENT_IN_CHAT 1000
+
+static cubby_value *message_new(const host_message *given) {
+    return CUBBY_OBJECT_OF(
+        {"id", cubby_string(given->id)}, {"sender", cubby_string(given->sender ?: given->chat.id)},
+        {"sender_name", cubby_string(given->sender_name)}, {"text", cubby_string_text(given->text)},
+        {"pieces", given->pieces ? cubby_value_ref(given->pieces) : NULL},
+        {"attachments", given->attachments ? cubby_value_copy(given->attachments) : NULL});
+}
+
+host_message message_view(const chat *self, const cubby_value *message) {
+    return (host_message){.chat = self->name,
+                          .id = cubby_get_string(message, "id", NULL),
+                          .sender = cubby_get_string(message, "sender", NULL),
+                          .sender_name = cubby_get_string(message, "sender_name", NULL),
+                          .text = cubby_get_text(message, "text"),
+                          .pieces = cubby_get(message, "pieces"),
+                          .attachments = cubby_get(message, "attachments")};
+}
+
+typedef struct arrival {
+    cubby_value *message;
+    const char *cursor;
+    bool is_done;              /* It gets no turn, so only its id is kept. */
+    const cubby_value *notice; /* Replies that say why. */
+} arrival;
+
+/* Synced: the platform is about to be told that the message came, and will not give it again. */
+static int store_whole(chat *self, const arrival *came, cubby_error *error) {
+    database *tables = self->host->database;
+    AUTO_TRANSACTION database *transaction = NULL;
+    CUBBY_TRY(database_begin(tables, chat_is_local(self) ? DATABASE_UNSYNCED : DATABASE_SYNCED,
+                             &transaction, error));
+    CUBBY_TRY(inbox_add(tables, self->address, came->message, error));
+    CUBBY_AUTO_VALUE cubby_value *done = CUBBY_ARRAY_OF(cubby_value_ref(came->message));
+    CUBBY_TRY(inbox_close(tables, came->is_done ? done : NULL, error));
+    CUBBY_TRY(outbox_add(tables, self->address, came->notice, error));
+    CUBBY_TRY(host_set_cursor(self->host, self->name.account, came->cursor, error));
+    return database_commit(&transaction, error);
+}
+
+/* A local message is acknowledged to nobody, so it goes on even from a full disk. */
+static int store(chat *self, const arrival *came, cubby_error *error) {
+    int code = store_whole(self, came, error);
+    if (code < 0 && code != CUBBY_EXISTS && chat_is_local(self)) {
+        cubby_object_remove(came->message, "seq");
+        return 0;
+    }
+    return code;
+}
+
+/* Not synced by itself: from an older cursor, a platform only gives again what the inbox knows. */
+int host_set_cursor(host *host, const char *account, const char *cursor, cubby_error *error) {
+    return account && cursor ? inbox_set_cursor(host->database, account, cursor, error) : 0;
+}
+
+static int check_size(const chat *self, const cubby_value *message, cubby_error *error) {
+    CUBBY_TRY(attachments_check(cubby_get(message, "attachments"), error));
+    CUBBY_AUTO_VALUE cubby_value *json =
+        chat_is_local(self) ? cubby_null() : cubby_json_string(message);
+    if (cubby_value_failed(json) || cubby_as_text(json).size > MAX_MESSAGE_BYTES) {
+        return cubby_fail(error, CUBBY_TOO_LARGE,
+                          "it has more than %zu KiB of text; send that as a file",
+                          MAX_MESSAGE_BYTES >> 10);
+    }
+    return 0;
+}
+
+static int check_room(chat *self, task_kind kind, const cubby_value *message, cubby_error *error) {
+    int64_t unsent = 0;
+    if (!chat_is_local(self)) {
+        outbox_count(self->host->database, self->address, &unsent, NULL);
+    }
+    if (unsent >= MAX_UNSENT_IN_CHAT || !queue_has_room(self, kind, message)) {
+        return cubby_fail(error, CUBBY_BUSY,
+                          "too many are waiting. Send it again, and any that followed it, when the "
+                          "earlier ones have been answered");
+    }
+    return 0;
+}
+
+/* Gives what the chat had been told before. */
+static bool set_told_full(chat *self, bool told) {
+    CUBBY_LOCK(&self->host->chats.lock);
+    bool before = self->told_full;
+    self->told_full = told;
+    return before;
+}
+
+/* A flood gets one notice, and not a flood of them. */
+static int refuse(chat *self, arrival came, cubby_error *error) {
+    if (chat_is_local(self)) {
+        return cubby_error_prefix(error, "that message was not taken");
+    }
+    bool full = error->code == CUBBY_BUSY, told = full && set_told_full(self, true);
+    cubby_error_prefix(error, "That message was not taken");
+    CUBBY_AUTO_VALUE cubby_value *notice = replies_of(self, REPLY_NOTICE, NULL, came.message,
+                                                      cubby_text_of(told ? "" : error->message));
+    CUBBY_AUTO_VALUE cubby_value *id_alone =
+        CUBBY_OBJECT_OF({"id", cubby_value_ref(cubby_get(came.message, "id"))});
+    int code = store(self, &(arrival){id_alone, came.cursor, true, notice}, error);
+    if (code < 0 && full) {
+        set_told_full(self, told);
+    } else if (code == 0 && !told) {
+        sender_send(self, NULL);
+    }
+    return code;
+}
+
+static int receive(chat *self, const host_message *given, cubby_error *error) {
+    const host_options *options = &self->host->options;
+    CUBBY_AUTO_VALUE cubby_value *message = message_new(given);
+    char key[REPLY_KEY_SIZE];
+    if (question_is_answered_by(self, given, key)) {
+        CUBBY_TRY(store(self, &(arrival){message, given->cursor, true}, error));
+        question_answer(self, key, given->text);
+        return 0;
+    }
+    host_route route = given->answers          ? HOST_IGNORED
+                       : options->policy.route ? options->policy.route(options->user, given)
+                                               : HOST_TO_AGENT;
+    if (route == HOST_IGNORED) {
+        return host_set_cursor(self->host, self->name.account, given->cursor, error);
+    }
+    task_kind kind = route == HOST_COMMAND_NOW ? TASK_COMMAND : TASK_TURN;
+    cubby_object_set_take(message, "is_command", cubby_bool(route != HOST_TO_AGENT));
+    arrival came = {message, given->cursor};
+    if (check_size(self, message, error) < 0 || check_room(self, kind, message, error) < 0) {
+        return refuse(self, came, error);
+    }
+    CUBBY_TRY(store(self, &came, error));
+    set_told_full(self, false);
+    queue_add(self, kind, message);
+    return 0;
+}
+
+int host_receive(host *host, const host_message *message, cubby_error *error) {
+    AUTO_CHAT chat *self = NULL;
+    CUBBY_TRY(chat_hold(host, &message->chat, &self, error));
+    int code = receive(self, message, error);
+    return code == CUBBY_EXISTS
+               ? host_set_cursor(host, message->chat.account, message->cursor, error)
+               : code;
+}
+
+static int store_for_turn(chat *self, const host_message *given, cubby_value **message,
+                          cubby_error *error) {
+    *message = message_new(given);
+    CUBBY_TRY(check_size(self, *message, error));
+    return store(self, &(arrival){*message, given->cursor}, error);
+}
+
+static void finish_one(chat *self, const cubby_value *message) {
+    CUBBY_AUTO_VALUE cubby_value *done = CUBBY_ARRAY_OF(cubby_value_ref(message));
+    chat_finish(self, done, NULL);
+}
+
+static void *run_held_turn(void *turn) {
+    turn_run(turn);
+    return NULL;
+}
+
+static int start_held_turn(chat *self, const cubby_value *message, const turn_settings *settings,
+                           host_turn **turn, cubby_error *error) {
+    host_turn *made = NULL;
+    CUBBY_TRY(turn_new(self, message, &made, error));
+    turn_configure(made, settings);
+    if (!thread_start(&made->thread, "turn", run_held_turn, made)) {
+        int code = cubby_fail_errno(error, "cannot start a turn");
+        turn_free(made);
+        return code;
+    }
+    *turn = made;
+    return 0;
+}
+
+int host_turn_start(host *host, const host_message *message, const turn_settings *settings,
+                    host_turn **turn, cubby_error *error) {
+    AUTO_CHAT chat *self = NULL;
+    CUBBY_AUTO_VALUE cubby_value *stored = NULL;
+    CUBBY_TRY(chat_hold(host, &message->chat, &self, error));
+    CUBBY_TRY(store_for_turn(self, message, &stored, error));
+    int code = start_held_turn(self, stored, settings, turn, error);
+    if (code < 0) {
+        finish_one(self, stored);
+    } else {
+        self = NULL; /* The turn holds it now. */
+    }
+    return code;
+}
+
+int host_turn_steer(host_turn *turn, const host_message *message, cubby_error *error) {
+    host_message named = *message;
+    named.sender = message->sender ?: turn->sender;
+    if (!message->sender && !message->sender_name) {
+        named.sender_name = cubby_get_string(turn->message, "sender_name", NULL);
+    }
+    CUBBY_AUTO_VALUE cubby_value *stored = NULL;
+    CUBBY_TRY(store_for_turn(turn->chat, &named, &stored, error));
+    int code = turn_steer(turn, stored, error);
+    if (code < 0) {
+        finish_one(turn->chat, stored);
+    }
+    return code;
+}
+
+void host_turn_free(host_turn *turn) {
+    if (turn) {
+        host_turn_abandon(turn);
+        pthread_join(turn->thread, NULL);
+        AUTO_CHAT chat *self = turn->chat;
+        CUBBY_AUTO_VALUE cubby_value *unpulled = turn_unpulled(turn);
+        chat_finish(self, unpulled, NULL);
+        turn_free(turn);
+    }
+}

@@ -1,0 +1,55 @@
+/* What is given to the host: a user's message, and the settings of its turn. */
+#ifndef TOOLS_HOST_MESSAGE_H
+#define TOOLS_HOST_MESSAGE_H
+
+#include "tools/host/platform.h"
+
+struct model; /* tools/model/model.h */
+
+/* Values are referenced and strings copied. Only the chat's id is required. */
+typedef struct host_message {
+    chat_name chat;
+    const char *id;          /* The platform's. A second message of this chat and id is dropped. */
+    const char *cursor;      /* Stored with the message, for the platform's next `listen`. */
+    const char *sender;      /* NULL is the chat's id. */
+    const char *sender_name; /* NULL is "User". */
+    cubby_text text;
+
+    /* If set, what the agent is given in place of `text`: [TEXT | {mention: ID, name} |
+     * {quote: TEXT, sender, name}]. Only `mention` and `quote` are required. */
+    const cubby_value *pieces;
+
+    /* [{name, path} | {name, data} | {name, size, remote} | {name}]: a file of the host's, read at
+     * import; bytes or a string; one for the platform to fetch, with the size that it claims; or
+     * one that cannot be had. `name` defaults to the last part of `path`. */
+    const cubby_value *attachments;
+
+    /* A question's key, as from a button. Then the message is that question's answer, or nothing.
+     */
+    const char *answers;
+} host_message;
+
+typedef enum host_run_kind {
+    HOST_PIPELINE_RUN, /* The final message is the reply, and carries the files. */
+    HOST_AGENT_RUN,    /* Only the tool `event_reply` reaches the chat. */
+} host_run_kind;
+
+/* Values are referenced, and the rest is borrowed until the turn is freed. All may be left out. */
+typedef struct turn_settings {
+    host_run_kind kind;
+    const cubby_value *config; /* Over the manifest's defaults and a `model` of all the models. */
+    const cubby_value *variables; /* Over the host's own. */
+
+    /* Merged deeply over the finished context; anything but an object replaces. The run's authority
+     * follows the result: `resources`, `context.available_apis` and `delivery.automatic_reply`. */
+    const cubby_value *overlay;
+
+    /* It answers under every model id, has vision, and all ids that the settings name are granted.
+     * Without host models the default id is "model". */
+    struct model *model;
+
+    const char *box; /* The only box that the run may use, as the client's `find` takes it. */
+    void *user;
+} turn_settings;
+
+#endif

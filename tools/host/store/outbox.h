@@ -1,0 +1,36 @@
+/* The replies that have not been sent yet, in each chat's order. Any thread; calls block.
+ *
+ * A reply is {id, kind, run_id, asker, reply_to} with `text`, or with a spooled file's members. A
+ * file that has a `folder` is delivery.h's to deliver, and the rest are for a platform to send. A
+ * row has those, its address, and {seq, made_at_ms, tries, retry_at_ms, replaces}. */
+#ifndef TOOLS_HOST_STORE_OUTBOX_H
+#define TOOLS_HOST_STORE_OUTBOX_H
+
+#include "system/database.h"
+
+/* Takes an array of replies. Call it in a transaction, which says whether it is synced. */
+int outbox_add(database *database, const cubby_value *address, const cubby_value *replies,
+               cubby_error *error);
+
+/* The holder's first row after `after_seq` for the chat's platform. `row` gets NULL if none. */
+int outbox_next(database *database, const cubby_value *address, int64_t after_seq,
+                cubby_value **row, cubby_error *error);
+
+/* The rest sync nothing: at worst a power cut has a reply sent again, under the same key. */
+
+/* Removes the rows that outbox_next() gives, up to this one. */
+int outbox_remove_through(database *database, const cubby_value *address, int64_t seq,
+                          cubby_error *error);
+
+/* Stores a row's `tries`, `retry_at_ms` and `replaces`. */
+int outbox_update(database *database, const cubby_value *row, cubby_error *error);
+
+/* Makes a dead holder's rows in the chat the address's own, as tried. Its questions are dropped,
+ * since nothing waits for their answers. */
+int outbox_adopt(database *database, const cubby_value *address, const char *dead_holder,
+                 cubby_error *error);
+
+int outbox_count(database *database, const cubby_value *address, int64_t *count,
+                 cubby_error *error);
+
+#endif
