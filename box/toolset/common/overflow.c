@@ -5,7 +5,6 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-#define FOLDER "/tmp/.cubby-output"
 #define PREFIX "out-"
 #define MAX_FILES 8
 #define MAX_FILE_BYTES ((int64_t)8 << 20)
@@ -29,12 +28,13 @@ void overflow_clear(overflow *self) {
 /* Names sort by age. */
 static void remove_oldest(files *files, cubby_wait wait) {
     CUBBY_AUTO_VALUE cubby_value *listing = NULL;
-    (void)files_list(files, FOLDER, wait, &listing, NULL);
+    (void)files_list(files, OUTPUT_FOLDER, wait, &listing, NULL);
     const cubby_value *entries = cubby_get(listing, "entries");
     for (size_t i = cubby_count(entries), kept = 0; i-- > 0;) {
         cubby_text name = cubby_get_text(cubby_at(entries, i), "name");
         if (cubby_text_starts_with(name, PREFIX) && ++kept > MAX_FILES) {
-            CUBBY_AUTO_VALUE cubby_value *path = cubby_string_printf(FOLDER "/%s", name.data);
+            CUBBY_AUTO_VALUE cubby_value *path =
+                cubby_string_printf(OUTPUT_FOLDER "/%s", name.data);
             file_info info;
             if (files_stat(files, cubby_as_text(path).data, wait, &info, NULL) == 0) {
                 (void)files_remove_unchanged(files, cubby_as_text(path).data, &info, wait, NULL);
@@ -53,7 +53,7 @@ static int begin(overflow *self, cubby_wait wait, cubby_error *error) {
     self->max_bytes = (uint64_t)(share > 0 ? MIN(share, MAX_FILE_BYTES) : MAX_FILE_BYTES);
     char digits[5];
     cubby_random_hex(digits, sizeof digits);
-    self->path = cubby_string_printf(FOLDER "/" PREFIX "%011" PRIx64 "%s",
+    self->path = cubby_string_printf(OUTPUT_FOLDER "/" PREFIX "%011" PRIx64 "%s",
                                      (uint64_t)cubby_epoch_ms(), digits);
     CUBBY_TRY(files_open(self->box, wait, &self->files, error));
     files_target target = {cubby_as_text(self->path).data, .no_links = true, .unsynced = true};
