@@ -116,10 +116,7 @@ int box_cp_run(int argc, char **argv) {
                      .min_arguments = 2,
                      .max_arguments = 2,
                      .may_create = true};
-    int status = box_command_parse(&command, &verb, argc, argv);
-    if (status >= 0) {
-        return status;
-    }
+    COMMAND_TRY(box_command_parse(&command, &verb, argc, argv));
     char *source = command.line.arguments[0];
     char *destination = command.line.arguments[1];
     bool outward = find_colon(source);

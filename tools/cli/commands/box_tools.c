@@ -260,10 +260,7 @@ int box_tool_run(int argc, char **argv) {
     box_verb parsing = {
         verb->usage,       verb->flags, &options, verb->min_arguments, verb->words[1] ? 3 : 2,
         .may_create = true};
-    int status = box_command_parse(&command, &parsing, argc, argv);
-    if (status >= 0) {
-        return status;
-    }
+    COMMAND_TRY(box_command_parse(&command, &parsing, argc, argv));
     cubby_error error;
     CUBBY_AUTO_VALUE cubby_value *arguments = cubby_object();
     if (read_arguments(verb, &command.line, &options, arguments, &error) < 0) {
@@ -307,10 +304,7 @@ int box_act_run(int argc, char **argv) {
     box_verb verb = {"cubby box act [OPTIONS] BOX\n\n"
                      "Reads actions as JSON, one a line, and prints statuses and observations.",
                      .min_arguments = 1, .max_arguments = 1, .may_create = true};
-    int status = box_command_parse(&command, &verb, argc, argv);
-    if (status >= 0) {
-        return status;
-    }
+    COMMAND_TRY(box_command_parse(&command, &verb, argc, argv));
     cubby_error error;
     int result = box_command_find(&command, command.line.arguments[0], &error);
     for (int64_t number = 1; result == 0 && !feof(stdin) && !ferror(stdin); number++) {

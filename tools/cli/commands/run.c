@@ -63,10 +63,7 @@ static int run_run(int argc, char **argv) {
         .group_count = 1,
         .min_arguments = 1,
         .max_arguments = 1};
-    int status = command_line_parse(&line, argc, argv);
-    if (status >= 0) {
-        return status;
-    }
+    COMMAND_TRY(command_line_parse(&line, argc, argv));
     cubby_error error;
     if (address_parse_url(options.host ?: "", &(net_address){0}, &error) < 0) {
         return command_misuse("--host: %s", error.message);
