@@ -166,16 +166,6 @@ int database_run_unsynced_take(database *self, const char *sql, cubby_value *par
     return run_take(self, DATABASE_UNSYNCED, sql, parameters, rows, error);
 }
 
-int database_run_batch(database *self, const char *sql, const cubby_value *batch,
-                       cubby_error *error) {
-    AUTO_TRANSACTION database *transaction = NULL;
-    CUBBY_TRY(database_begin(self, DATABASE_SYNCED, &transaction, error));
-    for (size_t i = 0; i < cubby_count(batch); i++) {
-        CUBBY_TRY(database_run_take(self, sql, cubby_value_ref(cubby_at(batch, i)), NULL, error));
-    }
-    return database_commit(&transaction, error);
-}
-
 int database_begin(database *self, database_sync sync, database **transaction, cubby_error *error) {
     CUBBY_CLEANUP(release) database *held = hold(self);
     CUBBY_TRY(sync_choose(self, sync, error));

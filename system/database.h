@@ -38,10 +38,6 @@ int database_run_take(database *self, const char *sql, cubby_value *parameters, 
 int database_run_unsynced_take(database *self, const char *sql, cubby_value *parameters,
                                cubby_value **rows, cubby_error *error);
 
-/* Runs one statement for each member of `batch`: all of them, or none. */
-int database_run_batch(database *self, const char *sql, const cubby_value *batch,
-                       cubby_error *error);
-
 typedef enum database_sync {
     /* On disk when committed, and so is every earlier change, unless this one changed nothing. */
     DATABASE_SYNCED,
