@@ -69,6 +69,23 @@ def test_an_interrupted_play_leaves_nothing(cubby):
     assert not sleeper.pids() and list(cubby.home.iterdir()) == [folder]
 
 
+def test_a_play_under_nohup_outlives_a_hang_up(cubby):
+    folder, sleeper = tiny_environment(cubby.home / "tiny"), Sleeper()
+    with cubby.start(
+        *("env", "play", folder),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN),
+    ) as child:
+        child.stdin.write(f"{sleeper.command}\n".encode())
+        child.stdin.flush()
+        [pid] = eventually(sleeper.pids)
+        child.send_signal(signal.SIGHUP)
+        os.kill(pid, signal.SIGKILL)
+        shown = child.communicate(b"echo 10 >answer\n", timeout=120)[0]
+    assert shown.endswith(b"solved, score 1.00, steps 2\n")
+
+
 def test_check_passes_the_bundled_environment(ordinary_cubby):
     shown = ordinary_cubby.run("env", "check", "--task", "hard", "--seeds", 1).stdout
     assert shown.startswith("ok    hard, seed 0\ndevops is sound")
