@@ -302,8 +302,8 @@ def test_stopping_the_service_ends_a_step(each_cubby):
     ("changes", "file", "cause"),
     [
         ({"format": 2}, "environment.json", "format 2"),
-        ({"port": None}, "environment.json", '"port" is missing'),
-        ({"max_step": 5}, "environment.json", '"max_step" is not a known key'),
+        ({"port": None}, "environment.json", '"port" is required'),
+        ({"max_step": 5}, "environment.json", 'unknown key "max_step"'),
         ({"default_task": "x"}, "environment.json", 'no task "x"'),
         ({"folder": "/usr"}, "environment.json", '"folder"'),
         ({"requires": {"/usr/bin/none": "none-utils"}}, "environment.json", "install none-utils"),
