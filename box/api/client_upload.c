@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <sys/param.h>
 
+/* Each side holds a chunk several times over, and a host may import for many chats at once. */
 #define PIECE_BYTES ((size_t)256 << 10)
 #define DROP_MS 1000
 
@@ -28,17 +29,23 @@ static int chunk_send(sender *self, bool last, cubby_wait wait, cubby_value **re
     self->offset += (int64_t)self->chunk.size;
     self->may_rest |= !last;
     cubby_object_set_take(data, "bytes", cubby_bytes_take(&self->chunk));
-    return client_call(self->client, is_import ? "import" : "upload", data,
-                       cubby_wait_within(wait, FILES_SILENCE_MS), reply, error);
+    int result = client_call(self->client, is_import ? "import" : "upload", data,
+                             cubby_wait_within(wait, FILES_SILENCE_MS), reply, error);
+    if (result == CUBBY_TIMED_OUT && cubby_wait_left_ms(wait) > 0) {
+        return cubby_fail(error, result, "%.700s stalled: the box took no more of it for %d s",
+                          cubby_get_text(data, cubby_get(data, "path") ? "path" : "name").data,
+                          FILES_SILENCE_MS / 1000);
+    }
+    return result;
 }
 
 static int chunk_add(void *user, cubby_text bytes, cubby_error *error) {
     sender *self = user;
     for (size_t at = 0, size; at < bytes.size; at += size) {
-        if (self->chunk.size == FILES_CHUNK_BYTES) {
+        if (self->chunk.size == self->chunk.max_bytes) {
             CUBBY_TRY(chunk_send(self, false, self->wait, NULL, error));
         }
-        size = MIN(bytes.size - at, FILES_CHUNK_BYTES - self->chunk.size);
+        size = MIN(bytes.size - at, self->chunk.max_bytes - self->chunk.size);
         cubby_buffer_append(&self->chunk, bytes.data + at, size);
         CUBBY_TRY(cubby_buffer_check(&self->chunk, "a part of the file", error));
     }
@@ -47,7 +54,8 @@ static int chunk_add(void *user, cubby_text bytes, cubby_error *error) {
 
 int client_upload(client *client, const cubby_value *target, client_source *source, void *user,
                   cubby_wait wait, cubby_value **reply, cubby_error *error) {
-    sender self = {client, target, wait, .chunk = cubby_buffer_init(FILES_CHUNK_BYTES)};
+    size_t chunk_bytes = cubby_get(target, "path") ? FILES_CHUNK_BYTES : PIECE_BYTES;
+    sender self = {client, target, wait, .chunk = cubby_buffer_init(chunk_bytes)};
     cubby_random_hex(self.id, sizeof self.id);
     int result = source(user, chunk_add, &self, error);
     result = result < 0 ? result : chunk_send(&self, true, wait, reply, error);

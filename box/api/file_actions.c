@@ -8,6 +8,7 @@
 #define PROGRESS_GAP_MS 100
 #define ZIP_HEADERS_BYTES ((int64_t)128 << 20)
 #define ROOM_CHECK_BYTES ((int64_t)64 << 20)
+#define EXPORT_ITEM_BYTES ((size_t)64 << 10) /* A stream keeps eight on their way. */
 #define MAX_UPLOADS 128
 #define MAX_UPLOAD_ID_BYTES 64
 
@@ -53,15 +54,23 @@ int action_make_folder(const api_request *request, cubby_value **reply, cubby_er
     return files_make_folder(files, path, request->wait, error);
 }
 
-static int send_exported(void *user, size_t index, cubby_text bytes, cubby_error *error) {
-    const api_request *request = user;
+static int send_bytes(const api_request *request, size_t index, cubby_text bytes,
+                      cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *item = CUBBY_OBJECT_OF(
         {"index", cubby_int((int64_t)index)}, {"bytes", cubby_bytes(bytes.data, bytes.size)});
     return request->send(request->send_user, item, error);
 }
 
 static int send_downloaded(void *user, cubby_text bytes, cubby_error *error) {
-    return send_exported(user, 0, bytes, error);
+    return send_bytes(user, 0, bytes, error);
+}
+
+static int send_exported(void *user, size_t index, cubby_text bytes, cubby_error *error) {
+    for (size_t at = 0; at < bytes.size; at += EXPORT_ITEM_BYTES) {
+        cubby_text item = {bytes.data + at, MIN(bytes.size - at, EXPORT_ITEM_BYTES)};
+        CUBBY_TRY(send_bytes(user, index, item, error));
+    }
+    return 0;
 }
 
 int action_download(const api_request *request, cubby_value **reply, cubby_error *error) {

@@ -171,8 +171,7 @@ static void files_keep_their_bytes_both_ways_up_to_the_limit(void **state) {
     assert_int_equal(import(rig, "big.bin", (source){cubby_buffer_text(&bytes)}, NULL),
                      CUBBY_TOO_LARGE);
     check_holds(rig->error.message,
-                "big.bin has 3145729 bytes, and the limit for a file is 3145728 "
-                "(3 MiB), set by --max-file-size");
+                "big.bin has 3145729 bytes, but --max-file-size allows 3145728 (3 MiB)");
     fixture_expect(rig->box, "ls -A in; rmdir in; ln -s /tmp in", "");
     assert_int_equal(import(rig, "a", (source){cubby_text_of("a")}, NULL), CUBBY_INVALID);
 }
@@ -184,8 +183,7 @@ static void an_import_takes_a_whole_file_and_replaces_nothing(void **state) {
     expect(rig, "import", "{'name': 'a.txt', 'bytes': 'ZA=='}", "{'name': 'a-2.txt', 'size': 1}");
     fixture_expect(rig->box, "cat inbox/a.txt inbox/a-2.txt", "abcd");
     expect_failure(rig, "upload", "{'id': 'u', 'name': 'b', 'size': 268435457, 'bytes': 'ZA=='}",
-                   CUBBY_TOO_LARGE,
-                   "268435456 (256 MiB), set by the box service's --max-file-size");
+                   CUBBY_TOO_LARGE, "the box service's --max-file-size allows 268435456 (256 MiB)");
 }
 
 static const char two_chunks[FILES_CHUNK_BYTES + 1];

@@ -14,10 +14,10 @@ int transfer_check_size(transfer_cap cap, const char *name, int64_t size, bool i
         return 0;
     }
     return cubby_fail(error, CUBBY_TOO_LARGE,
-                      "%.700s has %s%lld bytes, and the limit for a file is %lld (%.6g MiB), set "
-                      "by %s--max-file-size",
-                      name, is_whole ? "" : "at least ", (long long)size, (long long)cap.bytes,
-                      (double)cap.bytes / (1 << 20), cap.is_services ? "the box service's " : "");
+                      "%.700s has %s%lld bytes, but %s--max-file-size allows %lld (%.6g MiB)", name,
+                      is_whole ? "" : "at least ", (long long)size,
+                      cap.is_services ? "the box service's " : "", (long long)cap.bytes,
+                      (double)cap.bytes / (1 << 20));
 }
 
 static cubby_text last_part(cubby_text path) {
