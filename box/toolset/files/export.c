@@ -2,6 +2,7 @@
 #include "box/toolset/files/transfer.h"
 
 #include <cubby/encoding.h>
+#include <cubby/host.h>
 #include <openssl/sha.h>
 #include <string.h>
 #include <sys/param.h>
@@ -47,25 +48,6 @@ static int read_file(files *files, const char *path, reading *reading, cubby_wai
     return 0;
 }
 
-static const char *path_fault(const char *path) {
-    if (*path != '/') {
-        return "is not absolute";
-    }
-    if (strchr(path, '\\')) {
-        return "holds a backslash";
-    }
-    for (const char *part = path; *part++ == '/'; part += strcspn(part, "/")) {
-        size_t size = strcspn(part, "/");
-        if (size <= 2 && strspn(part, ".") == size) {
-            return "has an empty, \".\" or \"..\" part";
-        }
-        if (size > TRANSFER_MAX_NAME_BYTES) {
-            return "has a part of more than 240 bytes";
-        }
-    }
-    return NULL;
-}
-
 static int check_paths(const cubby_value *paths, cubby_error *error) {
     size_t count = cubby_count(paths);
     if (!cubby_value_is(paths, CUBBY_ARRAY) || count < 1 || count > TRANSFER_MAX_CALL_FILES) {
@@ -78,7 +60,7 @@ static int check_paths(const cubby_value *paths, cubby_error *error) {
             return cubby_fail(error, CUBBY_INVALID,
                               "path %zu must be a string with no NUL character", i + 1);
         }
-        const char *fault = path_fault(path);
+        const char *fault = cubby_export_path_fault(path);
         for (size_t j = 0; j < i && !fault; j++) {
             fault = cubby_value_equals(cubby_at(paths, j), cubby_at(paths, i)) ? "is listed twice"
                                                                                : NULL;
