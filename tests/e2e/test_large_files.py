@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.chat import WAIT, delivered, export, running, script, shell, turn
+from tests.support.chat import OUTPUT, WAIT, delivered, export, running, script, shell, turn
 from tests.support.clock import Clock
 from tests.support.processes import descendants
 from tests.support.service import Service, eventually
@@ -183,3 +183,10 @@ def test_the_services_lower_limit_holds_both_ways_and_is_named(cubby):
 def test_an_endless_attachment_stops_at_the_limit(cubby):
     done = turn(cubby, "Seen.", flags=["--attach", "/dev/zero", "--max-file-size", "2M"])
     assert "zero has at least 2359296 bytes, but --max-file-size allows 2097152" in done.stderr
+
+
+def test_an_endless_upload_ends_at_the_write_that_the_box_refuses(cubby):
+    flags = ["--attach", "/dev/zero", "--box-disk", "8M", "--max-file-size", "1000G"]
+    done = turn(cubby, shell("ls -A inbox"), OUTPUT, flags=flags)
+    assert "--box-disk" in done.stderr
+    assert done.stdout == "[]\n"
