@@ -1,6 +1,7 @@
 """Where the build under test is, and how to run it as root or as an ordinary user."""
 
 import os
+import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,3 +51,8 @@ class Cubby:
 
     def start(self, *arguments, env=None, **options):
         return subprocess.Popen([self.program, *map(str, arguments)], **self._options(env, options))
+
+
+def commands_of(cubby):
+    """The names that `cubby --help` lists."""
+    return re.findall(r"^  ([a-z]+)  ", cubby.run("--help").stdout, re.MULTILINE)

@@ -1,0 +1,96 @@
+"""The steps of each part of `tools/dev test`. A step is one command, on one build."""
+
+import os
+import shlex
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tests.runner import quick, results
+from tests.support.build import ROOT
+
+LOGS = Path("build/results")
+JOBS = str(len(os.sched_getaffinity(0)) + 1)
+FOLDERS = {"plain": "build", "asan": "build/asan", "tsan": "build/tsan"}
+
+# ThreadSanitizer gets only what has threads.
+UNTHREADED_UNITS = "^(agent_.*|value_test|tree_test|manifest_test|fuzz_inputs)$"
+THREADED_FILES = "serve* cluster* actions chat_lifecycle episodes langsmith mcp_door network run"
+UNTHREADED_TEST = "output_of_any_kind"  # One thread's loop over 32 MB, which is slow there.
+
+
+@dataclass
+class Step:
+    name: str
+    build: str | None
+    command: str  # With a test's name added, it runs that test again.
+    arguments: list[str] = field(default_factory=list)
+    read: Callable[[Path, str], Iterator[results.Result]] | None = None
+    junit_flag: str | None = None  # Without it, `read` is given the log.
+
+    @property
+    def log(self) -> Path:
+        return LOGS / f"{self.name}.log"
+
+    @property
+    def record(self) -> Path:
+        return ROOT / self.log.with_suffix(".xml" if self.junit_flag else ".log")
+
+    @property
+    def line(self) -> str:
+        return f"{self.command} {shlex.join(self.arguments)}".strip()
+
+
+def dev(build: str, job: str) -> str:
+    return (
+        f"tools/dev {job}" if build == "plain" else f"CUBBY_BUILD={FOLDERS[build]} tools/dev {job}"
+    )
+
+
+def units(build: str, *arguments: str) -> Step:
+    whole_output = ["--test-output-size-passed", str(1 << 24)]
+    command, words = dev(build, "unit"), [*whole_output, *arguments]
+    return Step(f"{build}-unit", build, command, words, results.of_ctest, "--output-junit")
+
+
+def scenarios(build: str, encoding: str) -> Step:
+    command = f"{FOLDERS[build]}/bin/cubby test --encoding {encoding}"
+    return Step(f"{build}-scenarios", build, command, ["tests/scenarios"], results.of_scenarios)
+
+
+def black_box(build: str, *arguments: str) -> Step:
+    command, words = dev(build, "e2e"), ["-n", JOBS, *arguments]
+    return Step(f"{build}-e2e", build, command, words, results.of_pytest, "--junitxml")
+
+
+def peer(name: str) -> Step:
+    return Step(name, "plain", f"tools/dev peers {name}", [], results.of_pytest, "--junitxml")
+
+
+def threaded_files() -> list[str]:
+    found = (ROOT.glob(f"tests/e2e/test_{name}.py") for name in THREADED_FILES.split())
+    return sorted(str(path.relative_to(ROOT)) for paths in found for path in paths)
+
+
+PEERS = [peer(path.parent.name) for path in sorted(ROOT.glob("tests/peers/*/requirements.txt"))]
+
+# Each encoding is played on one build, and AddressSanitizer meets msgpack in the black-box tests.
+PARTS = {
+    "asan": [black_box("asan"), units("asan"), scenarios("asan", "json")],
+    "plain": [black_box("plain"), units("plain"), scenarios("plain", "msgpack")],
+    "peers": PEERS,
+    "tsan": [
+        black_box("tsan", *threaded_files(), "-k", f"not {UNTHREADED_TEST}"),
+        units("tsan", "--exclude-regex", UNTHREADED_UNITS),
+        scenarios("tsan", "msgpack"),
+    ],
+    "lint": [Step("lint", "plain", "tools/dev lint")],
+}
+
+QUICK = [
+    Step("lint", None, "tools/dev lint --quick"),
+    black_box("plain", *quick.TESTS),
+    units("plain"),
+    scenarios("plain", "msgpack"),
+]
+NOT_QUICK = "most black-box tests, the sanitizers, the real peers, clang-tidy and mypy"
