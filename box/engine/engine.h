@@ -30,7 +30,8 @@ int engine_state_fd(const engine *engine);
 /* That setting, which the engine only keeps. */
 int64_t engine_max_file_bytes(const engine *engine);
 
-/* Does now what the first start of a box would have to do first. It starts none. */
+/* Does now what the first start of a box would have to do first. It starts none, and writes nothing
+ * in the state folder. */
 void engine_get_ready(engine *engine);
 
 /* 0 if a box can be isolated here; else CUBBY_UNAVAILABLE with the cause and the fix. Cached. */

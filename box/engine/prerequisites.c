@@ -40,23 +40,31 @@ const cgroups *prerequisites_cgroups(engine *engine) {
     return &prerequisites->cgroups;
 }
 
-void engine_get_ready(engine *engine) {
-    cubby_error ignored;
-    prerequisites_prepare(engine, &ignored);
-}
-
-int prerequisites_prepare(engine *engine, cubby_error *error) {
-    prerequisites_cgroups(engine);
-    prerequisites *prerequisites = &engine->prerequisites;
-    CUBBY_LOCK(&prerequisites->lock);
+/* All that is kept in memory. Wants the prerequisites' lock. */
+static int programs_prepare(prerequisites *prerequisites, cubby_error *error) {
     if (!prerequisites->ready) {
         files_clear(prerequisites);
         CUBBY_TRY(bubblewrap_find(&prerequisites->bubblewrap, error));
         bool soft_memory = !cgroups_have(&prerequisites->cgroups, CONTROLLER_MEMORY);
         CUBBY_TRY(filter_compile(soft_memory, false, &prerequisites->filter, error));
         CUBBY_TRY(init_program_open(&prerequisites->init_fd, error));
-        CUBBY_TRY(etc_open(engine->state_fd, &prerequisites->etc_fd, &prerequisites->zone, error));
         prerequisites->ready = true;
     }
     return 0;
+}
+
+void engine_get_ready(engine *engine) {
+    prerequisites_cgroups(engine);
+    CUBBY_LOCK(&engine->prerequisites.lock);
+    programs_prepare(&engine->prerequisites, NULL);
+}
+
+int prerequisites_prepare(engine *engine, cubby_error *error) {
+    prerequisites_cgroups(engine);
+    prerequisites *prerequisites = &engine->prerequisites;
+    CUBBY_LOCK(&prerequisites->lock);
+    CUBBY_TRY(programs_prepare(prerequisites, error));
+    return prerequisites->etc_fd >= 0
+               ? 0
+               : etc_open(engine->state_fd, &prerequisites->etc_fd, &prerequisites->zone, error);
 }
