@@ -83,8 +83,10 @@ struct engine {
     LIST_HEAD(, box) warm;    /* Those that are not stopped. */
     TAILQ_HEAD(, turn) turns; /* Callers that wait for a place among the warm. */
     int64_t box_count, warm_count, running_count, waiting_count;
-    bool proven;   /* A box has started. */
-    bool watching; /* The watchdog is awake. */
+    bool proven;                                         /* A box has started. */
+    bool watching;                                       /* The watchdog is awake. */
+    int64_t next_watch_ms;                               /* When its next whole round is due. */
+    int64_t has_writers_until_ms, writers_wait_until_ms; /* See writers.c. */
     uint32_t last_request_id;
     uint64_t uses;
     struct {
@@ -109,10 +111,11 @@ typedef struct sandbox {
     bool has_zones;           /* As its plan has. */
     char ending[NOTICE_SIZE]; /* Once it is doomed: why. */
 
-    /* The watchdog's, for soft CPU limits. */
+    /* The watchdog's, for soft CPU limits and for writers that give way. */
     int64_t cpu_ms, cpu_debt_ms, cpu_read_at_ms;
+    int64_t written_bytes, written_at_ms;
     cubby_buffer paused; /* Of pid_t. */
-    int looks_in_debt;
+    int looks_paused;
 } sandbox;
 
 typedef enum box_phase {
@@ -155,6 +158,13 @@ struct box {
     uint64_t last_use;    /* Orders boxes by use, however close in time. */
     cgroup_events events; /* Those already told. */
     int64_t throttled_ms; /* At the watchdog's last look. */
+
+    struct {
+        int64_t caught_up_ms; /* When a slow disk would have stored all that the box has written. */
+        int64_t paused_ms;    /* Time that it has given way, less time that it has run since. */
+        int64_t decided_at_ms, used_until_ms;
+        bool gives_way;
+    } writing;
 
     struct {
         bool stale;             /* A process has run since it was measured. */
@@ -384,6 +394,13 @@ void box_limits_look(box *box, sandbox *sandbox);
 void box_lend_cpu_locked(box *box);
 void watchdog_wake_locked(engine *engine);
 worker_step watchdog_step;
+
+/* writers.c. Boxes that write much give way to this one for a moment, unless it is one of them. */
+void writers_note_use_locked(box *box);
+
+/* For the watchdog: adds what a sandbox has written; says whether a box is to be paused now. */
+void writers_count(box *box, sandbox *sandbox, const census *all);
+bool writers_decide_locked(box *box);
 
 /* memory.c. Kills until the boxes together use at most `most_bytes`, and returns what they use. */
 int64_t memory_enforce(box *const *boxes, size_t count, int64_t most_bytes, limit limit);

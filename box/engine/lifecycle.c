@@ -40,6 +40,7 @@ void box_touch_locked(box *box) {
     box->used_at_ms = cubby_epoch_ms();
     box->idle_since_ms = cubby_now_ms();
     box->last_use = ++box->engine->uses;
+    writers_note_use_locked(box);
     turns_wake_locked(box->engine);
 }
 
@@ -242,6 +243,7 @@ static int hold_try_locked(turn *turn, cubby_wait wait, box **in_the_way, cubby_
 static int hold_try(turn *turn, cubby_wait wait, cubby_error *error) {
     pthread_mutex_t *lock = &turn->box->engine->lock;
     pthread_mutex_lock(lock);
+    writers_note_use_locked(turn->box);
     box *in_the_way = NULL;
     int step;
     while ((step = hold_try_locked(turn, wait, &in_the_way, error)) == HOLD_SETTLE) {

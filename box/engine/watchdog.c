@@ -1,5 +1,5 @@
 /* Looks at each box that has a process, ten times a second. Where a limit is hard it only reads
- * what the kernel did; where it is soft, it does the limiting. */
+ * what the kernel did; where it is soft, it does the limiting. It also pauses writers. */
 #include "box/engine/internal.h"
 #include "box/init/census.h"
 
@@ -104,8 +104,8 @@ void box_lend_cpu(box *box) {
     box_lend_cpu_locked(box);
 }
 
-/* Pauses a sandbox's processes while they are over their share. None of a loan is forgiven. */
-static void cpu_ration(sandbox *sandbox, const census *all, int64_t cpu_percent, bool lent) {
+/* Whether a sandbox's processes are over their share. None of a loan is forgiven. */
+static bool cpu_is_overdrawn(sandbox *sandbox, const census *all, int64_t cpu_percent, bool lent) {
     int64_t cpu_ms = 0, now_ms = cubby_now_ms();
     for (size_t i = 0; i < all->count; i++) {
         cpu_ms += all->entries[i].cpu_ms;
@@ -116,9 +116,12 @@ static void cpu_ration(sandbox *sandbox, const census *all, int64_t cpu_percent,
     sandbox->cpu_debt_ms = MIN(MAX(debt_ms, 0), most_ms);
     sandbox->cpu_ms = cpu_ms;
     sandbox->cpu_read_at_ms = now_ms;
+    return sandbox->cpu_debt_ms > (lent ? MAX_CPU_DEBT_MS + CPU_LOAN_MS : WATCH_INTERVAL_MS);
+}
 
-    if (sandbox->cpu_debt_ms > (lent ? MAX_CPU_DEBT_MS + CPU_LOAN_MS : WATCH_INTERVAL_MS)) {
-        bool sparing = sandbox->looks_in_debt++ < MAX_LOOKS_SPARING_JOBS;
+static void pause_set(sandbox *sandbox, const census *all, bool is_paused) {
+    if (is_paused) {
+        bool sparing = sandbox->looks_paused++ < MAX_LOOKS_SPARING_JOBS;
         for (size_t i = 0; i < all->count; i++) {
             const census_entry *entry = &all->entries[i];
             if (census_is_command(entry) && entry->state != 'T' &&
@@ -134,16 +137,17 @@ static void cpu_ration(sandbox *sandbox, const census *all, int64_t cpu_percent,
         census_signal(sandbox->proc_fd, paused[i], SIGCONT);
     }
     cubby_buffer_clear(&sandbox->paused);
-    sandbox->looks_in_debt = 0;
+    sandbox->looks_paused = 0;
 }
 
-/* Returns about how much memory the box uses, never less than it does. */
-static int64_t soft_limits_enforce(box *box) {
+/* Enforces the soft limits, and has a writer give way. Returns about how much memory the box uses
+ * under a soft limit, never less than it does. */
+static int64_t processes_look(box *box) {
     engine *engine = box->engine;
     const cgroups *cgroups = &engine->prerequisites.cgroups;
     pthread_mutex_lock(&engine->lock);
     box_limits limits = box->limits;
-    bool lent = cubby_now_ms() < box->cpu_lent_until_ms;
+    bool lent = cubby_now_ms() < box->cpu_lent_until_ms, gives_way = writers_decide_locked(box);
     pthread_mutex_unlock(&engine->lock);
     AUTO_SANDBOX_LIST sandbox_list list = sandbox_list_of(box);
     int64_t bytes = 0;
@@ -153,10 +157,11 @@ static int64_t soft_limits_enforce(box *box) {
         if (!cgroups_have(cgroups, CONTROLLER_MEMORY)) {
             bytes += memory_estimate(list.sandboxes[i], &all);
         }
-        if (!cgroups_have(cgroups, CONTROLLER_CPU)) {
-            cpu_ration(list.sandboxes[i], &all, limits.cpu_percent, lent);
-        }
-        if (list.sandboxes[i]->paused.size > 0) {
+        bool overdrawn = !cgroups_have(cgroups, CONTROLLER_CPU) &&
+                         cpu_is_overdrawn(list.sandboxes[i], &all, limits.cpu_percent, lent);
+        pause_set(list.sandboxes[i], &all, overdrawn || gives_way);
+        writers_count(box, list.sandboxes[i], &all);
+        if (overdrawn && list.sandboxes[i]->paused.size > 0) {
             slowness_note(box);
         }
         if (!cgroups_have(cgroups, CONTROLLER_PIDS) && threads_in(&all) >= limits.max_processes) {
@@ -179,18 +184,38 @@ void watchdog_wake_locked(engine *engine) {
     }
 }
 
+/* Between two rounds. The second look is for a shell's jobs, which the first one spares. */
+static void writers_pause(const box_list *active) {
+    for (int look = 0; look < 2; look++) {
+        for (size_t i = 0; i < active->count; i++) {
+            box *box = active->boxes[i];
+            pthread_mutex_lock(&box->engine->lock);
+            bool gives_way = writers_decide_locked(box);
+            pthread_mutex_unlock(&box->engine->lock);
+            AUTO_SANDBOX_LIST sandbox_list list =
+                gives_way ? sandbox_list_of(box) : (sandbox_list){0};
+            for (size_t k = 0; k < list.count; k++) {
+                AUTO_CENSUS census all = {0};
+                census_take(list.sandboxes[k]->proc_fd, &all);
+                pause_set(list.sandboxes[k], &all, true);
+            }
+        }
+    }
+}
+
 int64_t watchdog_step(engine *engine) {
     pthread_mutex_lock(&engine->lock);
     AUTO_BOX_LIST box_list active = box_list_warm_locked(engine, has_process);
+    bool is_early = active.count > 0 && cubby_now_ms() < engine->next_watch_ms;
     engine->watching = active.count > 0;
     pthread_mutex_unlock(&engine->lock);
+    if (is_early) {
+        writers_pause(&active);
+        return engine->next_watch_ms;
+    }
     quota_look(engine, &active);
 
     const cgroups *cgroups = &engine->prerequisites.cgroups;
-    bool all_hard = true;
-    for (controller i = 0; i < CONTROLLER_COUNT; i++) {
-        all_hard &= cgroups_have(cgroups, i);
-    }
     int64_t total_bytes = 0;
     for (size_t i = 0; i < active.count; i++) {
         box_limits_look(active.boxes[i], NULL);
@@ -201,11 +226,12 @@ int64_t watchdog_step(engine *engine) {
         if (is_busy && cgroups_have(cgroups, CONTROLLER_CPU)) {
             throttling_look(active.boxes[i]);
         }
-        total_bytes += all_hard ? 0 : soft_limits_enforce(active.boxes[i]);
+        total_bytes += processes_look(active.boxes[i]);
     }
     if (total_bytes > engine->settings.total_memory_bytes) {
         memory_enforce(active.boxes, active.count, engine->settings.total_memory_bytes,
                        LIMIT_TOTAL_MEMORY);
     }
-    return active.count > 0 ? cubby_now_ms() + WATCH_INTERVAL_MS : CUBBY_NEVER;
+    engine->next_watch_ms = cubby_now_ms() + WATCH_INTERVAL_MS;
+    return active.count > 0 ? engine->next_watch_ms : CUBBY_NEVER;
 }

@@ -1,0 +1,73 @@
+/* Boxes that write much give way to the others. */
+#include "box/engine/engine.h"
+#include "box/tree/tree.h"
+#include "tests/unit/support/engine_fixture.h"
+
+#include <fcntl.h>
+#include <setjmp.h>
+#include <stdio.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+/* Ends once it has been paused and let go again, or when told to. */
+#define WRITER(size)                                                                 \
+    "trap 'echo was paused; exit' CONT; head -c " size " /dev/zero >file; rm file\n" \
+    "sleep 0.3; echo ready; until [ -e done ]; do sleep 0.02; done"
+
+static char on_disk[32];
+
+/* /tmp may be memory, and writing there holds nobody up. */
+static int setup(void **state) {
+    engine_fixture_setup(state);
+    engine_fixture *fixture = *state;
+    snprintf(on_disk, sizeof on_disk, "/var/tmp/cubby-test-XXXXXX");
+    fixture->settings.state_dir = mkdtemp(on_disk);
+    fixture->settings.cpu_percent = 100000;
+    engine_fixture_reopen(fixture);
+    return 0;
+}
+
+static int teardown(void **state) {
+    CUBBY_AUTO_CLOSE int parent = open("/var/tmp", O_PATH | O_CLOEXEC);
+    return engine_fixture_teardown(state) |
+           tree_remove(parent, basename(on_disk), cubby_wait_forever(), NULL);
+}
+
+static process *start(box *box, const char *script) {
+    process *started = fixture_start(box, &(process_spec){.script = cubby_text_of(script)});
+    fixture_await_output(started, "ready");
+    return started;
+}
+
+static bool ends_beside(process *writer, box *used) {
+    fixture_expect(used, "true", "");
+    return process_wait(writer, cubby_wait_for(20), NULL) == 0;
+}
+
+static void expect_never_paused(box *box, process *running) {
+    fixture_expect(box, ": >done", "");
+    assert_string_equal(fixture_finish(running).out, "ready\n");
+}
+
+static void only_a_box_that_writes_much_is_paused_and_only_for_another(void **state) {
+    AUTO_BOX box *light = engine_fixture_box(*state, NULL);
+    AUTO_BOX box *heavy = engine_fixture_box(*state, NULL);
+    AUTO_BOX box *used = engine_fixture_box(*state, NULL);
+    AUTO_PROCESS process *much = start(heavy, WRITER("256M"));
+    AUTO_PROCESS process *little = start(light, WRITER("8M"));
+    EVENTUALLY(ends_beside(much, used));
+    assert_string_equal(fixture_finish(much).out, "ready\nwas paused\n");
+    expect_never_paused(light, little);
+}
+
+static int group(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(only_a_box_that_writes_much_is_paused_and_only_for_another),
+    };
+    return cmocka_run_group_tests(tests, setup, teardown);
+}
+
+int main(void) {
+    return fixture_as_each_user(group);
+}
