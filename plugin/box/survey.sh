@@ -35,8 +35,10 @@ look_in() {
 # Starting Python takes ten times as long as all the rest, and Debian's has known folders. This
 # fails for any other, and for one that is set up to look elsewhere.
 look_in_debian() {
-    [ -d /usr/lib/python3/dist-packages ] && [ ! -e /usr/pyvenv.cfg ] || return
-    [ ! "$PYTHONHOME$PYTHONUSERBASE$PYTHONNOUSERSITE" ] && [ "$HOME" ] || return
+    [ -d /usr/lib/python3/dist-packages ] || return
+    [ ! -e /usr/pyvenv.cfg ] || return
+    [ ! "$PYTHONHOME$PYTHONUSERBASE$PYTHONNOUSERSITE" ] || return
+    [ "$HOME" ] || return
     IFS=:
     # shellcheck disable=SC2086
     set -- $PYTHONPATH
@@ -44,10 +46,12 @@ look_in_debian() {
         [ -x "$bin/python3" ] && break
     done
     unset IFS
+    # shellcheck disable=SC3013
+    [ "$bin" -ef /usr/bin ] || return
     for version in /usr/lib/python3.*; do
         version=${version##*/}
         # shellcheck disable=SC3013
-        [ "$bin" -ef /usr/bin ] && [ "/usr/bin/$version" -ef /usr/bin/python3 ] || continue
+        [ "/usr/bin/$version" -ef /usr/bin/python3 ] || continue
         for folder in "$@" "$HOME/.local/lib/$version/site-packages" /usr/lib/python3/dist-packages \
             "/usr/local/lib/$version/dist-packages" "/usr/lib/$version/dist-packages"; do
             look_in "$folder" || return

@@ -7,7 +7,9 @@ from tests.support.build import ROOT
 from tests.support.tool_box import ToolBox
 
 SCRIPTS = ROOT / "plugin/tools/langbot"
-SHARED = [ROOT / "box/toolset/workbench" / name for name in ("kernel.py", "file_editor.py", "shell.sh")]
+SHARED = [
+    ROOT / "box/toolset/workbench" / name for name in ("kernel.py", "file_editor.py", "shell.sh")
+]
 
 
 class KitBox(ToolBox):

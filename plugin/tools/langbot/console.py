@@ -1,4 +1,7 @@
-"""A lasting program in LangBot's box, and its output. It speaks as box/toolset/workbench/console.h says."""
+"""A lasting program in LangBot's box, and its output.
+
+It speaks as box/toolset/workbench/console.h says.
+"""
 
 from __future__ import annotations
 
