@@ -64,7 +64,7 @@ def test_an_attachment_over_the_limit_is_named_and_the_rest_arrive(cubby):
     (cubby.home / "huge.bin").write_bytes(bytes(MIB + 1))
     flags = ["--max-file-size", "1M", "--attach", "huge.bin", "--attach", "/dev/stdin"]
     done = turn(cubby, shell("cat inbox/*"), OUTPUT, flags=flags, input="piped")
-    assert "huge.bin has 1048577 bytes, and the limit for a file is 1048576 (1 MiB)" in done.stderr
+    assert "huge.bin has 1048577 bytes, but --max-file-size allows 1048576 (1 MiB)" in done.stderr
     assert done.stdout == "[piped]\n"
 
 

@@ -90,6 +90,42 @@ def test_files_wait_for_their_own_chat_and_never_leave_a_live_run(cubby):
     assert reports.count("which was waiting") == 2
 
 
+def test_a_cut_turn_is_told_once_and_a_live_one_is_left_alone(cubby):
+    sleeper = Sleeper()
+    with running(cubby, *script(cubby, shell(sleeper.command))) as first:
+        print("long job", file=first.stdin, flush=True)
+        eventually(sleeper.pids)
+        print("and then\n/help", file=first.stdin, flush=True)
+        first.stdout.readline()
+        assert cubby.run("chat", "/usage").stderr == ""
+    second, third = turn(cubby, "Hi."), turn(cubby, "Hi.")
+    assert (second.stdout, third.stderr) == ("Hi.\n", "")
+    assert 'answered "long job". Some of the work may have been done' in second.stderr
+    assert 'answered "and then".' in second.stderr
+
+
+def test_an_answer_that_was_stored_and_not_shown_is_shown_later_on_stderr(cubby):
+    read_end, write_end = os.pipe()
+    with running(cubby, *script(cubby, "long " * 20000), "go", stdout=write_end):
+        os.read(read_end, 1)
+    os.close(read_end)
+    os.close(write_end)
+    later = turn(cubby, "Hi.")
+    assert later.stdout == "Hi.\n"
+    assert later.stderr.count("long") == 20000
+    assert "stopped before" not in later.stderr
+
+
+def test_a_full_spool_refuses_an_export_until_its_files_are_delivered(cubby):
+    flags = ["--max-spool", "20"]
+    done = turn(cubby, MAKE, export("a.txt"), export("b.txt"), "Done.", flags=flags)
+    assert "13 bytes would wait" in done.stderr
+    assert "the limit is 10 (half of --max-spool)" in done.stderr
+    assert delivered(cubby) == {"a.txt": FILES["a.txt"]}
+    turn(cubby, export("b.txt"), "Done.", flags=flags)
+    assert delivered(cubby) == FILES
+
+
 def test_an_output_folder_that_cannot_be_made_keeps_the_files_waiting(cubby):
     (cubby.home / "cubby-out").write_text("in the way")
     done = turn(cubby, *JOB, check=False)

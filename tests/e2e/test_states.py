@@ -1,15 +1,17 @@
 """Every state folder that Cubby ever wrote still opens, and a later Cubby's is left alone."""
 
+import hashlib
 import json
 import sqlite3
 import subprocess
+import uuid
 from contextlib import closing
 
 import pytest
 
 from tests.states.make import HERE, REPLICA, fill, format_of, stores
 from tests.support.box_link import BoxLink
-from tests.support.chat import box_output, script
+from tests.support.chat import box_output, delivered, script
 from tests.support.model_server import ModelServer
 from tests.support.service import Service
 
@@ -66,6 +68,31 @@ def test_a_kept_chat_goes_on_and_can_begin_anew(ordinary_cubby, kept):
     assert "/workspace/报告.txt (7 B)" in said
     assert "This conversation: 1 turn, 1 model call, 10 input tokens" in said
     assert format_of(state / "chat/chat.db") == 3
+
+
+def add_waiting_file(state):
+    """As formats 1 and 2 recorded one."""
+    run_id, data = str(uuid.uuid4()), b"waiting\n"
+    (state / "chat/spool" / run_id).mkdir(parents=True)
+    (state / "chat/spool" / run_id / "bytes").write_bytes(data)
+    row = ["id", "cut", run_id, "a.txt", "File", len(data), hashlib.sha256(data).hexdigest()]
+    with closing(sqlite3.connect(state / "chat/chat.db")) as database, database:
+        database.execute(
+            "INSERT INTO deliveries VALUES (?,?,?,?,?,?,?,'bytes','/gone',NULL,0)", row
+        )
+
+
+@pytest.mark.parametrize("kept", KEPT, ids=lambda path: path.name)
+def test_a_kept_chat_gets_what_waited_for_it_once(cubby, kept):
+    state = unpack(cubby, kept)
+    has_inbox = format_of(state / "chat/chat.db") >= 3
+    if not has_inbox:
+        add_waiting_file(state)
+    flags = [*script(cubby), "--state", state, "--chat", "cut", *FOR_EVER]
+    first, second = (cubby.run("chat", *flags) for _ in range(2))
+    assert delivered(cubby) == {"a.txt": b"waiting\n"}
+    assert ('stopped before it answered "Work"' in first.stderr) == has_inbox
+    assert (first.stdout, second.stdout, second.stderr) == ("", "", "")
 
 
 def make_newer(path):

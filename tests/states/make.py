@@ -16,11 +16,19 @@ from pathlib import Path
 
 from tests.support.box_link import BoxLink
 from tests.support.build import CUBBY, Cubby
-from tests.support.chat import shell, turn
-from tests.support.service import Service
+from tests.support.chat import export, running, script, shell, turn
+from tests.support.service import Service, Sleeper, eventually
 
 HERE = Path(__file__).parent
 REPLICA = ("--replica", "127.0.0.1:1")  # A volume keeps its address, so this is no real port.
+
+
+def cut_a_turn(cubby, flags):
+    """Leaves a message in the inbox and a file in the outbox."""
+    sleeper = Sleeper()
+    replies = [shell("echo waiting > a.txt"), export("a.txt"), shell(sleeper.command)]
+    with running(cubby, *script(cubby, *replies), *flags, "--chat", "cut", "Work"):
+        eventually(sleeper.pids)
 
 
 def fill(cubby):
@@ -36,6 +44,7 @@ def fill(cubby):
     (cubby.home / "data").mkdir()
     cubby.run("image", "add", *flags, "tiny", "root")
     with service, BoxLink(service, cubby.home / "data/box") as link:
+        cut_a_turn(cubby, flags)
         link.output("runner-a", "echo from LangBot > note")
         headers = {"X-Api-Key": service.token, "Content-Type": "application/json"}
         for route, name in (("boxes", "smith"), ("boxes/smith/snapshot", "kept")):

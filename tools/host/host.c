@@ -49,6 +49,7 @@ static int start_host(host *host, cubby_error *error) {
     cubby_buffer_printf(&folder, "%s/chat", options->state_dir);
     CUBBY_TRY(cubby_buffer_check(&folder, "the state folder's path", error));
     CUBBY_TRY(folder_open_made(AT_FDCWD, folder.data, 0700, &host->folder_fd, error));
+    CUBBY_TRY(accounts_open(host, error));
 
     /* The boxes open and the plugin connects while the database opens. */
     host->has_boxes_opener =
@@ -62,7 +63,7 @@ static int start_host(host *host, cubby_error *error) {
     CUBBY_TRY(spool_init(&host->spool, host->database, host->folder_fd, options->out_dir,
                          spool_bytes(host), error));
     CUBBY_TRY(claim_take(host->folder_fd, host->holder, &host->holder_claim, error));
-    return accounts_open(host, error);
+    return accounts_resume(host, error);
 }
 
 int host_open(const host_options *options, host **opened, cubby_error *error) {

@@ -20,8 +20,8 @@ typedef struct host_message {
     const cubby_value *pieces;
 
     /* [{name, path} | {name, data} | {name, size, remote} | {name}]: a file of the host's, read at
-     * import; bytes or a string; one for the platform to fetch, with the size that it claims; or
-     * one that cannot be had. `name` defaults to the last part of `path`. */
+     * import; bytes or a string, on the local account; one for the platform to fetch, with the size
+     * that it claims; or one that cannot be had. `name` defaults to the last part of `path`. */
     const cubby_value *attachments;
 
     /* A question's key, as from a button. Then the message is that question's answer, or nothing.

@@ -73,9 +73,6 @@ int accounts_open(host *host, cubby_error *error) {
             all->accounts[0].given = *given;
         }
     }
-    for (size_t i = 1; i < all->account_count; i++) {
-        CUBBY_TRY(account_resume(host, &all->accounts[i], error));
-    }
     return 0;
 }
 

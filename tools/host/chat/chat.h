@@ -133,8 +133,8 @@ void chat_finish(chat *self, const cubby_value *messages, const cubby_value *rep
 /* receive.c: a message as the layer above was given it. It points into both arguments. */
 host_message message_view(const chat *self, const cubby_value *message);
 
-/* resume.c: takes up what earlier processes left for an account. */
-int account_resume(host *host, const account *owner, cubby_error *error);
+/* resume.c: takes up what earlier processes left for each account but the local one. */
+int accounts_resume(host *host, cubby_error *error);
 
 /* replies.c. `run_id`, and the `message` that is answered, may be NULL. */
 cubby_value *reply_new(reply_kind kind, const char *run_id, const cubby_value *message);

@@ -31,14 +31,17 @@ typedef struct arrival {
     const char *cursor;
     bool is_done;              /* It gets no turn, so only its id is kept. */
     const cubby_value *notice; /* Replies that say why. */
+    bool in_flood;
 } arrival;
 
-/* Synced: the platform is about to be told that the message came, and will not give it again. */
+/* Synced: the platform is about to be told that the message came, and will not give it again. One
+ * that is dropped in a flood is promised nothing, and must not keep other chats waiting. */
 static int store_whole(chat *self, const arrival *came, cubby_error *error) {
     database *tables = self->host->database;
+    bool promised = !chat_is_local(self) && !came->in_flood;
     AUTO_TRANSACTION database *transaction = NULL;
-    CUBBY_TRY(database_begin(tables, chat_is_local(self) ? DATABASE_UNSYNCED : DATABASE_SYNCED,
-                             &transaction, error));
+    CUBBY_TRY(database_begin(tables, promised ? DATABASE_SYNCED : DATABASE_UNSYNCED, &transaction,
+                             error));
     CUBBY_TRY(inbox_add(tables, self->address, came->message, error));
     CUBBY_AUTO_VALUE cubby_value *done = CUBBY_ARRAY_OF(cubby_value_ref(came->message));
     CUBBY_TRY(inbox_close(tables, came->is_done ? done : NULL, error));
@@ -106,7 +109,7 @@ static int refuse(chat *self, arrival came, cubby_error *error) {
                                                       cubby_text_of(told ? "" : error->message));
     CUBBY_AUTO_VALUE cubby_value *id_alone =
         CUBBY_OBJECT_OF({"id", cubby_value_ref(cubby_get(came.message, "id"))});
-    int code = store(self, &(arrival){id_alone, came.cursor, true, notice}, error);
+    int code = store(self, &(arrival){id_alone, came.cursor, true, notice, told}, error);
     if (code < 0 && full) {
         set_told_full(self, told);
     } else if (code == 0 && !told) {

@@ -74,8 +74,12 @@ static int resume_all(host *host, const char *sql, const char *which, cubby_erro
     return 0;
 }
 
-int account_resume(host *host, const account *owner, cubby_error *error) {
-    return resume_all(host, LEFT_BEHIND("account = ?1"), owner->given.name, error);
+int accounts_resume(host *host, cubby_error *error) {
+    for (size_t i = 1; i < host->chats.account_count; i++) {
+        const char *name = host->chats.accounts[i].given.name;
+        CUBBY_TRY(resume_all(host, LEFT_BEHIND("account = ?1"), name, error));
+    }
+    return 0;
 }
 
 int host_chat_resume(host *host, const chat_name *name, bool collect, cubby_error *error) {

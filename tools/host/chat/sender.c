@@ -183,12 +183,32 @@ static void remove_sent(chat *self, const cubby_value *row) {
 }
 
 /* These two, and send_all(), give false if some replies still wait. */
+static bool send_unstored(chat *self) {
+    for (;;) {
+        pthread_mutex_lock(&self->host->chats.lock);
+        const cubby_value *first = cubby_at(self->sender.unstored, 0);
+        CUBBY_AUTO_VALUE cubby_value *reply = first ? cubby_value_copy(first) : NULL;
+        pthread_mutex_unlock(&self->host->chats.lock);
+        if (!reply) {
+            return true;
+        }
+        bool settled = settle(self, reply);
+        CUBBY_LOCK(&self->host->chats.lock);
+        if (!settled) {
+            cubby_array_set_take(self->sender.unstored, 0, CUBBY_MOVE(reply));
+            return false;
+        }
+        cubby_array_remove(self->sender.unstored, 0, 1);
+    }
+}
+
 static bool send_stored(chat *self) {
     while (!cubby_cancel_is_set(self->host->closing)) {
         CUBBY_AUTO_VALUE cubby_value *row = NULL;
         if (outbox_next(self->host->database, self->address, self->sender.sent_through, &row,
                         NULL) < 0) {
             put_off(self, 0);
+            send_unstored(self); /* Out of order is better than never. */
             return false;
         }
         if (!row) {
@@ -207,25 +227,6 @@ static bool send_stored(chat *self) {
         remove_sent(self, row);
     }
     return false;
-}
-
-static bool send_unstored(chat *self) {
-    for (;;) {
-        pthread_mutex_lock(&self->host->chats.lock);
-        const cubby_value *first = cubby_at(self->sender.unstored, 0);
-        CUBBY_AUTO_VALUE cubby_value *reply = first ? cubby_value_copy(first) : NULL;
-        pthread_mutex_unlock(&self->host->chats.lock);
-        if (!reply) {
-            return true;
-        }
-        bool settled = settle(self, reply);
-        CUBBY_LOCK(&self->host->chats.lock);
-        if (!settled) {
-            cubby_array_set_take(self->sender.unstored, 0, CUBBY_MOVE(reply));
-            return false;
-        }
-        cubby_array_remove(self->sender.unstored, 0, 1);
-    }
 }
 
 /* A draft that fails is not tried again, since a later one or the answer follows. */
