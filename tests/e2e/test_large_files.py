@@ -73,13 +73,15 @@ def drafting(root):
 
 
 @contextmanager
-def half_imported(cubby, *flags, env=None, owner=None):
+def half_imported(cubby, *flags, env, owner):
     """Gives a chat whose attachment is a pipe, that pipe, and the box's process that takes it."""
     os.mkfifo(cubby.home / "big.bin")
-    with running(cubby, *script(cubby, "Seen."), *ATTACH, *flags, "go", env=env) as chat:
-        with (cubby.home / "big.bin").open("wb", buffering=0) as pipe:
-            pipe.write(DATA[: 2 * MIB])
-            yield chat, pipe, eventually(lambda: drafting(owner or chat.pid))[0]
+    with (
+        running(cubby, *script(cubby, "Seen."), *ATTACH, *flags, "go", env=env) as chat,
+        (cubby.home / "big.bin").open("wb", buffering=0) as pipe,
+    ):
+        pipe.write(DATA[: 2 * MIB])
+        yield chat, pipe, eventually(lambda: drafting(owner))[0]
 
 
 def test_a_file_that_takes_four_minutes_each_way_arrives(cubby, service):

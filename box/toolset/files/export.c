@@ -87,7 +87,7 @@ static int fail_over_limit(transfer_cap cap, const char *path, int64_t size, int
                               "%.700s brings the export to %lld bytes, and the limit is %lld, or "
                               "%d times %s--max-file-size",
                               path, (long long)actual, (long long)limit, TRANSFER_FULL_FILES,
-                              cap.is_services ? "the box service's " : "");
+                              cap.of_service ? "the box service's " : "");
 }
 
 int transfer_export(box *box, const cubby_value *paths, transfer_cap cap, transfer_sink *sink,

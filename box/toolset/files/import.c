@@ -16,7 +16,7 @@ int transfer_check_size(transfer_cap cap, const char *name, int64_t size, bool i
     return cubby_fail(error, CUBBY_TOO_LARGE,
                       "%.700s has %s%lld bytes, but %s--max-file-size allows %lld (%.6g MiB)", name,
                       is_whole ? "" : "at least ", (long long)size,
-                      cap.is_services ? "the box service's " : "", (long long)cap.bytes,
+                      cap.of_service ? "the box service's " : "", (long long)cap.bytes,
                       (double)cap.bytes / (1 << 20));
 }
 

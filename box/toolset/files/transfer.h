@@ -6,13 +6,12 @@
 
 #define TRANSFER_MAX_NAME_BYTES 240
 #define TRANSFER_MAX_CALL_FILES 20
-#define TRANSFER_FULL_FILES 5 /* An export, or a run's, holds the bytes of so many largest files. \
-                               */
+#define TRANSFER_FULL_FILES 5 /* One export, and all of a run's, may hold so many caps. */
 
 /* The cap on a file. A caller and the service each have the setting, and the lower one holds. */
 typedef struct transfer_cap {
     int64_t bytes;
-    bool is_services;
+    bool of_service;
 } transfer_cap;
 
 /* CUBBY_TOO_LARGE if `size` is over the cap, naming both and the setting. Without `is_whole`, that
