@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.runner import quick, steps
+from tests.runner import quick, sanitized, steps
 from tests.runner.report import Ended, failure_lines, skip_lines
 from tests.support import machine
 from tests.support.build import ROOT, commands_of
@@ -118,6 +118,46 @@ def test_a_step_that_breaks_off_or_runs_no_test_has_failed():
     assert Ended(step, 0, 0).failures(in_ci=False) == ["tools/dev peers mcp  # ran no test"]
 
 
+STAND_IN = """#!/bin/sh
+echo "$CUBBY_BUILD $1 $2" >>ran
+[ "$*" != "build tsan" ] || { echo "no compiler"; exit 1; }
+case $1 in test) echo "ok   a.json (json, 0 s)"; exit ;; build | lint) exit ;; esac
+[ "$2" != mcp ] || skip='<skipped message="just because"/>'
+for junit; do :; done
+echo "<a><testcase status='run' classname='test_a' name='b'>$skip</testcase></a>" >"$junit"
+"""
+
+
+def test_a_whole_run_builds_once_goes_on_past_a_failure_and_ends_with_what_failed(tmp_path):
+    for name in ("tools/dev", "build/bin/cubby", "build/asan/bin/cubby"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text(STAND_IN)
+        (tmp_path / name).chmod(0o755)
+
+    def run(*parts, ci=""):
+        command = [sys.executable, "-m", "tests.runner", *parts]
+        env = os.environ | {"PYTHONPATH": str(ROOT), "CI": ci}
+        return subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+
+    whole = run(ci="true")
+    ran = [line.strip() for line in (tmp_path / "ran").read_text().splitlines()]
+    assert sorted(line for line in ran if "build " in f"{line} ") == [
+        "build",
+        "build asan",
+        "build tsan",
+    ]
+    assert {"e2e -n", "build/asan e2e -n", "peers langbot", "lint"} <= set(ran)
+    assert whole.returncode == 1 and "no compiler" in whole.stdout
+    assert "To run it again:\n  tools/dev build tsan\n" in whole.stdout
+    assert "\n  tools/dev peers mcp tests/test_a.py::b  # skipped (just because)" in whole.stdout
+    assert "Not run, because a build failed: tsan-e2e, tsan-unit, tsan-scenarios." in whole.stdout
+
+    assert run("peers", ci="true").returncode == 1
+    some = run("peers", "lint")
+    assert some.returncode == 0 and "Left out: asan, plain, tsan." in some.stdout
+    assert run("nothing").returncode == 2
+
+
 VERSION_1 = "3:pids:/\n2:cpu,cpuacct:/\n1:memory:/job\n0::/\n"
 ALL_THREE = {"cgroup.controllers": "cpu io memory pids\n"}
 
@@ -145,6 +185,11 @@ def test_the_quick_run_has_tests_for_every_command_and_door(cubby):
     assert sorted(quick.COMMANDS) == sorted(commands_of(cubby))
     doors = [path.name for path in (ROOT / "box/doors").iterdir() if path.is_dir()]
     assert sorted(quick.DOORS) == sorted(doors)
-    for entry in quick.TESTS:
+
+
+def test_each_test_that_the_runner_names_is_there():
+    samples = sanitized.SAMPLES.items()
+    named = [f"tests/e2e/{file}::{name}" for file, names in samples for name in names or [""]]
+    for entry in [*quick.TESTS, *named]:
         path, _, name = entry.partition("::")
-        assert f"def {name}" in (ROOT / path).read_text(), f"tests/runner/quick.py names {entry}"
+        assert f"def {name}" in (ROOT / path).read_text(), f"tests/runner names {entry}"

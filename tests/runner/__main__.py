@@ -11,15 +11,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.runner.report import Ended, failure_lines, skip_lines
-from tests.runner.steps import FOLDERS, LOGS, NOT_QUICK, PARTS, QUICK, Step
+from tests.runner.steps import FOLDERS, LANES, LOGS, NOT_QUICK, PARTS, QUICK, Step
 
 IN_CI = os.environ.get("CI", "") not in ("", "false", "0")
 
-# Each step runs several tests at once, and many of them mostly wait.
-STEPS_AT_ONCE = 2
-
-# LangBot's suite is the longest and can use only one core. It runs beside the other steps, and
-# they yield to it, so that it is not left to finish alone.
+# LangBot's suite is the longest and can use only one core. The other steps yield to it, so that it
+# is not left to finish alone.
 LONGEST = "langbot"
 YIELDING = ["nice", "-n", "7"]
 
@@ -65,12 +62,9 @@ class Run:
         if step.build is None or self.is_built(step.build):
             self.execute(step, yields=self.yields and step.name != LONGEST)
 
-    def take_all(self, at_once: int) -> None:
-        with ThreadPoolExecutor(at_once) as pool, ThreadPoolExecutor(1) as beside:
-            taken = [
-                (beside if s.name == LONGEST else pool).submit(self.take, s) for s in self.steps
-            ]
-        for future in taken:
+    def take_all(self, lanes: dict[str, int]) -> None:
+        pools = {lane: ThreadPoolExecutor(width) for lane, width in lanes.items()}
+        for future in [pools[step.lane].submit(self.take, step) for step in self.steps]:
             future.result()
 
 
@@ -87,7 +81,7 @@ def main(names: list[str]) -> int:
     started = time.monotonic()
     parts = [part for part in PARTS if part in names or not names]
     run = Run(QUICK if quick else [step for part in parts for step in PARTS[part]])
-    run.take_all(len(QUICK) if quick else STEPS_AT_ONCE)
+    run.take_all({"main": len(QUICK)} if quick else LANES)
 
     failures = failure_lines(run.ended, IN_CI)
     lines = ["", *skip_lines(run.ended), *failures]

@@ -6,17 +6,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tests.runner import quick, results
+from tests.runner import quick, results, sanitized
 from tests.support.build import ROOT
 
 LOGS = Path("build/results")
 JOBS = str(len(os.sched_getaffinity(0)) + 1)
 FOLDERS = {"plain": "build", "asan": "build/asan", "tsan": "build/tsan"}
 
-# ThreadSanitizer gets only what has threads.
-UNTHREADED_UNITS = "^(agent_.*|value_test|tree_test|manifest_test|fuzz_inputs)$"
-THREADED_FILES = "serve* cluster* actions chat_lifecycle episodes langsmith mcp_door network run"
-UNTHREADED_TEST = "output_of_any_kind"  # One thread's loop over 32 MB, which is slow there.
+# Steps wait their turn in a lane, which runs this many at once. Most steps run several tests at
+# once themselves. A peer's suite runs one at a time and mostly waits, so the peers go beside those.
+LANES = {"main": 2, "peers": 1, "langbot": 1}
 
 
 @dataclass
@@ -27,6 +26,7 @@ class Step:
     arguments: list[str] = field(default_factory=list)
     read: Callable[[Path, str], Iterator[results.Result]] | None = None
     junit_flag: str | None = None  # Without it, `read` is given the log.
+    lane: str = "main"
 
     @property
     def log(self) -> Path:
@@ -34,7 +34,7 @@ class Step:
 
     @property
     def record(self) -> Path:
-        return ROOT / self.log.with_suffix(".xml" if self.junit_flag else ".log")
+        return self.log.with_suffix(".xml" if self.junit_flag else ".log").absolute()
 
     @property
     def line(self) -> str:
@@ -64,24 +64,24 @@ def black_box(build: str, *arguments: str) -> Step:
 
 
 def peer(name: str) -> Step:
-    return Step(name, "plain", f"tools/dev peers {name}", [], results.of_pytest, "--junitxml")
-
-
-def threaded_files() -> list[str]:
-    found = (ROOT.glob(f"tests/e2e/test_{name}.py") for name in THREADED_FILES.split())
-    return sorted(str(path.relative_to(ROOT)) for paths in found for path in paths)
+    command, lane = f"tools/dev peers {name}", name if name in LANES else "peers"
+    return Step(name, "plain", command, [], results.of_pytest, "--junitxml", lane)
 
 
 PEERS = [peer(path.parent.name) for path in sorted(ROOT.glob("tests/peers/*/requirements.txt"))]
 
 # Each encoding is played on one build, and AddressSanitizer meets msgpack in the black-box tests.
 PARTS = {
-    "asan": [black_box("asan"), units("asan"), scenarios("asan", "json")],
+    "asan": [
+        black_box("asan", *sanitized.ASAN_BLACK_BOX),
+        units("asan", *sanitized.ASAN_UNITS),
+        scenarios("asan", "json"),
+    ],
     "plain": [black_box("plain"), units("plain"), scenarios("plain", "msgpack")],
     "peers": PEERS,
     "tsan": [
-        black_box("tsan", *threaded_files(), "-k", f"not {UNTHREADED_TEST}"),
-        units("tsan", "--exclude-regex", UNTHREADED_UNITS),
+        black_box("tsan", *sanitized.TSAN_BLACK_BOX),
+        units("tsan", *sanitized.TSAN_UNITS),
         scenarios("tsan", "msgpack"),
     ],
     "lint": [Step("lint", "plain", "tools/dev lint")],

@@ -4,9 +4,7 @@
 # Sorts the given files, or the whole project's, into c_files, python_files and shell_files.
 sort_files() {
     local file files=()
-    for file; do
-        files+=("$(realpath --relative-to="$root" "$file")")
-    done
+    ((!$#)) || mapfile -d '' files < <(realpath -zm --relative-to="$root" -- "$@")
     cd "$root" || return
     mapfile -t files < <(git -c core.quotePath=false ls-files -co --exclude-standard -- "${files[@]}")
     c_files=() python_files=() shell_files=()
