@@ -55,19 +55,19 @@ def measure_new_box(client):
 def plain_copy(source, target):
     """A file to a file, through a loopback socket, with reads and writes of 1 MiB."""
 
-    def pour(read_into, write):
+    def pass_on(read_into, write):
         buffer = memoryview(bytearray(MIB))
         while size := read_into(buffer):
             write(buffer[:size])
 
     def send(address):
         with socket.create_connection(address) as out, source.open("rb", buffering=0) as file:
-            pour(file.readinto, out.sendall)
+            pass_on(file.readinto, out.sendall)
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=send, args=[listener.getsockname()]).start()
         with listener.accept()[0] as incoming, target.open("wb", buffering=0) as file:
-            pour(incoming.recv_into, file.write)
+            pass_on(incoming.recv_into, file.write)
 
 
 def measure_transfers(service, client, folder):

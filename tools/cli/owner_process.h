@@ -10,7 +10,7 @@
 #define OWNER_PROCESS_NAME "cubby-boxes"
 
 /* Runs this program again, so its main() must be tools/cli/main.c. Of the settings, the new process
- * gets those that engine_flags.h has a flag for. */
+ * gets those that flags/engine.h has a flag for. */
 client_owner_starter owner_process_start;
 
 int owner_process_main(void);

@@ -89,13 +89,13 @@ def test_a_crash_during_a_capture_loses_nothing(cubby):
         begun = client.boxes.create_snapshot(box.name, body_name="work")
         first = client.wait_for_snapshot(begun.id, poll_interval=0.05)
         box.run("printf 2 > version; seq 10000 | xargs touch")
-        shelf = service.state / "snapshots"
-        before = set(shelf.iterdir())
+        folder = service.state / "snapshots"
+        before = set(folder.iterdir())
         (cubby.home / "hold").touch()
         client.boxes.create_snapshot(box.name, body_name="work")
-        eventually(lambda: any(shelf.glob(".*/files/workspace/*")))
+        eventually(lambda: any(folder.glob(".*/files/workspace/*")))
         service.stop(signal.SIGKILL)
-        assert any(shelf.glob(".*/files")), "the capture was over before the crash"
+        assert any(folder.glob(".*/files")), "the capture was over before the crash"
         (cubby.home / "hold").unlink()
         service.start()
 
@@ -105,7 +105,7 @@ def test_a_crash_during_a_capture_loses_nothing(cubby):
         assert box.run("ls | wc -l; cat version").stdout == "10001\n2"
         begun = client.boxes.create_snapshot(copy.name, body_name="later")
         later = client.wait_for_snapshot(begun.id, poll_interval=0.05)
-        eventually(lambda: set(shelf.iterdir()) == before | {shelf / later.id})
+        eventually(lambda: set(folder.iterdir()) == before | {folder / later.id})
 
 
 def test_changes_to_an_image_go_into_a_snapshot(each_cubby):
