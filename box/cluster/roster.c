@@ -1,6 +1,7 @@
 /* The roster is this replica's own card, replaced whole at each change. */
 #include "box/cluster/roster.h"
 
+#include "sdk/core/fields.h"
 #include "sdk/core/file.h"
 #include "sdk/net/address.h"
 
@@ -40,22 +41,23 @@ cubby_value *card_volumes_at(const cubby_value *card, const char *address) {
     return found;
 }
 
+static bool holds_address(const cubby_value *value) {
+    return roster_is_address(cubby_as_string(value, ""));
+}
+
+#define ADDRESS FIELD_TEXT, .test = holds_address, .wanted = "HOST:PORT"
+
+static const field card_fields[] = {
+    {"volume", FIELD_TEXT | FIELD_REQUIRED},
+    {"replica", FIELD_REQUIRED | ADDRESS},
+    {"volumes", FIELD_OBJECT | FIELD_REQUIRED, FIELD_EACH(ADDRESS)},
+    {"forgotten", FIELD_OBJECT | FIELD_REQUIRED},
+    {0},
+};
+
 static int card_check_form(const cubby_value *card, cubby_error *error) {
-    int64_t format = cubby_get_int(card, "format", 0);
-    if (format > ROSTER_FORMAT) {
-        return cubby_fail(error, CUBBY_INVALID,
-                          "it has format %lld, and this Cubby reads format %d", (long long)format,
-                          ROSTER_FORMAT);
-    }
-    const cubby_value *volumes = cubby_get(card, "volumes");
-    bool whole = format == ROSTER_FORMAT && *cubby_get_string(card, "volume", "") &&
-                 roster_is_address(cubby_get_string(card, "replica", "")) &&
-                 cubby_value_is(volumes, CUBBY_OBJECT) &&
-                 cubby_value_is(cubby_get(card, "forgotten"), CUBBY_OBJECT);
-    for (size_t i = 0; whole && i < cubby_count(volumes); i++) {
-        whole = roster_is_address(cubby_as_string(cubby_at(volumes, i), ""));
-    }
-    return whole ? 0 : cubby_fail(error, CUBBY_INVALID, "it is no list of replicas");
+    CUBBY_TRY(fields_check_format(card, "format", ROSTER_FORMAT, error));
+    return fields_check(card, card_fields, FIELDS_OPEN, error);
 }
 
 /* Whether the replica that showed `card` may take part, by what `known` says. */

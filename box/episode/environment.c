@@ -46,7 +46,7 @@ static bool is_free_folder(const cubby_value *value) {
 }
 
 static const field manifest_fields[] = {
-    {"format", FIELD_INT | FIELD_REQUIRED, .minimum = 1},
+    {"format", FIELD_INT},
     {"name", FIELD_TEXT | FIELD_REQUIRED, .test = holds_name, .wanted = NAME_RULE},
     {"description", FIELD_TEXT | FIELD_REQUIRED},
     {"tasks", FIELD_OBJECT | FIELD_NOT_EMPTY | FIELD_REQUIRED, FIELD_EACH(FIELD_STRING),
@@ -71,12 +71,8 @@ static const field manifest_fields[] = {
 static int manifest_read(environment *self, const char *path, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *written = NULL;
     CUBBY_TRY(file_read_json(path, &written, error));
-    int64_t format = cubby_get_int(written, "format", 0);
-    if (format > ENVIRONMENT_FORMAT) {
-        return cubby_fail(error, CUBBY_INVALID, "%s: it has format %lld, and this Cubby reads %d",
-                          path, (long long)format, ENVIRONMENT_FORMAT);
-    }
-    if (fields_check(written, manifest_fields, 0, error) < 0) {
+    if (fields_check_format(written, "format", ENVIRONMENT_FORMAT, error) < 0 ||
+        fields_check(written, manifest_fields, 0, error) < 0) {
         return cubby_error_prefix(error, "%s", path);
     }
     const cubby_value *manifest = self->manifest = fields_with_defaults(written, manifest_fields);

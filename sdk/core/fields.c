@@ -197,6 +197,18 @@ int fields_check(const cubby_value *object, const field *fields, unsigned rules,
     return value_check(object, &(field){.kind = FIELD_OBJECT, .fields = fields}, whole);
 }
 
+int fields_check_format(const cubby_value *object, const char *key, int known, cubby_error *error) {
+    long long found = cubby_get_int(object, key, 0);
+    if (found > known) {
+        return cubby_fail(error, CUBBY_INVALID,
+                          "it has %s %lld, and this Cubby reads %s %d; upgrade Cubby", key, found,
+                          key, known);
+    }
+    return found == known ? 0
+                          : cubby_fail(error, CUBBY_INVALID, "it must be an object with \"%s\": %d",
+                                       key, known);
+}
+
 const field *fields_find(const field *fields, cubby_text name) {
     while (fields->name && !cubby_text_equals(name, fields->name)) {
         fields++;

@@ -76,6 +76,10 @@ int fields_check(const cubby_value *object, const field *fields, unsigned rules,
 /* The same for one value, which is NULL if absent. */
 int field_check(const cubby_value *value, const field *row, cubby_error *error);
 
+/* Wants a file's `key` to be the number of the format that this release reads. Call it first, so
+ * that a newer file is refused as that, and not for its new keys. */
+int fields_check_format(const cubby_value *object, const char *key, int known, cubby_error *error);
+
 /* The row with this name, or NULL. */
 const field *fields_find(const field *fields, cubby_text name);
 

@@ -92,7 +92,7 @@ static const field runner_fields[] = {
 };
 
 static const field manifest_fields[] = {
-    {"format", FIELD_INT | FIELD_REQUIRED, .minimum = MANIFEST_FORMAT},
+    {"format", FIELD_INT},
     {"author", NAME},
     {"name", NAME},
     {"version", FIELD_TEXT | FIELD_REQUIRED, .test = is_version,
@@ -105,12 +105,7 @@ static const field manifest_fields[] = {
 };
 
 static int manifest_check(const cubby_value *manifest, cubby_error *error) {
-    int64_t format = cubby_get_int(manifest, "format", 0);
-    if (format > MANIFEST_FORMAT) {
-        return cubby_fail(error, CUBBY_INVALID,
-                          "it has format %lld, and this cubby reads format %d; upgrade cubby",
-                          (long long)format, MANIFEST_FORMAT);
-    }
+    CUBBY_TRY(fields_check_format(manifest, "format", MANIFEST_FORMAT, error));
     CUBBY_TRY(fields_check(manifest, manifest_fields, 0, error));
     const cubby_value *usages = cubby_get_path(manifest, "runner.usages");
     for (size_t i = 0; !cubby_get_path(manifest, "runner.events") && i < cubby_count(usages); i++) {

@@ -173,3 +173,21 @@ def test_past_the_limit_a_connection_is_refused_and_the_rest_carry_on(cubby):
 def test_a_bad_network_setting_is_named(cubby, flags, said):
     done = cubby.run("mcp", *flags, check=False)
     assert done.returncode != 0 and said in done.stderr and "hunter2" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("written", "said"),
+    [
+        ({"format": 2, "novelty": 1}, "it has format 2, and this Cubby reads format 1"),
+        ({"rules": [rule("a.test")], "mode": "public"}, 'unknown key "mode"'),
+        ({"deny": ["a.test"]}, '"rules" is required'),
+        ({"rules": [rule("a.test")], "deny": "a.test"}, "the deny list must be a list"),
+        ([rule("a.test")], "must be of type object"),
+    ],
+)
+def test_a_mistake_in_the_rules_file_is_named(cubby, tmp_path, written, said):
+    path = rules_file(tmp_path)
+    path.write_text(json.dumps(written))
+    done = cubby.run("mcp", "--network-rules", path, check=False)
+    assert done.returncode != 0 and f"{path}: " in done.stderr
+    assert said in done.stderr and SECRET not in done.stderr

@@ -251,7 +251,7 @@ def renamed(files, name):
         (lambda f: f | {"extra.py": b""}, "extra.py is not listed"),
         (lambda f: without(f, "README.md"), '"README.md" is missing'),
         (lambda f: without(f, INDEX), "`cubby pack` did not make it"),
-        (lambda f: reindexed(f, format=2), "format 2, and this cubby reads format 1: upgrade"),
+        (lambda f: reindexed(f, format=2), "format 2, and this Cubby reads format 1; upgrade"),
         (lambda f: reindexed(f, glibc="2.0"), 'misstates "glibc"'),
         (lambda f: reindexed(f, architecture="s390x"), 'misstates "architecture"'),
         (lambda f: reindexed(without(f, "lib/libz.so.1")), 'needs "lib/libz.so.1"'),

@@ -18,8 +18,8 @@ static const char smallest[] = "\xEF\xBB\xBF{\"format\": 1, \"author\": \"a\", \
 static void a_mistake_is_named(void **state) {
     (void)state;
     static const char *const cases[][2] = {
-        {"{\"format\": 2, \"new\": 1}", "has format 2, and this cubby reads format 1"},
-        {"{\"format\": \"1\"}", "\"format\" must be of type integer"},
+        {"{\"format\": 2, \"new\": 1}", "has format 2, and this Cubby reads format 1"},
+        {"{\"format\": \"1\"}", "must be an object with \"format\": 1"},
         {"{\"name\": \"../b\"}", "\"name\" must be"},
         {"{\"author\": \"a\\u0000b\"}", "\"author\" must be"},
         {"{\"version\": 1}", "\"version\" must be"},

@@ -168,7 +168,7 @@ static const field scenario_fields[] = {
 int scenario_read(const char *path, cubby_value **scenario, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *document = NULL;
     CUBBY_TRY(file_read_json(path, &document, error));
-    CUBBY_TRY(shape_check_version(document, error));
+    CUBBY_TRY(fields_check_format(document, "version", SHAPE_VERSION, error));
     CUBBY_TRY(fields_check(document, scenario_fields, FIELDS_DESCRIBED, error));
     *scenario = CUBBY_MOVE(document);
     return 0;

@@ -135,7 +135,7 @@ int model_open_script(const char *path, model **opened, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *document = NULL;
     CUBBY_AUTO_VALUE cubby_value *files = cubby_object();
     CUBBY_TRY(file_read_json(path, &document, error));
-    if (shape_check_version(document, error) < 0 ||
+    if (fields_check_format(document, "version", SHAPE_VERSION, error) < 0 ||
         fields_check(document, script_fields, FIELDS_DESCRIBED, error) < 0 ||
         read_files(path, cubby_get(document, "files"), files, error) < 0) {
         return cubby_error_prefix(error, "%s", path);

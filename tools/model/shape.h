@@ -4,10 +4,8 @@
 
 #include "sdk/core/fields.h"
 
+#define SHAPE_VERSION 1
 #define SHAPE_COUNT FIELD_INT, .maximum = INT32_MAX
-
-/* Wants `version` to be 1. Call it first: a newer file is refused as that, not for its keys. */
-int shape_check_version(const cubby_value *document, cubby_error *error);
 
 /* The path of `name`, which is relative to the folder that `file` is in. */
 cubby_value *shape_path_beside(const char *file, const char *name);

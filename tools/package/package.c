@@ -1,6 +1,7 @@
 /* Checks a package by working out its index afresh from its files, and comparing. */
 #include "tools/package/package.h"
 
+#include "sdk/core/fields.h"
 #include "sdk/core/file.h"
 #include "sdk/runner/manifest.h"
 #include "tools/package/archive.h"
@@ -128,13 +129,7 @@ static int read_index(package *opened, cubby_error *error) {
                           "it has no " PACKAGE_INDEX_PATH ", so `cubby pack` did not make it");
     }
     CUBBY_TRY(parse_entry(opened->files, PACKAGE_INDEX_PATH, &opened->index, error));
-    int64_t format = cubby_get_int(opened->index, "format", 0);
-    if (format != PACKAGE_FORMAT) {
-        return cubby_fail(
-            error, CUBBY_INVALID, "it has package format %lld, and this cubby reads format %d%s",
-            (long long)format, PACKAGE_FORMAT, format > PACKAGE_FORMAT ? ": upgrade cubby" : "");
-    }
-    return 0;
+    return fields_check_format(opened->index, "format", PACKAGE_FORMAT, error);
 }
 
 static int check_digests(const package *opened, cubby_error *error) {

@@ -3,6 +3,7 @@
 #include "box/engine/state.h"
 #include "box/tree/libarchive.h"
 #include "box/tree/walk.h"
+#include "sdk/core/fields.h"
 #include "sdk/core/file.h"
 #include "tools/admin/backup/backup.h"
 #include "tools/admin/backup/checksum.h"
@@ -62,12 +63,8 @@ static int head_read(restorer *restorer, int in_fd, cubby_error *error) {
         cubby_json_parse((cubby_text){text, (size_t)size}, &head, NULL) < 0) {
         return cubby_fail(error, CUBBY_INVALID, "this file was not made by `cubby backup`");
     }
-    long long format = cubby_get_int(head, "format", 0);
-    if (format != BACKUP_FORMAT) {
-        return cubby_fail(error, CUBBY_INVALID,
-                          "the backup has format %lld, and this Cubby knows only up to %d; "
-                          "upgrade Cubby",
-                          format, BACKUP_FORMAT);
+    if (fields_check_format(head, "format", BACKUP_FORMAT, error) < 0) {
+        return cubby_error_prefix(error, "the backup");
     }
     restorer->old_owner = cubby_get_int(head, "owner", 0);
     return 0;

@@ -2,11 +2,23 @@
 #include "tools/cli/flags/network.h"
 
 #include "box/proxy/proxy.h"
+#include "sdk/core/fields.h"
 #include "sdk/core/file.h"
 
 #include <sys/stat.h>
 
 #define RULES_FORMAT 1
+
+static int rules_adopt(const cubby_value *file, cubby_value *policy, cubby_error *error) {
+    static const field fields[] = {
+        {"format", FIELD_ANY}, {"rules", FIELD_ARRAY | FIELD_REQUIRED}, {"deny", FIELD_ANY}, {0}};
+    bool numbered = cubby_value_is(cubby_get(file, "format"), CUBBY_INT);
+    CUBBY_TRY(numbered ? fields_check_format(file, "format", RULES_FORMAT, error) : 0);
+    CUBBY_TRY(fields_check(file, fields, 0, error));
+    cubby_object_merge(policy, file);
+    cubby_object_remove(policy, "format");
+    return proxy_policy_check(policy, error);
+}
 
 static int rules_read(const char *path, cubby_value *policy, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *file = NULL;
@@ -17,30 +29,7 @@ static int rules_read(const char *path, cubby_value *policy, cubby_error *error)
                           "%s holds secrets, and every user may read it: run chmod 600 on it",
                           path);
     }
-    int64_t format = cubby_get_int(file, "format", RULES_FORMAT);
-    if (format != RULES_FORMAT) {
-        return cubby_fail(error, CUBBY_INVALID,
-                          "%s has format %lld, and this Cubby reads format %d", path,
-                          (long long)format, RULES_FORMAT);
-    }
-    if (!cubby_value_is(cubby_get(file, "rules"), CUBBY_ARRAY)) {
-        return cubby_fail(error, CUBBY_INVALID, "%s must be an object with a list of \"rules\"",
-                          path);
-    }
-    for (size_t i = 0; i < cubby_count(file); i++) {
-        cubby_text key = cubby_key_at(file, i);
-        if (cubby_text_equals(key, "rules") || cubby_text_equals(key, "deny")) {
-            cubby_object_set_text_take(policy, key, cubby_value_ref(cubby_at(file, i)));
-        } else if (!cubby_text_equals(key, "format")) {
-            return cubby_fail(error, CUBBY_INVALID,
-                              "%s has the key \"%.50s\"; it takes format, rules and deny", path,
-                              key.data);
-        }
-    }
-    cubby_error cause;
-    return proxy_policy_check(policy, &cause) < 0
-               ? cubby_fail(error, cause.code, "%s: %s", path, cause.message)
-               : 0;
+    return rules_adopt(file, policy, error) < 0 ? cubby_error_prefix(error, "%s", path) : 0;
 }
 
 int network_flags_policy(const char *network, const char *rules_path, cubby_value **policy,
