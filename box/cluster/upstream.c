@@ -49,37 +49,20 @@ static void pool_offer(upstream_pool *pool, int *fd) {
     }
 }
 
-static int dial_one(const struct addrinfo *place, cubby_wait wait, int *dialled,
-                    cubby_error *error) {
-    CUBBY_AUTO_CLOSE int fd =
-        socket(place->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    int failure = fd < 0 || connect(fd, place->ai_addr, place->ai_addrlen) < 0 ? errno : 0;
-    if (failure == EINPROGRESS) {
-        CUBBY_TRY(cubby_wait_fd(wait, fd, POLLOUT, "a connection", error));
-        getsockopt(fd, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof failure});
-    }
-    if (failure != 0) {
-        errno = failure;
-        return cubby_fail_errno(error, "cannot connect");
-    }
-    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
-    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_SECONDS}, sizeof(int));
-    setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){KEEPALIVE_SECONDS}, sizeof(int));
-    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    *dialled = cubby_fd_move(&fd);
-    return 0;
-}
-
 static int dial(const char *address, cubby_wait wait, int *fd, cubby_error *error) {
     net_address parsed;
     AUTO_ADDRESSES struct addrinfo *found = NULL;
     CUBBY_TRY(address_parse_listen(address, &parsed, error));
-    CUBBY_TRY(address_resolve(&parsed, &found, error));
+    CUBBY_TRY(address_resolve(parsed.host, parsed.port, &found, error));
     int result = CUBBY_UNAVAILABLE;
     for (const struct addrinfo *each = found; each && result < 0; each = each->ai_next) {
-        result = dial_one(each, cubby_wait_within(wait, LINE_PATIENCE_MS), fd, error);
+        result = address_connect(each, cubby_wait_within(wait, LINE_PATIENCE_MS), fd, error);
     }
-    return result;
+    CUBBY_TRY(result);
+    setsockopt(*fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    setsockopt(*fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_SECONDS}, sizeof(int));
+    setsockopt(*fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){KEEPALIVE_SECONDS}, sizeof(int));
+    return 0;
 }
 
 int upstream_open(replica *other, int64_t max_idle_ms, cubby_wait wait, upstream **opened,

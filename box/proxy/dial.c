@@ -2,33 +2,20 @@
 #include "box/proxy/dial.h"
 
 #include "box/proxy/policy.h"
+#include "sdk/net/address.h"
 
 #include <arpa/inet.h>
 #include <cubby/encoding.h>
 #include <ifaddrs.h>
-#include <netdb.h>
-#include <netinet/tcp.h>
-#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 
 #define ATTEMPT_MS 10000
 
-static void addresses_clear(struct addrinfo **addresses) {
-    if (*addresses != NULL) {
-        freeaddrinfo(*addresses);
-    }
-}
-#define AUTO_ADDRESSES CUBBY_CLEANUP(addresses_clear)
-
 static int resolve(const endpoint *place, struct addrinfo **addresses, cubby_error *error) {
     char port[8];
     (void)snprintf(port, sizeof port, "%u", place->port);
-    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
-    int result = getaddrinfo(place->host, port, &hints, addresses);
-    return result == 0 ? 0
-                       : cubby_fail(error, CUBBY_NOT_FOUND, "cannot resolve %s: %s", place->host,
-                                    gai_strerror(result));
+    return address_resolve(place->host, port, addresses, error);
 }
 
 /* If the machine's addresses cannot be listed, every address counts as its own. */
@@ -45,23 +32,10 @@ static bool is_own(const ip_address *address) {
 
 static int connect_to(const struct addrinfo *address, cubby_wait wait, channel *server,
                       cubby_error *error) {
-    CUBBY_AUTO_CLOSE int fd =
-        socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 ||
-        (connect(fd, address->ai_addr, address->ai_addrlen) < 0 && errno != EINPROGRESS)) {
-        return cubby_fail_errno(error, "cannot connect");
-    }
-    CUBBY_TRY(
-        cubby_wait_fd(cubby_wait_within(wait, ATTEMPT_MS), fd, POLLOUT, "a connection", error));
-    int failure = 0;
-    getsockopt(fd, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof failure});
-    if (failure != 0) {
-        errno = failure;
-        return cubby_fail_errno(error, "cannot connect");
-    }
-    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    int fd = -1;
+    CUBBY_TRY(address_connect(address, cubby_wait_within(wait, ATTEMPT_MS), &fd, error));
     channel_clear(server);
-    *server = (channel){.fd = cubby_fd_move(&fd)};
+    *server = (channel){.fd = fd};
     return 0;
 }
 

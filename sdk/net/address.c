@@ -1,7 +1,9 @@
-/* Splits and resolves addresses. */
+/* Splits, resolves and connects to addresses. */
 #include "sdk/net/address.h"
 
 #include <ctype.h>
+#include <netinet/tcp.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -77,11 +79,12 @@ int address_parse_url(const char *text, net_address *parsed, cubby_error *error)
                       "the address must be ws://HOST:PORT/PATH, wss://HOST:PORT/PATH or unix:PATH");
 }
 
-int address_resolve(const net_address *address, struct addrinfo **found, cubby_error *error) {
+int address_resolve(const char *host, const char *port, struct addrinfo **found,
+                    cubby_error *error) {
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
-    int status = getaddrinfo(address->host, address->port, &hints, found);
+    int status = getaddrinfo(host, port, &hints, found);
     if (status != 0) {
-        return cubby_fail(error, CUBBY_UNAVAILABLE, "cannot resolve %s: %s", address->host,
+        return cubby_fail(error, CUBBY_UNAVAILABLE, "cannot resolve %s: %s", host,
                           gai_strerror(status));
     }
     return 0;
@@ -91,4 +94,21 @@ void addresses_clear(struct addrinfo **found) {
     if (*found) {
         freeaddrinfo(CUBBY_MOVE(*found));
     }
+}
+
+int address_connect(const struct addrinfo *address, cubby_wait wait, int *fd, cubby_error *error) {
+    CUBBY_AUTO_CLOSE int made =
+        socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int failure = made < 0 || connect(made, address->ai_addr, address->ai_addrlen) < 0 ? errno : 0;
+    if (failure == EINPROGRESS) {
+        CUBBY_TRY(cubby_wait_fd(wait, made, POLLOUT, "a connection", error));
+        getsockopt(made, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof failure});
+    }
+    if (failure != 0) {
+        errno = failure;
+        return cubby_fail_errno(error, "cannot connect");
+    }
+    setsockopt(made, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    *fd = cubby_fd_move(&made);
+    return 0;
 }

@@ -1,8 +1,9 @@
-/* The addresses that users type: HOST:PORT, ws:// and wss:// URLs, and unix:PATH. */
+/* The addresses that users type: HOST:PORT, ws:// and wss:// URLs, and unix:PATH. Any thread. */
 #ifndef SDK_NET_ADDRESS_H
 #define SDK_NET_ADDRESS_H
 
 #include <cubby/value.h>
+#include <cubby/wait.h>
 #include <netdb.h>
 
 #define ADDRESS_UNIX_PREFIX "unix:"
@@ -22,7 +23,11 @@ int address_parse_url(const char *text, net_address *parsed, cubby_error *error)
 
 /* Blocks for the resolver. */
 #define AUTO_ADDRESSES CUBBY_CLEANUP(addresses_clear)
-int address_resolve(const net_address *address, struct addrinfo **found, cubby_error *error);
+int address_resolve(const char *host, const char *port, struct addrinfo **found,
+                    cubby_error *error);
 void addresses_clear(struct addrinfo **found);
+
+/* Gives a TCP connection that does not block and sends without delay. */
+int address_connect(const struct addrinfo *address, cubby_wait wait, int *fd, cubby_error *error);
 
 #endif

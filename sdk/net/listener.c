@@ -23,7 +23,7 @@ static void option_enable(int fd, int level, int option) {
 
 static int tcp_listen(const net_address *address, int *fd, cubby_error *error) {
     AUTO_ADDRESSES struct addrinfo *found = NULL;
-    CUBBY_TRY(address_resolve(address, &found, error));
+    CUBBY_TRY(address_resolve(address->host, address->port, &found, error));
     int status = 0;
     for (const struct addrinfo *at = found; at; at = at->ai_next) {
         CUBBY_AUTO_CLOSE int made = socket(at->ai_family, SOCKET_TYPE, 0);

@@ -171,7 +171,7 @@ static int dial_unix(dialling *dial, websocket **socket, cubby_error *error) {
 /* Resolves here, since the I/O thread must not wait for a name server. */
 static int dial_tcp(dialling *dial, websocket **socket, cubby_error *error) {
     AUTO_ADDRESSES struct addrinfo *found = NULL;
-    CUBBY_TRY(address_resolve(&dial->address, &found, error));
+    CUBBY_TRY(address_resolve(dial->address.host, dial->address.port, &found, error));
     int status = CUBBY_UNAVAILABLE;
     for (const struct addrinfo *at = found;
          at && status == CUBBY_UNAVAILABLE && !dial->refusal.passing; at = at->ai_next) {
