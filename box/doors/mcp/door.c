@@ -160,7 +160,7 @@ static int on_post(void *user, door_request *request, cubby_error *error) {
         reply = mcp_finish(call, on_heartbeat, &given);
         /* A body that has begun must still become JSON. The client ignores it. */
         if (reply == NULL && given.form == ANSWER_PADDED) {
-            reply = mcp_failure(id, "the call was cancelled");
+            reply = json_rpc_failure(id, JSON_RPC_INTERNAL_ERROR, "the call was cancelled");
         }
     }
     return answer_end(&given, reply, error);
@@ -186,7 +186,7 @@ static int mcp_open(const door_context *context, void **state, cubby_error *erro
 
 static cubby_value *refusal(int status, const cubby_error *error) {
     (void)status;
-    return mcp_refusal(NULL, error->message);
+    return json_rpc_failure(NULL, JSON_RPC_INVALID_REQUEST, error->message);
 }
 
 const door mcp_door = {

@@ -10,14 +10,6 @@
 /* Well under any client's timeout, and over the time that most calls take. */
 #define HEARTBEAT_MS 3000
 
-enum {
-    PARSE_ERROR = -32700,
-    INVALID_REQUEST = -32600,
-    NO_SUCH_METHOD = -32601,
-    INVALID_PARAMS = -32602,
-    INTERNAL_ERROR = -32603,
-};
-
 /* Newest first. */
 static const char *const revisions[] = {"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"};
 
@@ -39,27 +31,9 @@ struct mcp_call {
     cubby_error error;
 };
 
-static cubby_value *reply_take(const cubby_value *id, const char *key, cubby_value *body) {
-    return CUBBY_OBJECT_OF({"jsonrpc", cubby_string("2.0")}, {"id", cubby_value_ref(id)},
-                           {key, body});
-}
-
-static cubby_value *failure(const cubby_value *id, int code, const char *reason) {
-    return reply_take(
-        id, "error", CUBBY_OBJECT_OF({"code", cubby_int(code)}, {"message", cubby_string(reason)}));
-}
-
-cubby_value *mcp_refusal(const cubby_value *id, const char *reason) {
-    return failure(id, INVALID_REQUEST, reason);
-}
-
 bool mcp_is_refusal(const cubby_value *reply) {
     int64_t code = cubby_as_int(cubby_get_path(reply, "error.code"), 0);
-    return code == PARSE_ERROR || code == INVALID_REQUEST;
-}
-
-cubby_value *mcp_failure(const cubby_value *id, const char *reason) {
-    return failure(id, INTERNAL_ERROR, reason);
+    return code == JSON_RPC_PARSE_ERROR || code == JSON_RPC_INVALID_REQUEST;
 }
 
 static const char *revision_find(cubby_text name) {
@@ -197,8 +171,8 @@ static cubby_value *enlist(mcp_server *server, const mcp_peer *peer, method_hand
     cubby_cancel *cancel = made == NULL ? NULL : cubby_cancel_new(peer->wait.cancel);
     if (cancel == NULL) {
         free(made);
-        return failure(cubby_get(message, "id"), INTERNAL_ERROR,
-                       "too many calls at once: the limit is 128");
+        return json_rpc_failure(cubby_get(message, "id"), JSON_RPC_INTERNAL_ERROR,
+                                "too many calls at once: the limit is 128");
     }
     *made = (mcp_call){
         .server = server, .peer = *peer, .handler = handler, .message = cubby_value_ref(message)};
@@ -214,12 +188,13 @@ cubby_value *mcp_accept(mcp_server *server, const mcp_peer *peer, cubby_text tex
     CUBBY_AUTO_VALUE cubby_value *message = NULL;
     cubby_error error;
     if (cubby_json_parse(cubby_text_skip_bom(text), &message, &error) < 0) {
-        return failure(NULL, PARSE_ERROR, error.message);
+        return json_rpc_failure(NULL, JSON_RPC_PARSE_ERROR, error.message);
     }
     const cubby_value *id = cubby_get(message, "id");
     const char *method = cubby_get_string(message, "method", NULL);
     if (!cubby_text_equals(cubby_get_text(message, "jsonrpc"), "2.0") || method == NULL) {
-        return mcp_refusal(id, "expected one JSON-RPC 2.0 request, with a method");
+        return json_rpc_failure(id, JSON_RPC_INVALID_REQUEST,
+                                "expected one JSON-RPC 2.0 request, with a method");
     }
     if (peer->revision != NULL && revision_find(cubby_text_of(peer->revision)) == NULL &&
         strcmp(method, "initialize") != 0) {
@@ -227,7 +202,7 @@ cubby_value *mcp_accept(mcp_server *server, const mcp_peer *peer, cubby_text tex
                    "the protocol version \"%.40s\" is not served: use `initialize` to agree on one "
                    "from %s to %s",
                    peer->revision, revisions[CUBBY_COUNT(revisions) - 1], revisions[0]);
-        return mcp_refusal(id, error.message);
+        return json_rpc_failure(id, JSON_RPC_INVALID_REQUEST, error.message);
     }
     if (id == NULL && strcmp(method, "notifications/cancelled") == 0) {
         withdraw(server, peer, cubby_get_path(message, "params.requestId"));
@@ -238,7 +213,7 @@ cubby_value *mcp_accept(mcp_server *server, const mcp_peer *peer, cubby_text tex
         }
     }
     cubby_fail(&error, CUBBY_NOT_FOUND, "there is no method \"%.100s\"", method);
-    return id == NULL ? NULL : failure(id, NO_SUCH_METHOD, error.message);
+    return id == NULL ? NULL : json_rpc_failure(id, JSON_RPC_NO_SUCH_METHOD, error.message);
 }
 
 const cubby_value *mcp_call_id(const mcp_call *call) {
@@ -301,7 +276,9 @@ cubby_value *mcp_finish(mcp_call *call, mcp_heartbeat *heartbeat, void *user) {
         return NULL;
     }
     return call->status == 0
-               ? reply_take(id, "result", CUBBY_MOVE(result))
-               : failure(id, call->status == CUBBY_NOT_FOUND ? INVALID_PARAMS : INTERNAL_ERROR,
-                         call->error.message);
+               ? json_rpc_result_take(id, CUBBY_MOVE(result))
+               : json_rpc_failure(id,
+                                  call->status == CUBBY_NOT_FOUND ? JSON_RPC_INVALID_PARAMS
+                                                                  : JSON_RPC_INTERNAL_ERROR,
+                                  call->error.message);
 }

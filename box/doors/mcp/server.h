@@ -2,7 +2,8 @@
 #ifndef BOX_DOORS_MCP_SERVER_H
 #define BOX_DOORS_MCP_SERVER_H
 
-#include <cubby/value.h>
+#include "box/service/json_rpc.h"
+
 #include <cubby/wait.h>
 #include <sys/queue.h>
 
@@ -44,11 +45,7 @@ typedef void mcp_heartbeat(void *user, const cubby_value *progress);
  * `heartbeat` runs on the caller's thread. */
 cubby_value *mcp_finish(mcp_call *call, mcp_heartbeat *heartbeat, void *user);
 
-/* A reply to a message that was not accepted. `id` is NULL if it could not be read. */
-cubby_value *mcp_refusal(const cubby_value *id, const char *reason);
+/* Whether a reply says that its message was not accepted. */
 bool mcp_is_refusal(const cubby_value *reply);
-
-/* A reply to a call that ran, when its own cannot be given. */
-cubby_value *mcp_failure(const cubby_value *id, const char *reason);
 
 #endif

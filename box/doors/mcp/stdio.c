@@ -35,10 +35,10 @@ static int line_write(cubby_buffer *line, const cubby_value *message) {
 static void send_take(transport *self, cubby_value *reply) {
     CUBBY_AUTO_BUFFER cubby_buffer line = cubby_buffer_init(MAX_LINE_BYTES);
     if (reply != NULL && line_write(&line, reply) == CUBBY_TOO_LARGE) {
-        CUBBY_AUTO_VALUE cubby_value *failure =
-            mcp_failure(cubby_get(reply, "id"),
-                        "the result is over the 10 MiB that an MCP client takes on stdio: ask for "
-                        "less, or copy files with `cubby box cp` or `cubby mcp --share`");
+        CUBBY_AUTO_VALUE cubby_value *failure = json_rpc_failure(
+            cubby_get(reply, "id"), JSON_RPC_INTERNAL_ERROR,
+            "the result is over the 10 MiB that an MCP client takes on stdio: ask for "
+            "less, or copy files with `cubby box cp` or `cubby mcp --share`");
         cubby_buffer_clear(&line);
         line_write(&line, failure);
     }
@@ -85,7 +85,8 @@ static bool job_start(transport *self, mcp_call *call) {
 static void line_take(transport *self, cubby_buffer *line) {
     mcp_call *call = NULL;
     if (line->failure != 0) {
-        send_take(self, mcp_refusal(NULL, "the message is over the limit of 16 MiB"));
+        send_take(self, json_rpc_failure(NULL, JSON_RPC_INVALID_REQUEST,
+                                         "the message is over the limit of 16 MiB"));
     } else if (cubby_text_trim(cubby_buffer_text(line)).size > 0) {
         send_take(self, mcp_accept(&self->server, &self->peer, cubby_buffer_text(line), &call));
     }

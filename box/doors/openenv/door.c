@@ -142,7 +142,9 @@ static int on_rpc(void *state, door_request *request, cubby_error *error) {
     openenv_caller caller;
     CUBBY_TRY(caller_of(state, request, &caller, error));
     if (!door_is_authorised(request)) {
-        return reply_take(request, openenv_rpc_refusal("this needs the service's token"), error);
+        return reply_take(
+            request,
+            json_rpc_failure(NULL, JSON_RPC_SERVER_ERROR, "this needs the service's token"), error);
     }
     CUBBY_AUTO_BUFFER cubby_buffer body = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
     CUBBY_TRY(door_read_all(request, &body, error));

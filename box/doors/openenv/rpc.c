@@ -7,14 +7,6 @@
 
 #include <string.h>
 
-enum {
-    PARSE_ERROR = -32700,
-    INVALID_REQUEST = -32600,
-    METHOD_NOT_FOUND = -32601,
-    INVALID_PARAMS = -32602,
-    SERVER_ERROR = -32000,
-};
-
 static const tool task_tool = {
     .name = "read_task",
     .description = "Read the task's statement. This uses up no step.",
@@ -117,29 +109,15 @@ static const struct {
     {"openenv/session/close", on_close},
 };
 
-static cubby_value *reply_take(const cubby_value *request, const char *key, cubby_value *member) {
-    return CUBBY_OBJECT_OF({"jsonrpc", cubby_string("2.0")},
-                           {"id", cubby_value_ref(cubby_get(request, "id"))}, {key, member});
-}
-
-static cubby_value *failure(const cubby_value *request, int code, const char *message) {
-    return reply_take(
-        request, "error",
-        CUBBY_OBJECT_OF({"code", cubby_int(code)}, {"message", cubby_string(message)}));
-}
-
-cubby_value *openenv_rpc_refusal(const char *message) {
-    return failure(NULL, SERVER_ERROR, message);
-}
-
 cubby_value *openenv_rpc(const openenv_caller *caller, const cubby_value *request) {
     const char *method = cubby_get_string(request, "method", NULL);
-    const cubby_value *params = cubby_get(request, "params");
+    const cubby_value *id = cubby_get(request, "id"), *params = cubby_get(request, "params");
     if (!method || !cubby_text_equals(cubby_get_text(request, "jsonrpc"), "2.0")) {
-        return failure(request, INVALID_REQUEST, "a request needs jsonrpc: \"2.0\" and a method");
+        return json_rpc_failure(id, JSON_RPC_INVALID_REQUEST,
+                                "a request needs jsonrpc: \"2.0\" and a method");
     }
     if (params && !cubby_value_is(params, CUBBY_OBJECT)) {
-        return failure(request, INVALID_PARAMS, "params must be an object");
+        return json_rpc_failure(id, JSON_RPC_INVALID_PARAMS, "params must be an object");
     }
     for (size_t i = 0; i < CUBBY_COUNT(methods); i++) {
         if (strcmp(method, methods[i].name) == 0) {
@@ -147,18 +125,20 @@ cubby_value *openenv_rpc(const openenv_caller *caller, const cubby_value *reques
             cubby_value *result = NULL;
             int code = methods[i].serve(caller, params, &result, &error);
             bool callers_fault = code == CUBBY_INVALID || code == CUBBY_NOT_FOUND;
-            return code == 0 ? reply_take(request, "result", result)
-                             : failure(request, callers_fault ? INVALID_PARAMS : SERVER_ERROR,
-                                       error.message);
+            return code == 0
+                       ? json_rpc_result_take(id, result)
+                       : json_rpc_failure(
+                             id, callers_fault ? JSON_RPC_INVALID_PARAMS : JSON_RPC_SERVER_ERROR,
+                             error.message);
         }
     }
-    return failure(request, METHOD_NOT_FOUND, "there is no such method");
+    return json_rpc_failure(id, JSON_RPC_NO_SUCH_METHOD, "there is no such method");
 }
 
 cubby_value *openenv_rpc_text(const openenv_caller *caller, cubby_text request) {
     cubby_error error;
     CUBBY_AUTO_VALUE cubby_value *parsed = NULL;
     return cubby_json_parse(request, &parsed, &error) < 0
-               ? failure(NULL, PARSE_ERROR, error.message)
+               ? json_rpc_failure(NULL, JSON_RPC_PARSE_ERROR, error.message)
                : openenv_rpc(caller, parsed);
 }

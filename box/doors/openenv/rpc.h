@@ -4,6 +4,7 @@
 #define BOX_DOORS_OPENENV_RPC_H
 
 #include "box/doors/openenv/slots.h"
+#include "box/service/json_rpc.h"
 
 typedef struct openenv_caller {
     slot_table *table;
@@ -14,8 +15,5 @@ typedef struct openenv_caller {
 
 cubby_value *openenv_rpc(const openenv_caller *caller, const cubby_value *request);
 cubby_value *openenv_rpc_text(const openenv_caller *caller, cubby_text request);
-
-/* The reply to a request that the server will not look at. */
-cubby_value *openenv_rpc_refusal(const char *message);
 
 #endif

@@ -20,7 +20,7 @@ static cubby_value *frame_take(const char *type, cubby_value *data) {
 
 static cubby_value *failure(openenv_socket_kind kind, const char *code, const char *message) {
     return kind == OPENENV_TOOLS
-               ? openenv_rpc_refusal(message)
+               ? json_rpc_failure(NULL, JSON_RPC_SERVER_ERROR, message)
                : frame_take("error", CUBBY_OBJECT_OF({"message", cubby_string(message)},
                                                      {"code", cubby_string(code)}));
 }
