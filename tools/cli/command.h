@@ -62,8 +62,14 @@ typedef struct command_line {
     size_t argument_count;
 } command_line;
 
+/* Sets `groups` and `group_count` where a command_line is declared. */
+#define FLAG_GROUPS(...)                         \
+    .groups = (const flag_group[]){__VA_ARGS__}, \
+    .group_count = sizeof((const flag_group[]){__VA_ARGS__}) / sizeof(flag_group)
+
 /* Returns -1 to go on, or the status to exit with, having printed the help or every mistake.
- * Reorders argv. Call command_line_clear() either way, which frees the lists. */
+ * Reorders argv. Clear the line either way, which frees the lists. */
+#define AUTO_COMMAND_LINE CUBBY_CLEANUP(command_line_clear)
 int command_line_parse(command_line *line, int argc, char **argv);
 void command_line_clear(command_line *line);
 

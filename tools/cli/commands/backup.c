@@ -44,10 +44,10 @@ static int file_write(const char *state_dir, const char *path, backup_totals *to
 
 static int run(int argc, char **argv) {
     engine_settings settings = engine_flags_default();
-    flag_group group = ENGINE_STATE_GROUP(&settings);
-    CUBBY_CLEANUP(command_line_clear)
-    command_line line = {
-        .usage = usage, .groups = &group, .group_count = 1, .min_arguments = 1, .max_arguments = 1};
+    AUTO_COMMAND_LINE command_line line = {.usage = usage,
+                                           FLAG_GROUPS(ENGINE_STATE_GROUP(&settings)),
+                                           .min_arguments = 1,
+                                           .max_arguments = 1};
     COMMAND_TRY(command_line_parse(&line, argc, argv));
     bool is_piped = strcmp(line.arguments[0], "-") == 0;
     if (is_piped && isatty(STDOUT_FILENO)) {

@@ -66,12 +66,10 @@ static void findings_print(const cubby_value *findings) {
 static int run(int argc, char **argv) {
     doctor_options options = {0};
     engine_settings settings = engine_flags_default();
-    flag_group groups[] = {{"Options", flags, &options}, ENGINE_FLAG_GROUPS(&settings)};
-    CUBBY_CLEANUP(command_line_clear)
-    command_line line = {.usage = "cubby doctor [OPTIONS]\n\n"
-                                  "Tries a box with these settings, in a temporary state folder.",
-                         .groups = groups,
-                         .group_count = CUBBY_COUNT(groups)};
+    AUTO_COMMAND_LINE command_line line = {
+        .usage = "cubby doctor [OPTIONS]\n\n"
+                 "Tries a box with these settings, in a temporary state folder.",
+        FLAG_GROUPS({"Options", flags, &options}, ENGINE_FLAG_GROUPS(&settings))};
     COMMAND_TRY(command_line_parse(&line, argc, argv));
     cubby_error error;
     if (engine_settings_check(&settings, &error) < 0) {

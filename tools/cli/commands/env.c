@@ -81,14 +81,11 @@ static int verb_run(env_verb *verb, const char *usage, const flag *flags, env_op
     flag_group groups[] = {{"Options", flags, &options},
                            {"Boxes", engine_box_flags, &settings, true},
                            MODEL_FLAG_GROUP(&options.server)};
-    command_line line = {usage, groups, CUBBY_COUNT(groups) - !options.uses_models, 0, 1};
-    int status = command_line_parse(&line, argc, argv);
-    if (status < 0) {
-        status = verb_hold(verb, &options, &settings,
-                           line.argument_count ? line.arguments[0] : DEFAULT_ENVIRONMENT);
-    }
-    command_line_clear(&line);
-    return status;
+    AUTO_COMMAND_LINE command_line line = {usage, groups,
+                                           CUBBY_COUNT(groups) - !options.uses_models, 0, 1};
+    COMMAND_TRY(command_line_parse(&line, argc, argv));
+    return verb_hold(verb, &options, &settings,
+                     line.argument_count ? line.arguments[0] : DEFAULT_ENVIRONMENT);
 }
 
 static void environment_print(const environment *environment) {
@@ -105,24 +102,22 @@ static void environment_print(const environment *environment) {
 }
 
 static int run_list(int argc, char **argv) {
-    command_line line = {.usage = "cubby env list [FOLDER]...\n\n"
-                                  "The bundled environments and any others, with their tasks.",
-                         .max_arguments = MAX_ENVIRONMENTS};
-    int status = command_line_parse(&line, argc, argv);
-    if (status < 0) {
-        CUBBY_AUTO_VALUE cubby_value *folders = cubby_array();
-        for (size_t i = 0; i < line.argument_count; i++) {
-            cubby_array_push_take(folders, cubby_string(line.arguments[i]));
-        }
-        AUTO_ENVIRONMENTS environment_set set = {0};
-        status = environments_load(&set, folders);
-        for (const environment *each = set.members; each < set.members + set.count; each++) {
-            if (environment_find(&set, each->name) == each) {
-                environment_print(each);
-            }
+    AUTO_COMMAND_LINE command_line line = {
+        .usage = "cubby env list [FOLDER]...\n\n"
+                 "The bundled environments and any others, with their tasks.",
+        .max_arguments = MAX_ENVIRONMENTS};
+    COMMAND_TRY(command_line_parse(&line, argc, argv));
+    CUBBY_AUTO_VALUE cubby_value *folders = cubby_array();
+    for (size_t i = 0; i < line.argument_count; i++) {
+        cubby_array_push_take(folders, cubby_string(line.arguments[i]));
+    }
+    AUTO_ENVIRONMENTS environment_set set = {0};
+    int status = environments_load(&set, folders);
+    for (const environment *each = set.members; each < set.members + set.count; each++) {
+        if (environment_find(&set, each->name) == each) {
+            environment_print(each);
         }
     }
-    command_line_clear(&line);
     return status;
 }
 

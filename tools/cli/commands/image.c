@@ -119,19 +119,16 @@ static int run_verb(const char *usage, size_t argument_count,
                     int (*act)(image_command *self, cubby_error *error), int argc, char **argv) {
     image_command self = {.settings = engine_flags_default(), .state_fd = -1};
     self.settings.retention_ms = 0; /* A stopped service's own is not known here. */
-    flag_group groups[] = {ENGINE_STATE_GROUP(&self.settings)};
-    CUBBY_CLEANUP(command_line_clear)
-    command_line line = {usage, groups, CUBBY_COUNT(groups), argument_count, argument_count};
-    int status = command_line_parse(&line, argc, argv);
+    AUTO_COMMAND_LINE command_line line = {usage, FLAG_GROUPS(ENGINE_STATE_GROUP(&self.settings)),
+                                           .min_arguments = argument_count,
+                                           .max_arguments = argument_count};
+    COMMAND_TRY(command_line_parse(&line, argc, argv));
     self.arguments = line.arguments;
     cubby_error error;
-    if (status < 0) {
-        status = state_read(&self, &error) < 0 || act(&self, &error) < 0 ? command_fail(&error)
-                                                                         : EXIT_DONE;
-    }
+    bool failed = state_read(&self, &error) < 0 || act(&self, &error) < 0;
     cubby_fd_clear(&self.state_fd);
     cubby_value_free(self.boxes);
-    return status;
+    return failed ? command_fail(&error) : EXIT_DONE;
 }
 
 static int run_add(int argc, char **argv) {

@@ -42,15 +42,10 @@ static int install(const char *path, const settings *given, cubby_error *error) 
 
 static int run(int argc, char **argv) {
     settings given = {.timeout_ms = 120000};
-    flag_group group = {.title = "Options", .flags = flags, .target = &given};
-    CUBBY_CLEANUP(command_line_clear)
-    command_line line = {
-        .usage = "cubby install [OPTIONS] PACKAGE",
-        .groups = &group,
-        .group_count = 1,
-        .min_arguments = 1,
-        .max_arguments = 1,
-    };
+    AUTO_COMMAND_LINE command_line line = {.usage = "cubby install [OPTIONS] PACKAGE",
+                                           FLAG_GROUPS({"Options", flags, &given}),
+                                           .min_arguments = 1,
+                                           .max_arguments = 1};
     COMMAND_TRY(command_line_parse(&line, argc, argv));
     cubby_error error = {0};
     if (given.langbot != NULL && langbot_api_check(given.langbot, &error) < 0) {

@@ -101,14 +101,13 @@ static int serve(const mcp_options *options, const engine_settings *settings) {
 static int run(int argc, char **argv) {
     mcp_options options = {.name = MCP_DEFAULT_BOX, .network = "off"};
     engine_settings settings = engine_flags_default();
-    flag_group groups[] = {{"Options", own_flags, &options},
-                           {"Service and network", shared_flags, &options, true},
-                           VARIABLE_FLAG_GROUP(&options.variables),
-                           ENGINE_FLAG_GROUPS(&settings)};
-    CUBBY_CLEANUP(command_line_clear)
-    command_line line = {"cubby mcp [OPTIONS]", groups, CUBBY_COUNT(groups)};
-    int status = command_line_parse(&line, argc, argv);
-    return status >= 0 ? status : serve(&options, &settings);
+    AUTO_COMMAND_LINE command_line line = {
+        "cubby mcp [OPTIONS]",
+        FLAG_GROUPS({"Options", own_flags, &options},
+                    {"Service and network", shared_flags, &options, true},
+                    VARIABLE_FLAG_GROUP(&options.variables), ENGINE_FLAG_GROUPS(&settings))};
+    COMMAND_TRY(command_line_parse(&line, argc, argv));
+    return serve(&options, &settings);
 }
 
 COMMAND("mcp", "Offer one box's tools to an MCP client, on stdio", run);

@@ -198,10 +198,8 @@ static int migrate(migration plan, const command_line *line, cubby_error *error)
 static int run(int argc, char **argv) {
     migration plan = {.from = "plugin:langbot-team/LocalAgent/default",
                       .to = "plugin:cubby/cubby-agent/default"};
-    flag_group group = {"Options", flags, &plan};
-    CUBBY_CLEANUP(command_line_clear)
-    command_line line = {
-        .usage = usage, .groups = &group, .group_count = 1, .max_arguments = SIZE_MAX};
+    AUTO_COMMAND_LINE command_line line = {
+        .usage = usage, FLAG_GROUPS({"Options", flags, &plan}), .max_arguments = SIZE_MAX};
     COMMAND_TRY(command_line_parse(&line, argc, argv));
     cubby_error error;
     if (langbot_api_check(plan.langbot, &error) < 0) {

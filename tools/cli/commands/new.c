@@ -98,13 +98,12 @@ static bool name_reserved(const char *name) {
 
 static int new_run(int argc, char **argv) {
     new_options options = {.author = "me"};
-    CUBBY_CLEANUP(command_line_clear)
-    command_line line = {.usage = "cubby new [OPTIONS] NAME\n\n"
-                                  "Makes the folder NAME, with a plugin and a test scenario.",
-                         .groups = &(flag_group){"Options", new_flags, &options},
-                         .group_count = 1,
-                         .min_arguments = 1,
-                         .max_arguments = 1};
+    AUTO_COMMAND_LINE command_line line = {
+        .usage = "cubby new [OPTIONS] NAME\n\n"
+                 "Makes the folder NAME, with a plugin and a test scenario.",
+        FLAG_GROUPS({"Options", new_flags, &options}),
+        .min_arguments = 1,
+        .max_arguments = 1};
     COMMAND_TRY(command_line_parse(&line, argc, argv));
     options.name = line.arguments[0];
     if (!manifest_name_valid(options.name) || !manifest_name_valid(options.author)) {

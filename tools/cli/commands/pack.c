@@ -109,16 +109,12 @@ static int pack(const pack_options *given, const char *output, cubby_error *erro
 
 static int run(int argc, char **argv) {
     settings given = {0};
-    flag_group group = {.title = "Options", .flags = flags, .target = &given};
-    CUBBY_CLEANUP(command_line_clear)
-    command_line line = {
+    AUTO_COMMAND_LINE command_line line = {
         .usage = "cubby pack [OPTIONS] [PLUGIN.so]\n\n"
                  "Without PLUGIN.so, packs what this folder's manifest.json was built into;\n"
                  "where there is no manifest.json, Cubby's own agent.",
-        .groups = &group,
-        .group_count = 1,
-        .max_arguments = 1,
-    };
+        FLAG_GROUPS({"Options", flags, &given}),
+        .max_arguments = 1};
     COMMAND_TRY(command_line_parse(&line, argc, argv));
     CUBBY_AUTO_VALUE cubby_value *notices = cubby_object();
     for (size_t i = 0; i < cubby_count(given.notices); i++) {

@@ -19,14 +19,11 @@ static const char usage[] =
 
 static int run(int argc, char **argv) {
     engine_settings settings = engine_flags_default();
-    const flag_group groups[] = {ENGINE_STATE_GROUP(&settings),
-                                 {"Boxes", owner_flags, &settings, true}};
-    CUBBY_CLEANUP(command_line_clear)
-    command_line line = {.usage = usage,
-                         .groups = groups,
-                         .group_count = CUBBY_COUNT(groups),
-                         .min_arguments = 1,
-                         .max_arguments = 1};
+    AUTO_COMMAND_LINE command_line line = {
+        .usage = usage,
+        FLAG_GROUPS(ENGINE_STATE_GROUP(&settings), {"Boxes", owner_flags, &settings, true}),
+        .min_arguments = 1,
+        .max_arguments = 1};
     COMMAND_TRY(command_line_parse(&line, argc, argv));
     const char *path = line.arguments[0];
     CUBBY_AUTO_CLOSE int fd =

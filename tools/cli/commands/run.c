@@ -53,14 +53,12 @@ static int plugin_run(const char *plugin, const run_options *options, const char
 
 static int run_run(int argc, char **argv) {
     run_options options = {0};
-    CUBBY_CLEANUP(command_line_clear)
-    command_line line = {
+    AUTO_COMMAND_LINE command_line line = {
         .usage = "cubby run PLUGIN --host URL\n\n"
                  "PLUGIN is a .so, or the name of an installed plugin. The host's token comes\n"
                  "from " TOKEN_VARIABLE ". For LangBot that is its plugin debug key, and URL is\n"
                  "ws://HOST:5401/plugin/debug/ws.",
-        .groups = &(flag_group){"Options", run_flags, &options},
-        .group_count = 1,
+        FLAG_GROUPS({"Options", run_flags, &options}),
         .min_arguments = 1,
         .max_arguments = 1};
     COMMAND_TRY(command_line_parse(&line, argc, argv));

@@ -96,14 +96,14 @@ static int run(int argc, char **argv) {
         options.settings.bundled_environments = bundled.data;
     }
     variable_options wanted = {0};
-    const flag_group groups[] = {
-        {"The service", service_flags, &options, true},
-        {"LangBot", langbot_flags, &options, true},
-        {"The variables of MCP clients' boxes", variable_flags, &wanted, true},
-        {"Replicas", cluster_flags, &options, true},
-        {"OpenEnv", openenv_flags, &options, true},
-        ENGINE_FLAG_GROUPS(&options.settings.engine)};
-    command_line line = {.usage = usage, .groups = groups, .group_count = CUBBY_COUNT(groups)};
+    AUTO_COMMAND_LINE command_line line = {
+        .usage = usage,
+        FLAG_GROUPS({"The service", service_flags, &options, true},
+                    {"LangBot", langbot_flags, &options, true},
+                    {"The variables of MCP clients' boxes", variable_flags, &wanted, true},
+                    {"Replicas", cluster_flags, &options, true},
+                    {"OpenEnv", openenv_flags, &options, true},
+                    ENGINE_FLAG_GROUPS(&options.settings.engine))};
     CUBBY_AUTO_VALUE cubby_value *problems = cubby_array();
     int status = command_line_parse(&line, argc, argv);
     CUBBY_AUTO_VALUE cubby_value *policy = NULL;
@@ -126,7 +126,6 @@ static int run(int argc, char **argv) {
     for (size_t i = 0; i < cubby_count(problems); i++) {
         fprintf(stderr, "cubby: %s\n", cubby_as_text(cubby_at(problems, i)).data);
     }
-    command_line_clear(&line);
     return status;
 }
 

@@ -27,9 +27,8 @@ static const flag test_flags[] = {
 
 static bool read_box_flags(int argc, char **argv, engine_settings *settings) {
     *settings = engine_flags_default();
-    const flag_group groups[] = {{"Boxes", engine_box_flags, settings}};
-    CUBBY_CLEANUP(command_line_clear)
-    command_line line = {.usage = "cubby test", .groups = groups, .group_count = 1};
+    AUTO_COMMAND_LINE command_line line = {.usage = "cubby test",
+                                           FLAG_GROUPS({"Boxes", engine_box_flags, settings})};
     return command_line_parse(&line, argc, argv) < 0;
 }
 
@@ -39,14 +38,12 @@ static int run_test(int argc, char **argv) {
                                       .jobs = jobs < SUITE_MAX_JOBS ? jobs : SUITE_MAX_JOBS,
                                       .timeout_ms = 120000},
                             .encoding = "msgpack"};
-    const flag_group groups[] = {{"Options", test_flags, &options}};
-    CUBBY_CLEANUP(command_line_clear)
-    command_line line = {.usage = "cubby test [OPTIONS] SCENARIO...\n\n"
-                                  "A SCENARIO is a JSON file, or a folder of them at any depth.",
-                         .groups = groups,
-                         .group_count = CUBBY_COUNT(groups),
-                         .min_arguments = 1,
-                         .max_arguments = SIZE_MAX};
+    AUTO_COMMAND_LINE command_line line = {
+        .usage = "cubby test [OPTIONS] SCENARIO...\n\n"
+                 "A SCENARIO is a JSON file, or a folder of them at any depth.",
+        FLAG_GROUPS({"Options", test_flags, &options}),
+        .min_arguments = 1,
+        .max_arguments = SIZE_MAX};
     COMMAND_TRY(command_line_parse(&line, argc, argv));
     suite_options *suite = &options.suite;
     bool both = strcmp(options.encoding, "both") == 0;

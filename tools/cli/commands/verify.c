@@ -26,15 +26,10 @@ static int verify(const char *path, const char *architecture, cubby_error *error
 
 static int run(int argc, char **argv) {
     const char *architecture = NULL;
-    flag_group group = {.title = "Options", .flags = flags, .target = (void *)&architecture};
-    CUBBY_CLEANUP(command_line_clear)
-    command_line line = {
-        .usage = "cubby verify [OPTIONS] PACKAGE...",
-        .groups = &group,
-        .group_count = 1,
-        .min_arguments = 1,
-        .max_arguments = SIZE_MAX,
-    };
+    AUTO_COMMAND_LINE command_line line = {.usage = "cubby verify [OPTIONS] PACKAGE...",
+                                           FLAG_GROUPS({"Options", flags, (void *)&architecture}),
+                                           .min_arguments = 1,
+                                           .max_arguments = SIZE_MAX};
     COMMAND_TRY(command_line_parse(&line, argc, argv));
     int status = EXIT_DONE;
     for (size_t i = 0; i < line.argument_count; i++) {
