@@ -1,5 +1,7 @@
 /* Reading HTTP with http-parser, and writing it out again. That library is archived, but Debian 12
- * has its successor, llhttp, only as sources of 8.1.0 that lack the later fixes for smuggling. */
+ * has no other that only parses: llhttp comes as sources of 8.1.0 that lack the later fixes for
+ * smuggling, picohttpparser inside H2O without its header, and libsoup with GLib and no reader of
+ * chunks. libevent, libmicrohttpd and libwebsockets parse only connections that they run. */
 #include "box/proxy/message.h"
 
 #include <http_parser.h>
