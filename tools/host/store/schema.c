@@ -47,7 +47,7 @@ static const char *const steps[] = {
     "CREATE INDEX outbox_of_chat ON outbox (launcher, seq);"
     "INSERT INTO outbox (id, launcher, chat, is_group, holder, run_id, kind, made_at_ms, name,"
     " type, size, sha256, spool, folder, staged_as, stagings)"
-    " SELECT id, 'person_' || chat, chat, 0, run_id, run_id, 'file', unixepoch() * 1000, name,"
+    " SELECT id, 'person_' || chat, chat, 0, run_id, run_id, 'file', strftime('%s') * 1000, name,"
     " type, size, sha256, spool, folder, staged_as, stagings FROM deliveries ORDER BY rowid;"
     "DROP TABLE deliveries",
 };
