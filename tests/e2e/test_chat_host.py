@@ -195,3 +195,12 @@ def test_steering_that_the_run_never_pulls_gets_the_next_turn(plugin):
     assert plugin.say("")["input"]["text"] == "too late"
     texts = [item["content"] for item in plugin.ask("history_page")["items"]]
     assert texts == ["too late", "Done.", "sooner", "hello"]
+
+
+def test_a_long_paste_during_a_turn_is_taken_whole(plugin):
+    print(*range(250), "/attach absent", sep="\n", file=plugin.process.stdin, flush=True)
+    assert "cannot attach absent" in plugin.process.stderr.readline()
+    items = plugin.ask("steering_pull", mode="all")["items"]
+    assert [item["input"]["text"] for item in items] == [str(number) for number in range(100)]
+    plugin.end("Done.")
+    assert plugin.say("")["input"]["text"] == "100"

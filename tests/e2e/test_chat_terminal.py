@@ -133,6 +133,28 @@ def test_ctrl_c_stops_the_turn_and_its_processes_and_the_chat_goes_on(each_cubby
     assert delivered(each_cubby) == {"a.txt": b"made\n"}
 
 
+def test_a_question_ends_with_its_turn_and_a_kill_tells_of_what_waited(cubby):
+    (cubby.home / "a.txt").touch()
+    sleeper = Sleeper()
+    replies = [shell("touch refused"), shell(sleeper.command)]
+    with terminal(cubby, "--confirm", *script(cubby, *replies)) as screen:
+        screen.type("first\n")
+        screen.expect("[y/N]")
+        screen.type("\x03")
+        screen.expect("That got no answer, so it did not run.")
+        screen.expect("> ")
+        screen.type("yes\n")
+        screen.expect("[y/N]")
+        screen.type("y\n")
+        eventually(sleeper.pids)
+        screen.type("/attach a.txt\n\n/help\n")
+        screen.expect("/quit: Leave")
+    later = cubby.run("chat", "/files")
+    assert later.stdout == "There are no files.\n"
+    assert 'answered "yes". Some of the work' in later.stderr
+    assert "answered a message with no text. It was not run." in later.stderr
+
+
 def test_a_line_that_the_terminal_has_cut_is_refused_and_not_sent_in_part(cubby):
     with (
         ModelServer(lambda _body: "Got it.") as server,

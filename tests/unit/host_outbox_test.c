@@ -80,10 +80,16 @@ static void what_the_platform_will_never_take_is_told_and_blocks_nothing(void **
                       "a.txt could not be sent: the platform refused");
     EVENTUALLY(count_spooled(self) == 0);
 
-    /* A reply is given up after a week of failures, and so is the notice of that. */
+    /* A reply is given up after a week, but only when it has been tried for long too. */
     memory_set_outage(&self->one, (outage){"down", CUBBY_UNAVAILABLE});
     give_and_wait(self, DOWN, "<<say stale>>");
-    host_fixture_number(self, "UPDATE outbox SET made_at_ms = 0");
+    host_fixture_close(self);
+    host_fixture_number(self, "UPDATE outbox SET made_at_ms = 0, tries = 1");
+    host_fixture_open(self);
+    EVENTUALLY(host_fixture_number(self, "SELECT tries > 1 FROM outbox WHERE text = 'stale'"));
+    host_fixture_close(self);
+    host_fixture_number(self, "UPDATE outbox SET tries = 60");
+    host_fixture_open(self);
     EVENTUALLY(host_fixture_number(self, "SELECT kind = 'notice' FROM outbox") == 1);
     memory_set_outage(&self->one, (outage){"down", CUBBY_NOT_FOUND});
     host_fixture_settle(self, DOWN);

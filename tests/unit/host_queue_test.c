@@ -44,6 +44,7 @@ static void a_thread_has_its_own_conversation_and_its_groups_box(void **state) {
     host_fixture_open(self);
     host_fixture_ask(self, GROUP, "secret-history <<run echo shared > a.txt>>");
     size_t before = memory_count(&self->one, "send", "room");
+    expect_text_holds(host_fixture_ask(self, thread, "/files"), "a.txt");
     assert_string_equal(host_fixture_ask(self, thread, "<<recall history>>"), "blank");
     host_fixture_ask(self, thread, "<<export /workspace/a.txt>>");
     expect_text_holds(memory_said(&self->one, "room"), "|a.txt:shared\n|");
@@ -52,6 +53,38 @@ static void a_thread_has_its_own_conversation_and_its_groups_box(void **state) {
         assert_string_equal(cubby_get_string(cubby_at(sent, i), "thread", ""),
                             i < before ? "" : "topic");
     }
+}
+
+static void ids_that_look_alike_share_nothing(void **state) {
+    host_fixture *self = *state;
+    static const chat_name chats[] = {
+        {"one", "a"},   {"one", "A"},        {"one", "a "},           {"one", "a/"},
+        {"one", "%61"}, {"one", "person_a"}, {"one", "two:person_a"}, {"two", "a"}};
+    host_fixture_open(self);
+    for (size_t i = 0; i < CUBBY_COUNT(chats); i++) {
+        assert_string_equal(host_fixture_ask(self, chats[i], "<<recall history>>"), "blank");
+        expect_text_holds(
+            host_fixture_ask(self, chats[i], "secret-history <<run mkdir a && echo first>>"),
+            "first");
+    }
+}
+
+static const char *ask_as(host_fixture *self, const char *sender, const char *text) {
+    GIVE(self, text, GROUP, .sender = sender);
+    host_fixture_settle(self, GROUP);
+    return strrchr(memory_said(&self->one, "room"), '|');
+}
+
+static void a_member_is_not_shown_the_files_of_anothers_box(void **state) {
+    host_fixture *self = *state;
+    cubby_object_set_take(self->config, "box-session-id-template",
+                          cubby_string("{launcher_type}_{launcher_id}_{sender_id}"));
+    host_fixture_open(self);
+    ask_as(self, "b", "<<run touch of-b>>");
+    ask_as(self, "a", "<<run touch of-a>>");
+    expect_text_holds(ask_as(self, "a", "/files"), "of-a");
+    expect_text_holds(ask_as(self, "b", "/files"), "of-b");
+    assert_string_equal(ask_as(self, "c", "/files"), "|There are no files.");
 }
 
 static void its_own_sender_steers_a_turn_and_others_wait(void **state) {
@@ -87,6 +120,7 @@ static void its_own_sender_steers_a_turn_and_others_wait(void **state) {
 
 static chat_status await_question(host_fixture *self) {
     EVENTUALLY(host_chat_status(self->host, &GROUP).question[0]);
+    EVENTUALLY(host_fixture_number(self, "SELECT count(*) FROM outbox") == 0);
     return host_chat_status(self->host, &GROUP);
 }
 
@@ -123,6 +157,28 @@ static void only_the_asker_or_one_who_is_allowed_confirms(void **state) {
     expect_text_holds(files, "by-asker");
     expect_text_holds(files, "by-admin");
     assert_null(strstr(files, "refused"));
+}
+
+static void a_question_that_was_not_shown_is_never_agreed_to(void **state) {
+    host_fixture *self = *state;
+    self->options.confirm = true;
+    host_fixture_open(self);
+    memory_set_outage(&self->one, (outage){"room", CUBBY_UNAVAILABLE, .hangs = true});
+    GIVE(self, "<<run touch unseen>>", GROUP, .sender = "a");
+    EVENTUALLY(memory_count(&self->one, "failed", "room") == 1);
+    GIVE(self, "yes", GROUP, .sender = "a");
+    assert_true(host_chat_status(self->host, &GROUP).question[0]);
+    memory_set_outage(&self->one, (outage){0});
+    await_question(self);
+    GIVE(self, "no", GROUP, .sender = "a");
+    host_fixture_settle(self, GROUP);
+
+    /* One that the platform will never take is refused at once. */
+    memory_set_outage(&self->one, (outage){"room", CUBBY_INVALID});
+    GIVE(self, "<<run touch unseen>>", GROUP, .sender = "a");
+    host_fixture_settle(self, GROUP);
+    memory_set_outage(&self->one, (outage){0});
+    assert_null(strstr(host_fixture_ask(self, GROUP, "/files"), "unseen"));
 }
 
 static void a_message_that_comes_again_gets_one_turn(void **state) {
@@ -202,8 +258,31 @@ static void a_flood_is_bounded_and_delays_no_other_chat(void **state) {
     host_chat_stop(self->host, &GROUP);
     host_fixture_settle(self, GROUP);
     assert_null(strstr(memory_said(&self->one, "room"), "flood"));
+    expect_text_holds(memory_said(&self->one, "room"), "|Stopped. 100 waiting messages will");
     assert_int_equal(host_fixture_number(self, "SELECT count(*) FROM inbox"), 0);
     EVENTUALLY(count_chat_threads() == 0);
+}
+
+static void turns_past_the_limit_of_all_accounts_wait_as_not_yet_run(void **state) {
+    host_fixture *self = *state;
+    enum {
+        CHATS = 110
+    };
+    host_fixture_open(self);
+    self->holding = true;
+    for (int i = 0; i < CHATS; i++) {
+        char id[16];
+        snprintf(id, sizeof id, "%d", i);
+        GIVE(self, "<<hold done>>", {i % 2 ? "one" : "two", id});
+    }
+    EVENTUALLY(self->held >= 100);
+    assert_int_equal(
+        host_fixture_number(self, "SELECT count(*) FROM inbox WHERE state = 'waiting'"),
+        CHATS - 100);
+    self->holding = false;
+    EVENTUALLY(host_fixture_number(self, "SELECT count(*) FROM turns") == CHATS);
+    assert_int_equal(
+        host_fixture_number(self, "SELECT count(*) FROM turns WHERE status = 'completed'"), CHATS);
 }
 
 static void what_cannot_be_taken_is_refused_by_name(void **state) {
@@ -220,11 +299,11 @@ static void what_cannot_be_taken_is_refused_by_name(void **state) {
         options.account_count = 1;
         assert_int_equal(host_open(&options, &second, &error), CUBBY_INVALID);
     }
-    static const chat_name bad_chats[] = {
-        {"three", "7"}, {"one", ""}, {"one", "\xff"}, {"one", "7", ""}};
-    for (size_t i = 0; i < CUBBY_COUNT(bad_chats); i++) {
-        assert_int_equal(host_receive(self->host, &(host_message){bad_chats[i]}, &error),
-                         CUBBY_INVALID);
+    const host_message bad[] = {{{"three", "7"}},         {{"one", ""}},      {{"one", "\xff"}},
+                                {{"one", "7", ""}},       {PERSON, .id = ""}, {GROUP, .sender = ""},
+                                {GROUP, .sender = "\xff"}};
+    for (size_t i = 0; i < CUBBY_COUNT(bad); i++) {
+        assert_int_equal(host_receive(self->host, &bad[i], &error), CUBBY_INVALID);
     }
     static char huge[300 << 10];
     memset(huge, 'x', sizeof huge - 1);
@@ -248,12 +327,14 @@ static void an_attachment_is_fetched_only_when_wanted_and_within_the_limit(void 
     /* It waits through a restart, as only what the platform needs to fetch it. */
     host_fixture_close(self);
     assert_int_equal(memory_count(&self->one, "fetch", NULL), 0);
+    self->one.fetch_failures = 1;
     host_fixture_open(self);
     host_fixture_settle(self, PERSON);
     expect_text_holds(memory_said(&self->one, "7"),
                       "answered \"<<hold first>>\". Some of the work");
     expect_text_holds(memory_said(&self->one, "7"), "700000 inbox/报告.txt");
     assert_null(strstr(memory_said(&self->one, "7"), "inbox/endless"));
+    assert_int_equal(memory_count(&self->one, "fetch", NULL), 3);
 }
 
 int main(void) {
@@ -261,10 +342,14 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(one_id_on_two_accounts_shares_nothing),
         TEST(a_thread_has_its_own_conversation_and_its_groups_box),
+        TEST(ids_that_look_alike_share_nothing),
+        TEST(a_member_is_not_shown_the_files_of_anothers_box),
         TEST(its_own_sender_steers_a_turn_and_others_wait),
         TEST(only_the_asker_or_one_who_is_allowed_confirms),
+        TEST(a_question_that_was_not_shown_is_never_agreed_to),
         TEST(a_message_that_comes_again_gets_one_turn),
         TEST(a_flood_is_bounded_and_delays_no_other_chat),
+        TEST(turns_past_the_limit_of_all_accounts_wait_as_not_yet_run),
         TEST(what_cannot_be_taken_is_refused_by_name),
         TEST(an_attachment_is_fetched_only_when_wanted_and_within_the_limit),
     };

@@ -13,7 +13,7 @@
 
 typedef struct slash_call {
     host *host;
-    const char *account;
+    const host_message *message;
     const char *launcher;
     const char *argument;
     cubby_buffer *out;
@@ -31,19 +31,24 @@ static int run_new(const slash_call *call, cubby_error *error) {
     return 0;
 }
 
-/* Settings choose a chat's box, so it is the one that its last turn used. It may have none. */
+/* Settings choose the box, and may give each member one. So it is the one that the sender's last
+ * turn here used, or else the one that the whole chat has by default. There may be none. */
 static int find_box(const slash_call *call, client *boxes, cubby_wait wait, cubby_value **box,
                     cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *rows = NULL;
-    CUBBY_TRY(database_run_take(call->host->database,
-                                "SELECT reuse_key FROM turns WHERE launcher = ?"
-                                " AND reuse_key NOT NULL ORDER BY seq DESC LIMIT 1",
-                                CUBBY_ARRAY_OF(cubby_string(call->launcher)), &rows, error));
-    const char *key = cubby_get_string(cubby_at(rows, 0), "reuse_key", call->launcher);
+    chat_name whole = call->message->chat;
+    whole.thread = NULL;
+    CUBBY_AUTO_VALUE cubby_value *rows = NULL, *shared = launcher_of(&whole);
+    CUBBY_TRY(database_run_take(
+        call->host->database,
+        "SELECT reuse_key FROM turns WHERE launcher = ? AND sender = ?"
+        " AND reuse_key NOT NULL ORDER BY seq DESC LIMIT 1",
+        CUBBY_ARRAY_OF(cubby_string(call->launcher), cubby_string(call->message->sender)), &rows,
+        error));
+    const char *key = cubby_get_string(cubby_at(rows, 0), "reuse_key", cubby_as_string(shared, ""));
     CUBBY_AUTO_VALUE cubby_value *listed = NULL,
                                  *request =
                                      CUBBY_OBJECT_OF({"door", cubby_string(BOX_DOOR)},
-                                                     {"tenant", cubby_string(call->account ?: "")},
+                                                     {"tenant", cubby_string(whole.account ?: "")},
                                                      {"key", cubby_string(key)});
     CUBBY_TRY(client_call(boxes, "list", request, wait, &listed, error));
     const cubby_value *found = cubby_at(cubby_get(listed, "boxes"), 0);
@@ -161,8 +166,8 @@ int slash_run(host *host, const host_message *message, cubby_value **reply, cubb
     CUBBY_AUTO_VALUE cubby_value *argument = cubby_string_text(argument_of(message->text, command));
     CUBBY_AUTO_VALUE cubby_value *launcher = launcher_of(&message->chat);
     CUBBY_AUTO_BUFFER cubby_buffer out = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
-    slash_call call = {host, message->chat.account, cubby_as_string(launcher, ""),
-                       cubby_as_string(argument, ""), &out};
+    slash_call call = {host, message, cubby_as_string(launcher, ""), cubby_as_string(argument, ""),
+                       &out};
     if (command->run(&call, error) < 0) {
         return cubby_error_prefix(error, "%s", command->name);
     }

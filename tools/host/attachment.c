@@ -3,7 +3,7 @@
 #include "tools/host/attachment.h"
 
 #include "box/api/client.h"
-#include "tools/host/host.h"
+#include "tools/host/chat/chat.h"
 
 #include <cubby/encoding.h>
 #include <cubby/log.h>
@@ -11,6 +11,8 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+
+#define FETCH_TRIES 3
 
 typedef struct file_kind {
     const char *extension;
@@ -79,13 +81,38 @@ int64_t attachment_size(const cubby_value *attachment) {
     return found && S_ISREG(status.st_mode) ? status.st_size : -1;
 }
 
+typedef struct watched_sink {
+    attachment_sink *sink;
+    void *user;
+    bool used;
+} watched_sink;
+
+static int pass_on(void *user, cubby_text bytes, cubby_error *error) {
+    watched_sink *self = user;
+    self->used = true;
+    return self->sink(self->user, bytes, error);
+}
+
+/* A sink cannot give bytes back, so a fetch that fails midway is not tried again. */
+static int fetch(attachment_source source, const cubby_value *remote, watched_sink sink,
+                 cubby_wait wait, cubby_error *error) {
+    for (int tries = 1;; tries++) {
+        int code = source.fetch(source.user, remote, pass_on, &sink, wait, error);
+        if (code >= 0 || sink.used || failure_is_final(code) || tries == FETCH_TRIES ||
+            cubby_wait_sleep(wait, retry_delay_ms(tries), "a file", NULL) < 0) {
+            return code;
+        }
+    }
+}
+
 int attachment_stream(const cubby_value *attachment, attachment_source source,
                       attachment_sink *sink, void *user, cubby_wait wait, cubby_error *error) {
     if (has_data(attachment)) {
         return sink(user, cubby_get_text(attachment, "data"), error);
     }
     if (source.fetch && cubby_get(attachment, "remote")) {
-        return source.fetch(source.user, cubby_get(attachment, "remote"), sink, user, wait, error);
+        return fetch(source, cubby_get(attachment, "remote"), (watched_sink){sink, user}, wait,
+                     error);
     }
     const char *path = cubby_get_string(attachment, "path", NULL);
     if (!path) {

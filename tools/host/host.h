@@ -119,7 +119,8 @@ int host_listen(host *host, cubby_wait wait, cubby_error *error);
  *
  * Success means that it may be acknowledged, also if it was a repeat, was ignored, or was over a
  * limit, of which its chat is told. On the local account that last one fails instead. Give each
- * chat's messages from one thread. CUBBY_INVALID if it names no chat that can be. */
+ * chat's messages from one thread. CUBBY_INVALID if its account is unknown, or an id of its chat,
+ * thread, sender or own is not 1 to 1,024 bytes of UTF-8. */
 int host_receive(host *host, const host_message *message, cubby_error *error);
 
 /* Stores how far a platform has read, when no message came with that. */
@@ -129,15 +130,16 @@ typedef struct chat_status {
     bool busy;                     /* A turn or a command from its queue runs or waits. */
     char question[REPLY_KEY_SIZE]; /* The key of the question that is open, or empty. */
 } chat_status;
-chat_status host_chat_status(host *host, const chat_name *chat);
+chat_status host_chat_status(host *host, const chat_name *name);
 
-/* Drops the messages that wait, and cancels the turn; a second call abandons it. */
-void host_chat_stop(host *host, const chat_name *chat);
+/* Drops the messages that wait, whoever sent them, and cancels the turn; a second call abandons it.
+ * A chat that is not local is told how many were dropped. */
+void host_chat_stop(host *host, const chat_name *name);
 
 /* Takes up what dead processes left in a local chat: its user is told of each message that got no
  * answer, and is sent what waits. Each file goes to the `out_dir` of the host that accepted it, or
  * with `collect` to this one's. Fails if a file for this host's folder still waits. */
-int host_chat_resume(host *host, const chat_name *chat, bool collect, cubby_error *error);
+int host_chat_resume(host *host, const chat_name *name, bool collect, cubby_error *error);
 
 /* Where a plugin connects: ws://HOST:PORT/ or unix:PATH. */
 const char *host_address(const host *host);

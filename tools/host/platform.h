@@ -61,12 +61,14 @@ typedef struct platform {
      */
     int (*listen)(void *user, host *host, const char *cursor, cubby_wait wait, cubby_error *error);
 
-    /* Reads an attachment, given its `remote`. NULL if the platform's files are paths. */
+    /* Reads an attachment, given its `remote`. NULL if the platform's files are paths. One that
+     * fails before its first byte gets three tries, unless it fails as a `send` does for good. */
     int (*fetch)(void *user, const cubby_value *remote, platform_sink *sink, void *sink_user,
                  cubby_wait wait, cubby_error *error);
 
     /* CUBBY_INVALID, CUBBY_TOO_LARGE and CUBBY_NOT_FOUND (the chat is closed) say that the platform
-     * will never take this reply. After any other failure it is tried again. */
+     * will never take this reply. After any other failure it is tried again, for a week. A
+     * failure's message may be shown in the chat, so it must hold no secret. */
     int (*send)(void *user, const platform_reply *reply, platform_receipt *receipt, cubby_wait wait,
                 cubby_error *error);
 

@@ -116,8 +116,12 @@ static void show_typing(void *user, const chat_name *chat, bool typing, cubby_wa
 
 static int fetch_file(void *user, const cubby_value *remote, platform_sink *sink, void *sink_user,
                       cubby_wait wait, cubby_error *error) {
+    memory_account *self = user;
     (void)wait;
-    log_take(user, "fetch", NULL, CUBBY_OBJECT_OF({"text", cubby_value_ref(remote)}));
+    log_take(self, "fetch", NULL, CUBBY_OBJECT_OF({"text", cubby_value_ref(remote)}));
+    if ((int)memory_count(self, "fetch", NULL) <= self->fetch_failures) {
+        return cubby_fail(error, CUBBY_UNAVAILABLE, "the platform refused");
+    }
     char piece[1000];
     memset(piece, 'x', sizeof piece);
     for (int64_t left = cubby_as_int(remote, 0); left > 0; left -= (int64_t)sizeof piece) {

@@ -21,6 +21,7 @@ typedef struct memory_account {
     pthread_mutex_t lock;
     outage outage;
     int listen_failure;       /* `listen` fails with this at once. */
+    int fetch_failures;       /* So many fetches fail before their first byte. */
     const host_message *feed; /* For `listen`, which ends after the last. Each has a cursor. */
     size_t feed_count;
 

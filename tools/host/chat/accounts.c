@@ -27,6 +27,10 @@ int64_t retry_delay_ms(int64_t failures) {
     return delay < LAST_RETRY_MS ? delay : LAST_RETRY_MS;
 }
 
+bool failure_is_final(int code) {
+    return code == CUBBY_INVALID || code == CUBBY_TOO_LARGE || code == CUBBY_NOT_FOUND;
+}
+
 account *account_find(host *host, const char *name) {
     for (size_t i = 1; name && i < host->chats.account_count; i++) {
         if (strcmp(host->chats.accounts[i].given.name, name) == 0) {

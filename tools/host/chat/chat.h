@@ -52,7 +52,9 @@ typedef struct question {
     pthread_cond_t changed;
     const char *asker; /* Whom a call is asking, if one is. */
     char key[REPLY_KEY_SIZE];
-    bool open, answered, agreed; /* It is open from its first send until its answer. */
+    bool open;  /* From its first send until its answer. */
+    bool shown; /* The platform has taken it. */
+    bool answered, agreed;
 } question;
 
 typedef struct chat {
@@ -82,7 +84,7 @@ typedef struct chats {
     pthread_mutex_t lock; /* Taken before the host's, and never held for the disk or a platform. */
     pthread_cond_t changed;
     TAILQ_HEAD(, chat) list; /* Those that have waited longest for a task are first. */
-    size_t threads;
+    size_t threads, turns;
     bool has_clock, closing;
 } chats;
 
@@ -92,6 +94,9 @@ account *account_find(host *host, const char *name);
 
 /* How long to wait after this many failures in a row. */
 int64_t retry_delay_ms(int64_t failures);
+
+/* Whether a platform's failure says that another try is of no use. */
+bool failure_is_final(int code);
 
 /* chats.c */
 void chats_init(chats *self);
@@ -105,6 +110,9 @@ int chat_hold(host *host, const chat_name *name, chat **held, cubby_error *error
 void chat_release(chat **held);
 
 bool chat_is_local(const chat *self);
+
+/* Checks an id that a platform gave for a `thing`. NULL is fine. */
+int id_check(const char *thing, const char *id, cubby_error *error);
 
 /* queue.c. Messages are the inbox's. */
 
@@ -166,6 +174,10 @@ bool question_ask(host_turn *turn, const cubby_value *action, cubby_wait wait);
 
 /* A question is about to be sent. False if nothing waits for its answer any more. */
 bool question_open(chat *self, const char *key);
+void question_set_shown(chat *self, const char *key);
+
+/* Refuses a question that has not been shown, since some of it never will be. */
+void question_withdraw(chat *self);
 
 /* Whether the message answers the open question. If so, `key` gets that one's. */
 bool question_is_answered_by(chat *self, const host_message *message, char key[REPLY_KEY_SIZE]);

@@ -8,9 +8,11 @@
 #define MAX_ID_BYTES 1024
 #define THREAD_RETRY_MS 200
 
-/* For each account, so that one platform's trouble holds no other up. More wait their turn. */
+/* More wait their turn. Turns are counted for all accounts together: the plugin's connection takes
+ * 120 calls, and if models held them all, no run could pull its /stop. The rest are for each
+ * account, so that one platform's trouble holds no other up. */
 static const size_t max_running[TASK_KINDS] = {
-    [TASK_TURN] = 256, [TASK_COMMAND] = 16, [TASK_SEND] = 256};
+    [TASK_TURN] = 100, [TASK_COMMAND] = 16, [TASK_SEND] = 256};
 
 typedef struct task {
     chat *chat;
@@ -19,6 +21,10 @@ typedef struct task {
 
 bool chat_is_local(const chat *self) {
     return !self->name.account;
+}
+
+static size_t *running_locked(const chat *self, task_kind kind) {
+    return kind == TASK_TURN ? &self->host->chats.turns : &self->account->running[kind];
 }
 
 static bool is_busy_locked(const chat *self) {
@@ -36,9 +42,13 @@ static void chat_free(chat *self) {
     free(self);
 }
 
-static bool is_id(const char *id) {
+int id_check(const char *thing, const char *id, cubby_error *error) {
     cubby_text text = cubby_text_of(id);
-    return text.size > 0 && text.size <= MAX_ID_BYTES && cubby_text_is_utf8(text);
+    if (id && (text.size == 0 || text.size > MAX_ID_BYTES || !cubby_text_is_utf8(text))) {
+        return cubby_fail(error, CUBBY_INVALID, "a %s's id takes 1 to %d bytes of UTF-8", thing,
+                          MAX_ID_BYTES);
+    }
+    return 0;
 }
 
 int chat_hold(host *host, const chat_name *name, chat **held, cubby_error *error) {
@@ -46,10 +56,8 @@ int chat_hold(host *host, const chat_name *name, chat **held, cubby_error *error
     if (!owner) {
         return cubby_fail(error, CUBBY_INVALID, "there is no account %s", name->account);
     }
-    if (!is_id(name->id) || (name->thread && !is_id(name->thread))) {
-        return cubby_fail(error, CUBBY_INVALID,
-                          "a chat's or a thread's id takes 1 to %d bytes of UTF-8", MAX_ID_BYTES);
-    }
+    CUBBY_TRY(id_check("chat", name->id ?: "", error));
+    CUBBY_TRY(id_check("thread", name->thread, error));
     CUBBY_AUTO_VALUE cubby_value *address = address_of(name, host->holder);
     if (cubby_value_failed(address)) {
         return cubby_fail_memory(error);
@@ -119,7 +127,7 @@ static bool end_task(chat *self, task_kind kind) {
     chats *all = &self->host->chats;
     CUBBY_LOCK(&all->lock);
     self->running[kind] = false;
-    self->account->running[kind]--;
+    --*running_locked(self, kind);
     TAILQ_REMOVE(&all->list, self, link);
     TAILQ_INSERT_TAIL(&all->list, self, link);
     chats_advance_locked(self->host);
@@ -158,7 +166,7 @@ static bool start_task(chat *self, task_kind kind) {
     }
     self->holders++;
     self->running[kind] = true;
-    self->account->running[kind]++;
+    ++*running_locked(self, kind);
     if (kind != TASK_SEND) {
         queue_take_locked(self, kind);
     }
@@ -171,7 +179,7 @@ static int64_t start_due_tasks(chats *all) {
     for (chat *self = TAILQ_FIRST(&all->list); self && !all->closing;
          self = TAILQ_NEXT(self, link)) {
         for (task_kind kind = 0; kind < TASK_KINDS; kind++) {
-            if (self->running[kind] || self->account->running[kind] >= max_running[kind]) {
+            if (self->running[kind] || *running_locked(self, kind) >= max_running[kind]) {
                 continue;
             }
             int64_t due = kind == TASK_SEND                     ? self->sender.due_ms

@@ -43,7 +43,7 @@ static bool take_question(host_turn *turn, const cubby_value *reply, cubby_wait 
         }
     }
     own->asker = turn->sender;
-    own->answered = own->agreed = false;
+    own->shown = own->answered = own->agreed = false;
     reply_view(turn->chat, reply, own->key);
     return true;
 }
@@ -75,7 +75,7 @@ bool question_ask(host_turn *turn, const cubby_value *action, cubby_wait wait) {
     if (!await_answer(&self->question, wait, &agreed)) {
         CUBBY_AUTO_VALUE cubby_value *notice =
             replies_of(self, REPLY_NOTICE, turn->id, turn->message,
-                       cubby_text_of("There was no answer in time, so it did not run."));
+                       cubby_text_of("That got no answer, so it did not run."));
         chat_finish(self, NULL, notice);
     }
     return agreed;
@@ -89,6 +89,27 @@ bool question_open(chat *self, const char *key) {
     return wanted;
 }
 
+void question_set_shown(chat *self, const char *key) {
+    question *own = &self->question;
+    CUBBY_LOCK(&own->lock);
+    own->shown |= strcmp(own->key, key) == 0;
+}
+
+static void set_answer_locked(question *own, bool agreed) {
+    own->open = false;
+    own->answered = true;
+    own->agreed = agreed;
+    pthread_cond_broadcast(&own->changed);
+}
+
+void question_withdraw(chat *self) {
+    question *own = &self->question;
+    CUBBY_LOCK(&own->lock);
+    if (!own->shown && !own->answered) {
+        set_answer_locked(own, false);
+    }
+}
+
 /* In any letter case, whole or by its first letter. */
 static bool is_word(cubby_text text, const char *word) {
     text = cubby_text_trim(text);
@@ -97,11 +118,13 @@ static bool is_word(cubby_text text, const char *word) {
 }
 
 /* Whatever the asker says next is the answer, but for /stop and files. Of anybody else who may
- * answer, only a yes or a no is. */
+ * answer, only a yes or a no is. Until the platform has taken the question, a yes may be meant for
+ * something else, so only one that names its key counts. */
 bool question_is_answered_by(chat *self, const host_message *message, char key[REPLY_KEY_SIZE]) {
     question *own = &self->question;
     pthread_mutex_lock(&own->lock);
-    bool open = own->open && (!message->answers || strcmp(message->answers, own->key) == 0);
+    bool open =
+        own->open && (message->answers ? strcmp(message->answers, own->key) == 0 : own->shown);
     bool from_asker = open && strcmp(message->sender ?: message->chat.id, own->asker) == 0;
     memcpy(key, own->key, REPLY_KEY_SIZE);
     pthread_mutex_unlock(&own->lock);
@@ -117,9 +140,6 @@ void question_answer(chat *self, const char *key, cubby_text text) {
     question *own = &self->question;
     CUBBY_LOCK(&own->lock);
     if (own->open && strcmp(own->key, key) == 0) {
-        own->open = false;
-        own->answered = true;
-        own->agreed = is_word(text, "yes");
-        pthread_cond_broadcast(&own->changed);
+        set_answer_locked(own, is_word(text, "yes"));
     }
 }

@@ -5,7 +5,7 @@
 
 #include <cubby/log.h>
 
-#define MAX_WAITING_IN_CHAT 100
+#define MAX_WAITING_IN_CHAT 100 /* But for a local one, which has its account to itself. */
 #define MAX_WAITING_IN_ACCOUNT 10000
 
 static bool have_one_sender(const cubby_value *one, const cubby_value *other) {
@@ -29,8 +29,9 @@ static bool steers_locked(const chat *self, const cubby_value *message) {
 
 bool queue_has_room(chat *self, task_kind kind, const cubby_value *message) {
     CUBBY_LOCK(&self->host->chats.lock);
-    return steers_locked(self, message) || (cubby_count(self->queues[kind]) < MAX_WAITING_IN_CHAT &&
-                                            self->account->waiting < MAX_WAITING_IN_ACCOUNT);
+    bool fits = chat_is_local(self) || cubby_count(self->queues[kind]) < MAX_WAITING_IN_CHAT;
+    return steers_locked(self, message) ||
+           (fits && self->account->waiting < MAX_WAITING_IN_ACCOUNT);
 }
 
 /* In the order in which they came, which matters for those that a run never pulled. */
@@ -111,6 +112,19 @@ static void finish_with(chat *self, const cubby_value *message, reply_kind kind,
     chat_finish(self, done, replies);
 }
 
+/* A local user has dropped only their own messages, and knows it. */
+static void drop(chat *self, const cubby_value *messages) {
+    size_t count = cubby_count(messages);
+    CUBBY_AUTO_VALUE cubby_value *words =
+        count == 0 || chat_is_local(self)
+            ? NULL
+            : cubby_string_printf("Stopped. %zu waiting message%s will get no answer.", count,
+                                  count == 1 ? "" : "s");
+    CUBBY_AUTO_VALUE cubby_value *notice =
+        replies_of(self, REPLY_NOTICE, NULL, NULL, cubby_as_text(words));
+    chat_finish(self, messages, notice);
+}
+
 static int start_command(chat *self, const cubby_value *message, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *messages = CUBBY_ARRAY_OF(cubby_value_ref(message));
     AUTO_TRANSACTION database *transaction = NULL;
@@ -178,7 +192,7 @@ static void run_turn(chat *self, host_turn *turn) {
         deliver_after(turn);
     }
     CUBBY_AUTO_VALUE cubby_value *dropped = leave_turn(self);
-    chat_finish(self, dropped, NULL);
+    drop(self, dropped);
     turn_free(turn);
 }
 
@@ -214,5 +228,5 @@ void host_chat_stop(host *host, const chat_name *name) {
         self->stopping = true;
     }
     pthread_mutex_unlock(&host->chats.lock);
-    chat_finish(self, dropped, NULL);
+    drop(self, dropped);
 }

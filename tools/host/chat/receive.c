@@ -136,7 +136,7 @@ static int receive(chat *self, const host_message *given, cubby_error *error) {
     task_kind kind = route == HOST_COMMAND_NOW ? TASK_COMMAND : TASK_TURN;
     cubby_object_set_take(message, "is_command", cubby_bool(route != HOST_TO_AGENT));
     arrival came = {message, given->cursor};
-    if (check_size(self, message, error) < 0 || check_room(self, kind, message, error) < 0) {
+    if (check_room(self, kind, message, error) < 0 || check_size(self, message, error) < 0) {
         return refuse(self, came, error);
     }
     CUBBY_TRY(store(self, &came, error));
@@ -147,6 +147,8 @@ static int receive(chat *self, const host_message *given, cubby_error *error) {
 
 int host_receive(host *host, const host_message *message, cubby_error *error) {
     AUTO_CHAT chat *self = NULL;
+    CUBBY_TRY(id_check("message", message->id, error));
+    CUBBY_TRY(id_check("sender", message->sender, error));
     CUBBY_TRY(chat_hold(host, &message->chat, &self, error));
     int code = receive(self, message, error);
     return code == CUBBY_EXISTS

@@ -17,12 +17,15 @@
 static cubby_value *notice_for(const chat *self, const cubby_value *message) {
     cubby_text text = cubby_get_text(message, "text");
     cubby_text head = cubby_text_head_chars(text, QUOTED_CHARS);
-    CUBBY_AUTO_VALUE cubby_value *words =
-        cubby_string_printf("Cubby was stopped before it answered \"%.*s%s\". %s", (int)head.size,
-                            head.data, head.size < text.size ? "..." : "",
-                            cubby_get_bool(message, "is_running", false)
-                                ? "Some of the work may have been done, so it was not run again."
-                                : "It was not run.");
+    CUBBY_AUTO_VALUE cubby_value *which =
+        text.size == 0 ? cubby_string("a message with no text")
+                       : cubby_string_printf("\"%.*s%s\"", (int)head.size, head.data,
+                                             head.size < text.size ? "..." : "");
+    CUBBY_AUTO_VALUE cubby_value *words = cubby_string_printf(
+        "Cubby was stopped before it answered %s. %s", cubby_as_text(which).data,
+        cubby_get_bool(message, "is_running", false)
+            ? "Some of the work may have been done, so it was not run again."
+            : "It was not run.");
     return replies_of(self, REPLY_NOTICE, NULL, message, cubby_as_text(words));
 }
 

@@ -8,7 +8,10 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
+/* Both, so that a long stop or a wrong clock does not leave a reply with one try. */
 #define GIVE_UP_MS ((int64_t)7 * 86400 * 1000)
+#define GIVE_UP_TRIES 60
+
 #define MAX_RETRY_AFTER_MS ((int64_t)86400 * 1000)
 
 static const platform *platform_of(const chat *self) {
@@ -78,10 +81,6 @@ static void put_off(chat *self, int64_t asked_ms) {
     self->sender.retry_ms = cubby_now_ms() + MAX(MIN(asked_ms, MAX_RETRY_AFTER_MS), delay);
 }
 
-static bool is_for_good(int code) {
-    return code == CUBBY_INVALID || code == CUBBY_TOO_LARGE || code == CUBBY_NOT_FOUND;
-}
-
 static bool follows_draft(const chat *self, const cubby_value *reply) {
     return self->sender.shown_draft &&
            cubby_value_equals(cubby_get(self->sender.shown_draft, "run_id"),
@@ -118,12 +117,14 @@ static int try_reply(chat *self, cubby_value *row, platform_receipt *receipt, cu
     }
     if (reply.replaces && given->platform->edit) {
         int code = given->platform->edit(given->user, &reply, receipt, until_closing(self), error);
-        if (!is_for_good(code)) {
+        if (!failure_is_final(code)) {
             return code;
         }
     }
     reply.replaces = NULL;
-    return given->platform->send(given->user, &reply, receipt, until_closing(self), error);
+    CUBBY_TRY(given->platform->send(given->user, &reply, receipt, until_closing(self), error));
+    question_set_shown(self, key);
+    return 0;
 }
 
 /* The user is told, unless it is a notice that failed. */
@@ -131,7 +132,11 @@ static void give_up(chat *self, const cubby_value *row, const cubby_error *cause
     const char *name = cubby_get_string(row, "name", NULL);
     cubby_log(CUBBY_LOG_WARNING, "%s will not reach %s: %s", name ?: "a reply", self->launcher,
               cause->message);
-    if (cubby_text_equals(cubby_get_text(row, "kind"), "notice")) {
+    cubby_text kind = cubby_get_text(row, "kind");
+    if (cubby_text_equals(kind, "question") || cubby_text_equals(kind, "notice")) {
+        question_withdraw(self);
+    }
+    if (cubby_text_equals(kind, "notice")) {
         return;
     }
     CUBBY_AUTO_VALUE cubby_value *words =
@@ -148,11 +153,12 @@ static bool settle(chat *self, cubby_value *row) {
     platform_receipt receipt = {0};
     cubby_error error;
     int code = try_reply(self, row, &receipt, &error);
-    bool is_old = cubby_epoch_ms() - cubby_get_int(row, "made_at_ms", 0) > GIVE_UP_MS;
+    int64_t tries = cubby_get_int(row, "tries", 0) + 1;
+    bool is_old = tries > GIVE_UP_TRIES &&
+                  cubby_epoch_ms() - cubby_get_int(row, "made_at_ms", 0) > GIVE_UP_MS;
     bool closing = cubby_cancel_is_set(self->host->closing);
-    if (code < 0 && !is_for_good(code) && (!is_old || closing)) {
+    if (code < 0 && !failure_is_final(code) && (!is_old || closing)) {
         put_off(self, receipt.retry_after_ms);
-        int64_t tries = cubby_get_int(row, "tries", 0) + 1;
         cubby_log(tries == 1 && !closing ? CUBBY_LOG_WARNING : CUBBY_LOG_INFO,
                   "a reply to %s waits for another try: %s", self->launcher, error.message);
         cubby_object_set_take(row, "tries", cubby_int(tries));
@@ -242,9 +248,10 @@ static void send_draft(chat *self, const cubby_value *draft) {
     cubby_error error;
     int code = given->platform->edit(given->user, &reply, &receipt, until_closing(self), &error);
     self->sender.draft_ms = cubby_now_ms() + given->platform->limits.edit_interval_ms;
-    if (code < 0 && !is_for_good(code)) {
+    if (code < 0 && !failure_is_final(code)) {
         put_off(self, receipt.retry_after_ms);
     } else if (code == 0 && receipt.message_id[0]) {
+        self->sender.failures = 0;
         cubby_value_free(self->sender.shown_draft);
         self->sender.shown_draft =
             CUBBY_OBJECT_OF({"run_id", cubby_value_ref(cubby_get(draft, "run_id"))},
