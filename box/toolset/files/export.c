@@ -33,6 +33,16 @@ static int take_chunk(void *user, cubby_text bytes, cubby_error *error) {
     return reading->sink(reading->user, reading->index, bytes, error);
 }
 
+static int read_start(files *files, int64_t length, reading *reading, cubby_wait wait,
+                      cubby_error *error) {
+    SHA256_Init(&reading->digest);
+    CUBBY_TRY(files_download(files, 0, length, take_chunk, reading, wait, error));
+    unsigned char digest[SHA256_DIGEST_LENGTH];
+    SHA256_Final(digest, &reading->digest);
+    cubby_hex_encode(reading->sha256, digest, sizeof digest);
+    return 0;
+}
+
 static int read_file(files *files, const char *path, reading *reading, cubby_wait wait,
                      cubby_error *error) {
     CUBBY_TRY(files_select(files, &(files_source){path, true}, wait, &reading->info, error));
@@ -40,11 +50,30 @@ static int read_file(files *files, const char *path, reading *reading, cubby_wai
         reading->size = reading->info.size;
         return 0;
     }
-    SHA256_Init(&reading->digest);
-    CUBBY_TRY(files_download(files, 0, reading->max_bytes + 1, take_chunk, reading, wait, error));
-    unsigned char digest[SHA256_DIGEST_LENGTH];
-    SHA256_Final(digest, &reading->digest);
-    cubby_hex_encode(reading->sha256, digest, sizeof digest);
+    return read_start(files, reading->max_bytes + 1, reading, wait, error);
+}
+
+/* What was sent of a file that changed meanwhile may be half old and half new. It is good if the
+ * file still begins with it, as a log does that has only grown. */
+static int check_not_torn(files *files, const char *path, const reading *sent, cubby_wait wait,
+                          cubby_error *error) {
+    file_info now;
+    int code = files_stat(files, path, cubby_wait_within(wait, FILES_SILENCE_MS), &now, error);
+    if (code < 0 && !files_refused(code)) {
+        return code;
+    }
+    if (code == 0 && now.inode == sent->info.inode && now.size == sent->info.size &&
+        now.changed_ns == sent->info.changed_ns) {
+        return 0;
+    }
+    reading again = {0};
+    CUBBY_TRY(read_start(files, sent->size, &again, wait, error));
+    if (sent->size < sent->info.size || strcmp(again.sha256, sent->sha256) != 0) {
+        return cubby_fail(error, CUBBY_INVALID,
+                          "%.700s changed while it was being sent, so nothing was exported; export "
+                          "it again when it is finished",
+                          path);
+    }
     return 0;
 }
 
@@ -104,6 +133,7 @@ int transfer_export(box *box, const cubby_value *paths, transfer_cap cap, transf
         if (reading.size > reading.max_bytes) {
             return fail_over_limit(cap, path, reading.size, total, result, error);
         }
+        CUBBY_TRY(check_not_torn(files, path, &reading, wait, error));
         total += reading.size;
         cubby_array_push_take(exported, CUBBY_OBJECT_OF({"path", cubby_string(path)},
                                                         {"name", cubby_string(basename(path))},

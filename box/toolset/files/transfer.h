@@ -38,7 +38,8 @@ typedef int transfer_sink(void *user, size_t index, cubby_text bytes, cubby_erro
 /* Reads the files named in the array `paths`, and changes nothing. Gives
  * {files: [{path, name, size, sha256, device, inode}]}, counted and hashed here. On any failure,
  * drop what the sink got. CUBBY_LIMIT also sets `result`, to {limit_type: "file_bytes" |
- * "collection_bytes", limit, actual, remaining, sandbox_paths}. */
+ * "collection_bytes", limit, actual, remaining, sandbox_paths}. A file may grow while it is read,
+ * and any other change to what was read is CUBBY_INVALID. */
 int transfer_export(box *box, const cubby_value *paths, transfer_cap cap, transfer_sink *sink,
                     void *user, cubby_wait wait, cubby_value **result, cubby_error *error);
 
