@@ -144,11 +144,17 @@ int client_upload(client *client, const cubby_value *target, client_source *sour
 int client_read_pieces(int fd, const char *what, files_sink *sink, void *user, cubby_wait wait,
                        cubby_error *error);
 
-/* transfer_export() into new files in the folder `spool_fd`, synced with it. Each of the result's
+typedef struct client_spool {
+    int folder_fd; /* Gets the files. */
+    int root_fd;   /* Holds that folder, and those of all other exports. */
+    int64_t max_file_bytes;
+    int64_t max_bytes; /* Of all under the root, which each export looks at every 8 MiB. */
+} client_spool;
+
+/* transfer_export() into new files in the spool's folder, synced with it. Each of the result's
  * `files` also has `spool`, its random name there. On failure none is left, and CUBBY_LIMIT may set
  * `result` to the limit's details. Record the files, then pass them to remove_exported. */
-int client_export(client *client, const char *box_id, const cubby_value *paths,
-                  int64_t max_file_bytes, int spool_fd, cubby_wait wait, cubby_value **result,
-                  cubby_error *error);
+int client_export(client *client, const char *box_id, const cubby_value *paths, client_spool spool,
+                  cubby_wait wait, cubby_value **result, cubby_error *error);
 
 #endif

@@ -1,9 +1,12 @@
 /* An export's stream, into files in a spool folder. */
 #include "box/api/client.h"
+#include "box/tree/tree.h"
 #include "sdk/core/file.h"
 
 #include <cubby/encoding.h>
 #include <fcntl.h>
+
+#define MEASURE_EVERY_BYTES ((int64_t)8 << 20)
 
 typedef struct spooled {
     char name[33];
@@ -12,8 +15,9 @@ typedef struct spooled {
 } spooled;
 
 typedef struct spool {
-    int folder_fd;
-    int64_t max_file_bytes;
+    client_spool given;
+    cubby_wait wait;
+    int64_t unmeasured_bytes;
     spooled files[TRANSFER_MAX_CALL_FILES];
     size_t count;
     bool kept;
@@ -23,7 +27,7 @@ static void spool_clear(spool *spool) {
     for (size_t i = 0; i < spool->count; i++) {
         cubby_fd_clear(&spool->files[i].fd);
         if (!spool->kept) {
-            unlinkat(spool->folder_fd, spool->files[i].name, 0);
+            unlinkat(spool->given.folder_fd, spool->files[i].name, 0);
         }
     }
 }
@@ -40,13 +44,33 @@ static int spool_reach(spool *spool, size_t index, cubby_error *error) {
     for (; spool->count <= index; spool->count++) {
         spooled *file = &spool->files[spool->count];
         cubby_random_hex(file->name, sizeof file->name);
-        file->fd =
-            openat(spool->folder_fd, file->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        file->fd = openat(spool->given.folder_fd, file->name,
+                          O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
         if (file->fd < 0) {
             return cubby_fail_errno(error, "cannot make a file in the spool");
         }
     }
     return 0;
+}
+
+/* The disk is asked, since only it knows what other exports and other processes have on its way. */
+static int spool_check_room(spool *spool, size_t more_bytes, cubby_error *error) {
+    spool->unmeasured_bytes += (int64_t)more_bytes;
+    if (spool->unmeasured_bytes < MEASURE_EVERY_BYTES) {
+        return 0;
+    }
+    spool->unmeasured_bytes = 0;
+    tree_size held;
+    CUBBY_TRY(tree_measure(spool->given.root_fd, spool->wait, &held, error));
+    if (held.bytes <= spool->given.max_bytes) {
+        return 0;
+    }
+    return cubby_fail(
+        error, CUBBY_LIMIT,
+        "Nothing was exported, and the files are still in the box: over %lld bytes "
+        "would wait to be delivered to all chats (--max-spool). Export less, or again "
+        "when the earlier files have arrived",
+        (long long)spool->given.max_bytes);
 }
 
 static int spool_item(void *user, const cubby_value *item, cubby_error *error) {
@@ -56,9 +80,10 @@ static int spool_item(void *user, const cubby_value *item, cubby_error *error) {
     spooled *file = &spool->files[index];
     cubby_text bytes = cubby_get_text(item, "bytes");
     file->size += (int64_t)bytes.size;
-    if (file->size > spool->max_file_bytes) {
+    if (file->size > spool->given.max_file_bytes) {
         return fail_mismatch(error);
     }
+    CUBBY_TRY(spool_check_room(spool, bytes.size, error));
     return fd_write_all(file->fd, bytes, cubby_wait_forever(), "the spool", error);
 }
 
@@ -81,7 +106,7 @@ static int spool_finish(spool *spool, const cubby_value *listed, cubby_value **r
     if (spool->count != cubby_count(listed)) {
         return fail_mismatch(error);
     }
-    if (fsync(spool->folder_fd) < 0) {
+    if (fsync(spool->given.folder_fd) < 0) {
         return cubby_fail_errno(error, "cannot sync the spool");
     }
     *result = CUBBY_OBJECT_OF({"files", CUBBY_MOVE(files)});
@@ -89,13 +114,12 @@ static int spool_finish(spool *spool, const cubby_value *listed, cubby_value **r
     return 0;
 }
 
-int client_export(client *client, const char *box_id, const cubby_value *paths,
-                  int64_t max_file_bytes, int spool_fd, cubby_wait wait, cubby_value **result,
-                  cubby_error *error) {
-    CUBBY_CLEANUP(spool_clear) spool spool = {spool_fd, max_file_bytes};
+int client_export(client *client, const char *box_id, const cubby_value *paths, client_spool given,
+                  cubby_wait wait, cubby_value **result, cubby_error *error) {
+    CUBBY_CLEANUP(spool_clear) spool spool = {given, wait};
     CUBBY_AUTO_VALUE cubby_value *data =
         CUBBY_OBJECT_OF({"box", cubby_string(box_id)}, {"paths", cubby_value_ref(paths)},
-                        {"max_file_bytes", cubby_int(max_file_bytes)});
+                        {"max_file_bytes", cubby_int(given.max_file_bytes)});
     CUBBY_AUTO_VALUE cubby_value *reply = NULL;
     CUBBY_TRY(client_stream(client, "export", data, spool_item, &spool, wait, &reply, error));
     if (cubby_get(reply, "over_limit")) {

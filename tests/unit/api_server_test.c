@@ -15,6 +15,7 @@
 
 #define WAIT cubby_wait_for(60000)
 #define CAP_BYTES (3 << 20)
+#define SPOOL_BYTES (12 << 20)
 
 typedef struct rig {
     api_server *door;
@@ -81,8 +82,8 @@ static void expect_failure(rig *rig, const char *action, const char *data, int c
 
 static int export_take(rig *rig, cubby_value *paths, cubby_value **result) {
     CUBBY_AUTO_VALUE cubby_value *owned = paths;
-    return client_export(rig->client, box_id(rig->box), owned, CAP_BYTES, rig->spool_fd, WAIT,
-                         result, &rig->error);
+    client_spool spool = {rig->spool_fd, rig->spool_fd, CAP_BYTES, SPOOL_BYTES};
+    return client_export(rig->client, box_id(rig->box), owned, spool, WAIT, result, &rig->error);
 }
 
 static int count_spooled(const rig *rig) {
@@ -267,6 +268,54 @@ static void an_export_over_a_limit_gives_its_details(void **state) {
     assert_int_equal(count_spooled(rig), 0);
 }
 
+static void an_export_stops_once_the_spool_is_full_of_others_files(void **state) {
+    rig *rig = *state;
+    const char *paths = "['/workspace/1', '/workspace/2', '/workspace/3']";
+    fixture_expect(rig->box, "truncate -s 3M 1 2 3", "");
+    CUBBY_AUTO_VALUE cubby_value *first = NULL, *second = NULL;
+    assert_int_equal(export_take(rig, check_json(paths), &first), 0);
+    assert_int_equal(export_take(rig, check_json(paths), &second), CUBBY_LIMIT);
+    check_holds(rig->error.message, "over 12582912 bytes would wait");
+    assert_int_equal(count_spooled(rig), 3);
+}
+
+typedef struct change {
+    box *box;
+    const char *script; /* Runs when the first bytes have come. */
+} change;
+
+static int change_once(void *user, size_t index, cubby_text bytes, cubby_error *error) {
+    (void)index, (void)bytes, (void)error;
+    change *self = user;
+    if (self->script) {
+        fixture_expect(self->box, CUBBY_MOVE(self->script), "");
+    }
+    return 0;
+}
+
+static void a_file_that_changes_on_its_way_out_comes_whole_or_not_at_all(void **state) {
+    rig *rig = *state;
+    static const struct {
+        const char *script;
+        int64_t size; /* Or -1, if it is refused. */
+    } rows[] = {
+        {"printf new 1<>f", -1},          {"truncate -s 1M f", -1},     {": >f", -1},
+        {"echo more >>f", (8 << 20) + 5}, {"echo >g; mv g f", 8 << 20}, {"rm f", 8 << 20},
+    };
+    CUBBY_AUTO_VALUE cubby_value *paths = check_json("['/workspace/f']");
+    for (size_t i = 0; i < CUBBY_COUNT(rows); i++) {
+        fixture_expect(rig->box, "rm -f f; truncate -s 8M f; sleep 0.02", "");
+        CUBBY_AUTO_VALUE cubby_value *result = NULL;
+        int code = transfer_export(rig->box, paths, (transfer_cap){16 << 20}, change_once,
+                                   &(change){rig->box, rows[i].script}, WAIT, &result, &rig->error);
+        assert_int_equal(cubby_get_int(cubby_at(cubby_get(result, "files"), 0), "size", -1),
+                         rows[i].size);
+        if (code < 0) {
+            check_holds(rig->error.message, "/workspace/f changed while it was being sent");
+        }
+    }
+}
+
 static void only_unchanged_files_are_removed_after_an_export(void **state) {
     rig *rig = *state;
     fixture_expect(rig->box, "echo 1 | tee same edited replaced", "1\n");
@@ -405,6 +454,8 @@ int main(void) {
         TEST(an_import_that_breaks_off_leaves_no_file_and_no_draft),
         TEST(one_bad_path_fails_the_whole_export),
         TEST(an_export_over_a_limit_gives_its_details),
+        TEST(an_export_stops_once_the_spool_is_full_of_others_files),
+        TEST(a_file_that_changes_on_its_way_out_comes_whole_or_not_at_all),
         TEST(only_unchanged_files_are_removed_after_an_export),
         TEST(a_process_outlives_its_connection_and_never_runs_twice),
         TEST(the_service_acts_on_a_deadline_and_says_so),

@@ -125,8 +125,10 @@ static int accept_files(host_call *call, client *boxes, const char *box_id, cubb
     host_turn *turn = call->turn;
     CUBBY_AUTO_CLOSE int spool_fd = -1;
     CUBBY_TRY(spool_run_open(&call->host->spool, turn->id, &spool_fd, error));
-    int code = client_export(boxes, box_id, cubby_get(call->data, "paths"),
-                             call->host->engine.max_file_bytes, spool_fd, call->wait, read, error);
+    client_spool spool = {spool_fd, call->host->spool.files_fd, call->host->engine.max_file_bytes,
+                          call->host->spool.max_bytes};
+    int code = client_export(boxes, box_id, cubby_get(call->data, "paths"), spool, call->wait, read,
+                             error);
     if (code < 0) {
         return cubby_get(*read, "limit_type") ? refuse_limit(call, *read, error) : code;
     }
