@@ -198,6 +198,7 @@ struct process {
     pid_t keeper_pid;
     bool has_children; /* For a lasting shell, at the watchdog's last look. */
     int slowed_looks;  /* Those at which its box was held back by its CPU limit. */
+    int paused_looks;  /* Those at which its box gave way to the others, having written much. */
 
     /* The kernel does not say whom it killed. Once it has, a process that has been as large as
      * `victim_kib` may be the one. */

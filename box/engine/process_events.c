@@ -95,6 +95,13 @@ static process_status end_prepare(process *process, process_end end, int code) {
         process->slowed_looks * WATCH_INTERVAL_MS > duration_ms / 4) {
         limit_describe(process->box, LIMIT_CPU, status.notice);
     }
+    if (end == PROCESS_TIMED_OUT && !status.notice[0] &&
+        process->paused_looks * WATCH_INTERVAL_MS > duration_ms / 4) {
+        snprintf(status.notice, sizeof status.notice,
+                 "the box wrote much, so it was paused for about %d s to let other boxes use the "
+                 "disk; allow the command more time",
+                 (process->paused_looks * WATCH_INTERVAL_MS + 999) / 1000);
+    }
     if (end == PROCESS_LOST && !status.limit) {
         snprintf(status.notice, sizeof status.notice, "%s", process->sandbox->ending);
     }
@@ -144,6 +151,7 @@ static void detach_locked(process *process, bool keeper_is_idle) {
     watch_close(engine->loop, &process->streams[1]);
     LIST_REMOVE(process, link);
     box->process_count--;
+    box->writing.gives_way &= box->process_count > 0; /* The watchdog stops looking. */
     box->disk.stale = true;
     box_jobs_look_locked(box);
     turns_wake_locked(engine);

@@ -148,6 +148,10 @@ static int64_t processes_look(box *box) {
     pthread_mutex_lock(&engine->lock);
     box_limits limits = box->limits;
     bool lent = cubby_now_ms() < box->cpu_lent_until_ms, gives_way = writers_decide_locked(box);
+    process *each;
+    LIST_FOREACH(each, &box->processes, link) {
+        each->paused_looks += gives_way;
+    }
     pthread_mutex_unlock(&engine->lock);
     AUTO_SANDBOX_LIST sandbox_list list = sandbox_list_of(box);
     int64_t bytes = 0;

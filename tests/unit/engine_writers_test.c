@@ -1,5 +1,5 @@
 /* Boxes that write much give way to the others. */
-#include "box/engine/engine.h"
+#include "box/engine/internal.h"
 #include "box/tree/tree.h"
 #include "tests/unit/support/engine_fixture.h"
 
@@ -61,9 +61,31 @@ static void only_a_box_that_writes_much_is_paused_and_only_for_another(void **st
     expect_never_paused(light, little);
 }
 
+static bool is_told_at_its_timeout(box *heavy, box *used) {
+    AUTO_PROCESS process *writer = start(heavy, WRITER("256M"));
+    process_spec spec = {.script = cubby_text_of("sleep 60"), .timeout_ms = 600};
+    AUTO_PROCESS process *slowed = fixture_start(heavy, &spec);
+    EVENTUALLY(ends_beside(slowed, used));
+    process_kill(writer);
+    return strstr(fixture_finish(slowed).status.notice, "the box wrote much, so it was paused");
+}
+
+static bool is_paused(box *box) {
+    CUBBY_LOCK(&box->engine->lock);
+    return box->writing.gives_way;
+}
+
+static void a_timeout_tells_of_the_pause_which_ends_with_the_last_process(void **state) {
+    AUTO_BOX box *heavy = engine_fixture_box(*state, NULL);
+    AUTO_BOX box *used = engine_fixture_box(*state, NULL);
+    EVENTUALLY(is_told_at_its_timeout(heavy, used));
+    EVENTUALLY(!is_paused(heavy));
+}
+
 static int group(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_a_box_that_writes_much_is_paused_and_only_for_another),
+        cmocka_unit_test(a_timeout_tells_of_the_pause_which_ends_with_the_last_process),
     };
     return cmocka_run_group_tests(tests, setup, teardown);
 }
