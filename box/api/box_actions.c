@@ -138,16 +138,17 @@ int action_open(const api_request *request, cubby_value **reply, cubby_error *er
     CUBBY_TRY(check_door(request, key.door, error));
     CUBBY_AUTO_VALUE cubby_value *spec =
         api_bound_spec(request->caller, cubby_get(request->data, "spec"));
+    const cubby_value *variables = cubby_get(request->data, "variables");
+    CUBBY_AUTO_VALUE cubby_value *first = variables_first_spec(spec, variables);
     AUTO_BOX box *box = NULL;
     CUBBY_TRY(
-        box_open(request->caller->service->engine, &key, BOX_FIND_OR_CREATE, spec, &box, error));
+        box_open(request->caller->service->engine, &key, BOX_FIND_OR_CREATE, first, &box, error));
     CUBBY_AUTO_VALUE cubby_value *description = box_describe(box);
     if (changes_spec(cubby_get(description, "spec"), spec)) {
         CUBBY_TRY(box_update(box, spec, error));
         cubby_value_free(description);
         description = box_describe(box);
     }
-    const cubby_value *variables = cubby_get(request->data, "variables");
     CUBBY_TRY(variables ? variables_open(box, variables, error) : 0);
     *reply = without_spec(description);
     return 0;

@@ -24,15 +24,10 @@ cubby_value *variables_difference(const cubby_value *before, const cubby_value *
     return changes;
 }
 
-static int apply(box *box, const cubby_value *changes, const cubby_value *opening,
-                 cubby_error *error) {
-    if (cubby_count(changes) == 0) {
-        return 0;
-    }
-    CUBBY_LOCK(&changing);
-    CUBBY_AUTO_VALUE cubby_value *description = box_describe(box);
+static cubby_value *spec_after(const cubby_value *before, const cubby_value *changes,
+                               const cubby_value *opening) {
     cubby_value *all = cubby_object();
-    cubby_object_merge(all, cubby_get_path(description, "spec.env"));
+    cubby_object_merge(all, before);
     for (size_t i = 0; i < cubby_count(changes); i++) {
         if (cubby_value_is(cubby_at(changes, i), CUBBY_NULL)) {
             cubby_object_remove(all, cubby_key_at(changes, i).data);
@@ -41,8 +36,28 @@ static int apply(box *box, const cubby_value *changes, const cubby_value *openin
                                        cubby_value_ref(cubby_at(changes, i)));
         }
     }
+    return CUBBY_OBJECT_OF({"env", all}, {OPENING_KEY, opening ? cubby_value_ref(opening) : NULL});
+}
+
+cubby_value *variables_first_spec(const cubby_value *spec, const cubby_value *opening) {
+    if (!cubby_value_is(opening, CUBBY_OBJECT) || cubby_count(opening) == 0 ||
+        cubby_get(spec, "env")) {
+        return cubby_value_ref(spec);
+    }
+    cubby_value *first = spec_after(NULL, opening, opening);
+    cubby_object_merge(first, spec);
+    return first;
+}
+
+static int apply(box *box, const cubby_value *changes, const cubby_value *opening,
+                 cubby_error *error) {
+    if (cubby_count(changes) == 0) {
+        return 0;
+    }
+    CUBBY_LOCK(&changing);
+    CUBBY_AUTO_VALUE cubby_value *description = box_describe(box);
     CUBBY_AUTO_VALUE cubby_value *spec =
-        CUBBY_OBJECT_OF({"env", all}, {OPENING_KEY, opening ? cubby_value_ref(opening) : NULL});
+        spec_after(cubby_get_path(description, "spec.env"), changes, opening);
     return box_update(box, spec, error);
 }
 

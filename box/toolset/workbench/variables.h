@@ -14,6 +14,9 @@ int variables_change(box *box, const cubby_value *changes, cubby_error *error);
  * changed since stays, for as long as the opening value does. */
 int variables_open(box *box, const cubby_value *opening, cubby_error *error);
 
+/* The spec to make a new box with, so that variables_open() has nothing more to store. */
+cubby_value *variables_first_spec(const cubby_value *spec, const cubby_value *opening);
+
 /* An array of their names. */
 cubby_value *variables_names(box *box);
 
