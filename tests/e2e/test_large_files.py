@@ -13,6 +13,7 @@ import pytest
 
 from tests.support.chat import OUTPUT, WAIT, delivered, export, running, script, shell, turn
 from tests.support.clock import Clock
+from tests.support.cluster import Cluster
 from tests.support.processes import descendants
 from tests.support.service import Service, eventually
 
@@ -37,6 +38,7 @@ def relay(service, passes):
             while piece := source.recv(1 << 16):
                 if passes(inward, len(piece)):
                     target.sendall(piece)
+        with suppress(OSError):
             target.shutdown(socket.SHUT_WR)
 
     def connect(near):
@@ -167,6 +169,37 @@ def test_a_cancelled_import_leaves_nothing(cubby, service):
         chat.communicate(timeout=WAIT)
     eventually(lambda: not drafting(owner))
     assert in_box(cubby, service, "ls -A inbox") == ""
+
+
+@pytest.mark.parametrize("cut_inward", [True, False])
+def test_a_cut_connection_leaves_no_part_of_a_file_and_the_turn_goes_on(cubby, service, cut_inward):
+    (cubby.home / "big.bin").write_bytes(DATA)
+    carried = [0]
+
+    def cut_once(inward, size):
+        before = carried[0]
+        carried[0] += size * (inward == cut_inward)
+        if before < 6 * MIB <= carried[0]:
+            raise ConnectionResetError
+        return True
+
+    replies = [export("inbox/big.bin"), shell("cat inbox/* | wc -c"), OUTPUT]
+    with relay(service, cut_once) as flags:
+        done = turn(cubby, *replies, flags=[*ATTACH, *flags], env=service.env)
+    assert "lost the connection to the box service" in done.stderr
+    assert done.stdout.split() == ["[0" if cut_inward else f"[{len(DATA)}", "]"]
+    assert delivered(cubby) == {}
+    assert not [path for path in cubby.home.glob(".local/**/spool/**/*") if path.is_file()]
+    eventually(lambda: not drafting(service.child.pid))
+
+
+def test_a_file_goes_both_ways_through_each_replica(cubby):
+    (cubby.home / "big.bin").write_bytes(DATA)
+    with Cluster(cubby) as cluster:
+        for name, replica in zip(("big.bin", "big-2.bin"), cluster.grow(2), strict=True):
+            flags = [*ATTACH, "--box", replica.url]
+            turn(cubby, export(f"inbox/{name}"), "Done.", flags=flags, env=cluster.env)
+    assert delivered(cubby) == {"big.bin": DATA, "big-2.bin": DATA}
 
 
 def test_the_services_lower_limit_holds_both_ways_and_is_named(cubby):
