@@ -162,7 +162,7 @@ struct box {
     struct {
         int64_t caught_up_ms; /* When a slow disk would have stored all that the box has written. */
         int64_t paused_ms;    /* Time that it has given way, less time that it has run since. */
-        int64_t decided_at_ms, used_until_ms;
+        int64_t counted_at_ms, decided_at_ms, used_until_ms;
         bool gives_way;
     } writing;
 
@@ -398,6 +398,9 @@ worker_step watchdog_step;
 
 /* writers.c. Boxes that write much give way to this one for a moment, unless it is one of them. */
 void writers_note_use_locked(box *box);
+
+/* Counting reads each process's files, which a box at rest is spared most of the time. */
+bool writers_count_is_due_locked(const box *box);
 
 /* For the watchdog: adds what a sandbox has written; says whether a box is to be paused now. */
 void writers_count(box *box, sandbox *sandbox, const census *all);

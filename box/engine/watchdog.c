@@ -220,17 +220,22 @@ int64_t watchdog_step(engine *engine) {
     quota_look(engine, &active);
 
     const cgroups *cgroups = &engine->prerequisites.cgroups;
+    bool all_hard = true;
+    for (controller i = 0; i < CONTROLLER_COUNT; i++) {
+        all_hard &= cgroups_have(cgroups, i);
+    }
     int64_t total_bytes = 0;
     for (size_t i = 0; i < active.count; i++) {
         box_limits_look(active.boxes[i], NULL);
         pthread_mutex_lock(&engine->lock);
         box_jobs_look_locked(active.boxes[i]);
         bool is_busy = active.boxes[i]->busy > 0;
+        bool needs_look = !all_hard || writers_count_is_due_locked(active.boxes[i]);
         pthread_mutex_unlock(&engine->lock);
         if (is_busy && cgroups_have(cgroups, CONTROLLER_CPU)) {
             throttling_look(active.boxes[i]);
         }
-        total_bytes += processes_look(active.boxes[i]);
+        total_bytes += needs_look ? processes_look(active.boxes[i]) : 0;
     }
     if (total_bytes > engine->settings.total_memory_bytes) {
         memory_enforce(active.boxes, active.count, engine->settings.total_memory_bytes,

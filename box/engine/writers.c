@@ -13,6 +13,7 @@
 
 #define USE_LASTS_MS 250 /* For the syncs that follow a use. */
 #define LONGEST_PAUSE_MS 2000
+#define IDLE_COUNT_GAP_MS 1000
 
 static bool writes_much_locked(const box *box) {
     return box->writing.caught_up_ms - cubby_now_ms() > MUCH_MS;
@@ -40,6 +41,12 @@ static int64_t written_bytes(const sandbox *sandbox, const census *all) {
     return bytes;
 }
 
+bool writers_count_is_due_locked(const box *box) {
+    int64_t now_ms = cubby_now_ms();
+    return box->busy > 0 || box->writing.caught_up_ms > now_ms ||
+           now_ms - box->writing.counted_at_ms >= IDLE_COUNT_GAP_MS;
+}
+
 void writers_count(box *box, sandbox *sandbox, const census *all) {
     int64_t bytes = written_bytes(sandbox, all), now_ms = cubby_now_ms();
     engine *engine = box->engine;
@@ -47,7 +54,7 @@ void writers_count(box *box, sandbox *sandbox, const census *all) {
     int64_t began_ms = MAX(sandbox->written_at_ms, sandbox->launched_at_ms);
     int64_t work_ms = MAX(bytes - sandbox->written_bytes, 0) / SLOW_DISK_BYTES_PER_MS;
     sandbox->written_bytes = bytes;
-    sandbox->written_at_ms = now_ms;
+    sandbox->written_at_ms = box->writing.counted_at_ms = now_ms;
     box->writing.caught_up_ms =
         MIN(MAX(box->writing.caught_up_ms, began_ms) + work_ms, now_ms + MOST_BEHIND_MS);
     engine->has_writers_until_ms =

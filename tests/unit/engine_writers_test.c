@@ -61,6 +61,18 @@ static void only_a_box_that_writes_much_is_paused_and_only_for_another(void **st
     expect_never_paused(light, little);
 }
 
+static bool is_paused(box *box) {
+    CUBBY_LOCK(&box->engine->lock);
+    return box->writing.gives_way;
+}
+
+static void a_job_that_writes_much_in_an_idle_box_is_paused_too(void **state) {
+    AUTO_BOX box *heavy = engine_fixture_box(*state, NULL);
+    AUTO_BOX box *used = engine_fixture_box(*state, NULL);
+    fixture_expect(heavy, "(head -c 256M /dev/zero >file; rm file; sleep 600) &", "");
+    EVENTUALLY(fixture_run(used, "true").status.exit_code == 0 && is_paused(heavy));
+}
+
 static bool is_told_at_its_timeout(box *heavy, box *used) {
     AUTO_PROCESS process *writer = start(heavy, WRITER("256M"));
     process_spec spec = {.script = cubby_text_of("sleep 60"), .timeout_ms = 600};
@@ -68,11 +80,6 @@ static bool is_told_at_its_timeout(box *heavy, box *used) {
     EVENTUALLY(ends_beside(slowed, used));
     process_kill(writer);
     return strstr(fixture_finish(slowed).status.notice, "the box wrote much, so it was paused");
-}
-
-static bool is_paused(box *box) {
-    CUBBY_LOCK(&box->engine->lock);
-    return box->writing.gives_way;
 }
 
 static void a_timeout_tells_of_the_pause_which_ends_with_the_last_process(void **state) {
@@ -85,6 +92,7 @@ static void a_timeout_tells_of_the_pause_which_ends_with_the_last_process(void *
 static int group(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_a_box_that_writes_much_is_paused_and_only_for_another),
+        cmocka_unit_test(a_job_that_writes_much_in_an_idle_box_is_paused_too),
         cmocka_unit_test(a_timeout_tells_of_the_pause_which_ends_with_the_last_process),
     };
     return cmocka_run_group_tests(tests, setup, teardown);
