@@ -154,7 +154,7 @@ typedef struct client_spool {
 /* transfer_export() into new files in the spool's folder, synced with it. Each of the result's
  * `files` also has `spool`, its random name there. On failure none is left, and CUBBY_LIMIT may set
  * `result` to the limit's details. Record the files, then pass them to remove_exported. */
-int client_export(client *client, const char *box_id, const cubby_value *paths, client_spool spool,
+int client_export(client *client, const char *box_id, const cubby_value *paths, client_spool given,
                   cubby_wait wait, cubby_value **result, cubby_error *error);
 
 #endif

@@ -53,17 +53,18 @@ static int check_run_limits(host_call *call, const cubby_value *fresh, cubby_err
          total_bytes(fresh)},
     };
     for (size_t i = 0; i < CUBBY_COUNT(limits); i++) {
-        if (limits[i].used + limits[i].more > limits[i].limit) {
+        int64_t actual = limits[i].used + limits[i].more;
+        if (actual > limits[i].limit) {
             const cubby_value *first = cubby_get(cubby_at(fresh, 0), "path");
             CUBBY_AUTO_VALUE cubby_value *limit = CUBBY_OBJECT_OF(
                 {"limit_type", cubby_string(limits[i].type)}, {"limit", cubby_int(limits[i].limit)},
-                {"actual", cubby_int(limits[i].used + limits[i].more)},
+                {"actual", cubby_int(actual)},
                 {"remaining", cubby_int(limits[i].limit - limits[i].used)},
                 {"sandbox_paths", CUBBY_ARRAY_OF(cubby_value_ref(first))},
                 {"suggested_action", cubby_string(RUN_LIMIT_ADVICE)});
             cubby_fail(error, CUBBY_LIMIT, "the turn would send %lld %s, and the limit is %lld%s",
-                       (long long)(limits[i].used + limits[i].more), limits[i].unit,
-                       (long long)limits[i].limit, limits[i].origin);
+                       (long long)actual, limits[i].unit, (long long)limits[i].limit,
+                       limits[i].origin);
             return refuse_limit(call, limit, error);
         }
     }
