@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
 #include <stdatomic.h>
 
 /* Never closed, since a handler may be running on another thread. */
@@ -19,7 +20,8 @@ static struct {
     cubby_cancel *diverted;
 } interrupt = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-static atomic_int suspend_holders;
+#define SUSPENDING (-1)
+static atomic_int suspend_holders; /* Or SUSPENDING, during which nobody may begin to hold. */
 static atomic_bool suspend_wanted;
 
 void signals_post(int byte) {
@@ -144,17 +146,25 @@ void interrupt_divert(cubby_cancel *cancel) {
 
 /* By the signal's own action, which the kernel skips where no shell could resume the process. It
  * goes to this thread, which may be one that blocks signals. */
+static void suspend_now(void) {
+    sigset_t stop, before;
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTSTP);
+    struct sigaction ours;
+    sigaction(SIGTSTP, &(struct sigaction){.sa_handler = SIG_DFL}, &ours);
+    pthread_sigmask(SIG_UNBLOCK, &stop, &before);
+    raise(SIGTSTP);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    sigaction(SIGTSTP, &ours, NULL);
+}
+
 static void suspend_if_due(void) {
-    if (suspend_holders == 0 && atomic_exchange(&suspend_wanted, false)) {
-        sigset_t stop, before;
-        sigemptyset(&stop);
-        sigaddset(&stop, SIGTSTP);
-        struct sigaction ours;
-        sigaction(SIGTSTP, &(struct sigaction){.sa_handler = SIG_DFL}, &ours);
-        pthread_sigmask(SIG_UNBLOCK, &stop, &before);
-        raise(SIGTSTP);
-        pthread_sigmask(SIG_SETMASK, &before, NULL);
-        sigaction(SIGTSTP, &ours, NULL);
+    while (suspend_wanted &&
+           atomic_compare_exchange_strong(&suspend_holders, &(int){0}, SUSPENDING)) {
+        if (atomic_exchange(&suspend_wanted, false)) {
+            suspend_now();
+        }
+        suspend_holders = 0;
     }
 }
 
@@ -173,8 +183,13 @@ void suspend_catch(void) {
 }
 
 bool suspend_hold(void) {
-    suspend_holders++;
-    return true;
+    for (;; sched_yield()) {
+        int holders = suspend_holders;
+        if (holders != SUSPENDING &&
+            atomic_compare_exchange_strong(&suspend_holders, &holders, holders + 1)) {
+            return true;
+        }
+    }
 }
 
 void suspend_release(const bool *held) {

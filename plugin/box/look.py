@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import posix
 import sys
+from io import TextIOWrapper
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -121,7 +122,7 @@ def dialect(lines: list[str]) -> str:
 def look_at_text(path: str, encoding: str, errors: str, words: str) -> tuple[str, list[str]]:
     """A UnicodeDecodeError has its `start` in the file."""
     lines, total, last = [""], 0, ""
-    with open(path, encoding=encoding, errors=errors) as file:
+    with open(path, "rb") as raw, TextIOWrapper(raw, encoding, errors) as file:
         try:
             for last in iter(lambda: file.read(PIECE_CHARS), ""):
                 total += last.count("\n")
@@ -129,7 +130,7 @@ def look_at_text(path: str, encoding: str, errors: str, words: str) -> tuple[str
                     more = (lines.pop() + last).split("\n", WEIGHED_LINES - len(lines))
                     lines += [line[:SAMPLE_BYTES] for line in more]
         except UnicodeDecodeError as error:
-            error.start += file.buffer.tell() - len(error.object)
+            error.start += raw.tell() - len(error.object)
             raise
     total += not last.endswith("\n")
     lines = first_lines(lines[: min(total, WEIGHED_LINES)])

@@ -170,7 +170,8 @@ static void read_input(console *console) {
 /* The first signal asks the run to stop, and the second does not wait for it. */
 static void take_signal(console *console, int number) {
     if (number != SIGINT || !console->input.terminal) {
-        console->leaving = console->failed = true;
+        console->failed = true;
+        console->leaving = true;
     } else {
         view_note(&console->view, "%s", console->status.busy ? "" : " (/quit or Ctrl-D leaves)");
         console->prompted = false;
