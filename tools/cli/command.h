@@ -69,9 +69,9 @@ typedef struct command_line {
 
 /* Returns -1 to go on, or the status to exit with, having printed the help or every mistake.
  * Reorders argv. Clear the line either way, which frees the lists. */
-#define AUTO_COMMAND_LINE CUBBY_CLEANUP(command_line_clear)
 int command_line_parse(command_line *line, int argc, char **argv);
 void command_line_clear(command_line *line);
+#define AUTO_COMMAND_LINE CUBBY_CLEANUP(command_line_clear)
 
 /* Returns from the calling function with the status that such a parse gives, unless it is -1. */
 #define COMMAND_TRY(parse)          \

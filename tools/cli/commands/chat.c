@@ -201,19 +201,15 @@ static int run_chat(int argc, char **argv) {
     chat_options options = {.out = "./cubby-out", .chat = "main", .network = "off"};
     setenv("CUBBY_LOG", "warning", 0); /* The chat shows progress in its own way. */
     engine_settings engine = engine_flags_default();
-    flag_group groups[] = {{"Options", chat_flags, &options},
-                           MODEL_FLAG_GROUP(&options.server),
-                           VARIABLE_FLAG_GROUP(&options.variables),
-                           ENGINE_FLAG_GROUPS(&engine)};
-    command_line line = {usage, groups, CUBBY_COUNT(groups), 0, 1};
-    int status = command_line_parse(&line, argc, argv);
-    if (status < 0) {
-        const char *text = line.argument_count ? line.arguments[0] : NULL;
-        const char *mistake = find_mistake(&options, &engine, text);
-        status = mistake ? command_misuse("%s", mistake) : hold_chat(&options, &engine, text);
-    }
-    command_line_clear(&line);
-    return status;
+    AUTO_COMMAND_LINE command_line line = {
+        usage,
+        FLAG_GROUPS({"Options", chat_flags, &options}, MODEL_FLAG_GROUP(&options.server),
+                    VARIABLE_FLAG_GROUP(&options.variables), ENGINE_FLAG_GROUPS(&engine)),
+        0, 1};
+    COMMAND_TRY(command_line_parse(&line, argc, argv));
+    const char *text = line.argument_count ? line.arguments[0] : NULL;
+    const char *mistake = find_mistake(&options, &engine, text);
+    return mistake ? command_misuse("%s", mistake) : hold_chat(&options, &engine, text);
 }
 
 COMMAND("chat", "Chat with the agent, or another plugin, with a box for each chat", run_chat);
