@@ -11,9 +11,9 @@
 
 /* Keeps a request's connection for the next. It starts as zeros. */
 typedef struct http_client {
-    void *_Atomic idle;
+    pthread_t loader; /* Not an atomic first, since clang refuses {0} for those. */
     _Atomic bool has_loader;
-    pthread_t loader;
+    void *_Atomic idle;
 } http_client;
 
 /* Starts to load libcurl on a thread, for which the first request would otherwise wait. For those
