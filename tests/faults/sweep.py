@@ -18,6 +18,11 @@ from tests.support.processes import heed_signals
 # The host gives these half a minute, whatever the run's deadline.
 SLOW_TO_TIME_OUT = ("tools", "remove_exported")
 
+# The agent also makes these calls by the clock, so a slow run has more of them than a quick one.
+# Every run has at least one of each for each of the model's answers.
+POLLS = ("run_get", "steering_pull")
+MODEL_ANSWERS = 3
+
 
 def applies(fault, step):
     """An event has no reply to spoil."""
@@ -44,8 +49,9 @@ def choose(cases, options):
 
 
 def trouble(result):
-    """Only the number of cancel polls depends on timing."""
-    if result.fate == "step not reached" and result.case.step.name != "run_get":
+    step = result.case.step
+    is_late_poll = step.name in POLLS and step.number > MODEL_ANSWERS
+    if result.fate == "step not reached" and not is_late_poll:
         return "the run never came to this step"
     return result.trouble
 
@@ -58,7 +64,7 @@ def sweep(pool, options):
             sys.exit(f"with no fault, the {kind} run ends as: {clean.fate}\n{clean.trouble}")
         most[kind] = clean.descriptors
         steps = sorted(clean.steps)
-        calls = [step for step in steps if step.name not in (*EVENTS, "run_get")]
+        calls = [step for step in steps if step.name not in (*EVENTS, *POLLS)]
         assert all(step._replace(moment="after") in calls for step in calls), "a reply was missed"
         print(f"{kind} run: {len(steps)} steps", flush=True)
         cases += [Case(kind, f, step) for step in steps for f in FAULTS if applies(f, step)]
