@@ -48,10 +48,12 @@ def choose(cases, options):
     return sorted(quick, key=place)[: options.sample]
 
 
+def is_late_poll(step):
+    return step.name in POLLS and step.number > MODEL_ANSWERS
+
+
 def trouble(result):
-    step = result.case.step
-    is_late_poll = step.name in POLLS and step.number > MODEL_ANSWERS
-    if result.fate == "step not reached" and not is_late_poll:
+    if result.fate == "step not reached" and not is_late_poll(result.case.step):
         return "the run never came to this step"
     return result.trouble
 
@@ -64,7 +66,7 @@ def sweep(pool, options):
             sys.exit(f"with no fault, the {kind} run ends as: {clean.fate}\n{clean.trouble}")
         most[kind] = clean.descriptors
         steps = sorted(clean.steps)
-        calls = [step for step in steps if step.name not in (*EVENTS, *POLLS)]
+        calls = [step for step in steps if step.name not in EVENTS and not is_late_poll(step)]
         assert all(step._replace(moment="after") in calls for step in calls), "a reply was missed"
         print(f"{kind} run: {len(steps)} steps", flush=True)
         cases += [Case(kind, f, step) for step in steps for f in FAULTS if applies(f, step)]
