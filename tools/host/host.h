@@ -62,6 +62,9 @@ typedef struct host_policy {
 
     /* Whether the sender may answer a question that was put to somebody else. Must be quick. */
     bool (*may_confirm)(void *user, const host_message *message);
+
+    /* Whether the bot accepts an invitation. Must be quick. */
+    bool (*may_join)(void *user, const chat_name *chat, const char *inviter);
 } host_policy;
 
 /* All of it is borrowed while the host is open. */
@@ -122,6 +125,13 @@ int host_listen(host *host, cubby_wait wait, cubby_error *error);
  * chat's messages from one thread. CUBBY_INVALID if its account is unknown, or an id of its chat,
  * thread, sender or own is not 1 to 1,024 bytes of UTF-8. */
 int host_receive(host *host, const host_message *message, cubby_error *error);
+
+/* A platform says that it is connected. That holds until its `listen` returns. */
+void host_set_listening(const platform_listener *listener);
+bool host_is_listening(host *host, const char *account);
+
+/* Whether a platform should accept an invitation. */
+bool host_may_join(host *host, const chat_name *chat, const char *inviter);
 
 /* Stores how far a platform has read, when no message came with that. */
 int host_set_cursor(host *host, const char *account, const char *cursor, cubby_error *error);

@@ -24,6 +24,17 @@ typedef struct host_message {
      * that it claims; or one that cannot be had. `name` defaults to the last part of `path`. */
     const cubby_value *attachments;
 
+    bool overheard;    /* In a group, it does not mention the bot or, that we know, reply to it. */
+    const char *album; /* The same in each of several messages that were sent as one. */
+
+    /* The id of the message that it replies to. If the platform gave that one too, `quoted` is what
+     * its `look_up` would give. */
+    const char *reply_to;
+    const cubby_value *quoted;
+
+    /* If the platform cannot read the message, words for its sender. It gets these and no turn. */
+    const char *unreadable;
+
     /* A question's key, as from a button. Then the message is that question's answer, or nothing.
      */
     const char *answers;

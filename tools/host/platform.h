@@ -29,6 +29,17 @@ typedef enum reply_kind {
     REPLY_FILE,
 } reply_kind;
 
+/* What a platform is given for an answer's Markdown. Notices and questions have no markup. */
+typedef enum markup_style {
+    MARKUP_AS_WRITTEN, /* `text` is the Markdown itself. */
+    MARKUP_PLAIN,      /* `text` is plain, and reads well without marks. So it is in those below. */
+    MARKUP_HTML,       /* `markup` is a string of HTML, with no tag or link that is not safe. */
+
+    /* `markup` is [{kind, offset, length, url, language}], in UTF-16 units of `text`. The kinds are
+     * "bold", "italic", "strike", "code", "code_block", "link" and "quote". */
+    MARKUP_SPANS,
+} markup_style;
+
 typedef struct platform_reply {
     chat_name chat;
     reply_kind kind;
@@ -39,6 +50,7 @@ typedef struct platform_reply {
     const char *reply_to; /* the platform's id of their message. Either may be NULL. */
     const char *replaces; /* For `edit`: the id that an earlier edit gave, or NULL. */
     cubby_text text;      /* Within `max_text`. */
+    const cubby_value *markup; /* NULL if `text` says it all. */
     struct {
         int fd; /* At its start; borrowed. */
         int64_t size;
@@ -47,19 +59,30 @@ typedef struct platform_reply {
 } platform_reply;
 
 typedef struct platform_receipt {
-    char message_id[256];   /* From `edit`: the draft's id, if the answer is to replace it. */
+    char message_id[256];   /* Of the new message, if known. An answer may replace that draft. */
     int64_t retry_after_ms; /* With a failure: how long the platform told us to wait. */
 } platform_receipt;
+
+typedef struct platform_listener {
+    host *host;
+    const char *account;
+    const char *cursor;     /* The last that was stored, or NULL at the first start. */
+    int64_t retry_after_ms; /* As in a receipt. */
+} platform_listener;
 
 /* Takes the next bytes of a file. If it fails, the fetch must end with that failure. */
 typedef int platform_sink(void *user, cubby_text bytes, cubby_error *error);
 
 typedef struct platform {
-    /* Gives messages to host_receive(), and acknowledges each only once that has succeeded.
-     * `cursor` is the last that was stored, or NULL at the first start. Returning 0, or failing
-     * with CUBBY_DENIED, ends this account's listening. After another failure it is called again.
-     */
-    int (*listen)(void *user, host *host, const char *cursor, cubby_wait wait, cubby_error *error);
+    /* Gives messages to host_receive(), and acknowledges each only once that has succeeded. It
+     * calls host_set_listening() once no new message can be missed. Returning 0, or failing with
+     * CUBBY_DENIED, ends this account's listening. After another failure it is called again. */
+    int (*listen)(void *user, platform_listener *listener, cubby_wait wait, cubby_error *error);
+
+    /* Reads an earlier message that somebody has replied to: {text, sender, sender_name,
+     * attachments}, as in a host_message. May be NULL. */
+    int (*look_up)(void *user, const chat_name *chat, const char *id, cubby_value **message,
+                   cubby_wait wait, cubby_error *error);
 
     /* Reads an attachment, given its `remote`. NULL if the platform's files are paths. One that
      * fails before its first byte gets three tries, unless it fails as a `send` does for good. */
@@ -81,9 +104,12 @@ typedef struct platform {
     void (*show_typing)(void *user, const chat_name *chat, bool typing, cubby_wait wait);
 
     struct {
-        size_t max_text;            /* Of one message, in UTF-16 units; 0 is no limit. */
-        bool counts_bytes;          /* `max_text` is in bytes of UTF-8. */
+        size_t max_text;   /* Of one message, in UTF-16 units; 0 is no limit. */
+        bool counts_bytes; /* `max_text` is in bytes of UTF-8, with the markup. */
+        markup_style markup;
         int64_t max_file_bytes;     /* That can be sent; 0 is no limit. */
+        int64_t max_fetch_bytes;    /* That can be fetched; 0 is no limit. */
+        bool shares_rate;           /* A wait that one chat is told to keep holds for all. */
         int64_t edit_interval_ms;   /* The least time between two drafts. */
         int64_t typing_interval_ms; /* How often typing must be shown again; 0 is never. */
     } limits;

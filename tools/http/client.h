@@ -22,10 +22,16 @@ typedef struct http_client {
 void http_client_prepare(http_client *self);
 void http_client_clear(http_client *self);
 
-/* A file in a multipart form. */
+/* A file in a multipart form or, without a `field`, the whole body. */
 typedef struct http_file {
     const char *field, *name;
     cubby_text content;
+    const char *type;          /* Its media type. May be NULL. */
+    const cubby_value *fields; /* The form's other parts, {name: text}. May be NULL. */
+
+    /* If `fd` is above 0, the content streams from the first `size` bytes of that file. */
+    int fd;
+    int64_t size;
 } http_file;
 
 /* Gets a body piece by piece, on the sender's thread. It gives 1 once it wants no more, which ends

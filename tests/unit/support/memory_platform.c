@@ -132,9 +132,11 @@ static int fetch_file(void *user, const cubby_value *remote, platform_sink *sink
 
 /* The first connection is lost before its first message is acknowledged. A later one gives the
  * cursor's own message again. */
-static int listen_for_feed(void *user, host *host, const char *cursor, cubby_wait wait,
+static int listen_for_feed(void *user, platform_listener *listener, cubby_wait wait,
                            cubby_error *error) {
     memory_account *self = user;
+    host *host = listener->host;
+    const char *cursor = listener->cursor;
     (void)wait;
     log_text(self, "listen", NULL, cursor);
     if (self->listen_failure) {

@@ -5,7 +5,9 @@
 #include "tools/host/store/inbox.h"
 
 #include <cubby/log.h>
+#include <stdatomic.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define MAX_NAME_BYTES 64
 #define FIRST_RETRY_MS 500
@@ -89,21 +91,39 @@ typedef struct listener {
     cubby_error error; /* Its code is 0 unless the account had to stop. */
 } listener;
 
-static int listen_once(const listener *self, cubby_error *error) {
+void host_set_listening(const platform_listener *listener) {
+    if (!atomic_exchange(&account_find(listener->host, listener->account)->listening, true)) {
+        cubby_log(CUBBY_LOG_INFO, "%s is listening", listener->account);
+    }
+}
+
+bool host_is_listening(host *host, const char *account) {
+    return account_find(host, account)->listening;
+}
+
+bool host_may_join(host *host, const chat_name *chat, const char *inviter) {
+    const host_options *options = &host->options;
+    return !options->policy.may_join || options->policy.may_join(options->user, chat, inviter);
+}
+
+static int listen_once(const listener *self, int64_t *retry_after_ms, cubby_error *error) {
     const host_account *given = self->account;
     CUBBY_AUTO_VALUE cubby_value *cursor = NULL;
     CUBBY_TRY(given->name ? inbox_cursor(self->host->database, given->name, &cursor, error) : 0);
-    return given->platform->listen(given->user, self->host, cubby_as_string(cursor, NULL),
-                                   self->wait, error);
+    platform_listener view = {self->host, given->name, cubby_as_string(cursor, NULL)};
+    int code = given->platform->listen(given->user, &view, self->wait, error);
+    account_find(self->host, given->name)->listening = false;
+    *retry_after_ms = MIN(view.retry_after_ms, MAX_RETRY_AFTER_MS);
+    return code;
 }
 
 static void *keep_listening(void *user) {
     listener *self = user;
     const char *name = self->account->name ?: LOCAL_BOT_ID;
     for (int64_t failures = 1;; failures++) {
-        int64_t began = cubby_now_ms();
+        int64_t began = cubby_now_ms(), asked_ms = 0;
         cubby_error error;
-        int code = listen_once(self, &error);
+        int code = listen_once(self, &asked_ms, &error);
         if (code == 0 || cubby_wait_check(self->wait, name, NULL) < 0) {
             return NULL;
         }
@@ -115,7 +135,7 @@ static void *keep_listening(void *user) {
         failures = cubby_now_ms() - began > LAST_RETRY_MS ? 1 : failures;
         cubby_log(CUBBY_LOG_WARNING, "%s cannot listen, and will try again: %s", name,
                   error.message);
-        if (cubby_wait_sleep(self->wait, retry_delay_ms(failures), name, NULL) < 0) {
+        if (cubby_wait_sleep(self->wait, MAX(asked_ms, retry_delay_ms(failures)), name, NULL) < 0) {
             return NULL;
         }
     }

@@ -13,6 +13,7 @@
 #include <sys/queue.h>
 
 #define LOCAL_BOT_ID "cubby"
+#define MAX_RETRY_AFTER_MS ((int64_t)86400 * 1000)
 
 typedef enum task_kind {
     TASK_TURN,    /* Or a command that waits among the turns. */
@@ -24,6 +25,7 @@ typedef enum task_kind {
 typedef struct account {
     host_account given;
     int claim;
+    _Atomic bool listening;
 
     /* Under the chats' lock. */
     size_t running[TASK_KINDS];

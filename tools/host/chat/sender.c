@@ -12,8 +12,6 @@
 #define GIVE_UP_MS ((int64_t)7 * 86400 * 1000)
 #define GIVE_UP_TRIES 60
 
-#define MAX_RETRY_AFTER_MS ((int64_t)86400 * 1000)
-
 static const platform *platform_of(const chat *self) {
     return self->account->given.platform;
 }

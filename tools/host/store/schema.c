@@ -50,6 +50,23 @@ static const char *const steps[] = {
     " SELECT id, 'person_' || chat, chat, 0, run_id, run_id, 'file', strftime('%s') * 1000, name,"
     " type, size, sha256, spool, folder, staged_as, stagings FROM deliveries ORDER BY rowid;"
     "DROP TABLE deliveries",
+
+    /* replies */
+    ""
+    /* (end of replies) */
+
+    /* messages */
+    ""
+    /* (end of messages) */
+
+    /* access */
+    ""
+    /* (end of access) */
+
+    /* moves */
+    ""
+    /* (end of moves) */
+    "SELECT 1",
 };
 
 static const database_options options = {

@@ -224,10 +224,10 @@ static bool converse(console *console) {
     return true;
 }
 
-static int listen_to_user(void *user, host *host, const char *cursor, cubby_wait wait,
+static int listen_to_user(void *user, platform_listener *listener, cubby_wait wait,
                           cubby_error *error) {
     console *console = user;
-    (void)host, (void)cursor, (void)wait;
+    (void)listener, (void)wait;
     if (console->only_text) {
         give_message(console, cubby_text_of(console->only_text));
     } else if (console->input.terminal) {

@@ -1,0 +1,29 @@
+/* Who may talk to the bot: those whom its file names, and those whom an admin has let in. */
+#ifndef TOOLS_BOT_ACCESS_H
+#define TOOLS_BOT_ACCESS_H
+
+#include "tools/host/host.h"
+
+/* What the file says of one account. Both are arrays of ids, or NULL. */
+typedef struct access_account {
+    const char *name;
+    const cubby_value *admins;
+    const cubby_value *allow; /* People or chats; "*" is everybody. */
+} access_account;
+
+typedef struct access_rules access_rules;
+
+/* `accounts` is borrowed. Call it before host_open(), which may start turns. Prints a code for each
+ * account that has no admin. */
+int access_open(const char *state_dir, const access_account *accounts, size_t count,
+                access_rules **opened, cubby_error *error);
+void access_close(access_rules *self);
+
+/* The parts of a host_policy, with the chat commands among them. Any thread. */
+host_route access_route(access_rules *self, const host_message *message);
+int access_run_command(access_rules *self, host *host, const host_message *message,
+                       cubby_value **reply, cubby_error *error);
+bool access_is_admin(access_rules *self, const host_message *message);
+bool access_may_join(access_rules *self, const chat_name *chat, const char *inviter);
+
+#endif

@@ -1,0 +1,16 @@
+/* Fetching a file whose URL somebody else chose. Any thread; blocks. */
+#ifndef TOOLS_HTTP_DOWNLOAD_H
+#define TOOLS_HTTP_DOWNLOAD_H
+
+#include "tools/http/client.h"
+
+/* A GET of `request`, which must have a sink, that follows a few redirects. `home` is a URL that
+ * the operator gave. Only its origin gets the request's headers, and only its origin may have an
+ * address that is not public.
+ *
+ * It succeeds only if the whole body reached the sink. CUBBY_INVALID if an address is not allowed,
+ * CUBBY_NOT_FOUND for a refusal that will not pass, and CUBBY_UNAVAILABLE for one that may. */
+int http_download(http_client *client, const http_request *request, const char *home,
+                  cubby_error *error);
+
+#endif
