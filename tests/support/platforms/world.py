@@ -1,9 +1,9 @@
 """A chat platform with people on it, as the tests of `cubby bot` see every platform.
 
-ann = world.person("ann")
-chat = world.private(ann)
-with Bot(cubby, model, world.entry(allow=[ann.id])):
-    world.say(chat, ann, "Hello")
+member = world.person("member")
+chat = world.private(member)
+with Bot(cubby, model, world.entry(allow=[member.id])):
+    world.say(chat, member, "Hello")
     assert world.wait_text(chat, "Hi").reply_to is None
 """
 
