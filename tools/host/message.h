@@ -32,7 +32,8 @@ typedef struct host_message {
     const char *reply_to;
     const cubby_value *quoted;
 
-    /* If the platform cannot read the message, words for its sender. It gets these and no turn. */
+    /* If the platform cannot read the message, words for its sender. It gets these and no turn, or
+     * nothing if it is also `overheard`. A run of such messages gets them once an hour. */
     const char *unreadable;
 
     /* A question's key, as from a button. Then the message is that question's answer, or nothing.

@@ -46,6 +46,7 @@ static int store_whole(chat *self, const arrival *came, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *done = CUBBY_ARRAY_OF(cubby_value_ref(came->message));
     CUBBY_TRY(inbox_close(tables, came->is_done ? done : NULL, error));
     CUBBY_TRY(outbox_add(tables, self->address, came->notice, error));
+    CUBBY_TRY(came->is_done || !promised ? 0 : inbox_note_readable(tables, self->launcher, error));
     CUBBY_TRY(host_set_cursor(self->host, self->name.account, came->cursor, error));
     return database_commit(&transaction, error);
 }
@@ -118,11 +119,30 @@ static int refuse(chat *self, arrival came, cubby_error *error) {
     return code;
 }
 
+/* Not synced: after a power cut the notice is at worst given again, or left to the next message. */
+static int explain(chat *self, const host_message *given, const cubby_value *message,
+                   cubby_error *error) {
+    database *tables = self->host->database;
+    bool told = false;
+    AUTO_TRANSACTION database *transaction = NULL;
+    CUBBY_TRY(database_begin(tables, DATABASE_UNSYNCED, &transaction, error));
+    CUBBY_TRY(inbox_note_unreadable(tables, self->launcher, given->unreadable, &told, error));
+    CUBBY_AUTO_VALUE cubby_value *notice =
+        replies_of(self, REPLY_NOTICE, NULL, message, cubby_text_of(told ? "" : given->unreadable));
+    CUBBY_AUTO_VALUE cubby_value *id_alone = CUBBY_OBJECT_OF({"id", cubby_string(given->id)});
+    CUBBY_TRY(store(self, &(arrival){id_alone, given->cursor, true, notice, told}, error));
+    CUBBY_TRY(database_commit(&transaction, error));
+    if (!told) {
+        sender_send(self, NULL);
+    }
+    return 0;
+}
+
 static int receive(chat *self, const host_message *given, cubby_error *error) {
     const host_options *options = &self->host->options;
     CUBBY_AUTO_VALUE cubby_value *message = message_new(given);
     char key[REPLY_KEY_SIZE];
-    if (question_is_answered_by(self, given, key)) {
+    if (!given->unreadable && question_is_answered_by(self, given, key)) {
         CUBBY_TRY(store(self, &(arrival){message, given->cursor, true}, error));
         question_answer(self, key, given->text);
         return 0;
@@ -130,8 +150,12 @@ static int receive(chat *self, const host_message *given, cubby_error *error) {
     host_route route = given->answers          ? HOST_IGNORED
                        : options->policy.route ? options->policy.route(options->user, given)
                                                : HOST_TO_AGENT;
-    if (route == HOST_IGNORED) {
+    if (route == HOST_IGNORED ||
+        (given->overheard && (route == HOST_TO_AGENT || given->unreadable))) {
         return host_set_cursor(self->host, self->name.account, given->cursor, error);
+    }
+    if (given->unreadable) {
+        return explain(self, given, message, error);
     }
     task_kind kind = route == HOST_COMMAND_NOW ? TASK_COMMAND : TASK_TURN;
     cubby_object_set_take(message, "is_command", cubby_bool(route != HOST_TO_AGENT));

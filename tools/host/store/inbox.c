@@ -1,4 +1,4 @@
-/* The tables `inbox` and `accounts`. */
+/* The tables `inbox`, `unreadable` and `accounts`. */
 #include "tools/host/store/inbox.h"
 
 #include "tools/host/store/address.h"
@@ -6,6 +6,7 @@
 #include <cubby/encoding.h>
 
 #define IDS_KEPT_MS ((int64_t)7 * 86400 * 1000)
+#define TOLD_FOR_MS ((int64_t)3600 * 1000)
 
 static int forget_old_ids(database *database, cubby_error *error) {
     return database_run_take(database,
@@ -80,6 +81,26 @@ int inbox_open_messages(database *database, const char *launcher, const char *ho
     }
     *messages = CUBBY_MOVE(found);
     return 0;
+}
+
+int inbox_note_unreadable(database *database, const char *launcher, const char *words, bool *told,
+                          cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *changed = NULL;
+    CUBBY_TRY(database_run_take(
+        database,
+        "INSERT INTO unreadable VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE"
+        " SET words = ?2, told_at_ms = ?3 WHERE words <> ?2 OR abs(?3 - told_at_ms) > ?4"
+        " RETURNING 1",
+        CUBBY_ARRAY_OF(cubby_string(launcher), cubby_string(words), cubby_int(cubby_epoch_ms()),
+                       cubby_int(TOLD_FOR_MS)),
+        &changed, error));
+    *told = cubby_count(changed) == 0;
+    return 0;
+}
+
+int inbox_note_readable(database *database, const char *launcher, cubby_error *error) {
+    return database_run_take(database, "DELETE FROM unreadable WHERE launcher = ?",
+                             CUBBY_ARRAY_OF(cubby_string(launcher)), NULL, error);
 }
 
 int inbox_cursor(database *database, const char *account, cubby_value **cursor,

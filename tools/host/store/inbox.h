@@ -24,6 +24,12 @@ int inbox_open_messages(database *database, const char *launcher, const char *ho
 int inbox_adopt(database *database, const cubby_value *address, const char *dead_holder,
                 cubby_error *error);
 
+/* Notes that a chat is told why its message cannot be read. `told` says whether it was given these
+ * same words within the last hour, with no message since that could be read. */
+int inbox_note_unreadable(database *database, const char *launcher, const char *words, bool *told,
+                          cubby_error *error);
+int inbox_note_readable(database *database, const char *launcher, cubby_error *error);
+
 /* Where an account's platform is to go on from. `cursor` gets null if none was ever stored. */
 int inbox_cursor(database *database, const char *account, cubby_value **cursor, cubby_error *error);
 int inbox_set_cursor(database *database, const char *account, const char *cursor,

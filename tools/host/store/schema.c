@@ -56,7 +56,8 @@ static const char *const steps[] = {
     /* (end of replies) */
 
     /* messages */
-    ""
+    "CREATE TABLE unreadable (launcher TEXT PRIMARY KEY, words TEXT NOT NULL,"
+    " told_at_ms INTEGER NOT NULL) WITHOUT ROWID;"
     /* (end of messages) */
 
     /* access */
