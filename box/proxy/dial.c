@@ -6,7 +6,6 @@
 
 #include <arpa/inet.h>
 #include <cubby/encoding.h>
-#include <ifaddrs.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -16,18 +15,6 @@ static int resolve(const endpoint *place, struct addrinfo **addresses, cubby_err
     char port[8];
     (void)snprintf(port, sizeof port, "%u", place->port);
     return address_resolve(place->host, port, addresses, error);
-}
-
-/* If the machine's addresses cannot be listed, every address counts as its own. */
-static bool is_own(const ip_address *address) {
-    struct ifaddrs *interfaces = NULL;
-    bool found = getifaddrs(&interfaces) < 0;
-    for (const struct ifaddrs *each = interfaces; each != NULL; each = each->ifa_next) {
-        ip_address own = ip_from_socket(each->ifa_addr);
-        found |= ip_within(address, &own, 128);
-    }
-    freeifaddrs(interfaces);
-    return found;
 }
 
 static int connect_to(const struct addrinfo *address, cubby_wait wait, channel *server,
@@ -96,7 +83,7 @@ int dial(const proxy_settings *settings, const cubby_value *policy, const endpoi
     for (const struct addrinfo *each = addresses; each != NULL; each = each->ai_next) {
         *reached = ip_from_socket(each->ai_addr);
         /* Once an allowed address has failed, that is the reason to give. */
-        if (policy_allows_address(policy, settings, place, reached, is_own(reached),
+        if (policy_allows_address(policy, settings, place, reached, ip_is_own(reached),
                                   tried ? NULL : error) < 0) {
             continue;
         }
