@@ -2,19 +2,20 @@
 #include "tools/http/client.h"
 
 #include "system/thread.h"
-#include "tools/http/libcurl.h"
-#include "tools/http/url.h"
+#include "tools/http/content.h"
+#include "tools/http/route.h"
 
-#include <cubby/encoding.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdatomic.h>
 #include <string.h>
 
-#define MAX_JSON_BYTES (4 * CUBBY_MAX_MESSAGE_BYTES)
-
 enum {
     CONNECT_TIMEOUT_MS = 15000,
-    LINGER_MS =
-        100, /* After the sink is done, for the body's end, which lets the connection live. */
+    MAX_UNSENT_BYTES = 128 * 1024,
+
+    /* After the sink is done, for the body's end, which lets the connection live. */
+    LINGER_MS = 100,
 };
 
 typedef struct transfer {
@@ -25,10 +26,12 @@ typedef struct transfer {
     http_url url;
     CURLM *multi;
     CURL *easy;
-    struct curl_slist *headers;
-    curl_mime *form;
-    cubby_buffer json;
+    http_content content;
     int64_t heard_at_ms;
+    curl_off_t uploaded;
+    bool sent, answered;
+    bool guarded, blocked; /* Each address is judged; and one was refused. */
+    bool offered_as_file;
     int sink_said; /* Once it is not 0, the sink gets no more. */
     char detail[CURL_ERROR_SIZE];
 } transfer;
@@ -46,18 +49,43 @@ void http_client_prepare(http_client *self) {
     }
 }
 
+/* Gives a kept handle, which holds its connections, or NULL. */
+static CURLM *take_idle(http_client *self) {
+    CURLM *found = NULL;
+    for (size_t i = 0; !found && i < HTTP_MAX_IDLE; i++) {
+        found = atomic_exchange(&self->idle[i], NULL);
+    }
+    return found;
+}
+
+/* The newest comes first, since its connection is the likeliest to live. */
+static void keep_idle(http_client *self, CURLM *multi) {
+    for (size_t i = 0; multi && i < HTTP_MAX_IDLE; i++) {
+        multi = atomic_exchange(&self->idle[i], multi);
+    }
+    libcurl.multi_cleanup(multi);
+}
+
+static void close_idle(http_client *self) {
+    for (size_t i = 0; i < HTTP_MAX_IDLE; i++) {
+        CURLM *idle = atomic_exchange(&self->idle[i], NULL);
+        if (idle) {
+            libcurl.multi_cleanup(idle);
+        }
+    }
+}
+
 void http_client_clear(http_client *self) {
     if (atomic_exchange(&self->has_loader, false)) {
         pthread_join(self->loader, NULL);
     }
-    CURLM *idle = atomic_exchange(&self->idle, NULL);
-    if (idle) {
-        libcurl.multi_cleanup(idle);
-    }
+    close_idle(self);
 }
 
 void http_reply_clear(http_reply *self) {
     cubby_buffer_clear(&self->body);
+    free(self->location);
+    self->location = NULL;
 }
 
 static void transfer_clear(transfer *self) {
@@ -65,10 +93,30 @@ static void transfer_clear(transfer *self) {
         libcurl.multi_remove_handle(self->multi, self->easy);
     }
     libcurl.easy_cleanup(self->easy);
-    libcurl.multi_cleanup(atomic_exchange(&self->client->idle, self->multi));
-    libcurl.slist_free_all(self->headers);
-    libcurl.mime_free(self->form);
-    cubby_buffer_clear(&self->json);
+    http_content_clear(&self->content);
+    if (self->answered && !self->request->public_only) {
+        keep_idle(self->client, self->multi);
+    } else {
+        libcurl.multi_cleanup(self->multi);
+    }
+}
+
+static size_t receive_header(char *bytes, size_t size, size_t count, void *user) {
+    static const char name[] = "content-disposition:";
+    transfer *self = user;
+    self->offered_as_file |= size * count > strlen(name) && !strncasecmp(bytes, name, strlen(name));
+    return size * count;
+}
+
+static int check_not_a_page(const transfer *self) {
+    const char *type = NULL;
+    libcurl.easy_getinfo(self->easy, CURLINFO_CONTENT_TYPE, &type);
+    if (self->offered_as_file || !type || strncasecmp(type, "text/html", 9) != 0) {
+        return 0;
+    }
+    return cubby_fail(self->error, CUBBY_NOT_FOUND,
+                      "%s at %s:%u gave a web page, such as a sign-in page, in place of the file",
+                      self->request->peer, self->url.host, self->url.port);
 }
 
 static size_t receive(char *bytes, size_t size, size_t count, void *user) {
@@ -80,6 +128,9 @@ static size_t receive(char *bytes, size_t size, size_t count, void *user) {
     }
     libcurl.easy_getinfo(self->easy, CURLINFO_RESPONSE_CODE, &self->reply->status);
     bool refused = self->reply->status >= 300;
+    if (!refused && request->wants_file && (self->sink_said = check_not_a_page(self)) < 0) {
+        return 0;
+    }
     int code = refused || !request->sink
                    ? cubby_buffer_append_text(&self->reply->body, piece)
                    : (self->sink_said = request->sink(request->user, piece, self->error));
@@ -87,74 +138,89 @@ static size_t receive(char *bytes, size_t size, size_t count, void *user) {
     return code < 0 ? 0 : piece.size;
 }
 
-static int add_header(transfer *self, cubby_text line) {
-    if (strcspn(line.data, "\r\n") != line.size) {
-        return cubby_fail(self->error, CUBBY_INVALID, "a header for %s holds a line break",
-                          self->request->peer);
+/* The address is judged here, after the name is resolved, so a name cannot change in between. */
+static curl_socket_t open_socket(void *user, curlsocktype purpose, struct curl_sockaddr *to) {
+    (void)purpose;
+    transfer *self = user;
+    if (self->guarded && !route_allows_address(&to->addr)) {
+        self->blocked = true;
+        return CURL_SOCKET_BAD;
     }
-    struct curl_slist *longer = libcurl.slist_append(self->headers, line.data);
-    self->headers = longer ? longer : self->headers;
-    return longer ? 0 : cubby_fail_memory(self->error);
+    int fd = socket(to->family, to->socktype | SOCK_CLOEXEC, to->protocol);
+    /* Else the kernel takes megabytes at once, and a slow upload looks silent while they drain. */
+    setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){MAX_UNSENT_BYTES}, sizeof(int));
+    return fd;
 }
 
-static int set_json(transfer *self, const cubby_value *json) {
-    CUBBY_TRY(cubby_json_write(&self->json, json, self->error));
-    libcurl.easy_setopt(self->easy, CURLOPT_POSTFIELDS, self->json.data);
-    libcurl.easy_setopt(self->easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)self->json.size);
-    CUBBY_TRY(add_header(self, cubby_text_of("Content-Type: application/json")));
-    /* Without this, curl waits for a "100 Continue" before a large body. */
-    return add_header(self, cubby_text_of("Expect:"));
+/* libcurl asks before each try. */
+/* NOLINTNEXTLINE(readability-non-const-parameter) */
+static int allow_try(void *user, char *address, char *own_address, int port, int own_port) {
+    (void)address, (void)own_address, (void)port, (void)own_port;
+    transfer *self = user;
+    const http_request *request = self->request;
+    bool is_get =
+        request->method ? strcmp(request->method, "GET") == 0 : !request->json && !request->file;
+    bool allowed = !self->sent || is_get || request->repeatable;
+    self->sent = true;
+    return allowed ? CURL_PREREQFUNC_OK : CURL_PREREQFUNC_ABORT;
 }
 
-static int set_file(transfer *self, const http_file *file) {
-    self->form = libcurl.mime_init(self->easy);
-    curl_mimepart *part = libcurl.mime_addpart(self->form);
-    if (libcurl.mime_name(part, file->field) != CURLE_OK ||
-        libcurl.mime_filename(part, file->name) != CURLE_OK ||
-        libcurl.mime_data(part, file->content.data, file->content.size) != CURLE_OK) {
-        return cubby_fail_memory(self->error);
-    }
-    libcurl.easy_setopt(self->easy, CURLOPT_MIMEPOST, self->form);
-    return 0;
+static int refuse_address(const transfer *self) {
+    return cubby_fail(self->error, CUBBY_INVALID, "%s points to %s, which is not a public address",
+                      self->request->peer, self->url.host);
 }
 
-static void set_route(transfer *self) {
-    const char *host = self->url.host, *authorities = getenv("SSL_CERT_FILE");
-    if (self->request->direct || strcmp(host, "localhost") == 0 || strcmp(host, "127.0.0.1") == 0 ||
-        strcmp(host, "[::1]") == 0) {
-        libcurl.easy_setopt(self->easy, CURLOPT_NOPROXY, "*");
+static int set_route(transfer *self) {
+    const http_request *request = self->request;
+    const char *proxy = request->direct ? NULL : route_proxy(&self->url);
+    const char *authorities = getenv("SSL_CERT_FILE");
+    if (request->public_only && proxy && !route_allows_name(self->url.host)) {
+        return refuse_address(self);
     }
+    self->guarded = request->public_only && !proxy;
+    libcurl.easy_setopt(self->easy, CURLOPT_PROXY, proxy ?: "");
+    libcurl.easy_setopt(self->easy, CURLOPT_NOPROXY, "");
+    libcurl.easy_setopt(self->easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
+    libcurl.easy_setopt(self->easy, CURLOPT_OPENSOCKETDATA, self);
     if (authorities && *authorities) {
         libcurl.easy_setopt(self->easy, CURLOPT_CAINFO, authorities);
     }
-    libcurl.easy_setopt(self->easy, CURLOPT_URL, self->request->url);
+    libcurl.easy_setopt(self->easy, CURLOPT_URL, request->url);
     libcurl.easy_setopt(self->easy, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
     /* A router forgets a connection that is idle for the minutes that an answer may take. */
     libcurl.easy_setopt(self->easy, CURLOPT_TCP_KEEPALIVE, 1L);
+    return 0;
 }
 
 static int start(transfer *self) {
     const http_request *request = self->request;
-    self->multi = atomic_exchange(&self->client->idle, NULL) ?: libcurl.multi_init();
+    self->multi = (request->public_only ? NULL : take_idle(self->client)) ?: libcurl.multi_init();
     CURL *easy = self->easy = libcurl.easy_init();
-    if (!self->multi || !easy || (request->headers && cubby_value_failed(request->headers))) {
+    if (!self->multi || !easy) {
         return cubby_fail_memory(self->error);
     }
-    for (size_t i = 0; i < cubby_count(request->headers); i++) {
-        CUBBY_TRY(add_header(self, cubby_as_text(cubby_at(request->headers, i))));
-    }
-    CUBBY_TRY(request->json ? set_json(self, request->json) : 0);
-    CUBBY_TRY(request->file ? set_file(self, request->file) : 0);
-    set_route(self);
+    CUBBY_TRY(http_content_set(&self->content, easy, request, self->error));
+    CUBBY_TRY(set_route(self));
     libcurl.easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method);
-    libcurl.easy_setopt(easy, CURLOPT_HTTPHEADER, self->headers);
     libcurl.easy_setopt(easy, CURLOPT_USERAGENT, "cubby/" CUBBY_VERSION);
+    libcurl.easy_setopt(easy, CURLOPT_PREREQFUNCTION, allow_try);
+    libcurl.easy_setopt(easy, CURLOPT_PREREQDATA, self);
+    libcurl.easy_setopt(easy, CURLOPT_HEADERFUNCTION, receive_header);
+    libcurl.easy_setopt(easy, CURLOPT_HEADERDATA, self);
     libcurl.easy_setopt(easy, CURLOPT_WRITEFUNCTION, receive);
     libcurl.easy_setopt(easy, CURLOPT_WRITEDATA, self);
     libcurl.easy_setopt(easy, CURLOPT_ERRORBUFFER, self->detail);
     libcurl.easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     self->heard_at_ms = cubby_now_ms();
     return libcurl.multi_add_handle(self->multi, easy) ? cubby_fail_memory(self->error) : 0;
+}
+
+/* A server that takes more of the request is not silent. */
+static void note_upload(transfer *self) {
+    curl_off_t uploaded = 0;
+    libcurl.easy_getinfo(self->easy, CURLINFO_SIZE_UPLOAD_T, &uploaded);
+    self->heard_at_ms = uploaded == self->uploaded ? self->heard_at_ms : cubby_now_ms();
+    self->uploaded = uploaded;
 }
 
 /* Drives the transfer until it ends, giving how in `result`, or until waiting must. */
@@ -170,6 +236,7 @@ static int drive(transfer *self, CURLcode *result) {
             *result = ended->data.result;
             return self->sink_said;
         }
+        note_upload(self);
         int64_t limit_ms = self->sink_said > 0 ? LINGER_MS : request->silence_ms;
         int64_t left_ms = limit_ms > 0 ? self->heard_at_ms + limit_ms - cubby_now_ms() : INT32_MAX;
         if (left_ms <= 0) {
@@ -195,6 +262,17 @@ static int explain(const transfer *self, CURLcode result) {
     const char *peer = self->request->peer;
     CUBBY_AUTO_VALUE cubby_value *body = cubby_string_printf("%s's reply", peer);
     CUBBY_TRY(cubby_buffer_check(&self->reply->body, cubby_as_text(body).data, self->error));
+    if (self->content.unreadable) {
+        return cubby_fail(self->error, CUBBY_SYSTEM, "cannot read all of the file for %s", peer);
+    }
+    if (self->blocked && !self->sent) {
+        return refuse_address(self);
+    }
+    if (result == CURLE_ABORTED_BY_CALLBACK) {
+        self->reply->broken = "the connection closed before the answer";
+        return cubby_fail(self->error, CUBBY_UNAVAILABLE, "%s at %s:%u did not answer: %s", peer,
+                          self->url.host, self->url.port, self->reply->broken);
+    }
     self->reply->broken = libcurl.easy_strerror(result);
     /* libcurl quotes a proxy's URL that it cannot use, with its password. */
     bool shown = *self->detail && !strstr(self->detail, "Unsupported proxy");
@@ -207,6 +285,19 @@ static int explain(const transfer *self, CURLcode result) {
                                       : self->reply->broken);
 }
 
+static int finish(transfer *self, CURLcode result) {
+    http_reply *reply = self->reply;
+    curl_off_t retry_after_s = 0;
+    const char *location = NULL;
+    libcurl.easy_getinfo(self->easy, CURLINFO_RESPONSE_CODE, &reply->status);
+    libcurl.easy_getinfo(self->easy, CURLINFO_RETRY_AFTER, &retry_after_s);
+    libcurl.easy_getinfo(self->easy, CURLINFO_REDIRECT_URL, &location);
+    reply->retry_after_s = retry_after_s;
+    reply->location = location ? strdup(location) : NULL;
+    self->answered = result == CURLE_OK || reply->status >= 300 || self->sink_said > 0;
+    return self->answered ? 0 : explain(self, result);
+}
+
 int http_send(http_client *client, const http_request *request, http_reply *reply,
               cubby_error *error) {
     reply->body = cubby_buffer_init(request->max_bytes);
@@ -217,14 +308,14 @@ int http_send(http_client *client, const http_request *request, http_reply *repl
     CUBBY_TRY(libcurl_load(error));
     CUBBY_TRY(cubby_wait_check(request->wait, request->peer, error));
     CUBBY_CLEANUP(transfer_clear)
-    transfer self = {client, request, reply, error, url, .json = cubby_buffer_init(MAX_JSON_BYTES)};
+    transfer self = {client, request, reply, error, url};
     CURLcode result = CURLE_OK;
     CUBBY_TRY(start(&self));
-    CUBBY_TRY(drive(&self, &result));
-    curl_off_t retry_after_s = 0;
-    libcurl.easy_getinfo(self.easy, CURLINFO_RESPONSE_CODE, &reply->status);
-    libcurl.easy_getinfo(self.easy, CURLINFO_RETRY_AFTER, &retry_after_s);
-    reply->retry_after_s = retry_after_s;
-    bool answered = result == CURLE_OK || reply->status >= 300 || self.sink_said > 0;
-    return answered ? 0 : explain(&self, result);
+    int code = drive(&self, &result);
+    code = code < 0 ? code : finish(&self, result);
+    if (code == CUBBY_TIMED_OUT && !request->public_only) {
+        /* What silenced this connection has probably silenced the kept ones too. */
+        close_idle(client);
+    }
+    return code;
 }

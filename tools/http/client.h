@@ -1,19 +1,21 @@
 /* The HTTP client. Any thread may send, several at once; calls block.
  *
  * It follows no redirect, so headers reach only the server that the URL names. Its messages show
- * that server's host and port, and never a header, a path or a password. It obeys `https_proxy` and
- * its kin, except for localhost, 127.0.0.1 and [::1], and trusts SSL_CERT_FILE if that is set. */
+ * that server's host and port, and never a header, a path or a password. It obeys the proxy
+ * variables as route.h says, and trusts SSL_CERT_FILE if that is set. */
 #ifndef TOOLS_HTTP_CLIENT_H
 #define TOOLS_HTTP_CLIENT_H
 
 #include <cubby/value.h>
 #include <cubby/wait.h>
 
-/* Keeps a request's connection for the next. It starts as zeros. */
+#define HTTP_MAX_IDLE 4
+
+/* Keeps a few connections for later requests. It starts as zeros. */
 typedef struct http_client {
     pthread_t loader; /* Not an atomic first, since clang refuses {0} for those. */
     _Atomic bool has_loader;
-    void *_Atomic idle;
+    void *_Atomic idle[HTTP_MAX_IDLE];
 } http_client;
 
 /* Starts to load libcurl on a thread, for which the first request would otherwise wait. For those
@@ -27,7 +29,7 @@ typedef struct http_file {
     const char *field, *name;
     cubby_text content;
     const char *type;          /* Its media type. May be NULL. */
-    const cubby_value *fields; /* The form's other parts, {name: text}. May be NULL. */
+    const cubby_value *fields; /* The form's other parts, {name: text or JSON}. May be NULL. */
 
     /* If `fd` is above 0, the content streams from the first `size` bytes of that file. */
     int fd;
@@ -48,11 +50,20 @@ typedef struct http_request {
     const char *method;         /* Else POST with a body, and GET without. */
     const cubby_value *headers; /* ["Name: value"] */
     const cubby_value *json;    /* The body, or */
-    const http_file *file;      /* a form with this file. */
+    const http_file *file;      /* this file. */
     bool direct;                /* Through no proxy. */
-    int64_t silence_ms; /* The longest wait for each piece of a success, or for a refusal. */
-    http_sink sink;     /* Gets the body of a success, in place of the reply. */
+    bool public_only; /* To no address that route.h refuses, and on a connection of its own. */
+
+    /* If a kept connection closes with no answer, the server may have acted. Then only a GET, or a
+     * request that says this, is sent again. Any other fails. */
+    bool repeatable;
+
+    /* The longest wait for each piece of a success, for a refusal, or for the server to take more
+     * of the request. */
+    int64_t silence_ms;
+    http_sink sink; /* Gets the body of a success, in place of the reply. */
     void *user;
+    bool wants_file; /* A web page that is not offered as a file is CUBBY_NOT_FOUND. */
 } http_request;
 
 /* It starts as zeros. Clear it after a failure too. */
@@ -60,6 +71,7 @@ typedef struct http_reply {
     long status; /* 0 if none came. */
     int64_t retry_after_s;
     cubby_buffer body;
+    char *location;     /* Where a redirect points, as a whole URL, or NULL. */
     const char *broken; /* If the request failed because its connection did, a few words on how. */
 } http_reply;
 
@@ -68,7 +80,7 @@ void http_reply_clear(http_reply *self);
 
 /* Succeeds if the server answered, whatever the status. A refusal, which is a status of 300 or
  * more, may lack the end of its body. Fails with CUBBY_UNAVAILABLE, CUBBY_TIMED_OUT,
- * CUBBY_CANCELLED, CUBBY_TOO_LARGE, or CUBBY_INVALID for a bad URL or header. */
+ * CUBBY_CANCELLED, CUBBY_TOO_LARGE, or CUBBY_INVALID for a bad URL, header or address. */
 int http_send(http_client *client, const http_request *request, http_reply *reply,
               cubby_error *error);
 

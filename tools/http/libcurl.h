@@ -12,7 +12,8 @@
     X(easy_init) X(easy_cleanup) X(easy_setopt) X(easy_getinfo) X(easy_strerror)                  \
     X(multi_init) X(multi_cleanup) X(multi_add_handle) X(multi_remove_handle) X(multi_perform)    \
     X(multi_poll) X(multi_info_read) X(multi_strerror)                                            \
-    X(mime_init) X(mime_free) X(mime_addpart) X(mime_name) X(mime_filename) X(mime_data)
+    X(mime_init) X(mime_free) X(mime_addpart) X(mime_name) X(mime_filename) X(mime_data)     \
+    X(mime_data_cb) X(mime_type)
 /* clang-format on */
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses) */

@@ -44,3 +44,14 @@ bool http_url_parse(const char *url, http_url *parsed) {
     parsed->path = (cubby_text){path, strcspn(path, "?#")};
     return number <= UINT16_MAX;
 }
+
+int http_url_escape(cubby_buffer *out, cubby_text text) {
+    /* As a part of a path, these would be steps. */
+    bool dots = cubby_text_equals(text, ".") || cubby_text_equals(text, "..");
+    for (size_t i = 0; i < text.size; i++) {
+        unsigned char byte = (unsigned char)text.data[i];
+        bool plain = !dots && byte > 0 && byte < 0x80 && (isalnum(byte) || strchr("-._~", byte));
+        cubby_buffer_printf(out, plain ? "%c" : "%%%02X", byte);
+    }
+    return out->failure;
+}

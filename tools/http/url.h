@@ -3,7 +3,7 @@
 #ifndef TOOLS_HTTP_URL_H
 #define TOOLS_HTTP_URL_H
 
-#include <cubby/text.h>
+#include <cubby/buffer.h>
 
 typedef struct http_url {
     bool secure;
@@ -13,5 +13,8 @@ typedef struct http_url {
 } http_url;
 
 bool http_url_parse(const char *url, http_url *parsed);
+
+/* Appends text as one part of a path, or one name or value of a query. */
+int http_url_escape(cubby_buffer *out, cubby_text text);
 
 #endif

@@ -24,7 +24,8 @@ static int ask(const ollama *self, const char *path, const cubby_value *body, in
                          4 * CUBBY_MAX_MESSAGE_BYTES,
                          cubby_wait_within(wait, limit_ms),
                          .headers = self->headers,
-                         .json = body};
+                         .json = body,
+                         .repeatable = true};
     AUTO_HTTP_REPLY http_reply reply = {0};
     if (http_send(self->client, &sent, &reply, NULL) == 0 && reply.status == 200) {
         cubby_json_parse(cubby_buffer_text(&reply.body), answer, NULL);

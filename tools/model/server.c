@@ -82,6 +82,7 @@ static int exchange(server *self, attempt *this, const request *asked, completio
                          this->call->wait,
                          .headers = self->headers,
                          .json = body,
+                         .repeatable = true,
                          .silence_ms = silence_limit_ms(this->call),
                          .sink = feed,
                          .user = &stream};
