@@ -43,9 +43,11 @@ typedef enum markup_style {
 typedef struct platform_reply {
     chat_name chat;
     reply_kind kind;
-    const char *key;      /* 24 hex digits, the same at every try. NULL for a draft. */
+    const char *key;      /* 24 hex digits, the same at every try, and new for each edit. */
     int64_t made_at_ms;   /* Since the epoch, to tell whether the platform still knows the key. */
     bool repeated;        /* An earlier try, or an earlier process, may have sent it. */
+    bool draft;           /* It is not finished: it will be edited again, or removed. */
+    bool quiet;           /* It should notify nobody. */
     const char *asker;    /* Whom it answers, and */
     const char *reply_to; /* the platform's id of their message. Either may be NULL. */
     const char *replaces; /* For `edit`: the id that an earlier edit gave, or NULL. */
@@ -73,6 +75,11 @@ typedef struct platform_listener {
 /* Takes the next bytes of a file. If it fails, the fetch must end with that failure. */
 typedef int platform_sink(void *user, cubby_text bytes, cubby_error *error);
 
+/* So many messages at once, and then one in each interval. Edits and removals count too. */
+typedef struct platform_rate {
+    int64_t burst, interval_ms;
+} platform_rate;
+
 typedef struct platform {
     /* Gives messages to host_receive(), and acknowledges each only once that has succeeded. It
      * calls host_set_listening() once no new message can be missed. Returning 0, or failing with
@@ -96,22 +103,33 @@ typedef struct platform {
                 cubby_error *error);
 
     /* Shows an answer so far, or the finished one, in place of the draft that it `replaces`. If
-     * that is NULL, it begins a draft. May be NULL. */
+     * that is NULL, it begins a draft, as a new message. An edit that changes nothing succeeds. It
+     * fails as `send` does. May be NULL. */
     int (*edit)(void *user, const platform_reply *reply, platform_receipt *receipt, cubby_wait wait,
                 cubby_error *error);
+
+    /* Deletes the draft that the reply `replaces`. It fails as `send` does. May be NULL. */
+    int (*remove)(void *user, const platform_reply *reply, platform_receipt *receipt,
+                  cubby_wait wait, cubby_error *error);
 
     /* May be NULL. */
     void (*show_typing)(void *user, const chat_name *chat, bool typing, cubby_wait wait);
 
     struct {
         size_t max_text;   /* Of one message, in UTF-16 units; 0 is no limit. */
-        bool counts_bytes; /* `max_text` is in bytes of UTF-8, with the markup. */
+        bool counts_bytes; /* It is in bytes: of `text` and the HTML, as strings of JSON. */
         markup_style markup;
         int64_t max_file_bytes;     /* That can be sent; 0 is no limit. */
         int64_t max_fetch_bytes;    /* That can be fetched; 0 is no limit. */
         bool shares_rate;           /* A wait that one chat is told to keep holds for all. */
         int64_t edit_interval_ms;   /* The least time between two drafts. */
         int64_t typing_interval_ms; /* How often typing must be shown again; 0 is never. */
+        size_t max_spans;           /* In one message; 0 is no limit. */
+
+        /* Zeros are no limit. Drafts use only the first half of each burst. Replies in a row keep
+         * to their chat's rate. The account's holds back only drafts, since a server may be set to
+         * allow more. */
+        platform_rate private_rate, group_rate, account_rate;
     } limits;
 } platform;
 

@@ -45,6 +45,11 @@ class Shown:
     notified: set[str] = field(default_factory=set)  # People's ids, or "everybody".
     earlier: list[str] = field(default_factory=list)  # Its text before each edit.
 
+    @property
+    def is_draft(self):
+        """A growing answer or a progress line, which any turn may show if the machine is slow."""
+        return self.text.endswith(" …")
+
 
 class World(ABC):
     """One bot's account, on a server that the test started. Any thread may use it."""
@@ -95,7 +100,7 @@ class World(ABC):
 
     @abstractmethod
     def shown(self, chat) -> list[Shown]:
-        """The bot's messages in the chat and its threads, oldest first."""
+        """The bot's messages in the chat and its threads, oldest first, less those it removed."""
 
     @abstractmethod
     def typing(self, chat) -> bool:
@@ -105,8 +110,18 @@ class World(ABC):
     def close(self):
         """Fails if the bot made a request that the real platform would not understand."""
 
+    def flood_wait(self, seconds):
+        """With `flood_wait` in `has`: the bot's next message, edit or removal is refused, and it is
+        told to wait so long. Gives a list, which gets "refused" then, and "early" for each further
+        one that comes before that time has passed."""
+        raise NotImplementedError
+
+    def replies(self, chat):
+        """What is shown, but for drafts."""
+        return [shown for shown in self.shown(chat) if not shown.is_draft]
+
     def wait(self, chat, test, timeout=60):
-        return eventually(lambda: next(filter(test, self.shown(chat)), None), timeout)
+        return eventually(lambda: next(filter(test, self.replies(chat)), None), timeout)
 
     def wait_text(self, chat, part):
         return self.wait(chat, lambda shown: part in shown.text)

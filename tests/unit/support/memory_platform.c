@@ -55,7 +55,7 @@ const char *memory_said(memory_account *self, const char *chat) {
     for (size_t i = 0; i < cubby_count(self->log); i++) {
         const cubby_value *entry = cubby_at(self->log, i);
         const char *key = cubby_get_string(entry, "key", NULL);
-        if (key && !cubby_get(keys, key) &&
+        if (key && !cubby_get(keys, key) && !cubby_get_bool(entry, "draft", false) &&
             cubby_text_equals(cubby_get_text(entry, "chat"), chat) &&
             !cubby_text_equals(cubby_get_text(entry, "call"), "failed")) {
             cubby_buffer_printf(&text, "%s%s", cubby_count(keys) ? "|" : "",
@@ -80,6 +80,7 @@ static void log_reply(memory_account *self, const char *call, const platform_rep
                  {"key", cubby_string(reply->key)}, {"repeated", cubby_bool(reply->repeated)},
                  {"asker", cubby_string(reply->asker)}, {"reply_to", cubby_string(reply->reply_to)},
                  {"replaces", cubby_string(reply->replaces)}, {"text", cubby_string_take(&text)},
+                 {"draft", cubby_bool(reply->draft)}, {"quiet", cubby_bool(reply->quiet)},
                  {"at_ms", cubby_int(cubby_now_ms())}));
 }
 
@@ -106,7 +107,7 @@ static int edit_reply(void *user, const platform_reply *reply, platform_receipt 
         return 0;
     }
     snprintf(receipt->message_id, sizeof receipt->message_id, "%s", reply->replaces ?: "draft-1");
-    return take_reply(user, reply->key ? "edit" : "draft", reply, receipt, wait, error);
+    return take_reply(user, reply->draft ? "draft" : "edit", reply, receipt, wait, error);
 }
 
 static void show_typing(void *user, const chat_name *chat, bool typing, cubby_wait wait) {

@@ -238,7 +238,7 @@ static void send_draft(chat *self, const cubby_value *draft) {
     const host_account *given = &self->account->given;
     char key[REPLY_KEY_SIZE];
     platform_reply reply = reply_view(self, draft, key);
-    reply.key = NULL;
+    reply.draft = true;
     reply.replaces = follows_draft(self, draft)
                          ? cubby_get_string(self->sender.shown_draft, "replaces", NULL)
                          : NULL;

@@ -105,7 +105,7 @@ static void finish_draft(view *view, cubby_text text) {
 
 bool view_edit(view *view, const platform_reply *reply) {
     CUBBY_LOCK(&view->lock);
-    if (reply->key) {
+    if (!reply->draft) {
         finish_draft(view, reply->text);
     } else if (view->streaming) {
         show_draft(view, reply->text);
