@@ -43,6 +43,9 @@ typedef struct flag {
     char letter;          /* A short form, or 0. */
 } flag;
 
+/* Sets the flag's member of `target`, which may borrow `text`. Gives NULL, or what was expected. */
+const char *flag_parse(const flag *which, void *target, const char *text);
+
 typedef struct flag_group {
     const char *title;
     const flag *flags;

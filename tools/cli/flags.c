@@ -70,26 +70,28 @@ static void list_add(cubby_value **list, cubby_text item) {
     cubby_array_push_take(*list, cubby_string_text(item));
 }
 
+const char *flag_parse(const flag *which, void *target, const char *text) {
+    void *slot = (char *)target + which->offset;
+    switch (which->type) {
+    case FLAG_SWITCH:
+        return switch_parse(text, slot) ? NULL : "true or false";
+    case FLAG_STRING:
+        *(const char **)slot = text;
+        return NULL;
+    case FLAG_LIST:
+        list_add(slot, cubby_text_of(text));
+        return NULL;
+    default:
+        return quantity_parse(text, quantities[which->type].units, slot)
+                   ? NULL
+                   : quantities[which->type].expected;
+    }
+}
+
 /* `source` is the flag or variable as the user wrote it. False after reporting a mistake. */
 static bool flag_set(const flag_group *group, const flag *which, const char *source,
                      const char *text) {
-    void *slot = flag_slot(group, which);
-    const char *expected = NULL;
-    switch (which->type) {
-    case FLAG_SWITCH:
-        expected = switch_parse(text, slot) ? NULL : "true or false";
-        break;
-    case FLAG_STRING:
-        *(const char **)slot = text;
-        break;
-    case FLAG_LIST:
-        list_add(slot, cubby_text_of(text));
-        break;
-    default:
-        if (!quantity_parse(text, quantities[which->type].units, slot)) {
-            expected = quantities[which->type].expected;
-        }
-    }
+    const char *expected = flag_parse(which, group->target, text);
     if (expected != NULL) {
         command_misuse("%s wants %s, not \"%.200s\"", source, expected, text);
     }

@@ -1,7 +1,6 @@
 /* The engine's settings as flags. */
 #include "tools/cli/flags/engine.h"
 
-#include <limits.h>
 #include <pwd.h>
 #include <stdio.h>
 
@@ -49,24 +48,25 @@ const flag engine_proxy_flags[] = {
     {NULL},
 };
 
-static const char *default_state_dir(void) {
-    static char path[PATH_MAX];
-    const char *base = getenv("XDG_STATE_HOME");
+void user_folder_path(char path[PATH_MAX], const char *variable, const char *usual,
+                      const char *name) {
+    const char *base = getenv(variable);
     if (base && base[0] == '/') {
-        snprintf(path, sizeof path, "%s/cubby", base);
-        return path;
+        snprintf(path, PATH_MAX, "%s/%s", base, name);
+        return;
     }
     const char *home = getenv("HOME");
     if (!home || !home[0]) {
         const struct passwd *account = getpwuid(geteuid());
         home = account ? account->pw_dir : ".";
     }
-    snprintf(path, sizeof path, "%s/.local/state/cubby", home);
-    return path;
+    snprintf(path, PATH_MAX, "%s/%s/%s", home, usual, name);
 }
 
 engine_settings engine_flags_default(void) {
+    static char path[PATH_MAX];
+    user_folder_path(path, "XDG_STATE_HOME", ".local/state", "cubby");
     engine_settings settings = engine_settings_default();
-    settings.state_dir = default_state_dir();
+    settings.state_dir = path;
     return settings;
 }

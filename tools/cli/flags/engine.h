@@ -8,6 +8,8 @@
 #include "box/engine/settings.h"
 #include "tools/cli/command.h"
 
+#include <limits.h>
+
 /* The target of each is an engine_settings. */
 extern const flag engine_state_flags[];
 extern const flag engine_box_flags[];
@@ -25,5 +27,9 @@ extern const flag engine_proxy_flags[];
 /* The engine's defaults, with the state folder at $XDG_STATE_HOME/cubby or ~/.local/state/cubby.
  * Call it before starting threads. */
 engine_settings engine_flags_default(void);
+
+/* Writes $VARIABLE/NAME, or ~/USUAL/NAME if that variable is not an absolute path. */
+void user_folder_path(char path[PATH_MAX], const char *variable, const char *usual,
+                      const char *name);
 
 #endif

@@ -2,6 +2,7 @@
  * out when all plans are known, so that each goes to one server. */
 #include "tools/cli/flags/model.h"
 
+#include "tools/cli/flags/variable.h"
 #include "tools/model/address.h"
 
 #include <cubby/encoding.h>
@@ -29,6 +30,24 @@ void model_list_clear(model_list *list) {
     cubby_value_clear(&list->ids);
 }
 
+int model_list_add(model_list *list, const model_server *server, cubby_error *error) {
+    if (list->count == MODEL_LIST_MAX) {
+        return cubby_fail(error, CUBBY_INVALID, "give %d models at most", MODEL_LIST_MAX);
+    }
+    const char *name = server->name;
+    bool taken = false;
+    for (size_t i = 0; i < list->count; i++) {
+        taken |= strcmp(list->items[i].id, name) == 0;
+    }
+    host_model *next = &list->items[list->count];
+    CUBBY_TRY(model_open_server(server, &next->model, error));
+    list->ids = list->ids ?: cubby_array();
+    cubby_array_push_take(list->ids, taken ? cubby_string_printf("%s#%zu", name, list->count + 1)
+                                           : cubby_string(name));
+    next->id = cubby_as_text(cubby_at(list->ids, list->count++)).data;
+    return 0;
+}
+
 static int set_field(cubby_value *plan, const char *pair, cubby_error *error) {
     size_t size = strcspn(pair, "=");
     cubby_text name = cubby_text_trim((cubby_text){pair, size});
@@ -52,17 +71,17 @@ static int set_field(cubby_value *plan, const char *pair, cubby_error *error) {
     return 0;
 }
 
-static int set_level(cubby_value *plan, const char *given, cubby_error *error) {
+int model_level_parse(const char **level, cubby_error *error) {
     static const char *const levels[] = {"disabled", "enabled", "minimal", "low",
                                          "medium",   "high",    "xhigh",   "max"};
     for (size_t i = 0; i < CUBBY_COUNT(levels); i++) {
-        if (strcasecmp(given, levels[i]) == 0 || (i == 0 && strcasecmp(given, "none") == 0)) {
-            cubby_object_set_take(plan, "reasoning", cubby_string(levels[i]));
+        if (strcasecmp(*level, levels[i]) == 0 || (i == 0 && strcasecmp(*level, "none") == 0)) {
+            *level = levels[i];
             return 0;
         }
     }
     return cubby_fail(error, CUBBY_INVALID, "the reasoning level is " LEVELS ", not \"%.40s\"",
-                      given);
+                      *level);
 }
 
 /* No error shows a value that could be a key or a URL with one. */
@@ -74,9 +93,8 @@ static int set_option(cubby_value *plan, cubby_text name, const char *value, cub
         return set_field(plan, value, error);
     }
     if (cubby_text_equals(name, "reasoning")) {
-        return set_level(plan, value, error);
-    }
-    if (cubby_text_equals(name, "key-env")) {
+        CUBBY_TRY(model_level_parse(&value, error));
+    } else if (cubby_text_equals(name, "key-env")) {
         if (value[strspn(value, NAME_LETTERS)] || !getenv(value)) {
             return cubby_fail(error, CUBBY_INVALID,
                               "--model-key-env and key-env= take the name of a variable that is "
@@ -190,17 +208,7 @@ static int open_plan(const cubby_value *plans, const cubby_value *plan, model_li
                            .api = cubby_get_string(plan, "api", NULL),
                            .reasoning = cubby_get_string(plan, "reasoning", NULL),
                            .fields = cubby_get(plan, "field")};
-    bool taken = false;
-    for (size_t i = 0; i < list->count; i++) {
-        taken |= strcmp(list->items[i].id, name) == 0;
-    }
-    cubby_array_push_take(list->ids, taken ? cubby_string_printf("%s#%zu", name, list->count + 1)
-                                           : cubby_string(name));
-    host_model *next = &list->items[list->count];
-    *next = (host_model){cubby_as_text(cubby_at(list->ids, list->count)).data};
-    CUBBY_TRY(model_open_server(&server, &next->model, error));
-    list->count++;
-    return 0;
+    return model_list_add(list, &server, error);
 }
 
 static int make_plans(const model_options *options, const cubby_value *choices, cubby_value *plans,
@@ -228,27 +236,18 @@ static int make_plans(const model_options *options, const cubby_value *choices, 
     return 0;
 }
 
-static void forget(const char *variable) {
-    char *key = variable ? getenv(variable) : NULL;
-    if (key) {
-        explicit_bzero(key, strlen(key));
-        unsetenv(variable);
-    }
-}
-
 int model_flags_open(const model_options *options, const cubby_value *choices, model_list *list,
                      cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *plans = cubby_array();
-    list->ids = cubby_array();
     int code = make_plans(options, choices, plans, error);
     for (size_t i = 0; code == 0 && i < cubby_count(plans); i++) {
         code = open_plan(plans, cubby_at(plans, i), list, error);
     }
     for (size_t i = 0; i < cubby_count(plans); i++) {
-        forget(cubby_get_string(cubby_at(plans, i), "key-env", NULL));
+        variable_forget(cubby_get_string(cubby_at(plans, i), "key-env", NULL));
     }
     for (size_t i = 0; i < DIALECT_COUNT; i++) {
-        forget(dialects[i]->key_variable);
+        variable_forget(dialects[i]->key_variable);
     }
     return code;
 }

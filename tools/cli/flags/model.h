@@ -4,6 +4,7 @@
 
 #include "tools/cli/command.h"
 #include "tools/host/host.h"
+#include "tools/model/model.h"
 
 #define MODEL_LIST_MAX 16
 
@@ -28,6 +29,12 @@ typedef struct model_list {
 
 #define AUTO_MODEL_LIST CUBBY_CLEANUP(model_list_clear)
 void model_list_clear(model_list *list);
+
+/* Opens one more model, under an id that no other has. */
+int model_list_add(model_list *list, const model_server *server, cubby_error *error);
+
+/* Replaces a reasoning level as it was typed by its proper name. */
+int model_level_parse(const char **level, cubby_error *error);
 
 /* Opens a model for each of `choices`, which may be NULL: a name, and then any options as
  * docs/models.md gives them for a fallback. CUBBY_INVALID for a mistake in the flags. The keys

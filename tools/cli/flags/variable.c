@@ -53,3 +53,11 @@ int variable_flags_gather(const variable_options *options, cubby_value **variabl
     *variables = CUBBY_MOVE(all);
     return 0;
 }
+
+void variable_forget(const char *name) {
+    char *secret = name ? getenv(name) : NULL;
+    if (secret) {
+        explicit_bzero(secret, strlen(secret));
+        unsetenv(name);
+    }
+}

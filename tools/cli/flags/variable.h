@@ -20,4 +20,8 @@ int variable_flags_gather(const variable_options *options, cubby_value **variabl
 /* Sets NAME=VALUE. An error shows no value. */
 int variable_flags_set(cubby_value *variables, const char *pair, cubby_error *error);
 
+/* Takes a secret out of this process's environment, where a plugin, a child or /proc would show it.
+ * Call it before threads start. NULL is fine. */
+void variable_forget(const char *name);
+
 #endif

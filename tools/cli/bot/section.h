@@ -1,0 +1,41 @@
+/* A mapping of the bot's file, read through tables of flags. --box-memory is the key `memory`, and
+ * --idle-stop is `idle_stop`. Letter case does not count, and - stands for _. */
+#ifndef TOOLS_CLI_BOT_SECTION_H
+#define TOOLS_CLI_BOT_SECTION_H
+
+#include "tools/cli/bot/document.h"
+#include "tools/cli/command.h"
+
+typedef struct section {
+    const char *title; /* For messages. */
+    const flag_group *groups;
+    size_t group_count;
+    const char *const *others; /* Keys that the caller reads. NULL ends them. */
+} section;
+
+#define SECTION_OTHERS(...) .others = ((const char *const[]){__VA_ARGS__, NULL})
+
+/* Fills the groups' targets, which borrow from the document, and reports what is wrong there. A key
+ * without a value is as good as absent. A list may be one value. Lists are added to `kept`. */
+void section_read(document *file, const cubby_value *node, const section *shape, cubby_value *kept);
+
+/* The member of a mapping that a key names, or NULL. */
+const cubby_value *section_get(const cubby_value *node, const char *key);
+
+/* The node's members, or NULL if it is null. Anything else is reported, and gives NULL. */
+const cubby_value *section_members(document *file, const cubby_value *node, const char *title);
+
+/* A new array of the nodes in a list, or of the one node that stands in its place. */
+cubby_value *section_items(const cubby_value *node);
+
+/* Which of `names`, an array of strings, was meant by `typed`; NULL unless it is one of them. */
+const char *section_match(const cubby_value *names, const char *typed);
+
+/* `Did you mean NAME?` if one of them is near, or else a sentence that lists them. */
+cubby_value *section_suggest(const cubby_value *names, const char *typed);
+
+/* Reports a key that is not among `names`. */
+void section_fault_key(document *file, const cubby_value *node, const char *title,
+                       const cubby_value *names, const char *key);
+
+#endif

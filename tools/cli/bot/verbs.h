@@ -1,0 +1,10 @@
+/* What `cubby bot` does. Each takes its own arguments, and gives the status to exit with. */
+#ifndef TOOLS_CLI_BOT_VERBS_H
+#define TOOLS_CLI_BOT_VERBS_H
+
+#include "tools/cli/bot/config.h"
+
+/* Runs the bot until a signal stops it, or no account is left. */
+int bot_run(const bot_paths *paths);
+
+#endif
