@@ -9,8 +9,8 @@
 #include "tools/cli/flags/variable.h"
 #include "tools/cli/owner_process.h"
 #include "tools/host/setting.h"
-#include "tools/http/url.h"
 #include "tools/model/address.h"
+#include "tools/model/request.h"
 
 #include <cubby/encoding.h>
 #include <fcntl.h>
@@ -226,7 +226,8 @@ static void read_variables(bot_config *self, const cubby_value *node, bool auto_
     const cubby_value *members = section_members(&self->file, node, "variables");
     cubby_value *variables = NULL;
     cubby_error error;
-    int code = variable_flags_gather(&(variable_options){.auto_lint = auto_lint}, &variables, &error);
+    int code =
+        variable_flags_gather(&(variable_options){.auto_lint = auto_lint}, &variables, &error);
     if (!passes(self, NULL, "", code, &error)) {
         return;
     }

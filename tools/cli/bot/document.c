@@ -11,7 +11,7 @@
 #define NAME_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_"
 #define MAX_KEY_SHOWN 32
 #define MAX_TEXT_BYTES (4 * DOCUMENT_MAX_BYTES) /* Of all scalars, with variables and aliases. */
-#define QUOTE_IT \
+#define QUOTE_IT                                                                             \
     "YAML gives a meaning to @, !, * and some other signs at the start of a value. Put the " \
     "value in quotes, as in \"@admin:example.org\", \"!room:example.org\" or \"*\""
 
@@ -168,7 +168,8 @@ static int read_node(reader *self, int64_t depth, cubby_value **node);
 static int read_member(reader *self, int64_t depth, cubby_value *object) {
     size_t line = self->event.start_mark.line;
     if (self->event.type != YAML_SCALAR_EVENT) {
-        return stop(self, line, "a key must be a word. To have { or [ in a value, put it in quotes");
+        return stop(self, line,
+                    "a key must be a word. To have { or [ in a value, put it in quotes");
     }
     CUBBY_AUTO_VALUE cubby_value *key = cubby_string((const char *)self->event.data.scalar.value);
     cubby_text name = cubby_as_text(key);

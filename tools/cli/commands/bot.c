@@ -1,12 +1,30 @@
 /* `cubby bot`: runs the bot, or one of the verbs that set it up. */
 #include "tools/cli/bot/verbs.h"
 
-static int run(int argc, char **argv) {
+#include <string.h>
+
+static int with_paths(const char *usage, int (*verb)(const bot_paths *), int argc, char **argv) {
     bot_paths paths = bot_paths_default();
-    AUTO_COMMAND_LINE command_line line = {"cubby bot [OPTIONS]",
-                                           FLAG_GROUPS(BOT_PATH_GROUP(&paths))};
+    AUTO_COMMAND_LINE command_line line = {usage, FLAG_GROUPS(BOT_PATH_GROUP(&paths))};
     COMMAND_TRY(command_line_parse(&line, argc, argv));
-    return bot_run(&paths);
+    return verb(&paths);
+}
+
+static int run_bot(int argc, char **argv) {
+    return with_paths("cubby bot [run] [OPTIONS]\n\n"
+                      "Answers on the file's platforms until it is stopped.",
+                      bot_run, argc, argv);
+}
+
+static const command *const verbs[] = {
+    &(const command){"run", "Run the bot; `cubby bot` alone does the same", run_bot},
+};
+
+static int run(int argc, char **argv) {
+    bool has_verb = argc > 1 && (argv[1][0] != '-' || strcmp(argv[1], "--help") == 0 ||
+                                 strcmp(argv[1], "-h") == 0);
+    return has_verb ? command_dispatch("cubby bot", verbs, CUBBY_COUNT(verbs), argc, argv)
+                    : run_bot(argc, argv);
 }
 
 COMMAND("bot", "Run a chat bot on Matrix, Telegram or QQ", run);
