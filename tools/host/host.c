@@ -42,13 +42,25 @@ static int64_t spool_bytes(const host *host) {
     return host->options.max_spool_bytes ?: MAX(files, DEFAULT_SPOOL_BYTES);
 }
 
+static int open_folder(const char *state_dir, cubby_buffer *path, int *fd, cubby_error *error) {
+    CUBBY_TRY(client_prepare_state(state_dir, error));
+    *path = cubby_buffer_init(PATH_MAX - sizeof "/chat.db");
+    cubby_buffer_printf(path, "%s/chat", state_dir);
+    CUBBY_TRY(cubby_buffer_check(path, "the state folder's path", error));
+    return folder_open_made(AT_FDCWD, path->data, 0700, fd, error);
+}
+
+int host_open_database(const char *state_dir, database **opened, cubby_error *error) {
+    CUBBY_AUTO_BUFFER cubby_buffer folder = {0};
+    CUBBY_AUTO_CLOSE int folder_fd = -1;
+    CUBBY_TRY(open_folder(state_dir, &folder, &folder_fd, error));
+    return database_open(folder.data, folder_fd, opened, error);
+}
+
 static int start_host(host *host, cubby_error *error) {
     const host_options *options = &host->options;
-    CUBBY_TRY(client_prepare_state(options->state_dir, error));
-    CUBBY_AUTO_BUFFER cubby_buffer folder = cubby_buffer_init(PATH_MAX - sizeof "/chat.db");
-    cubby_buffer_printf(&folder, "%s/chat", options->state_dir);
-    CUBBY_TRY(cubby_buffer_check(&folder, "the state folder's path", error));
-    CUBBY_TRY(folder_open_made(AT_FDCWD, folder.data, 0700, &host->folder_fd, error));
+    CUBBY_AUTO_BUFFER cubby_buffer folder = {0};
+    CUBBY_TRY(open_folder(options->state_dir, &folder, &host->folder_fd, error));
     CUBBY_TRY(accounts_open(host, error));
 
     /* The boxes open and the plugin connects while the database opens. */

@@ -46,25 +46,34 @@ typedef enum host_route {
     HOST_IGNORED,        /* It is not stored, and costs nothing more. */
     HOST_COMMAND_NOW,    /* Beside the running turn. */
     HOST_COMMAND_QUEUED, /* After the chat's earlier messages. */
+
+    /* On the platform's thread, so it must be quick. Its text is never stored, and its id only if
+     * it gets a reply. If it fails, so does host_receive(). */
+    HOST_COMMAND_AT_ONCE,
 } host_route;
 
 /* What the layer above the host decides. Each may be NULL, and runs on several threads at once. */
 typedef struct host_policy {
-    /* On the platform's thread, before a message is stored, so it must be quick. */
+    /* On the platform's thread, before a message is stored. Must be quick, and change nothing. */
     host_route (*route)(void *user, const host_message *message);
 
-    /* Runs a command, and gives the text of its reply. A failure is sent as a notice. */
+    /* Runs a command, and gives its reply, if any, in plain text. A failure is sent as a notice. */
     int (*run_command)(void *user, host *host, const host_message *message, cubby_value **reply,
                        cubby_error *error);
 
     /* Fills the settings of a message's turn, which is about to start. */
     void (*prepare)(void *user, const host_message *message, turn_settings *settings);
 
-    /* Whether the sender may answer a question that was put to somebody else. Must be quick. */
+    /* Whether the sender may answer a question that was put to somebody else, and erase others'
+     * notes. Must be quick. */
     bool (*may_confirm)(void *user, const host_message *message);
 
     /* Whether the bot accepts an invitation. Must be quick. */
     bool (*may_join)(void *user, const chat_name *chat, const char *inviter);
+
+    /* Whether a sender who was let in still is. If not, their waiting message or their turn ends
+     * without a word. Asked at every call of a run, so it must be quick. */
+    bool (*may_talk)(void *user, const chat_name *chat, const char *sender);
 } host_policy;
 
 /* All of it is borrowed while the host is open. */
@@ -109,6 +118,10 @@ typedef struct host_options {
  * left for the accounts, but for the local one. CUBBY_BUSY if another process serves one. */
 int host_open(const host_options *options, host **opened, cubby_error *error);
 
+/* Opens a state folder's chat database on its own, for the tables of the layer above. */
+struct database;
+int host_open_database(const char *state_dir, struct database **opened, cubby_error *error);
+
 /* Cuts the queues' turns, and stops the plugin and the boxes that it embeds. What waits stays
  * stored. First let host_listen() return, and free your own turns. NULL is fine. */
 void host_close(host *host);
@@ -145,6 +158,16 @@ chat_status host_chat_status(host *host, const chat_name *name);
 /* Drops the messages that wait, whoever sent them, and cancels the turn; a second call abandons it.
  * A chat that is not local is told how many were dropped. */
 void host_chat_stop(host *host, const chat_name *name);
+
+typedef struct stop_report {
+    bool stopped;     /* A turn, or commands that outlasted theirs. */
+    size_t dropped;   /* Messages that waited. */
+    bool others_busy; /* Somebody else's turn runs or waits. */
+} stop_report;
+
+/* The same for what is `sender`'s, and the chat is not told. With `any`, it is for whoever's turn
+ * runs or is next. It also ends the commands that their earlier turns left running. */
+stop_report host_chat_stop_for(host *host, const chat_name *name, const char *sender, bool any);
 
 /* Takes up what dead processes left in a local chat: its user is told of each message that got no
  * answer, and is sent what waits. Each file goes to the `out_dir` of the host that accepted it, or

@@ -120,6 +120,9 @@ int turn_new(chat *chat, const cubby_value *message, host_turn **turn, cubby_err
 void turn_configure(host_turn *turn, const turn_settings *settings);
 void turn_free(host_turn *turn);
 
+/* Ends the turn, and fails, if its sender has been let out. */
+int turn_check_sender(host_turn *turn, cubby_error *error);
+
 /* turn/run.c. Running blocks until the turn has its outcome. */
 void turn_run(host_turn *turn);
 

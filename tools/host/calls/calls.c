@@ -62,7 +62,8 @@ static int serve_action(host_call *call, cubby_value **reply, cubby_error *error
 /* LangBot's relay puts the name of its exception before every failure. */
 int host_call_serve(host_call *call, cubby_value **reply, cubby_error *error) {
     cubby_value_clear(&call->refusal);
-    int code = serve_action(call, reply, error);
+    int code =
+        (call->turn ? turn_check_sender(call->turn, error) : 0) ?: serve_action(call, reply, error);
     if (code < 0 && !call->refusal) {
         cubby_error_prefix(error, code == CUBBY_TIMED_OUT ? RELAY_TIMEOUT_NAME : RELAY_ERROR_NAME);
     }

@@ -182,13 +182,16 @@ int jobs_serve(jobs *self, const job_order *order, cubby_wait wait, cubby_value 
     return code;
 }
 
-void jobs_cancel(jobs *self, const char *run_id) {
+bool jobs_cancel(jobs *self, const char *run_id) {
     CUBBY_LOCK(&self->lock);
+    bool any = false;
     for (job *each = LIST_FIRST(&self->list); each; each = LIST_NEXT(each, link)) {
         if (cubby_text_equals(cubby_as_text(each->run_id), run_id)) {
+            any |= !each->observation && !cubby_cancel_is_set(each->cancel);
             cubby_cancel_set(each->cancel);
         }
     }
+    return any;
 }
 
 void jobs_clear(jobs *self) {

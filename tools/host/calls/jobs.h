@@ -24,8 +24,8 @@ typedef struct job_order {
 int jobs_serve(jobs *self, const job_order *order, cubby_wait wait, cubby_value **result,
                cubby_error *error);
 
-/* Ends the jobs that a run began. Does not block. */
-void jobs_cancel(jobs *self, const char *run_id);
+/* Ends the jobs that a run began, and gives whether any was running. Does not block. */
+bool jobs_cancel(jobs *self, const char *run_id);
 
 /* Ends every job. No call may be under way. */
 void jobs_clear(jobs *self);

@@ -13,6 +13,7 @@
 #include <sys/queue.h>
 
 #define LOCAL_BOT_ID "cubby"
+#define MAX_UNSENT_IN_CHAT 1000
 #define MAX_RETRY_AFTER_MS ((int64_t)86400 * 1000)
 
 typedef enum task_kind {
@@ -54,8 +55,9 @@ typedef struct question {
     pthread_cond_t changed;
     const char *asker; /* Whom a call is asking, if one is. */
     char key[REPLY_KEY_SIZE];
-    bool open;  /* From its first send until its answer. */
-    bool shown; /* The platform has taken it. */
+    bool open;                /* From its first send until its answer. */
+    bool shown;               /* The platform has taken it. */
+    platform_receipt receipt; /* Of that send. */
     bool answered, agreed;
 } question;
 
@@ -129,6 +131,9 @@ void queue_restore(chat *self, const cubby_value *messages);
 void queue_take_locked(chat *self, task_kind kind);
 void queue_run(chat *self, task_kind kind);
 
+/* Ends messages that a stop has taken from the queue, and tells the chat. */
+void queue_drop(chat *self, const cubby_value *messages);
+
 /* Begins a transaction that marks messages as running. */
 int chat_begin_start(chat *self, const cubby_value *messages, database **transaction,
                      cubby_error *error);
@@ -142,6 +147,9 @@ void chat_finish(chat *self, const cubby_value *messages, const cubby_value *rep
 
 /* receive.c: a message as the layer above was given it. It points into both arguments. */
 host_message message_view(const chat *self, const cubby_value *message);
+
+/* at_once.c: runs a HOST_COMMAND_AT_ONCE. CUBBY_EXISTS if the chat has had its id. */
+int at_once_run(chat *self, const host_message *given, cubby_error *error);
 
 /* resume.c: takes up what earlier processes left for each account but the local one. */
 int accounts_resume(host *host, cubby_error *error);
@@ -176,13 +184,20 @@ bool question_ask(host_turn *turn, const cubby_value *action, cubby_wait wait);
 
 /* A question is about to be sent. False if nothing waits for its answer any more. */
 bool question_open(chat *self, const char *key);
-void question_set_shown(chat *self, const char *key);
+void question_set_shown(chat *self, const char *key, const platform_receipt *receipt);
 
 /* Refuses a question that has not been shown, since some of it never will be. */
 void question_withdraw(chat *self);
 
-/* Whether the message answers the open question. If so, `key` gets that one's. */
-bool question_is_answered_by(chat *self, const host_message *message, char key[REPLY_KEY_SIZE]);
-void question_answer(chat *self, const char *key, cubby_text text);
+typedef enum answer_kind {
+    ANSWER_NONE,
+    ANSWER_YES,
+    ANSWER_NO,
+    ANSWER_OTHER, /* Other words of the asker's. They refuse, and are also for the agent. */
+} answer_kind;
+
+/* How the message answers the open question. `key` gets that one's. */
+answer_kind question_judge(chat *self, const host_message *message, char key[REPLY_KEY_SIZE]);
+void question_answer(chat *self, const char *key, answer_kind answer);
 
 #endif

@@ -89,10 +89,13 @@ bool question_open(chat *self, const char *key) {
     return wanted;
 }
 
-void question_set_shown(chat *self, const char *key) {
+void question_set_shown(chat *self, const char *key, const platform_receipt *receipt) {
     question *own = &self->question;
     CUBBY_LOCK(&own->lock);
-    own->shown |= strcmp(own->key, key) == 0;
+    if (strcmp(own->key, key) == 0) {
+        own->shown = true;
+        own->receipt = *receipt;
+    }
 }
 
 static void set_answer_locked(question *own, bool agreed) {
@@ -110,36 +113,84 @@ void question_withdraw(chat *self) {
     }
 }
 
-/* In any letter case, whole or by its first letter. */
-static bool is_word(cubby_text text, const char *word) {
-    text = cubby_text_trim(text);
-    return (text.size == 1 || text.size == strlen(word)) &&
-           strncasecmp(text.data, word, text.size) == 0;
+static bool is_among(cubby_text text, const char *const *words) {
+    while (*words &&
+           (text.size != strlen(*words) || strncasecmp(text.data, *words, text.size) != 0)) {
+        words++;
+    }
+    return *words != NULL;
 }
 
-/* Whatever the asker says next is the answer, but for /stop and files. Of anybody else who may
- * answer, only a yes or a no is. Until the platform has taken the question, a yes may be meant for
- * something else, so only one that names its key counts. */
-bool question_is_answered_by(chat *self, const host_message *message, char key[REPLY_KEY_SIZE]) {
+/* A phone's keyboard adds a full stop by itself. */
+static cubby_text without_last_mark(cubby_text text) {
+    static const char *const marks[] = {".", "!", "。", "！"};
+    for (size_t i = 0; i < CUBBY_COUNT(marks); i++) {
+        if (cubby_text_ends_with(text, marks[i])) {
+            return (cubby_text){text.data, text.size - strlen(marks[i])};
+        }
+    }
+    return text;
+}
+
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/* People say "ok" to each other all day, so it counts only when it is said to the bot. At a
+ * terminal, all but a yes is a no. */
+static answer_kind meaning_of(const chat *self, const host_message *message) {
+    cubby_text text = cubby_text_trim(message->text);
+    if (chat_is_local(self) || message->answers) {
+        return is_among(text, WORDS("yes", "y")) ? ANSWER_YES : ANSWER_NO;
+    }
+    text = without_last_mark(text);
+    if (message->overheard) {
+        return is_among(text, WORDS("yes"))  ? ANSWER_YES
+               : is_among(text, WORDS("no")) ? ANSWER_NO
+                                             : ANSWER_NONE;
+    }
+    return is_among(text, WORDS("yes", "y", "ok", "是", "好", "同意")) ? ANSWER_YES
+           : is_among(text, WORDS("no", "n", "否", "不", "拒绝"))      ? ANSWER_NO
+                                                                       : ANSWER_OTHER;
+}
+
+/* Files, commands, and the words of somebody who may not talk are no answer. */
+static bool is_talk(const chat *self, const host_message *message) {
+    const host_options *options = &self->host->options;
+    return !message->unreadable && cubby_count(message->attachments) == 0 &&
+           !cubby_text_equals(message->text, "/stop") &&
+           (chat_is_local(self) || !options->policy.route ||
+            options->policy.route(options->user, message) == HOST_TO_AGENT);
+}
+
+/* Until the platform has taken the question, a yes may be meant for something else, so only one
+ * that names its key counts. So may a yes in a group that replies to another message, or that
+ * comes unaddressed from somebody who was not asked. */
+answer_kind question_judge(chat *self, const host_message *message, char key[REPLY_KEY_SIZE]) {
     question *own = &self->question;
     pthread_mutex_lock(&own->lock);
     bool open =
         own->open && (message->answers ? strcmp(message->answers, own->key) == 0 : own->shown);
     bool from_asker = open && strcmp(message->sender ?: message->chat.id, own->asker) == 0;
+    bool replies = message->reply_to && strcmp(message->reply_to, own->receipt.message_id) == 0;
     memcpy(key, own->key, REPLY_KEY_SIZE);
     pthread_mutex_unlock(&own->lock);
-    if (from_asker) {
-        return cubby_count(message->attachments) == 0 && !cubby_text_equals(message->text, "/stop");
+
+    host_message meant = *message;
+    meant.overheard &= !replies && !message->answers;
+    if (!open || (meant.overheard && (message->reply_to || !from_asker)) ||
+        !is_talk(self, &meant)) {
+        return ANSWER_NONE;
     }
     const host_options *options = &self->host->options;
-    return open && (is_word(message->text, "yes") || is_word(message->text, "no")) &&
-           options->policy.may_confirm && options->policy.may_confirm(options->user, message);
+    answer_kind answer = meaning_of(self, &meant);
+    bool counts = from_asker || (answer != ANSWER_OTHER && options->policy.may_confirm &&
+                                 options->policy.may_confirm(options->user, message));
+    return counts ? answer : ANSWER_NONE;
 }
 
-void question_answer(chat *self, const char *key, cubby_text text) {
+void question_answer(chat *self, const char *key, answer_kind answer) {
     question *own = &self->question;
     CUBBY_LOCK(&own->lock);
-    if (own->open && strcmp(own->key, key) == 0) {
-        set_answer_locked(own, is_word(text, "yes"));
+    if (answer != ANSWER_NONE && own->open && strcmp(own->key, key) == 0) {
+        set_answer_locked(own, answer == ANSWER_YES);
     }
 }

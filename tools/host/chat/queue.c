@@ -113,7 +113,7 @@ static void finish_with(chat *self, const cubby_value *message, reply_kind kind,
 }
 
 /* A local user has dropped only their own messages, and knows it. */
-static void drop(chat *self, const cubby_value *messages) {
+void queue_drop(chat *self, const cubby_value *messages) {
     size_t count = cubby_count(messages);
     CUBBY_AUTO_VALUE cubby_value *words =
         count == 0 || chat_is_local(self)
@@ -142,7 +142,7 @@ static void run_command(chat *self, const cubby_value *message) {
     if (code == 0 || chat_is_local(self)) {
         code = options->policy.run_command(options->user, self->host, &view, &reply, &error);
     }
-    finish_with(self, message, code < 0 ? REPLY_NOTICE : REPLY_ANSWER,
+    finish_with(self, message, code < 0 || !chat_is_local(self) ? REPLY_NOTICE : REPLY_ANSWER,
                 code < 0 ? cubby_text_of(error.message) : cubby_as_text(reply));
 }
 
@@ -185,14 +185,14 @@ static void run_turn(chat *self, host_turn *turn) {
         options->policy.prepare(options->user, &view, &settings);
     }
     turn_configure(turn, &settings);
-    sender_show_typing(self, true);
+    sender_show_typing(self, turn_check_sender(turn, NULL) == 0);
     turn_run(turn);
     sender_show_typing(self, false);
     if (chat_is_local(self)) {
         deliver_after(turn);
     }
     CUBBY_AUTO_VALUE cubby_value *dropped = leave_turn(self);
-    drop(self, dropped);
+    queue_drop(self, dropped);
     turn_free(turn);
 }
 
@@ -209,24 +209,4 @@ void queue_run(chat *self, task_kind kind) {
         finish_with(self, message, REPLY_NOTICE,
                     cubby_text_of("There is no memory left for this message."));
     }
-}
-
-void host_chat_stop(host *host, const chat_name *name) {
-    AUTO_CHAT chat *self = NULL;
-    if (chat_hold(host, name, &self, NULL) < 0) {
-        return;
-    }
-    pthread_mutex_lock(&host->chats.lock);
-    CUBBY_AUTO_VALUE cubby_value *dropped = self->queues[TASK_TURN];
-    self->queues[TASK_TURN] = cubby_array();
-    self->account->waiting -= cubby_count(dropped);
-    if (self->turn) {
-        host_turn_cancel(self->turn);
-        if (self->stopping) {
-            host_turn_abandon(self->turn);
-        }
-        self->stopping = true;
-    }
-    pthread_mutex_unlock(&host->chats.lock);
-    drop(self, dropped);
 }

@@ -6,7 +6,6 @@
 #include "tools/host/store/outbox.h"
 
 #define MAX_MESSAGE_BYTES ((size_t)256 << 10)
-#define MAX_UNSENT_IN_CHAT 1000
 
 static cubby_value *message_new(const host_message *given) {
     return CUBBY_OBJECT_OF(
@@ -142,14 +141,18 @@ static int receive(chat *self, const host_message *given, cubby_error *error) {
     const host_options *options = &self->host->options;
     CUBBY_AUTO_VALUE cubby_value *message = message_new(given);
     char key[REPLY_KEY_SIZE];
-    if (!given->unreadable && question_is_answered_by(self, given, key)) {
+    answer_kind answer = question_judge(self, given, key);
+    if (answer == ANSWER_YES || answer == ANSWER_NO) {
         CUBBY_TRY(store(self, &(arrival){message, given->cursor, true}, error));
-        question_answer(self, key, given->text);
+        question_answer(self, key, answer);
         return 0;
     }
     host_route route = given->answers          ? HOST_IGNORED
                        : options->policy.route ? options->policy.route(options->user, given)
                                                : HOST_TO_AGENT;
+    if (route == HOST_COMMAND_AT_ONCE) {
+        return at_once_run(self, given, error);
+    }
     if (route == HOST_IGNORED ||
         (given->overheard && (route == HOST_TO_AGENT || given->unreadable))) {
         return host_set_cursor(self->host, self->name.account, given->cursor, error);
@@ -166,6 +169,7 @@ static int receive(chat *self, const host_message *given, cubby_error *error) {
     CUBBY_TRY(store(self, &came, error));
     set_told_full(self, false);
     queue_add(self, kind, message);
+    question_answer(self, key, answer);
     return 0;
 }
 

@@ -121,7 +121,7 @@ static int try_reply(chat *self, cubby_value *row, platform_receipt *receipt, cu
     }
     reply.replaces = NULL;
     CUBBY_TRY(given->platform->send(given->user, &reply, receipt, until_closing(self), error));
-    question_set_shown(self, key);
+    question_set_shown(self, key, receipt);
     return 0;
 }
 

@@ -61,7 +61,12 @@ static const char *const steps[] = {
     /* (end of messages) */
 
     /* access */
-    ""
+    "CREATE TABLE access (account TEXT NOT NULL, id TEXT NOT NULL, standing TEXT NOT NULL,"
+    " name TEXT, PRIMARY KEY (account, id)) WITHOUT ROWID;"
+    "CREATE TABLE strangers (account TEXT NOT NULL, id TEXT NOT NULL, name TEXT,"
+    " code TEXT NOT NULL, came_at_ms INTEGER NOT NULL, told_in TEXT,"
+    " tellings INTEGER NOT NULL DEFAULT 0, joins INTEGER NOT NULL DEFAULT 0,"
+    " PRIMARY KEY (account, id)) WITHOUT ROWID;"
     /* (end of access) */
 
     /* moves */

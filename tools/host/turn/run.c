@@ -144,6 +144,7 @@ static int claim_chat(host_turn *turn, cubby_wait wait, cubby_error *error) {
 static int run_turn(host_turn *turn, cubby_error *error) {
     host *host = turn->host;
     cubby_wait wait = {CUBBY_NEVER, turn->stopping};
+    CUBBY_TRY(cubby_wait_check(wait, "the turn", error));
     CUBBY_TRY(turn->is_queued ? claim_chat(turn, wait, error) : 0);
     CUBBY_TRY(claim_take(host->folder_fd, turn->id, &turn->run_claim, error));
     CUBBY_TRY(port_acquire(host->port, wait, &turn->link, error));

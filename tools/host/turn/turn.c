@@ -100,6 +100,17 @@ void host_turn_abandon(host_turn *turn) {
     cubby_cancel_set(turn->abandoned);
 }
 
+int turn_check_sender(host_turn *turn, cubby_error *error) {
+    const host_options *options = &turn->host->options;
+    if (!options->policy.may_talk ||
+        options->policy.may_talk(options->user, &turn->chat->name, turn->sender)) {
+        return 0;
+    }
+    host_turn_cancel(turn);
+    host_turn_abandon(turn);
+    return cubby_fail(error, CUBBY_CANCELLED, "the sender may no longer talk to the bot");
+}
+
 cubby_value *host_turn_facts(host_turn *turn) {
     CUBBY_LOCK(&turn->host->lock);
     cubby_value *imported = cubby_array();

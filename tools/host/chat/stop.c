@@ -1,0 +1,82 @@
+/* Stopping a chat's work: all of it, or one person's. */
+#include "tools/host/internal.h"
+
+#define MAX_EARLIER_TURNS 100
+
+/* NULL is anybody. */
+static bool is_from(const cubby_value *message, const char *sender) {
+    return !sender || cubby_text_equals(cubby_get_text(message, "sender"), sender);
+}
+
+/* Moves the sender's waiting messages to `dropped`. */
+static stop_report stop_locked(chat *self, const char *sender, cubby_value *dropped) {
+    CUBBY_AUTO_VALUE cubby_value *waiting = self->queues[TASK_TURN];
+    self->queues[TASK_TURN] = cubby_array();
+    for (size_t i = 0; i < cubby_count(waiting); i++) {
+        const cubby_value *message = cubby_at(waiting, i);
+        cubby_array_push_take(is_from(message, sender) ? dropped : self->queues[TASK_TURN],
+                              cubby_value_ref(message));
+    }
+    self->account->waiting -= cubby_count(dropped);
+    bool stops = self->turn && is_from(self->turn->message, sender);
+    if (stops) {
+        host_turn_cancel(self->turn);
+        if (self->stopping) {
+            host_turn_abandon(self->turn);
+        }
+        self->stopping = true;
+    }
+    chats_advance_locked(self->host);
+    return (stop_report){stops, cubby_count(dropped),
+                         (self->turn && !stops) || cubby_count(self->queues[TASK_TURN]) > 0};
+}
+
+void host_chat_stop(host *host, const chat_name *name) {
+    AUTO_CHAT chat *self = NULL;
+    if (chat_hold(host, name, &self, NULL) < 0) {
+        return;
+    }
+    CUBBY_AUTO_VALUE cubby_value *dropped = cubby_array();
+    pthread_mutex_lock(&host->chats.lock);
+    stop_locked(self, NULL, dropped);
+    pthread_mutex_unlock(&host->chats.lock);
+    queue_drop(self, dropped);
+}
+
+static bool stop_earlier_commands(chat *self, const char *sender) {
+    CUBBY_AUTO_VALUE cubby_value *turns = NULL;
+    database_run_take(self->host->database,
+                      "SELECT run_id, sender FROM turns WHERE launcher = ? ORDER BY seq DESC"
+                      " LIMIT ?",
+                      CUBBY_ARRAY_OF(cubby_string(self->launcher), cubby_int(MAX_EARLIER_TURNS)),
+                      &turns, NULL);
+    bool any = false;
+    for (size_t i = 0; i < cubby_count(turns); i++) {
+        const cubby_value *turn = cubby_at(turns, i);
+        any |= is_from(turn, sender) &&
+               jobs_cancel(&self->host->jobs, cubby_get_string(turn, "run_id", ""));
+    }
+    return any;
+}
+
+stop_report host_chat_stop_for(host *host, const chat_name *name, const char *sender, bool any) {
+    AUTO_CHAT chat *self = NULL;
+    if (chat_hold(host, name, &self, NULL) < 0) {
+        return (stop_report){0};
+    }
+    CUBBY_AUTO_VALUE cubby_value *dropped = cubby_array();
+    pthread_mutex_lock(&host->chats.lock);
+    CUBBY_AUTO_VALUE cubby_value *first =
+        cubby_value_ref(self->turn ? self->turn->message : cubby_at(self->queues[TASK_TURN], 0));
+    const char *whose = any ? cubby_get_string(first, "sender", NULL) : sender;
+    stop_report report = stop_locked(self, whose, dropped);
+
+    /* Messages that were to steer the turn are counted here, and not in a second notice. */
+    CUBBY_AUTO_VALUE cubby_value *unpulled = report.stopped ? turn_unpulled(self->turn) : NULL;
+    pthread_mutex_unlock(&host->chats.lock);
+    report.dropped += cubby_count(unpulled);
+    report.stopped |= stop_earlier_commands(self, whose);
+    chat_finish(self, dropped, NULL);
+    chat_finish(self, unpulled, NULL);
+    return report;
+}
