@@ -1,62 +1,21 @@
 /* The HTTP client against a canned server, and its URLs against libcurl's own reading. */
+#include "tests/unit/support/canned_server.h"
 #include "tests/unit/support/expect.h"
-#include "tools/http/client.h"
 #include "tools/http/url.h"
 
-#include <arpa/inet.h>
 #include <curl/curl.h>
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include <cmocka.h>
 
 #define SUCCESS "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nhello"
-
-/* Takes one connection, and gives `answer` each time that what it has read ends with `last`. */
-typedef struct canned {
-    const char *last, *answer;
-    int fd;
-    pthread_t thread;
-    char url[64], heard[4096];
-    http_client client;
-} canned;
-
-static void *serve(void *user) {
-    canned *self = user;
-    CUBBY_AUTO_CLOSE int fd = accept(self->fd, NULL, NULL);
-    size_t size = 0;
-    for (ssize_t count;
-         (count = read(fd, self->heard + size, sizeof self->heard - size - 1)) > 0;) {
-        size += (size_t)count;
-        if (cubby_text_ends_with((cubby_text){self->heard, size}, self->last)) {
-            send(fd, self->answer, strlen(self->answer), MSG_NOSIGNAL);
-        }
-    }
-    return NULL;
-}
-
-/* On a loopback address that the client does not exempt from proxies. */
-static http_request canned_open(canned *self) {
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {inet_addr("127.0.0.2")}};
-    socklen_t size = sizeof address;
-    self->fd = socket(AF_INET, SOCK_STREAM, 0);
-    assert_int_equal(bind(self->fd, (struct sockaddr *)&address, size), 0);
-    assert_int_equal(listen(self->fd, 4), 0);
-    assert_int_equal(getsockname(self->fd, (struct sockaddr *)&address, &size), 0);
-    snprintf(self->url, sizeof self->url, "http://127.0.0.2:%d/secret", ntohs(address.sin_port));
-    assert_int_equal(pthread_create(&self->thread, NULL, serve, self), 0);
-    return (http_request){"the peer", self->url, 5, cubby_wait_for(60000), .direct = true};
-}
-
-static void canned_close(canned *self) {
-    http_client_clear(&self->client);
-    shutdown(self->fd, SHUT_RDWR);
-    pthread_join(self->thread, NULL);
-    close(self->fd);
-}
 
 static void expect_status(canned *server, const http_request *request, long status) {
     AUTO_HTTP_REPLY http_reply reply = {0};
@@ -75,7 +34,7 @@ static void expect_failure(canned *server, const http_request *request, int code
 
 static void a_put_and_a_post_share_a_connection(void **state) {
     (void)state;
-    canned server = {"\"end\"", SUCCESS};
+    canned server = {"\"end\"", {SUCCESS}};
     http_request request = canned_open(&server);
     CUBBY_AUTO_VALUE cubby_value *json = cubby_string("end");
     request.json = json;
@@ -84,6 +43,7 @@ static void a_put_and_a_post_share_a_connection(void **state) {
     request.method = NULL;
     expect_status(&server, &request, 200);
     canned_close(&server);
+    assert_int_equal(server.connections, 1);
     expect_text_holds(server.heard, "PUT /secret HTTP/1.1\r\n");
     expect_text_holds(server.heard, "Content-Type: application/json\r\n");
     expect_text_holds(server.heard, "\r\n\r\n\"end\"POST /secret HTTP/1.1\r\n");
@@ -91,7 +51,7 @@ static void a_put_and_a_post_share_a_connection(void **state) {
 
 static void a_file_goes_as_a_form_and_its_name_stays_text(void **state) {
     (void)state;
-    canned server = {"--\r\n", SUCCESS};
+    canned server = {"--\r\n", {SUCCESS}};
     http_request request = canned_open(&server);
     request.file = &(http_file){"file", "表\"\r\n.bin", cubby_text_of("content")};
     expect_status(&server, &request, 200);
@@ -100,10 +60,113 @@ static void a_file_goes_as_a_form_and_its_name_stays_text(void **state) {
     expect_text_holds(server.heard, "\r\n\r\ncontent\r\n--");
 }
 
+static int file_with(const char *text, off_t offset) {
+    int fd = memfd_create("upload", MFD_CLOEXEC);
+    assert_int_equal(pwrite(fd, text, strlen(text), offset), strlen(text));
+    return fd;
+}
+
+static void a_form_streams_from_a_descriptor_after_its_fields(void **state) {
+    (void)state;
+    canned server = {"--\r\n", {SUCCESS}};
+    http_request request = canned_open(&server);
+    CUBBY_AUTO_CLOSE int fd = file_with("content, and more", 0);
+    CUBBY_AUTO_VALUE cubby_value *fields = CUBBY_OBJECT_OF({"caption", cubby_string("一\n\"二\"")},
+                                                           {"ids", CUBBY_ARRAY_OF(cubby_int(-7))});
+    http_file file = {"file", "a\\", .type = "text/csv", .fields = fields, .fd = fd, .size = 7};
+    request.file = &file;
+    expect_status(&server, &request, 200);
+    file.type = "a\r\nb: secret";
+    expect_failure(&server, &request, CUBBY_INVALID, "line break");
+    canned_close(&server);
+    expect_text_holds(server.heard, "name=\"caption\"\r\n\r\n一\n\"二\"\r\n--");
+    expect_text_holds(server.heard, "name=\"ids\"\r\n\r\n[-7]\r\n--");
+    expect_text_holds(server.heard, "=\"a%5C\"\r\nContent-Type: text/csv\r\n\r\ncontent\r\n--");
+}
+
+static void a_file_that_is_empty_is_sent_and_one_that_shrank_fails(void **state) {
+    (void)state;
+    canned server = {"\r\n\r\n", {SUCCESS}};
+    http_request request = canned_open(&server);
+    CUBBY_AUTO_CLOSE int fd = file_with("short", 0);
+    request.file = &(http_file){.fd = fd};
+    expect_status(&server, &request, 200);
+    canned_close(&server);
+    expect_text_holds(server.heard, "Content-Length: 0\r\n");
+    server = (canned){"never", {SUCCESS}};
+    request = canned_open(&server);
+    request.file = &(http_file){.fd = fd, .size = 6};
+    expect_failure(&server, &request, CUBBY_SYSTEM, "cannot read all of the file");
+    canned_close(&server);
+}
+
+static void a_request_whose_answer_is_lost_is_sent_again_only_if_it_may_be(void **state) {
+    (void)state;
+    CUBBY_AUTO_CLOSE int fd = file_with("content", 0);
+    for (int way = 0; way < 4; way++) {
+        bool is_form = way & 1, repeatable = way & 2;
+        canned server = {is_form ? "--\r\n" : "\r\n\r\ncontent",
+                         {SUCCESS, CANNED_HANG_UP, SUCCESS}};
+        http_request request = canned_open(&server);
+        request.file = &(http_file){is_form ? "file" : NULL, "name", .fd = fd, .size = 7};
+        request.repeatable = repeatable;
+        expect_status(&server, &request, 200);
+        if (repeatable) {
+            expect_status(&server, &request, 200);
+        } else {
+            expect_failure(&server, &request, CUBBY_UNAVAILABLE, "closed before the answer");
+        }
+        canned_close(&server);
+        assert_int_equal(server.requests, repeatable ? 3 : 2);
+        assert_int_equal(server.size % (size_t)server.requests, 0);
+    }
+}
+
+static _Atomic time_t skipped_s;
+
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
+int clock_gettime(clockid_t clock, struct timespec *now) {
+    int result = (int)syscall(SYS_clock_gettime, clock, now);
+    now->tv_sec += skipped_s;
+    return result;
+}
+
+static void take_a_minute_a_mebibyte(size_t total) {
+    skipped_s = (time_t)(total >> 20) * 60;
+}
+
+static void a_slow_upload_lives_and_a_stalled_one_ends(void **state) {
+    (void)state;
+    enum {
+        SIZE = 16 << 20
+    };
+    CUBBY_AUTO_CLOSE int fd = file_with("end", SIZE - 3);
+    canned server = {"end", {SUCCESS}, take_a_minute_a_mebibyte};
+    http_request request = canned_open(&server);
+    request.file = &(http_file){.fd = fd, .size = SIZE};
+    request.wait = cubby_wait_forever();
+    request.silence_ms = 150000;
+    expect_status(&server, &request, 200);
+
+    /* The server is busy with the connection that the first client keeps. */
+    canned other = {0};
+    request.silence_ms = 50;
+    expect_failure(&other, &request, CUBBY_TIMED_OUT, "is too slow");
+    canned_close(&server);
+}
+
+static void text_stays_text_in_a_url(void **state) {
+    (void)state;
+    CUBBY_AUTO_BUFFER cubby_buffer out = cubby_buffer_init(100);
+    http_url_escape(&out, (cubby_text){"!a:b.c/d?e#f&g=+ %表~\0", 23});
+    http_url_escape(&out, cubby_text_of(".."));
+    assert_string_equal(out.data, "%21a%3Ab.c%2Fd%3Fe%23f%26g%3D%2B%20%25%E8%A1%A8~%00%2E%2E");
+}
+
 static void a_redirect_is_a_refusal_even_if_its_body_is_too_long(void **state) {
     (void)state;
     canned server = {"\r\n\r\n",
-                     "HTTP/1.1 307 Go\r\nLocation: /on\r\nContent-Length: 6\r\n\r\nmoved."};
+                     {"HTTP/1.1 307 Go\r\nLocation: /on\r\nContent-Length: 6\r\n\r\nmoved."}};
     http_request request = canned_open(&server);
     expect_status(&server, &request, 307);
     canned_close(&server);
@@ -112,7 +175,7 @@ static void a_redirect_is_a_refusal_even_if_its_body_is_too_long(void **state) {
 
 static void a_failure_names_its_cause_and_no_secret(void **state) {
     (void)state;
-    canned server = {"\r\n\r\n", SUCCESS};
+    canned server = {"\r\n\r\n", {SUCCESS}};
     const http_request good = canned_open(&server);
     CUBBY_AUTO_VALUE cubby_value *headers = CUBBY_ARRAY_OF(cubby_string("Key: secret\r\nA: b"));
     http_request request = good;
@@ -199,6 +262,11 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_put_and_a_post_share_a_connection),
         cmocka_unit_test(a_file_goes_as_a_form_and_its_name_stays_text),
+        cmocka_unit_test(a_form_streams_from_a_descriptor_after_its_fields),
+        cmocka_unit_test(a_file_that_is_empty_is_sent_and_one_that_shrank_fails),
+        cmocka_unit_test(a_request_whose_answer_is_lost_is_sent_again_only_if_it_may_be),
+        cmocka_unit_test(a_slow_upload_lives_and_a_stalled_one_ends),
+        cmocka_unit_test(text_stays_text_in_a_url),
         cmocka_unit_test(a_redirect_is_a_refusal_even_if_its_body_is_too_long),
         cmocka_unit_test(a_failure_names_its_cause_and_no_secret),
         cmocka_unit_test(a_url_gives_its_host_port_and_path),
