@@ -4,6 +4,7 @@
 #include "system/thread.h"
 #include "tools/http/content.h"
 #include "tools/http/route.h"
+#include "tools/http/trust.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -173,7 +174,6 @@ static int refuse_address(const transfer *self) {
 static int set_route(transfer *self) {
     const http_request *request = self->request;
     const char *proxy = request->direct ? NULL : route_proxy(&self->url);
-    const char *authorities = getenv("SSL_CERT_FILE");
     if (request->public_only && proxy && !route_allows_name(self->url.host)) {
         return refuse_address(self);
     }
@@ -182,9 +182,6 @@ static int set_route(transfer *self) {
     libcurl.easy_setopt(self->easy, CURLOPT_NOPROXY, "");
     libcurl.easy_setopt(self->easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
     libcurl.easy_setopt(self->easy, CURLOPT_OPENSOCKETDATA, self);
-    if (authorities && *authorities) {
-        libcurl.easy_setopt(self->easy, CURLOPT_CAINFO, authorities);
-    }
     libcurl.easy_setopt(self->easy, CURLOPT_URL, request->url);
     libcurl.easy_setopt(self->easy, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
     /* A router forgets a connection that is idle for the minutes that an answer may take. */
@@ -201,6 +198,7 @@ static int start(transfer *self) {
     }
     CUBBY_TRY(http_content_set(&self->content, easy, request, self->error));
     CUBBY_TRY(set_route(self));
+    CUBBY_TRY(self->url.secure ? trust_set(easy, self->error) : 0);
     libcurl.easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method);
     libcurl.easy_setopt(easy, CURLOPT_USERAGENT, "cubby/" CUBBY_VERSION);
     libcurl.easy_setopt(easy, CURLOPT_PREREQFUNCTION, allow_try);
