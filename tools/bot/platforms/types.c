@@ -1,6 +1,9 @@
 /* The one place that names each network. */
 #include "tools/bot/platforms/types.h"
 
+#include "tools/bot/platforms/telegram/telegram.h"
+
 const platform_type *const platform_types[] = {
+    &telegram_type,
     NULL,
 };

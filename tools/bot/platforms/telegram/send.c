@@ -1,0 +1,187 @@
+/* Replies. Marks go as entities beside plain text, so nothing needs escaping. */
+#include "tools/bot/platforms/telegram/api.h"
+#include "tools/bot/platforms/telegram/update.h"
+#include "tools/http/url.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define MAX_PICTURE_BYTES ((int64_t)10 << 20)
+#define TYPING_MS 5000
+
+static const struct {
+    const char *kind, *type;
+} entity_types[] = {
+    {"bold", "bold"},      {"italic", "italic"},  {"strike", "strikethrough"}, {"code", "code"},
+    {"code_block", "pre"}, {"link", "text_link"}, {"quote", "blockquote"},
+};
+
+/* A tg:// link could notify a person, and one that Telegram cannot parse spoils the message. */
+static cubby_value *entity_of(const cubby_value *span) {
+    const char *url = cubby_get_string(span, "url", NULL);
+    const char *language = cubby_get_string(span, "language", "");
+    http_url parts;
+    if (url && !(http_url_parse(url, &parts) && strchr(parts.host, '.'))) {
+        return NULL;
+    }
+    for (size_t i = 0; i < CUBBY_COUNT(entity_types); i++) {
+        if (cubby_text_equals(cubby_get_text(span, "kind"), entity_types[i].kind)) {
+            return CUBBY_OBJECT_OF({"type", cubby_string(entity_types[i].type)},
+                                   {"offset", cubby_value_ref(cubby_get(span, "offset"))},
+                                   {"length", cubby_value_ref(cubby_get(span, "length"))},
+                                   {"url", url ? cubby_string(url) : NULL},
+                                   {"language", *language ? cubby_string(language) : NULL});
+        }
+    }
+    return NULL;
+}
+
+static cubby_value *button(const char *label, const char *answer, const char *key) {
+    return CUBBY_OBJECT_OF({"text", cubby_string(label)},
+                           {"callback_data", cubby_string_printf("%s%s", answer, key)});
+}
+
+/* For a preview, Telegram would fetch a URL that the model made, with whatever it put in there. */
+static cubby_value *with_text_take(cubby_value *fields, const platform_reply *reply) {
+    cubby_value *entities = cubby_array();
+    for (size_t i = 0; i < cubby_count(reply->markup); i++) {
+        cubby_value *entity = entity_of(cubby_at(reply->markup, i));
+        if (entity) {
+            cubby_array_push_take(entities, entity);
+        }
+    }
+    cubby_object_set_take(fields, "text", cubby_string_text(reply->text));
+    cubby_object_set_take(fields, "entities", entities);
+    cubby_object_set_take(fields, "link_preview_options",
+                          CUBBY_OBJECT_OF({"is_disabled", cubby_bool(true)}));
+    if (reply->kind == REPLY_QUESTION) {
+        cubby_value *row = CUBBY_ARRAY_OF(button("Yes", TELEGRAM_YES, reply->key),
+                                          button("No", TELEGRAM_NO, reply->key));
+        cubby_object_set_take(fields, "reply_markup",
+                              CUBBY_OBJECT_OF({"inline_keyboard", CUBBY_ARRAY_OF(row)}));
+    }
+    return fields;
+}
+
+static cubby_value *number_of(const char *id) {
+    return id ? cubby_int(strtoll(id, NULL, 10)) : NULL;
+}
+
+static cubby_value *place_of(const chat_name *chat) {
+    return CUBBY_OBJECT_OF({"chat_id", number_of(chat->id)},
+                           {"message_thread_id", number_of(chat->thread)});
+}
+
+/* In a group, a reply shows whom it answers. */
+static cubby_value *address_of(const telegram *self, const platform_reply *reply) {
+    cubby_value *fields = place_of(&reply->chat);
+    int64_t number = telegram_message_number(self->bot_id, reply->chat.id, reply->reply_to);
+    if (reply->chat.group && number) {
+        cubby_object_set_take(fields, "reply_parameters",
+                              CUBBY_OBJECT_OF({"message_id", cubby_int(number)},
+                                              {"allow_sending_without_reply", cubby_bool(true)}));
+    }
+    if (reply->quiet) {
+        cubby_object_set_take(fields, "disable_notification", cubby_bool(true));
+    }
+    return fields;
+}
+
+static int post(telegram *self, telegram_call *call, platform_receipt *receipt, cubby_wait wait,
+                cubby_error *error) {
+    int code = telegram_ask(self, call, wait, error);
+    receipt->retry_after_ms = call->retry_after_ms;
+    if (cubby_get(call->result, "message_id")) {
+        CUBBY_AUTO_VALUE cubby_value *id = telegram_message_id(self->bot_id, call->result);
+        snprintf(receipt->message_id, sizeof receipt->message_id, "%s", cubby_as_string(id, ""));
+    }
+    return code;
+}
+
+/* Telegram decodes %XX in a name. Left to guess a document's type, it turns a GIF into a video. */
+static int upload(telegram *self, const platform_reply *reply, bool as_picture,
+                  platform_receipt *receipt, cubby_wait wait, cubby_error *error) {
+    CUBBY_AUTO_BUFFER cubby_buffer name = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
+    http_url_escape(&name, cubby_text_of(reply->file.name));
+    CUBBY_TRY(cubby_buffer_check(&name, "its name", error));
+    http_file file = {as_picture ? "photo" : "document", name.data, .fd = reply->file.fd,
+                      .size = reply->file.size};
+    AUTO_CALL telegram_call call = {as_picture ? "sendPhoto" : "sendDocument",
+                                    address_of(self, reply), &file, .adds_message = true};
+    if (!as_picture) {
+        cubby_object_set_take(call.fields, "disable_content_type_detection", cubby_bool(true));
+    }
+    return post(self, &call, receipt, wait, error);
+}
+
+static bool was_pictured(telegram *self, const char *key) {
+    CUBBY_LOCK(&self->lock);
+    bool found = false;
+    for (size_t i = 0; i < CUBBY_COUNT(self->pictured); i++) {
+        found |= strcmp(self->pictured[i], key) == 0;
+    }
+    return found;
+}
+
+/* Telegram shrinks a picture and makes a JPEG of it, so the file follows. That is all there is of
+ * an image that Telegram will not show, such as a very long one. */
+static int show_picture(telegram *self, const platform_reply *reply, platform_receipt *receipt,
+                        cubby_wait wait, cubby_error *error) {
+    if (strcmp(reply->file.type, "Image") != 0 || reply->file.size > MAX_PICTURE_BYTES ||
+        was_pictured(self, reply->key)) {
+        return 0;
+    }
+    int code = upload(self, reply, true, receipt, wait, error);
+    CUBBY_TRY(code == CUBBY_INVALID || code == CUBBY_TOO_LARGE ? 0 : code);
+    CUBBY_LOCK(&self->lock);
+    snprintf(self->pictured[self->pictured_count++ % CUBBY_COUNT(self->pictured)], REPLY_KEY_SIZE,
+             "%s", reply->key);
+    return 0;
+}
+
+int telegram_send(void *user, const platform_reply *reply, platform_receipt *receipt,
+                  cubby_wait wait, cubby_error *error) {
+    if (reply->kind == REPLY_FILE) {
+        CUBBY_TRY(show_picture(user, reply, receipt, wait, error));
+        return upload(user, reply, false, receipt, wait, error);
+    }
+    AUTO_CALL telegram_call call = {"sendMessage", with_text_take(address_of(user, reply), reply),
+                                    .adds_message = true};
+    return post(user, &call, receipt, wait, error);
+}
+
+static int change_draft(telegram *self, telegram_call *call, const platform_reply *reply,
+                        platform_receipt *receipt, cubby_wait wait, cubby_error *error) {
+    int64_t number = telegram_message_number(self->bot_id, reply->chat.id, reply->replaces);
+    if (!number) {
+        return cubby_fail(error, CUBBY_NOT_FOUND, "the draft is of an earlier bot or group");
+    }
+    snprintf(receipt->message_id, sizeof receipt->message_id, "%s", reply->replaces);
+    cubby_object_set_take(call->fields, "chat_id", number_of(reply->chat.id));
+    cubby_object_set_take(call->fields, "message_id", cubby_int(number));
+    return post(self, call, receipt, wait, error);
+}
+
+int telegram_edit(void *user, const platform_reply *reply, platform_receipt *receipt,
+                  cubby_wait wait, cubby_error *error) {
+    if (!reply->replaces) {
+        return telegram_send(user, reply, receipt, wait, error);
+    }
+    AUTO_CALL telegram_call call = {"editMessageText", with_text_take(cubby_object(), reply)};
+    return change_draft(user, &call, reply, receipt, wait, error);
+}
+
+int telegram_remove(void *user, const platform_reply *reply, platform_receipt *receipt,
+                    cubby_wait wait, cubby_error *error) {
+    AUTO_CALL telegram_call call = {"deleteMessage", cubby_object()};
+    return change_draft(user, &call, reply, receipt, wait, error);
+}
+
+/* It ends by itself, with the next message or after 5 s. */
+void telegram_show_typing(void *user, const chat_name *chat, bool typing, cubby_wait wait) {
+    if (typing) {
+        AUTO_CALL telegram_call call = {"sendChatAction", place_of(chat)};
+        cubby_object_set_take(call.fields, "action", cubby_string("typing"));
+        telegram_ask(user, &call, cubby_wait_within(wait, TYPING_MS), NULL);
+    }
+}

@@ -1,0 +1,256 @@
+/* An update becomes a message for the host. Any member may be missing, or of another type. */
+#include "tools/bot/platforms/telegram/update.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+/* An animation comes as a document too. The ending is for one that has no name. */
+static const struct {
+    const char *member, *ending;
+} files[] = {
+    {"document", ""},  {"photo", ".jpg"}, {"voice", ".ogg"},
+    {"audio", ".mp3"}, {"video", ".mp4"}, {"video_note", ".mp4"},
+};
+
+/* What else a person can send. The rest, such as "joined the group", nobody said. */
+static const struct {
+    const char *member, *title;
+} unreadable[] = {
+    {"sticker", "stickers"},   {"location", "locations"},
+    {"contact", "contacts"},   {"poll", "polls"},
+    {"dice", "dice"},          {"story", "stories"},
+    {"game", "games"},         {"checklist", "checklists"},
+    {"invoice", "invoices"},   {"paid_media", "paid media"},
+    {"giveaway", "giveaways"}, {"rich_message", "rich messages"},
+};
+
+static int64_t number_at(const cubby_value *object, const char *path) {
+    return cubby_as_int(cubby_get_path(object, path), 0);
+}
+
+static cubby_value *id_at(const cubby_value *object, const char *path) {
+    int64_t id = number_at(object, path);
+    return id ? cubby_string_printf("%" PRId64, id) : NULL;
+}
+
+static void merge_take(cubby_value *object, cubby_value *more) {
+    cubby_object_merge(object, more);
+    cubby_value_free(more);
+}
+
+cubby_value *telegram_message_id(int64_t bot_id, const cubby_value *message) {
+    return cubby_string_printf("%" PRId64 ":%" PRId64 ":%" PRId64, bot_id,
+                               number_at(message, "chat.id"), number_at(message, "message_id"));
+}
+
+int64_t telegram_message_number(int64_t bot_id, const char *chat, const char *id) {
+    char start[64];
+    snprintf(start, sizeof start, "%" PRId64 ":%s:", bot_id, chat);
+    return cubby_text_starts_with(cubby_text_of(id), start) ? strtoll(id + strlen(start), NULL, 10)
+                                                            : 0;
+}
+
+static cubby_value *name_of(const cubby_value *who) {
+    const char *first = cubby_get_string(who, "title", cubby_get_string(who, "first_name", NULL));
+    const char *last = cubby_get_string(who, "last_name", NULL);
+    return first && last ? cubby_string_printf("%s %s", first, last) : cubby_string(first);
+}
+
+/* With `sender_chat`, `from` is a stand-in that all of Telegram shares. A channel is one sender. A
+ * group's anonymous admins are several, so each of their messages or albums gets a sender of its
+ * own: none can approve another's question, and no list of people can name them. */
+static cubby_value *sender_of(const cubby_value *message) {
+    const cubby_value *as_chat = cubby_get(message, "sender_chat");
+    int64_t id = number_at(as_chat, "id");
+    CUBBY_AUTO_VALUE cubby_value *number = id_at(message, "message_id");
+    const char *once = cubby_get_string(message, "media_group_id", cubby_as_string(number, ""));
+    cubby_value *sender = !as_chat ? id_at(message, "from.id")
+                          : id == number_at(message, "chat.id")
+                              ? cubby_string_printf("anonymous:%" PRId64 ":%.40s", id, once)
+                              : cubby_string_printf("channel:%" PRId64, id);
+    return CUBBY_OBJECT_OF({"sender", sender},
+                           {"sender_name", name_of(as_chat ?: cubby_get(message, "from"))});
+}
+
+/* Outside a forum, `message_thread_id` only says where a chain of replies began. */
+static cubby_value *place_of(const cubby_value *message) {
+    bool in_topic = cubby_get_bool(message, "is_topic_message", false);
+    cubby_text type = cubby_as_text(cubby_get_path(message, "chat.type"));
+    return CUBBY_OBJECT_OF({"chat", id_at(message, "chat.id")},
+                           {"thread", in_topic ? id_at(message, "message_thread_id") : NULL},
+                           {"group", cubby_bool(!cubby_text_equals(type, "private"))});
+}
+
+static const cubby_value *largest_of(const cubby_value *sizes) {
+    const cubby_value *largest = cubby_at(sizes, 0);
+    for (size_t i = 1; i < cubby_count(sizes); i++) {
+        if (number_at(cubby_at(sizes, i), "width") >= number_at(largest, "width")) {
+            largest = cubby_at(sizes, i);
+        }
+    }
+    return largest;
+}
+
+static cubby_value *attachments_of(const cubby_value *message) {
+    for (size_t i = 0; i < CUBBY_COUNT(files); i++) {
+        const cubby_value *file = cubby_get(message, files[i].member);
+        file = cubby_value_is(file, CUBBY_ARRAY) ? largest_of(file) : file;
+        if (!file) {
+            continue;
+        }
+        const char *name = cubby_get_string(file, "file_name", "");
+        const char *id = cubby_get_string(file, "file_id", NULL);
+        int64_t size = number_at(file, "file_size");
+        return CUBBY_ARRAY_OF(CUBBY_OBJECT_OF(
+            {"name", *name
+                         ? cubby_string(name)
+                         : cubby_string_printf("%s_%" PRId64 "%s", files[i].member,
+                                               number_at(message, "message_id"), files[i].ending)},
+            {"size", id && size > 0 ? cubby_int(size) : NULL},
+            {"remote", id ? cubby_string(id) : NULL}));
+    }
+    return NULL;
+}
+
+static cubby_value *why_unreadable(const cubby_value *message) {
+    for (size_t i = 0; i < CUBBY_COUNT(unreadable); i++) {
+        if (cubby_get(message, unreadable[i].member)) {
+            return cubby_string_printf("I cannot read %s. Please send text, a picture or a file.",
+                                       unreadable[i].title);
+        }
+    }
+    return NULL;
+}
+
+static cubby_value *content_of(const telegram_bot *bot, const cubby_value *message) {
+    cubby_value *content = telegram_read_text(bot, message);
+    merge_take(content, sender_of(message));
+    merge_take(content, CUBBY_OBJECT_OF({"attachments", attachments_of(message)}));
+    return content;
+}
+
+static cubby_value *quote_of(const cubby_value *text, const cubby_value *origin) {
+    const cubby_value *who = cubby_get(origin, "sender_user")
+                                 ?: cubby_get(origin, "sender_chat") ?: cubby_get(origin, "chat");
+    return CUBBY_OBJECT_OF(
+        {"quote", cubby_string_text(cubby_as_text(text))}, {"sender", id_at(who, "id")},
+        {"name",
+         who ? name_of(who) : cubby_string(cubby_get_string(origin, "sender_user_name", NULL))});
+}
+
+/* A forward is somebody else's words: no command, no answer to a question and no call to the bot.
+ * A reply to a message of another chat brings only the words that were quoted. */
+static void read_quotes(const cubby_value *message, cubby_value *read) {
+    const cubby_value *origin = cubby_get(message, "forward_origin");
+    const cubby_value *text = cubby_get(read, "text"), *own = cubby_get(read, "pieces");
+    if (origin && cubby_as_text(text).size > 0) {
+        merge_take(read,
+                   CUBBY_OBJECT_OF({"pieces", CUBBY_ARRAY_OF(quote_of(text, origin))},
+                                   {"text", cubby_string("")}, {"for_us", cubby_bool(false)}));
+    } else if ((origin = cubby_get_path(message, "external_reply.origin"))) {
+        cubby_value *pieces = own ? cubby_value_copy(own) : CUBBY_ARRAY_OF(cubby_value_ref(text));
+        cubby_array_insert_take(pieces, 0, quote_of(cubby_get_path(message, "quote.text"), origin));
+        cubby_object_set_take(read, "pieces", pieces);
+    }
+}
+
+/* Each message of a topic that replies to nothing is said to reply to the topic's first. */
+static void read_reply(const telegram_bot *bot, const cubby_value *message, cubby_value *read) {
+    const cubby_value *earlier = cubby_get(message, "reply_to_message");
+    if (!number_at(earlier, "message_id") || cubby_get(earlier, "forum_topic_created")) {
+        return;
+    }
+    cubby_value *quoted = content_of(bot, earlier);
+    const cubby_value *chosen = cubby_get_path(message, "quote.text");
+    if (cubby_value_is(chosen, CUBBY_STRING)) {
+        cubby_object_set_take(quoted, "text", cubby_value_ref(chosen));
+    }
+    cubby_object_set_take(read, "quoted", quoted);
+    cubby_object_set_take(read, "reply_to", telegram_message_id(bot->id, earlier));
+    if (number_at(earlier, "from.id") == bot->id) {
+        cubby_object_set_take(read, "for_us", cubby_bool(true));
+    }
+}
+
+static cubby_value *read_message(const telegram_bot *bot, const cubby_value *message) {
+    if (!number_at(message, "message_id") ||
+        (!cubby_get(message, "sender_chat") &&
+         cubby_as_bool(cubby_get_path(message, "from.is_bot"), false))) {
+        return NULL;
+    }
+    CUBBY_AUTO_VALUE cubby_value *read = content_of(bot, message);
+    if (!cubby_value_is(cubby_get(message, "text"), CUBBY_STRING) &&
+        !cubby_get(read, "attachments")) {
+        cubby_value *why = why_unreadable(message);
+        if (!why) {
+            return NULL;
+        }
+        cubby_object_set_take(read, "unreadable", why);
+    }
+    merge_take(read, place_of(message));
+    read_quotes(message, read);
+    read_reply(bot, message, read);
+    bool is_called = cubby_get_bool(read, "for_us", false) &&
+                     !cubby_get_bool(read, "for_other", false) &&
+                     !cubby_get(message, "is_automatic_forward");
+    merge_take(read,
+               CUBBY_OBJECT_OF(
+                   {"id", telegram_message_id(bot->id, message)},
+                   {"album", cubby_value_ref(cubby_get(message, "media_group_id"))},
+                   {"overheard", cubby_bool(!is_called && cubby_get_bool(read, "group", true))}));
+    return CUBBY_MOVE(read);
+}
+
+/* An app can send any data, but the host takes a press only from those who may answer. */
+static cubby_value *read_press(const cubby_value *press) {
+    const char *data = cubby_get_string(press, "data", "");
+    bool agrees = cubby_text_starts_with(cubby_text_of(data), TELEGRAM_YES);
+    if (!agrees && !cubby_text_starts_with(cubby_text_of(data), TELEGRAM_NO)) {
+        return NULL;
+    }
+    cubby_value *read = CUBBY_OBJECT_OF(
+        {"id", cubby_string_printf("press:%.100s", cubby_get_string(press, "id", ""))},
+        {"text", cubby_string(agrees ? "yes" : "no")},
+        {"answers", cubby_string(strchr(data, ':') + 1)});
+    merge_take(read, sender_of(press));
+    merge_take(read, place_of(cubby_get(press, "message")));
+    return read;
+}
+
+/* The old group and the new one are each told, in either order. */
+static cubby_value *read_move(const cubby_value *message) {
+    bool is_old = cubby_get(message, "migrate_to_chat_id");
+    return CUBBY_OBJECT_OF({"chat", id_at(message, is_old ? "chat.id" : "migrate_from_chat_id")},
+                           {"moved_to", id_at(message, is_old ? "migrate_to_chat_id" : "chat.id")});
+}
+
+cubby_value *telegram_read_update(const telegram_bot *bot, const cubby_value *update) {
+    const cubby_value *message = cubby_get(update, "message");
+    CUBBY_AUTO_VALUE cubby_value *read =
+        cubby_get(message, "migrate_to_chat_id") || cubby_get(message, "migrate_from_chat_id")
+            ? read_move(message)
+        : message ? read_message(bot, message)
+                  : read_press(cubby_get(update, "callback_query"));
+    bool is_whole =
+        cubby_get(read, "chat") && (cubby_get(read, "sender") || cubby_get(read, "moved_to"));
+    return is_whole || (read && cubby_value_failed(read)) ? CUBBY_MOVE(read) : NULL;
+}
+
+host_message telegram_message_view(const char *account, const cubby_value *read) {
+    return (host_message){.chat = {account, cubby_get_string(read, "chat", NULL),
+                                   cubby_get_string(read, "thread", NULL),
+                                   cubby_get_bool(read, "group", true)},
+                          .id = cubby_get_string(read, "id", NULL),
+                          .sender = cubby_get_string(read, "sender", NULL),
+                          .sender_name = cubby_get_string(read, "sender_name", NULL),
+                          .text = cubby_get_text(read, "text"),
+                          .pieces = cubby_get(read, "pieces"),
+                          .attachments = cubby_get(read, "attachments"),
+                          .overheard = cubby_get_bool(read, "overheard", false),
+                          .album = cubby_get_string(read, "album", NULL),
+                          .reply_to = cubby_get_string(read, "reply_to", NULL),
+                          .quoted = cubby_get(read, "quoted"),
+                          .unreadable = cubby_get_string(read, "unreadable", NULL),
+                          .answers = cubby_get_string(read, "answers", NULL)};
+}
