@@ -72,7 +72,7 @@ static int start_host(host *host, cubby_error *error) {
         model_prepare(options->models[0].model);
     }
     CUBBY_TRY(database_open(folder.data, host->folder_fd, &host->database, error));
-    CUBBY_TRY(spool_init(&host->spool, host->database, host->folder_fd, options->out_dir,
+    CUBBY_TRY(spool_init(&host->spool, host->database, host->folder_fd, options->out_dir ?: ".",
                          spool_bytes(host), error));
     CUBBY_TRY(claim_take(host->folder_fd, host->holder, &host->holder_claim, error));
     return accounts_resume(host, error);
