@@ -218,11 +218,15 @@ int websocket_connect(websocket_loop *loop, const char *address, const websocket
     dialling dial = {.loop = loop, .options = options, .wait = wait};
     CUBBY_TRY(address_parse_url(address, &dial.address, error));
     CUBBY_TRY(headers_check(options->headers, error));
+    const char *shown = dial.address.unix_path ?: dial.address.authority;
+    if (options->through) {
+        dial.address.unix_path = options->through;
+        dial.address.tls = false;
+    }
     cubby_error cause;
     int status = dial_patiently(&dial, socket, &cause);
     if (status < 0) {
-        return cubby_fail(error, status, "cannot connect to %s: %s",
-                          dial.address.unix_path ?: dial.address.authority, cause.message);
+        return cubby_fail(error, status, "cannot connect to %s: %s", shown, cause.message);
     }
     return 0;
 }

@@ -23,6 +23,10 @@ typedef struct websocket_options {
     /* A client dials again after an HTTP status that means "later", such as 429 or 503: when its
      * Retry-After says, else twice. If the wait would end before that time, it is CUBBY_BUSY. */
     bool patient;
+
+    /* A client dials this Unix socket, whose owner carries the bytes to the address and adds any
+     * TLS. May be NULL. */
+    const char *through;
 } websocket_options;
 
 /* Dials ws://, wss:// or unix:PATH. An HTTP 401 or 403 is CUBBY_DENIED. */

@@ -13,7 +13,7 @@
     X(multi_init) X(multi_cleanup) X(multi_add_handle) X(multi_remove_handle) X(multi_perform)    \
     X(multi_poll) X(multi_info_read) X(multi_strerror)                                            \
     X(mime_init) X(mime_free) X(mime_addpart) X(mime_name) X(mime_filename) X(mime_data)     \
-    X(mime_data_cb) X(mime_type)
+    X(mime_data_cb) X(mime_type) X(easy_send) X(easy_recv)
 /* clang-format on */
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses) */
