@@ -80,7 +80,8 @@ static bool refuse_if_anothers(struct steering *steering, const cubby_value *ite
 static void notify_of_lost_files(struct steering *steering, const cubby_value *attachments) {
     for (size_t i = 0; steering->box->needed && i < cubby_count(attachments); i++) {
         const cubby_value *attachment = cubby_at(attachments, i);
-        if (cubby_get(attachment, "not_in_box")) {
+        if (cubby_get(attachment, "not_in_box") &&
+            !attachment_is_imported_late(steering->box, attachment)) {
             CUBBY_AUTO_VALUE cubby_value *name =
                 plain_name(cubby_get_text(attachment, "name"), "that you sent");
             notify_take(steering, cubby_string_printf("I could not save the file %s, which came "

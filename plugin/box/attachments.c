@@ -168,12 +168,21 @@ static int store(struct box *box, const cubby_value *attachment, cubby_value **i
     return 0;
 }
 
+bool attachment_is_imported_late(const struct box *box, const cubby_value *attachment) {
+    return box->needed && !box_is_in_langbot(box) && cubby_get_string(attachment, "ref", NULL);
+}
+
 cubby_value *attachments_store(struct box *box, const cubby_value *input) {
     cubby_value *placed = unplaced(cubby_get(input, "attachments"), "");
     for (size_t i = 0; i < cubby_count(placed); i++) {
         CUBBY_AUTO_VALUE cubby_value *item = NULL;
         cubby_error error = {0};
-        store(box, cubby_at(placed, i), &item, &error);
+        if (!attachment_is_imported_late(box, cubby_at(placed, i))) {
+            store(box, cubby_at(placed, i), &item, &error);
+        } else if (box_prepare(box, &error) == 0) {
+            import(box, placed, i);
+            continue;
+        }
         place(box, placed, i, item, error.message);
     }
     look_at_attachments(box, placed);

@@ -12,4 +12,7 @@ int attachments_import(struct box *box, const cubby_value *input, cubby_value **
 /* For a message that steers the run, whose attachments the host cannot import. */
 cubby_value *attachments_store(struct box *box, const cubby_value *input);
 
+/* Whether a later message's attachment is the host's to import. It tells the user of a failure. */
+bool attachment_is_imported_late(const struct box *box, const cubby_value *attachment);
+
 #endif

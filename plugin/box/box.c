@@ -21,8 +21,8 @@
 
 /* LangBot's own six, and those that other hosts may build in. */
 static const char *const CORE_TOOLS[] = {"exec", "read", "write", "edit", "glob", "grep", NULL};
-static const char *const EXTRA_TOOLS[] = {"shell",      "python",    "browser",
-                                          "list_files", "undo_edit", NULL};
+static const char *const EXTRA_TOOLS[] = {"shell",     "python",           "browser", "list_files",
+                                          "undo_edit", BOX_CHAT_FILE_TOOL, NULL};
 
 /* How a host's message begins when it refuses the run itself. */
 static const char *const AUTHORITY_REFUSALS[] = {

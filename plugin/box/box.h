@@ -7,6 +7,9 @@
 
 #define BOX_INBOX "/workspace/inbox"
 
+/* Our host's tool that brings a file of the chat into the box. */
+#define BOX_CHAT_FILE_TOOL "get_chat_file"
+
 struct box {
     struct link *link;
     const struct settings *settings;

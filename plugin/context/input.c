@@ -12,6 +12,11 @@
 #define MAX_FACTS_CHARS 32000
 #define PREVIEW_WRAPPER_CHARS 32
 
+static const char NO_WORDS[] =
+    "The sender called you and wrote nothing. If the message that they quote, or what they "
+    "themselves last said, asks for something, do that. Otherwise ask in a few words what they "
+    "want.";
+
 cubby_value *input_text(const cubby_value *input) {
     cubby_text text = cubby_get_text(input, "text");
     return text.size > 0 ? cubby_string_text(text)
@@ -32,6 +37,16 @@ static bool any_with(const cubby_value *attachments, const char *key) {
     return false;
 }
 
+/* Whether nothing among the parts is the sender's own. */
+static bool is_bare(const cubby_value *parts) {
+    for (size_t i = 0; i < cubby_count(parts); i++) {
+        if (!cubby_get(cubby_at(parts, i), "fence")) {
+            return false;
+        }
+    }
+    return true;
+}
+
 cubby_value *input_user_message(const struct link *link, const cubby_value *item,
                                 const cubby_value *attachments) {
     cubby_value *parts = speaker_parts(link, item);
@@ -49,6 +64,10 @@ cubby_value *input_user_message(const struct link *link, const cubby_value *item
         bool has_header = cubby_text_equals(cubby_get_text(cubby_at(parts, 0), "fence"), "sent");
         cubby_array_insert_take(parts, has_header ? 1 : 0,
                                 fence_part_take(ATTACHED_FENCE, attached));
+    } else if (is_bare(parts) && speaker_is_in_group(link->context) &&
+               cubby_text_equals(cubby_as_text(cubby_get_path(item, "event.event_type")),
+                                 "message.received")) {
+        cubby_array_push_take(parts, fence_part_take("remark", cubby_string(NO_WORDS)));
     }
     return message_new_take("user", parts);
 }

@@ -101,6 +101,8 @@ static void add_pieces(cubby_value *parts, const cubby_value *pieces) {
         }
         if (member) {
             append_mention(&words, member);
+        } else if (cubby_get(piece, "overheard")) {
+            cubby_array_push_take(parts, fence_part_take("overheard", cubby_string_text(text)));
         } else if (!author) {
             cubby_buffer_append_text(&words, text);
         } else if (text.size > 0) {
@@ -112,7 +114,9 @@ static void add_pieces(cubby_value *parts, const cubby_value *pieces) {
 
 static bool any_is_named(const cubby_value *parts) {
     for (size_t i = 0; i < cubby_count(parts); i++) {
-        if (cubby_get(cubby_at(parts, i), "quote") || cubby_get(cubby_at(parts, i), "mention")) {
+        const cubby_value *part = cubby_at(parts, i);
+        if (cubby_get(part, "quote") || cubby_get(part, "mention") ||
+            cubby_get(part, "overheard")) {
             return true;
         }
     }

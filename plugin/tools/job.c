@@ -10,6 +10,7 @@
 #include <string.h>
 
 #define MAX_ERROR_CHARS 20000
+#define FETCH_MS ((int64_t)86400 * 1000) /* The host gives up by itself on a slow download. */
 
 void job_init(struct job *job, const struct toolbox *toolbox, const cubby_value *call) {
     job->call = call;
@@ -162,6 +163,9 @@ bool job_start(struct job *job, struct toolbox *toolbox) {
     }
     struct link *link = toolbox->box->link;
     job->request = cubby_request_tool(job->name, job->sent);
+    if (job->in_box && strcmp(job->name, BOX_CHAT_FILE_TOOL) == 0) {
+        job->request.timeout_ms = FETCH_MS;
+    }
     link_send(link, &job->request);
     return true;
 }

@@ -28,11 +28,39 @@ typedef struct attachment_source {
     int (*fetch)(void *user, const cubby_value *remote, attachment_sink *sink, void *sink_user,
                  cubby_wait wait, cubby_error *error); /* May be NULL. */
     void *user;
+    int64_t max_bytes;
+    bool limit_is_platforms;
+    int64_t grace_ms; /* After so long, a fetch must have kept up the least rate. */
 } attachment_source;
+#define ATTACHMENT_GRACE_MS 60000
 
-/* Gives its bytes to `sink` in pieces, until that fails. A pipe can be read once. Blocks. */
-int attachment_stream(const cubby_value *attachment, attachment_source source,
-                      attachment_sink *sink, void *user, cubby_wait wait, cubby_error *error);
+/* Fill the first three. */
+typedef struct attachment_reader {
+    const cubby_value *attachment;
+    attachment_source source;
+    cubby_wait wait;
+
+    /* The source's own, whose message is for the user. 0 if it was the sink that failed. */
+    int failure;
+    int tries;
+} attachment_reader;
+
+/* Fails if a source's file says that it is over the limit. */
+int attachment_check_claim(attachment_reader *reader, cubby_error *error);
+
+/* Gives the bytes of a reader's attachment to `sink` in pieces, until that fails. A pipe can be
+ * read once. Blocks. */
+int attachment_read(void *reader, attachment_sink *sink, void *user, cubby_error *error);
+
+/* After a failure: whether to read it again, from its start. If so, it has waited for that. */
+bool attachment_try_again(attachment_reader *reader);
+
+/* The whole of it. CUBBY_TOO_LARGE if it is over `max_bytes`. */
+int attachment_read_whole(attachment_reader *reader, size_t max_bytes, cubby_value **bytes,
+                          cubby_error *error);
+
+/* A platform's attachments, each with a name that a box can have. */
+cubby_value *attachments_named(const cubby_value *attachments, size_t max_count);
 
 /* "Image", "Voice" or "File", by extension. */
 const char *file_type_of(const char *name);
@@ -41,12 +69,12 @@ typedef struct input_options {
     bool vision;        /* Images are parts of the contents too. */
     bool by_ref;        /* Else attachments have no ref, and carry their bytes. */
     size_t inline_left; /* Goes down with each file that is put inline. */
-    attachment_source source;
-    cubby_wait wait; /* For `source`. */
+    cubby_wait wait;
+    size_t first_ref; /* The index of the first attachment's ref. */
 } input_options;
 
-/* A run's `input`: {text, contents, attachments, interaction}. `words` is what words.h gives.
- * Blocks. */
+/* A run's `input`: {text, contents, attachments, interaction}. `words` is what words.h gives. A
+ * remote file is never inline. Blocks. */
 cubby_value *input_build(const cubby_value *words, const cubby_value *attachments,
                          input_options *options);
 

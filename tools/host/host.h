@@ -11,6 +11,7 @@
 #include <cubby/wait.h>
 
 #define HOST_MAX_ATTACHMENTS 100
+#define HOST_USUAL_GATHER_MS 10000
 
 typedef struct host_turn host_turn;
 typedef struct host_call host_call;
@@ -110,6 +111,11 @@ typedef struct host_options {
     host_observer *observe;      /* May be NULL. */
     host_interceptor *intercept; /* May be NULL. */
     host_policy policy;
+
+    /* On a network account, how long a file with no words waits for its sender's next message, and
+     * how soon after a message a file belongs to it. With 0, only an album's items are joined. */
+    int64_t gather_ms;
+
     bool confirm; /* Ask a turn's sender before each action that changes anything. */
     void *user;
 } host_options;
@@ -131,7 +137,8 @@ void host_close(host *host);
 int host_listen(host *host, cubby_wait wait, cubby_error *error);
 
 /* Stores a message and queues it. During a turn, its sender's plain messages steer it, and all else
- * waits for a turn of its own. If a question is open, the message may be its answer.
+ * waits for a turn of its own, but for files that follow at once. If a question is open, the
+ * message may be its answer.
  *
  * Success means that it may be acknowledged, also if it was a repeat, was ignored, or was over a
  * limit, of which its chat is told. On the local account that last one fails instead. Give each

@@ -17,6 +17,7 @@
 #define BOX_DOOR "chat"
 #define TURN_MAX_FILES 100
 #define OUTBOX_FORMAT "/workspace/outbox/%s"
+#define CHAT_FILE_TOOL "get_chat_file"
 #define RELAY_ERROR_NAME "ActionCallError"
 #define RELAY_TIMEOUT_NAME "ActionCallTimeoutError"
 
@@ -42,6 +43,7 @@ struct host {
     pthread_mutex_t lock; /* For the rest, and the marked parts of each turn. */
     host_turn *live_turns;
     int64_t queries;
+    size_t picture_bytes; /* Of fetched pictures that turns hold. */
 };
 
 struct host_turn {
@@ -53,10 +55,9 @@ struct host_turn {
     cubby_cancel *abandoned; /* Nobody waits for the run any more. */
     cubby_cancel *stopping;  /* That, or the user has cancelled it. */
 
-    /* The message, as the inbox has it, and what words.h makes of it. */
+    /* The message, as the inbox has it or gather.h gives it, and what words.h makes of it. */
     chat *chat;
     cubby_value *message, *words;
-    const cubby_value *attachments;
     const char *sender;
 
     /* Its settings. */
@@ -83,14 +84,16 @@ struct host_turn {
     host_call *calls;
     bool ended;
     int64_t cancel_requested_at;
-    cubby_value *steering;   /* Messages that the run has not pulled. */
-    cubby_value *unanswered; /* Its own message and those pulled, until they are done. */
-    bool owes_sync;          /* It has stored history or state since its last sync. */
-    cubby_value *acquired;   /* {box id: reuse key} */
-    cubby_value *box_id;     /* Once bound. */
-    cubby_value *imported;   /* {ref: item} */
-    cubby_value *messages;   /* Texts that the chat was given. */
-    cubby_value *deliveries; /* Their records. */
+    cubby_value *steering;    /* Messages that the run has not pulled. */
+    cubby_value *unanswered;  /* Its own message and those pulled, until they are done. */
+    bool owes_sync;           /* It has stored history or state since its last sync. */
+    cubby_value *acquired;    /* {box id: reuse key} */
+    cubby_value *box_id;      /* Once bound. */
+    cubby_value *attachments; /* All that have a ref, in its order. */
+    size_t picture_bytes;     /* Its share of the host's. */
+    cubby_value *imported;    /* {ref: item} */
+    cubby_value *messages;    /* Texts that the chat was given. */
+    cubby_value *deliveries;  /* Their records. */
     cubby_value *outcome;
     token_use tokens;
 
@@ -98,6 +101,7 @@ struct host_turn {
     pthread_mutex_t files_lock;
     cubby_value *exported; /* {id: the spool's file, with `path`} */
     cubby_value *sent;     /* {id: true} */
+    size_t files_lost;     /* That could not be brought in. */
 };
 
 struct host_call {
@@ -157,9 +161,27 @@ int turn_steer(host_turn *turn, const cubby_value *message, cubby_error *error);
 /* Takes back the messages that the run never pulled. */
 cubby_value *turn_unpulled(host_turn *turn);
 
+/* turn/background.c. A network chat's message, with what it replies to and what its group said and
+ * posted before it, as pieces and attachments. Blocks. */
+cubby_value *background_add(host_turn *turn, const cubby_value *message, cubby_wait wait);
+
+/* A row of the group's talk, as a model is shown it. */
+cubby_value *background_line(const cubby_value *row, size_t max_text_bytes);
+
+/* turn/pictures.c. The attachments, with the pictures fetched that the run can see only if they are
+ * inline. The turn holds those until it is freed. Blocks. */
+cubby_value *pictures_fetch(host_turn *turn, const cubby_value *config,
+                            const cubby_value *attachments, cubby_wait wait);
+void pictures_release(host_turn *turn);
+
+/* calls/import.c. The tool CHAT_FILE_TOOL as a resource, or NULL if it is of no use to the turn. */
+cubby_value *chat_file_tool(host_turn *turn, const cubby_value *operations);
+int chat_file_call(host_call *call, const cubby_value *parameters, cubby_value **reply,
+                   cubby_error *error);
+
 /* context.c */
 int context_build(host_turn *turn, cubby_wait wait, cubby_value **context, cubby_error *error);
-cubby_value *context_steering_items(const host_turn *turn, const cubby_value *queued);
+cubby_value *context_steering_items(host_turn *turn, const cubby_value *queued);
 
 /* The owner of a scope's state in this run; its `subject` is NULL for an unknown scope. */
 state_owner context_state_owner(const host_turn *turn, const char *scope);

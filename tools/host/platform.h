@@ -92,7 +92,7 @@ typedef struct platform {
                    cubby_wait wait, cubby_error *error);
 
     /* Reads an attachment, given its `remote`. NULL if the platform's files are paths. One that
-     * fails before its first byte gets three tries, unless it fails as a `send` does for good. */
+     * fails gets three tries from its start, unless it fails as a `send` does for good. */
     int (*fetch)(void *user, const cubby_value *remote, platform_sink *sink, void *sink_user,
                  cubby_wait wait, cubby_error *error);
 

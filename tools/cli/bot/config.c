@@ -270,6 +270,7 @@ static const flag bot_keys_flags[] = {
     {"confirm", FLAG_SWITCH, offsetof(bot_config, host.confirm)},
     {"plugin", FLAG_STRING, offsetof(bot_config, host.plugin)},
     {"listen", FLAG_STRING, offsetof(bot_config, listen)},
+    {"gather-seconds", FLAG_DURATION, offsetof(bot_config, host.gather_ms)},
     {"max-spool", FLAG_SIZE, offsetof(bot_config, host.max_spool_bytes)},
     {NULL},
 };
@@ -280,8 +281,10 @@ void bot_config_parse(const bot_paths *paths, cubby_text text, bot_config *confi
     config->secret_variables = cubby_array();
     config->engine = engine_settings_default();
     config->engine.state_dir = paths->state;
-    config->host = (host_options){
-        .state_dir = paths->state, .engine = &config->engine, .start_owner = owner_process_start};
+    config->host = (host_options){.state_dir = paths->state,
+                                  .engine = &config->engine,
+                                  .start_owner = owner_process_start,
+                                  .gather_ms = HOST_USUAL_GATHER_MS};
     const cubby_value *root = config->file.root;
     if (cubby_count(config->file.mistakes) > 0) {
         return;

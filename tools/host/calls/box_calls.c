@@ -1,5 +1,4 @@
-/* The calls that give a run its box, and bring its attachments there. */
-#include "tools/host/attachment.h"
+/* The calls that give a run its box. */
 #include "tools/host/internal.h"
 #include <cubby/zone.h>
 
@@ -168,85 +167,5 @@ int serve_bind_box(host_call *call, cubby_value **reply, cubby_error *error) {
     }
     *reply = CUBBY_OBJECT_OF({"box_id", cubby_string(box_id)},
                              {"outbox", cubby_string_printf(OUTBOX_FORMAT, turn->id)});
-    return 0;
-}
-
-/* Gives {ref: attachment} for the refs that a request names, or for all. */
-static int select_attachments(const host_turn *turn, const cubby_value *refs, cubby_value **chosen,
-                              cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *all = cubby_object();
-    for (size_t i = 0; i < cubby_count(turn->attachments); i++) {
-        attachment_ref ref = attachment_ref_at(i);
-        cubby_object_set_take(all, ref.text, cubby_value_ref(cubby_at(turn->attachments, i)));
-    }
-    if (cubby_value_is(refs, CUBBY_NULL)) {
-        *chosen = CUBBY_MOVE(all);
-        return 0;
-    }
-    *chosen = cubby_object();
-    bool known = cubby_value_is(refs, CUBBY_ARRAY);
-    for (size_t i = 0; known && i < cubby_count(refs); i++) {
-        cubby_text ref = cubby_as_text(cubby_at(refs, i));
-        if (cubby_get_text_key(*chosen, ref)) {
-            return cubby_fail(error, CUBBY_INVALID, "Duplicate input attachment reference");
-        }
-        const cubby_value *attachment = cubby_get_text_key(all, ref);
-        known = attachment != NULL;
-        cubby_object_set_text_take(*chosen, ref, cubby_value_ref(attachment));
-    }
-    return known ? 0 : cubby_fail(error, CUBBY_INVALID, "Unknown input attachment reference");
-}
-
-typedef struct import {
-    const host_call *call;
-    const cubby_value *attachment;
-} import;
-
-static int read_attachment(void *user, files_sink *sink, void *sink_user, cubby_error *error) {
-    const import *self = user;
-    return attachment_stream(self->attachment, self->call->turn->source, sink, sink_user,
-                             self->call->wait, error);
-}
-
-static int import_one(host_call *call, client *boxes, const char *box_id, const char *ref,
-                      const cubby_value *attachment, cubby_error *error) {
-    transfer_cap cap = {call->host->engine.max_file_bytes};
-    int64_t size = attachment_size(attachment);
-    CUBBY_TRY(transfer_check_size(cap, attachment_name(attachment), size, true, error));
-    CUBBY_AUTO_VALUE cubby_value *target = CUBBY_OBJECT_OF(
-        {"box", cubby_string(box_id)}, {"name", cubby_string(attachment_name(attachment))},
-        {"size", size < 0 ? NULL : cubby_int(size)}, {"max_file_bytes", cubby_int(cap.bytes)});
-    CUBBY_AUTO_VALUE cubby_value *stored = NULL;
-    CUBBY_TRY(client_upload(boxes, target, read_attachment, &(import){call, attachment}, call->wait,
-                            &stored, error));
-    const char *name = cubby_get_string(stored, "name", "");
-    cubby_value *item = CUBBY_OBJECT_OF({"id", cubby_string(ref)}, {"name", cubby_string(name)},
-                                        {"type", cubby_string(file_type_of(name))},
-                                        {"size", cubby_value_ref(cubby_get(stored, "size"))},
-                                        {"path", cubby_value_ref(cubby_get(stored, "path"))});
-    CUBBY_LOCK(&call->host->lock);
-    cubby_object_set_take(call->turn->imported, ref, item);
-    return 0;
-}
-
-/* `imported` changes under both locks, so either is enough to read it. */
-int serve_import(host_call *call, cubby_value **reply, cubby_error *error) {
-    host_turn *turn = call->turn;
-    client *boxes = NULL;
-    const char *box_id = NULL;
-    CUBBY_AUTO_VALUE cubby_value *chosen = NULL;
-    CUBBY_TRY(turn_bound_box(turn, &boxes, &box_id, error));
-    CUBBY_TRY(select_attachments(turn, cubby_get(call->data, "attachment_ids"), &chosen, error));
-    CUBBY_AUTO_VALUE cubby_value *items = cubby_array();
-    CUBBY_LOCK(&turn->files_lock);
-    for (size_t i = 0; i < cubby_count(chosen); i++) {
-        const char *ref = cubby_key_at(chosen, i).data;
-        if (!cubby_get(turn->imported, ref) &&
-            import_one(call, boxes, box_id, ref, cubby_at(chosen, i), error) < 0) {
-            return cubby_error_prefix(error, "Failed to import input attachment %s", ref);
-        }
-        cubby_array_push_take(items, cubby_value_ref(cubby_get(turn->imported, ref)));
-    }
-    *reply = CUBBY_OBJECT_OF({"items", CUBBY_MOVE(items)});
     return 0;
 }

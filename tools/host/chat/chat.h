@@ -127,6 +127,9 @@ void queue_add(chat *self, task_kind kind, const cubby_value *message);
 /* Queues messages that waited in an earlier process. None of them steers. */
 void queue_restore(chat *self, const cubby_value *messages);
 
+/* When the queue's next task is due, or CUBBY_NEVER. */
+int64_t queue_due_locked(const chat *self, task_kind kind, int64_t now_ms);
+
 /* The two halves of a task. The first takes its message, and makes its turn. */
 void queue_take_locked(chat *self, task_kind kind);
 void queue_run(chat *self, task_kind kind);
@@ -147,6 +150,25 @@ void chat_finish(chat *self, const cubby_value *messages, const cubby_value *rep
 
 /* receive.c: a message as the layer above was given it. It points into both arguments. */
 host_message message_view(const chat *self, const cubby_value *message);
+
+/* What is kept of a platform's `quoted`, or of what its `look_up` gives. NULL gives NULL. */
+cubby_value *message_quoted(const cubby_value *given);
+
+/* group.c. In a chat that is not a network's group, these keep nothing. */
+
+/* Whether an overheard message is for the bot after all: it replies to the bot, or goes on with
+ * what its sender has just said to it. */
+bool group_is_addressed(chat *self, const host_message *given);
+
+/* Keeps a message that gets no turn, and its cursor. Not synced. */
+int group_overhear(chat *self, const host_message *given, cubby_value *message, cubby_error *error);
+
+/* In a transaction, adds a message to the talk, and sets its `talk_seq`. */
+int group_keep(chat *self, const char *state, cubby_value *message, cubby_error *error);
+
+/* Remembers the id, which may be empty, of a message that the bot has sent. */
+void group_note_sent(chat *self, const char *id);
+bool group_has_sent(chat *self, const char *id);
 
 /* at_once.c: runs a HOST_COMMAND_AT_ONCE. CUBBY_EXISTS if the chat has had its id. */
 int at_once_run(chat *self, const host_message *given, cubby_error *error);

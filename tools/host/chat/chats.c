@@ -182,9 +182,8 @@ static int64_t start_due_tasks(chats *all) {
             if (self->running[kind] || *running_locked(self, kind) >= max_running[kind]) {
                 continue;
             }
-            int64_t due = kind == TASK_SEND                     ? self->sender.due_ms
-                          : cubby_count(self->queues[kind]) > 0 ? now
-                                                                : CUBBY_NEVER;
+            int64_t due =
+                kind == TASK_SEND ? self->sender.due_ms : queue_due_locked(self, kind, now);
             if (due <= now) {
                 due = start_task(self, kind) ? CUBBY_NEVER : now + THREAD_RETRY_MS;
             }

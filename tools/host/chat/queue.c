@@ -1,4 +1,5 @@
 /* A chat's queues: who steers and who waits, and the turn or command that each message gets. */
+#include "tools/host/chat/gather.h"
 #include "tools/host/internal.h"
 #include "tools/host/store/inbox.h"
 #include "tools/host/store/outbox.h"
@@ -12,12 +13,23 @@ static bool have_one_sender(const cubby_value *one, const cubby_value *other) {
     return cubby_value_equals(cubby_get(one, "sender"), cubby_get(other, "sender"));
 }
 
-/* A message with files waits for a turn of its own, where they can be imported. Only /stop passes
- * its sender's earlier messages. */
+static bool gathers(const chat *self, task_kind kind) {
+    return kind == TASK_TURN && !chat_is_local(self);
+}
+
+/* Files that follow a turn's message at once belong to it. Later ones wait for their own question.
+ */
+static bool may_join(const chat *self, const cubby_value *message) {
+    return cubby_count(cubby_get(message, "attachments")) == 0 ||
+           (gathers(self, TASK_TURN) &&
+            gather_follows(self->turn->message, message, self->host->options.gather_ms));
+}
+
+/* Only /stop passes its sender's earlier messages. */
 static bool steers_locked(const chat *self, const cubby_value *message) {
     if (!self->turn || self->stopping || cubby_get_bool(message, "is_command", false) ||
-        cubby_count(cubby_get(message, "attachments")) > 0 ||
-        !have_one_sender(message, self->turn->message) || !turn_takes_steering(self->turn)) {
+        !may_join(self, message) || !have_one_sender(message, self->turn->message) ||
+        !turn_takes_steering(self->turn)) {
         return false;
     }
     bool is_first = true;
@@ -54,20 +66,42 @@ void queue_add(chat *self, task_kind kind, const cubby_value *message) {
     }
 }
 
+/* Their wait begins anew, since what belongs to them may be among what the platform has kept. */
 void queue_restore(chat *self, const cubby_value *messages) {
     CUBBY_LOCK(&self->host->chats.lock);
     for (size_t i = 0; i < cubby_count(messages); i++) {
-        insert_locked(self, TASK_TURN, cubby_at(messages, i));
+        CUBBY_AUTO_VALUE cubby_value *message = cubby_value_copy(cubby_at(messages, i));
+        cubby_object_set_take(message, "came_ms", cubby_int(cubby_now_ms()));
+        insert_locked(self, TASK_TURN, message);
     }
     chats_advance_locked(self->host);
 }
 
+int64_t queue_due_locked(const chat *self, task_kind kind, int64_t now_ms) {
+    const cubby_value *queue = self->queues[kind];
+    return gathers(self, kind)
+               ? gather_due(queue, self->host->options.gather_ms, now_ms, &(size_t){0})
+           : cubby_count(queue) > 0 ? now_ms
+                                    : CUBBY_NEVER;
+}
+
+static cubby_value *take_next(chat *self, task_kind kind) {
+    cubby_value *queue = self->queues[kind];
+    if (gathers(self, kind)) {
+        size_t first = 0;
+        gather_due(queue, self->host->options.gather_ms, cubby_now_ms(), &first);
+        return gather_take(queue, first, self->host->options.gather_ms);
+    }
+    cubby_value *message = cubby_value_ref(cubby_at(queue, 0));
+    cubby_array_remove(queue, 0, 1);
+    return message;
+}
+
 /* The turn is made here, so that its sender's very next message finds it. */
 void queue_take_locked(chat *self, task_kind kind) {
-    const cubby_value *message = self->taken[kind] =
-        cubby_value_ref(cubby_at(self->queues[kind], 0));
-    cubby_array_remove(self->queues[kind], 0, 1);
-    self->account->waiting--;
+    size_t before = cubby_count(self->queues[kind]);
+    const cubby_value *message = self->taken[kind] = take_next(self, kind);
+    self->account->waiting -= before - cubby_count(self->queues[kind]);
     if (!cubby_get_bool(message, "is_command", false) &&
         turn_new(self, message, &self->turn, NULL) == 0) {
         self->turn->is_queued = true;
@@ -107,7 +141,7 @@ void chat_finish(chat *self, const cubby_value *messages, const cubby_value *rep
 }
 
 static void finish_with(chat *self, const cubby_value *message, reply_kind kind, cubby_text text) {
-    CUBBY_AUTO_VALUE cubby_value *done = CUBBY_ARRAY_OF(cubby_value_ref(message));
+    CUBBY_AUTO_VALUE cubby_value *done = gather_members(message);
     CUBBY_AUTO_VALUE cubby_value *replies = replies_of(self, kind, NULL, message, text);
     chat_finish(self, done, replies);
 }

@@ -4,15 +4,40 @@
 #include "tools/host/internal.h"
 #include "tools/host/store/inbox.h"
 #include "tools/host/store/outbox.h"
+#include "tools/host/store/talk.h"
 
 #define MAX_MESSAGE_BYTES ((size_t)256 << 10)
+
+cubby_value *message_quoted(const cubby_value *given) {
+    if (!cubby_value_is(given, CUBBY_OBJECT)) {
+        return NULL;
+    }
+    return CUBBY_OBJECT_OF(
+        {"text", talk_cut(cubby_get_text(given, "text"), TALK_MAX_TEXT_BYTES)},
+        {"sender", cubby_value_ref(cubby_get(given, "sender"))},
+        {"sender_name", cubby_value_ref(cubby_get(given, "sender_name"))},
+        {"attachments", attachments_named(cubby_get(given, "attachments"), HOST_MAX_ATTACHMENTS)});
+}
+
+static const char *id_if_valid(const char *id) {
+    return id_check("message", id, NULL) == 0 ? id : NULL;
+}
+
+static cubby_value *attachments_of(const host_message *given) {
+    return !given->attachments   ? NULL
+           : given->chat.account ? attachments_named(given->attachments, SIZE_MAX)
+                                 : cubby_value_copy(given->attachments);
+}
 
 static cubby_value *message_new(const host_message *given) {
     return CUBBY_OBJECT_OF(
         {"id", cubby_string(given->id)}, {"sender", cubby_string(given->sender ?: given->chat.id)},
         {"sender_name", cubby_string(given->sender_name)}, {"text", cubby_string_text(given->text)},
         {"pieces", given->pieces ? cubby_value_ref(given->pieces) : NULL},
-        {"attachments", given->attachments ? cubby_value_copy(given->attachments) : NULL});
+        {"attachments", attachments_of(given)},
+        {"album", given->album ? cubby_string(given->album) : NULL},
+        {"reply_to", given->reply_to ? cubby_string(given->reply_to) : NULL},
+        {"quoted", message_quoted(given->quoted)}, {"came_ms", cubby_int(cubby_now_ms())});
 }
 
 host_message message_view(const chat *self, const cubby_value *message) {
@@ -22,7 +47,9 @@ host_message message_view(const chat *self, const cubby_value *message) {
                           .sender_name = cubby_get_string(message, "sender_name", NULL),
                           .text = cubby_get_text(message, "text"),
                           .pieces = cubby_get(message, "pieces"),
-                          .attachments = cubby_get(message, "attachments")};
+                          .attachments = cubby_get(message, "attachments"),
+                          .album = cubby_get_string(message, "album", NULL),
+                          .reply_to = cubby_get_string(message, "reply_to", NULL)};
 }
 
 typedef struct arrival {
@@ -41,6 +68,8 @@ static int store_whole(chat *self, const arrival *came, cubby_error *error) {
     AUTO_TRANSACTION database *transaction = NULL;
     CUBBY_TRY(database_begin(tables, promised ? DATABASE_SYNCED : DATABASE_UNSYNCED, &transaction,
                              error));
+    bool is_talk = !came->is_done && !cubby_get_bool(came->message, "is_command", false);
+    CUBBY_TRY(is_talk ? group_keep(self, TALK_ADDRESSED, came->message, error) : 0);
     CUBBY_TRY(inbox_add(tables, self->address, came->message, error));
     CUBBY_AUTO_VALUE cubby_value *done = CUBBY_ARRAY_OF(cubby_value_ref(came->message));
     CUBBY_TRY(inbox_close(tables, came->is_done ? done : NULL, error));
@@ -153,9 +182,11 @@ static int receive(chat *self, const host_message *given, cubby_error *error) {
     if (route == HOST_COMMAND_AT_ONCE) {
         return at_once_run(self, given, error);
     }
-    if (route == HOST_IGNORED ||
-        (given->overheard && (route == HOST_TO_AGENT || given->unreadable))) {
+    if (route == HOST_IGNORED || (given->overheard && given->unreadable)) {
         return host_set_cursor(self->host, self->name.account, given->cursor, error);
+    }
+    if (given->overheard && route == HOST_TO_AGENT) {
+        return group_overhear(self, given, message, error);
     }
     if (given->unreadable) {
         return explain(self, given, message, error);
@@ -178,7 +209,11 @@ int host_receive(host *host, const host_message *message, cubby_error *error) {
     CUBBY_TRY(id_check("message", message->id, error));
     CUBBY_TRY(id_check("sender", message->sender, error));
     CUBBY_TRY(chat_hold(host, &message->chat, &self, error));
-    int code = receive(self, message, error);
+    host_message heard = *message;
+    heard.album = id_if_valid(message->album);
+    heard.reply_to = id_if_valid(message->reply_to);
+    heard.overheard = message->overheard && !group_is_addressed(self, &heard);
+    int code = receive(self, &heard, error);
     return code == CUBBY_EXISTS
                ? host_set_cursor(host, message->chat.account, message->cursor, error)
                : code;

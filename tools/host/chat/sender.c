@@ -122,6 +122,7 @@ static int try_reply(chat *self, cubby_value *row, platform_receipt *receipt, cu
     reply.replaces = NULL;
     CUBBY_TRY(given->platform->send(given->user, &reply, receipt, until_closing(self), error));
     question_set_shown(self, key, receipt);
+    group_note_sent(self, receipt->message_id);
     return 0;
 }
 
@@ -249,6 +250,7 @@ static void send_draft(chat *self, const cubby_value *draft) {
     if (code < 0 && !failure_is_final(code)) {
         put_off(self, receipt.retry_after_ms);
     } else if (code == 0 && receipt.message_id[0]) {
+        group_note_sent(self, receipt.message_id);
         self->sender.failures = 0;
         cubby_value_free(self->sender.shown_draft);
         self->sender.shown_draft =

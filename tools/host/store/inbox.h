@@ -1,8 +1,9 @@
 /* The messages that the host has been given. One is waiting, then running, then done. Of a done one
  * only the platform's id is kept, for a week, so that it is known if it comes again.
  *
- * A message is {seq, id, sender, sender_name, text, pieces, attachments, is_command}. Make changes
- * in a transaction, which says whether they are synced. Any thread; calls block. */
+ * A message is {seq, id, sender, sender_name, text, pieces, attachments, album, reply_to, quoted,
+ * is_command, talk_seq}. Make changes in a transaction, which says whether they are synced. Any
+ * thread; calls block. */
 #ifndef TOOLS_HOST_STORE_INBOX_H
 #define TOOLS_HOST_STORE_INBOX_H
 

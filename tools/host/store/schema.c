@@ -58,6 +58,14 @@ static const char *const steps[] = {
     /* messages */
     "CREATE TABLE unreadable (launcher TEXT PRIMARY KEY, words TEXT NOT NULL,"
     " told_at_ms INTEGER NOT NULL) WITHOUT ROWID;"
+    "CREATE TABLE talk (seq INTEGER PRIMARY KEY AUTOINCREMENT, launcher TEXT NOT NULL,"
+    " account TEXT NOT NULL, chat TEXT NOT NULL, message_id TEXT, at_ms INTEGER NOT NULL,"
+    " kind TEXT NOT NULL, state TEXT NOT NULL, sender TEXT, sender_name TEXT, album TEXT,"
+    " reply_to TEXT, text TEXT NOT NULL, file TEXT);"
+    "CREATE INDEX talk_of_chat ON talk (launcher, kind);"
+    "CREATE INDEX talk_of_sender ON talk (launcher, sender);"
+    "CREATE INDEX talk_ids ON talk (account, chat, message_id);"
+    "CREATE INDEX talk_ages ON talk (at_ms);"
     /* (end of messages) */
 
     /* access */

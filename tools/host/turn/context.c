@@ -8,6 +8,7 @@
 
 #define WORKSPACE_ID "local"
 #define DEFAULT_TIMEOUT_SECONDS 300
+#define STEERING_FETCH_MS 10000 /* A plugin waits 15 s for its pull. */
 
 static int64_t now_seconds(void) {
     return cubby_epoch_ms() / 1000;
@@ -162,7 +163,29 @@ cubby_value *host_merge_deeply(const cubby_value *base, const cubby_value *overl
     return merged;
 }
 
+/* Gives the index of the first one's ref. */
+static size_t give_refs(host_turn *turn, const cubby_value *attachments) {
+    CUBBY_LOCK(&turn->host->lock);
+    size_t first = cubby_count(turn->attachments);
+    for (size_t i = 0; i < cubby_count(attachments); i++) {
+        cubby_array_push_take(turn->attachments, cubby_value_ref(cubby_at(attachments, i)));
+    }
+    return first;
+}
+
+static cubby_value *make_input(host_turn *turn, const cubby_value *config, const cubby_value *words,
+                               const cubby_value *given, input_options *options) {
+    CUBBY_AUTO_VALUE cubby_value *attachments =
+        options->vision ? pictures_fetch(turn, config, given, options->wait)
+                        : cubby_value_ref(given);
+    options->first_ref = options->by_ref ? give_refs(turn, attachments) : 0;
+    return input_build(words, attachments, options);
+}
+
 int context_build(host_turn *turn, cubby_wait wait, cubby_value **context, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *message = background_add(turn, turn->message, wait);
+    cubby_value_free(turn->words);
+    turn->words = words_of(message);
     CUBBY_AUTO_VALUE cubby_value *config = grants_config(turn);
     CUBBY_AUTO_VALUE cubby_value *resources = NULL;
     CUBBY_AUTO_VALUE cubby_value *state = cubby_object();
@@ -171,8 +194,7 @@ int context_build(host_turn *turn, cubby_wait wait, cubby_value **context, cubby
     CUBBY_TRY(history_latest(turn->host->database, turn->conversation, &latest, error));
     CUBBY_TRY(read_state(turn, state, error));
 
-    input_options input = {grants_vision(turn, resources), true, ATTACHMENT_INLINE_BYTES,
-                           turn->source, wait};
+    input_options input = {grants_vision(turn, resources), true, ATTACHMENT_INLINE_BYTES, wait};
     cubby_value *trigger = CUBBY_OBJECT_OF({"type", cubby_string("message.received")},
                                            {"source", cubby_string("host_adapter")},
                                            {"timestamp", cubby_int(now_seconds())});
@@ -181,7 +203,7 @@ int context_build(host_turn *turn, cubby_wait wait, cubby_value **context, cubby
         {"run_id", cubby_string(turn->id)}, {"trigger", trigger}, {"event", make_event(turn)},
         {"conversation", make_conversation(turn, turn->words)}, {"actor", make_actor(turn->words)},
         {"subject", make_subject(turn)},
-        {"input", input_build(turn->words, turn->attachments, &input)},
+        {"input", make_input(turn, config, turn->words, cubby_get(message, "attachments"), &input)},
         {"delivery", make_delivery(turn)}, {"resources", cubby_value_ref(resources)},
         {"context", make_access(turn, latest)}, {"state", cubby_value_ref(state)},
         {"runtime", make_runtime(turn, config)}, {"variables", make_variables(turn)},
@@ -198,15 +220,19 @@ static cubby_value *runner_id(const host_turn *turn) {
                                cubby_get_string(turn->link.manifest, "name", ""));
 }
 
-cubby_value *context_steering_items(const host_turn *turn, const cubby_value *queued) {
+/* A local chat's files come inline, as LangBot's do. */
+cubby_value *context_steering_items(host_turn *turn, const cubby_value *queued) {
     input_options input = {grants_vision(turn, cubby_get(turn->context, "resources")),
-                           false,
+                           !chat_is_local(turn->chat),
                            ATTACHMENT_INLINE_BYTES,
-                           turn->source,
                            {CUBBY_NEVER, turn->stopping}};
+    if (input.by_ref) {
+        input.wait = cubby_wait_within(input.wait, STEERING_FETCH_MS);
+    }
     cubby_value *items = cubby_array();
     for (size_t i = 0; i < cubby_count(queued); i++) {
-        const cubby_value *message = cubby_at(queued, i);
+        CUBBY_AUTO_VALUE cubby_value *message =
+            background_add(turn, cubby_at(queued, i), input.wait);
         CUBBY_AUTO_VALUE cubby_value *words = words_of(message);
         cubby_array_push_take(
             items, CUBBY_OBJECT_OF(
@@ -214,7 +240,8 @@ cubby_value *context_steering_items(const host_turn *turn, const cubby_value *qu
                        {"claimed_at", cubby_int(now_seconds())}, {"event", make_event(turn)},
                        {"conversation", make_conversation(turn, words)},
                        {"actor", make_actor(words)}, {"subject", make_subject(turn)},
-                       {"input", input_build(words, cubby_get(message, "attachments"), &input)},
+                       {"input", make_input(turn, cubby_get(turn->context, "config"), words,
+                                            cubby_get(message, "attachments"), &input)},
                        {"metadata", cubby_object()}));
     }
     return items;

@@ -167,6 +167,10 @@ static int grant_tools(host_turn *turn, cubby_wait wait, cubby_value *granted, c
                             {"operations", cubby_value_ref(operations)},
                             {"parameters", cubby_value_ref(cubby_get(tool, "parameters"))}));
     }
+    cubby_value *chat_file = chat_file_tool(turn, operations);
+    if (chat_file) {
+        cubby_array_push_take(granted, chat_file);
+    }
     if (turn->kind == HOST_AGENT_RUN) {
         cubby_array_push_take(granted, reply_tool(operations));
     }

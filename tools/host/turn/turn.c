@@ -1,15 +1,18 @@
 /* A turn's life, and what its holder may do with it. */
 #include "tools/host/attachment.h"
+#include "tools/host/chat/gather.h"
 #include "tools/host/internal.h"
 #include "tools/host/turn/words.h"
 
 void turn_free(host_turn *turn) {
     cubby_value *owned[] = {
-        turn->message,        turn->words,    turn->unanswered, turn->config,     turn->variables,
-        turn->overlay,        turn->context,  turn->usage,      turn->last_delta, turn->failure,
-        turn->finish_reason,  turn->steering, turn->acquired,   turn->box_id,     turn->imported,
-        turn->messages,       turn->outcome,  turn->deliveries, turn->exported,   turn->sent,
-        turn->conversation_id};
+        turn->message,         turn->words,      turn->unanswered,    turn->config,
+        turn->variables,       turn->overlay,    turn->context,       turn->usage,
+        turn->last_delta,      turn->failure,    turn->finish_reason, turn->steering,
+        turn->acquired,        turn->box_id,     turn->imported,      turn->messages,
+        turn->outcome,         turn->deliveries, turn->exported,      turn->sent,
+        turn->conversation_id, turn->attachments};
+    pictures_release(turn);
     cubby_fd_clear(&turn->run_claim);
     cubby_fd_clear(&turn->chat_claim);
 
@@ -30,6 +33,15 @@ static int64_t next_query_id(host *host) {
     return ++host->queries;
 }
 
+static attachment_source source_of(const chat *self) {
+    const host_account *given = &self->account->given;
+    int64_t own = self->host->engine.max_file_bytes;
+    int64_t platforms = given->platform->limits.max_fetch_bytes ?: INT64_MAX;
+    return (attachment_source){given->platform->fetch, given->user,
+                               platforms < own ? platforms : own, platforms < own,
+                               ATTACHMENT_GRACE_MS};
+}
+
 int turn_new(chat *chat, const cubby_value *message, host_turn **turn, cubby_error *error) {
     host *host = chat->host;
     host_turn *made = malloc(sizeof *made);
@@ -42,12 +54,12 @@ int turn_new(chat *chat, const cubby_value *message, host_turn **turn, cubby_err
                         .chat_claim = -1,
                         .abandoned = cubby_cancel_new(host->closing),
                         .chat = chat,
-                        .source = {chat->account->given.platform->fetch, chat->account->given.user},
+                        .source = source_of(chat),
                         .message = cubby_value_ref(message),
                         .words = words_of(message),
-                        .attachments = cubby_get(message, "attachments"),
+                        .attachments = cubby_array(),
                         .sender = cubby_get_string(message, "sender", ""),
-                        .unanswered = CUBBY_ARRAY_OF(cubby_value_ref(message)),
+                        .unanswered = gather_members(message),
                         .changed = PTHREAD_COND_INITIALIZER,
                         .steering = cubby_array(),
                         .acquired = cubby_object(),

@@ -9,4 +9,11 @@
  * inbox's. The caller frees it. */
 cubby_value *words_of(const cubby_value *message);
 
+/* Adds a message's pieces, or its text as one, on a new line after any words that are there. Beside
+ * a host_message's, the host has a piece {overheard: TEXT}, whose part has `overheard` too. */
+void words_add_pieces(cubby_value *pieces, const cubby_value *message);
+
+/* Whether a piece mentions or quotes somebody. */
+bool words_name_somebody(const cubby_value *pieces);
+
 #endif
