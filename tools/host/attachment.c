@@ -46,6 +46,10 @@ const char *file_type_of(const char *name) {
     return kind_of(name)->type;
 }
 
+const char *file_media_type_of(const char *name) {
+    return kind_of(name)->mime ?: "application/octet-stream";
+}
+
 attachment_ref attachment_ref_at(size_t index) {
     attachment_ref ref;
     snprintf(ref.text, sizeof ref.text, "attachment-%zu", index);

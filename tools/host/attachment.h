@@ -64,6 +64,7 @@ cubby_value *attachments_named(const cubby_value *attachments, size_t max_count)
 
 /* "Image", "Voice" or "File", by extension. */
 const char *file_type_of(const char *name);
+const char *file_media_type_of(const char *name); /* Such as "image/png". Never NULL. */
 
 typedef struct input_options {
     bool vision;        /* Images are parts of the contents too. */

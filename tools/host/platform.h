@@ -115,6 +115,10 @@ typedef struct platform {
     /* May be NULL. */
     void (*show_typing)(void *user, const chat_name *chat, bool typing, cubby_wait wait);
 
+    /* In place of `limits.max_file_bytes`, where each server has its own. Must be quick. May be
+     * NULL. */
+    int64_t (*max_file_bytes)(void *user);
+
     struct {
         size_t max_text;   /* Of one message, in UTF-16 units; 0 is no limit. */
         bool counts_bytes; /* It is in bytes: of `text` and the HTML, as strings of JSON. */
