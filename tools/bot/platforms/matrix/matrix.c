@@ -1,0 +1,174 @@
+/* The login, its check, and what is read only on demand: earlier messages and files. */
+#include "tools/bot/platforms/matrix/matrix.h"
+
+#include "tools/bot/platforms/matrix/event.h"
+#include "tools/bot/platforms/matrix/rooms.h"
+#include "tools/bot/platforms/matrix/send.h"
+#include "tools/bot/platforms/matrix/timeline.h"
+#include "tools/http/download.h"
+#include "tools/http/url.h"
+
+#include <cubby/encoding.h>
+#include <stdio.h>
+#include <string.h>
+
+static int open_login(const platform_login *login, void **opened, cubby_error *error) {
+    http_url url;
+    if (!http_url_parse(login->url, &url)) {
+        return cubby_fail(error, CUBBY_INVALID,
+                          "a homeserver's url looks like https://matrix.example.org");
+    }
+    for (const char *at = login->token; *at; at++) {
+        if (*at <= ' ' || *at > '~') {
+            return cubby_fail(error, CUBBY_INVALID,
+                              "a Matrix access token is one word of ASCII, such as syt_...");
+        }
+    }
+    matrix *self = *opened = malloc(sizeof *self);
+    if (!self) {
+        return cubby_fail_memory(error);
+    }
+    *self = (matrix){*login,
+                     CUBBY_ARRAY_OF(cubby_string_printf("Authorization: Bearer %s", login->token)),
+                     .opened_at_ms = cubby_epoch_ms(), .lock = PTHREAD_MUTEX_INITIALIZER,
+                     .rooms = cubby_object()};
+    return 0;
+}
+
+static void close_login(void *user) {
+    matrix *self = user;
+    http_client_clear(&self->http);
+    cubby_value_free(self->headers);
+    cubby_value_free(self->bot_id);
+    cubby_value_free(self->rooms);
+    free(self);
+}
+
+/* Without the token, since the address may be anybody's. `page` stays NULL unless it is JSON. */
+static int get_public(matrix *self, const char *path, cubby_value **page, cubby_value **moved_to,
+                      cubby_wait wait, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *url = cubby_string_printf("%s%s", self->login.url, path);
+    http_request request = {MATRIX_PEER, cubby_as_text(url).data, 1 << 20, wait,
+                            .silence_ms = 30000};
+    AUTO_HTTP_REPLY http_reply reply = {0};
+    int code = http_send(&self->http, &request, &reply, error);
+    if (code == 0 && reply.status == 200) {
+        cubby_json_parse(cubby_buffer_text(&reply.body), page, NULL);
+    }
+    cubby_text location = cubby_text_of(reply.location);
+    if (moved_to && cubby_text_ends_with(location, path)) {
+        *moved_to = cubby_string_text((cubby_text){location.data, location.size - strlen(path)});
+    }
+    return code == CUBBY_TOO_LARGE ? 0 : code;
+}
+
+/* The name in a user's id is often only a web site, which says where the homeserver is. */
+static int check_homeserver(matrix *self, cubby_wait wait, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *versions = NULL;
+    CUBBY_AUTO_VALUE cubby_value *moved_to = NULL;
+    CUBBY_TRY(get_public(self, "/_matrix/client/versions", &versions, &moved_to, wait, error));
+    if (cubby_get(versions, "versions")) {
+        return 0;
+    }
+    CUBBY_AUTO_VALUE cubby_value *known = NULL;
+    get_public(self, "/.well-known/matrix/client", &known, NULL, wait, error);
+    const char *other = cubby_get_string(cubby_get(known, "m.homeserver"), "base_url", NULL);
+    const char *source = other ? "Its /.well-known/matrix/client points" : "It redirects";
+    http_url url;
+    other = other ?: cubby_as_string(moved_to, "");
+    if (http_url_parse(other, &url)) {
+        return cubby_fail(error, CUBBY_INVALID,
+                          "that url is not a Matrix homeserver. %s to %.300s, so use that", source,
+                          other);
+    }
+    return cubby_fail(error, CUBBY_INVALID,
+                      "that url is not a Matrix homeserver, or the homeserver is down: it has no "
+                      "/_matrix/client/versions. %s",
+                      matrix_type.url_help);
+}
+
+static int check(void *user, cubby_value **report, cubby_wait wait, cubby_error *error) {
+    const char *bot_id;
+    CUBBY_TRY(check_homeserver(user, wait, error));
+    CUBBY_TRY(matrix_identify(user, &bot_id, wait, error));
+    CUBBY_AUTO_VALUE cubby_value *profile = NULL;
+    matrix_call(user, &(matrix_request){"GET", "/client/v3/profile/%", {bot_id}}, &profile, wait,
+                error);
+    cubby_value *notes = cubby_array();
+    if (matrix_read_upload_limit(user, wait, error) < 0) {
+        cubby_array_push_take(
+            notes, cubby_string("The homeserver has no authenticated media (Matrix 1.11), so the "
+                                "bot cannot fetch files. Upgrade the homeserver."));
+    }
+    *report = CUBBY_OBJECT_OF(
+        {"id", cubby_string(bot_id)},
+        {"name", cubby_string(cubby_get_string(profile, "displayname", bot_id))}, {"notes", notes});
+    return 0;
+}
+
+static int look_up(void *user, const chat_name *chat, const char *id, cubby_value **message,
+                   cubby_wait wait, cubby_error *error) {
+    const char *bot_id;
+    CUBBY_AUTO_VALUE cubby_value *event = NULL;
+    CUBBY_AUTO_VALUE cubby_value *members = NULL;
+    CUBBY_TRY(matrix_identify(user, &bot_id, wait, error));
+    CUBBY_TRY(matrix_get_event(user, chat->id, id, &event, wait, error));
+    CUBBY_TRY(matrix_members(user, chat->id, false, &members, wait, error));
+    *message = matrix_message_read(event, members, bot_id);
+    return *message ? 0 : cubby_fail(error, CUBBY_NOT_FOUND, "it was deleted, or is no message");
+}
+
+/* A file is mxc://SERVER/ID, and is always asked of our own homeserver. */
+static int fetch(void *user, const cubby_value *remote, platform_sink *sink, void *sink_user,
+                 cubby_wait wait, cubby_error *error) {
+    matrix *self = user;
+    char server[256], id[256];
+    int end = 0;
+    const char *uri = cubby_as_string(remote, "");
+    if (sscanf(uri, "mxc://%255[^/]/%255[A-Za-z0-9_=-]%n", server, id, &end) != 2 || uri[end] ||
+        server[0] == '.') {
+        return cubby_fail(error, CUBBY_INVALID, "its address is not of the form mxc://SERVER/ID");
+    }
+    CUBBY_AUTO_VALUE cubby_value *url =
+        matrix_url(self, &(matrix_request){"GET", "/client/v1/media/download/%/%", {server, id}});
+    http_request request = {MATRIX_PEER,  cubby_as_string(url, ""),
+                            .wait = wait, .headers = self->headers,
+                            .sink = sink, .user = sink_user};
+    return http_download(&self->http, &request, self->login.url, error);
+}
+
+static int64_t max_upload_bytes(void *user) {
+    return ((matrix *)user)->max_upload_bytes;
+}
+
+const platform_type matrix_type = {
+    .name = "matrix",
+    .title = "Matrix",
+    .url_help = "The homeserver's address looks like https://matrix.example.org. Element shows it "
+                "under Settings, Help & About.",
+    .token_help =
+        "Give the bot an account of its own, and log it in to get an access token that lasts: curl "
+        "HOMESERVER/_matrix/client/v3/login -d '{\"type\": \"m.login.password\", \"identifier\": "
+        "{\"type\": \"m.id.user\", \"user\": \"NAME\"}, \"password\": \"PASSWORD\"}'. A token that "
+        "is copied from Element expires, or ends when you log out there.",
+    .id_help = "A person is @name:example.org. A room's id starts with \"!\", and Element shows it "
+               "under Room settings, Advanced.",
+    .open = open_login,
+    .close = close_login,
+    .check = check,
+    .platform = {.listen = matrix_listen,
+                 .look_up = look_up,
+                 .fetch = fetch,
+                 .send = matrix_send,
+                 .edit = matrix_send,
+                 .remove = matrix_remove,
+                 .show_typing = matrix_show_typing,
+                 .max_file_bytes = max_upload_bytes,
+                 .limits = {.max_text = 58000, /* An event has 65,536 bytes, with its signatures. */
+                            .counts_bytes = true,
+                            .markup = MARKUP_HTML,
+                            .shares_rate = true,
+                            .edit_interval_ms = 1500,
+                            .typing_interval_ms = 20000,
+                            .account_rate = {10, 5000}}},
+};
