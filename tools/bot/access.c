@@ -1,69 +1,144 @@
-/* Who may talk, and where their messages go. */
+/* Where each message goes, by who sent it. */
 #include "tools/bot/access.h"
 
-#include "tools/bot/commands.h"
+#include "tools/bot/access/member_commands.h"
+#include "tools/bot/access/pairing.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 struct access_rules {
-    const access_account *accounts;
+    database *database; /* Its own connection, so that no check waits for the host's syncs. */
     size_t count;
+    pairing accounts[];
 };
+
+static int start(access_rules *self, const char *state_dir, const access_account *accounts,
+                 cubby_error *error) {
+    CUBBY_TRY(host_open_database(state_dir, &self->database, error));
+    for (size_t i = 0; i < self->count; i++) {
+        self->accounts[i] = (pairing){{self->database, &accounts[i]}, PTHREAD_MUTEX_INITIALIZER};
+        CUBBY_TRY(pairing_offer(&self->accounts[i], error));
+    }
+    return 0;
+}
 
 int access_open(const char *state_dir, const access_account *accounts, size_t count,
                 access_rules **opened, cubby_error *error) {
-    (void)state_dir;
-    if (!(*opened = malloc(sizeof **opened))) {
+    access_rules *made = calloc(1, sizeof *made + count * sizeof *made->accounts);
+    if (!made) {
         return cubby_fail_memory(error);
     }
-    **opened = (access_rules){accounts, count};
+    made->count = count;
+    int code = start(made, state_dir, accounts, error);
+    if (code < 0) {
+        access_close(made);
+        return code;
+    }
+    *opened = made;
     return 0;
 }
 
 void access_close(access_rules *self) {
-    free(self);
+    if (self) {
+        database_close(self->database);
+        free(self);
+    }
 }
 
-static const access_account *account_of(const access_rules *self, const chat_name *chat) {
-    const access_account *account = self->accounts;
-    while (strcmp(account->name, chat->account) != 0) {
+static pairing *account_of(access_rules *self, const chat_name *chat) {
+    pairing *account = self->accounts;
+    while (strcmp(account->roster.account->name, chat->account) != 0) {
         account++;
     }
     return account;
 }
 
-static bool lists(const cubby_value *ids, const char *id) {
-    for (size_t i = 0; id && i < cubby_count(ids); i++) {
-        if (cubby_text_equals(cubby_as_text(cubby_at(ids, i)), id)) {
-            return true;
+static int standing_in(access_rules *self, const chat_name *chat, const char *person,
+                       standing *found, cubby_error *error) {
+    return roster_standing(&account_of(self, chat)->roster, person, chat->id, found, error);
+}
+
+typedef struct judgement {
+    standing standing;
+    pairing_code code; /* If the message is a try at becoming the first admin. */
+} judgement;
+
+/* A code is kept from the history and the model also if it is mistyped, used, or sent to the wrong
+ * account. */
+static int judge(access_rules *self, const host_message *message, judgement *judged,
+                 cubby_error *error) {
+    const chat_name *chat = &message->chat;
+    *judged = (judgement){0};
+    CUBBY_TRY(standing_in(self, chat, message->sender ?: chat->id, &judged->standing, error));
+    pairing_code code = code_find(message->text, ADMIN_CODE_LETTERS);
+    if (code.text[0]) {
+        bool has_admin = false, is_known = false;
+        CUBBY_TRY(roster_has_admin(&account_of(self, chat)->roster, &has_admin, error));
+        for (size_t i = 0; i < self->count; i++) {
+            is_known |= pairing_knows(&self->accounts[i], code);
         }
+        judged->code = !has_admin || is_known ? code : judged->code;
     }
-    return false;
+    return 0;
 }
 
-static bool may_talk(const access_rules *self, const chat_name *chat, const char *person) {
-    const access_account *account = account_of(self, chat);
-    return lists(account->admins, person) || lists(account->allow, person) ||
-           lists(account->allow, chat->id) || lists(account->allow, "*");
-}
-
+/* A message that cannot be judged fails as a command, so that its platform gives it again. */
 host_route access_route(access_rules *self, const host_message *message) {
-    return may_talk(self, &message->chat, message->sender ?: message->chat.id)
-               ? slash_route(message)
-               : HOST_IGNORED;
+    judgement judged;
+    if (judge(self, message, &judged, NULL) < 0 || judged.code.text[0] ||
+        (judged.standing == STANDING_STRANGER && !message->chat.group)) {
+        return HOST_COMMAND_AT_ONCE;
+    }
+    return judged.standing < STANDING_ALLOWED
+               ? HOST_IGNORED
+               : member_route(message, judged.standing == STANDING_ADMIN);
 }
 
 int access_run_command(access_rules *self, host *host, const host_message *message,
                        cubby_value **reply, cubby_error *error) {
-    (void)self;
-    return slash_run(host, message, reply, error);
+    pairing *account = account_of(self, &message->chat);
+    judgement judged;
+    CUBBY_TRY(judge(self, message, &judged, error));
+    bool has_code = judged.code.text[0];
+    int claimed = has_code ? pairing_claim(account, message->sender ?: message->chat.id,
+                                           message->sender_name, judged.code, error)
+                           : 0;
+    CUBBY_TRY(claimed);
+    if (claimed) {
+        *reply = cubby_string("You are now this bot's admin. Ask me something, or send /help.");
+        return 0;
+    }
+    if (judged.standing < STANDING_ALLOWED) {
+        bool greets = judged.standing == STANDING_STRANGER && !message->chat.group;
+        return greets ? pairing_greet(account, message, has_code, reply, error) : 0;
+    }
+    if (has_code) {
+        *reply = message->overheard ? NULL : cubby_string(PAIRING_WRONG_CODE);
+        return pairing_offer(account, error);
+    }
+    return member_run(&account->roster, host, message, judged.standing == STANDING_ADMIN, reply,
+                      error);
 }
 
 bool access_is_admin(access_rules *self, const host_message *message) {
-    return lists(account_of(self, &message->chat)->admins, message->sender ?: message->chat.id);
+    standing found = STANDING_STRANGER;
+    return standing_in(self, &message->chat, message->sender ?: message->chat.id, &found, NULL) ==
+               0 &&
+           found == STANDING_ADMIN;
+}
+
+/* They were in when their message came, and a failure to read says nothing against that. */
+bool access_may_talk(access_rules *self, const chat_name *chat, const char *sender) {
+    standing found = STANDING_STRANGER;
+    return standing_in(self, chat, sender, &found, NULL) < 0 || found >= STANDING_ALLOWED;
 }
 
 bool access_may_join(access_rules *self, const chat_name *chat, const char *inviter) {
-    return !chat->group || may_talk(self, chat, inviter);
+    standing found = STANDING_STRANGER;
+    if (standing_in(self, chat, inviter, &found, NULL) < 0) {
+        return false;
+    }
+    return found >= STANDING_ALLOWED || (found == STANDING_STRANGER && !chat->group && inviter &&
+                                         pairing_may_join(account_of(self, chat), inviter));
 }

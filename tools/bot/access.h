@@ -4,7 +4,8 @@
 
 #include "tools/host/host.h"
 
-/* What the file says of one account. Both are arrays of ids, or NULL. */
+/* What the file says of one account. Both are arrays of ids, or NULL. One list holds people and
+ * chats, so a platform must never give a group an id that a person could have. */
 typedef struct access_account {
     const char *name;
     const cubby_value *admins;
@@ -17,13 +18,14 @@ typedef struct access_rules access_rules;
  * account that has no admin. */
 int access_open(const char *state_dir, const access_account *accounts, size_t count,
                 access_rules **opened, cubby_error *error);
-void access_close(access_rules *self);
+void access_close(access_rules *self); /* NULL is fine. */
 
 /* The parts of a host_policy, with the chat commands among them. Any thread. */
 host_route access_route(access_rules *self, const host_message *message);
 int access_run_command(access_rules *self, host *host, const host_message *message,
                        cubby_value **reply, cubby_error *error);
 bool access_is_admin(access_rules *self, const host_message *message);
+bool access_may_talk(access_rules *self, const chat_name *chat, const char *sender);
 bool access_may_join(access_rules *self, const chat_name *chat, const char *inviter);
 
 #endif

@@ -124,36 +124,60 @@ static const slash_command commands[] = {
     {"/help", "", "Show this list", run_help},
 };
 
-static const char agent_help[] = "/stop: Stop the running turn and its command\n"
-                                 "/remember TEXT, /notes, /forget: Keep, list and erase notes\n";
+void slash_append_help(cubby_buffer *out, const host *host, bool host_stops) {
+    bool is_our_agent = !host->options.plugin && !host->options.listen;
+    if (is_our_agent || host_stops) {
+        cubby_buffer_append_string(out, "/stop: Stop the running turn and its command\n");
+    }
+    if (is_our_agent) {
+        cubby_buffer_append_string(out,
+                                   "/remember TEXT, /notes, /forget: Keep, list and erase notes\n");
+    }
+    for (size_t i = 0; i < CUBBY_COUNT(commands); i++) {
+        cubby_buffer_printf(out, "%s%s: %s\n", commands[i].name, commands[i].argument,
+                            commands[i].help);
+    }
+}
 
 static int run_help(const slash_call *call, cubby_error *error) {
     (void)error;
-    const host_options *options = &call->host->options;
-    cubby_buffer_append_string(call->out, options->plugin || options->listen ? "" : agent_help);
-    for (size_t i = 0; i < CUBBY_COUNT(commands); i++) {
-        cubby_buffer_printf(call->out, "%s%s: %s\n", commands[i].name, commands[i].argument,
-                            commands[i].help);
-    }
+    slash_append_help(call->out, call->host, false);
     return 0;
 }
 
-static cubby_text argument_of(cubby_text text, const slash_command *command) {
-    size_t size = strlen(command->name);
-    text = cubby_text_trim(text);
-    return cubby_text_trim((cubby_text){text.data + size, text.size - size});
+/* Chinese and Japanese keyboards type a wide space, and editors on the web one that does not break.
+ */
+static cubby_text after_spaces(cubby_text text) {
+    for (cubby_text rest = text; rest.size > 0; text = rest) {
+        uint32_t point = cubby_text_next(&rest);
+        if (point != ' ' && point != '\t' && point != 0xA0 && point != 0x3000) {
+            break;
+        }
+    }
+    return text;
 }
 
-const slash_command *slash_find(cubby_text text) {
-    text = cubby_text_trim(text);
+bool slash_matches(cubby_text text, const char *name, bool takes_argument, cubby_text *argument) {
+    size_t size = strlen(name);
+    text = after_spaces(cubby_text_trim(text));
+    if (text.size < size || strncasecmp(text.data, name, size) != 0) {
+        return false;
+    }
+    *argument = after_spaces((cubby_text){text.data + size, text.size - size});
+    return argument->size == 0 || (takes_argument && argument->data > text.data + size);
+}
+
+static const slash_command *find(cubby_text text, cubby_text *argument) {
     for (size_t i = 0; i < CUBBY_COUNT(commands); i++) {
-        size_t size = strlen(commands[i].name);
-        if (text.size >= size && strncasecmp(text.data, commands[i].name, size) == 0 &&
-            (text.size == size || (commands[i].argument[0] && text.data[size] == ' '))) {
+        if (slash_matches(text, commands[i].name, commands[i].argument[0], argument)) {
             return &commands[i];
         }
     }
     return NULL;
+}
+
+const slash_command *slash_find(cubby_text text) {
+    return find(text, &(cubby_text){0});
 }
 
 host_route slash_route(const host_message *message) {
@@ -162,8 +186,9 @@ host_route slash_route(const host_message *message) {
 }
 
 int slash_run(host *host, const host_message *message, cubby_value **reply, cubby_error *error) {
-    const slash_command *command = slash_find(message->text);
-    CUBBY_AUTO_VALUE cubby_value *argument = cubby_string_text(argument_of(message->text, command));
+    cubby_text typed = {0};
+    const slash_command *command = find(message->text, &typed);
+    CUBBY_AUTO_VALUE cubby_value *argument = cubby_string_text(typed);
     CUBBY_AUTO_VALUE cubby_value *launcher = launcher_of(&message->chat);
     CUBBY_AUTO_BUFFER cubby_buffer out = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
     slash_call call = {host, message, cubby_as_string(launcher, ""), cubby_as_string(argument, ""),

@@ -7,6 +7,12 @@
 
 typedef struct slash_command slash_command;
 
+/* Whether a text is the command `name`, in any letter case. `argument` gets what follows it. */
+bool slash_matches(cubby_text text, const char *name, bool takes_argument, cubby_text *argument);
+
+/* The lines of /help. With `host_stops`, /stop works whatever the plugin is. */
+void slash_append_help(cubby_buffer *out, const host *host, bool host_stops);
+
 /* The command that a message is, in any letter case, or NULL. */
 const slash_command *slash_find(cubby_text text);
 

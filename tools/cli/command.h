@@ -59,6 +59,7 @@ typedef struct command_line {
     size_t group_count;
     size_t min_arguments, max_arguments;
     size_t verbatim_after; /* If not 0, flags end after this many arguments. */
+    bool takes_negatives;  /* A word such as -100 is an argument, and not a flag. */
 
     /* Set by parsing. */
     char **arguments;

@@ -224,7 +224,8 @@ int command_line_parse(command_line *line, int argc, char **argv) {
         bool verbatim = line->verbatim_after > 0 && line->argument_count >= line->verbatim_after;
         if (!flags_over && strcmp(argv[at], "--") == 0) {
             flags_over = true;
-        } else if (flags_over || verbatim || argv[at][0] != '-' || argv[at][1] == '\0') {
+        } else if (flags_over || verbatim || argv[at][0] != '-' || argv[at][1] == '\0' ||
+                   (line->takes_negatives && isdigit((unsigned char)argv[at][1]))) {
             flags_over |= verbatim;
             line->arguments[line->argument_count++] = argv[at];
         } else if (wants_help(argv[at])) {

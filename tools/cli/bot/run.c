@@ -31,6 +31,10 @@ static bool may_confirm(void *user, const host_message *message) {
     return access_is_admin(((bot *)user)->access, message);
 }
 
+static bool may_talk(void *user, const chat_name *chat, const char *sender) {
+    return access_may_talk(((bot *)user)->access, chat, sender);
+}
+
 static bool may_join(void *user, const chat_name *chat, const char *inviter) {
     return access_may_join(((bot *)user)->access, chat, inviter);
 }
@@ -42,12 +46,12 @@ static int serve(bot *self, cubby_wait wait) {
                                     .run_command = run_command,
                                     .prepare = prepare,
                                     .may_confirm = may_confirm,
-                                    .may_join = may_join};
+                                    .may_join = may_join,
+                                    .may_talk = may_talk};
     options->user = self;
     cubby_error error;
     CUBBY_AUTO_VALUE cubby_value *manifest = NULL;
-    if (client_prepare_state(options->state_dir, &error) < 0 ||
-        access_open(options->state_dir, config->access, options->account_count, &self->access,
+    if (access_open(options->state_dir, config->access, options->account_count, &self->access,
                     &error) < 0 ||
         host_open(options, &self->host, &error) < 0 ||
         host_wait_plugin(self->host, cubby_wait_within(wait, PLUGIN_TIMEOUT_MS), &manifest,
@@ -67,9 +71,7 @@ int bot_run(const bot_paths *paths) {
     bot self = {&config};
     int status = serve(&self, wait);
     host_close(self.host);
-    if (self.access) {
-        access_close(self.access);
-    }
+    access_close(self.access);
     cubby_value_free(self.settings);
     return status;
 }

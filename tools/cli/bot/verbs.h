@@ -7,4 +7,9 @@
 /* Runs the bot until a signal stops it, or no account is left. */
 int bot_run(const bot_paths *paths);
 
+/* people.c */
+int bot_allow_run(int argc, char **argv);
+int bot_deny_run(int argc, char **argv);
+int bot_people_run(int argc, char **argv);
+
 #endif

@@ -18,6 +18,9 @@ static int run_bot(int argc, char **argv) {
 
 static const command *const verbs[] = {
     &(const command){"run", "Run the bot; `cubby bot` alone does the same", run_bot},
+    &(const command){"allow", "Let people or groups talk to the bot", bot_allow_run},
+    &(const command){"deny", "Shut people or groups out", bot_deny_run},
+    &(const command){"people", "List who is in, and who waits", bot_people_run},
 };
 
 static int run(int argc, char **argv) {
