@@ -65,7 +65,6 @@ static void read_mention(reading *self, cubby_text words, const cubby_value *use
     self->in_pieces = self->text.size;
 }
 
-/* The app sends /start when somebody opens the bot. */
 static void read_command(reading *self, cubby_text words, bool is_first) {
     const char *at_sign = memchr(words.data, '@', words.size);
     size_t size = at_sign ? (size_t)(at_sign - words.data) : words.size;
@@ -75,8 +74,7 @@ static void read_command(reading *self, cubby_text words, bool is_first) {
     } else if (at_sign && is_first) {
         self->for_other = true;
     }
-    bool is_start = is_first && cubby_text_equals(words, "/start");
-    cubby_buffer_append_text(&self->text, is_start ? cubby_text_of("/help") : words);
+    cubby_buffer_append_text(&self->text, words);
 }
 
 /* Entities come in order, and those that are read here never overlap. */
