@@ -26,6 +26,7 @@ struct change {
     cubby_text add;
     const cubby_value *erase; /* Numbers. */
     bool erase_all;
+    cubby_text only_by;   /* If not empty, the author whose notes may be erased. */
     cubby_value *outcome; /* The stored value afterwards. */
 };
 
@@ -119,14 +120,27 @@ static size_t find(const cubby_value *all, const char *key, const cubby_value *v
     return at;
 }
 
-static int erase(cubby_value *all, const cubby_value *numbers, cubby_error *error) {
+static bool may_erase(const struct change *change, const cubby_value *note) {
+    return change->only_by.size == 0 || cubby_get_text_key(cubby_get(note, "by"), change->only_by);
+}
+
+static int erase(cubby_value *all, const struct change *change, cubby_error *error) {
+    const cubby_value *numbers = change->erase;
     CUBBY_AUTO_VALUE cubby_value *before = cubby_value_copy(all);
+    for (size_t at = cubby_count(all); change->erase_all && at-- > 0;) {
+        cubby_array_remove(all, at, may_erase(change, cubby_at(all, at)));
+    }
     for (size_t i = 0; i < cubby_count(numbers); i++) {
         if (find(before, "number", cubby_at(numbers, i)) == cubby_count(before)) {
             return cubby_fail(error, CUBBY_NOT_FOUND, "there is no note %" PRId64,
                               cubby_as_int(cubby_at(numbers, i), 0));
         }
         size_t at = find(all, "number", cubby_at(numbers, i));
+        if (at < cubby_count(all) && !may_erase(change, cubby_at(all, at))) {
+            return cubby_fail(error, CUBBY_DENIED,
+                              "only its author or an admin can erase note %" PRId64,
+                              cubby_as_int(cubby_at(numbers, i), 0));
+        }
         if (at < cubby_count(all)) {
             cubby_array_remove(all, at, 1);
         }
@@ -139,9 +153,8 @@ static int apply(const cubby_value *present, void *state, cubby_value **changed,
     struct change *change = state;
     const cubby_value *before = cubby_get(present, "notes");
     CUBBY_AUTO_VALUE cubby_value *text = cubby_string_text(change->add);
-    CUBBY_AUTO_VALUE cubby_value *all =
-        before && !change->erase_all ? cubby_value_copy(before) : cubby_array();
-    CUBBY_TRY(erase(all, change->erase, error));
+    CUBBY_AUTO_VALUE cubby_value *all = before ? cubby_value_copy(before) : cubby_array();
+    CUBBY_TRY(erase(all, change, error));
     int64_t next = cubby_get_int(present, "next", 1);
     if (change->add.size > 0 && find(all, "text", text) == cubby_count(all)) {
         cubby_value *by = change->authors ? cubby_value_copy(change->authors) : NULL;
@@ -173,6 +186,9 @@ static cubby_value *account_of(const struct change *change) {
             "%sSaved as note %" PRId64 ".", erased ? "Erased. " : "",
             cubby_get_int(cubby_at(all, find(all, "text", text)), "number", 0));
     }
+    if (change->erase_all && cubby_count(all) > 0) {
+        return cubby_string("Your own notes are erased. Only an admin can erase the others.");
+    }
     if (erased) {
         return cubby_string("Erased.");
     }
@@ -183,6 +199,10 @@ static int perform(struct notes *notes, struct change change, cubby_value **resu
                    cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *authors = authors_of(notes);
     change.authors = authors;
+    /* The run's own sender is the first. LangBot does not say who is an admin. */
+    if (!cubby_as_bool(cubby_get_path(notes->link->context, "actor.metadata.is_admin"), true)) {
+        change.only_by = cubby_key_at(authors, 0);
+    }
     if (cubby_text_count_chars(change.add) > MAX_NOTE_CHARS) {
         return cubby_fail(error, CUBBY_TOO_LARGE, "a note holds %d characters at most",
                           MAX_NOTE_CHARS);
@@ -269,7 +289,7 @@ cubby_value *notes_command(struct notes *notes) {
     cubby_value *result = NULL;
     cubby_error error = {0};
     int status = perform(notes, change, &result, &error);
-    if (status == CUBBY_NOT_FOUND || status == CUBBY_TOO_LARGE) {
+    if (status == CUBBY_NOT_FOUND || status == CUBBY_DENIED || status == CUBBY_TOO_LARGE) {
         return cubby_string_printf("Nothing was changed: %s.", error.message);
     }
     if (status < 0) {

@@ -138,7 +138,7 @@ static void only_the_asker_or_one_who_is_allowed_confirms(void **state) {
     GIVE(self, "no", GROUP, .sender = "a");
     host_fixture_settle(self, GROUP);
     expect_text_holds(memory_said(&self->one, "room"),
-                      "  command: touch refused\nAllow this exec? [y/N]|");
+                      "  command: touch refused\nAllow this exec? Answer yes or no.|");
 
     GIVE(self, "<<run touch by-asker>>", GROUP, .sender = "a");
     await_question(self);

@@ -19,7 +19,7 @@ static void append_argument(cubby_buffer *out, cubby_text name, const cubby_valu
     } while (*line);
 }
 
-static cubby_value *wording_of(const cubby_value *action) {
+static cubby_value *wording_of(const chat *self, const cubby_value *action) {
     static const char *const risks[] = {"low", "medium", "high"};
     size_t risk = (size_t)cubby_get_int(action, "risk", -1);
     const char *name = cubby_get_string(action, "tool", "");
@@ -30,7 +30,8 @@ static cubby_value *wording_of(const cubby_value *action) {
     for (size_t i = 0; i < cubby_count(arguments); i++) {
         append_argument(&out, cubby_key_at(arguments, i), cubby_at(arguments, i));
     }
-    cubby_buffer_printf(&out, "Allow this %s? [y/N]", name);
+    cubby_buffer_printf(&out, "Allow this %s? %s", name,
+                        chat_is_local(self) ? "[y/N]" : "Answer yes or no.");
     return cubby_string_take(&out);
 }
 
@@ -63,7 +64,7 @@ static bool await_answer(question *own, cubby_wait wait, bool *agreed) {
 
 bool question_ask(host_turn *turn, const cubby_value *action, cubby_wait wait) {
     chat *self = turn->chat;
-    CUBBY_AUTO_VALUE cubby_value *words = wording_of(action);
+    CUBBY_AUTO_VALUE cubby_value *words = wording_of(self, action);
     CUBBY_AUTO_VALUE cubby_value *replies =
         replies_of(self, REPLY_QUESTION, turn->id, turn->message, cubby_as_text(words));
     size_t count = cubby_count(replies);

@@ -43,11 +43,22 @@ static cubby_value *make_conversation(const host_turn *turn, const cubby_value *
                            {"session_id", cubby_null()});
 }
 
-static cubby_value *make_actor(const cubby_value *words) {
+/* Only where somebody can be an admin, and there are others. */
+static cubby_value *make_rights(const host_turn *turn, const cubby_value *words) {
+    const host_options *options = &turn->host->options;
+    if (!options->policy.may_confirm || !turn->chat->name.group) {
+        return cubby_object();
+    }
+    host_message from = {turn->chat->name, .sender = cubby_get_string(words, "sender", NULL)};
+    return CUBBY_OBJECT_OF(
+        {"is_admin", cubby_bool(options->policy.may_confirm(options->user, &from))});
+}
+
+static cubby_value *make_actor(const host_turn *turn, const cubby_value *words) {
     return CUBBY_OBJECT_OF({"actor_type", cubby_string("user")},
                            {"actor_id", cubby_value_ref(cubby_get(words, "sender"))},
                            {"actor_name", cubby_value_ref(cubby_get(words, "sender_name"))},
-                           {"metadata", cubby_object()});
+                           {"metadata", make_rights(turn, words)});
 }
 
 static cubby_value *make_launcher(const host_turn *turn) {
@@ -201,8 +212,8 @@ int context_build(host_turn *turn, cubby_wait wait, cubby_value **context, cubby
     cubby_value *extra = CUBBY_OBJECT_OF({"params", make_parameters(turn)});
     CUBBY_AUTO_VALUE cubby_value *built = CUBBY_OBJECT_OF(
         {"run_id", cubby_string(turn->id)}, {"trigger", trigger}, {"event", make_event(turn)},
-        {"conversation", make_conversation(turn, turn->words)}, {"actor", make_actor(turn->words)},
-        {"subject", make_subject(turn)},
+        {"conversation", make_conversation(turn, turn->words)},
+        {"actor", make_actor(turn, turn->words)}, {"subject", make_subject(turn)},
         {"input", make_input(turn, config, turn->words, cubby_get(message, "attachments"), &input)},
         {"delivery", make_delivery(turn)}, {"resources", cubby_value_ref(resources)},
         {"context", make_access(turn, latest)}, {"state", cubby_value_ref(state)},
@@ -239,7 +250,7 @@ cubby_value *context_steering_items(host_turn *turn, const cubby_value *queued) 
                        {"claimed_run_id", cubby_string(turn->id)}, {"runner_id", runner_id(turn)},
                        {"claimed_at", cubby_int(now_seconds())}, {"event", make_event(turn)},
                        {"conversation", make_conversation(turn, words)},
-                       {"actor", make_actor(words)}, {"subject", make_subject(turn)},
+                       {"actor", make_actor(turn, words)}, {"subject", make_subject(turn)},
                        {"input", make_input(turn, cubby_get(turn->context, "config"), words,
                                             cubby_get(message, "attachments"), &input)},
                        {"metadata", cubby_object()}));
