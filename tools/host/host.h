@@ -148,6 +148,9 @@ int host_receive(host *host, const host_message *message, cubby_error *error);
 
 /* A platform says that it is connected. That holds until its `listen` returns. */
 void host_set_listening(const platform_listener *listener);
+
+/* No message can come, though `listen` goes on. */
+void host_clear_listening(const platform_listener *listener);
 bool host_is_listening(host *host, const char *account);
 
 /* Whether a platform should accept an invitation. */

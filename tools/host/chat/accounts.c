@@ -97,6 +97,10 @@ void host_set_listening(const platform_listener *listener) {
     }
 }
 
+void host_clear_listening(const platform_listener *listener) {
+    account_find(listener->host, listener->account)->listening = false;
+}
+
 bool host_is_listening(host *host, const char *account) {
     return account_find(host, account)->listening;
 }
