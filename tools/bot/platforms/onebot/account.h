@@ -10,7 +10,10 @@ typedef struct onebot_account {
     onebot_link link;
     onebot_sent sent;
     http_client http;
-    cubby_value *robots; /* The ranges of QQ's own bots. Only the listener uses it. */
+
+    /* The listener's own. */
+    cubby_value *robots; /* The numbers of QQ's official bots, as ranges. */
+    bool offline;
 } onebot_account;
 
 int onebot_send(void *user, const platform_reply *reply, platform_receipt *receipt, cubby_wait wait,

@@ -9,6 +9,7 @@
 #include <inttypes.h>
 
 #define QUIET_MS 45000 /* NapCat's heartbeat comes every 30 s, unless it is off. */
+#define OFFLINE "NapCat is not logged in to QQ. Log in again in its WebUI"
 
 static int open_account(const platform_login *login, void **opened, cubby_error *error) {
     net_address address;
@@ -41,13 +42,6 @@ static bool has(const cubby_value *frame, const char *key, const char *text) {
     return cubby_text_equals(cubby_get_text(frame, key), text);
 }
 
-static int check_online(const cubby_value *status, cubby_error *error) {
-    return cubby_get_bool(status, "online", true)
-               ? 0
-               : cubby_fail(error, CUBBY_UNAVAILABLE,
-                            "NapCat is not logged in to QQ. Log in again in its WebUI");
-}
-
 /* For a reader that wants no event. After a bad token the post may fail, and the read says why. */
 static int ask(onebot_link *link, const char *action, cubby_wait wait, cubby_value **answer,
                cubby_error *error) {
@@ -63,7 +57,9 @@ static int describe(onebot_link *link, cubby_value **report, cubby_wait wait, cu
     CUBBY_AUTO_VALUE cubby_value *answer = NULL;
     CUBBY_AUTO_VALUE cubby_value *notes = cubby_array();
     CUBBY_TRY(ask(link, "get_status", wait, &answer, error));
-    CUBBY_TRY(check_online(cubby_get(answer, "data"), error));
+    if (!cubby_get_bool(cubby_get(answer, "data"), "online", true)) {
+        return cubby_fail(error, CUBBY_UNAVAILABLE, OFFLINE);
+    }
     CUBBY_TRY(ask(link, "nc_get_packet_status", wait, &answer, error));
     if (cubby_get_int(answer, "retcode", 0) != 0) {
         cubby_array_push_take(notes, cubby_string("NapCat's packetBackend is not running, so the "
@@ -141,46 +137,53 @@ static void on_request(onebot_account *self, const platform_listener *listener,
     }
 }
 
+/* The connection is kept while QQ is offline, since what waits there comes as soon as it is back.
+ */
+static void on_status(onebot_account *self, const platform_listener *listener,
+                      const cubby_value *status) {
+    bool offline = !cubby_get_bool(status, "online", true);
+    if (offline && !self->offline) {
+        cubby_log(CUBBY_LOG_WARNING, "%s hears nothing: " OFFLINE, listener->account);
+    }
+    self->offline = offline;
+    (offline ? host_clear_listening : host_set_listening)(listener);
+}
+
 /* A file in a group also comes as the notice `group_upload`, which is passed over. */
-static int on_frame(onebot_account *self, platform_listener *listener, const cubby_value *frame,
-                    cubby_error *error) {
+static void on_frame(onebot_account *self, const platform_listener *listener,
+                     const cubby_value *frame) {
     if (has(frame, "post_type", "message")) {
         on_message(self, listener, frame);
     } else if (has(frame, "post_type", "request")) {
         on_request(self, listener, frame);
     } else if (has(frame, "meta_event_type", "heartbeat")) {
-        return check_online(cubby_get(frame, "status"), error);
+        on_status(self, listener, cubby_get(frame, "status"));
+    } else if (has(frame, "echo", "get_status")) {
+        on_status(self, listener, cubby_get(frame, "data"));
     } else if (has(frame, "echo", "get_robot_uin_range")) {
         cubby_value_free(self->robots);
         self->robots = cubby_value_ref(cubby_get(frame, "data"));
-    } else if (has(frame, "echo", "get_status")) {
-        return check_online(cubby_get(frame, "data"), error);
     }
-    return 0;
 }
 
-/* An upgrade proves nothing, since NapCat looks at the token only after it. An answer does. */
-static int read_events(onebot_account *self, platform_listener *listener, cubby_wait wait,
+/* An upgrade proves nothing, since NapCat looks at the token only after it. A status does. */
+static int read_events(onebot_account *self, const platform_listener *listener, cubby_wait wait,
                        cubby_error *error) {
     onebot_post_take(&self->link, "get_robot_uin_range", NULL, NULL);
-    for (bool quiet = true, listening = false;;) {
+    for (bool quiet = true;;) {
         if (quiet) {
             onebot_post_take(&self->link, "get_status", NULL, NULL);
         }
         CUBBY_AUTO_VALUE cubby_value *frame = NULL;
-        int code = onebot_read(
-            &self->link, cubby_wait_within(wait, quiet ? ONEBOT_CALL_MS : QUIET_MS), &frame, error);
+        cubby_wait next = cubby_wait_within(wait, quiet ? ONEBOT_CALL_MS : QUIET_MS);
+        int code = onebot_read(&self->link, next, &frame, error);
+        on_frame(self, listener, frame);
         CUBBY_TRY(cubby_wait_check(wait, "NapCat's events", error));
         if (code == CUBBY_TIMED_OUT && quiet) {
             return cubby_fail(error, CUBBY_TIMED_OUT, "the connection to NapCat has gone silent");
         }
         quiet = code == CUBBY_TIMED_OUT;
         CUBBY_TRY(quiet ? 0 : code);
-        CUBBY_TRY(on_frame(self, listener, frame, error));
-        if (!listening && has(frame, "echo", "get_status")) {
-            listening = true;
-            host_set_listening(listener);
-        }
     }
 }
 

@@ -131,6 +131,7 @@ static int find_earlier(onebot_account *self, const platform_reply *reply, cubby
     CUBBY_AUTO_VALUE cubby_value *history = NULL;
     int code = onebot_history(self, &reply->chat, NULL, HISTORY_COUNT, wait, &history, error);
     CUBBY_TRY(onebot_answered(code) ? 0 : code);
+    /* Only now, since the notes are loaded before the connection is made. */
     int64_t noted = onebot_sent_id(&self->sent, reply->key);
     if (noted != -1) {
         *id = noted;
