@@ -13,6 +13,7 @@ void fuzz_init_message(cubby_text input);
 void fuzz_package(cubby_text input);
 void fuzz_proxy_http(cubby_text input);
 void fuzz_request(cubby_text input);
+void fuzz_onebot(cubby_text input);
 void fuzz_glob(cubby_text input);
 void fuzz_folder_zip(cubby_text input);
 

@@ -47,7 +47,7 @@ SCHEMAS = {
     "get_group_file_url": {"group_id": ID, "file_id": str},
     "get_private_file_url": {"file_id": str},
     "set_input_status": {"user_id": ID, "event_type": int},
-    "set_friend_add_request": {"flag": str, "approve?": FLAG},
+    "set_friend_add_request": {"flag": str, "remark?": str, "approve?": FLAG},
     "set_group_add_request": {"flag": str, "sub_type?": str, "approve?": FLAG},
     "upload_file_stream": {
         "stream_id": str,
