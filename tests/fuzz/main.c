@@ -17,7 +17,8 @@ static const struct {
     {"reasoning", fuzz_reasoning},   {"init_message", fuzz_init_message},
     {"package", fuzz_package},       {"proxy_http", fuzz_proxy_http},
     {"request", fuzz_request},       {"glob", fuzz_glob},
-    {"folder_zip", fuzz_folder_zip}, {"onebot", fuzz_onebot},
+    {"folder_zip", fuzz_folder_zip}, {"telegram", fuzz_telegram},
+    {"onebot", fuzz_onebot},
 };
 
 void fuzz_require(bool holds, const char *what) {

@@ -56,7 +56,7 @@ static pairing *account_of(access_rules *self, const chat_name *chat) {
 
 static int standing_in(access_rules *self, const chat_name *chat, const char *person,
                        standing *found, cubby_error *error) {
-    return roster_standing(&account_of(self, chat)->roster, person, chat->id, found, error);
+    return roster_standing(&account_of(self, chat)->roster, person, chat, found, error);
 }
 
 typedef struct judgement {

@@ -75,6 +75,7 @@ static int start_host(host *host, cubby_error *error) {
     CUBBY_TRY(spool_init(&host->spool, host->database, host->folder_fd, options->out_dir ?: ".",
                          spool_bytes(host), error));
     CUBBY_TRY(claim_take(host->folder_fd, host->holder, &host->holder_claim, error));
+    CUBBY_TRY(moves_open(host, error));
     return accounts_resume(host, error);
 }
 

@@ -156,6 +156,10 @@ bool host_is_listening(host *host, const char *account);
 /* Whether a platform should accept an invitation. */
 bool host_may_join(host *host, const chat_name *chat, const char *inviter);
 
+/* A platform says that a chat has a new id, as a Telegram group has once it is a supergroup. It
+ * stays the same chat, under its first id; only the platform sees the new one. Stored on return. */
+int host_chat_moved(host *host, const chat_name *name, const char *later_id, cubby_error *error);
+
 /* Stores how far a platform has read, when no message came with that. */
 int host_set_cursor(host *host, const char *account, const char *cursor, cubby_error *error);
 

@@ -20,6 +20,7 @@ typedef struct chat_name {
     const char *id;
     const char *thread; /* NULL outside one. It has its own conversation, and its chat's box. */
     bool group;
+    const char *later_id; /* For a policy: the id that it has moved to, if the host knows one. */
 } chat_name;
 
 typedef enum reply_kind {

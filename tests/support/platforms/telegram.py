@@ -295,6 +295,12 @@ class World(world.World):
             self.api.flood = (seconds, events := [])
         return events
 
+    def end_poll(self):
+        """The long poll that waits ends with nothing, as when its time is up."""
+        with self.api.changed:
+            self.api.poll = None
+            self.api.changed.notify_all()
+
     def calls(self, method):
         """The fields of each call of it so far."""
         with self.api.changed:
@@ -302,7 +308,5 @@ class World(world.World):
 
     def close(self):
         del self.server.apis[self.token]
-        with self.api.changed:
-            self.api.poll = None
-            self.api.changed.notify_all()
+        self.end_poll()
         assert not self.api.faults

@@ -28,7 +28,7 @@ METHODS = {
     "editMessageText": {"chat_id": int, "message_id": int} | TEXT,
     "deleteMessage": {"chat_id": int, "message_id": int},
     "sendChatAction": PLACE | {"action": str},
-    "answerCallbackQuery": {"callback_query_id": str},
+    "answerCallbackQuery": {"callback_query_id": str, "text": str},
 }  # fmt: skip
 WRITES = ("sendMessage", "sendPhoto", "sendDocument", "editMessageText", "deleteMessage")
 MARKS = {
@@ -215,9 +215,10 @@ class Api:
             self.poll = mine = object()
             self.changed.notify_all()
             self.changed.wait_for(lambda: self.updates or self.poll is not mine, timeout)
-            if self.poll is not mine:
+            if self.poll not in (mine, None):
                 raise Refusal(409, "Conflict: terminated by other getUpdates request")
             self.poll = None
+            self.updates = [one for one in self.updates if one[0] >= offset]
         return b"[%s]" % b",".join(whole for _, whole in self.updates[:limit])
 
     def get_file(self, file_id):
@@ -327,7 +328,8 @@ class Api:
         self.room_for(**place).typing_until = time.monotonic() + 5
         return True
 
-    def answer_callback_query(self, callback_query_id):
+    def answer_callback_query(self, callback_query_id, text=""):
+        self.require(len(text) <= 200, "MESSAGE_TOO_LONG")
         if callback_query_id not in self.presses:
             raise bad("query is too old and response timeout expired or query ID is invalid")
         self.presses.remove(callback_query_id)

@@ -42,9 +42,9 @@ static int read_row(const roster *self, const char *id, cubby_value **rows, cubb
         CUBBY_ARRAY_OF(cubby_string(self->account->name), cubby_string(id)), rows, error);
 }
 
-int roster_standing(const roster *self, const char *person, const char *chat, standing *found,
+int roster_standing(const roster *self, const char *person, const chat_name *chat, standing *found,
                     cubby_error *error) {
-    const char *ids[] = {person, chat};
+    const char *ids[] = {person, chat->id, chat->later_id};
     for (size_t i = 0; i < CUBBY_COUNT(ids); i++) {
         CUBBY_AUTO_VALUE cubby_value *rows = NULL;
         CUBBY_TRY(ids[i] ? read_row(self, ids[i], &rows, error) : 0);

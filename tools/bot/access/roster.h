@@ -18,8 +18,8 @@ typedef enum standing {
     STANDING_ADMIN,
 } standing;
 
-/* A person's own standing, or else that of the chat, or else everybody's. Either may be NULL. */
-int roster_standing(const roster *self, const char *person, const char *chat, standing *found,
+/* A person's own standing, or else the chat's under either of its ids, or else everybody's. */
+int roster_standing(const roster *self, const char *person, const chat_name *chat, standing *found,
                     cubby_error *error);
 
 int roster_has_admin(const roster *self, bool *has, cubby_error *error);

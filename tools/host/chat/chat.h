@@ -27,6 +27,7 @@ typedef struct account {
     host_account given;
     int claim;
     _Atomic bool listening;
+    struct move *_Atomic moves; /* The latest is first. None goes before the host closes. */
 
     /* Under the chats' lock. */
     size_t running[TASK_KINDS];
@@ -172,6 +173,13 @@ bool group_has_sent(chat *self, const char *id);
 
 /* at_once.c: runs a HOST_COMMAND_AT_ONCE. CUBBY_EXISTS if the chat has had its id. */
 int at_once_run(chat *self, const host_message *given, cubby_error *error);
+
+/* moves.c. A chat keeps its first id here, and its platform is given the latest. */
+int moves_open(host *host, cubby_error *error);
+void moves_close(account *owner);
+const char *moves_first_id(const account *owner, const char *id);
+const char *moves_later_id(const account *owner, const char *first_id); /* NULL if it has none. */
+chat_name chat_platform_name(const chat *self);
 
 /* resume.c: takes up what earlier processes left for each account but the local one. */
 int accounts_resume(host *host, cubby_error *error);

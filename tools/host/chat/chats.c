@@ -58,7 +58,9 @@ int chat_hold(host *host, const chat_name *name, chat **held, cubby_error *error
     }
     CUBBY_TRY(id_check("chat", name->id ?: "", error));
     CUBBY_TRY(id_check("thread", name->thread, error));
-    CUBBY_AUTO_VALUE cubby_value *address = address_of(name, host->holder);
+    chat_name first = *name;
+    first.id = moves_first_id(owner, name->id);
+    CUBBY_AUTO_VALUE cubby_value *address = address_of(&first, host->holder);
     if (cubby_value_failed(address)) {
         return cubby_fail_memory(error);
     }
@@ -82,6 +84,7 @@ int chat_hold(host *host, const chat_name *name, chat **held, cubby_error *error
                                    .lock = PTHREAD_MUTEX_INITIALIZER},
                         .question = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER},
                         .queues = {cubby_array(), cubby_array()}};
+        found->name.later_id = moves_later_id(owner, first.id);
         TAILQ_INSERT_TAIL(&host->chats.list, found, link);
     }
     found->holders++;
@@ -237,6 +240,7 @@ void chats_close(host *host) {
     }
     for (size_t i = 0; i < all->account_count; i++) {
         cubby_fd_clear(&all->accounts[i].claim);
+        moves_close(&all->accounts[i]);
     }
     free(all->accounts);
 }

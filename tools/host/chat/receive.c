@@ -210,6 +210,7 @@ int host_receive(host *host, const host_message *message, cubby_error *error) {
     CUBBY_TRY(id_check("sender", message->sender, error));
     CUBBY_TRY(chat_hold(host, &message->chat, &self, error));
     host_message heard = *message;
+    heard.chat = self->name;
     heard.album = id_if_valid(message->album);
     heard.reply_to = id_if_valid(message->reply_to);
     heard.overheard = message->overheard && !group_is_addressed(self, &heard);

@@ -60,7 +60,7 @@ platform_reply reply_view(const chat *self, const cubby_value *reply, char key[R
     while (kind > REPLY_ANSWER && !cubby_text_equals(cubby_get_text(reply, "kind"), kinds[kind])) {
         kind--;
     }
-    return (platform_reply){.chat = self->name,
+    return (platform_reply){.chat = chat_platform_name(self),
                             .kind = kind,
                             .key = key,
                             .made_at_ms = cubby_get_int(reply, "made_at_ms", 0),

@@ -266,7 +266,8 @@ static void send_typing(chat *self, bool typing) {
         int64_t interval = given->platform->limits.typing_interval_ms;
         self->sender.shows_typing = typing;
         self->sender.typing_ms = interval ? cubby_now_ms() + interval : CUBBY_NEVER;
-        given->platform->show_typing(given->user, &self->name, typing, until_closing(self));
+        chat_name name = chat_platform_name(self);
+        given->platform->show_typing(given->user, &name, typing, until_closing(self));
     }
 }
 

@@ -78,7 +78,8 @@ static const char *const steps[] = {
     /* (end of access) */
 
     /* moves */
-    ""
+    "CREATE TABLE moves (account TEXT NOT NULL, first_id TEXT NOT NULL, later_id TEXT NOT NULL,"
+    " UNIQUE (account, later_id));"
     /* (end of moves) */
     "SELECT 1",
 };

@@ -16,6 +16,7 @@ typedef struct telegram {
     int64_t bot_id; /* The token begins with it. */
 
     http_client client;
+    host *_Atomic host; /* From the first `listen` on. */
 
     /* The keys of the last images that were shown as pictures, and may still wait as files. */
     pthread_mutex_t lock;

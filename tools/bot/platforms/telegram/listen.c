@@ -72,12 +72,24 @@ static int poll_once(polling *self, int64_t timeout_s, cubby_value **updates, cu
     return 0;
 }
 
-/* The button spins until this is done. If that fails, nothing else is lost. */
-static void acknowledge_press(const polling *self, const cubby_value *press) {
+static bool is_open(const polling *self, const host_message *press) {
+    chat_status status = host_chat_status(self->listener->host, &press->chat);
+    return *status.question && strcmp(status.question, press->answers) == 0;
+}
+
+/* The button spins until its press is acknowledged. If that fails, nothing else is lost. */
+static int receive_press(const polling *self, const host_message *press, const cubby_value *id,
+                         cubby_error *error) {
+    bool was_open = is_open(self, press);
+    CUBBY_TRY(host_receive(self->listener->host, press, error));
+    const char *words = !was_open              ? "That question is no longer open."
+                        : is_open(self, press) ? "Only who asked, or an admin, can answer."
+                                               : "Your answer was taken.";
     AUTO_CALL telegram_call call = {
         "answerCallbackQuery",
-        CUBBY_OBJECT_OF({"callback_query_id", cubby_value_ref(cubby_get(press, "id"))})};
+        CUBBY_OBJECT_OF({"callback_query_id", cubby_value_ref(id)}, {"text", cubby_string(words)})};
     telegram_ask(self->api, &call, cubby_wait_within(self->wait, PRESS_MS), NULL);
+    return 0;
 }
 
 static int receive(const polling *self, const cubby_value *update, cubby_error *error) {
@@ -88,25 +100,27 @@ static int receive(const polling *self, const cubby_value *update, cubby_error *
     }
     host_message message = telegram_message_view(listener->account, read);
     const char *moved_to = cubby_get_string(read, "moved_to", NULL);
-    int code = moved_to ? 0 : host_receive(listener->host, &message, error);
+    int code = moved_to          ? host_chat_moved(listener->host, &message.chat, moved_to, error)
+               : message.answers ? receive_press(self, &message,
+                                                 cubby_get_path(update, "callback_query.id"), error)
+                                 : host_receive(listener->host, &message, error);
     if (code == CUBBY_INVALID) {
         cubby_log(CUBBY_LOG_WARNING, "%s passed over an update: %s", listener->account,
                   error->message);
         return 0;
     }
-    if (code == 0 && message.answers) {
-        acknowledge_press(self, cubby_get(update, "callback_query"));
-    }
     return code;
 }
 
 int telegram_listen(void *user, platform_listener *listener, cubby_wait wait, cubby_error *error) {
+    telegram *api = user;
+    api->host = listener->host;
     AUTO_CALL telegram_call me = {"getMe"};
-    int code = telegram_ask(user, &me, wait, error);
+    int code = telegram_ask(api, &me, wait, error);
     listener->retry_after_ms = me.retry_after_ms;
     CUBBY_TRY(code);
-    polling self = {user, listener, wait, .limit = MAX_UPDATES};
-    self.bot = (telegram_bot){self.api->bot_id, cubby_get_string(me.result, "username", "")};
+    polling self = {api, listener, wait, .limit = MAX_UPDATES};
+    self.bot = (telegram_bot){api->bot_id, cubby_get_string(me.result, "username", "")};
 
     /* An offset of -1 forgets all but the last update, and the next poll confirms that one. */
     if (!listener->cursor) {

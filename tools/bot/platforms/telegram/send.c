@@ -3,6 +3,7 @@
 #include "tools/bot/platforms/telegram/update.h"
 #include "tools/http/url.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -87,10 +88,17 @@ static cubby_value *address_of(const telegram *self, const platform_reply *reply
     return fields;
 }
 
-static int post(telegram *self, telegram_call *call, platform_receipt *receipt, cubby_wait wait,
-                cubby_error *error) {
+/* The update that tells of a group's new id is lost if the bot is away for a day. */
+static int post(telegram *self, telegram_call *call, const platform_reply *reply,
+                platform_receipt *receipt, cubby_wait wait, cubby_error *error) {
     int code = telegram_ask(self, call, wait, error);
     receipt->retry_after_ms = call->retry_after_ms;
+    int64_t moved_to = cubby_get_int(call->parameters, "migrate_to_chat_id", 0);
+    if (moved_to && self->host) {
+        char id[24];
+        snprintf(id, sizeof id, "%" PRId64, moved_to);
+        host_chat_moved(self->host, &reply->chat, id, NULL);
+    }
     if (cubby_get(call->result, "message_id")) {
         CUBBY_AUTO_VALUE cubby_value *id = telegram_message_id(self->bot_id, call->result);
         snprintf(receipt->message_id, sizeof receipt->message_id, "%s", cubby_as_string(id, ""));
@@ -111,7 +119,7 @@ static int upload(telegram *self, const platform_reply *reply, bool as_picture,
     if (!as_picture) {
         cubby_object_set_take(call.fields, "disable_content_type_detection", cubby_bool(true));
     }
-    return post(self, &call, receipt, wait, error);
+    return post(self, &call, reply, receipt, wait, error);
 }
 
 static bool was_pictured(telegram *self, const char *key) {
@@ -147,7 +155,7 @@ int telegram_send(void *user, const platform_reply *reply, platform_receipt *rec
     }
     AUTO_CALL telegram_call call = {"sendMessage", with_text_take(address_of(user, reply), reply),
                                     .adds_message = true};
-    return post(user, &call, receipt, wait, error);
+    return post(user, &call, reply, receipt, wait, error);
 }
 
 static int change_draft(telegram *self, telegram_call *call, const platform_reply *reply,
@@ -159,7 +167,7 @@ static int change_draft(telegram *self, telegram_call *call, const platform_repl
     snprintf(receipt->message_id, sizeof receipt->message_id, "%s", reply->replaces);
     cubby_object_set_take(call->fields, "chat_id", number_of(reply->chat.id));
     cubby_object_set_take(call->fields, "message_id", cubby_int(number));
-    return post(self, call, receipt, wait, error);
+    return post(self, call, reply, receipt, wait, error);
 }
 
 int telegram_edit(void *user, const platform_reply *reply, platform_receipt *receipt,

@@ -11,7 +11,7 @@
 
 /* The token becomes part of a path, so it may hold nothing else. */
 static int open_login(const platform_login *login, void **opened, cubby_error *error) {
-    cubby_text token = cubby_text_trim(cubby_text_of(login->token));
+    cubby_text token = cubby_text_of(login->token);
     size_t digits = strspn(token.data, DIGITS);
     size_t secret = token.data[digits] == ':' ? strspn(token.data + digits + 1, SECRET) : 0;
     if (digits == 0 || digits > 18 || secret == 0 || secret > 100 ||

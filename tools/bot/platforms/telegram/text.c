@@ -122,6 +122,6 @@ cubby_value *telegram_read_text(const telegram_bot *bot, const cubby_value *mess
                                         ? cubby_value_ref(text)
                                         : cubby_string_text(cubby_text_trim(cubby_as_text(text)))},
                            {"pieces", has_mentions ? cubby_value_ref(pieces) : NULL},
-                           {"for_us", cubby_bool(self.for_us)},
-                           {"for_other", cubby_bool(self.for_other)});
+                           {"for_us", self.for_us ? cubby_bool(true) : NULL},
+                           {"for_other", self.for_other ? cubby_bool(true) : NULL});
 }

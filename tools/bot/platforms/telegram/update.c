@@ -130,27 +130,32 @@ static cubby_value *content_of(const telegram_bot *bot, const cubby_value *messa
     return content;
 }
 
-static cubby_value *quote_of(const cubby_value *text, const cubby_value *origin) {
+static cubby_value *author_of(const cubby_value *origin) {
     const cubby_value *who = cubby_get(origin, "sender_user")
                                  ?: cubby_get(origin, "sender_chat") ?: cubby_get(origin, "chat");
-    return CUBBY_OBJECT_OF(
-        {"quote", cubby_string_text(cubby_as_text(text))}, {"sender", id_at(who, "id")},
-        {"name",
-         who ? name_of(who) : cubby_string(cubby_get_string(origin, "sender_user_name", NULL))});
+    return who ? name_of(who) : cubby_string(cubby_get_string(origin, "sender_user_name", NULL));
 }
 
 /* A forward is somebody else's words: no command, no answer to a question and no call to the bot.
  * A reply to a message of another chat brings only the words that were quoted. */
-static void read_quotes(const cubby_value *message, cubby_value *read) {
-    const cubby_value *origin = cubby_get(message, "forward_origin");
+static void read_origin(const cubby_value *message, cubby_value *read) {
+    const cubby_value *forward = cubby_get(message, "forward_origin");
+    const cubby_value *origin = forward ?: cubby_get_path(message, "external_reply.origin");
     const cubby_value *text = cubby_get(read, "text"), *own = cubby_get(read, "pieces");
-    if (origin && cubby_as_text(text).size > 0) {
-        merge_take(read,
-                   CUBBY_OBJECT_OF({"pieces", CUBBY_ARRAY_OF(quote_of(text, origin))},
-                                   {"text", cubby_string("")}, {"for_us", cubby_bool(false)}));
-    } else if ((origin = cubby_get_path(message, "external_reply.origin"))) {
+    const cubby_value *quote = cubby_get_path(message, "quote.text");
+    CUBBY_AUTO_VALUE cubby_value *author = author_of(origin);
+    if (forward && cubby_as_text(text).size > 0) {
+        cubby_object_set_take(read, "text",
+                              cubby_string_printf("[Forwarded from %s]\n%s",
+                                                  cubby_as_string(author, "somebody"),
+                                                  cubby_as_text(text).data));
+        cubby_object_remove(read, "pieces");
+        cubby_object_remove(read, "for_us");
+    } else if (origin && cubby_value_is(quote, CUBBY_STRING)) {
         cubby_value *pieces = own ? cubby_value_copy(own) : CUBBY_ARRAY_OF(cubby_value_ref(text));
-        cubby_array_insert_take(pieces, 0, quote_of(cubby_get_path(message, "quote.text"), origin));
+        cubby_array_insert_take(
+            pieces, 0,
+            CUBBY_OBJECT_OF({"quote", cubby_value_ref(quote)}, {"name", cubby_value_ref(author)}));
         cubby_object_set_take(read, "pieces", pieces);
     }
 }
@@ -189,7 +194,7 @@ static cubby_value *read_message(const telegram_bot *bot, const cubby_value *mes
         cubby_object_set_take(read, "unreadable", why);
     }
     merge_take(read, place_of(message));
-    read_quotes(message, read);
+    read_origin(message, read);
     read_reply(bot, message, read);
     bool is_called = cubby_get_bool(read, "for_us", false) &&
                      !cubby_get_bool(read, "for_other", false) &&
