@@ -1,21 +1,15 @@
 """A test that takes `world` runs on each platform. `@pytest.mark.has("threads")` chooses some."""
 
 from contextlib import ExitStack, closing
-from importlib import import_module
-from pathlib import Path
 
 import pytest
 
-from tests.support import platforms
+from tests.support.obedient_model import ObedientModel
+from tests.support.platforms import matrix, onebot, telegram
 
 # Each of these modules has a `World`, and `server`: a context manager that
 # takes a folder, and gives what its `World` is made from.
-FOLDER = Path(next(iter(platforms.__path__)))
-MODULES = {
-    name: import_module(f"{platforms.__name__}.{name}")
-    for name in ("matrix", "telegram", "onebot")
-    if (FOLDER / f"{name}.py").exists()
-}
+MODULES = {"matrix": matrix, "telegram": telegram, "onebot": onebot}
 
 
 def pytest_configure(config):
@@ -54,3 +48,9 @@ def open_world(tmp_path_factory):
 def world(request, open_world):
     with open_world(request.param) as opened:
         yield opened
+
+
+@pytest.fixture
+def model():
+    with ObedientModel() as server:
+        yield server

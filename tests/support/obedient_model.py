@@ -1,0 +1,36 @@
+"""A model that does what the last order in a user's words says.
+
+<<say TEXT>>   answers TEXT
+<<hold TEXT>>  the same, but only once `release` is set. `held` lists those that have come
+<<run LINE>>   runs a command, and answers "Ran: " and its result
+"""
+
+import re
+
+from tests.support.model_server import ModelServer, Reply, call
+
+
+class ObedientModel(ModelServer):
+    def __init__(self):
+        super().__init__(self.obey)
+        self.release = self.closing
+        self.held = []
+
+    def obey(self, body):
+        order, result = ("say", "No order"), None
+        for message in body["messages"]:
+            if message["role"] == "tool":
+                result = message["content"]
+            elif message["role"] == "user":
+                for order in re.findall(r"<<(\w+) (.*?)>>", str(message["content"])):
+                    result = None
+        verb, rest = order
+        if verb == "run":
+            return Reply(calls=[call("exec", command=rest)]) if result is None else f"Ran: {result}"
+        if verb == "hold":
+            self.held.append(rest)
+            self.release.wait()
+        return rest
+
+    def saw(self, words):
+        return words in str(self.requests)
