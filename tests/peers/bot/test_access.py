@@ -45,10 +45,10 @@ def test_a_code_makes_the_first_admin_who_lets_a_stranger_in(cubby, world, model
         world.wait_text(theirs, "welcome")
         assert len(texts(world, theirs)) == 3
         assert not any(secret in text for text in texts(world, own) + texts(world, theirs))
-        for words in (secret, secret.lower(), "unwanted"):
-            assert not model.saw(words) and not is_stored(bot, words)
 
         bot.stop()
+        for words in (secret, secret.lower(), "unwanted"):
+            assert not model.saw(words) and not is_stored(bot, words)
         bot.start()
         world.say(theirs, stranger, f"/deny {admin.id}")
         world.wait_text(theirs, "Only an admin can use /deny")
@@ -89,8 +89,8 @@ def test_somebody_who_is_let_out_loses_their_turn_and_what_waits(cubby, world, m
     with Bot(cubby, model, world.entry(allow=["*"])) as bot:
         world.say(group, leaver, f"<<run {sleeper.command}>>", mention=True)
         eventually(sleeper.pids, 60)
-        world.say(group, leaver, "<<say unwanted>>", file=File("a.txt", b"a"), mention=True)
-        world.say(group, leaver, "/new", mention=True)
+        world.say(group, leaver, "/new", mention=True)  # It waits, and so does what follows it.
+        world.say(group, leaver, "<<say unwanted>>", mention=True)
         world.say(group, member, "<<say first>>", mention=True)
         world.say(group, member, "/usage", mention=True)
         world.wait_text(group, "Last turn")  # So all before it waits.

@@ -60,6 +60,10 @@ typedef struct question {
     bool shown;               /* The platform has taken it. */
     platform_receipt receipt; /* Of that send. */
     bool answered, agreed;
+
+    /* A reply can overtake the receipt, which alone says whether it is to the question. */
+    char early_reply_to[sizeof(platform_receipt){0}.message_id];
+    bool early_agrees;
 } question;
 
 typedef struct chat {
@@ -226,8 +230,14 @@ typedef enum answer_kind {
     ANSWER_OTHER, /* Other words of the asker's. They refuse, and are also for the agent. */
 } answer_kind;
 
-/* How the message answers the open question. `key` gets that one's. */
-answer_kind question_judge(chat *self, const host_message *message, char key[REPLY_KEY_SIZE]);
-void question_answer(chat *self, const char *key, answer_kind answer);
+typedef struct verdict {
+    answer_kind kind;
+    char key[REPLY_KEY_SIZE]; /* Of the question. */
+    const char *if_reply_to;  /* If set, it holds only if the question turns out to have this id. */
+} verdict;
+
+/* How the message answers the open question. It points into the message. */
+verdict question_judge(chat *self, const host_message *message);
+void question_answer(chat *self, const verdict *answer);
 
 #endif

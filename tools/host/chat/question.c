@@ -2,6 +2,7 @@
  * that what the user agrees to is what runs. */
 #include "tools/host/internal.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #define MAX_QUESTION_BYTES (4 * CUBBY_MAX_MESSAGE_BYTES)
@@ -45,6 +46,7 @@ static bool take_question(host_turn *turn, const cubby_value *reply, cubby_wait 
     }
     own->asker = turn->sender;
     own->shown = own->answered = own->agreed = false;
+    own->receipt.message_id[0] = own->early_reply_to[0] = '\0';
     reply_view(turn->chat, reply, own->key);
     return true;
 }
@@ -90,20 +92,29 @@ bool question_open(chat *self, const char *key) {
     return wanted;
 }
 
-void question_set_shown(chat *self, const char *key, const platform_receipt *receipt) {
-    question *own = &self->question;
-    CUBBY_LOCK(&own->lock);
-    if (strcmp(own->key, key) == 0) {
-        own->shown = true;
-        own->receipt = *receipt;
-    }
-}
-
 static void set_answer_locked(question *own, bool agreed) {
     own->open = false;
     own->answered = true;
     own->agreed = agreed;
     pthread_cond_broadcast(&own->changed);
+}
+
+static void take_early_locked(question *own) {
+    if (own->open && own->early_reply_to[0] &&
+        strcmp(own->early_reply_to, own->receipt.message_id) == 0) {
+        set_answer_locked(own, own->early_agrees);
+    }
+}
+
+void question_set_shown(chat *self, const char *key, const platform_receipt *receipt) {
+    question *own = &self->question;
+    CUBBY_LOCK(&own->lock);
+    if (strcmp(own->key, key) != 0) {
+        return;
+    }
+    own->shown = true;
+    own->receipt = *receipt;
+    take_early_locked(own);
 }
 
 void question_withdraw(chat *self) {
@@ -162,36 +173,49 @@ static bool is_talk(const chat *self, const host_message *message) {
             options->policy.route(options->user, message) == HOST_TO_AGENT);
 }
 
-/* Until the platform has taken the question, a yes may be meant for something else, so only one
- * that names its key counts. So may a yes in a group that replies to another message, or that
+/* Until the platform has taken the question, a yes may be meant for something else, so only a
+ * button or a reply can count. Nor does a yes in a group that replies to another message, or that
  * comes unaddressed from somebody who was not asked. */
-answer_kind question_judge(chat *self, const host_message *message, char key[REPLY_KEY_SIZE]) {
+verdict question_judge(chat *self, const host_message *message) {
     question *own = &self->question;
+    verdict answer = {ANSWER_NONE};
     pthread_mutex_lock(&own->lock);
-    bool open =
-        own->open && (message->answers ? strcmp(message->answers, own->key) == 0 : own->shown);
+    bool early = !own->shown && !message->answers && message->reply_to;
+    bool open = own->open &&
+                (message->answers ? strcmp(message->answers, own->key) == 0 : own->shown || early);
     bool from_asker = open && strcmp(message->sender ?: message->chat.id, own->asker) == 0;
     bool replies = message->reply_to && strcmp(message->reply_to, own->receipt.message_id) == 0;
-    memcpy(key, own->key, REPLY_KEY_SIZE);
+    memcpy(answer.key, own->key, REPLY_KEY_SIZE);
     pthread_mutex_unlock(&own->lock);
 
     host_message meant = *message;
-    meant.overheard &= !replies && !message->answers;
+    meant.overheard &= !replies && !early && !message->answers;
     if (!open || (meant.overheard && (message->reply_to || !from_asker)) ||
         !is_talk(self, &meant)) {
-        return ANSWER_NONE;
+        return answer;
     }
     const host_options *options = &self->host->options;
-    answer_kind answer = meaning_of(self, &meant);
-    bool counts = from_asker || (answer != ANSWER_OTHER && options->policy.may_confirm &&
-                                 options->policy.may_confirm(options->user, message));
-    return counts ? answer : ANSWER_NONE;
+    answer_kind kind = meaning_of(self, &meant);
+    bool counts = kind == ANSWER_OTHER
+                      ? from_asker && !early
+                      : from_asker || (options->policy.may_confirm &&
+                                       options->policy.may_confirm(options->user, message));
+    answer.kind = counts ? kind : ANSWER_NONE;
+    answer.if_reply_to = early ? message->reply_to : NULL;
+    return answer;
 }
 
-void question_answer(chat *self, const char *key, answer_kind answer) {
+void question_answer(chat *self, const verdict *answer) {
     question *own = &self->question;
     CUBBY_LOCK(&own->lock);
-    if (answer != ANSWER_NONE && own->open && strcmp(own->key, key) == 0) {
-        set_answer_locked(own, answer == ANSWER_YES);
+    if (answer->kind == ANSWER_NONE || !own->open || strcmp(own->key, answer->key) != 0) {
+        return;
+    }
+    if (answer->if_reply_to) {
+        snprintf(own->early_reply_to, sizeof own->early_reply_to, "%s", answer->if_reply_to);
+        own->early_agrees = answer->kind == ANSWER_YES;
+        take_early_locked(own);
+    } else {
+        set_answer_locked(own, answer->kind == ANSWER_YES);
     }
 }

@@ -169,11 +169,10 @@ static int explain(chat *self, const host_message *given, const cubby_value *mes
 static int receive(chat *self, const host_message *given, cubby_error *error) {
     const host_options *options = &self->host->options;
     CUBBY_AUTO_VALUE cubby_value *message = message_new(given);
-    char key[REPLY_KEY_SIZE];
-    answer_kind answer = question_judge(self, given, key);
-    if (answer == ANSWER_YES || answer == ANSWER_NO) {
+    verdict answer = question_judge(self, given);
+    if (answer.kind == ANSWER_YES || answer.kind == ANSWER_NO) {
         CUBBY_TRY(store(self, &(arrival){message, given->cursor, true}, error));
-        question_answer(self, key, answer);
+        question_answer(self, &answer);
         return 0;
     }
     host_route route = given->answers          ? HOST_IGNORED
@@ -200,7 +199,7 @@ static int receive(chat *self, const host_message *given, cubby_error *error) {
     CUBBY_TRY(store(self, &came, error));
     set_told_full(self, false);
     queue_add(self, kind, message);
-    question_answer(self, key, answer);
+    question_answer(self, &answer);
     return 0;
 }
 
