@@ -255,10 +255,8 @@ static void a_stop_ends_a_command_that_outlasted_its_senders_turn(void **state) 
     expect_text_holds(memory_said(&self->one, "room"), "|There is nothing to stop.|Stopped.");
     cubby_object_set_take(job, "wait_sec", cubby_int(60));
     order.action = NULL;
-    cubby_error e = {0};
-    int code = jobs_serve(&self->host->jobs, &order, cubby_wait_forever(), &ended, &e);
-    fprintf(stderr, "%d %s %s\n", code, e.message, cubby_as_text(cubby_json_string(ended)).data);
-    assert_string_not_equal(cubby_get_string(ended, "status", ""), "running");
+    assert_int_equal(jobs_serve(&self->host->jobs, &order, cubby_wait_forever(), &ended, NULL), 0);
+    assert_string_equal(cubby_get_string(ended, "status", ""), "stopped");
 }
 
 int main(void) {

@@ -173,6 +173,10 @@ int jobs_serve(jobs *self, const job_order *order, cubby_wait wait, cubby_value 
         *result = result_so_far(found, stop, wait);
     } else if (code == 0) {
         *result = cubby_value_ref(cubby_get(observation, "result"));
+    } else if (code == CUBBY_CANCELLED && cubby_cancel_is_set(found->cancel)) {
+        /* A failure would leave a later run thinking that it still runs. */
+        *result = result_so_far(found, true, wait);
+        code = 0;
     }
     if (!observation && stop) {
         cubby_cancel_set(found->cancel);
