@@ -30,6 +30,7 @@ typedef struct route {
     engine *engine;
     api_server *server;
     api_caller caller;
+    bool leaves_first;
 } route;
 
 struct client {
@@ -76,7 +77,7 @@ static void route_clear(route **slot) {
     cubby_fd_clear(&route->token_fd);
     owner_clear(&route->owner, last);
     upload_table_free(route->caller.uploads);
-    api_server_close(route->server, cubby_wait_forever());
+    api_server_close(route->server, route->leaves_first ? cubby_wait_for(0) : cubby_wait_forever());
     if (route->engine) {
         engine_close(route->engine);
     }
@@ -240,6 +241,7 @@ static int route_get(client *client, cubby_wait wait, route **got, cubby_error *
             return CUBBY_NO_MEMORY;
         }
         atomic_init(&made->references, 1);
+        made->leaves_first = client->options.leaves_first;
         made->token_fd = made->owner.tie_fd = -1;
         CUBBY_TRY((client->options.url ? dial_service : own_or_join)(client, wait, made, error));
         client->route = CUBBY_MOVE(made);
@@ -278,6 +280,11 @@ void client_close(client *client) {
 
 void client_clear(client **client) {
     client_close(CUBBY_MOVE(*client));
+}
+
+bool client_is_owner(client *client) {
+    CUBBY_LOCK(&client->mutex);
+    return client->route && client->route->engine;
 }
 
 static cubby_wait with_grace(cubby_wait wait) {
@@ -392,4 +399,12 @@ int client_stream(client *client, const char *action, const cubby_value *data, c
 int client_call(client *client, const char *action, const cubby_value *data, cubby_wait wait,
                 cubby_value **reply, cubby_error *error) {
     return client_stream(client, action, data, NULL, NULL, wait, reply, error);
+}
+
+int client_check_boxes(client *client, cubby_wait wait, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *status = NULL;
+    CUBBY_TRY(client_call(client, "status", NULL, wait, &status, error));
+    return cubby_get_bool(status, "available", false)
+               ? 0
+               : cubby_fail(error, CUBBY_UNAVAILABLE, "%s", cubby_get_text(status, "reason").data);
 }

@@ -94,6 +94,9 @@ typedef struct client_options {
 
     /* NULL makes this process the owner, which suits only a folder that no other command uses. */
     client_owner_starter *start_owner;
+
+    /* As the owner, close without waiting for those that have joined, as a service does. */
+    bool leaves_first;
 } client_options;
 
 /* Fails with CUBBY_DENIED if this is root and the folder is another user's, who could not open what
@@ -117,13 +120,19 @@ void client_close(client *client);
 #define AUTO_CLIENT CUBBY_CLEANUP(client_clear)
 void client_clear(client **client);
 
+/* Whether the engine is in this process, and so has the settings that it was given. */
+bool client_is_owner(client *client);
+
 /* Errors keep their codes. `data` and `reply` may be NULL. After CUBBY_DISCONNECTED, the next call
  * connects anew. */
 int client_call(client *client, const char *action, const cubby_value *data, cubby_wait wait,
                 cubby_value **reply, cubby_error *error);
 
-/* The same, for an action that sends items before its reply. If `sink` fails, so does the call.
- * A remote engine that sends nothing for 2 minutes has timed out. */
+/* Fails, with the cause, if no box can start. */
+int client_check_boxes(client *client, cubby_wait wait, cubby_error *error);
+
+/* As client_call(), for an action that sends items before its reply. If `sink` fails, so does the
+ * call. A remote engine that sends nothing for 2 minutes has timed out. */
 typedef int client_sink(void *user, const cubby_value *item, cubby_error *error);
 int client_stream(client *client, const char *action, const cubby_value *data, client_sink *sink,
                   void *user, cubby_wait wait, cubby_value **reply, cubby_error *error);

@@ -36,9 +36,8 @@ static int answer_ready(void *state, door_request *request, cubby_error *error) 
     return answer_health(state, request, error);
 }
 
-/* Writes each number in `figures` under the prefix. A name that ends in _total is a counter. */
-static void write_figures(cubby_buffer *out, const char *prefix, const cubby_value *figures,
-                          const char *suffix) {
+void metrics_write(cubby_buffer *out, const char *prefix, const cubby_value *figures,
+                   const char *suffix) {
     for (size_t i = 0; i < cubby_count(figures); i++) {
         const cubby_value *figure = cubby_at(figures, i);
         if (!cubby_value_is(figure, CUBBY_INT)) {
@@ -55,14 +54,14 @@ static void write_figures(cubby_buffer *out, const char *prefix, const cubby_val
 
 static void write_engine(cubby_buffer *out, engine *boxes) {
     CUBBY_AUTO_VALUE cubby_value *status = engine_status(boxes);
-    write_figures(out, "engine", status, "");
-    write_figures(out, "engine", cubby_get(status, "counters"), "_total");
+    metrics_write(out, "engine", status, "");
+    metrics_write(out, "engine", cubby_get(status, "counters"), "_total");
     CUBBY_AUTO_VALUE cubby_value *traffic = proxy_counters(engine_proxy(boxes));
     CUBBY_AUTO_VALUE cubby_value *named =
         CUBBY_OBJECT_OF({"allowed_total", cubby_value_ref(cubby_get(traffic, "allowed"))},
                         {"denied_total", cubby_value_ref(cubby_get(traffic, "denied"))},
                         {"connections", cubby_value_ref(cubby_get(traffic, "open_connections"))});
-    write_figures(out, "proxy", named, "");
+    metrics_write(out, "proxy", named, "");
     const cubby_value *limits = cubby_get(status, "limits");
     cubby_buffer_append_string(out, "# TYPE cubby_engine_limit_hard gauge\n");
     for (size_t i = 0; i < cubby_count(limits); i++) {
@@ -76,24 +75,22 @@ static int answer_metrics(void *state, door_request *request, cubby_error *error
     (void)state;
     service *served = request->service;
     CUBBY_AUTO_BUFFER cubby_buffer out = cubby_buffer_init(MAX_METRICS_BYTES);
-    cubby_buffer_append_string(&out, "# TYPE cubby_build_info gauge\n"
-                                     "cubby_build_info{version=\"" CUBBY_VERSION "\"} 1\n");
+    cubby_buffer_append_string(&out, METRICS_BUILD_INFO);
     CUBBY_AUTO_VALUE cubby_value *own = connections_metrics(served->connections);
     cubby_object_set_take(own, "unauthorised_total", cubby_int(served->unauthorised_total));
     cubby_object_set_take(own, "refused_busy_total", cubby_int(served->busy_total));
     cubby_object_set_take(own, "forwarded_total", cubby_int(served->forwarded_total));
-    write_figures(&out, "service", own, "");
+    metrics_write(&out, "service", own, "");
     write_engine(&out, served->context.engine);
     for (size_t i = 0; served->settings.doors[i]; i++) {
         if (served->settings.doors[i]->metrics) {
             CUBBY_AUTO_VALUE cubby_value *figures =
                 served->settings.doors[i]->metrics(served->door_states[i]);
-            write_figures(&out, served->settings.doors[i]->name, figures, "");
+            metrics_write(&out, served->settings.doors[i]->name, figures, "");
         }
     }
     CUBBY_TRY(cubby_buffer_check(&out, "the metrics", error));
-    return door_reply(request, 200, "text/plain; version=0.0.4; charset=utf-8",
-                      cubby_buffer_text(&out), error);
+    return door_reply(request, 200, METRICS_TYPE, cubby_buffer_text(&out), error);
 }
 
 static const door_route routes[] = {

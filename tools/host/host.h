@@ -153,6 +153,12 @@ void host_set_listening(const platform_listener *listener);
 void host_clear_listening(const platform_listener *listener);
 bool host_is_listening(host *host, const char *account);
 
+int host_check_account_name(const char *name, cubby_error *error);
+
+/* {messages_waiting, turns_running, replies_waiting, oldest_reply_seconds} of an account. */
+int host_account_figures(host *host, const char *account, cubby_value **figures,
+                         cubby_error *error);
+
 /* Whether a platform should accept an invitation. */
 bool host_may_join(host *host, const chat_name *chat, const char *inviter);
 

@@ -70,8 +70,8 @@ static int fail_unknown(const cubby_value *fields, const char *key, cubby_error 
                       cubby_buffer_text(&known).data);
 }
 
-/* {KEY: field}. The host reads `timeout` itself, so every plugin has it. */
-static cubby_value *fields_of(const cubby_value *manifest) {
+/* The host reads `timeout` itself, so every plugin has it. */
+cubby_value *settings_fields(const cubby_value *manifest) {
     cubby_value *fields =
         CUBBY_OBJECT_OF({"timeout", CUBBY_OBJECT_OF({"type", cubby_string("integer")})});
     const cubby_value *listed = cubby_get_path(manifest, "runner.config");
@@ -84,7 +84,7 @@ static cubby_value *fields_of(const cubby_value *manifest) {
 
 int settings_check_keys(const cubby_value *manifest, const cubby_value *settings,
                         cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *fields = fields_of(manifest);
+    CUBBY_AUTO_VALUE cubby_value *fields = settings_fields(manifest);
     for (size_t i = 0; i < cubby_count(settings); i++) {
         const char *key = cubby_key_at(settings, i).data;
         if (!cubby_get(fields, key)) {
@@ -97,7 +97,7 @@ int settings_check_keys(const cubby_value *manifest, const cubby_value *settings
 int settings_from_text(const cubby_value *manifest, const cubby_value *typed, cubby_value **config,
                        cubby_error *error) {
     CUBBY_TRY(settings_check_keys(manifest, typed, error));
-    CUBBY_AUTO_VALUE cubby_value *fields = fields_of(manifest);
+    CUBBY_AUTO_VALUE cubby_value *fields = settings_fields(manifest);
     CUBBY_AUTO_VALUE cubby_value *read = cubby_object();
     for (size_t i = 0; i < cubby_count(typed); i++) {
         const char *key = cubby_key_at(typed, i).data;

@@ -4,6 +4,9 @@
 
 #include <cubby/value.h>
 
+/* {KEY: its entry in the manifest}, for every setting that there is. */
+cubby_value *settings_fields(const cubby_value *manifest);
+
 /* Reads {KEY: text} by the types in the manifest. CUBBY_INVALID names an unknown key, with those
  * that there are, a value of the wrong type, or one that is not among a choice's options. */
 int settings_from_text(const cubby_value *manifest, const cubby_value *typed, cubby_value **config,

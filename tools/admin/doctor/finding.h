@@ -12,4 +12,8 @@ static inline void finding_add_take(cubby_value *findings, const char *name, con
                                   {"detail", detail}, {"fix", cubby_string(fix)}));
 }
 
+/* To stdout. What it quotes may be anybody's text. */
+void finding_print(const cubby_value *finding);
+bool findings_failed(const cubby_value *findings);
+
 #endif

@@ -17,6 +17,7 @@ extern const flag bot_path_flags[];
 #define BOT_PATH_GROUP(paths) \
     { "Options", bot_path_flags, (paths), true }
 bot_paths bot_paths_default(void);
+int bot_paths_check(const bot_paths *paths, cubby_error *error);
 
 /* Its strings and values belong to `file` and `kept`. It must not move once it is read. */
 typedef struct bot_config {
@@ -27,7 +28,8 @@ typedef struct bot_config {
     host_options host; /* But for the policy, the observer and `user`. */
     engine_settings engine;
     model_list models;
-    const char *listen; /* For /healthz and /metrics. */
+    const cubby_value *manifest, *settings; /* The plugin's. */
+    const char *listen;                     /* For /healthz and /metrics. */
 
     /* One of each for every account. The logins are open. */
     const platform_type *types[BOT_MAX_ACCOUNTS];
@@ -43,13 +45,7 @@ int bot_config_load(const bot_paths *paths, bot_config *config);
 void bot_config_clear(bot_config *config);
 #define AUTO_BOT_CONFIG CUBBY_CLEANUP(bot_config_clear)
 
-/* The same for a file's text, which leaves the mistakes in `config->file`. */
+/* Reads the sections that `text` has, but for `agent`. Its mistakes are left in `config->file`. */
 void bot_config_parse(const bot_paths *paths, cubby_text text, bot_config *config);
-
-/* The plugin's settings under `agent`, by the types in its manifest. Adds any mistakes. */
-cubby_value *bot_config_agent(bot_config *config, const cubby_value *manifest);
-
-/* Prints the mistakes and returns EXIT_USAGE, or -1 if there is none. */
-int bot_config_report(const bot_config *config);
 
 #endif

@@ -29,11 +29,11 @@ void document_fault(document *self, const cubby_value *node, const char *format,
         return;
     }
     CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(8192);
-    cubby_buffer_printf(&text, "%s", self->name);
-    if (cubby_get(node, "line")) {
-        cubby_buffer_printf(&text, ":%d", (int)cubby_get_int(node, "line", 0));
+    if (self->name && cubby_get(node, "line")) {
+        cubby_buffer_printf(&text, "%s:%d: ", self->name, (int)cubby_get_int(node, "line", 0));
+    } else if (self->name) {
+        cubby_buffer_printf(&text, "%s: ", self->name);
     }
-    cubby_buffer_append_string(&text, ": ");
     va_list arguments;
     va_start(arguments, format);
     cubby_buffer_vprintf(&text, format, arguments);
@@ -67,6 +67,13 @@ static const char *advice_for(const reader *self) {
     }
     if (cubby_text_starts_with(here, "{") && here.data > self->text.data && here.data[-1] == '$') {
         return "between [ ] or { }, put a variable in quotes, as in \"${NAME}\"";
+    }
+    const char *wide =
+        start.data <= here.data
+            ? memmem(start.data, (size_t)(here.data - start.data), "：", strlen("："))
+            : NULL;
+    if (wide) {
+        return "this line, or the one before it, has the wide colon ：. YAML needs : and a space";
     }
     bool has_sign = start.size > 0 && start.data[0] && strchr("@!*&%`", start.data[0]);
     return has_sign ? QUOTE_IT : NULL;

@@ -14,7 +14,7 @@
 #define DOCUMENT_MAX_MISTAKES 20
 
 typedef struct document {
-    const char *name; /* For messages; borrowed. */
+    const char *name; /* Borrowed. With NULL, mistakes name no place. */
     cubby_value *root;
     cubby_value *mistakes; /* Sentences that start with "NAME:LINE: ". */
 } document;

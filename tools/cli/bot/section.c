@@ -39,7 +39,7 @@ static size_t distance(const char *left, const char *right) {
     return cost[rows][columns];
 }
 
-const char *section_match(const cubby_value *names, const char *typed) {
+static const char *match(const cubby_value *names, const char *typed) {
     for (size_t i = 0; i < cubby_count(names); i++) {
         if (same_word(cubby_as_string(cubby_at(names, i), ""), typed)) {
             return cubby_as_string(cubby_at(names, i), "");
@@ -66,8 +66,8 @@ cubby_value *section_suggest(const cubby_value *names, const char *typed) {
                    : cubby_string_printf("Choose from: %s.", cubby_buffer_text(&all).data);
 }
 
-void section_fault_key(document *file, const cubby_value *node, const char *title,
-                       const cubby_value *names, const char *key) {
+static void fault_key(document *file, const cubby_value *node, const char *title,
+                      const cubby_value *names, const char *key) {
     size_t size = strspn(key, WORD_LETTERS);
     CUBBY_AUTO_VALUE cubby_value *advice = section_suggest(names, key);
     if (key[size] == ':') {
@@ -127,7 +127,7 @@ static cubby_value *keys_of(const section *shape) {
     return keys;
 }
 
-static cubby_value *read_list(document *file, const cubby_value *node, const char *key) {
+cubby_value *section_list(document *file, const cubby_value *node, const char *key) {
     CUBBY_AUTO_VALUE cubby_value *items = section_items(node);
     cubby_value *list = cubby_array();
     for (size_t i = 0; i < cubby_count(items); i++) {
@@ -146,7 +146,7 @@ static void read_flag(document *file, const cubby_value *node, const char *key, 
                       void *target, cubby_value *kept) {
     const char *text = cubby_as_string(node_value(node), NULL);
     if (which->type == FLAG_LIST) {
-        cubby_array_push_take(kept, read_list(file, node, key));
+        cubby_array_push_take(kept, section_list(file, node, key));
         *(const cubby_value **)(void *)((char *)target + which->offset) =
             cubby_at(kept, cubby_count(kept) - 1);
         return;
@@ -157,29 +157,36 @@ static void read_flag(document *file, const cubby_value *node, const char *key, 
     }
 }
 
+const char *section_key_at(document *file, const cubby_value *node, size_t index, const char *title,
+                           const cubby_value *keys) {
+    if (cubby_count(file->mistakes) == DOCUMENT_MAX_MISTAKES) {
+        return NULL;
+    }
+    const cubby_value *member = cubby_at(node_value(node), index);
+    const char *typed = cubby_key_at(node_value(node), index).data, *key = match(keys, typed);
+    if (!key) {
+        fault_key(file, member, title, keys, typed);
+        return NULL;
+    }
+    const cubby_value *first = section_get(node, key);
+    if (first != member) {
+        document_fault(file, member, "%s is given twice; it is also on line %d", key,
+                       (int)cubby_get_int(first, "line", 0));
+    }
+    return first == member && node_value(member) ? key : NULL;
+}
+
 void section_read(document *file, const cubby_value *node, const section *shape,
                   cubby_value *kept) {
     const cubby_value *members = section_members(file, node, shape->title);
     CUBBY_AUTO_VALUE cubby_value *keys = keys_of(shape);
     for (size_t i = 0; i < cubby_count(members); i++) {
-        if (cubby_count(file->mistakes) == DOCUMENT_MAX_MISTAKES) {
-            return;
-        }
-        const cubby_value *member = cubby_at(members, i);
-        const char *typed = cubby_key_at(members, i).data, *key = section_match(keys, typed);
-        if (!key) {
-            section_fault_key(file, member, shape->title, keys, typed);
-            continue;
-        }
-        const cubby_value *first = section_get(node, key);
-        if (first != member) {
-            document_fault(file, member, "%s is given twice; it is also on line %d", key,
-                           (int)cubby_get_int(first, "line", 0));
-        }
-        for (size_t at = 0; node_value(member) && at < shape->group_count; at++) {
-            for (const flag *which = shape->groups[at].flags; which->name; which++) {
+        const char *key = section_key_at(file, node, i, shape->title, keys);
+        for (size_t at = 0; key && at < shape->group_count; at++) {
+            const flag_group *group = &shape->groups[at];
+            for (const flag *which = group->flags; which->name; which++) {
                 if (same_word(key_of(which), key)) {
-                    read_flag(file, member, key, which, shape->groups[at].target, kept);
+                    read_flag(file, cubby_at(members, i), key, which, group->target, kept);
                 }
             }
         }

@@ -28,14 +28,15 @@ const cubby_value *section_members(document *file, const cubby_value *node, cons
 /* A new array of the nodes in a list, or of the one node that stands in its place. */
 cubby_value *section_items(const cubby_value *node);
 
-/* Which of `names`, an array of strings, was meant by `typed`; NULL unless it is one of them. */
-const char *section_match(const cubby_value *names, const char *typed);
+/* The same as an array of strings. An item that is not text is reported. */
+cubby_value *section_list(document *file, const cubby_value *node, const char *key);
 
-/* `Did you mean NAME?` if one of them is near, or else a sentence that lists them. */
+/* Which of `keys`, an array of strings, a mapping's member has. NULL if it has no value, or if its
+ * key is unknown or repeated, which is reported. */
+const char *section_key_at(document *file, const cubby_value *node, size_t index, const char *title,
+                           const cubby_value *keys);
+
+/* `Did you mean NAME?` if one of `names` is near, or else a sentence that lists them. */
 cubby_value *section_suggest(const cubby_value *names, const char *typed);
-
-/* Reports a key that is not among `names`. */
-void section_fault_key(document *file, const cubby_value *node, const char *title,
-                       const cubby_value *names, const char *key);
 
 #endif

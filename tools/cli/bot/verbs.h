@@ -1,4 +1,4 @@
-/* What `cubby bot` does. Each takes its own arguments, and gives the status to exit with. */
+/* What `cubby bot` does. Each gives the status to exit with. */
 #ifndef TOOLS_CLI_BOT_VERBS_H
 #define TOOLS_CLI_BOT_VERBS_H
 
@@ -6,6 +6,9 @@
 
 /* Runs the bot until a signal stops it, or no account is left. */
 int bot_run(const bot_paths *paths);
+
+int bot_init(const bot_paths *paths);
+int bot_check(const bot_paths *paths);
 
 /* people.c */
 int bot_allow_run(int argc, char **argv);

@@ -16,8 +16,23 @@ static int run_bot(int argc, char **argv) {
                       bot_run, argc, argv);
 }
 
+static int run_init(int argc, char **argv) {
+    return with_paths("cubby bot init [OPTIONS]\n\n"
+                      "Asks for a platform and a model, tries both, and writes the bot's file.",
+                      bot_init, argc, argv);
+}
+
+static int run_check(int argc, char **argv) {
+    return with_paths("cubby bot check [OPTIONS]\n\n"
+                      "Tries the file, each platform, each model and a box. It sends nothing to a\n"
+                      "chat, and the bot may be running.",
+                      bot_check, argc, argv);
+}
+
 static const command *const verbs[] = {
     &(const command){"run", "Run the bot; `cubby bot` alone does the same", run_bot},
+    &(const command){"init", "Set the bot up, by answering a few questions", run_init},
+    &(const command){"check", "Try all that the bot needs, and send nothing", run_check},
     &(const command){"allow", "Let people or groups talk to the bot", bot_allow_run},
     &(const command){"deny", "Shut people or groups out", bot_deny_run},
     &(const command){"people", "List who is in, and who waits", bot_people_run},

@@ -1,5 +1,6 @@
 /* `cubby doctor`: what this machine can isolate and limit, and how to fix what it cannot. */
 #include "tools/admin/doctor/checkup.h"
+#include "tools/admin/doctor/finding.h"
 #include "tools/admin/doctor/langbot_setup.h"
 #include "tools/cli/flags/engine.h"
 
@@ -50,12 +51,7 @@ static int findings_make(const engine_settings *settings, const char *langbot,
 static void findings_print(const cubby_value *findings) {
     for (size_t i = 0; i < cubby_count(findings); i++) {
         const cubby_value *finding = cubby_at(findings, i);
-        printf("%-7s%-11s%s\n", cubby_get_text(finding, "status").data,
-               cubby_get_text(finding, "name").data, cubby_get_text(finding, "detail").data);
-        const char *fix = cubby_get_string(finding, "fix", NULL);
-        if (fix) {
-            printf("%-7s%-11s%s\n", "", "to fix:", fix);
-        }
+        finding_print(finding);
         const cubby_value *recipes = cubby_get(finding, "recipes");
         for (size_t recipe = 0; recipe < cubby_count(recipes); recipe++) {
             recipe_print(cubby_at(recipes, recipe));
@@ -85,12 +81,7 @@ static int run(int argc, char **argv) {
     } else {
         findings_print(findings);
     }
-    for (size_t i = 0; i < cubby_count(findings); i++) {
-        if (cubby_text_equals(cubby_get_text(cubby_at(findings, i), "status"), "failed")) {
-            return EXIT_FAILED;
-        }
-    }
-    return EXIT_DONE;
+    return findings_failed(findings) ? EXIT_FAILED : EXIT_DONE;
 }
 
 COMMAND("doctor", "Check what this machine can isolate and limit", run);

@@ -42,15 +42,19 @@ account *account_find(host *host, const char *name) {
     return name ? NULL : host->chats.accounts;
 }
 
-static int add_account(host *host, const host_account *given, cubby_error *error) {
-    size_t size = strlen(given->name);
-    if (size == 0 || size > MAX_NAME_BYTES || strcmp(given->name, LOCAL_BOT_ID) == 0 ||
-        strspn(given->name, "abcdefghijklmnopqrstuvwxyz0123456789-") != size) {
-        return cubby_fail(
-            error, CUBBY_INVALID,
-            "\"%s\" cannot name an account: use 1 to %d of a-z, 0-9 and \"-\", and not \"%s\"",
-            given->name, MAX_NAME_BYTES, LOCAL_BOT_ID);
+int host_check_account_name(const char *name, cubby_error *error) {
+    size_t size = strlen(name);
+    if (size == 0 || size > MAX_NAME_BYTES || strcmp(name, LOCAL_BOT_ID) == 0 ||
+        strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-") != size) {
+        return cubby_fail(error, CUBBY_INVALID,
+                          "an account's name is 1 to %d of a-z, 0-9 and \"-\", and not \"%s\"",
+                          MAX_NAME_BYTES, LOCAL_BOT_ID);
     }
+    return 0;
+}
+
+static int add_account(host *host, const host_account *given, cubby_error *error) {
+    CUBBY_TRY(host_check_account_name(given->name, error));
     if (account_find(host, given->name)) {
         return cubby_fail(error, CUBBY_INVALID, "two accounts are named %s", given->name);
     }
