@@ -4,6 +4,7 @@
 
 #include <cubby/value.h>
 
+void fuzz_bot_file(cubby_text input);
 void fuzz_frame(cubby_text input);
 void fuzz_error_frame(cubby_text input);
 void fuzz_reuse_key(cubby_text input);

@@ -12,12 +12,19 @@ static const struct {
     const char *name;
     void (*run)(cubby_text input);
 } targets[] = {
-    {"frame", fuzz_frame},           {"error_frame", fuzz_error_frame},
-    {"reuse_key", fuzz_reuse_key},   {"model_stream", fuzz_model_stream},
-    {"reasoning", fuzz_reasoning},   {"init_message", fuzz_init_message},
-    {"package", fuzz_package},       {"proxy_http", fuzz_proxy_http},
-    {"request", fuzz_request},       {"glob", fuzz_glob},
-    {"folder_zip", fuzz_folder_zip}, {"telegram", fuzz_telegram},
+    {"bot_file", fuzz_bot_file},
+    {"frame", fuzz_frame},
+    {"error_frame", fuzz_error_frame},
+    {"reuse_key", fuzz_reuse_key},
+    {"model_stream", fuzz_model_stream},
+    {"reasoning", fuzz_reasoning},
+    {"init_message", fuzz_init_message},
+    {"package", fuzz_package},
+    {"proxy_http", fuzz_proxy_http},
+    {"request", fuzz_request},
+    {"glob", fuzz_glob},
+    {"folder_zip", fuzz_folder_zip},
+    {"telegram", fuzz_telegram},
     {"onebot", fuzz_onebot},
 };
 

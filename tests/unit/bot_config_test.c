@@ -12,8 +12,7 @@
 #define MODEL "model:\n  url: http://127.0.0.1:1/v1\n  name: m\n"
 
 static void read_text(cubby_text text, bot_config *config) {
-    bot_config_parse(&(bot_paths){"f", "state"}, text, config);
-    if (config->file.root) {
+    if (bot_config_parse(&(bot_paths){"f", "state"}, text, config)) {
         config_read_agent(config, section_get(config->file.root, "agent"));
     }
 }
@@ -49,7 +48,8 @@ static void a_mistake_is_named_with_its_line(void **state) {
         {TELEGRAM "    admin: 1", "f:4: a platform has no key \"admin\". Did you mean admins?"},
         {"boxes: {memroy: 1G}", "f:1: boxes has no key \"memroy\". Did you mean memory?"},
         {"agent: {timout: 1}", "f:1: agent has no key \"timout\". Did you mean timeout?"},
-        {"platforms: [{type: telegarm}]", "f:1: there is no such type of platform. Did you mean tel"},
+        {"platforms: [{type: telegarm}]",
+         "f:1: there is no such type of platform. Did you mean tel"},
         {"confirm: yes\nconfirm: no", "f:2: confirm is given twice; it is also on line 1"},
         {"boxes:\n  idle_stop: 1\n  Idle-Stop: 2", "f:3: idle_stop is given twice; it is also on "},
         {"confirm: " SECRET, "f:1: confirm takes true or false"},
@@ -77,12 +77,13 @@ static void a_mistake_is_named_with_its_line(void **state) {
         {MODEL "  fallbacks:\n    - {reasoning: low}", "f:5: a fallback needs a name"},
         {"platforms: [telegram]", "f:1: a platform takes lines of the form"},
         {"platforms:\n  - type: telegram", "f:2: telegram needs a token"},
-        {"platforms:\n  - type: onebot", "f:2: onebot needs a url"},
+        {"platforms:\n  - {type: onebot, url: ''}", "f:2: onebot needs a url"},
         {"platforms:\n  - type: telegram\n    token: SECRET", "f:3: "},
         {TELEGRAM "    name: My Bot", "f:4: an account's name is 1 to 64 of"},
         {TELEGRAM "  - {type: telegram, token: '" SECRET "'}", "f:4: an earlier platform has the "},
         {TELEGRAM "    admins: '*'", "f:4: admins takes people's ids"},
-        {TELEGRAM "    allow:\n      - 1\n      - [2]", "f:6: each item of allow must be one value"},
+        {TELEGRAM "    allow:\n      - 1\n      - [2]",
+         "f:6: each item of allow must be one value"},
         {TELEGRAM "    allow: [@admin:x]", "f:4: YAML gives a meaning to @"},
         {TELEGRAM "    allow:\n      - @admin:x", "f:5: YAML gives a meaning to @"},
         {TELEGRAM "    allow: !room:x", "f:4: YAML gives a meaning to @"},
@@ -93,7 +94,8 @@ static void a_mistake_is_named_with_its_line(void **state) {
         {"boxes: {network: *.example.org}", "f:1: YAML gives a meaning to @"},
         {"model:\n\turl: x", "f:2: YAML does not allow a tab here"},
         {MODEL "\tkey: x", "f:4: YAML does not allow a tab here"},
-        {MODEL "  key：" SECRET "\n  api: chat", "f:5: this line, or the one before it, has the wide"},
+        {MODEL "  key：" SECRET "\n  api: chat",
+         "f:5: this line, or the one before it, has the wide"},
         {"boxes: {token:" SECRET "}", "f:1: put a space after the colon"},
         {"boxes: {" SECRET "}", "f:1: boxes has no such key"},
         {"model: {key: ${KEY}}", "f:1: between [ ] or { }, put a variable in quotes"},

@@ -67,7 +67,9 @@ def test_the_file_reaches_the_models_and_the_box_and_its_secrets_do_not(cubby, w
             "fallbacks": ["near", {"name": "far", "url": second.url}],
         }
         with bot:
-            command = f"echo $TEAM; env; cat /proc/*/environ /proc/*/cmdline {bot.file} | tr -d '\\0'"
+            command = (
+                f"echo $TEAM; env; cat /proc/*/environ /proc/*/cmdline {bot.file} | tr -d '\\0'"
+            )
             world.say(chat, member, f"`{command}`")
             world.wait_text(chat, "green tea")
             own = Path(f"/proc/{bot.child.pid}/environ").read_text()

@@ -98,7 +98,7 @@ def test_init_writes_nothing_unless_all_is_well_and_agreed(cubby, world):
         assert termios.tcgetattr(terminal.fd)[3] & termios.ECHO
 
     with ModelServer(lambda _: "OK") as model:
-        answers = ["telegram", world.url, "${BOT_TOKEN}", model.url, "通义 \"#1\"", "", "007"]
+        answers = ["telegram", world.url, "${BOT_TOKEN}", model.url, '通义 "#1"', "", "007"]
         done = init_from_a_pipe(cubby, *answers, check=False)
         assert done.returncode == 1 and "the variable BOT_TOKEN is not set" in done.stdout
         assert not file.exists() and not model.requests

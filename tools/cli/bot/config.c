@@ -30,17 +30,18 @@ static const flag bot_keys_flags[] = {
     {NULL},
 };
 
-void bot_config_parse(const bot_paths *paths, cubby_text text, bot_config *config) {
+bool bot_config_parse(const bot_paths *paths, cubby_text text, bot_config *config) {
     config->file = document_parse(paths->config, text);
     config->kept = cubby_array();
     config->secret_variables = cubby_array();
     config->engine = engine_settings_default();
     config->engine.state_dir = paths->state;
-    config->host = (host_options){.state_dir = paths->state, .engine = &config->engine, .gather_ms = HOST_USUAL_GATHER_MS};
+    config->host = (host_options){
+        .state_dir = paths->state, .engine = &config->engine, .gather_ms = HOST_USUAL_GATHER_MS};
     const cubby_value *root = config->file.root;
     if (cubby_count(config->file.mistakes) > 0 ||
         !section_members(&config->file, root, "the file")) {
-        return;
+        return false;
     }
     section shape = {"the file", FLAG_GROUPS({NULL, bot_keys_flags, config}),
                      SECTION_OTHERS("model", "platforms", "agent", "boxes")};
@@ -55,6 +56,7 @@ void bot_config_parse(const bot_paths *paths, cubby_text text, bot_config *confi
     config_read_models(config, section_get(root, "model"));
     config_read_platforms(config, section_get(root, "platforms"));
     config_read_boxes(config, section_get(root, "boxes"));
+    return true;
 }
 
 static int report_mistakes(const bot_config *config) {
@@ -102,12 +104,12 @@ int bot_config_load(const bot_paths *paths, bot_config *config) {
         return command_misuse("%s%s", error.message,
                               error.code == CUBBY_NOT_FOUND ? ". `cubby bot init` writes it" : "");
     }
-    bot_config_parse(paths, cubby_buffer_text(&text), config);
+    bool is_read = bot_config_parse(paths, cubby_buffer_text(&text), config);
     if (cubby_count(config->file.mistakes) == 0) {
         check_whole(config);
     }
     forget_secrets(config);
-    if (config->file.root) {
+    if (is_read) {
         config_read_agent(config, section_get(config->file.root, "agent"));
     }
     return report_mistakes(config);

@@ -45,7 +45,8 @@ int bot_config_load(const bot_paths *paths, bot_config *config);
 void bot_config_clear(bot_config *config);
 #define AUTO_BOT_CONFIG CUBBY_CLEANUP(bot_config_clear)
 
-/* Reads the sections that `text` has, but for `agent`. Its mistakes are left in `config->file`. */
-void bot_config_parse(const bot_paths *paths, cubby_text text, bot_config *config);
+/* Reads the sections that `text` has, but for `agent`. Its mistakes are left in `config->file`.
+ * False if it is empty, or if a mistake kept every section from being read. */
+bool bot_config_parse(const bot_paths *paths, cubby_text text, bot_config *config);
 
 #endif

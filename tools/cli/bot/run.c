@@ -71,7 +71,8 @@ static int start(bot *self, cubby_wait wait, cubby_error *error) {
                                     .run_command = run_command,
                                     .prepare = prepare,
                                     .may_confirm = may_confirm,
-                                    .may_join = may_join, .may_talk = may_talk};
+                                    .may_join = may_join,
+                                    .may_talk = may_talk};
     options->observe = observe;
     options->user = self;
     CUBBY_TRY(client_prepare_state(options->state_dir, error));
