@@ -156,8 +156,7 @@ bool host_is_listening(host *host, const char *account);
 int host_check_account_name(const char *name, cubby_error *error);
 
 /* {messages_waiting, turns_running, replies_waiting, oldest_reply_seconds} of an account. */
-int host_account_figures(host *host, const char *account, cubby_value **figures,
-                         cubby_error *error);
+int host_account_figures(host *host, const char *name, cubby_value **figures, cubby_error *error);
 
 /* Whether a platform should accept an invitation. */
 bool host_may_join(host *host, const chat_name *chat, const char *inviter);
