@@ -14,7 +14,7 @@ from tests.support.platforms.world import File
 from tests.support.relay import Relay
 from tests.support.service import eventually
 
-FAULTS = ("kill", "cut")
+FAULTS = ("kill", "stop", "cut")
 WAIT_S = 120
 DATA = bytes(range(256)) * 1200
 COMMAND = "echo ran >>ran; cp inbox/in.txt out.bin; until [ -e go ]; do sleep 0.05; done"
@@ -51,7 +51,7 @@ class Trial:
         self.person = world.person("member")
         self.chat = world.private(self.person)
         self.lock, self.counts, self.steps = threading.Lock(), Counter(), []
-        self.armed = self.struck = self.stored = self.accepted = False
+        self.armed = self.struck = self.restarted = self.stored = self.accepted = False
         self.turns = 0
         self.bot = self.relay = None
 
@@ -61,7 +61,7 @@ class Trial:
             return database.execute(sql).fetchall()
 
     def reach(self, name):
-        """The bot is at a step, and that thread of it waits. False if the fault strikes here."""
+        """The bot is at a step, and that thread of it waits. False if it must not go on."""
         with self.lock:
             self.counts[name] += self.armed
             self.steps += [step := f"{name}#{self.counts[name]}"] * self.armed
@@ -69,9 +69,12 @@ class Trial:
                 return True
             if self.fault == "kill":
                 self.bot.kill()
-            self.relay.cut()
+            if self.fault == "stop":
+                self.bot.child.terminate()
+            else:
+                self.relay.cut()
             self.struck = True
-            return False
+            return self.fault == "stop"
 
     def follow_commits(self, listener):
         with suppress(OSError):
@@ -115,11 +118,11 @@ class Trial:
         for path in self.in_box("ran") if not self.slow or self.has_shown("progress") else ():
             path.with_name("go").touch()
         with self.lock:
-            is_down = self.bot.child.poll() is not None
-        if is_down:
-            assert (self.struck, self.fault, self.bot.child.returncode) == (True, "kill", -9)
-            self.bot.start()
-        if "replay" in self.world.has or not self.struck:
+            struck = self.struck
+        if struck and self.fault != "cut" and not self.restarted:
+            assert self.bot.child.wait(WAIT_S) == (-9 if self.fault == "kill" else 0)
+            self.restarted = bool(self.bot.start())
+        if "replay" in self.world.has or not struck:
             if not self.stored:
                 return False
         elif self.bot.log.count(" is listening") < 2:
@@ -147,7 +150,7 @@ class Trial:
         seen = [one.file.name if one.file else one.text for one in shown]
         assert len(whole) == len(answers + notices + files) + 1, f"something else came: {seen}"
         assert bool(answers) + bool(notices) == self.stored, f"not one turn or notice: {seen}"
-        assert not notices or self.fault == "kill", "a cut connection ended the turn"
+        assert not notices or self.fault != "cut", "a cut connection ended the turn"
         assert self.turns <= 1, "the turn ran again"
         assert all(path.read_text() == "ran\n" for path in self.in_box("ran")), "it ran again"
         assert bool(files) == self.accepted >= bool(answers), f"the file is lost: {seen}"

@@ -96,11 +96,12 @@ class Line:
                 end.shutdown(socket.SHUT_RDWR)
 
     def forward(self, target, raw, passage=None):
-        if not self.silent and passage and not self.relay.allows(passage):
+        verdict = self.relay.judge(passage) if passage and not self.silent else True
+        if verdict is False:
             self.cut()
             raise EOFError
         if not self.silent:
-            target.sendall(raw)
+            target.sendall(verdict if isinstance(verdict, bytes) else raw)
 
     def carry(self):
         with self.bot, self.server, suppress(*GONE):
@@ -166,7 +167,10 @@ class Line:
 
 
 class Relay:
-    """`watch` is given each Passage, and may block. If it gives False, that line is cut instead."""
+    """`watch` is given each Passage, and may block.
+
+    If it gives False, that line is cut. If it gives bytes, they go on in the message's place.
+    """
 
     def __init__(self, url, watch=lambda _passage: True):
         parts = urlsplit(url)
@@ -209,16 +213,16 @@ class Relay:
         self.to_lose.append((test, lost := threading.Event()))
         return lost
 
-    def allows(self, passage):
+    def judge(self, passage):
         with self.lock:
             for test, lost in self.to_lose if passage.moment == "answer" else ():
                 if not lost.is_set() and test(passage.request):
                     lost.set()
                     return False
-        allowed = self.watch(passage) is not False
-        if allowed and passage.moment == "request":
+        verdict = self.watch(passage)
+        if verdict is not False and passage.moment == "request":
             self.requests.append(passage.request)
-        return allowed
+        return verdict
 
     def serve(self):
         with suppress(OSError):

@@ -11,6 +11,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -58,9 +59,14 @@ int pthread_cond_clockwait(pthread_cond_t *cond, pthread_mutex_t *mutex, clockid
     return result == ETIMEDOUT ? 0 : result;
 }
 
-/* So does cubby_wait_fd(), which polls a descriptor and a cancel flag. */
+static bool is_in_libcurl(const void *code) {
+    Dl_info place;
+    return dladdr(code, &place) && strstr(place.dli_fname, "/libcurl");
+}
+
+/* So do cubby_wait_fd(), which polls a descriptor and a cancel flag, and the HTTP client. */
 int poll(struct pollfd *watched, nfds_t count, int timeout_ms) {
-    bool is_long_sleep = count == 2 && timeout_ms > SLICE_MS;
+    bool is_long_sleep = timeout_ms > SLICE_MS && (count == 2 || is_in_libcurl(__builtin_return_address(0)));
     return real_poll(watched, count, is_long_sleep ? SLICE_MS : timeout_ms);
 }
 
