@@ -19,7 +19,7 @@ WAIT_S = 120
 DATA = bytes(range(256)) * 1200
 COMMAND = "echo ran >>ran; cp inbox/in.txt out.bin; until [ -e go ]; do sleep 0.05; done"
 BEGINNING, END = "Here is the copy, as the first words say, ", "and so ends the answer."
-NOTICE = "Cubby was stopped before it answered"
+NOTICE = 'Cubby was stopped before it answered the file "in.txt". '
 FOLLOW_UP, LAST = "Once more", "That is all."
 
 # What a message on the wire is about. The first that it holds counts.
@@ -30,11 +30,20 @@ def name_of(passage):
     """Such as "before PUT rooms send draft". Ids, keys and tokens are left out."""
     asked = passage.request.name.partition("?")[0] if passage.request else "event"
     words = re.findall(r"(?<![^ /])(?!client/)[A-Za-z][A-Za-z_]{2,22}(?![^ /])", asked)
-    said = ((passage.request.body if passage.request else b"") + passage.body).decode("utf-8", "ignore")
+    said = ((passage.request.body if passage.request else b"") + passage.body).decode(
+        "utf-8", "ignore"
+    )
     # A poll's answer may also hold the bot's own messages, or not, as timing has it.
     topics = {"in.txt": "message"} if {"sync", "getUpdates", "event"} & {*words} else TOPICS
     words += [topic for part, topic in topics.items() if part in said][:1]
     return " ".join(["after" if passage.moment == "answer" else "before", *words])
+
+
+def rows(bot, sql):
+    """Reads the chat database."""
+    address = f"file:{bot.state}/chat/chat.db?mode=ro"
+    with closing(sqlite3.connect(address, uri=True, timeout=WAIT_S)) as database:
+        return database.execute(sql).fetchall()
 
 
 class Trial:
@@ -54,11 +63,6 @@ class Trial:
         self.armed = self.struck = self.restarted = self.stored = self.accepted = False
         self.turns = 0
         self.bot = self.relay = None
-
-    def rows(self, sql):
-        address = f"file:{self.bot.state}/chat/chat.db?mode=ro"
-        with closing(sqlite3.connect(address, uri=True, timeout=WAIT_S)) as database:
-            return database.execute(sql).fetchall()
 
     def reach(self, name):
         """The bot is at a step, and that thread of it waits. False if it must not go on."""
@@ -82,7 +86,9 @@ class Trial:
                 with listener.accept()[0] as peer, peer.makefile() as lines:
                     name = lines.readline().strip()
                     if self.armed and name.startswith("after"):
-                        self.accepted |= bool(self.rows("SELECT 1 FROM outbox WHERE spool NOT NULL"))
+                        self.accepted |= bool(
+                            rows(self.bot, "SELECT 1 FROM outbox WHERE spool NOT NULL")
+                        )
                         self.stored |= "insert-inbox" in name
                     self.reach(name)
 
@@ -128,7 +134,7 @@ class Trial:
         elif self.bot.log.count(" is listening") < 2:
             return False
         waiting = "SELECT 1 FROM inbox WHERE state <> 'done' UNION SELECT 1 FROM outbox"
-        return not self.rows(waiting)
+        return not rows(self.bot, waiting)
 
     def finish(self):
         """A later turn that is answered shows that nothing more will come of the first."""

@@ -133,7 +133,7 @@ int host_open_database(const char *state_dir, struct database **opened, cubby_er
 void host_close(host *host);
 
 /* Has each account's platform listen, the first on this thread, until all have ended or the wait
- * does. One that fails stops no other. Fails if one was denied. */
+ * does. One that fails stops no other. Fails if one was denied, unless the wait was cancelled. */
 int host_listen(host *host, cubby_wait wait, cubby_error *error);
 
 /* Stores a message and queues it. During a turn, its sender's plain messages steer it, and all else

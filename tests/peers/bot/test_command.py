@@ -151,7 +151,7 @@ def test_a_bad_token_stops_no_other_account_and_shows_everywhere(cubby, world):
             assert get(bot, "/healthz") == (503, "broken is not listening\n")
             assert metrics(bot)['cubby_bot_listening{account="broken"}'] == 0
             bot.child.terminate()
-            assert bot.child.wait(60) == 1
+            assert bot.child.wait(60) == 0
         finally:
             bot.kill()
 

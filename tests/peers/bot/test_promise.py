@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.faults.bot_trial import Trial
+from tests.faults.bot_trial import Trial, rows
 from tests.support.bot import Bot
 from tests.support.clock import Clock
 from tests.support.model_server import ModelServer, Reply, call
@@ -51,6 +51,25 @@ def test_a_fault_in_a_turn_keeps_the_promise(cubby, world, fault, step, fate):
     assert trial.struck
 
 
+def test_the_messages_of_one_cut_turn_get_one_notice(cubby, world):
+    member = world.person("member")
+    chat = world.private(member)
+    with (
+        ModelServer(lambda _: model.closing.wait() and "Too late") as model,
+        Bot(cubby, model, world.entry(allow=[member.id]), gather_seconds=60) as bot,
+    ):
+        world.say(chat, member, file=File("a.txt", b"a"))
+        world.say(chat, member, file=File("b.txt", b"b"))
+        world.say(chat, member, "Join them")
+        eventually(lambda: model.requests, 120)
+        bot.kill()
+        bot.start()
+        notice = world.wait_text(chat, 'the file "a.txt" and 2 more of your messages. Some of')
+        eventually(lambda: not rows(bot, "SELECT 1 FROM outbox"), 120)
+    assert world.replies(chat) == [notice]
+    assert len(model.requests) == 1
+
+
 def test_a_first_start_answers_nothing_old_and_an_outage_loses_nothing(cubby, world):
     member = world.person("member")
     chat = world.private(member)
@@ -71,7 +90,7 @@ def test_a_first_start_answers_nothing_old_and_an_outage_loses_nothing(cubby, wo
         assert asked.wait(120)
         relay.refuse()
         down.set()
-        wait_for_log(bot, "waits for another try")
+        eventually(lambda: rows(bot, "SELECT 1 FROM outbox WHERE kind = 'answer'"), 120)
         wait_for_log(bot, "cannot listen")
         world.say(chat, member, "word-during")
         relay.restore()
@@ -161,4 +180,6 @@ def test_a_sign_in_page_is_not_taken_for_the_file(cubby, world):
     assert "table.csv" in world.wait_text(chat, "sign-in page").text
     assert "sign-in page" in str(model.requests[0])
     (workspace,) = bot.state.glob("boxes/*/workspace")
-    assert not [path for path in workspace.rglob("*") if path.is_file() and page in path.read_bytes()]
+    assert not [
+        path for path in workspace.rglob("*") if path.is_file() and page in path.read_bytes()
+    ]

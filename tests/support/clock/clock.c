@@ -66,7 +66,8 @@ static bool is_in_libcurl(const void *code) {
 
 /* So do cubby_wait_fd(), which polls a descriptor and a cancel flag, and the HTTP client. */
 int poll(struct pollfd *watched, nfds_t count, int timeout_ms) {
-    bool is_long_sleep = timeout_ms > SLICE_MS && (count == 2 || is_in_libcurl(__builtin_return_address(0)));
+    bool is_long_sleep =
+        timeout_ms > SLICE_MS && (count == 2 || is_in_libcurl(__builtin_return_address(0)));
     return real_poll(watched, count, is_long_sleep ? SLICE_MS : timeout_ms);
 }
 

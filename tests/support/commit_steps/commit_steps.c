@@ -33,7 +33,9 @@ static void on_change(void *user, int kind, const char *schema, const char *tabl
                       sqlite3_int64 row) {
     (void)user, (void)schema, (void)row;
     char word[80];
-    const char *verb = kind == SQLITE_INSERT ? "insert" : kind == SQLITE_UPDATE ? "update" : "delete";
+    const char *verb = kind == SQLITE_INSERT   ? "insert"
+                       : kind == SQLITE_UPDATE ? "update"
+                                               : "delete";
     (void)snprintf(word, sizeof word, " %s-%s", verb, table);
     size_t size = strlen(changes);
     if (!strstr(changes, word)) {

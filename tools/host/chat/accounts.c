@@ -12,6 +12,8 @@
 #define MAX_NAME_BYTES 64
 #define FIRST_RETRY_MS 500
 #define LAST_RETRY_MS 60000
+#define STEADY_MS \
+    10000 /* A connection that listened so long was good, and is made again at once. */
 
 static int send_nowhere(void *user, const platform_reply *reply, platform_receipt *receipt,
                         cubby_wait wait, cubby_error *error) {
@@ -114,13 +116,14 @@ bool host_may_join(host *host, const chat_name *chat, const char *inviter) {
     return !options->policy.may_join || options->policy.may_join(options->user, chat, inviter);
 }
 
-static int listen_once(const listener *self, int64_t *retry_after_ms, cubby_error *error) {
+static int listen_once(const listener *self, int64_t *retry_after_ms, bool *listened,
+                       cubby_error *error) {
     const host_account *given = self->account;
     CUBBY_AUTO_VALUE cubby_value *cursor = NULL;
     CUBBY_TRY(given->name ? inbox_cursor(self->host->database, given->name, &cursor, error) : 0);
     platform_listener view = {self->host, given->name, cubby_as_string(cursor, NULL)};
     int code = given->platform->listen(given->user, &view, self->wait, error);
-    account_find(self->host, given->name)->listening = false;
+    *listened = atomic_exchange(&account_find(self->host, given->name)->listening, false);
     *retry_after_ms = MIN(view.retry_after_ms, MAX_RETRY_AFTER_MS);
     return code;
 }
@@ -131,7 +134,8 @@ static void *keep_listening(void *user) {
     for (int64_t failures = 1;; failures++) {
         int64_t began = cubby_now_ms(), asked_ms = 0;
         cubby_error error;
-        int code = listen_once(self, &asked_ms, &error);
+        bool listened = false;
+        int code = listen_once(self, &asked_ms, &listened, &error);
         if (code == 0 || cubby_wait_check(self->wait, name, NULL) < 0) {
             return NULL;
         }
@@ -140,7 +144,7 @@ static void *keep_listening(void *user) {
             cubby_log(CUBBY_LOG_ERROR, "%s", self->error.message);
             return NULL;
         }
-        failures = cubby_now_ms() - began > LAST_RETRY_MS ? 1 : failures;
+        failures = cubby_now_ms() - began > (listened ? STEADY_MS : LAST_RETRY_MS) ? 1 : failures;
         cubby_log(CUBBY_LOG_WARNING, "%s cannot listen, and will try again: %s", name,
                   error.message);
         if (cubby_wait_sleep(self->wait, MAX(asked_ms, retry_delay_ms(failures)), name, NULL) < 0) {
@@ -174,5 +178,5 @@ int host_listen(host *host, cubby_wait wait, cubby_error *error) {
         code = self->error.code ? cubby_fail(error, self->error.code, "%s", self->error.message)
                                 : code;
     }
-    return code;
+    return cubby_cancel_is_set(wait.cancel) ? 0 : code;
 }

@@ -14,19 +14,44 @@
     " UNION SELECT launcher, account, chat, thread, is_group, holder FROM outbox" \
     " WHERE folder IS NULL AND " which " AND holder <> ?2"
 
-static cubby_value *notice_for(const chat *self, const cubby_value *message) {
-    cubby_text text = cubby_get_text(message, "text");
+static cubby_value *describe(const cubby_value *message) {
+    cubby_text words = cubby_get_text(message, "text");
+    cubby_text name = cubby_get_text(cubby_at(cubby_get(message, "attachments"), 0), "name");
+    cubby_text text = words.size > 0 ? words : name;
     cubby_text head = cubby_text_head_chars(text, QUOTED_CHARS);
-    CUBBY_AUTO_VALUE cubby_value *which =
-        text.size == 0 ? cubby_string("a message with no text")
-                       : cubby_string_printf("\"%.*s%s\"", (int)head.size, head.data,
-                                             head.size < text.size ? "..." : "");
-    CUBBY_AUTO_VALUE cubby_value *words = cubby_string_printf(
-        "Cubby was stopped before it answered %s. %s", cubby_as_text(which).data,
-        cubby_get_bool(message, "is_running", false)
-            ? "Some of the work may have been done, so it was not run again."
-            : "It was not run.");
+    return text.size == 0
+               ? cubby_string("a message with no text")
+               : cubby_string_printf("%s\"%.*s%s\"", words.size > 0 ? "" : "the file ",
+                                     (int)head.size, head.data, head.size < text.size ? "..." : "");
+}
+
+static cubby_value *notice_for(const chat *self, const cubby_value *message, size_t others) {
+    CUBBY_AUTO_VALUE cubby_value *which = describe(message);
+    CUBBY_AUTO_VALUE cubby_value *more =
+        others == 0 ? NULL : cubby_string_printf(" and %zu more of your messages", others);
+    CUBBY_AUTO_VALUE cubby_value *words =
+        cubby_string_printf("Cubby was stopped before it answered %s%s. %s",
+                            cubby_as_text(which).data, cubby_as_text(more).data,
+                            cubby_get_bool(message, "is_running", false)
+                                ? "Some of the work may have been done, so it was not run again."
+                                : "It was not run.");
     return replies_of(self, REPLY_NOTICE, NULL, message, cubby_as_text(words));
+}
+
+/* On a network, an album and the words that steered its turn get one notice between them. */
+static int tell(const chat *self, const cubby_value *messages, cubby_error *error) {
+    for (size_t first = 0, end; first < cubby_count(messages); first = end) {
+        const cubby_value *message = cubby_at(messages, first);
+        end = first + 1;
+        while (!chat_is_local(self) && end < cubby_count(messages) &&
+               cubby_value_equals(cubby_get(cubby_at(messages, end), "sender"),
+                                  cubby_get(message, "sender"))) {
+            end++;
+        }
+        CUBBY_AUTO_VALUE cubby_value *notice = notice_for(self, message, end - first - 1);
+        CUBBY_TRY(outbox_add(self->host->database, self->address, notice, error));
+    }
+    return 0;
 }
 
 /* Not synced: what a power cut undoes is done again at the next start. */
@@ -40,14 +65,10 @@ static int adopt(chat *self, const char *holder, cubby_value *waiting, cubby_err
     CUBBY_TRY(inbox_open_messages(tables, self->launcher, holder, &messages, error));
     for (size_t i = 0; i < cubby_count(messages); i++) {
         const cubby_value *message = cubby_at(messages, i);
-        if (chat_is_local(self) || cubby_get_bool(message, "is_running", false)) {
-            CUBBY_AUTO_VALUE cubby_value *notice = notice_for(self, message);
-            CUBBY_TRY(outbox_add(tables, self->address, notice, error));
-            cubby_array_push_take(told, cubby_value_ref(message));
-        } else {
-            cubby_array_push_take(waiting, cubby_value_ref(message));
-        }
+        bool is_cut = chat_is_local(self) || cubby_get_bool(message, "is_running", false);
+        cubby_array_push_take(is_cut ? told : waiting, cubby_value_ref(message));
     }
+    CUBBY_TRY(tell(self, told, error));
     CUBBY_TRY(inbox_close(tables, told, error));
     CUBBY_TRY(inbox_adopt(tables, self->address, holder, error));
     return database_commit(&transaction, error);
