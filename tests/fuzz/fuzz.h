@@ -18,6 +18,7 @@ void fuzz_onebot(cubby_text input);
 void fuzz_telegram(cubby_text input);
 void fuzz_glob(cubby_text input);
 void fuzz_folder_zip(cubby_text input);
+void fuzz_matrix_event(cubby_text input);
 
 #define FUZZ_REQUIRE(condition) fuzz_require(condition, #condition)
 void fuzz_require(bool holds, const char *what);

@@ -24,6 +24,7 @@ static const struct {
     {"request", fuzz_request},
     {"glob", fuzz_glob},
     {"folder_zip", fuzz_folder_zip},
+    {"matrix_event", fuzz_matrix_event},
     {"telegram", fuzz_telegram},
     {"onebot", fuzz_onebot},
 };

@@ -275,7 +275,7 @@ class World(world.World):
         self.rooms[room] = Room([self.user(person)])
         return Chat(room, group=False)
 
-    def group(self, *people, **options):
+    def group(self, *people, invite_bot=True, **options):
         """It has one more member, who never speaks. Anybody there may notify the whole room."""
         self.bystander = self.bystander or User(self.synapse, "bystander")
         first, *others = members = [*map(self.user, people), self.bystander]
@@ -284,7 +284,8 @@ class World(world.World):
         room = first.call("POST", "/createRoom", request | options)["room_id"]
         for member in others:
             member.call("POST", f"/join/{room}", {})
-        first.call("POST", f"/rooms/{room}/invite", {"user_id": self.bot_id})
+        if invite_bot:
+            first.call("POST", f"/rooms/{room}/invite", {"user_id": self.bot_id})
         self.rooms[room] = Room(members)
         return Chat(room, group=True)
 

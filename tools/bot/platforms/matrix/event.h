@@ -18,7 +18,8 @@ int matrix_json_parse(cubby_buffer *json, int event_depth, cubby_value **value, 
 cubby_value *matrix_message_read(const cubby_value *event, const cubby_value *members,
                                  const char *bot_id);
 
-/* Gives {text, pieces, addressed} for a message's `content`, whose words are `body`. */
+/* Gives {text, pieces, addressed} for a message's `content`, whose words are `body`. A NUL
+ * must come at or after their end. */
 cubby_value *matrix_mentions_read(const cubby_value *content, cubby_text body,
                                   const cubby_value *members, const char *bot_id);
 

@@ -57,7 +57,9 @@ static void add_pills(mention_list *list, const char *html) {
         }
         html += strcspn(html, "<>");
         if (*html == '>') {
-            add(list, id, (cubby_text){html + 1, strcspn(html + 1, "<")});
+            cubby_text label = {html + 1, strcspn(html + 1, "<")};
+            add(list, id, label);
+            html = label.data + label.size;
         }
     }
 }
@@ -75,7 +77,8 @@ static cubby_text find(cubby_text body, const char *before, cubby_text name, con
         cubby_string_printf("%s%.*s%s", before, (int)name.size, name.data, after);
     cubby_text wanted = cubby_as_text(word);
     for (const char *at = body.data, *end = at + body.size;
-         wanted.size > 0 && (at = strcasestr(at, wanted.data)) && at + wanted.size <= end; at++) {
+         wanted.size > 0 && (at = strcasestr(at, wanted.data)) && at + wanted.size <= end;
+         at += wanted.size) {
         const char *next = at + wanted.size;
         bool is_other_id = next[0] == ':' && is_in_word(next[1]);
         if ((at == body.data || !is_in_word(at[-1])) && !is_in_word(*next) && !is_other_id) {
@@ -83,6 +86,12 @@ static cubby_text find(cubby_text body, const char *before, cubby_text name, con
         }
     }
     return (cubby_text){0};
+}
+
+/* Of the colon or comma that follows a name, as Western and Chinese keyboards type them. */
+static size_t stop_size(const char *at) {
+    bool is_wide = strncmp(at, "：", strlen("：")) == 0 || strncmp(at, "，", strlen("，")) == 0;
+    return is_wide ? strlen("：") : *at == ':' || *at == ',';
 }
 
 /* A bare name counts only for a pill, or where it opens the message as in "name: hello". */
@@ -98,8 +107,7 @@ static cubby_text locate(cubby_text body, const mention *person, cubby_text name
         return found;
     }
     found = find(body, "", name, "");
-    bool opens =
-        found.data == body.data && found.size < body.size && memchr(":,", body.data[found.size], 2);
+    bool opens = found.data == body.data && stop_size(body.data + found.size) > 0;
     return opens || person->label.size > 0 ? found : (cubby_text){0};
 }
 
@@ -143,7 +151,8 @@ cubby_value *matrix_mentions_read(const cubby_value *content, cubby_text body,
         add_words(pieces, &text, at, next->found.data);
         at = next->found.data + next->found.size;
         if (next == list.people) {
-            at += strspn(at, ":, \n");
+            at += stop_size(at);
+            at += strspn(at, " \n");
             continue;
         }
         has_others = true;

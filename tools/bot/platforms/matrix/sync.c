@@ -15,7 +15,7 @@ enum {
     MAX_SYNC_BYTES = 4 << 20,
     MAX_SNAPSHOT_BYTES = 16 << 20,
     SYNC_EVENT_DEPTH = 7,
-    MAX_STUCK_SYNCS = 5,
+    MAX_STUCK_SYNCS = 7, /* About a minute, with the host's delays between them. */
     FIRST_JOIN_DELAY_MS = 5000,
     LAST_JOIN_DELAY_MS = 600000,
 };
@@ -108,7 +108,8 @@ static int read_rooms(const matrix_reader *reader, const cubby_value *rooms, cub
         const char *room = cubby_as_string(one, cubby_key_at(rooms, i).data);
         cubby_error failure;
         int code = matrix_read_room(reader, room, cubby_get(one, "timeline"), &failure);
-        bool may_pass = code == CUBBY_REMOTE || code == CUBBY_TIMED_OUT;
+        bool may_pass =
+            code == CUBBY_REMOTE || code == CUBBY_TIMED_OUT || code == CUBBY_UNAVAILABLE;
         if (code == CUBBY_NOT_FOUND || code == CUBBY_INVALID || code == CUBBY_TOO_LARGE ||
             (may_pass && reader->matrix->stuck_count >= MAX_STUCK_SYNCS)) {
             cubby_log(CUBBY_LOG_WARNING, "%s skips the new messages of %s: %s",
