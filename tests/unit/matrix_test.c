@@ -200,6 +200,7 @@ static void only_a_well_formed_mxc_is_fetched(void **state) {
 }
 
 int main(void) {
+    setenv("no_proxy", "*", 1);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(messages_are_read_as_their_senders_meant),
         cmocka_unit_test(only_its_sender_edits_a_message),
