@@ -259,7 +259,7 @@ def test_a_reply_whose_answer_was_lost_arrives_once_after_a_new_login(cubby, wor
 
 def test_a_server_with_default_limits_that_restarts(cubby, tmp_path, model):
     picture = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + struct.pack(">II", 640, 480)
-    make = "cp inbox/in.png outbox/图.png; head -c 2M /dev/zero > big.bin"
+    make = "cp inbox/in.png 图.png; head -c 2M /dev/zero > big.bin"
     refusals = []
 
     def watch(passage):
@@ -277,7 +277,7 @@ def test_a_server_with_default_limits_that_restarts(cubby, tmp_path, model):
         echo, model.answer = model.answer, in_order(
             Reply(calls=[call("exec", command=f"cd /workspace; {make}")]),
             Reply(calls=[call("export_box_files", paths=["/workspace/big.bin"])]),
-            Reply(calls=[call("export_box_files", paths=["/workspace/outbox/图.png"])]),
+            Reply(calls=[call("export_box_files", paths=["/workspace/图.png"])]),
             "Sent.",
         )  # fmt: skip
         world.say(chats[0], people[0], "Copy it", file=File("in.png", picture))
