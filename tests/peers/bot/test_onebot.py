@@ -329,3 +329,28 @@ def test_the_connection_is_kept_while_qq_is_offline_and_requests_are_judged(cubb
         ]
         eventually(lambda: all(napcat.requests[flag] for flag in accepted))
         assert [napcat.requests[flag] for flag in left] == [None, None]
+
+
+def test_check_says_what_is_wrong_in_napcats_terms(cubby, world):
+    def check(**keys):
+        bot = Bot(cubby, model, world.entry(admins=["1"], **keys))
+        bot.file.write_text(json.dumps(bot.config))
+        done = cubby.run("bot", "check", *bot.flags, check=False)
+        assert world.token not in done.stdout + done.stderr
+        return done.returncode == 0, done.stdout + done.stderr
+
+    with ModelServer(lambda _: "Hi") as model:
+        passed, said = check()
+        assert passed and world.bot_id in said and "packetBackend" not in said
+        world.napcat.packet_backend = False
+        assert "packetBackend is not running" in check()[1]
+        world.napcat.online = False
+        for keys, cause in (
+            ({}, "not logged in to QQ"),
+            ({"token": "wrong-token"}, "NapCat refused the token"),
+            ({"url": world.url.replace("ws:", "http:")}, "not its HTTP server or its WebUI"),
+            ({"url": f"ws://127.0.0.1:{model.server_port}"}, "not its HTTP server (3000)"),
+        ):
+            passed, said = check(**keys)
+            assert not passed and cause in said
+    assert not world.napcat.messages
