@@ -1,10 +1,15 @@
 """The black-box tests of `tools/dev test quick`: some for each command and each door.
 
-An entry is a file of tests/e2e, or one test in it. Together they should take under half a minute.
+An entry is a file of tests/e2e, or one test in it. One with a folder is elsewhere in tests/.
+Together they should take under half a minute.
 """
 
 COMMANDS = {
     "backup": ["test_backup.py"],
+    "bot": [  # On our fakes, which need none of that suite's packages.
+        "peers/bot/test_access.py::test_a_code_makes_the_first_admin[telegram]",
+        "peers/bot/test_commands.py::test_only_the_asker_or_an_admin_stops_a_turn[onebot]",
+    ],
     "box": ["test_box_command.py"],
     "chat": [
         "test_chat.py::test_a_file_goes_in_and_its_result_comes_back",
@@ -50,5 +55,5 @@ DOORS = {
 }
 
 TESTS = sorted(
-    {f"tests/e2e/{test}" for tests in [*COMMANDS.values(), *DOORS.values()] for test in tests}
+    {f"tests/{test}" if "/" in test else f"tests/e2e/{test}" for tests in [*COMMANDS.values(), *DOORS.values()] for test in tests}
 )

@@ -47,3 +47,10 @@ TSAN_UNITS = [
     "--exclude-regex",
     f"^(agent_.*|value_test|tree_test|manifest_test|fuzz_inputs|{_SOFTWARE})$",
 ]
+
+# Of the bot's suite, each gets the tests on our fakes, which are cheap, but not those that check a
+# fake against other programs. Matrix's own code meets them in its unit tests and fuzz inputs, and
+# in one conversation with Synapse.
+_BOT = "not (matrix or _fake.py or _peers.py) or test_a_code_makes_the_first_admin"
+ASAN_BOT = ["-k", _BOT]
+TSAN_BOT = ["-k", _BOT]

@@ -17,6 +17,9 @@ FOLDERS = {"plain": "build", "asan": "build/asan", "tsan": "build/tsan"}
 # once themselves. A peer's suite runs one at a time and mostly waits, so the peers go beside those.
 LANES = {"main": 2, "peers": 1, "langbot": 1}
 
+# These peers' suites can run several tests at once. Each worker starts the servers that it needs.
+SIDE_BY_SIDE = {"bot"}
+
 
 @dataclass
 class Step:
@@ -63,26 +66,31 @@ def black_box(build: str, *arguments: str) -> Step:
     return Step(f"{build}-e2e", build, command, words, results.of_pytest, "--junitxml")
 
 
-def peer(name: str) -> Step:
-    command, lane = f"tools/dev peers {name}", name if name in LANES else "peers"
-    return Step(name, "plain", command, [], results.of_pytest, "--junitxml", lane)
+def peer(name: str, build: str = "plain", *chosen: str) -> Step:
+    command, lane = dev(build, f"peers {name}"), name if name in LANES else "peers"
+    words = [*(["-n", JOBS, "--dist", "worksteal"] if name in SIDE_BY_SIDE else []), *chosen]
+    title = name if build == "plain" else f"{build}-{name}"
+    return Step(title, build, command, words, results.of_pytest, "--junitxml", lane)
 
 
 PEERS = [peer(path.parent.name) for path in sorted(ROOT.glob("tests/peers/*/requirements.txt"))]
 
 # Each encoding is played on one build, and AddressSanitizer meets msgpack in the black-box tests.
+# The peers come first, so that their lane has work while the sanitizers' builds are made.
 PARTS = {
+    "peers": PEERS,
     "asan": [
         black_box("asan", *sanitized.ASAN_BLACK_BOX),
         units("asan", *sanitized.ASAN_UNITS),
         scenarios("asan", "json"),
+        peer("bot", "asan", *sanitized.ASAN_BOT),
     ],
     "plain": [black_box("plain"), units("plain"), scenarios("plain", "msgpack")],
-    "peers": PEERS,
     "tsan": [
         black_box("tsan", *sanitized.TSAN_BLACK_BOX),
         units("tsan", *sanitized.TSAN_UNITS),
         scenarios("tsan", "msgpack"),
+        peer("bot", "tsan", *sanitized.TSAN_BOT),
     ],
     "lint": [Step("lint", "plain", "tools/dev lint")],
 }

@@ -75,6 +75,7 @@ static void only_our_own_commands_need_no_mention(void **state) {
         {"a", "/help", HOST_COMMAND_NOW},
         {"a", " /NEW\r\n", HOST_COMMAND_QUEUED},
         {"a", "/files\u3000图片", HOST_COMMAND_NOW},
+        {"a", "//usage", HOST_COMMAND_NOW},
         {"a", "/stop", HOST_COMMAND_AT_ONCE},
         {"a", "/help me", HOST_TO_AGENT},
         {"a", "/help@other_bot", HOST_TO_AGENT},
@@ -117,6 +118,9 @@ static void a_stranger_and_a_mistyped_code_leave_no_words_behind(void **state) {
         CUBBY_ARRAY_OF(cubby_string("/allow "), CUBBY_OBJECT_OF({"mention", cubby_string("c")}));
     GIVE(self, "/allow Their Name", GROUP, .sender = "admin", .pieces = pieces);
     assert_string_equal(host_fixture_ask(self, stranger, "<<say in>>"), "in");
+
+    /* As a reply, it may be meant for one person. */
+    GIVE(self, "/allow", GROUP, .sender = "admin", .reply_to = "a stranger's message");
     assert_false(access_may_talk(rules, &GROUP, "d"));
 }
 

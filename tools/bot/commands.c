@@ -160,6 +160,10 @@ static cubby_text after_spaces(cubby_text text) {
 bool slash_matches(cubby_text text, const char *name, bool takes_argument, cubby_text *argument) {
     size_t size = strlen(name);
     text = after_spaces(cubby_text_trim(text));
+    /* Element keeps a single slash for itself, and some of its apps then send both. */
+    if (cubby_text_starts_with(text, "//")) {
+        text = (cubby_text){text.data + 1, text.size - 1};
+    }
     if (text.size < size || strncasecmp(text.data, name, size) != 0) {
         return false;
     }

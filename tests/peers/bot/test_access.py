@@ -20,7 +20,7 @@ def is_stored(bot, words):
     return any(words.encode() in path.read_bytes() for path in files)
 
 
-def test_a_code_makes_the_first_admin_who_lets_a_stranger_in(cubby, world, model):
+def test_a_code_makes_the_first_admin(cubby, world, model):
     admin, stranger = world.person("admin"), world.person("@room /deny evil.example")
     own, theirs = world.private(admin), world.private(stranger)
     with Bot(cubby, model, world.entry()) as bot:
@@ -130,6 +130,9 @@ def test_the_command_line_needs_no_token_and_keeps_accounts_apart(cubby, open_wo
             other.wait_text(second, "/allow")
             world.say(first, here, "/help")
             world.wait_text(first, "This bot is private")
+
+            other.say(second, there, "/allow @user5000000002")
+            other.wait_text(second, "A name will not do")
 
             group = world.group(here)
             run("allow", "--account", "Telegram", group.id)

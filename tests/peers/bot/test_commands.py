@@ -31,7 +31,7 @@ def test_commands_need_no_model_and_their_replies_are_plain(cubby, world, model)
         assert len(model.requests) == asked
 
 
-def test_a_turn_is_stopped_by_its_sender_or_an_admin_alone(cubby, world, model):
+def test_only_the_asker_or_an_admin_stops_a_turn(cubby, world, model):
     admin, asker, other = (world.person(name) for name in ("admin", "asker", "other"))
     group, sleeper = world.group(asker, admin, other), Sleeper()
     with Bot(cubby, model, world.entry(admins=[admin.id], allow=[group.id])):

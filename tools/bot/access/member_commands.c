@@ -42,15 +42,18 @@ static int run_stop(const member_call *call, cubby_error *error) {
     return 0;
 }
 
-/* An app may turn a typed id into a mention, whose text is only the person's name. */
+/* An app may turn a typed id into a mention, whose text is only the person's name. Where a platform
+ * does not say whom a name means, that name stands as the mention, and is no id. */
 static const char *whom_of(const member_call *call) {
     const cubby_value *pieces = call->message->pieces;
     const char *id = NULL;
     size_t count = 0;
     for (size_t i = 0; i < cubby_count(pieces); i++) {
-        const char *mention = cubby_get_string(cubby_at(pieces, i), "mention", NULL);
-        count += mention != NULL;
-        id = mention ?: id;
+        const cubby_value *piece = cubby_at(pieces, i), *mention = cubby_get(piece, "mention");
+        if (mention && !cubby_value_equals(mention, cubby_get(piece, "name"))) {
+            id = cubby_as_string(mention, "");
+            count++;
+        }
     }
     return count == 1 ? id : count > 1 ? "" : call->argument[0] ? call->argument : NULL;
 }
@@ -63,6 +66,11 @@ static int change(const member_call *call, standing wanted, cubby_error *error) 
     if (!call->message->chat.group) {
         return cubby_fail(error, CUBBY_INVALID,
                           "write a code or an id after it. /people shows who waits");
+    }
+    if (call->message->reply_to) {
+        return cubby_fail(error, CUBBY_INVALID,
+                          "for one person, write their code or id after it. For the whole group, "
+                          "send it again, but not as a reply");
     }
     CUBBY_TRY(roster_set(call->people, call->message->chat.id, NULL, wanted, error));
     cubby_buffer_append_string(
