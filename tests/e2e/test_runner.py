@@ -146,11 +146,16 @@ def test_a_whole_run_builds_once_goes_on_past_a_failure_and_ends_with_what_faile
         "build asan",
         "build tsan",
     ]
-    assert {"e2e -n", "build/asan e2e -n", "peers langbot", "build/asan peers bot", "lint"} <= set(ran)
+    assert {"e2e -n", "build/asan e2e -n", "peers langbot", "build/asan peers bot", "lint"} <= set(
+        ran
+    )
     assert whole.returncode == 1 and "no compiler" in whole.stdout
     assert "To run it again:\n  tools/dev build tsan\n" in whole.stdout
     assert "\n  tools/dev peers mcp tests/test_a.py::b  # skipped (just because)" in whole.stdout
-    assert "Not run, because a build failed: tsan-e2e, tsan-unit, tsan-scenarios, tsan-bot." in whole.stdout
+    assert (
+        "Not run, because a build failed: tsan-e2e, tsan-unit, tsan-scenarios, tsan-bot."
+        in whole.stdout
+    )
 
     assert run("peers", ci="true").returncode == 1
     some = run("peers", "lint")
@@ -192,4 +197,6 @@ def test_each_test_that_the_runner_names_is_there():
     named = [f"tests/e2e/{file}::{name}" for file, names in samples for name in names or [""]]
     for entry in [*quick.TESTS, *named]:
         path, _, name = entry.partition("::")
-        assert f"def {name.partition('[')[0]}" in (ROOT / path).read_text(), f"tests/runner names {entry}"
+        assert f"def {name.partition('[')[0]}" in (ROOT / path).read_text(), (
+            f"tests/runner names {entry}"
+        )

@@ -55,5 +55,9 @@ DOORS = {
 }
 
 TESTS = sorted(
-    {f"tests/{test}" if "/" in test else f"tests/e2e/{test}" for tests in [*COMMANDS.values(), *DOORS.values()] for test in tests}
+    {
+        f"tests/{test}" if "/" in test else f"tests/e2e/{test}"
+        for tests in [*COMMANDS.values(), *DOORS.values()]
+        for test in tests
+    }
 )

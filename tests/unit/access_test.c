@@ -72,7 +72,7 @@ static void a_name_is_only_words(void **state) {
 
 static standing standing_of(const char *person, const char *chat) {
     standing found = STANDING_STRANGER;
-    assert_int_equal(roster_standing(&account.roster, person, chat, &found, NULL), 0);
+    assert_int_equal(roster_standing(&account.roster, person, &(chat_name){"one", chat}, &found, NULL), 0);
     return found;
 }
 
@@ -107,7 +107,7 @@ static void a_persons_standing_comes_before_their_chats(void **state) {
     assert_int_equal(order("deputy", STANDING_DENIED, false), CUBBY_INVALID);
     assert_int_equal(standing_of("deputy", "room"), STANDING_ADMIN);
     assert_int_equal(order("deputy", STANDING_DENIED, true), 0);
-    assert_int_equal(standing_of("deputy", NULL), STANDING_DENIED);
+    assert_int_equal(standing_of("deputy", "elsewhere"), STANDING_DENIED);
 
     static const char *const no_ids[] = {"", "*", "two words", "1,2", "@username", "\xFF"};
     for (size_t i = 0; i < CUBBY_COUNT(no_ids); i++) {
@@ -144,7 +144,7 @@ static void the_first_admins_code_works_once_and_expires(void **state) {
     pairing_code second = account.admin_code;
     assert_int_equal(claim("a", second), 1);
     assert_int_equal(claim("b", second), 0);
-    assert_int_equal(standing_of("a", NULL), STANDING_ADMIN);
+    assert_int_equal(standing_of("a", "elsewhere"), STANDING_ADMIN);
     assert_int_equal(order("a", STANDING_DENIED, true), 0);
     assert_int_equal(claim("a", second), 0);
 }
@@ -163,7 +163,7 @@ static void a_strangers_code_is_told_once_and_expires(void **state) {
     assert_int_equal(order(first.text, STANDING_ALLOWED, false), CUBBY_NOT_FOUND);
     pairing_code second = greet("a", "a");
     assert_int_equal(order(second.text, STANDING_ALLOWED, false), 0);
-    assert_int_equal(standing_of("a", NULL), STANDING_ALLOWED);
+    assert_int_equal(standing_of("a", "elsewhere"), STANDING_ALLOWED);
 }
 
 static void a_crowd_is_bounded_and_locks_nobody_out(void **state) {
