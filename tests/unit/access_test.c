@@ -72,7 +72,8 @@ static void a_name_is_only_words(void **state) {
 
 static standing standing_of(const char *person, const char *chat) {
     standing found = STANDING_STRANGER;
-    assert_int_equal(roster_standing(&account.roster, person, &(chat_name){"one", chat}, &found, NULL), 0);
+    assert_int_equal(
+        roster_standing(&account.roster, person, &(chat_name){"one", chat}, &found, NULL), 0);
     return found;
 }
 
