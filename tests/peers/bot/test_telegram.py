@@ -44,7 +44,7 @@ def test_an_update_is_confirmed_only_once_it_is_stored(cubby, model, world):
     member = world.person("member")
     chat = world.private(member)
     with Bot(cubby, model, world.entry(allow=["*"])) as bot:
-        with closing(sqlite3.connect(next(bot.state.rglob("chat.db")), isolation_level=None)) as tables:
+        with closing(sqlite3.connect(bot.state / "chat/chat.db", isolation_level=None)) as tables:
             tables.execute("CREATE TRIGGER full BEFORE INSERT ON inbox BEGIN SELECT no_room(); END")
             world.say(chat, member, "<<say kept>>")
             eventually(lambda: bot.log.count("cannot listen") >= 2)
@@ -201,7 +201,7 @@ def test_an_anonymous_admin_is_nobody_in_particular(cubby, model, world):
         world.answer(chat, admin, question, agree=False)
         eventually(lambda: not world.api.presses)
     assert [call["text"] for call in world.calls("answerCallbackQuery")] == [
-        "Only who asked, or an admin, can answer.",
+        "Only the person who asked, or an admin, can answer.",
         "Your answer was taken.",
         "That question is no longer open.",
     ]

@@ -87,7 +87,9 @@ async def drive(world):
         await refused(bot.send_message(to, "a", reply_markup=keys), "BUTTON_DATA_INVALID")
         gone = types.ReplyParameters(message_id=999)
         await refused(bot.send_message(to, "a", reply_parameters=gone), "replied not found")
-        moved = await refused(bot.send_message(old.id, "a"), "upgraded", exceptions.TelegramMigrateToChat)
+        moved = await refused(
+            bot.send_message(old.id, "a"), "upgraded", exceptions.TelegramMigrateToChat
+        )
         assert moved.migrate_to_chat_id == int(new.id)
 
         where = {"chat_id": to, "message_id": sent.message_id}
@@ -192,6 +194,7 @@ def test_the_bot_talks_and_sends_files_to_crabline(cubby, crabline):
         mention = {"type": "mention", "offset": 3, "length": 13}
         say(-1001234, "😀 @crabline_bot <<say **In** the group>>", entities=[mention])
         wait_text("In the group")
+        wait_text('"type":"bold"')
         say(5, f"<<run echo {png(9, 9).hex()} | perl -ne 'print pack q(H*), s/\\n//r' > 图.png>>")
         wait_text("Result of run")
         say(5, "<<send /workspace/图.png>>")

@@ -24,7 +24,8 @@ METHODS = {
     "getFile": {"file_id": str},
     "sendMessage": NEW | TEXT,
     "sendPhoto": NEW | {"photo": tuple, "caption": str},
-    "sendDocument": NEW | {"document": tuple, "caption": str, "disable_content_type_detection": bool},
+    "sendDocument": NEW | {"document": tuple, "caption": str}
+    | {"disable_content_type_detection": bool},
     "editMessageText": {"chat_id": int, "message_id": int} | TEXT,
     "deleteMessage": {"chat_id": int, "message_id": int},
     "sendChatAction": PLACE | {"action": str},

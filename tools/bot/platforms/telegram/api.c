@@ -24,6 +24,7 @@ static const struct refusal {
     {400, "too long", CUBBY_TOO_LARGE},
     {400, "not found", CUBBY_NOT_FOUND},
     {400, "upgraded to a supergroup", CUBBY_UNAVAILABLE},
+    {400, "temporarily unavailable", CUBBY_UNAVAILABLE},
     {400, "", CUBBY_INVALID},
     {401, "", CUBBY_DENIED,
      "Telegram does not know this token (401 Unauthorized). It is mistyped, or was revoked. "

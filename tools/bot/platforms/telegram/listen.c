@@ -82,9 +82,10 @@ static int receive_press(const polling *self, const host_message *press, const c
                          cubby_error *error) {
     bool was_open = is_open(self, press);
     CUBBY_TRY(host_receive(self->listener->host, press, error));
-    const char *words = !was_open              ? "That question is no longer open."
-                        : is_open(self, press) ? "Only who asked, or an admin, can answer."
-                                               : "Your answer was taken.";
+    const char *words = !was_open ? "That question is no longer open."
+                        : is_open(self, press)
+                            ? "Only the person who asked, or an admin, can answer."
+                            : "Your answer was taken.";
     AUTO_CALL telegram_call call = {
         "answerCallbackQuery",
         CUBBY_OBJECT_OF({"callback_query_id", cubby_value_ref(id)}, {"text", cubby_string(words)})};
@@ -104,7 +105,7 @@ static int receive(const polling *self, const cubby_value *update, cubby_error *
                : message.answers ? receive_press(self, &message,
                                                  cubby_get_path(update, "callback_query.id"), error)
                                  : host_receive(listener->host, &message, error);
-    if (code == CUBBY_INVALID) {
+    if (code == CUBBY_INVALID || code == CUBBY_TOO_LARGE) {
         cubby_log(CUBBY_LOG_WARNING, "%s passed over an update: %s", listener->account,
                   error->message);
         return 0;
