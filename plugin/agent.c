@@ -28,7 +28,7 @@ static cubby_value *limit_notice(int64_t limit) {
 
 static void agent_init(struct agent *agent, cubby_run *run) {
     agent->settings = settings_read(cubby_run_manifest(run), cubby_run_context(run));
-    link_init(&agent->link, run, agent->settings.timeout_s);
+    link_init(&agent->link, run, &agent->settings);
     output_init(&agent->output, &agent->link);
     box_init(&agent->box, &agent->link, &agent->settings);
     exports_init(&agent->exports, &agent->box);

@@ -28,9 +28,9 @@ static int64_t ending_margin_ms(int64_t timeout_s, int64_t left_ms) {
     return tenth_ms > least_ms ? tenth_ms : least_ms;
 }
 
-void link_init(struct link *link, cubby_run *run, int64_t timeout_s) {
-    int64_t now = cubby_now_ms();
-    *link = (struct link){run, cubby_run_context(run), cubby_run_wait(run)};
+void link_init(struct link *link, cubby_run *run, const struct settings *settings) {
+    int64_t now = cubby_now_ms(), timeout_s = settings->timeout_s;
+    *link = (struct link){run, cubby_run_context(run), cubby_run_wait(run), .settings = settings};
     if (link->wait.deadline_ms >= now + timeout_s * 1000 - ENDING_MARGIN_MS) {
         link->timeout_s = timeout_s;
     }

@@ -3,6 +3,8 @@
 #ifndef PLUGIN_LINK_H
 #define PLUGIN_LINK_H
 
+#include "plugin/settings.h"
+
 #include <cubby/zone.h>
 
 #include <cubby/host.h>
@@ -32,10 +34,11 @@ struct link {
     void *user;
     int64_t next_poll_ms, next_pull_ms, heartbeat_ms;
     int64_t last_call_ms; /* The rest of the host's time is for the last events alone. */
-    cubby_zone zone;      /* Found before the first call of the run. */
+    const struct settings *settings;
+    cubby_zone zone; /* Found before the first call of the run. */
 };
 
-void link_init(struct link *link, cubby_run *run, int64_t timeout_s);
+void link_init(struct link *link, cubby_run *run, const struct settings *settings);
 void link_clear(struct link *link);
 
 /* 0, or CUBBY_CANCELLED or CUBBY_TIMED_OUT once the run must stop. `error` may be NULL. */

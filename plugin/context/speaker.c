@@ -6,7 +6,6 @@
 #include "plugin/context/fence.h"
 #include "plugin/context/message.h"
 #include "plugin/context/pieces.h"
-#include "plugin/settings.h"
 
 #include <string.h>
 
@@ -22,12 +21,16 @@ static bool is_langbot_pipeline(const cubby_value *run) {
            cubby_as_bool(cubby_get_path(run, "delivery.automatic_reply"), false);
 }
 
+/* By its name if it has one, which spares looking for the machine's zone again. */
+static bool find_zone(const struct link *link, time_t moment, cubby_zone *zone) {
+    return cubby_zone_find(cubby_text_of(link->zone.name), moment, zone, NULL) == 0 ||
+           cubby_zone_find(cubby_as_text(link->settings->time_zone), moment, zone, NULL) == 0;
+}
+
 /* NULL if the moment is unknown, or the operator wants no date. */
 static cubby_value *local_time(const struct link *link, time_t moment) {
-    struct settings settings = settings_read(cubby_run_manifest(link->run), link->context);
     cubby_zone zone;
-    if (moment <= 0 || !settings.date_grounding ||
-        cubby_zone_find(cubby_as_text(settings.time_zone), moment, &zone, NULL) < 0) {
+    if (moment <= 0 || !link->settings->date_grounding || !find_zone(link, moment, &zone)) {
         return NULL;
     }
     static const char days[][4] = {"Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat"};

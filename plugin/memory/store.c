@@ -5,7 +5,6 @@
 #include "plugin/box/reuse_key.h"
 #include "plugin/box/senders.h"
 #include "plugin/memory/condense.h"
-#include "plugin/settings.h"
 
 #include <cubby/encoding.h>
 #include <pthread.h>
@@ -28,8 +27,7 @@ struct place {
 };
 
 static struct place place_of(const struct link *link, const struct store_name *name) {
-    const cubby_value *template =
-        settings_read(cubby_run_manifest(link->run), link->context).key_template;
+    const cubby_value *template = link->settings->key_template;
     CUBBY_AUTO_VALUE cubby_value *names = reuse_key_names(link->context), *key = NULL;
     CUBBY_AUTO_VALUE cubby_value *sender = sender_name(cubby_get(names, "sender_id"));
     CUBBY_AUTO_VALUE cubby_value *chat = sender_name(cubby_get(names, "launcher_id"));

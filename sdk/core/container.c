@@ -165,6 +165,14 @@ void cubby_object_set_text_take(cubby_value *object, cubby_text key, cubby_value
     member_set_take(object, name, member);
 }
 
+void object_set_utf8_take(cubby_value *object, const cubby_value *key, cubby_value *member) {
+    if (cubby_text_has_nul(cubby_as_text(key))) {
+        cubby_object_set_text_take(object, cubby_as_text(key), member);
+    } else {
+        member_set_take(object, key, member);
+    }
+}
+
 void cubby_object_set_take(cubby_value *object, const char *key, cubby_value *member) {
     cubby_object_set_text_take(object, cubby_text_of(key), member);
 }

@@ -1,4 +1,4 @@
-/* Values as JSON, on json-c. */
+/* Values from JSON, on json-c. */
 #include "sdk/core/codec_limits.h"
 #include "sdk/core/file.h"
 
@@ -6,7 +6,6 @@
 #include <fcntl.h>
 #include <json.h>
 #include <limits.h>
-#include <stdio.h>
 #include <string.h>
 
 static void json_clear(json_object **json) {
@@ -106,12 +105,8 @@ static cubby_value *value_from_json(json_object *json) {
         return cubby_int(json_object_get_int64(json));
     case json_type_double:
         return cubby_float(json_object_get_double(json));
-    case json_type_string: {
-        cubby_text text = {json_object_get_string(json), (size_t)json_object_get_string_len(json)};
-        cubby_buffer clean = cubby_buffer_init(3 * text.size);
-        cubby_buffer_append_utf8(&clean, text);
-        return cubby_string_take(&clean);
-    }
+    case json_type_string:
+        return codec_string(json_object_get_string(json), (size_t)json_object_get_string_len(json));
     case json_type_array: {
         cubby_value *array = cubby_array();
         for (size_t i = 0; i < json_object_array_length(json); i++) {
@@ -192,108 +187,4 @@ int file_read_json(const char *path, cubby_value **value, cubby_error *error) {
         return cubby_fail(error, cause.code, "%s: %s", path, cause.message);
     }
     return 0;
-}
-
-/* json-c's own format writes 0.1 as 0.10000000000000001. */
-static json_object *float_to_json(double number) {
-    char digits[40];
-    int size = 0;
-    for (int precision = 15; precision <= 17; precision++) {
-        size = snprintf(digits, sizeof digits, "%.*g", precision, number);
-        if (strtod(digits, NULL) == number) {
-            break;
-        }
-    }
-    if (strpbrk(digits, ".e") == NULL) {
-        memcpy(digits + size, ".0", 3);
-    }
-    return json_object_new_double_s(number, digits);
-}
-
-static json_object *text_to_json(const cubby_value *value) {
-    cubby_text text = cubby_as_text(value);
-    CUBBY_AUTO_BUFFER cubby_buffer changed = cubby_buffer_init(INT_MAX);
-    if (cubby_value_is(value, CUBBY_BYTES)) {
-        cubby_base64_encode(&changed, text);
-        text = cubby_buffer_text(&changed);
-    } else if (!cubby_text_is_utf8(text)) {
-        cubby_buffer_append_utf8(&changed, text);
-        text = cubby_buffer_text(&changed);
-    }
-    bool fits = changed.failure == 0 && text.size < INT_MAX;
-    return fits ? json_object_new_string_len(text.data, (int)text.size) : NULL;
-}
-
-/* A value without its members. */
-static json_object *shell_to_json(const cubby_value *value) {
-    switch (cubby_value_type(value)) {
-    case CUBBY_BOOL:
-        return json_object_new_boolean(cubby_as_bool(value, false));
-    case CUBBY_INT:
-        return json_object_new_int64(cubby_as_int(value, 0));
-    case CUBBY_FLOAT:
-        return float_to_json(cubby_as_float(value, 0));
-    case CUBBY_STRING:
-    case CUBBY_BYTES:
-        return text_to_json(value);
-    case CUBBY_ARRAY:
-        return json_object_new_array_ext((int)cubby_count(value) + 1);
-    case CUBBY_OBJECT:
-        return json_object_new_object();
-    default:
-        return NULL;
-    }
-}
-
-/* Sets `json` even on failure, for the caller to free. */
-static int value_to_json(const cubby_value *value, int depth, json_object **json,
-                         cubby_error *error) {
-    CUBBY_TRY(codec_check(value, depth, error));
-    *json = shell_to_json(value);
-    if (*json == NULL && !cubby_value_is(value, CUBBY_NULL)) {
-        return cubby_fail_memory(error);
-    }
-    for (size_t i = 0; i < cubby_count(value); i++) {
-        AUTO_JSON json_object *member = NULL;
-        CUBBY_TRY(value_to_json(cubby_at(value, i), depth + 1, &member, error));
-        unsigned borrowed = JSON_C_OBJECT_ADD_KEY_IS_NEW | JSON_C_OBJECT_KEY_IS_CONSTANT;
-        int added =
-            cubby_value_is(value, CUBBY_ARRAY)
-                ? json_object_array_add(*json, member)
-                : json_object_object_add_ex(*json, cubby_key_at(value, i).data, member, borrowed);
-        if (added != 0) {
-            return cubby_fail_memory(error);
-        }
-        member = NULL;
-    }
-    return 0;
-}
-
-static int json_write(cubby_buffer *out, const cubby_value *value, int flags, cubby_error *error) {
-    AUTO_JSON json_object *json = NULL;
-    CUBBY_TRY(value_to_json(value, 0, &json, error));
-    size_t size = 0;
-    const char *text =
-        json_object_to_json_string_length(json, flags | JSON_C_TO_STRING_NOSLASHESCAPE, &size);
-    if (text == NULL) {
-        return cubby_fail_memory(error);
-    }
-    cubby_buffer_append(out, text, size);
-    return cubby_buffer_check(out, "the message", error);
-}
-
-int cubby_json_write(cubby_buffer *out, const cubby_value *value, cubby_error *error) {
-    return json_write(out, value, JSON_C_TO_STRING_PLAIN, error);
-}
-
-int cubby_json_write_indented(cubby_buffer *out, const cubby_value *value, cubby_error *error) {
-    return json_write(out, value, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED, error);
-}
-
-cubby_value *cubby_json_string(const cubby_value *value) {
-    cubby_buffer text = cubby_buffer_init(INT_MAX);
-    if (cubby_json_write(&text, value, NULL) < 0) {
-        text.failure = CUBBY_NO_MEMORY;
-    }
-    return cubby_string_take(&text);
 }

@@ -3,6 +3,7 @@
 #include "sdk/core/msgpack.h"
 
 #include "sdk/core/codec_limits.h"
+#include "sdk/core/value_layout.h"
 
 #include <assert.h>
 
@@ -51,16 +52,6 @@ READ_SCALAR(int64, int64_t, cubby_int(number))
 READ_SCALAR(float, float, cubby_float(number))
 READ_SCALAR(double, double, cubby_float(number))
 
-static cubby_value *string_read(const char *data, size_t size) {
-    cubby_text text = {data, size};
-    if (cubby_text_is_utf8(text)) {
-        return cubby_string_text(text);
-    }
-    cubby_buffer clean = cubby_buffer_init(3 * size);
-    cubby_buffer_append_utf8(&clean, text);
-    return cubby_string_take(&clean);
-}
-
 static int refuse(reader *from, const char *why) {
     return from->failure = cubby_fail(from->error, CUBBY_INVALID, "bad msgpack: %s", why);
 }
@@ -80,7 +71,7 @@ static int add_member(reader *from, cubby_value *object, const cubby_value *key,
     if (!cubby_value_is(key, CUBBY_STRING)) {
         return refuse(from, "a map key is not a string");
     }
-    cubby_object_set_text_take(object, cubby_as_text(key), cubby_value_ref(member));
+    object_set_utf8_take(object, key, cubby_value_ref(member));
     return 0;
 }
 
@@ -88,7 +79,7 @@ static int add_member(reader *from, cubby_value *object, const cubby_value *key,
 #define on_nil(from, out) keep(from, cubby_null(), out)
 #define on_true(from, out) keep(from, cubby_bool(true), out)
 #define on_false(from, out) keep(from, cubby_bool(false), out)
-#define on_str(from, base, data, size, out) keep(from, string_read(data, size), out)
+#define on_str(from, base, data, size, out) keep(from, codec_string(data, size), out)
 #define on_bin(from, base, data, size, out) keep(from, cubby_bytes(data, size), out)
 #define on_ext(from, base, data, size, out) refuse_extension(from, out)
 #define on_array(from, count, out) keep_container(from, cubby_array(), count, out)

@@ -92,7 +92,7 @@ bool cubby_text_is_utf8(cubby_text text) {
                 continue;
             }
         }
-        sequence found = sequence_at(text);
+        sequence found = (unsigned char)text.data[0] < 0x80 ? (sequence){1, 1} : sequence_at(text);
         if (found.size != found.wanted) {
             return false;
         }

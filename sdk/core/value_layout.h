@@ -1,4 +1,4 @@
-/* How a value is laid out, for value.c and container.c alone. */
+/* How a value is laid out, for the files of this folder alone. */
 #ifndef SDK_CORE_VALUE_LAYOUT_H
 #define SDK_CORE_VALUE_LAYOUT_H
 
@@ -30,5 +30,9 @@ struct cubby_value {
         };
     };
 };
+
+/* As cubby_object_set_text_take(), for a string of valid UTF-8, which it shares and does not copy.
+ */
+void object_set_utf8_take(cubby_value *object, const cubby_value *key, cubby_value *member);
 
 #endif

@@ -51,7 +51,8 @@ int http_url_escape(cubby_buffer *out, cubby_text text) {
     for (size_t i = 0; i < text.size; i++) {
         unsigned char byte = (unsigned char)text.data[i];
         bool plain = !dots && byte > 0 && byte < 0x80 && (isalnum(byte) || strchr("-._~", byte));
-        cubby_buffer_printf(out, plain ? "%c" : "%%%02X", byte);
+        char spelt[] = {'%', "0123456789ABCDEF"[byte >> 4], "0123456789ABCDEF"[byte & 15]};
+        cubby_buffer_append(out, plain ? text.data + i : spelt, plain ? 1 : sizeof spelt);
     }
     return out->failure;
 }
