@@ -9,6 +9,8 @@ import re
 
 from tests.support.model_server import ModelServer, Reply, call
 
+ORDER = re.compile(r"<<(\w+) (.*?)>>")
+
 
 class ObedientModel(ModelServer):
     def __init__(self):
@@ -21,9 +23,8 @@ class ObedientModel(ModelServer):
         for message in body["messages"]:
             if message["role"] == "tool":
                 result = message["content"]
-            elif message["role"] == "user":
-                for order in re.findall(r"<<(\w+) (.*?)>>", str(message["content"])):
-                    result = None
+            elif message["role"] == "user" and (orders := ORDER.findall(str(message["content"]))):
+                order, result = orders[-1], None
         verb, rest = order
         if verb == "run":
             return Reply(calls=[call("exec", command=rest)]) if result is None else f"Ran: {result}"

@@ -99,6 +99,10 @@ static void a_persons_standing_comes_before_their_chats(void **state) {
     assert_int_equal(standing_of("b", "b"), STANDING_ALLOWED);
     assert_int_equal(standing_of("b", "room"), STANDING_DENIED);
     assert_int_equal(standing_of("a", "room"), STANDING_ALLOWED);
+    standing moved = STANDING_STRANGER;
+    roster_standing(&account.roster, "b", &(chat_name){"one", "hall", .later_id = "room"}, &moved,
+                    NULL);
+    assert_int_equal(moved, STANDING_DENIED);
     assert_int_equal(order("a", STANDING_DENIED, false), 0);
     assert_int_equal(standing_of("a", "hall"), STANDING_DENIED);
 

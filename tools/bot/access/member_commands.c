@@ -72,7 +72,8 @@ static int change(const member_call *call, standing wanted, cubby_error *error) 
                           "for one person, write their code or id after it. For the whole group, "
                           "send it again, but not as a reply");
     }
-    CUBBY_TRY(roster_set(call->people, call->message->chat.id, NULL, wanted, error));
+    const chat_name *group = &call->message->chat;
+    CUBBY_TRY(roster_set(call->people, group->later_id ?: group->id, NULL, wanted, error));
     cubby_buffer_append_string(
         call->out, wanted == STANDING_ALLOWED
                        ? "Everybody in this group may now talk to me here. /deny undoes that."

@@ -44,7 +44,7 @@ static int read_row(const roster *self, const char *id, cubby_value **rows, cubb
 
 int roster_standing(const roster *self, const char *person, const chat_name *chat, standing *found,
                     cubby_error *error) {
-    const char *ids[] = {person, chat->id, chat->later_id};
+    const char *ids[] = {person, chat->later_id, chat->id};
     for (size_t i = 0; i < CUBBY_COUNT(ids); i++) {
         CUBBY_AUTO_VALUE cubby_value *rows = NULL;
         CUBBY_TRY(ids[i] ? read_row(self, ids[i], &rows, error) : 0);

@@ -18,7 +18,8 @@ typedef enum standing {
     STANDING_ADMIN,
 } standing;
 
-/* A person's own standing, or else the chat's under either of its ids, or else everybody's. */
+/* A person's own standing, or else that of the chat, or else everybody's. A chat that has moved
+ * goes by its later id first. `person` may be NULL. */
 int roster_standing(const roster *self, const char *person, const chat_name *chat, standing *found,
                     cubby_error *error);
 
