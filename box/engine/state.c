@@ -67,8 +67,8 @@ static int folder_lock(engine *engine, const char *path, const char *real, cubby
         return errno == EWOULDBLOCK
                    ? cubby_fail(
                          error, CUBBY_BUSY,
-                         "another process owns the state folder %s: `cubby serve`, or cubby-boxes, "
-                         "which ends with the last `cubby chat`, `box` or `mcp` on it",
+                         "another process owns the state folder %s: `cubby serve`, `cubby bot`, or "
+                         "cubby-boxes, which ends with the last `cubby chat`, `box` or `mcp` on it",
                          path)
                    : cubby_fail_errno(error, "cannot lock the state folder %s", path);
     }

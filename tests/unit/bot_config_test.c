@@ -66,6 +66,8 @@ static void a_mistake_is_named_with_its_line(void **state) {
         {"agent:\n  timeout: " SECRET, "f:2: timeout takes a whole number"},
         {"agent:\n  tool_execution_mode: x", "f:2: tool-execution-mode is one of parallel, serial"},
         {"agent:\n  box_session_id_template: {global}", "f:2: box-session-id-template takes text"},
+        {"agent:\n  timeout: -1", "f:2: timeout cannot be negative"},
+        {"agent:\n  time_zone: Beijing", "f:2: time-zone takes a zone that this machine has"},
         {"plugin: ./none.so", "f:1: cannot load the plugin"},
         {"model: qwen3", "f:1: model takes lines of the form"},
         {"model: {name: m}", "f:1: model needs a url"},
@@ -147,13 +149,13 @@ static void values_get_the_types_of_their_settings(void **state) {
     setenv("ODD", "a: [${B}]\nc", 1);
     AUTO_BOT_CONFIG bot_config config = {0};
     read_good(MODEL "  vision: no\n  fallbacks: [b, {name: m, url: 'http://127.0.0.1:2'}]\n"
-                    "agent:\n  timeout: '90'\n  Remove_Think: yes\n  time-zone: 007\n"
+                    "agent:\n  timeout: '90'\n  Remove_Think: yes\n  box-session-id-template: 007\n"
                     "  skill_publishers: 1e5\n  prompt: Costs $5, or $${PRICE}.\n"
                     "boxes:\n  network: [a.example, '*.b.example']\n  allow_port: 8080\n"
                     "  variables:\n    N: 1.50\n    ODD: <${ODD}>\n",
               &config);
     assert_json(config.settings,
-                "{\"timeout\":90,\"remove-think\":true,\"time-zone\":\"007\","
+                "{\"timeout\":90,\"remove-think\":true,\"box-session-id-template\":\"007\","
                 "\"skill-publishers\":[\"1e5\"],"
                 "\"prompt\":[{\"role\":\"system\",\"content\":\"Costs $5, or ${PRICE}.\"}]}");
     assert_json(config.models.ids, "[\"m\",\"b\",\"m#3\"]");
@@ -161,6 +163,20 @@ static void values_get_the_types_of_their_settings(void **state) {
     assert_json(cubby_get(config.host.network, "allow"), "[\"a.example\",\"*.b.example\"]");
     assert_json(config.engine.proxy.ports, "[\"8080\"]");
     assert_json(config.host.variables, "{\"N\":\"1.50\",\"ODD\":\"<a: [${B}]\\nc>\"}");
+}
+
+static void no_word_for_on_or_off_is_taken_for_a_host(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {{"boxes: {network: Off}", "off"},
+                                           {"boxes: {network: []}", "off"},
+                                           {"boxes: {network: true}", "public"},
+                                           {"boxes: {network: Public}", "public"},
+                                           {"boxes:", "off"}};
+    for (size_t i = 0; i < CUBBY_COUNT(cases); i++) {
+        AUTO_BOT_CONFIG bot_config config = {0};
+        read_good(cases[i][0], &config);
+        assert_string_equal(cubby_get_text(config.host.network, "mode").data, cases[i][1]);
+    }
 }
 
 static void assert_repeated(const char *start, const char *part, size_t times, const char *wanted) {
@@ -193,6 +209,7 @@ int main(void) {
         cmocka_unit_test(ids_are_text_however_they_are_typed),
         cmocka_unit_test(a_file_is_read_as_people_save_it),
         cmocka_unit_test(values_get_the_types_of_their_settings),
+        cmocka_unit_test(no_word_for_on_or_off_is_taken_for_a_host),
         cmocka_unit_test(size_depth_and_aliases_are_bounded),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

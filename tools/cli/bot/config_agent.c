@@ -6,6 +6,7 @@
 #include "tools/host/setting.h"
 
 #include <cubby/encoding.h>
+#include <cubby/zone.h>
 #include <limits.h>
 #include <string.h>
 
@@ -49,6 +50,18 @@ static cubby_value *text_for(bot_config *self, const cubby_value *node, const ch
     return json ? cubby_json_string(json) : cubby_string(scalar);
 }
 
+/* Our agent would take the first for its default, and fail every turn for the second. */
+static int check_for_our_agent(const char *key, const cubby_value *value, cubby_error *error) {
+    if (cubby_as_int(value, 0) < 0) {
+        return cubby_fail(error, CUBBY_INVALID, "%s cannot be negative", key);
+    }
+    return strcmp(key, "time-zone") == 0 &&
+                   cubby_zone_find(cubby_as_text(value), time(NULL), &(cubby_zone){0}, error) < 0
+               ? cubby_fail(error, CUBBY_INVALID,
+                            "time-zone takes a zone that this machine has, such as Asia/Shanghai")
+               : 0;
+}
+
 static void read_setting(bot_config *self, const cubby_value *node, const char *key,
                          const cubby_value *field, cubby_value *settings) {
     cubby_value *text = text_for(self, node, key, cubby_get_string(field, "type", ""));
@@ -56,6 +69,10 @@ static void read_setting(bot_config *self, const cubby_value *node, const char *
     CUBBY_AUTO_VALUE cubby_value *read = NULL;
     cubby_error error;
     config_passes(self, node, "", settings_from_text(self->manifest, typed, &read, &error), &error);
+    if (!self->host.plugin) {
+        config_passes(self, node, "", check_for_our_agent(key, cubby_get(read, key), &error),
+                      &error);
+    }
     cubby_object_merge(settings, read);
 }
 

@@ -69,8 +69,12 @@ static void read_network(bot_config *self, const cubby_value *node, const box_ke
     for (size_t i = 0; i < cubby_count(hosts); i++) {
         cubby_buffer_printf(&words, "%s%s", i ? "," : "", cubby_as_text(cubby_at(hosts, i)).data);
     }
-    /* A tool that rewrites YAML may save `off` as `false`. */
-    const char *network = !words.data || strcasecmp(words.data, "false") == 0 ? "off" : words.data;
+    /* In YAML, `on` and `off` are also `true` and `false`, and a tool may save them as those. */
+    const char *network = words.data ?: "off";
+    bool on = strcasecmp(network, "public") == 0;
+    if (on || !flag_parse(&(flag){"network", FLAG_SWITCH}, &on, network)) {
+        network = on ? "public" : "off";
+    }
     const char *rules = config_path(self, keys->network_rules);
     CUBBY_AUTO_VALUE cubby_value *plain = NULL;
     cubby_value *policy = NULL;
