@@ -32,8 +32,10 @@ def test_both_release_files_run_the_main_job(cubby, tmp_path):
 
     output("dpkg-deb", "--extract", deb, tmp_path / "deb")
     depends = output("dpkg-deb", "--field", deb, "Depends")
-    assert all(name in depends for name in ("bubblewrap", "libcurl4", "libarchive13", "libssl3"))
-    assert (tmp_path / "deb/lib/systemd/system/cubby.service").is_file()
+    for name in ("bubblewrap", "libcurl4", "libarchive13", "libssl3", "libyaml-0-2"):
+        assert name in depends
+    for unit in ("cubby.service", "cubby-bot@.service"):
+        assert (tmp_path / "deb/lib/systemd/system" / unit).is_file()
     with tarfile.open(tarball) as archive:
         assert all(entry.uid == 0 and not entry.issym() for entry in archive)
     output("tar", "-xf", tarball, "-C", tmp_path)
@@ -47,7 +49,9 @@ def test_both_release_files_run_the_main_job(cubby, tmp_path):
     traces = [trace.read_text() for trace in tmp_path.glob("loaded.*")]
     own = "".join(text for text in traces if f"initialize program: {moved}" in text)
     loaded = set(re.findall(r"calling init: (.*)", own))
-    assert {f"{moved}/bin/../lib/cubby/lib{x}" for x in ("curl.so.4", "archive.so.13")} <= loaded
+    late = ("curl.so.4", "archive.so.13", "yaml-0.so.2")
+    assert {f"{moved}/bin/../lib/cubby/lib{x}" for x in late} <= loaded
+    assert (moved / "share/cubby/deploy/cubby-bot@.service").is_file()
     foreign = {os.path.basename(x) for x in loaded if str(moved) not in x and "libnss_" not in x}
     assert foreign <= set(re.findall(r"[^/\n]+$", output("dpkg-query", "-L", "libc6"), re.M))
 
@@ -152,7 +156,8 @@ def test_the_commands_for_compose_put_the_override_and_the_token_in_place(cubby)
 
 
 def test_each_variable_in_the_deployment_files_is_a_setting(cubby):
-    flags = re.findall(r"--([a-z-]+)", cubby.run("serve", "--help").stdout)
+    helps = cubby.run("serve", "--help").stdout + cubby.run("bot", "run", "--help").stdout
+    flags = re.findall(r"--([a-z-]+)", helps)
     known = {"CUBBY_" + flag.upper().replace("-", "_") for flag in flags}
     files = [*DEPLOY.glob("*/*.yaml"), *DEPLOY.glob("cubby.*"), DEPLOY / "Containerfile"]
     used = {name for file in files for name in re.findall(r"CUBBY_[A-Z_]+", file.read_text())}

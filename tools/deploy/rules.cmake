@@ -1,6 +1,7 @@
 # What an operator needs beside the program. The build folder has it too, where `doctor` looks.
 set(deploy ${CMAKE_CURRENT_LIST_DIR})
-install(FILES ${deploy}/cubby.service ${deploy}/cubby.env DESTINATION share/cubby/deploy)
+install(FILES ${deploy}/cubby.service ${deploy}/cubby-bot@.service ${deploy}/cubby.env
+        DESTINATION share/cubby/deploy)
 install(DIRECTORY ${deploy}/compose ${deploy}/kubernetes ${deploy}/profiles
         DESTINATION share/cubby/deploy)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ DESTINATION share/doc/cubby)
