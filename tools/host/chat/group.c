@@ -84,7 +84,17 @@ int group_keep(chat *self, const char *state, cubby_value *message, cubby_error 
         return 0;
     }
     CUBBY_AUTO_VALUE cubby_value *words = words_of(message), *kept = cubby_value_copy(message);
-    cubby_object_set_take(kept, "text", cubby_value_ref(cubby_get(words, "text")));
+    const cubby_value *parts = cubby_get(words, "parts");
+
+    /* With what it forwards. */
+    cubby_buffer text = cubby_buffer_init(2 * CUBBY_MAX_MESSAGE_BYTES);
+    for (size_t i = 0; i < cubby_count(parts); i++) {
+        bool quotes = cubby_get(cubby_at(parts, i), "quote") != NULL;
+        cubby_buffer_append_string(&text, quotes ? "[Quoted: " : "");
+        cubby_buffer_append_text(&text, cubby_get_text(cubby_at(parts, i), "text"));
+        cubby_buffer_append_string(&text, quotes ? "]" : "");
+    }
+    cubby_object_set_take(kept, "text", cubby_string_take(&text));
     int64_t seq = 0;
     CUBBY_TRY(talk_add(self->host->database, self->address, state, kept, &seq, error));
     cubby_object_set_take(message, "talk_seq", cubby_int(seq));
@@ -119,7 +129,7 @@ static int keep_unsynced(chat *self, const char *state, cubby_value *message, co
 
 int group_overhear(chat *self, const host_message *given, cubby_value *message,
                    cubby_error *error) {
-    if ((is_blank(given->text) && cubby_count(given->attachments) == 0) ||
+    if ((is_blank(given->text) && !given->pieces && cubby_count(given->attachments) == 0) ||
         is_kept(self, given->id)) {
         return host_set_cursor(self->host, self->name.account, given->cursor, error);
     }
