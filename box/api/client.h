@@ -145,7 +145,8 @@ cubby_value *client_act(client *client, const char *box_id, const cubby_value *a
 typedef int client_source(void *user, files_sink *sink, void *sink_user, cubby_error *error);
 
 /* Sends a file to `target`, which is what `upload` takes beside its chunks. It may take any time,
- * but each chunk has FILES_SILENCE_MS. A failure leaves no part of it. `reply` may be NULL. */
+ * but each chunk has FILES_SILENCE_MS. A `chunk_bytes` in `target` sets their size. A failure
+ * leaves no part of it. `reply` may be NULL. */
 int client_upload(client *client, const cubby_value *target, client_source *source, void *user,
                   cubby_wait wait, cubby_value **reply, cubby_error *error);
 

@@ -55,6 +55,7 @@ static int chunk_add(void *user, cubby_text bytes, cubby_error *error) {
 int client_upload(client *client, const cubby_value *target, client_source *source, void *user,
                   cubby_wait wait, cubby_value **reply, cubby_error *error) {
     size_t chunk_bytes = cubby_get(target, "path") ? FILES_CHUNK_BYTES : PIECE_BYTES;
+    chunk_bytes = (size_t)cubby_get_int(target, "chunk_bytes", (int64_t)chunk_bytes);
     sender self = {client, target, wait, .chunk = cubby_buffer_init(chunk_bytes)};
     cubby_random_hex(self.id, sizeof self.id);
     int result = source(user, chunk_add, &self, error);

@@ -12,10 +12,9 @@
 #define MAX_FACTS_CHARS 32000
 #define PREVIEW_WRAPPER_CHARS 32
 
-static const char NO_WORDS[] =
-    "The sender called you and wrote nothing. If the message that they quote, or what they "
-    "themselves last said, asks for something, do that. Otherwise ask in a few words what they "
-    "want.";
+static const char NO_WORDS[] = "The sender called you and wrote nothing. If they quote a question "
+                               "or a request, or have just made one themselves, it is now meant "
+                               "for you: answer it. Otherwise ask in a few words what they want.";
 
 cubby_value *input_text(const cubby_value *input) {
     cubby_text text = cubby_get_text(input, "text");

@@ -48,7 +48,7 @@ class OrderModel(ModelServer):
             return Reply(calls=[call("get_chat_file", file=rest)])
         if verb == "files":
             paths = re.findall(r'("/workspace/inbox/.*?"): ', "\n".join(map(text_of, users)))
-            return "attached " + " ".join(json.loads(path).rpartition("/")[2] for path in paths)
+            return "found " + " ".join(json.loads(path).rpartition("/")[2] for path in paths)
         return f"heard {own_words(users[-1]) or 'nothing'}"
 
     def request_for(self, words):

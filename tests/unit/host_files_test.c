@@ -167,6 +167,29 @@ static void a_picture_is_fetched_once_and_held_only_for_a_run_with_no_box(void *
     assert_int_equal(inline_pictures, 11);
 }
 
+static void only_a_few_turns_with_pictures_begin_at_once(void **state) {
+    host_fixture *self = *state;
+    CUBBY_AUTO_VALUE cubby_value *picture =
+        parsed("[{\"name\": \"a.png\", \"remote\": {\"bytes\": 1000}}]");
+    static const char *const ids[] = {"a", "b", "c", "d", "e", "f", "g", "h"};
+    cubby_object_set_take(self->config, "box-enabled", cubby_bool(false));
+    self->holding = true;
+    open_unsteady(self, 0);
+    int64_t began_ms = cubby_now_ms();
+    for (size_t i = 0; i < CUBBY_COUNT(ids); i++) {
+        GIVE(self, "<<hold seen>>", {"one", ids[i]}, .attachments = picture);
+    }
+    EVENTUALLY(self->held >= 6);
+    assert_string_equal(host_fixture_ask(self, PERSON, "<<say words>>"), "words");
+
+    /* A turn keeps its place for 20 s. */
+    assert_true(fetches == 6 || cubby_now_ms() - began_ms >= 20000);
+    self->holding = false;
+    for (size_t i = 0; i < CUBBY_COUNT(ids); i++) {
+        EVENTUALLY(strcmp(memory_said(&self->one, ids[i]), "seen") == 0);
+    }
+}
+
 static void gathered_messages_get_one_turn_or_one_notice_across_restarts(void **state) {
     host_fixture *self = *state;
     CUBBY_AUTO_VALUE cubby_value *file =
@@ -186,10 +209,9 @@ static void gathered_messages_get_one_turn_or_one_notice_across_restarts(void **
     host_fixture_close(self);
     host_fixture_open(self);
     host_fixture_settle(self, PERSON);
-    assert_string_equal(
-        memory_said(&self->one, "7"),
-        "Cubby was stopped before it answered \"<<hold it>>\". Some of the work may "
-        "have been done, so it was not run again.");
+    assert_string_equal(memory_said(&self->one, "7"),
+                        "Cubby was stopped before it answered the file \"f\" and 2 more of your "
+                        "messages. Some of the work may have been done, so it was not run again.");
     assert_int_equal(host_fixture_number(self, "SELECT count(*) FROM inbox WHERE state = 'done'"),
                      3);
 }
@@ -209,6 +231,7 @@ int main(void) {
         cmocka_unit_test(a_trickle_is_given_up_for_good),
         TEST(any_name_gives_a_file_in_the_inbox),
         TEST(a_picture_is_fetched_once_and_held_only_for_a_run_with_no_box),
+        TEST(only_a_few_turns_with_pictures_begin_at_once),
         TEST(gathered_messages_get_one_turn_or_one_notice_across_restarts),
         TEST(a_file_alone_gets_its_turn_after_the_wait),
     };

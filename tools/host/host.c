@@ -92,6 +92,7 @@ int host_open(const host_options *options, host **opened, cubby_error *error) {
                    .boxes_lock = PTHREAD_MUTEX_INITIALIZER,
                    .engine = options->engine ? *options->engine : engine_settings_default(),
                    .boxes = options->boxes,
+                   .picture_left = PTHREAD_COND_INITIALIZER,
                    .jobs.lock = PTHREAD_MUTEX_INITIALIZER,
                    .lock = PTHREAD_MUTEX_INITIALIZER};
     made->engine.state_dir = options->state_dir;

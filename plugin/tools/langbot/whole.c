@@ -1,6 +1,8 @@
 /* Each call brings one piece on stdout and the next on stderr. */
 #include "plugin/tools/langbot/whole.h"
 
+#include "plugin/tools/catalog.h"
+
 #include <cubby/encoding.h>
 #include <string.h>
 #include <sys/param.h>
@@ -48,6 +50,22 @@ int langbot_whole_fetch(struct sandbox *sandbox, const char *source, size_t offs
     return cubby_buffer_check(out, "the answer", error);
 }
 
+/* Our host's `read` reaches any file of the box, and brings nine times as much with no command. */
+static int read_rest(struct sandbox *sandbox, cubby_text path, size_t offset, size_t size,
+                     cubby_buffer *out, cubby_error *error) {
+    for (size_t got = 1; got > 0 && offset < size; offset += got) {
+        CUBBY_AUTO_VALUE cubby_value *result = NULL;
+        CUBBY_AUTO_VALUE cubby_value *parameters =
+            CUBBY_OBJECT_OF({"path", cubby_string_text(path)}, {"encoding", cubby_string("base64")},
+                            {"byte_offset", cubby_int((int64_t)offset)});
+        size_t before = out->size;
+        CUBBY_TRY(sandbox_call(sandbox, "read", parameters, &result, error));
+        CUBBY_TRY(cubby_base64_decode(out, cubby_get_text(result, "content"), error));
+        got = out->size - before;
+    }
+    return 0;
+}
+
 static void remove_file(struct sandbox *sandbox, cubby_text path) {
     CUBBY_AUTO_BUFFER cubby_buffer script = cubby_buffer_init(MAX_SCRIPT_BYTES);
     CUBBY_AUTO_VALUE cubby_value *result = NULL;
@@ -74,6 +92,9 @@ int langbot_whole_collect(struct sandbox *sandbox, cubby_text printed, size_t ma
     if (size > max_bytes) {
         status = cubby_fail(error, CUBBY_TOO_LARGE, "the answer is over the limit of %zu bytes",
                             max_bytes);
+    } else if (!box_is_in_langbot(sandbox->box) &&
+               catalog_grants(sandbox->box->link->context, "read")) {
+        status = read_rest(sandbox, path, had, size, out, error);
     } else if (size > had) {
         status = langbot_whole_fetch(sandbox, cubby_buffer_text(&source).data, had, size - had, out,
                                      error);

@@ -77,8 +77,8 @@ def test_an_album_is_one_turn_though_one_item_has_the_mention(cubby, world, mode
         world.say(chat, member, "/usage", mention=True)
         world.wait(chat, lambda shown: "/new" not in shown.text)
         model.free.set()
-        answer = world.wait_text(chat, "attached")
-    assert answer.text == "attached a.txt b.txt c.txt"
+        answer = world.wait_text(chat, "found")
+    assert answer.text == "found a.txt b.txt c.txt"
     assert world.replies(chat)[2:] == [answer]
 
 
@@ -115,5 +115,5 @@ def test_what_came_while_it_was_away_is_gathered_too(cubby, world, model):
             world.say(chat, member, file=File(name, b"1"))
         world.say(chat, member, "files")
         bot.start()
-        assert world.wait_text(chat, "attached").text == "attached a.txt b.txt"
+        assert world.wait_text(chat, "found").text == "found a.txt b.txt"
     assert len(model.requests) == 1

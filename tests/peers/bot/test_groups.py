@@ -114,7 +114,7 @@ def test_its_sender_steers_a_turn_and_each_answer_goes_to_who_asked(cubby, world
         team.ask(chat, team.lead, "/help", "/new")
         model.free.set()
         second = world.wait_text(chat, "heard my turn")
-        first = world.wait_text(chat, "attached late.csv")
+        first = world.wait_text(chat, "found late.csv")
     assert (first.reply_to, second.reply_to) == (asked, waits)
     assert world.replies(chat)[2:] == [first, second]
 

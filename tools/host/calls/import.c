@@ -5,6 +5,9 @@
 
 #include <string.h>
 
+/* A hundred downloads may each hold one. */
+#define FETCH_CHUNK_BYTES (32 << 10)
+
 #define MAX_NOTICES 3 /* In a turn. */
 #define MAX_LISTED_FILES 30
 #define MAX_SEARCHED_FILES 1000
@@ -34,7 +37,8 @@ static int upload(host_call *call, attachment_reader *reader, cubby_value **stor
     CUBBY_TRY(transfer_check_size(cap, name, size, true, error));
     CUBBY_AUTO_VALUE cubby_value *target = CUBBY_OBJECT_OF(
         {"box", cubby_string(box_id)}, {"name", cubby_string(name)},
-        {"size", size < 0 ? NULL : cubby_int(size)}, {"max_file_bytes", cubby_int(cap.bytes)});
+        {"size", size < 0 ? NULL : cubby_int(size)}, {"max_file_bytes", cubby_int(cap.bytes)},
+        {"chunk_bytes", reader->source.fetch ? cubby_int(FETCH_CHUNK_BYTES) : NULL});
     int code = 0;
     do {
         code = client_upload(boxes, target, attachment_read, reader, call->wait, stored, error);

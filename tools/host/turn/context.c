@@ -202,6 +202,9 @@ int context_build(host_turn *turn, cubby_wait wait, cubby_value **context, cubby
     CUBBY_AUTO_VALUE cubby_value *state = cubby_object();
     int64_t latest = 0;
     CUBBY_TRY(grants_resources(turn, config, wait, &resources, error));
+    if (grants_vision(turn, resources)) {
+        CUBBY_TRY(pictures_wait(turn, cubby_get(message, "attachments"), wait, error));
+    }
     CUBBY_TRY(history_latest(turn->host->database, turn->conversation, &latest, error));
     CUBBY_TRY(read_state(turn, state, error));
 
