@@ -27,6 +27,7 @@ static const struct {
     {"matrix_event", fuzz_matrix_event},
     {"telegram", fuzz_telegram},
     {"onebot", fuzz_onebot},
+    {"markup", fuzz_markup},
 };
 
 void fuzz_require(bool holds, const char *what) {

@@ -147,26 +147,6 @@ static void a_turn_that_breaks_is_told_and_its_typing_stops(void **state) {
 
 static void a_long_answer_comes_in_pieces_that_fit(void **state) {
     host_fixture *self = *state;
-    static const struct {
-        size_t max;
-        bool bytes;
-        const char *text, *piece;
-    } cases[] = {
-        {0, false, "no limit", "no limit"},
-        {4, false, "fits", "fits"},
-        {8, false, "one two three", "one two "},
-        {9, false, "first\na b c", "first\n"},
-        {8, false, "a bcdefghij", "a bcdefg"},
-        {5, false, "😀😀😀", "😀😀"},
-        {2, false, "报告书", "报告"},
-        {7, true, "报告书", "报告"},
-        {1, true, "报告", "报"},
-    };
-    for (size_t i = 0; i < CUBBY_COUNT(cases); i++) {
-        platform limited = {.limits = {cases[i].max, cases[i].bytes}};
-        assert_true(cubby_text_equals(reply_first_piece(&limited, cubby_text_of(cases[i].text)),
-                                      cases[i].piece));
-    }
     host_fixture_open(self);
     CUBBY_AUTO_VALUE cubby_value *order = cubby_string_printf("<<say %0399d1%0399d23>>", 0, 0);
     CUBBY_AUTO_VALUE cubby_value *pieces = cubby_string_printf("%0399d1|%0399d2|3", 0, 0);

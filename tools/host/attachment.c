@@ -102,12 +102,7 @@ cubby_value *attachments_named(const cubby_value *attachments, size_t max_count)
     return named;
 }
 
-typedef struct size_words {
-    char text[32];
-} size_words;
-
-/* In tenths of a MiB, rounded `up` so that a file never seems to be within its limit. */
-static size_words size_words_of(int64_t bytes, bool up) {
+size_words size_words_of(int64_t bytes, bool up) {
     const int64_t mib = 1 << 20;
     long long tenths = bytes / mib * 10 + (bytes % mib * 10 + (up ? mib - 1 : 0)) / mib;
     size_words words;

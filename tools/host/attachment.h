@@ -79,4 +79,11 @@ typedef struct input_options {
 cubby_value *input_build(const cubby_value *words, const cubby_value *attachments,
                          input_options *options);
 
+typedef struct size_words {
+    char text[32];
+} size_words;
+
+/* In tenths of a MiB, rounded `up` so that a file never seems to be within its limit. */
+size_words size_words_of(int64_t bytes, bool up);
+
 #endif

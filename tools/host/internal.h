@@ -104,6 +104,7 @@ struct host_turn {
     /* Held for the whole of an import, an export or a send. */
     pthread_mutex_t files_lock;
     cubby_value *exported; /* {id: the spool's file, with `path`} */
+    int64_t refused_bytes; /* Of the last file that the chat was told is too large. */
     cubby_value *sent;     /* {id: true} */
     size_t files_lost;     /* That could not be brought in. */
 };

@@ -7,6 +7,8 @@
 #ifndef TOOLS_HOST_PLATFORM_H
 #define TOOLS_HOST_PLATFORM_H
 
+#include "tools/markup/markup.h"
+
 #include <cubby/value.h>
 #include <cubby/wait.h>
 
@@ -24,22 +26,11 @@ typedef struct chat_name {
 } chat_name;
 
 typedef enum reply_kind {
-    REPLY_ANSWER,   /* A plugin's or a command's words. */
+    REPLY_ANSWER,   /* A plugin's words, or a local command's. */
     REPLY_NOTICE,   /* The host's own, in plain text. */
     REPLY_QUESTION, /* Whether an action may run, in plain text. */
     REPLY_FILE,
 } reply_kind;
-
-/* What a platform is given for an answer's Markdown. Notices and questions have no markup. */
-typedef enum markup_style {
-    MARKUP_AS_WRITTEN, /* `text` is the Markdown itself. */
-    MARKUP_PLAIN,      /* `text` is plain, and reads well without marks. So it is in those below. */
-    MARKUP_HTML,       /* `markup` is a string of HTML, with no tag or link that is not safe. */
-
-    /* `markup` is [{kind, offset, length, url, language}], in UTF-16 units of `text`. The kinds are
-     * "bold", "italic", "strike", "code", "code_block", "link" and "quote". */
-    MARKUP_SPANS,
-} markup_style;
 
 typedef struct platform_reply {
     chat_name chat;

@@ -25,7 +25,8 @@ void memory_set_outage(memory_account *self, outage outage) {
 static outage outage_of(memory_account *self, const platform_reply *reply) {
     CUBBY_LOCK(&self->lock);
     bool applies = self->outage.chat && strcmp(self->outage.chat, reply->chat.id) == 0 &&
-                   (!self->outage.only_files || reply->kind == REPLY_FILE);
+                   (!self->outage.only_files || reply->kind == REPLY_FILE) &&
+                   (!self->outage.only || self->outage.only(reply));
     return applies ? self->outage : (outage){0};
 }
 
@@ -80,8 +81,8 @@ static void log_reply(memory_account *self, const char *call, const platform_rep
                  {"key", cubby_string(reply->key)}, {"repeated", cubby_bool(reply->repeated)},
                  {"asker", cubby_string(reply->asker)}, {"reply_to", cubby_string(reply->reply_to)},
                  {"replaces", cubby_string(reply->replaces)}, {"text", cubby_string_take(&text)},
-                 {"draft", cubby_bool(reply->draft)}, {"quiet", cubby_bool(reply->quiet)},
-                 {"at_ms", cubby_int(cubby_now_ms())}));
+                 {"markup", cubby_value_ref(reply->markup)}, {"draft", cubby_bool(reply->draft)},
+                 {"quiet", cubby_bool(reply->quiet)}, {"at_ms", cubby_int(cubby_now_ms())}));
 }
 
 static int take_reply(memory_account *self, const char *call, const platform_reply *reply,
@@ -108,6 +109,13 @@ static int edit_reply(void *user, const platform_reply *reply, platform_receipt 
     }
     snprintf(receipt->message_id, sizeof receipt->message_id, "%s", reply->replaces ?: "draft-1");
     return take_reply(user, reply->draft ? "draft" : "edit", reply, receipt, wait, error);
+}
+
+static int remove_reply(void *user, const platform_reply *reply, platform_receipt *receipt,
+                        cubby_wait wait, cubby_error *error) {
+    platform_reply keyless = *reply;
+    keyless.key = NULL;
+    return take_reply(user, "remove", &keyless, receipt, wait, error);
 }
 
 static void show_typing(void *user, const chat_name *chat, bool typing, cubby_wait wait) {
@@ -159,6 +167,7 @@ const platform memory_platform = {
     .fetch = fetch_file,
     .send = send_reply,
     .edit = edit_reply,
+    .remove = remove_reply,
     .show_typing = show_typing,
     .limits = {.max_text = MEMORY_MAX_TEXT,
                .max_file_bytes = MEMORY_MAX_FILE_BYTES,

@@ -15,6 +15,7 @@ typedef struct outage {
     bool only_files;
     bool arrives; /* It is only the platform's answer that is lost. */
     bool hangs;
+    bool (*only)(const platform_reply *reply); /* Whether it meets this one, or NULL. */
 } outage;
 
 typedef struct memory_account {
@@ -25,10 +26,10 @@ typedef struct memory_account {
     const host_message *feed; /* For `listen`, which ends after the last. Each has a cursor. */
     size_t feed_count;
 
-    /* {call, chat, ...} for each call. A "send", a "failed" send, an "edit" and a "draft" have
-     * {thread, kind, key, repeated, asker, reply_to, replaces, text, at_ms}; a file's `text` is its
-     * name and its content. "typing" has `text` "on" or "off", "listen" the cursor, and "fetch"
-     * the file's `remote`, which is its size. */
+    /* {call, chat, ...} for each call. A "send", a "failed" send, an "edit", a "draft" and a
+     * "remove" have {thread, kind, key, repeated, asker, reply_to, replaces, text, markup, draft,
+     * quiet, at_ms}; a file's `text` is its name and its content. "typing" has `text` "on" or
+     * "off", "listen" the cursor, and "fetch" the file's `remote`, which is its size. */
     cubby_value *log;
 } memory_account;
 

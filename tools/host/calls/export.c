@@ -12,9 +12,27 @@
     "This limit is for the whole turn. Export no more than remains, and tell the user to ask for " \
     "the rest in another message."
 
+/* The model may not pass it on, and may try the same file again. */
+static void tell_too_large(host_turn *turn, const cubby_value *limit) {
+    int64_t size = cubby_get_int(limit, "actual", 0), max = cubby_get_int(limit, "limit", 0);
+    if (chat_is_local(turn->chat) || size == turn->refused_bytes ||
+        !cubby_text_equals(cubby_get_text(limit, "limit_type"), "file_bytes")) {
+        return;
+    }
+    turn->refused_bytes = size;
+    const char *path = cubby_as_string(cubby_at(cubby_get(limit, "sandbox_paths"), 0), "");
+    CUBBY_AUTO_VALUE cubby_value *words = cubby_string_printf(
+        "\"%s\" was not sent: it has %s, and the limit here is %s.", basename(path),
+        size_words_of(size, true).text, size_words_of(max, false).text);
+    CUBBY_AUTO_VALUE cubby_value *notice =
+        replies_of(turn->chat, REPLY_NOTICE, turn->id, turn->message, cubby_as_text(words));
+    chat_finish(turn->chat, NULL, notice);
+}
+
 /* Refuses with a frame, given {limit_type, limit, actual, remaining, sandbox_paths}. Its
  * message goes on with that of `error`. */
 static int refuse_limit(host_call *call, const cubby_value *limit, cubby_error *error) {
+    tell_too_large(call->turn, limit);
     CUBBY_AUTO_VALUE cubby_value *details =
         CUBBY_OBJECT_OF({"version", cubby_int(1)}, {"phase", cubby_string("export")},
                         {"actual_is_lower_bound", cubby_bool(false)}, {"remaining", cubby_null()},

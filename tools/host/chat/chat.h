@@ -6,6 +6,7 @@
 #define TOOLS_HOST_CHAT_CHAT_H
 
 #include "system/database.h"
+#include "tools/host/chat/sender.h"
 #include "tools/host/host.h"
 #include "tools/host/store/address.h"
 
@@ -32,24 +33,8 @@ typedef struct account {
     /* Under the chats' lock. */
     size_t running[TASK_KINDS];
     size_t waiting; /* Messages, in all its chats' queues. */
+    rates rates;
 } account;
-
-typedef struct sender {
-    /* Under the chats' lock. */
-    int64_t due_ms;        /* When it next has something to do, or CUBBY_NEVER. */
-    bool has_replies;      /* The outbox may have some. */
-    cubby_value *unstored; /* Replies that the outbox could not take. */
-    cubby_value *draft;    /* A reply with the answer so far, if that has not been shown. */
-    bool typing;
-
-    /* Held for the whole of a task. */
-    pthread_mutex_t lock;
-    int64_t sent_through; /* The last row that was sent, if it could not be removed. */
-    int64_t failures;     /* In a row. */
-    int64_t retry_ms, draft_ms, typing_ms; /* Nothing of each kind is done before then. */
-    cubby_value *shown_draft;              /* {run_id, replaces} */
-    bool shows_typing;
-} sender;
 
 typedef struct question {
     pthread_mutex_t lock;
@@ -191,26 +176,18 @@ int accounts_resume(host *host, cubby_error *error);
 /* replies.c. `run_id`, and the `message` that is answered, may be NULL. */
 cubby_value *reply_new(reply_kind kind, const char *run_id, const cubby_value *message);
 
-/* The text as an array of replies that each fit the chat's platform. */
+/* The text as an array of replies that each fit the chat's platform. An answer is Markdown. */
 cubby_value *replies_of(const chat *self, reply_kind kind, const char *run_id,
                         const cubby_value *message, cubby_text text);
 
-/* What a platform is given, without the file. It points into the arguments, and fills `key`. */
+/* What a platform is given, without the file and the markup. It points into the arguments, and
+ * fills `key`. */
 platform_reply reply_view(const chat *self, const cubby_value *reply, char key[REPLY_KEY_SIZE]);
 
-/* The longest start of `text` that fits a message, ending at a line or a word if one is near. */
-cubby_text reply_first_piece(const platform *platform, cubby_text text);
+markup_limits reply_limits(const platform *platform);
 
-/* sender.c. For a local chat these block until the platform has been called. */
-
-/* Has the chat's outbox sent, and then `unstored`, which may be NULL. */
-void sender_send(chat *self, const cubby_value *unstored);
-
-/* A NULL `text` takes back a draft that has not been shown. Do that before storing the answer. */
-void sender_show_draft(chat *self, const char *run_id, const cubby_value *message,
-                       const cubby_value *text);
-void sender_show_typing(chat *self, bool typing);
-void sender_run(chat *self);
+/* All of an answer's Markdown as one text that needs no markup. */
+cubby_value *reply_plain_text(const platform *platform, cubby_text markdown);
 
 /* question.c. Asks a turn's sender about {tool, arguments, risk}, and blocks for the answer. False
  * too if the wait ends first. */

@@ -33,12 +33,11 @@ static bool is_busy_locked(const chat *self) {
 }
 
 static void chat_free(chat *self) {
-    cubby_value *owned[] = {
-        self->address,         self->queues[TASK_TURN], self->queues[TASK_COMMAND],
-        self->sender.unstored, self->sender.draft,      self->sender.shown_draft};
+    cubby_value *owned[] = {self->address, self->queues[TASK_TURN], self->queues[TASK_COMMAND]};
     for (size_t i = 0; i < CUBBY_COUNT(owned); i++) {
         cubby_value_free(owned[i]);
     }
+    sender_clear(&self->sender);
     free(self);
 }
 
@@ -241,6 +240,7 @@ void chats_close(host *host) {
     for (size_t i = 0; i < all->account_count; i++) {
         cubby_fd_clear(&all->accounts[i].claim);
         moves_close(&all->accounts[i]);
+        rates_clear(&all->accounts[i].rates);
     }
     free(all->accounts);
 }

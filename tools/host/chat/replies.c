@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#define MAX_PIECES 20 /* Of an answer. A longer one is a file. */
+
 static const char *const kinds[] = {[REPLY_ANSWER] = "answer",
                                     [REPLY_NOTICE] = "notice",
                                     [REPLY_QUESTION] = "question",
@@ -18,35 +20,63 @@ cubby_value *reply_new(reply_kind kind, const char *run_id, const cubby_value *m
                            {"made_at_ms", cubby_int(cubby_epoch_ms())});
 }
 
-cubby_text reply_first_piece(const platform *platform, cubby_text text) {
-    size_t max = platform->limits.max_text, size = 0;
-    cubby_text rest = text;
-    for (size_t used = 0; max && rest.size > 0; size = text.size - rest.size) {
-        uint32_t point = cubby_text_next(&rest);
-        used += platform->limits.counts_bytes ? text.size - rest.size - size
-                : point > 0xFFFF              ? 2
-                                              : 1;
-        if (used > max && size > 0) {
-            const char *half = text.data + size / 2;
-            const char *end =
-                memrchr(half, '\n', size - size / 2) ?: memrchr(half, ' ', size - size / 2);
-            return (cubby_text){text.data, end ? (size_t)(end - text.data) + 1 : size};
-        }
+markup_limits reply_limits(const platform *platform) {
+    return (markup_limits){platform->limits.markup, platform->limits.max_text,
+                           platform->limits.counts_bytes, platform->limits.max_spans};
+}
+
+cubby_value *reply_plain_text(const platform *platform, cubby_text markdown) {
+    CUBBY_AUTO_VALUE cubby_value *pieces =
+        markup_split(markdown, (markup_limits){platform->limits.markup}, 1);
+    const cubby_value *whole = cubby_at(pieces, 0);
+    return markup_flatten(cubby_get_text(whole, "text"), cubby_get(whole, "markup"));
+}
+
+/* A terminal is given the text byte for byte. */
+static cubby_value *pieces_of(const chat *self, reply_kind kind, cubby_text text) {
+    markup_limits limits = reply_limits(chat_platform(self));
+    if (text.size == 0) {
+        return cubby_array();
     }
-    return text;
+    if (!limits.max_text && limits.style == MARKUP_AS_WRITTEN) {
+        return CUBBY_ARRAY_OF(CUBBY_OBJECT_OF({"text", cubby_string_text(text)}));
+    }
+    limits.style = kind == REPLY_ANSWER ? limits.style : MARKUP_AS_WRITTEN;
+    return markup_split(text, limits, kind == REPLY_ANSWER ? MAX_PIECES + 1 : SIZE_MAX);
+}
+
+static void add_reply(cubby_value *replies, reply_kind kind, const char *run_id,
+                      const cubby_value *message, const cubby_value *members) {
+    cubby_value *reply = reply_new(kind, run_id, message);
+    cubby_object_merge(reply, members);
+    if (cubby_get(members, "markup")) {
+        cubby_object_set_take(reply, "markup", cubby_json_string(cubby_get(members, "markup")));
+    }
+    cubby_array_push_take(replies, reply);
 }
 
 /* Only its last piece is the question, so that it cannot be answered before all of it is shown. */
 cubby_value *replies_of(const chat *self, reply_kind kind, const char *run_id,
                         const cubby_value *message, cubby_text text) {
+    CUBBY_AUTO_VALUE cubby_value *pieces = pieces_of(self, kind, text);
+    if (cubby_value_failed(pieces)) {
+        return CUBBY_MOVE(pieces);
+    }
     cubby_value *replies = cubby_array();
-    while (text.size > 0) {
-        cubby_text piece = reply_first_piece(self->account->given.platform, text);
-        text = (cubby_text){text.data + piece.size, text.size - piece.size};
-        cubby_value *reply = reply_new(
-            kind == REPLY_QUESTION && text.size > 0 ? REPLY_NOTICE : kind, run_id, message);
-        cubby_object_set_take(reply, "text", cubby_string_text(piece));
-        cubby_array_push_take(replies, reply);
+    bool is_too_long = kind == REPLY_ANSWER && cubby_count(pieces) > MAX_PIECES;
+    size_t count = is_too_long ? 1 : cubby_count(pieces);
+    for (size_t i = 0; i < count; i++) {
+        add_reply(replies, kind == REPLY_QUESTION && i + 1 < count ? REPLY_NOTICE : kind, run_id,
+                  message, cubby_at(pieces, i));
+    }
+    if (is_too_long) {
+        CUBBY_AUTO_VALUE cubby_value *notice = CUBBY_OBJECT_OF(
+            {"text", cubby_string("That is the start of a long answer. All of it follows.")});
+        CUBBY_AUTO_VALUE cubby_value *file =
+            CUBBY_OBJECT_OF({"name", cubby_string("answer.md")}, {"type", cubby_string("File")},
+                            {"text", cubby_string_text(text)});
+        add_reply(replies, REPLY_NOTICE, run_id, message, notice);
+        add_reply(replies, REPLY_FILE, run_id, message, file);
     }
     return replies;
 }

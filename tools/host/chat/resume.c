@@ -59,6 +59,7 @@ static int adopt(chat *self, const char *holder, cubby_value *waiting, cubby_err
     database *tables = self->host->database;
     CUBBY_AUTO_VALUE cubby_value *messages = NULL, *told = cubby_array();
     CUBBY_LOCK(&self->sender.lock);
+    self->sender.drafts.has_stale = !chat_is_local(self);
     AUTO_TRANSACTION database *transaction = NULL;
     CUBBY_TRY(database_begin(tables, DATABASE_UNSYNCED, &transaction, error));
     CUBBY_TRY(outbox_adopt(tables, self->address, holder, error));

@@ -52,7 +52,8 @@ static const char *const steps[] = {
     "DROP TABLE deliveries",
 
     /* replies */
-    ""
+    "ALTER TABLE outbox ADD COLUMN markup TEXT;"
+    "ALTER TABLE outbox ADD COLUMN max_text INTEGER;"
     /* (end of replies) */
 
     /* messages */

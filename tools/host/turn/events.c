@@ -29,8 +29,15 @@ static int on_delta(host_turn *turn, const cubby_value *data, cubby_error *error
     (void)error;
     replace_value(&turn->last_delta, cubby_get(data, "chunk"));
     if (turn_is_pipeline(turn)) {
-        CUBBY_AUTO_VALUE cubby_value *text = message_text(turn->last_delta);
-        sender_show_draft(turn->chat, turn->id, turn->message, text);
+        draft_show_delta(turn, turn->last_delta);
+    }
+    return 0;
+}
+
+static int on_tool(host_turn *turn, const cubby_value *data, cubby_error *error) {
+    (void)error;
+    if (turn_is_pipeline(turn)) {
+        draft_show_tool(turn, cubby_get_string(data, "tool_name", ""));
     }
     return 0;
 }
@@ -84,8 +91,9 @@ static const struct {
     const char *type;
     int (*handle)(host_turn *turn, const cubby_value *data, cubby_error *error);
 } handlers[] = {
-    {"message.delta", on_delta},     {"message.completed", on_message}, {"state.updated", on_state},
-    {"run.completed", on_completed}, {"run.failed", on_failed},
+    {"message.delta", on_delta}, {"message.completed", on_message},
+    {"state.updated", on_state}, {"run.completed", on_completed},
+    {"run.failed", on_failed},   {"tool.call.started", on_tool},
 };
 
 int event_handle(host_turn *turn, const cubby_value *event, cubby_error *error) {

@@ -60,7 +60,7 @@ static void say(host_turn *turn, const cubby_value *for_history, const cubby_val
     turn->owes_sync &= !for_history && cubby_count(replies) == 0;
     pthread_mutex_unlock(&turn->host->lock);
 
-    sender_show_draft(turn->chat, turn->id, turn->message, NULL);
+    draft_withdraw(turn);
     cubby_error error;
     bool stored = store_said(turn, for_history, replies, answered, &error) == 0;
     if (!stored) {
@@ -136,7 +136,7 @@ void turn_record_end(host_turn *turn, const cubby_value *outcome) {
         cubby_log(CUBBY_LOG_WARNING, "a turn of %s failed: %s", turn->chat->launcher,
                   cubby_get_string(turn->failure, "message", ""));
     }
-    sender_show_draft(turn->chat, turn->id, turn->message, NULL);
+    draft_withdraw(turn);
     cubby_error error;
     bool stored = store_end(turn, outcome, notice, cut ? NULL : turn->unanswered, &error) == 0;
     if (!stored) {
@@ -146,4 +146,5 @@ void turn_record_end(host_turn *turn, const cubby_value *outcome) {
     if (tells) {
         sender_send(turn->chat, stored ? NULL : notice);
     }
+    draft_end(turn);
 }
