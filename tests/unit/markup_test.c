@@ -266,7 +266,10 @@ static void random_markdown_keeps_every_word_and_rule(void **state) {
         for (size_t i = 0; i < words && !broken; i++) {
             char word[32];
             snprintf(word, sizeof word, "w%zux", i);
-            broken = strstr(cubby_as_text(json).data, word) || (style == MARKUP_PLAIN && follows_fence(text, word)) ? NULL : "every word arrives";
+            broken = strstr(cubby_as_text(json).data, word) ||
+                             (style == MARKUP_PLAIN && follows_fence(text, word))
+                         ? NULL
+                         : "every word arrives";
         }
         if (broken) {
             fail_msg("%s, not in round %d of\n%s\n%s", broken, (int)round, text.data,

@@ -16,7 +16,7 @@ typedef struct hider {
     cubby_buffer *out;
     size_t open_stars; /* In this paragraph. */
     bool in_fence, after_pipe;
-    size_t rule_start, rule_end; /* Of the line under a table's heading. */
+    size_t rule_start, rule_end; /* Of the line under the heading, while in a table. */
 } hider;
 
 /* Beyond either end there is a new line. */
@@ -93,7 +93,7 @@ static cubby_text line_at(const hider *self, size_t at) {
     return (cubby_text){rest.data, end ? (size_t)(end - rest.data) + 1 : rest.size};
 }
 
-/* The parser sees a table only after a blank line, and with three dashes under each heading. */
+/* The parser sees a table only between blank lines, and with three dashes under each heading. */
 static void begin_line(hider *self, size_t at) {
     cubby_text line = line_at(self, at), next = line_at(self, at + line.size);
     cubby_text words = cubby_text_trim(line);
@@ -104,6 +104,10 @@ static void begin_line(hider *self, size_t at) {
         self->rule_start = at + line.size;
         self->rule_end = self->rule_start + next.size;
         cubby_buffer_append_string(self->out, "\n");
+    }
+    if (!has_pipe && self->rule_end > 0) {
+        cubby_buffer_append_string(self->out, "\n");
+        self->rule_end = 0;
     }
     self->after_pipe = has_pipe;
     if (words.size == 0 || is_one_of((unsigned char)words.data[0], "-#|")) {

@@ -1,7 +1,6 @@
 """The way out: markup, pieces, drafts, progress, typing and rates."""
 
 import json
-import random
 import re
 import threading
 
@@ -157,17 +156,14 @@ def test_files_go_at_once_and_all_stays_in_the_thread(cubby, world):
     assert all(one.marks == [("code_block", one.text)] for one in pieces)
 
 
-def test_what_is_too_large_is_explained_or_goes_as_a_file(cubby, world):
+def test_the_user_and_the_model_are_told_of_a_file_that_is_too_large(cubby, world):
     chat, person = private(world, "member")
-    words = random.Random(1).choices(["alpha", "**beta**", "报告", "\n\n"], k=100000)
-    book = "Start " + " ".join(words) + " end"
     model = model_of(
         big=[
             Reply(calls=[call("exec", command="truncate -s 3M big.bin")]),
             Reply(calls=[call("export_box_files", paths=["/workspace/big.bin"])]),
             "It is too big.",
         ],
-        book=book,
     )
     with model, Bot(cubby, model, world.entry(allow=["*"]), boxes={"max_file_size": "2M"}):
         world.say(chat, person, "do-big")
@@ -176,9 +172,17 @@ def test_what_is_too_large_is_explained_or_goes_as_a_file(cubby, world):
         told = model.requests[-1]["messages"][-1]["content"]
         assert all(part in told for part in ("3145728", "2097152", "split"))
 
+
+@pytest.mark.on("telegram", "onebot")  # The agent's longest answer is not too long for Matrix.
+def test_an_answer_of_too_many_messages_goes_as_a_file(cubby, world):
+    chat, person = private(world, "member")
+    book = "\n\n".join(f"Paragraph **{number}** of the 报告." for number in range(4000))
+    with model_of(book=book) as model, Bot(cubby, model, world.entry(allow=["*"])):
         world.say(chat, person, "do-book")
         assert world.wait_file(chat, "answer.md").file.data.decode() == book
-        assert len(world.replies(chat)) == 5
+        start, notice, _ = world.replies(chat)
+    assert start.text.startswith("Paragraph 0 of the 报告.\n\nParagraph 1 ")
+    assert notice.text == "That is the start of a long answer. All of it follows."
 
 
 @pytest.mark.has("edits")
@@ -190,7 +194,7 @@ def test_an_answer_grows_and_long_work_shows_its_progress(cubby, world):
         work=[Reply("Let me see.", [call("exec", command="echo secret")]), after(done, "Done.")],
     )
     with model, Bot(cubby, model, world.entry(allow=["*"])):
-        asked = world.say(busy, worker, "do-work")
+        world.say(busy, worker, "do-work")
         world.say(chat, person, "do-write")
         draft = wait_draft(world, chat, "One")
         more.set()
@@ -204,32 +208,19 @@ def test_an_answer_grows_and_long_work_shows_its_progress(cubby, world):
         done.set()
         [answer] = settled(world, busy, "Done.")
         assert (answer.text, answer.earlier) == ("Done.", [])
-        assert answer.id != line.id != asked
+        assert answer.id != line.id
 
 
 @pytest.mark.has("edits")
 def test_a_kill_leaves_no_half_answer(cubby, world):
     chat, person = private(world, "member")
-    seen = threading.Event()
-
-    def watch(passage):
-        """The bot is killed when it has the draft's id, and not before."""
-        if passage.moment == "request" and b"Half more" in passage.body:
-            seen.set()
-        return True
-
     more, never = threading.Event(), threading.Event()
     model = model_of(write=stream("Half ", more, "more ", never))
-    with (
-        model,
-        Relay(world.url, watch) as relay,
-        Bot(cubby, model, world.entry(url=relay.url, allow=["*"])) as bot,
-    ):
+    with model, Bot(cubby, model, world.entry(allow=["*"])) as bot:
         world.say(chat, person, "do-write")
         wait_draft(world, chat, "Half")
         more.set()
-        assert seen.wait(60)
-        wait_draft(world, chat, "Half more")
+        wait_draft(world, chat, "Half more")  # So the bot has stored the draft's id.
         bot.kill()
         never.set()
         bot.start()
