@@ -182,6 +182,22 @@ def test_a_private_room_that_gains_a_member_keeps_its_secrets(cubby, world, mode
         assert tags(model.requests[-1]) == ["tag-aside", "tag-1", "tag-2"]
 
 
+@pytest.mark.parametrize("earlier", [0, 1, 22], ids=["apart", "together", "gap"])
+def test_what_was_said_in_private_stays_so_however_late_it_is_read(cubby, world, model, earlier):
+    member, guest = world.person("member"), world.person("guest")
+    user, chat = world.user(member), world.private(member)
+    with Bot(cubby, model, world.entry(allow=["*"])) as bot:
+        talk(world, chat, member, "first")
+        bot.stop()
+        for _ in range(earlier):  # Synapse keeps the first event as the stopped poll's answer.
+            user.send(chat.id, {"msgtype": "m.notice", "body": "a"})
+        world.say(chat, member, "tag-secret")
+        user.call("POST", f"/rooms/{chat.id}/invite", {"user_id": guest.id})
+        bot.start()
+        talk(world, chat, member, "1", mention=True)
+    assert ["tag-1"] in map(tags, model.requests)
+
+
 def test_a_group_as_matrix_has_it(cubby, world, model):
     member, stranger = world.person("member"), world.person("stranger")
     user, chat, declined = world.user(member), world.group(member), world.group(stranger)

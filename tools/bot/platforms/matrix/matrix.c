@@ -113,7 +113,7 @@ static int look_up(void *user, const chat_name *chat, const char *id, cubby_valu
     CUBBY_AUTO_VALUE cubby_value *members = NULL;
     CUBBY_TRY(matrix_identify(user, &bot_id, wait, error));
     CUBBY_TRY(matrix_get_event(user, chat->id, id, &event, wait, error));
-    CUBBY_TRY(matrix_members(user, chat->id, false, &members, wait, error));
+    CUBBY_TRY(matrix_members(user, chat->id, NULL, &members, wait, error));
     *message = matrix_message_read(event, members, bot_id);
     return *message ? 0 : cubby_fail(error, CUBBY_NOT_FOUND, "it was deleted, or is no message");
 }

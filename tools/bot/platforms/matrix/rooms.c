@@ -30,14 +30,23 @@ static cubby_value *kept_members(matrix *self, const char *room) {
     return members ? cubby_value_ref(members) : NULL;
 }
 
+static void forget_locked(matrix *self) {
+    cubby_value_free(self->rooms);
+    self->rooms = cubby_object();
+    self->member_count = 0;
+}
+
+void matrix_members_forget(matrix *self) {
+    CUBBY_LOCK(&self->lock);
+    forget_locked(self);
+}
+
 static void keep_members(matrix *self, const char *room, const cubby_value *members) {
     CUBBY_LOCK(&self->lock);
     self->member_count -= cubby_count(cubby_get(self->rooms, room));
     cubby_object_remove(self->rooms, room);
     if (self->member_count + cubby_count(members) > MAX_KEPT_MEMBERS) {
-        cubby_value_free(self->rooms);
-        self->rooms = cubby_object();
-        self->member_count = 0;
+        forget_locked(self);
     }
     if (members) {
         cubby_object_set_take(self->rooms, room, cubby_value_ref(members));
@@ -45,13 +54,16 @@ static void keep_members(matrix *self, const char *room, const cubby_value *memb
     }
 }
 
-int matrix_members(matrix *self, const char *room, bool keep, cubby_value **members,
+int matrix_members(matrix *self, const char *room, const char *at, cubby_value **members,
                    cubby_wait wait, cubby_error *error) {
     if ((*members = kept_members(self, room))) {
         return 0;
     }
     CUBBY_AUTO_VALUE cubby_value *reply = NULL;
-    matrix_request request = {"GET", MATRIX_ROOM "/members", {room}, .event_depth = 3};
+    matrix_request request = {"GET",
+                              at ? MATRIX_ROOM "/members?at=%" : MATRIX_ROOM "/members",
+                              {room, at},
+                              .event_depth = 3};
     int code = matrix_call(self, &request, &reply, wait, error);
     CUBBY_TRY(code == CUBBY_TOO_LARGE ? 0 : code);
     /* Of a room with thousands, it is enough to know that it has more than two. */
@@ -62,7 +74,7 @@ int matrix_members(matrix *self, const char *room, bool keep, cubby_value **memb
     for (size_t i = 0; i < cubby_count(events); i++) {
         set_member(*members, cubby_at(events, i));
     }
-    if (keep) {
+    if (at) {
         keep_members(self, room, *members);
     }
     return 0;
@@ -172,7 +184,7 @@ int matrix_offer_room(matrix *self, const char *bot_id, const char *person, cons
     if (room && strcmp(room, encrypted) == 0) {
         return cubby_fail(error, CUBBY_EXISTS, MATRIX_PEER " encrypts every private room");
     }
-    code = room ? matrix_members(self, room, false, &members, wait, error) : code;
+    code = room ? matrix_members(self, room, NULL, &members, wait, error) : code;
     CUBBY_TRY(code == CUBBY_NOT_FOUND ? 0 : code);
     if (members && !matrix_is_group(members)) {
         CUBBY_AUTO_VALUE cubby_value *who = CUBBY_OBJECT_OF({"user_id", cubby_string(person)});

@@ -7,12 +7,14 @@
 
 #include "tools/bot/platforms/matrix/api.h"
 
-/* Only the listener may `keep` them for later calls, since it alone sees them change. */
-int matrix_members(matrix *self, const char *room, bool keep, cubby_value **members,
+/* The listener gives its sync's token as `at`, and others NULL. Only what the listener gets is kept
+ * for later calls, since it alone sees members change. */
+int matrix_members(matrix *self, const char *room, const char *at, cubby_value **members,
                    cubby_wait wait, cubby_error *error);
 
 /* For the listener: one m.room.member event, or NULL when it may have missed some. */
 void matrix_members_change(matrix *self, const char *room, const cubby_value *event);
+void matrix_members_forget(matrix *self); /* Of all rooms. */
 
 /* A room that has ever had a third member is a group for good. Otherwise whoever is left alone
  * with the bot would get the box and the history of the person who had the room first. */

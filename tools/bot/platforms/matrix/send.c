@@ -185,7 +185,7 @@ int matrix_send(void *user, const platform_reply *reply, platform_receipt *recei
     }
     CUBBY_AUTO_VALUE cubby_value *members = NULL;
     CUBBY_TRY(
-        reply->chat.group ? 0 : matrix_members(self, reply->chat.id, false, &members, wait, error));
+        reply->chat.group ? 0 : matrix_members(self, reply->chat.id, NULL, &members, wait, error));
     CUBBY_TRY(reply->replaces && !reply->draft ? check_draft(self, reply, wait, error) : 0);
     bool notifies = !reply->quiet && !reply->draft;
     CUBBY_AUTO_VALUE cubby_value *content = NULL;

@@ -112,6 +112,7 @@ static int read_rooms(const matrix_reader *reader, const cubby_value *rooms, cub
             code == CUBBY_REMOTE || code == CUBBY_TIMED_OUT || code == CUBBY_UNAVAILABLE;
         if (code == CUBBY_NOT_FOUND || code == CUBBY_INVALID || code == CUBBY_TOO_LARGE ||
             (may_pass && reader->matrix->stuck_count >= MAX_STUCK_SYNCS)) {
+            matrix_members_change(reader->matrix, room, NULL);
             cubby_log(CUBBY_LOG_WARNING, "%s skips the new messages of %s: %s",
                       reader->listener->account, room, failure.message);
         } else if (code < 0) {
@@ -191,11 +192,14 @@ int matrix_listen(void *user, platform_listener *listener, cubby_wait wait, cubb
         CUBBY_TRY(start_afresh(&reader, &cursor, error));
     }
     join_schedule joins = {0, FIRST_JOIN_DELAY_MS};
-    for (size_t open_count = 0;;) {
+    size_t open_count = 0;
+    do {
         if (cubby_now_ms() >= joins.due_ms) {
             answer_open_invitations(&reader, &joins, &open_count);
         }
         host_set_listening(listener);
-        CUBBY_TRY(poll_once(&reader, &cursor, &joins, error));
-    }
+        code = poll_once(&reader, &cursor, &joins, error);
+    } while (code == 0);
+    matrix_members_forget(user); /* Until it listens again, they would change unseen. */
+    return code;
 }

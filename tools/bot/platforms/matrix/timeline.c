@@ -51,27 +51,44 @@ static int read_reaction(const matrix_reader *reader, const char *room, const cu
     return 0;
 }
 
+/* `newcomers` are {id: null}: those who first come into the room after the event that is being
+ * read. What was said before them was said without them, however late the bot reads it. */
+static void note_newcomer(cubby_value *newcomers, const cubby_value *event) {
+    if (has(event, "type", "m.room.member") && !cubby_get_path(event, "unsigned.prev_content")) {
+        cubby_object_set_take(newcomers, cubby_get_string(event, "state_key", ""), NULL);
+    }
+}
+
+static bool was_group(const cubby_value *members, const cubby_value *newcomers) {
+    size_t count = cubby_count(members);
+    for (size_t i = 0; i < cubby_count(newcomers); i++) {
+        count -= cubby_get_text_key(members, cubby_key_at(newcomers, i)) != NULL;
+    }
+    return count > 2;
+}
+
 static int take(const matrix_reader *reader, const char *room, const cubby_value *event,
-                cubby_error *error) {
+                cubby_value *newcomers, cubby_error *error) {
     const char *id = matrix_event_id(event), *sender = cubby_get_string(event, "sender", NULL);
     const cubby_value *content = cubby_get(event, "content");
     const cubby_value *relation = cubby_get(content, "m.relates_to");
     if (has(event, "type", "m.room.member")) {
         matrix_members_change(reader->matrix, room, event);
+        cubby_object_remove(newcomers, cubby_get_string(event, "state_key", ""));
         return 0;
     }
     if (!id || !sender || strcmp(sender, reader->bot_id) == 0) {
         return 0;
     }
     CUBBY_AUTO_VALUE cubby_value *members = NULL;
-    CUBBY_TRY(matrix_members(reader->matrix, room, true, &members, reader->wait, error));
+    CUBBY_TRY(matrix_members(reader->matrix, room, reader->until, &members, reader->wait, error));
     CUBBY_AUTO_VALUE cubby_value *read = matrix_message_read(event, members, reader->bot_id);
     if (has(event, "type", "m.reaction")) {
         CUBBY_TRY(read_reaction(reader, room, relation, &read, error));
     }
     host_message message = {.chat = {reader->listener->account, room,
                                      cubby_get_string(read, "thread", NULL),
-                                     matrix_is_group(members)},
+                                     was_group(members, newcomers)},
                             .id = id,
                             .sender = sender,
                             .sender_name = cubby_get_string(read, "sender_name", NULL),
@@ -87,7 +104,8 @@ static int take(const matrix_reader *reader, const char *room, const cubby_value
                (message.text.size == 0 && !message.attachments && !is_addressed)) {
         return 0;
     } else {
-        message.overheard = !is_addressed && matrix_count_present(members) > 2;
+        message.overheard =
+            message.chat.group && !is_addressed && matrix_count_present(members) > 2;
     }
     int code = host_receive(reader->listener->host, &message, error);
     return code == CUBBY_INVALID ? 0 : code;
@@ -106,12 +124,14 @@ typedef struct stretch {
     cubby_value *starts;     /* Each page's token, newest first. */
     cubby_value *join;       /* The event by which the bot came in, if that is new, */
     cubby_value *invitation; /* and its membership before that. */
+    cubby_value *newcomers;
 } stretch;
 
 static void stretch_clear(stretch *self) {
     cubby_value_free(self->starts);
     cubby_value_free(self->join);
     cubby_value_free(self->invitation);
+    cubby_value_free(self->newcomers);
 }
 
 static int get_page(const matrix_reader *reader, const char *room, const stretch *found,
@@ -133,7 +153,13 @@ static int find_stretch(const matrix_reader *reader, const char *room, stretch *
             const cubby_value *event = cubby_at(events, i);
             bool is_rename = has(event, "content.membership", "join") &&
                              has(event, "unsigned.prev_content.membership", "join");
-            if (!is_own_membership(reader, event) || is_rename || is_same(event, found->join)) {
+            if (!is_own_membership(reader, event)) {
+                if (!found->join) {
+                    note_newcomer(found->newcomers, event);
+                }
+                continue;
+            }
+            if (is_rename || is_same(event, found->join)) {
                 continue;
             }
             if (found->join) {
@@ -163,7 +189,8 @@ static int find_stretch(const matrix_reader *reader, const char *room, stretch *
 
 /* Of what came before the bot did, it takes only what its inviter has said since the invitation. */
 static int read_history(const matrix_reader *reader, const char *room, cubby_error *error) {
-    CUBBY_CLEANUP(stretch_clear) stretch found = {CUBBY_ARRAY_OF(cubby_string(reader->until))};
+    CUBBY_CLEANUP(stretch_clear)
+    stretch found = {CUBBY_ARRAY_OF(cubby_string(reader->until)), .newcomers = cubby_object()};
     matrix_members_change(reader->matrix, room, NULL);
     CUBBY_TRY(find_stretch(reader, room, &found, error));
     bool is_in = !found.join;
@@ -176,7 +203,7 @@ static int read_history(const matrix_reader *reader, const char *room, cubby_err
             const cubby_value *event = cubby_at(events, i);
             if (is_in || (inviter && has(event, "sender", inviter) &&
                           cubby_get_int(event, "origin_server_ts", 0) >= reader->first_start_ms)) {
-                CUBBY_TRY(take(reader, room, event, error));
+                CUBBY_TRY(take(reader, room, event, found.newcomers, error));
             }
             is_in |= is_same(event, found.join);
             if (is_same(event, found.invitation) && has(event, "content.membership", "invite")) {
@@ -191,11 +218,13 @@ int matrix_read_room(const matrix_reader *reader, const char *room, const cubby_
                      cubby_error *error) {
     const cubby_value *events = cubby_get(timeline, "events");
     bool is_whole = timeline && !cubby_get_bool(timeline, "limited", false);
+    CUBBY_AUTO_VALUE cubby_value *newcomers = cubby_object();
     for (size_t i = 0; i < cubby_count(events); i++) {
+        note_newcomer(newcomers, cubby_at(events, i));
         is_whole &= !is_own_membership(reader, cubby_at(events, i));
     }
     for (size_t i = 0; is_whole && i < cubby_count(events); i++) {
-        CUBBY_TRY(take(reader, room, cubby_at(events, i), error));
+        CUBBY_TRY(take(reader, room, cubby_at(events, i), newcomers, error));
     }
     return is_whole ? 0 : read_history(reader, room, error);
 }
