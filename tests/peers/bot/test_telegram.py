@@ -128,11 +128,11 @@ def test_a_conflict_is_named_and_outlasted(cubby, model, world):
             world.api.webhook = "https://example.org/hook"
             world.api.before["getUpdates"] = lambda _: times.append(time.monotonic())
             world.end_poll()
-        eventually(lambda: "this bot has a webhook" in bot.log)
+        eventually(lambda: bot.log.count("this bot has a webhook") >= 2)
         world.api.webhook = ""
         ask(world, chat, member, "recovered")
-    refused, again = times[:2]
-    assert again - refused >= 0.5
+    first, second, third = times[:3]
+    assert second - first >= 0.49 and third - second >= 0.99
 
 
 def test_a_revoked_token_ends_the_bot_with_the_reason(cubby, model, world):
