@@ -30,10 +30,11 @@ static cubby_value *look_up(chat *self, const char *id, cubby_wait wait) {
         return talk_join(rows);
     }
     const host_account *given = &self->account->given;
+    chat_name name = chat_platform_name(self);
     CUBBY_AUTO_VALUE cubby_value *found = NULL;
     cubby_error error;
     if (given->platform->look_up &&
-        given->platform->look_up(given->user, &self->name, id, &found,
+        given->platform->look_up(given->user, &name, id, &found,
                                  cubby_wait_within(wait, LOOK_UP_MS), &error) < 0) {
         cubby_log(CUBBY_LOG_INFO, "an earlier message of %s cannot be read: %s", self->launcher,
                   error.message);
