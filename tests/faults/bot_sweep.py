@@ -61,7 +61,7 @@ def main():
     parser = argparse.ArgumentParser("tools/dev sweep bot", description=__doc__)
     parser.add_argument("--platform", action="append", choices=PLATFORMS)
     parser.add_argument("--only", default="", metavar="REGEX", help="cases whose names match")
-    parser.add_argument("--jobs", type=int, default=4 * os.cpu_count())
+    parser.add_argument("--jobs", type=int, default=8 * os.cpu_count())
     parser.add_argument("--verbose", action="store_true", help="name each case as it ends")
     options = parser.parse_args()
     heed_signals()

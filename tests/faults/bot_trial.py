@@ -22,20 +22,18 @@ BEGINNING, END = "Here is the copy, as the first words say, ", "and so ends the 
 NOTICE = 'Cubby was stopped before it answered the file "in.txt". '
 FOLLOW_UP, LAST = "Once more", "That is all."
 
-# What a message on the wire is about. The first that it holds counts.
-TOPICS = {END: "answer", BEGINNING[:16]: "draft", " …": "progress", "out.bin": "file"}
+# What a message on the wire is about. The first pattern that it holds counts.
+TOPICS = {"Working.* …": "progress", " …": "draft", END: "answer", "out.bin": "file"}
 
 
 def name_of(passage):
     """Such as "before PUT rooms send draft". Ids, keys and tokens are left out."""
     asked = passage.request.name.partition("?")[0] if passage.request else "event"
     words = re.findall(r"(?<![^ /])(?!client/)[A-Za-z][A-Za-z_]{2,22}(?![^ /])", asked)
-    said = ((passage.request.body if passage.request else b"") + passage.body).decode(
-        "utf-8", "ignore"
-    )
-    # A poll's answer may also hold the bot's own messages, or not, as timing has it.
-    topics = {"in.txt": "message"} if {"sync", "getUpdates", "event"} & {*words} else TOPICS
-    words += [topic for part, topic in topics.items() if part in said][:1]
+    said = (passage.request or passage).body.decode(errors="ignore")
+    words += [topic for pattern, topic in TOPICS.items() if re.search(pattern, said)][:1]
+    if {"sync", "getUpdates", "event"} & {*words} and b"in.txt" in passage.body:
+        words.append("message")
     return " ".join(["after" if passage.moment == "answer" else "before", *words])
 
 
@@ -167,6 +165,7 @@ class Trial:
         assert not list((self.bot.state / "chat/spool").iterdir()), "the spool is not empty"
         drafts = len(shown) - len(whole)
         assert not drafts or (self.struck and "keys" not in self.world.has), f"a draft: {seen}"
+        assert not (drafts and shown[-2].is_draft), f"no word follows a draft: {seen}"
         fate = "answered" if answers else "told" if notices else "never stored"
         return fate + ", with a double" * doubles + ", with a draft left" * bool(drafts)
 

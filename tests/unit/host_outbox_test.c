@@ -186,6 +186,7 @@ static void after_a_kill_each_message_gets_one_turn_or_one_notice(void **state) 
         GIVE(self, "<<hold cut>>", CUT, "1", .sender = "a");
         host_fixture_settle(self, CUT);
         host_fixture_settle(self, DOWN);
+        EVENTUALLY(memory_count(&self->one, "typing", "down") == 1); /* To end the killed one's. */
         host_fixture_close(self);
     }
     assert_string_equal(

@@ -60,6 +60,8 @@ static int adopt(chat *self, const char *holder, cubby_value *waiting, cubby_err
     CUBBY_AUTO_VALUE cubby_value *messages = NULL, *told = cubby_array();
     CUBBY_LOCK(&self->sender.lock);
     self->sender.drafts.has_stale = !chat_is_local(self);
+    /* So that the typing which the last process may have left is ended. */
+    self->sender.shows_typing = !chat_is_local(self) && chat_platform(self)->show_typing;
     AUTO_TRANSACTION database *transaction = NULL;
     CUBBY_TRY(database_begin(tables, DATABASE_UNSYNCED, &transaction, error));
     CUBBY_TRY(outbox_adopt(tables, self->address, holder, error));
