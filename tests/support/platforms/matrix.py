@@ -366,6 +366,12 @@ class World(world.World):
             elif event["type"] == "m.room.redaction":
                 room.shown.pop(event.get("redacts"), None)
             elif event["sender"] == self.bot_id and "msgtype" in event["content"]:
+                relation = event["content"].get("m.relates_to", {})
+                if (
+                    relation.get("rel_type") == "m.replace"
+                    and relation["event_id"] not in room.shown
+                ):
+                    continue  # It edits a message that has been removed.
                 highlights = highlights or {user: user.highlights() for user in room.members}
                 shown = self._fold(room, event)
                 shown.notified = shown.notified | {
