@@ -32,7 +32,7 @@ def attempt(module, server, options, fault=None, step=None):
             with closing(module.World(server)) as world:
                 trial = Trial(Cubby(CUBBY, Path(home)), world, fault, step and re.escape(step))
                 fate = trial.play()
-        except (AssertionError, OSError):
+        except Exception:
             print(f"FAILED {case}: {traceback.format_exc()}{trial and trial.steps}", flush=True)
             return "FAILED", []
     fate = fate if trial.struck or not step else NOT_REACHED
