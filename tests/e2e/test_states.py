@@ -70,6 +70,23 @@ def test_a_kept_chat_goes_on_and_can_begin_anew(ordinary_cubby, kept):
     assert format_of(state / "chat/chat.db") == 4
 
 
+def query(state, sql):
+    with closing(sqlite3.connect(state / "chat/chat.db")) as database:
+        return set(database.execute(sql))
+
+
+@pytest.mark.parametrize("kept", sorted(HERE.glob("state-*")), ids=lambda path: path.name)
+def test_a_kept_chat_database_gets_todays_tables_and_loses_no_row(cubby, kept):
+    state, schema = unpack(cubby, kept), "SELECT name, sql FROM sqlite_master"
+    lasting = {"history", "state", "chats", "turns", "inbox"} & dict(query(state, schema)).keys()
+    before = {table: query(state, f"SELECT * FROM {table}") for table in lasting}  # noqa: S608
+    for folder in (state, cubby.home / "new"):
+        cubby.run("chat", *script(cubby), "--state", folder, "--chat", "other", *FOR_EVER)
+    assert query(state, schema) == query(cubby.home / "new", schema)
+    assert before["history"]
+    assert before == {table: query(state, f"SELECT * FROM {table}") for table in lasting}  # noqa: S608
+
+
 def add_waiting_file(state):
     """As formats 1 and 2 recorded one."""
     run_id, data = str(uuid.uuid4()), b"waiting\n"

@@ -1,5 +1,8 @@
 """In a group: when the bot answers, and what its model is shown."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from tests.support.bot import Bot
@@ -38,6 +41,11 @@ def texts(world, chat):
     return [shown.text for shown in world.replies(chat)]
 
 
+def has_sent_all(bot):
+    with closing(sqlite3.connect(bot.state / "chat/chat.db")) as database:
+        return not database.execute("SELECT 1 FROM outbox").fetchall()
+
+
 # Case: a reply in a plain group stays in its conversation
 def test_it_answers_a_mention_or_a_reply_and_is_shown_the_talk_once(cubby, world, model):
     team = Team(world)
@@ -53,6 +61,7 @@ def test_it_answers_a_mention_or_a_reply_and_is_shown_the_talk_once(cubby, world
         assert shown.count("</chat:overheard>") == 1
 
         # The bot still knows its own messages after a restart.
+        eventually(lambda: has_sent_all(bot))
         bot.stop()
         bot.start()
         team.ask(chat, team.member, "and where", reply_to=first.id, mention=False)
