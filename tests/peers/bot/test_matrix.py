@@ -212,8 +212,8 @@ def test_a_group_as_matrix_has_it(cubby, world, model):
         assert first.notified == {member.id}
 
         # What one Cubby bot sends, another does not answer, although it is m.text.
-        *_, own = (one["content"] for one in world.events(chat) if one["sender"] == world.bot_id)
-        assert own["msgtype"] == "m.text"
+        sent = [one["content"] for one in world.events(chat) if one["sender"] == world.bot_id]
+        (own,) = (one for one in sent if one.get("msgtype") == "m.text")
         user.send(
             chat.id, {"body": "@Cubby tag-bot"} | {k: own[k] for k in ("msgtype", "cubby.key")}
         )
@@ -256,7 +256,7 @@ def test_a_reply_whose_answer_was_lost_arrives_once_after_a_new_login(cubby, wor
     chat = world.private(member)
 
     def watch(passage):
-        if passage.moment == "answer" and b"Heard tag-1." in passage.request.body:
+        if passage.moment == "answer" and b'"m.text"' in passage.request.body:
             relay.refuse()
 
     with (
