@@ -13,7 +13,8 @@ typedef struct http_websocket {
 } http_websocket;
 
 /* Dials ws:// or wss://, and fails as websocket_connect() does. It has a thread while it is open,
- * and a second one for a proxy. */
+ * and a second one for a proxy. Through a proxy it sends no pings, so the caller must notice a
+ * silent peer. */
 int http_websocket_open(http_websocket *self, const char *url, const websocket_options *options,
                         cubby_wait wait, cubby_error *error);
 

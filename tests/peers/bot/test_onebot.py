@@ -294,11 +294,13 @@ def test_a_slow_call_and_a_closed_group_hold_up_no_other_chat(cubby, world):
 
 # Case: a connection that is open but silent is noticed and replaced
 def test_without_a_heartbeat_a_silent_connection_is_replaced(cubby, world):
+    """Through a proxy, where libwebsockets sends no pings of its own."""
     member, clock = world.person("member"), Clock(cubby)
+    entry = world.entry(url="ws://napcat.test:3001", allow=["*"])
     with (
         Relay(world.url) as relay,
         ModelServer(lambda _: "Hi") as model,
-        Bot(cubby, model, world.entry(url=relay.url, allow=["*"]), env=clock.env) as bot,
+        Bot(cubby, model, entry, env=clock.env | {"http_proxy": f"http://{relay.address}"}) as bot,
     ):
         relay.silence()
         relay.restore()
@@ -343,7 +345,10 @@ def test_check_says_what_is_wrong_in_napcats_terms(cubby, world):
         passed, said = check()
         assert passed and world.bot_id in said and "packetBackend" not in said
         world.napcat.packet_backend = False
-        assert "packetBackend is not running" in check()[1]
+        world.napcat.token = ""
+        said = check(token="")[1]
+        assert "packetBackend is not running" in said and "WebSocket server a token" in said
+        world.napcat.token = world.token
         world.napcat.online = False
         for keys, cause in (
             ({}, "not logged in to QQ"),
