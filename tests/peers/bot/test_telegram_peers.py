@@ -142,6 +142,12 @@ def make_every_request(cubby, world):
         eventually(lambda: world.shown(other) and world.calls("sendChatAction"))
         seen.set()
         assert len(world.wait_text(other, "the_end").marks) == 7
+        seen.clear()
+        world.say(other, member, "slowly")
+        eventually(lambda: any(shown.is_draft for shown in world.shown(other)))
+        world.say(other, member, "/stop")
+        eventually(lambda: world.calls("deleteMessage"))
+        seen.set()
 
 
 def test_aiogram_agrees_with_our_stand_in_and_with_the_bot(cubby, open_world, world):
@@ -152,7 +158,7 @@ def test_aiogram_agrees_with_our_stand_in_and_with_the_bot(cubby, open_world, wo
 
     make_every_request(cubby, world)
     made = {name for name, _ in world.api.calls}
-    assert METHODS.keys() - made <= {"getWebhookInfo", "deleteMessage"}
+    assert METHODS.keys() - made == {"getWebhookInfo"}  # Which has no fields.
     for name in made - {"download"}:
         for fields in world.calls(name):
             files = {
@@ -201,6 +207,8 @@ def test_the_bot_talks_and_sends_files_to_crabline(cubby, crabline):
         wait_text("Result of send")
         say(6, "<<run perl -e 'print q(word ) x 1000, q(la), q(st)'>>")
         wait_text("last")
+        say(6, "<<say all are sent>>")
+        wait_text("all are sent")
     assert taken("sendPhoto", "photo") and taken("sendDocument", "document")
     assert "stale" not in str(model.requests)
-    assert "refused" not in bot.log and "another try" not in bot.log, bot.log
+    assert "Telegram refused" not in bot.log and "is not one of" not in bot.log, bot.log
