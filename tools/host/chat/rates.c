@@ -1,5 +1,5 @@
 /* How fast an account may send. Answers go until the platform says to wait, and then take turns.
- * Drafts go only while half of the burst is left, so that they never make an answer wait. */
+ * Drafts go only while half of the burst is left, so that the rest is there for answers. */
 #include "tools/host/internal.h"
 
 #include <string.h>
