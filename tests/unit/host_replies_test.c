@@ -56,6 +56,19 @@ static void refused_markup_arrives_as_plain_text_with_its_addresses(void **state
     assert_int_equal(memory_count(&self->one, "failed", CHAT.id), 1);
 }
 
+static void a_notice_is_not_markdown_and_mentions_nobody(void **state) {
+    host_fixture *self = *state;
+    own_platform(self)->limits.markup = MARKUP_SPANS;
+    host_fixture_open(self);
+    AUTO_CHAT chat *held = NULL;
+    assert_int_equal(chat_hold(self->host, &CHAT, &held, NULL), 0);
+    CUBBY_AUTO_VALUE cubby_value *replies =
+        replies_of(held, REPLY_NOTICE, NULL, NULL, cubby_text_of("*a* @admin"));
+    assert_string_equal(cubby_get_string(cubby_at(replies, 0), "text", ""), "*a* @admin");
+    assert_string_equal(cubby_get_string(cubby_at(replies, 0), "markup", ""),
+                        "[{\"kind\":\"code\",\"offset\":4,\"length\":6}]");
+}
+
 static bool is_long(const platform_reply *reply) {
     return reply->text.size > 150;
 }
@@ -226,6 +239,7 @@ int main(void) {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, host_fixture_setup, host_fixture_teardown)
     const struct CMUnitTest tests[] = {
         TEST(refused_markup_arrives_as_plain_text_with_its_addresses),
+        TEST(a_notice_is_not_markdown_and_mentions_nobody),
         TEST(text_that_is_too_large_arrives_in_smaller_pieces_across_a_restart),
         TEST(an_answer_of_too_many_pieces_is_a_file_or_else_all_its_pieces),
         TEST(a_draft_with_an_unknown_result_is_found_by_its_key_and_removed),

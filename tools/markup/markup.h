@@ -4,7 +4,8 @@
 
 #include <cubby/value.h>
 
-/* What a platform is given for an answer's Markdown. Notices and questions have no markup. */
+/* What a platform is given for an answer's Markdown. Other text has no markup, but for spans
+ * that keep a name from being a mention. */
 typedef enum markup_style {
     MARKUP_AS_WRITTEN, /* `text` is the Markdown itself. */
     MARKUP_PLAIN,      /* `text` is plain, and reads well without marks. So it is in those below. */
@@ -21,6 +22,7 @@ typedef struct markup_limits {
     size_t max_text;   /* In UTF-16 units. */
     bool counts_bytes; /* It is in bytes instead: of the text and the HTML, as strings of JSON. */
     size_t max_spans;
+    bool is_literal; /* The text is not Markdown. */
 } markup_limits;
 
 /* Gives the first `max_pieces` messages, as [{text, markup}]. None is blank, and one whose text

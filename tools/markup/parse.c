@@ -411,10 +411,11 @@ static bool parse_whole(cubby_text hidden, size_t letters, unsigned flags, passa
 }
 
 /* A table drops the cells that its heading has no room for, so the second try is without tables. */
-passage passage_parse(cubby_text source, markup_style style) {
+passage passage_parse(cubby_text source, markup_style style, bool is_literal) {
     static const unsigned tries[] = {MD_FLAG_TABLES, 0};
     CUBBY_AUTO_BUFFER cubby_buffer hidden = cubby_buffer_init(2 * MAX_PARSED_BYTES);
-    if (style != MARKUP_AS_WRITTEN && source.size <= MAX_PARSED_BYTES && load_md4c()) {
+    if (!is_literal && style != MARKUP_AS_WRITTEN && source.size <= MAX_PARSED_BYTES &&
+        load_md4c()) {
         literals_hide(source, &hidden);
     }
     for (size_t i = 0; i < CUBBY_COUNT(tries) && hidden.size > 0 && !hidden.failure; i++) {

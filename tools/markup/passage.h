@@ -71,7 +71,7 @@ void literals_hide(cubby_text source, cubby_buffer *out);
 void literals_restore(cubby_text hidden, cubby_buffer *out);
 
 /* parse.c. Takes UTF-8 without NUL. */
-passage passage_parse(cubby_text source, markup_style style);
+passage passage_parse(cubby_text source, markup_style style, bool is_literal);
 
 /* table.c. Turns the table that has just been closed into aligned columns, if it is narrow. */
 void table_align(passage *self, uint32_t table);

@@ -164,7 +164,8 @@ static cubby_value *valid_text(cubby_text text) {
 
 cubby_value *markup_split(cubby_text markdown, markup_limits limits, size_t max_pieces) {
     CUBBY_AUTO_VALUE cubby_value *source = valid_text(cubby_text_skip_bom(markdown));
-    AUTO_PASSAGE passage whole = passage_parse(cubby_as_text(source), limits.style);
+    AUTO_PASSAGE passage whole =
+        passage_parse(cubby_as_text(source), limits.style, limits.is_literal);
     if (cubby_value_failed(source) || passage_failed(&whole)) {
         return cubby_string_take(&(cubby_buffer){.failure = CUBBY_NO_MEMORY});
     }

@@ -126,6 +126,10 @@ static attempt_result try_another_way(chat *self, cubby_value *row, const platfo
         draft_refuse_place(self, row);
         return ATTEMPT_CHANGED;
     }
+    if (reply->kind == REPLY_QUESTION && reply->markup) {
+        cubby_object_set_take(row, "markup", cubby_null());
+        return ATTEMPT_CHANGED;
+    }
     if (cause->code != CUBBY_NOT_FOUND && reply->markup) {
         cubby_log(CUBBY_LOG_INFO, "an answer to %s goes as plain text: %s", self->launcher,
                   cause->message);

@@ -41,7 +41,7 @@ static cubby_value *pieces_of(const chat *self, reply_kind kind, cubby_text text
     if (!limits.max_text && limits.style == MARKUP_AS_WRITTEN) {
         return CUBBY_ARRAY_OF(CUBBY_OBJECT_OF({"text", cubby_string_text(text)}));
     }
-    limits.style = kind == REPLY_ANSWER ? limits.style : MARKUP_AS_WRITTEN;
+    limits.is_literal = kind != REPLY_ANSWER;
     return markup_split(text, limits, kind == REPLY_ANSWER ? MAX_PIECES + 1 : SIZE_MAX);
 }
 
