@@ -53,4 +53,4 @@ TSAN_UNITS = [
 # in one conversation with Synapse.
 _BOT = "not (matrix or _fake.py or _peers.py) or test_a_code_makes_the_first_admin"
 ASAN_BOT = ["-k", _BOT]
-TSAN_BOT = ["-k", _BOT]
+TSAN_BOT = ["-k", f"({_BOT}) and not (test_init.py or test_check_)"]  # These have one thread.
