@@ -51,12 +51,8 @@ static const char *const steps[] = {
     " type, size, sha256, spool, folder, staged_as, stagings FROM deliveries ORDER BY rowid;"
     "DROP TABLE deliveries",
 
-    /* replies */
     "ALTER TABLE outbox ADD COLUMN markup TEXT;"
     "ALTER TABLE outbox ADD COLUMN max_text INTEGER;"
-    /* (end of replies) */
-
-    /* messages */
     "CREATE TABLE unreadable (launcher TEXT PRIMARY KEY, words TEXT NOT NULL,"
     " told_at_ms INTEGER NOT NULL) WITHOUT ROWID;"
     "CREATE TABLE talk (seq INTEGER PRIMARY KEY AUTOINCREMENT, launcher TEXT NOT NULL,"
@@ -67,22 +63,14 @@ static const char *const steps[] = {
     "CREATE INDEX talk_of_sender ON talk (launcher, sender);"
     "CREATE INDEX talk_ids ON talk (account, chat, message_id);"
     "CREATE INDEX talk_ages ON talk (at_ms);"
-    /* (end of messages) */
-
-    /* access */
     "CREATE TABLE access (account TEXT NOT NULL, id TEXT NOT NULL, standing TEXT NOT NULL,"
     " name TEXT, PRIMARY KEY (account, id)) WITHOUT ROWID;"
     "CREATE TABLE strangers (account TEXT NOT NULL, id TEXT NOT NULL, name TEXT,"
     " code TEXT NOT NULL, came_at_ms INTEGER NOT NULL, told_in TEXT,"
     " tellings INTEGER NOT NULL DEFAULT 0, joins INTEGER NOT NULL DEFAULT 0,"
     " PRIMARY KEY (account, id)) WITHOUT ROWID;"
-    /* (end of access) */
-
-    /* moves */
     "CREATE TABLE moves (account TEXT NOT NULL, first_id TEXT NOT NULL, later_id TEXT NOT NULL,"
-    " UNIQUE (account, later_id));"
-    /* (end of moves) */
-    "SELECT 1",
+    " UNIQUE (account, later_id))",
 };
 
 static const database_options options = {
