@@ -4,6 +4,7 @@ import re
 import socket
 import sqlite3
 import threading
+import time
 from collections import Counter
 from contextlib import ExitStack, closing, suppress
 
@@ -119,6 +120,7 @@ class Trial:
 
     def is_over(self):
         """Meanwhile it lets the command end, and starts a bot that was killed, as systemd would."""
+        time.sleep(0.05)  # Many trials look at once, and each look opens the database.
         for path in self.in_box("ran") if not self.slow or self.has_shown("progress") else ():
             path.with_name("go").touch()
         with self.lock:
