@@ -5,7 +5,7 @@ pkg_check_modules(BOX_LIBRARIES REQUIRED IMPORTED_TARGET
 
 # Static, so that it runs on any image. That rules out sanitizers, so it has its own sdk/core.
 cubby_sources(init_sources init)
-set(init_core buffer container error file msgpack text value wait)
+set(init_core buffer container error file msgpack names text value wait)
 list(TRANSFORM init_core REPLACE ".+" "${PROJECT_SOURCE_DIR}/sdk/core/\\0.c")
 add_executable(cubby-init ${init_sources} ${init_core})
 target_include_directories(cubby-init PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/sdk/include)

@@ -3,7 +3,16 @@
 
 #include <string.h>
 
-#define MAX_UNINDEXED 32
+#define MIN_GROWN_CAPACITY 8
+#define MAX_CAPACITY (1u << 28)
+
+static bool is_a(const cubby_value *value, cubby_type type) {
+    return value != NULL && value->type == type;
+}
+
+static cubby_text key_text(const cubby_value *key) {
+    return (cubby_text){key->data, key->size};
+}
 
 static uint32_t hash_key(const cubby_value *object, cubby_text key) {
     /* Seeded by an address, so that a peer cannot prepare keys that collide. */
@@ -15,16 +24,12 @@ static uint32_t hash_key(const cubby_value *object, cubby_text key) {
     return (uint32_t)hash;
 }
 
-static bool slot_has_key(const value_slot *slot, cubby_text key) {
-    return slot->key->size == key.size &&
-           (key.size == 0 || memcmp(slot->key->data, key.data, key.size) == 0);
-}
-
 /* The table's entry for `key`, or the empty one where it belongs. */
 static uint32_t *index_entry(const cubby_value *object, cubby_text key) {
     uint32_t mask = 2 * object->capacity - 1;
     uint32_t at = hash_key(object, key) & mask;
-    while (object->index[at] != 0 && !slot_has_key(&object->slots[object->index[at] - 1], key)) {
+    while (object->index[at] != 0 &&
+           !value_has_text(object->slots[object->index[at] - 1].key, key)) {
         at = (at + 1) & mask;
     }
     return &object->index[at];
@@ -33,7 +38,7 @@ static uint32_t *index_entry(const cubby_value *object, cubby_text key) {
 /* Without memory for the table, lookups just search the list. */
 static void index_rebuild(cubby_value *object) {
     free(CUBBY_MOVE(object->index));
-    if (object->type == CUBBY_OBJECT && object->capacity > MAX_UNINDEXED) {
+    if (object->type == CUBBY_OBJECT && object->capacity > VALUE_MAX_UNINDEXED) {
         object->index = calloc((size_t)2 * object->capacity, sizeof *object->index);
     }
     for (uint32_t i = 0; object->index != NULL && i < object->count; i++) {
@@ -42,7 +47,7 @@ static void index_rebuild(cubby_value *object) {
 }
 
 static value_slot *slot_find(const cubby_value *object, cubby_text key) {
-    if (!cubby_value_is(object, CUBBY_OBJECT)) {
+    if (!is_a(object, CUBBY_OBJECT)) {
         return NULL;
     }
     if (object->index != NULL) {
@@ -50,33 +55,44 @@ static value_slot *slot_find(const cubby_value *object, cubby_text key) {
         return position == 0 ? NULL : &object->slots[position - 1];
     }
     for (size_t i = 0; i < object->count; i++) {
-        if (slot_has_key(&object->slots[i], key)) {
+        if (value_has_text(object->slots[i].key, key)) {
             return &object->slots[i];
         }
     }
     return NULL;
 }
 
-static bool make_room(cubby_value *container) {
-    if (container->count < container->capacity) {
-        return true;
+/* To a power of two, which the hash table needs. */
+static bool grow(cubby_value *container) {
+    uint32_t capacity = MIN_GROWN_CAPACITY;
+    while (capacity <= container->count) {
+        capacity *= 2;
     }
-    uint32_t capacity = container->capacity == 0 ? 4 : container->capacity * 2;
-    value_slot *slots =
-        capacity > 1u << 28 ? NULL : reallocarray(container->slots, capacity, sizeof *slots);
+    value_slot *own = container->owns_room ? container->slots : NULL;
+    value_slot *slots = capacity > MAX_CAPACITY ? NULL : reallocarray(own, capacity, sizeof *slots);
     if (slots == NULL) {
         container->failed = true;
         return false;
     }
+    if (!container->owns_room) {
+        memcpy(slots, container->slots, container->count * sizeof *slots);
+    }
+    container->owns_room = true;
     container->slots = slots;
     container->capacity = capacity;
     index_rebuild(container);
     return true;
 }
 
+static bool make_room(cubby_value *container) {
+    return container->count < container->capacity || grow(container);
+}
+
 static void slot_set_take(cubby_value *container, value_slot *slot, cubby_value *member) {
-    container->failed |= cubby_value_failed(member);
-    cubby_value_free(slot->value);
+    container->failed |= member != NULL && member->failed;
+    if (slot->value != NULL) {
+        cubby_value_free(slot->value);
+    }
     slot->value = member == NULL ? cubby_null() : member;
 }
 
@@ -92,13 +108,16 @@ static void slots_remove(cubby_value *container, size_t index, size_t count) {
 }
 
 void cubby_array_insert_take(cubby_value *array, size_t index, cubby_value *item) {
-    if (!cubby_value_is(array, CUBBY_ARRAY) || !make_room(array)) {
+    if (!is_a(array, CUBBY_ARRAY) || !make_room(array)) {
         cubby_value_free(item);
         return;
     }
     index = index < array->count ? index : array->count;
     value_slot *slot = &array->slots[index];
-    memmove(slot + 1, slot, (array->count++ - index) * sizeof *slot);
+    if (index < array->count) {
+        memmove(slot + 1, slot, (array->count - index) * sizeof *slot);
+    }
+    array->count++;
     *slot = (value_slot){0};
     slot_set_take(array, slot, item);
 }
@@ -108,7 +127,7 @@ void cubby_array_push_take(cubby_value *array, cubby_value *item) {
 }
 
 void cubby_array_set_take(cubby_value *array, size_t index, cubby_value *item) {
-    if (cubby_value_is(array, CUBBY_ARRAY) && index < array->count) {
+    if (is_a(array, CUBBY_ARRAY) && index < array->count) {
         slot_set_take(array, &array->slots[index], item);
     } else {
         cubby_value_free(item);
@@ -116,13 +135,17 @@ void cubby_array_set_take(cubby_value *array, size_t index, cubby_value *item) {
 }
 
 void cubby_array_remove(cubby_value *array, size_t index, size_t count) {
-    if (cubby_value_is(array, CUBBY_ARRAY) && index < array->count) {
+    if (is_a(array, CUBBY_ARRAY) && index < array->count) {
         slots_remove(array, index, count < array->count - index ? count : array->count - index);
     }
 }
 
 /* Keys are kept as UTF-8 without NUL, which is what both encodings can carry. */
 static cubby_value *key_new(cubby_text key) {
+    cubby_value *name = name_keep(key);
+    if (name != NULL) {
+        return name;
+    }
     if (!cubby_text_has_nul(key) && cubby_text_is_utf8(key)) {
         return cubby_string_text(key);
     }
@@ -137,22 +160,21 @@ static cubby_value *key_new(cubby_text key) {
     return cubby_string_take(&clean);
 }
 
-static value_slot *slot_find_or_add(cubby_value *object, const cubby_value *key) {
-    value_slot *slot = slot_find(object, cubby_as_text(key));
-    object->failed |= key->failed;
-    if (slot != NULL || key->failed || !make_room(object)) {
-        return key->failed ? NULL : slot;
+static void member_set_take(cubby_value *object, cubby_value *key, cubby_value *member) {
+    value_slot *slot = NULL;
+    if (is_a(object, CUBBY_OBJECT) && key->failed) {
+        object->failed = true;
+    } else if (is_a(object, CUBBY_OBJECT) && !(slot = slot_find(object, key_text(key))) &&
+               make_room(object)) {
+        slot = &object->slots[object->count++];
+        *slot = (value_slot){.key = CUBBY_MOVE(key)};
+        if (object->index != NULL) {
+            *index_entry(object, key_text(slot->key)) = object->count;
+        }
     }
-    slot = &object->slots[object->count++];
-    *slot = (value_slot){.key = cubby_value_ref(key)};
-    if (object->index != NULL) {
-        *index_entry(object, cubby_as_text(key)) = object->count;
+    if (key != NULL) {
+        cubby_value_free(key);
     }
-    return slot;
-}
-
-static void member_set_take(cubby_value *object, const cubby_value *key, cubby_value *member) {
-    value_slot *slot = cubby_value_is(object, CUBBY_OBJECT) ? slot_find_or_add(object, key) : NULL;
     if (slot != NULL) {
         slot_set_take(object, slot, member);
     } else {
@@ -161,15 +183,15 @@ static void member_set_take(cubby_value *object, const cubby_value *key, cubby_v
 }
 
 void cubby_object_set_text_take(cubby_value *object, cubby_text key, cubby_value *member) {
-    CUBBY_AUTO_VALUE cubby_value *name = key_new(key);
-    member_set_take(object, name, member);
+    member_set_take(object, key_new(key), member);
 }
 
-void object_set_utf8_take(cubby_value *object, const cubby_value *key, cubby_value *member) {
-    if (cubby_text_has_nul(cubby_as_text(key))) {
-        cubby_object_set_text_take(object, cubby_as_text(key), member);
-    } else {
+void object_set_string_take(cubby_value *object, cubby_value *key, cubby_value *member) {
+    if (value_is_constant(key)) {
         member_set_take(object, key, member);
+    } else {
+        cubby_object_set_text_take(object, key_text(key), member);
+        cubby_value_free(key);
     }
 }
 
@@ -185,20 +207,21 @@ void cubby_object_remove(cubby_value *object, const char *key) {
 }
 
 void cubby_object_merge(cubby_value *object, const cubby_value *other) {
-    for (size_t i = 0; cubby_value_is(other, CUBBY_OBJECT) && i < other->count; i++) {
-        member_set_take(object, other->slots[i].key, cubby_value_ref(other->slots[i].value));
+    for (size_t i = 0; is_a(other, CUBBY_OBJECT) && i < other->count; i++) {
+        member_set_take(object, cubby_value_ref(other->slots[i].key),
+                        cubby_value_ref(other->slots[i].value));
     }
 }
 
 cubby_value *cubby_value_copy(const cubby_value *value) {
-    bool is_array = cubby_value_is(value, CUBBY_ARRAY);
-    if (!is_array && !cubby_value_is(value, CUBBY_OBJECT)) {
+    if (!is_a(value, CUBBY_ARRAY) && !is_a(value, CUBBY_OBJECT)) {
         return cubby_value_ref(value);
     }
-    cubby_value *copy = is_array ? cubby_array() : cubby_object();
+    /* A copy is made to be changed. */
+    cubby_value *copy = value_container(value->type, value->count + 1);
     cubby_object_merge(copy, value);
-    for (size_t i = 0; is_array && i < value->count; i++) {
-        cubby_array_push_take(copy, cubby_value_ref(cubby_at(value, i)));
+    for (size_t i = 0; value->type == CUBBY_ARRAY && i < value->count; i++) {
+        cubby_array_push_take(copy, cubby_value_ref(value->slots[i].value));
     }
     if (value->failed && !copy->failed) {
         copy->failed = true;
@@ -207,7 +230,7 @@ cubby_value *cubby_value_copy(const cubby_value *value) {
 }
 
 cubby_value *cubby_object_take(const cubby_member *members, size_t count) {
-    cubby_value *object = cubby_object();
+    cubby_value *object = value_container(CUBBY_OBJECT, count);
     for (size_t i = 0; i < count; i++) {
         if (members[i].value != NULL) {
             cubby_object_set_take(object, members[i].key, members[i].value);
@@ -217,7 +240,7 @@ cubby_value *cubby_object_take(const cubby_member *members, size_t count) {
 }
 
 cubby_value *cubby_array_take(cubby_value *const *items, size_t count) {
-    cubby_value *array = cubby_array();
+    cubby_value *array = value_container(CUBBY_ARRAY, count);
     for (size_t i = 0; i < count; i++) {
         if (items[i] != NULL) {
             cubby_array_push_take(array, items[i]);
@@ -227,8 +250,7 @@ cubby_value *cubby_array_take(cubby_value *const *items, size_t count) {
 }
 
 size_t cubby_count(const cubby_value *container) {
-    cubby_type type = cubby_value_type(container);
-    return type == CUBBY_ARRAY || type == CUBBY_OBJECT ? container->count : 0;
+    return is_a(container, CUBBY_ARRAY) || is_a(container, CUBBY_OBJECT) ? container->count : 0;
 }
 
 const cubby_value *cubby_at(const cubby_value *container, size_t index) {
@@ -236,7 +258,8 @@ const cubby_value *cubby_at(const cubby_value *container, size_t index) {
 }
 
 cubby_text cubby_key_at(const cubby_value *object, size_t index) {
-    return cubby_as_text(index < cubby_count(object) ? object->slots[index].key : NULL);
+    bool exists = is_a(object, CUBBY_OBJECT) && index < object->count;
+    return exists ? key_text(object->slots[index].key) : (cubby_text){"", 0};
 }
 
 const cubby_value *cubby_get_text_key(const cubby_value *object, cubby_text key) {
@@ -245,7 +268,7 @@ const cubby_value *cubby_get_text_key(const cubby_value *object, cubby_text key)
 }
 
 const cubby_value *cubby_get(const cubby_value *object, const char *key) {
-    return key == NULL ? NULL : cubby_get_text_key(object, cubby_text_of(key));
+    return key == NULL ? NULL : cubby_get_text_key(object, (cubby_text){key, strlen(key)});
 }
 
 const cubby_value *cubby_get_path(const cubby_value *object, const char *path) {

@@ -108,14 +108,15 @@ static cubby_value *value_from_json(json_object *json) {
     case json_type_string:
         return codec_string(json_object_get_string(json), (size_t)json_object_get_string_len(json));
     case json_type_array: {
-        cubby_value *array = cubby_array();
+        cubby_value *array = value_container(CUBBY_ARRAY, json_object_array_length(json));
         for (size_t i = 0; i < json_object_array_length(json); i++) {
             cubby_array_push_take(array, value_from_json(json_object_array_get_idx(json, i)));
         }
         return array;
     }
     case json_type_object: {
-        cubby_value *object = cubby_object();
+        cubby_value *object =
+            value_container(CUBBY_OBJECT, (size_t)json_object_object_length(json));
         json_object_object_foreach(json, key, member) {
             cubby_object_set_take(object, key, value_from_json(member));
         }

@@ -9,7 +9,7 @@
 #include <string.h>
 
 static void write_byte(cubby_buffer *out, char byte) {
-    cubby_buffer_append(out, &byte, 1);
+    codec_append(out, &byte, 1);
 }
 
 /* With the fewest digits that read back as the same number. */
@@ -30,16 +30,21 @@ static void write_string(cubby_buffer *out, cubby_text text) {
     write_byte(out, '"');
     for (const char *at = text.data, *end = at + text.size; at < end; at++) {
         const char *start = at;
+        unsigned char bits = 0;
         while (at < end && (unsigned char)*at >= ' ' && *at != '"' && *at != '\\') {
-            at++;
+            bits |= (unsigned char)*at++;
         }
-        cubby_buffer_append_utf8(out, (cubby_text){start, (size_t)(at - start)});
+        if (bits < 0x80) {
+            codec_append(out, start, (size_t)(at - start));
+        } else {
+            cubby_buffer_append_utf8(out, (cubby_text){start, (size_t)(at - start)});
+        }
         if (at == end) {
             break;
         }
         char letter = short_forms[(unsigned char)*at];
         if (letter) {
-            cubby_buffer_append(out, (char[]){'\\', letter}, 2);
+            codec_append(out, (char[]){'\\', letter}, 2);
         } else {
             cubby_buffer_printf(out, "\\u%04x", *at);
         }
@@ -48,7 +53,7 @@ static void write_string(cubby_buffer *out, cubby_text text) {
 }
 
 static void write_scalar(cubby_buffer *out, const cubby_value *value) {
-    switch (cubby_value_type(value)) {
+    switch (value->type) {
     case CUBBY_BOOL:
         cubby_buffer_append_string(out, cubby_as_bool(value, false) ? "true" : "false");
         break;
@@ -80,13 +85,13 @@ static void start_line(cubby_buffer *out, int depth, bool indented) {
 static int write_value(cubby_buffer *out, const cubby_value *value, int depth, bool indented,
                        cubby_error *error) {
     CUBBY_TRY(codec_check(value, depth, error));
-    bool is_object = cubby_value_is(value, CUBBY_OBJECT);
-    if (!is_object && !cubby_value_is(value, CUBBY_ARRAY)) {
+    bool is_object = value->type == CUBBY_OBJECT;
+    if (!is_object && value->type != CUBBY_ARRAY) {
         write_scalar(out, value);
         return 0;
     }
     write_byte(out, is_object ? '{' : '[');
-    size_t count = cubby_count(value);
+    size_t count = value->count;
     for (size_t i = 0; i < count && out->failure == 0; i++) {
         if (i > 0) {
             write_byte(out, ',');
@@ -94,9 +99,9 @@ static int write_value(cubby_buffer *out, const cubby_value *value, int depth, b
         start_line(out, depth + 1, indented);
         if (is_object) {
             write_string(out, cubby_key_at(value, i));
-            cubby_buffer_append(out, ": ", indented ? 2 : 1);
+            codec_append(out, ": ", indented ? 2 : 1);
         }
-        CUBBY_TRY(write_value(out, cubby_at(value, i), depth + 1, indented, error));
+        CUBBY_TRY(write_value(out, value->slots[i].value, depth + 1, indented, error));
     }
     start_line(out, depth, indented && count > 0);
     write_byte(out, is_object ? '}' : ']');
@@ -107,7 +112,7 @@ static int write_value(cubby_buffer *out, const cubby_value *value, int depth, b
 static int json_write(cubby_buffer *out, const cubby_value *value, bool indented,
                       cubby_error *error) {
     size_t before = out->size;
-    int code = write_value(out, value, 0, indented, error)
+    int code = write_value(out, value ?: cubby_null(), 0, indented, error)
                    ?: cubby_buffer_check(out, "the message", error);
     if (code < 0 && out->data) {
         out->data[out->size = before] = '\0';

@@ -3,7 +3,6 @@
 #include "sdk/core/msgpack.h"
 
 #include "sdk/core/codec_limits.h"
-#include "sdk/core/value_layout.h"
 
 #include <assert.h>
 
@@ -12,28 +11,24 @@
 #include <msgpack/unpack.h>
 #include <msgpack/unpack_define.h>
 
+/* The template's stack owns the containers that are still open, and their waiting keys. */
 typedef struct reader {
-    cubby_value *made; /* Owns every value; the template's stack only borrows them. */
-    size_t count;      /* As in JSON, keys do not count. */
+    size_t count; /* As in JSON, keys do not count. */
     cubby_error *error;
     int failure;
 } reader;
 
 static int keep(reader *from, cubby_value *value, cubby_value **out) {
-    cubby_array_push_take(from->made, value);
     *out = value;
-    if (cubby_value_failed(from->made)) {
-        from->failure = cubby_fail_memory(from->error);
-    }
-    return from->failure;
+    return value->failed ? from->failure = cubby_fail_memory(from->error) : 0;
 }
 
-static int keep_container(reader *from, cubby_value *value, unsigned count, cubby_value **out) {
+static int keep_container(reader *from, cubby_type type, unsigned count, cubby_value **out) {
     from->count += count;
-    if (keep(from, value, out) == 0 && from->count >= CUBBY_MAX_VALUES) {
-        from->failure = codec_fail_count(from->error);
+    if (from->count >= CUBBY_MAX_VALUES) {
+        return from->failure = codec_fail_count(from->error);
     }
-    return from->failure;
+    return keep(from, value_container(type, count), out);
 }
 
 #define READ_SCALAR(name, type, make)                                    \
@@ -61,17 +56,18 @@ static int refuse_extension(reader *from, cubby_value **out) {
     return refuse(from, "extension types are not supported");
 }
 
-static int add_item(cubby_value *array, const cubby_value *item) {
-    cubby_array_push_take(array, cubby_value_ref(item));
+static int add_item_take(cubby_value *array, cubby_value *item) {
+    cubby_array_push_take(array, item);
     return 0;
 }
 
-static int add_member(reader *from, cubby_value *object, const cubby_value *key,
-                      const cubby_value *member) {
-    if (!cubby_value_is(key, CUBBY_STRING)) {
+static int add_member_take(reader *from, cubby_value *object, cubby_value **key,
+                           cubby_value *member) {
+    if ((*key)->type != CUBBY_STRING) {
+        cubby_value_free(member);
         return refuse(from, "a map key is not a string");
     }
-    object_set_utf8_take(object, key, cubby_value_ref(member));
+    object_set_string_take(object, CUBBY_MOVE(*key), member);
     return 0;
 }
 
@@ -82,10 +78,10 @@ static int add_member(reader *from, cubby_value *object, const cubby_value *key,
 #define on_str(from, base, data, size, out) keep(from, codec_string(data, size), out)
 #define on_bin(from, base, data, size, out) keep(from, cubby_bytes(data, size), out)
 #define on_ext(from, base, data, size, out) refuse_extension(from, out)
-#define on_array(from, count, out) keep_container(from, cubby_array(), count, out)
-#define on_map(from, count, out) keep_container(from, cubby_object(), count, out)
-#define on_array_item(from, array, item) add_item(*(array), item)
-#define on_map_item(from, object, key, member) add_member(from, *(object), key, member)
+#define on_array(from, count, out) keep_container(from, CUBBY_ARRAY, count, out)
+#define on_map(from, count, out) keep_container(from, CUBBY_OBJECT, count, out)
+#define on_array_item(from, array, item) add_item_take(*(array), item)
+#define on_map_item(from, object, key, member) add_member_take(from, *(object), &(key), member)
 
 #define msgpack_unpack_struct(name) struct unpack##name
 #define msgpack_unpack_func(result, name) __attribute__((unused)) static result unpack##name
@@ -95,11 +91,15 @@ static int add_member(reader *from, cubby_value *object, const cubby_value *key,
 #include <msgpack/unpack_template.h>
 
 int value_from_msgpack(cubby_text bytes, cubby_value **value, cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *made = cubby_array();
-    struct unpack_context context = {.user = {.made = made, .error = error}};
+    struct unpack_context context = {.user = {.error = error}};
     unpack_init(&context);
     size_t used = 0;
     int result = bytes.size == 0 ? 0 : unpack_execute(&context, bytes.data, bytes.size, &used);
+    CUBBY_AUTO_VALUE cubby_value *made = result > 0 ? unpack_data(&context) : NULL;
+    for (unsigned i = 0; i < context.top; i++) {
+        cubby_value_free(context.stack[i].obj);
+        cubby_value_free(context.stack[i].map_key);
+    }
     CUBBY_TRY(context.user.failure);
     if (result == MSGPACK_UNPACK_NOMEM_ERROR) {
         return codec_fail_depth(error);
@@ -111,62 +111,55 @@ int value_from_msgpack(cubby_text bytes, cubby_value **value, cubby_error *error
                                         : "more follows the value",
                           used);
     }
-    if (cubby_value_failed(unpack_data(&context))) {
+    if (cubby_value_failed(made)) {
         return cubby_fail_memory(error);
     }
-    *value = cubby_value_ref(unpack_data(&context));
+    *value = CUBBY_MOVE(made);
     return 0;
 }
 
 static int write_bytes(void *out, const char *data, size_t size) {
-    return cubby_buffer_append(out, data, size);
+    codec_append(out, data, size);
+    return 0;
 }
 
-static int write_string(msgpack_packer *packer, cubby_text text, cubby_error *error) {
+static int write_mended(msgpack_packer *packer, cubby_text text, cubby_error *error) {
     CUBBY_AUTO_BUFFER cubby_buffer clean = cubby_buffer_init(3 * text.size);
-    if (!cubby_text_is_utf8(text)) {
-        cubby_buffer_append_utf8(&clean, text);
-        text = cubby_buffer_text(&clean);
-    }
-    msgpack_pack_str_with_body(packer, text.data, text.size);
+    cubby_buffer_append_utf8(&clean, text);
+    msgpack_pack_str_with_body(packer, cubby_buffer_text(&clean).data, clean.size);
     return cubby_buffer_check(&clean, "a string", error);
 }
 
 static int write_value(msgpack_packer *packer, const cubby_value *value, int depth,
                        cubby_error *error) {
     CUBBY_TRY(codec_check(value, depth, error));
-    cubby_text text = cubby_as_text(value);
-    switch (cubby_value_type(value)) {
+    switch (value->type) {
     case CUBBY_NULL:
-        msgpack_pack_nil(packer);
-        break;
+        return msgpack_pack_nil(packer);
     case CUBBY_BOOL:
-        (cubby_as_bool(value, false) ? msgpack_pack_true : msgpack_pack_false)(packer);
-        break;
+        return (value->truth ? msgpack_pack_true : msgpack_pack_false)(packer);
     case CUBBY_INT:
-        msgpack_pack_int64(packer, cubby_as_int(value, 0));
-        break;
+        return msgpack_pack_int64(packer, value->integer);
     case CUBBY_FLOAT:
-        msgpack_pack_double(packer, cubby_as_float(value, 0));
-        break;
+        return msgpack_pack_double(packer, value->number);
     case CUBBY_STRING:
-        return write_string(packer, text, error);
+        return value_is_constant(value) || cubby_text_is_utf8(cubby_as_text(value))
+                   ? msgpack_pack_str_with_body(packer, value->data, value->size)
+                   : write_mended(packer, cubby_as_text(value), error);
     case CUBBY_BYTES:
-        msgpack_pack_bin_with_body(packer, text.data, text.size);
-        break;
+        return msgpack_pack_bin_with_body(packer, value->data, value->size);
     case CUBBY_ARRAY:
-        msgpack_pack_array(packer, cubby_count(value));
+        msgpack_pack_array(packer, value->count);
         break;
     case CUBBY_OBJECT:
-        msgpack_pack_map(packer, cubby_count(value));
+        msgpack_pack_map(packer, value->count);
         break;
     }
-    for (size_t i = 0; i < cubby_count(value); i++) {
-        if (cubby_value_is(value, CUBBY_OBJECT)) {
-            cubby_text key = cubby_key_at(value, i);
-            msgpack_pack_str_with_body(packer, key.data, key.size);
+    for (const value_slot *slot = value->slots; slot < value->slots + value->count; slot++) {
+        if (slot->key != NULL) {
+            msgpack_pack_str_with_body(packer, slot->key->data, slot->key->size);
         }
-        CUBBY_TRY(write_value(packer, cubby_at(value, i), depth + 1, error));
+        CUBBY_TRY(write_value(packer, slot->value, depth + 1, error));
     }
     return 0;
 }
@@ -174,6 +167,6 @@ static int write_value(msgpack_packer *packer, const cubby_value *value, int dep
 int value_to_msgpack(cubby_buffer *out, const cubby_value *value, cubby_error *error) {
     msgpack_packer packer;
     msgpack_packer_init(&packer, out, write_bytes);
-    CUBBY_TRY(write_value(&packer, value, 0, error));
+    CUBBY_TRY(write_value(&packer, value ?: cubby_null(), 0, error));
     return cubby_buffer_check(out, "the message", error);
 }

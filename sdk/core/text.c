@@ -7,7 +7,8 @@ cubby_text cubby_text_of(const char *string) {
 }
 
 bool cubby_text_equals(cubby_text text, const char *string) {
-    return text.size == strlen(string) && cubby_text_starts_with(text, string);
+    return text.size == strlen(string) &&
+           (text.size == 0 || memcmp(text.data, string, text.size) == 0);
 }
 
 bool cubby_text_starts_with(cubby_text text, const char *prefix) {

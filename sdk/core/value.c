@@ -4,6 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#define USUAL_MEMBERS 4
+
 static const cubby_value constant_null = {.type = CUBBY_NULL};
 static const cubby_value constant_failed = {.type = CUBBY_NULL, .failed = true};
 static const cubby_value constant_bools[] = {{.type = CUBBY_BOOL},
@@ -24,29 +26,36 @@ static cubby_value *value_new(cubby_value model, size_t extra) {
     return value;
 }
 
-static bool is_constant(const cubby_value *value) {
-    return atomic_load_explicit(&value->references, memory_order_relaxed) == 0;
-}
-
 static bool is_text(const cubby_value *value) {
     return cubby_value_is(value, CUBBY_STRING) || cubby_value_is(value, CUBBY_BYTES);
 }
 
-void cubby_value_free(cubby_value *value) {
-    if (value == NULL || is_constant(value) || atomic_fetch_sub(&value->references, 1) > 1) {
-        return;
+/* A sole owner, the usual case, needs no locked instruction. */
+static bool drop_was_last(cubby_value *value) {
+    unsigned references =
+        value ? atomic_load_explicit(&value->references, memory_order_acquire) : 0;
+    return references == 1 || (references > 1 && atomic_fetch_sub(&value->references, 1) == 1);
+}
+
+static void destroy(cubby_value *value) {
+    bool nests = value->type == CUBBY_ARRAY || value->type == CUBBY_OBJECT;
+    for (size_t i = 0; nests && i < value->count; i++) {
+        cubby_value_free(value->slots[i].key);
+        cubby_value_free(value->slots[i].value);
     }
-    if (value->type == CUBBY_ARRAY || value->type == CUBBY_OBJECT) {
-        for (size_t i = 0; i < value->count; i++) {
-            cubby_value_free(value->slots[i].key);
-            cubby_value_free(value->slots[i].value);
-        }
+    if (value->owns_room && nests) {
         free(value->slots);
         free(value->index);
-    } else if (is_text(value) && value->data != (char *)(value + 1)) {
+    } else if (value->owns_room) {
         free(value->data);
     }
     free(value);
+}
+
+void cubby_value_free(cubby_value *value) {
+    if (drop_was_last(value)) {
+        destroy(value);
+    }
 }
 
 void cubby_value_clear(cubby_value **value) {
@@ -55,7 +64,7 @@ void cubby_value_clear(cubby_value **value) {
 
 cubby_value *cubby_value_ref(const cubby_value *value) {
     cubby_value *shared = value == NULL ? cubby_null() : (cubby_value *)value;
-    if (!is_constant(shared)) {
+    if (!value_is_constant(shared)) {
         atomic_fetch_add_explicit(&shared->references, 1, memory_order_relaxed);
     }
     return shared;
@@ -80,7 +89,7 @@ cubby_value *cubby_float(double number) {
     return value_new((cubby_value){.type = CUBBY_FLOAT, .number = number}, 0);
 }
 
-static cubby_value *text_new(cubby_type type, const void *data, size_t size) {
+cubby_value *value_text(cubby_type type, const void *data, size_t size) {
     cubby_value *value = value_new((cubby_value){.type = type, .size = size}, size + 1);
     if (!value->failed) {
         value->data = (char *)(value + 1);
@@ -95,10 +104,9 @@ static cubby_value *text_new(cubby_type type, const void *data, size_t size) {
 static cubby_value *text_take(cubby_type type, cubby_buffer *buffer) {
     cubby_value *value = failed_value();
     if (buffer->failure == 0 && buffer->size < 1024) {
-        value = text_new(type, buffer->data, buffer->size);
+        value = value_text(type, buffer->data, buffer->size);
     } else if (buffer->failure == 0) {
-        /* The spare byte keeps the buffer's address from ever being the one just behind. */
-        value = value_new((cubby_value){.type = type, .size = buffer->size}, 1);
+        value = value_new((cubby_value){.type = type, .owns_room = true, .size = buffer->size}, 0);
         if (!value->failed) {
             value->data = CUBBY_MOVE(buffer->data);
         }
@@ -112,7 +120,7 @@ cubby_value *cubby_string(const char *string) {
 }
 
 cubby_value *cubby_string_text(cubby_text text) {
-    return text_new(CUBBY_STRING, text.data, text.size);
+    return name_find(text) ?: value_text(CUBBY_STRING, text.data, text.size);
 }
 
 cubby_value *cubby_string_printf(const char *format, ...) {
@@ -125,7 +133,7 @@ cubby_value *cubby_string_printf(const char *format, ...) {
 }
 
 cubby_value *cubby_bytes(const void *data, size_t size) {
-    return text_new(CUBBY_BYTES, data, size);
+    return value_text(CUBBY_BYTES, data, size);
 }
 
 cubby_value *cubby_string_take(cubby_buffer *buffer) {
@@ -136,12 +144,22 @@ cubby_value *cubby_bytes_take(cubby_buffer *buffer) {
     return text_take(CUBBY_BYTES, buffer);
 }
 
+cubby_value *value_container(cubby_type type, size_t count) {
+    uint32_t capacity = count < VALUE_MAX_UNINDEXED ? (uint32_t)count : VALUE_MAX_UNINDEXED;
+    cubby_value *value =
+        value_new((cubby_value){.type = type, .capacity = capacity}, capacity * sizeof(value_slot));
+    if (!value->failed) {
+        value->slots = (value_slot *)(value + 1);
+    }
+    return value;
+}
+
 cubby_value *cubby_array(void) {
-    return value_new((cubby_value){.type = CUBBY_ARRAY, .slots = NULL}, 0);
+    return value_container(CUBBY_ARRAY, USUAL_MEMBERS);
 }
 
 cubby_value *cubby_object(void) {
-    return value_new((cubby_value){.type = CUBBY_OBJECT, .slots = NULL}, 0);
+    return value_container(CUBBY_OBJECT, USUAL_MEMBERS);
 }
 
 cubby_type cubby_value_type(const cubby_value *value) {
