@@ -138,7 +138,9 @@ cubby_value *journal_merge(const cubby_value *journal, const cubby_value *gone,
             cubby_array_push_take(records, cubby_value_ref(cubby_at(index, i)));
         }
     }
-    fit(records);
+    if (cubby_count(added) > 0) {
+        fit(records);
+    }
     cubby_value *merged = files_merge(journal, more);
     cubby_object_set_take(merged, "records", records);
     return merged;

@@ -82,8 +82,8 @@ static int write_request(const struct link *link, const struct store_name *name,
     }
     CUBBY_AUTO_VALUE cubby_value *wrapped =
         CUBBY_OBJECT_OF({"version", cubby_int(name->version)}, {"value", cubby_value_ref(value)});
-    if (json_bytes(wrapped) > json_bytes(stored) &&
-        json_bytes(scope_at_start(link, place)) > MAX_SCOPE_BYTES) {
+    if (json_bytes(scope_at_start(link, place)) > MAX_SCOPE_BYTES &&
+        json_bytes(wrapped) > json_bytes(stored)) {
         return cubby_fail(error, CUBBY_TOO_LARGE, "the host's state for this bot is full");
     }
     *request = cubby_request_state_set(place->scope, place->key, wrapped);
