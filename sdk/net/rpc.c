@@ -1,10 +1,13 @@
 /* A link and its threads. They take turns at reading: the one that reads a request passes the
- * reading on and serves the request itself, so no hand-over delays it. */
+ * reading on and serves the request itself, so no hand-over delays it. A small reply needs none of
+ * them: the I/O thread gives it to its caller. */
 #include "sdk/net/rpc_state.h"
 
 #include <cubby/encoding.h>
 #include <cubby/log.h>
 #include <string.h>
+
+#define MAX_SHORTCUT_BYTES ((size_t)64 << 10) /* Other links wait while it is decoded. */
 
 static void *thread_main(void *argument);
 
@@ -26,15 +29,15 @@ void rpc_link_end(rpc *link, const cubby_error *cause) {
         rpc_calls_wake(link);
         rpc_requests_wake(link);
         pthread_cond_broadcast(&link->all_answered);
-        pthread_cond_broadcast(&link->reader_wanted);
     }
     websocket_close(link->socket, 1000, "");
     cubby_cancel_set(link->ended);
 }
 
 static void frame_reject(rpc *link, const cubby_value *frame, cubby_error *cause) {
-    bool is_response = false;
-    int64_t id = rpc_wire_identify(frame, &is_response);
+    bool binary = cubby_value_is(frame, CUBBY_BYTES);
+    bool is_response = rpc_wire_is_response(binary, cubby_as_text(frame));
+    int64_t id = rpc_wire_id(binary, cubby_as_text(frame));
     cubby_error_prefix(cause, "cannot read the %s", is_response ? "reply" : "request");
     if (is_response) {
         rpc_calls_fail_one(link, id, cause);
@@ -44,19 +47,33 @@ static void frame_reject(rpc *link, const cubby_value *frame, cubby_error *cause
     }
 }
 
-/* Deals with one frame, and sets `request` if it needs a handler. */
+static bool reply_shortcut(void *user, bool binary, cubby_text frame) {
+    CUBBY_AUTO_VALUE cubby_value *message = NULL;
+    if (frame.size > MAX_SHORTCUT_BYTES || !rpc_wire_is_response(binary, frame) ||
+        rpc_wire_decode(binary, frame, &message, NULL) < 0 || !cubby_get(message, "code")) {
+        return false;
+    }
+    if (rpc_check(user, NULL) == 0) {
+        rpc_calls_deliver(user, message, frame.size);
+    }
+    return true;
+}
+
+/* Takes the turn and deals with one frame. Sets `request` if it needs a handler. */
 static int frame_read(rpc *link, rpc_request **request, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *frame = NULL;
     CUBBY_AUTO_VALUE cubby_value *message = NULL;
+    int status = websocket_receive_in_turn(link->socket, &frame, error);
     CUBBY_TRY(rpc_check(link, error));
-    int status = websocket_receive_or_head(link->socket, cubby_wait_forever(), &frame, error);
     if (!frame) {
         return status;
     }
-    if (status < 0 || rpc_wire_decode(frame, &message, error) < 0) {
+    cubby_text bytes = cubby_as_text(frame);
+    if (status < 0 ||
+        rpc_wire_decode(cubby_value_is(frame, CUBBY_BYTES), bytes, &message, error) < 0) {
         frame_reject(link, frame, error);
     } else if (cubby_get(message, "code")) {
-        rpc_calls_deliver(link, message, cubby_as_text(frame).size);
+        rpc_calls_deliver(link, message, bytes.size);
     } else {
         *request = rpc_request_admit(link, message);
     }
@@ -75,58 +92,39 @@ static int thread_add(rpc *link, cubby_error *error) {
         return cubby_fail(error, CUBBY_BUSY, "the connection is busy: no thread can be started");
     }
     link->thread_count++;
-    link->spare_threads++;
+    link->reader_count++;
     return 0;
 }
 
-static bool reading_take(rpc *link, bool spare) {
+/* A thread may serve a request only if another is left to read. */
+static int reading_leave(rpc *link, cubby_error *error) {
     CUBBY_LOCK(&link->mutex);
-    link->spare_threads += !spare;
-    while (link->reading && link->ending.code == 0) {
-        pthread_cond_wait(&link->reader_wanted, &link->mutex);
+    CUBBY_TRY(rpc_link_check(link, error));
+    if (link->reader_count == 1) {
+        CUBBY_TRY(thread_add(link, error));
     }
-    link->spare_threads--;
-    link->reading = true;
-    return link->ending.code == 0;
-}
-
-static int reading_pass(rpc *link, cubby_error *error) {
-    {
-        CUBBY_LOCK(&link->mutex);
-        CUBBY_TRY(rpc_link_check(link, error));
-        if (link->spare_threads == 0) {
-            CUBBY_TRY(thread_add(link, error));
-        }
-        link->reading = false;
-    }
-    pthread_cond_signal(&link->reader_wanted);
+    link->reader_count--;
     return 0;
 }
 
-/* Reads until it has a request and another thread reads on. NULL once the link has ended. */
-static rpc_request *request_next(rpc *link) {
-    for (;;) {
+/* Each thread closes the socket in its last turn, so no shortcut outlives the threads. */
+static void *thread_main(void *argument) {
+    rpc *link = argument;
+    for (bool ended = false; !ended;) {
         cubby_error error;
         rpc_request *request = NULL;
         if (frame_read(link, &request, &error) < 0) {
             rpc_link_end(link, &error);
-            return NULL;
+            ended = true;
+        } else if (request && reading_leave(link, &error) < 0) {
+            rpc_request_serve_take(CUBBY_MOVE(request), &error);
         }
+        websocket_pass_turn(link->socket);
         if (request) {
-            if (reading_pass(link, &error) == 0) {
-                return request;
-            }
-            rpc_request_serve_take(request, &error);
+            rpc_request_serve_take(request, NULL);
+            CUBBY_LOCK(&link->mutex);
+            link->reader_count++;
         }
-    }
-}
-
-static void *thread_main(void *argument) {
-    rpc *link = argument;
-    rpc_request *request;
-    for (bool spare = true; reading_take(link, spare) && (request = request_next(link));
-         spare = false) {
-        rpc_request_serve_take(request, NULL);
     }
     return NULL;
 }
@@ -145,13 +143,17 @@ static int link_start(rpc *link, cubby_error *error) {
         return cubby_fail_memory(error);
     }
     CUBBY_LOCK(&link->mutex);
-    return thread_add(link, error);
+    CUBBY_TRY(thread_add(link, error));
+    websocket_set_shortcut(link->socket, reply_shortcut, link);
+    return 0;
 }
 
 static void link_destroy(rpc *link) {
     websocket_free(link->socket);
     cubby_cancel_free(link->ended);
-    pthread_cond_destroy(&link->reader_wanted);
+    for (size_t i = 0; i < RPC_REPLY_CONDITIONS; i++) {
+        pthread_cond_destroy(&link->replied[i]);
+    }
     pthread_cond_destroy(&link->room_made);
     pthread_cond_destroy(&link->all_answered);
     pthread_mutex_destroy(&link->mutex);
@@ -173,7 +175,9 @@ int rpc_open_take(websocket *socket, const rpc_options *options, rpc **link, cub
     pthread_mutex_init(&made->mutex, NULL);
     pthread_cond_init(&made->room_made, NULL);
     pthread_cond_init(&made->all_answered, NULL);
-    pthread_cond_init(&made->reader_wanted, NULL);
+    for (size_t i = 0; i < RPC_REPLY_CONDITIONS; i++) {
+        pthread_cond_init(&made->replied[i], NULL);
+    }
     *link = made;
     int status = link_start(made, error);
     if (status < 0) {

@@ -53,7 +53,7 @@ static void place_release(cubby_call *call) {
 
 static void call_wake(const cubby_call *call) {
     if (call->waiter) {
-        pthread_cond_signal(call->waiter);
+        pthread_cond_broadcast(call->waiter);
     }
 }
 
@@ -110,7 +110,6 @@ static void call_receive(cubby_call *call, const cubby_value *response, size_t w
     if (call->complete || cubby_get_int(response, "stream_index", 0) == 0) {
         place_release(call);
     }
-    call_wake(call);
 }
 
 static cubby_value *unread_pop(cubby_call *call) {
@@ -138,20 +137,23 @@ static void cancel_post(rpc *link, int64_t id, const cubby_value *context) {
 
 void rpc_calls_deliver(rpc *link, const cubby_value *response, size_t wire_bytes) {
     int64_t id = cubby_get_int(response, "seq_id", RPC_NO_ID);
-    {
-        CUBBY_LOCK(&link->mutex);
-        cubby_call *call = call_awaiting(link, id);
-        if (call) {
-            call_receive(call, response, wire_bytes);
-        }
-        /* LangBot serves four cancels at once, and refuses the rest. */
-        if (id >= RPC_NO_ID || id < -link->last_id || link->cancel_retries == 0 ||
-            !strstr(cubby_get_string(response, "message", ""), "busy")) {
-            return;
-        }
-        link->cancel_retries--;
+    pthread_mutex_lock(&link->mutex);
+    cubby_call *call = call_awaiting(link, id);
+    pthread_cond_t *waiter = call ? call->waiter : NULL;
+    if (call) {
+        call_receive(call, response, wire_bytes);
     }
-    cancel_post(link, -id, NULL);
+    /* LangBot serves four cancels at once, and refuses the rest. */
+    bool cancels_again = id < RPC_NO_ID && id >= -link->last_id && link->cancel_retries > 0 &&
+                         strstr(cubby_get_string(response, "message", ""), "busy");
+    link->cancel_retries -= cancels_again;
+    pthread_mutex_unlock(&link->mutex);
+    if (waiter) {
+        pthread_cond_broadcast(waiter);
+    }
+    if (cancels_again) {
+        cancel_post(link, -id, NULL);
+    }
 }
 
 void rpc_calls_fail_one(rpc *link, int64_t id, const cubby_error *cause) {
@@ -206,7 +208,7 @@ static bool call_ready(const cubby_call *call) {
 /* With the mutex held. An answer or a lost link counts for more than the end of the wait. */
 static int calls_wait(rpc *link, cubby_call *const *calls, size_t count, cubby_wait wait,
                       const char *what, size_t *index, cubby_error *error) {
-    pthread_cond_t woken = PTHREAD_COND_INITIALIZER;
+    pthread_cond_t *woken = NULL;
     int status = 0;
     for (;;) {
         for (*index = 0; *index < count && !(calls[*index] && call_ready(calls[*index]));) {
@@ -215,14 +217,14 @@ static int calls_wait(rpc *link, cubby_call *const *calls, size_t count, cubby_w
         bool waiting = *index == count && status == 0;
         for (size_t i = 0; i < count; i++) {
             if (calls[i]) {
-                calls[i]->waiter = waiting ? &woken : NULL;
+                woken = woken ?: &link->replied[calls[i]->id % RPC_REPLY_CONDITIONS];
+                calls[i]->waiter = waiting ? woken : NULL;
             }
         }
         if (!waiting) {
-            pthread_cond_destroy(&woken);
             return *index < count ? 0 : status;
         }
-        status = cubby_wait_cond(wait, &woken, &link->mutex, what, error);
+        status = cubby_wait_cond(wait, woken, &link->mutex, what, error);
     }
 }
 

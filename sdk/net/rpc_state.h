@@ -13,6 +13,7 @@
 #define RPC_CODE_KEY "cubby_code" /* In a refusal's data, with `carry_codes`. */
 #define RPC_MAX_IN_FLIGHT 128
 #define RPC_STREAM_WINDOW 8
+#define RPC_REPLY_CONDITIONS 64
 #define RPC_NO_ID (-1)
 
 struct rpc {
@@ -30,6 +31,9 @@ struct rpc {
     size_t calls_in_flight;
     size_t cancel_retries;
     pthread_cond_t room_made;
+    /* Shared among the callers. They outlive any call, so one can be woken with the mutex let go,
+     * and need not sleep again to get it. */
+    pthread_cond_t replied[RPC_REPLY_CONDITIONS];
 
     LIST_HEAD(, rpc_request) requests;
     size_t request_count;
@@ -39,9 +43,7 @@ struct rpc {
 
     pthread_t *threads;
     size_t thread_count;
-    size_t spare_threads; /* Neither reading nor serving. */
-    bool reading;
-    pthread_cond_t reader_wanted;
+    size_t reader_count; /* Those that serve no request. */
 };
 
 /* With the mutex held: 0, or why the link ended. */
@@ -50,17 +52,18 @@ int rpc_link_check(const rpc *link, cubby_error *error);
 /* Closes the link, and gives `cause` to all that wait on it. */
 void rpc_link_end(rpc *link, const cubby_error *cause);
 
-int rpc_wire_decode(const cubby_value *frame, cubby_value **message, cubby_error *error);
+int rpc_wire_decode(bool binary, cubby_text frame, cubby_value **message, cubby_error *error);
 
-/* From the start of a frame that cannot be decoded: its seq_id or RPC_NO_ID, and its kind. */
-int64_t rpc_wire_identify(const cubby_value *frame, bool *is_response);
+/* Guesses from the start of a frame, without decoding it: its kind, and its seq_id or RPC_NO_ID. */
+bool rpc_wire_is_response(bool binary, cubby_text frame);
+int64_t rpc_wire_id(bool binary, cubby_text frame);
 
 int rpc_wire_send(rpc *link, const cubby_value *message, cubby_wait wait, cubby_error *error);
 
 /* Sends a small message without blocking. A peer that takes none of them loses the link. */
 void rpc_wire_post_take(rpc *link, cubby_value *message);
 
-/* These four are for the thread that reads. */
+/* These four are for the thread that has the socket's turn. */
 void rpc_calls_deliver(rpc *link, const cubby_value *response, size_t wire_bytes);
 void rpc_calls_fail_one(rpc *link, int64_t id, const cubby_error *cause);
 void rpc_request_refuse_id(rpc *link, int64_t id, const cubby_error *cause);

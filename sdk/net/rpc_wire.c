@@ -8,10 +8,8 @@
 #define ENVELOPE_HEAD_BYTES 96
 #define MSGPACK_MAX_INTEGER_BYTES 9
 
-int rpc_wire_decode(const cubby_value *frame, cubby_value **message, cubby_error *error) {
-    CUBBY_TRY(cubby_value_is(frame, CUBBY_BYTES)
-                  ? value_from_msgpack(cubby_as_text(frame), message, error)
-                  : cubby_json_parse(cubby_as_text(frame), message, error));
+int rpc_wire_decode(bool binary, cubby_text frame, cubby_value **message, cubby_error *error) {
+    CUBBY_TRY((binary ? value_from_msgpack : cubby_json_parse)(frame, message, error));
     if (!cubby_get(*message, "code") && !cubby_get(*message, "action")) {
         return cubby_fail(error, CUBBY_INVALID,
                           "a message must be an object with an 'action' or a 'code'");
@@ -19,8 +17,11 @@ int rpc_wire_decode(const cubby_value *frame, cubby_value **message, cubby_error
     return 0;
 }
 
-/* What follows `key` in `head`; empty if it is not there. */
-static cubby_text after_key(cubby_text head, const char *key) {
+/* What follows `key` in the frame's head; empty if it is not there. Both LangBot and this SDK write
+ * the envelope's own keys before the data. */
+static cubby_text after_key(cubby_text frame, const char *key) {
+    cubby_text head = {frame.data,
+                       frame.size < ENVELOPE_HEAD_BYTES ? frame.size : ENVELOPE_HEAD_BYTES};
     const char *found = memmem(head.data, head.size, key, strlen(key));
     size_t skipped = found ? (size_t)(found - head.data) + strlen(key) : head.size;
     return (cubby_text){head.data + skipped, head.size - skipped};
@@ -42,15 +43,14 @@ static int64_t json_leading_integer(cubby_text text) {
     return text.size > 0 && end != text.data ? number : RPC_NO_ID;
 }
 
-/* Both LangBot and this SDK write the envelope's own keys before the data. */
-int64_t rpc_wire_identify(const cubby_value *frame, bool *is_response) {
-    cubby_text head = cubby_as_text(frame);
-    head.size = head.size < ENVELOPE_HEAD_BYTES ? head.size : ENVELOPE_HEAD_BYTES;
-    bool binary = cubby_value_is(frame, CUBBY_BYTES);
-    *is_response = after_key(head, binary ? "\244code" : "\"code\":").size >
-                   after_key(head, binary ? "\246action" : "\"action\":").size;
-    return binary ? msgpack_leading_integer(after_key(head, "\246seq_id"))
-                  : json_leading_integer(after_key(head, "\"seq_id\":"));
+bool rpc_wire_is_response(bool binary, cubby_text frame) {
+    return after_key(frame, binary ? "\244code" : "\"code\":").size >
+           after_key(frame, binary ? "\246action" : "\"action\":").size;
+}
+
+int64_t rpc_wire_id(bool binary, cubby_text frame) {
+    return binary ? msgpack_leading_integer(after_key(frame, "\246seq_id"))
+                  : json_leading_integer(after_key(frame, "\"seq_id\":"));
 }
 
 static int wire_encode(const rpc *link, const cubby_value *message, cubby_buffer *out,

@@ -347,25 +347,27 @@ int websocket_send(websocket *socket, bool binary, cubby_text bytes, cubby_wait 
 }
 
 /* Gives 1 if the I/O thread should read again. */
-static int incoming_take(websocket *socket, cubby_wait wait, queued_message **message,
-                         cubby_error *error) {
+static int incoming_take(websocket *socket, cubby_wait wait, bool keeps_turn,
+                         queued_message **message, cubby_error *error) {
     CUBBY_LOCK(&socket->mutex);
-    while (!(*message = message_queue_pop(&socket->incoming))) {
-        if (socket->closing || socket->finished) {
-            return ending_report(socket, error);
-        }
+    while (socket->turn_taken ||
+           (socket->incoming.count == 0 && !socket->closing && !socket->finished)) {
         CUBBY_TRY(
             cubby_wait_cond(wait, &socket->incoming.changed, &socket->mutex, "a message", error));
+    }
+    socket->turn_taken = keeps_turn;
+    if (!(*message = message_queue_pop(&socket->incoming))) {
+        return ending_report(socket, error);
     }
     bool resume = socket->reading_paused && !message_queue_full(&socket->incoming);
     socket->reading_paused &= !resume;
     return resume;
 }
 
-int websocket_receive_or_head(websocket *socket, cubby_wait wait, cubby_value **message,
-                              cubby_error *error) {
+static int message_receive(websocket *socket, cubby_wait wait, bool keeps_turn,
+                           cubby_value **message, cubby_error *error) {
     queued_message *taken = NULL;
-    int resume = incoming_take(socket, wait, &taken, error);
+    int resume = incoming_take(socket, wait, keeps_turn, &taken, error);
     if (!taken) {
         return resume;
     }
@@ -388,9 +390,29 @@ int websocket_receive_or_head(websocket *socket, cubby_wait wait, cubby_value **
 int websocket_receive(websocket *socket, cubby_wait wait, cubby_value **message,
                       cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *received = NULL;
-    CUBBY_TRY(websocket_receive_or_head(socket, wait, &received, error));
+    CUBBY_TRY(message_receive(socket, wait, false, &received, error));
     *message = CUBBY_MOVE(received);
     return 0;
+}
+
+int websocket_receive_in_turn(websocket *socket, cubby_value **message, cubby_error *error) {
+    return message_receive(socket, cubby_wait_forever(), true, message, error);
+}
+
+void websocket_pass_turn(websocket *socket) {
+    pthread_mutex_lock(&socket->mutex);
+    socket->turn_taken = false;
+    bool has_news = socket->incoming.count > 0 || socket->closing || socket->finished;
+    pthread_mutex_unlock(&socket->mutex);
+    if (has_news) {
+        pthread_cond_signal(&socket->incoming.changed);
+    }
+}
+
+void websocket_set_shortcut(websocket *socket, websocket_shortcut *shortcut, void *user) {
+    CUBBY_LOCK(&socket->mutex);
+    socket->shortcut = shortcut;
+    socket->shortcut_user = user;
 }
 
 void websocket_close(websocket *socket, int code, const char *reason) {

@@ -58,9 +58,18 @@ int websocket_post_take(websocket *socket, bool binary, cubby_buffer *bytes, cub
 int websocket_receive(websocket *socket, cubby_wait wait, cubby_value **message,
                       cubby_error *error);
 
-/* The same, but with CUBBY_TOO_LARGE it also gives the first bytes of what was skipped. */
-int websocket_receive_or_head(websocket *socket, cubby_wait wait, cubby_value **message,
-                              cubby_error *error);
+/* The same for several threads that must deal with messages in their order. Whatever it returns,
+ * the caller has the socket's turn, and no other is given a message until websocket_pass_turn().
+ * With CUBBY_TOO_LARGE it also gives the first bytes of what was skipped. */
+int websocket_receive_in_turn(websocket *socket, cubby_value **message, cubby_error *error);
+void websocket_pass_turn(websocket *socket);
+
+/* Deals with a message and gives true, or leaves it to be received. It must not block. */
+typedef bool websocket_shortcut(void *user, bool binary, cubby_text bytes);
+
+/* The I/O thread offers `shortcut` each message that has none before it, and has the turn
+ * meanwhile. That saves waking a thread. It makes no offer once the socket has been closed. */
+void websocket_set_shortcut(websocket *socket, websocket_shortcut *shortcut, void *user);
 
 /* Set when the connection ends. Owned by the websocket. */
 cubby_cancel *websocket_ended(websocket *socket);

@@ -123,6 +123,21 @@ static void piece_append(queued_message *message, const void *data, size_t size)
     message->cut = true;
 }
 
+static bool shortcut_takes(websocket *socket, const queued_message *message) {
+    {
+        CUBBY_LOCK(&socket->mutex);
+        if (!socket->shortcut || socket->closing || socket->turn_taken ||
+            socket->incoming.count > 0 || message->cut || message->bytes.failure) {
+            return false;
+        }
+        socket->turn_taken = true;
+    }
+    bool taken = socket->shortcut(socket->shortcut_user, message->binary,
+                                  cubby_buffer_text(&message->bytes));
+    websocket_pass_turn(socket);
+    return taken;
+}
+
 static int on_piece(websocket *socket, const void *data, size_t size) {
     if (!socket->receiving) {
         socket->receiving = malloc(sizeof *socket->receiving);
@@ -137,15 +152,22 @@ static int on_piece(websocket *socket, const void *data, size_t size) {
         return 0;
     }
     queued_message *message = CUBBY_MOVE(socket->receiving);
-    bool pause = false;
+    if (shortcut_takes(socket, message)) {
+        queued_message_free(message);
+        return 0;
+    }
+    bool pause = false, wake = false;
     {
         CUBBY_LOCK(&socket->mutex);
         if (!socket->closing) {
             message_queue_push_take(&socket->incoming, CUBBY_MOVE(message));
             pause = socket->reading_paused = message_queue_full(&socket->incoming);
+            wake = !socket->turn_taken;
         }
     }
-    pthread_cond_signal(&socket->incoming.changed);
+    if (wake) {
+        pthread_cond_signal(&socket->incoming.changed);
+    }
     queued_message_free(message);
     if (pause) {
         lws_rx_flow_control(socket->connection, 0);

@@ -64,6 +64,9 @@ struct websocket {
     char agreed[WEBSOCKET_SUBPROTOCOL_SIZE]; /* Fixed once established. */
     bool established;
     bool reading_paused;
+    bool turn_taken;
+    websocket_shortcut *shortcut;
+    void *shortcut_user;
     bool closing;   /* By this side. */
     bool abandoned; /* The owner has stopped waiting for the peer. */
     bool finished;  /* The connection is gone. */

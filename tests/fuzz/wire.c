@@ -24,13 +24,14 @@ static void check_round_trips(const cubby_value *value) {
 }
 
 void fuzz_frame(cubby_text input) {
-    CUBBY_AUTO_VALUE cubby_value *frames =
-        CUBBY_ARRAY_OF(cubby_string_text(input), cubby_bytes(input.data, input.size));
-    for (size_t i = 0; i < cubby_count(frames); i++) {
+    CUBBY_AUTO_VALUE cubby_value *frame = cubby_bytes(input.data, input.size); /* Adds a NUL. */
+    cubby_text bytes = cubby_as_text(frame);
+    for (int binary = 0; binary < 2; binary++) {
         CUBBY_AUTO_VALUE cubby_value *message = NULL;
         cubby_error error;
-        if (!fuzz_succeeded(rpc_wire_decode(cubby_at(frames, i), &message, &error), &error)) {
-            rpc_wire_identify(cubby_at(frames, i), &(bool){false});
+        rpc_wire_is_response(binary, bytes);
+        if (!fuzz_succeeded(rpc_wire_decode(binary, bytes, &message, &error), &error)) {
+            rpc_wire_id(binary, bytes);
         }
         check_round_trips(message);
     }
