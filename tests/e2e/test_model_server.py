@@ -2,12 +2,15 @@
 
 import base64
 import json
+import shutil
 import signal
 import socket
 import ssl
 import subprocess
 import threading
 import time
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -73,6 +76,32 @@ def test_over_tls_the_key_goes_only_to_a_server_that_is_trusted(cubby, tmp_path)
         assert (refused.returncode, server.requests) == (1, [])
         assert "certificate" in refused.stderr
         assert ask(certificate).stdout.strip() == "Private."
+
+
+def test_the_systems_authorities_count_from_its_folder_and_from_its_bundle(cubby, tmp_path):
+    certificate = make_certificate(tmp_path)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate)
+    server = ModelServer(lambda body: "Private.")
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    flags = ("--model-url", f"https://localhost:{server.server_port}/v1", "--model", "tiny")
+    system = subprocess.check_output(["openssl", "version", "-d"], text=True).split('"')[1]
+
+    def ask(folder, bundle):
+        mount = ("--dev-bind", "/", "/", "--bind", bundle, Path(system, "cert.pem").resolve())
+        return replace(cubby, program="bwrap").run(
+            *mount, cubby.program, "chat", *flags, "hi", env={"SSL_CERT_DIR": folder}, check=False
+        )
+
+    (tmp_path / "hashed").mkdir()
+    shutil.copy(certificate, tmp_path / "hashed")
+    subprocess.run(["openssl", "rehash", tmp_path / "hashed"], check=True)
+    other = make_certificate(tmp_path, "other")
+    with server:
+        assert ask(tmp_path / "hashed", other).stdout == "Private.\n"
+        assert ask(tmp_path / "none", certificate).stdout == "Private.\n"
+        assert "certificate" in ask(tmp_path / "none", other).stderr
+    assert len(server.requests) == 2
 
 
 def test_an_image_goes_as_a_data_url_and_a_file_does_not_go(cubby, tmp_path):
