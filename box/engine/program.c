@@ -11,7 +11,9 @@
 #define MFD_EXEC 0x10u
 #endif
 
-__asm__(".pushsection .rodata\n"
+/* Apart from the other constants, since the kernel maps the neighbours of each page that is read.
+ */
+__asm__(".pushsection .cubby_init, \"a\"\n"
         "init_program_start:\n"
         ".incbin \"" INIT_PROGRAM_PATH "\"\n"
         "init_program_end:\n"
