@@ -57,7 +57,7 @@ def test_the_file_reaches_the_models_and_the_box_and_its_secrets_do_not(cubby, w
             cubby,
             first,
             world.entry(token="${BOT_TOKEN}", allow=member.id),
-            env=secrets | {"UNNAMED": "SECRET-3", "TEAM": "tea"},
+            env=secrets | {"UNNAMED": "SECRET-3", "TEAM": "tea", "GLIBC_TUNABLES": "own=1"},
             agent={"prompt": "Speak as a librarian."},
             boxes={"variables": {"TEAM": "green ${TEAM}"}},
         )
@@ -78,6 +78,7 @@ def test_the_file_reaches_the_models_and_the_box_and_its_secrets_do_not(cubby, w
     assert "bot.yaml: No such file" in result
     assert "SECRET" not in result and world.token not in result
     assert not any(secret in own + bot.log for secret in secrets.values())
+    assert re.search("arena_max=1.own=1", own) and "TUNABLES" not in result
     assert {body["model"] for body in first.requests} == {"test", "near"}
     assert {(body["temperature"], body["user"]) for body in first.requests} == {(0.25, "7")}
     assert {headers["authorization"] for headers in first.headers} == {"Bearer sk-SECRET-1"}
@@ -89,13 +90,20 @@ def test_the_file_reaches_the_models_and_the_box_and_its_secrets_do_not(cubby, w
 def test_the_other_commands_work_beside_a_running_bot(cubby, world):
     member = world.person("member")
     chat = world.private(member)
-    with ModelServer(run_what_is_asked) as model:
+    in_the_turn = {}
+
+    def answer(body):
+        in_the_turn.update(in_the_turn or metrics(bot))
+        return run_what_is_asked(body)
+
+    with ModelServer(answer) as model:
         entry = world.entry(allow=member.id)
         bot = Bot(cubby, model, entry, listen="127.0.0.1:0", boxes={"max_boxes": 1}).start()
         state = ["--state", bot.state]
         try:
             world.say(chat, member, "`echo precious | tee kept`")
             world.wait_text(chat, "precious")
+            assert in_the_turn['cubby_bot_turns_running{account="telegram"}'] == 1
             assert get(bot, "/healthz") == get(bot, "/readyz") == (200, "ok\n")
             assert get(bot, "/metrics")[0] == get(bot, "/metrics", "x" * 48)[0] == 401
             eventually(lambda: metrics(bot)["cubby_bot_turns_total"] == 1)

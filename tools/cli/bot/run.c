@@ -1,6 +1,7 @@
 /* The running bot: the host, with the file's accounts and the rules of access. */
 #include "system/signals.h"
 #include "tools/cli/bot/health.h"
+#include "tools/cli/bot/heap.h"
 #include "tools/cli/bot/verbs.h"
 
 #include <cubby/log.h>
@@ -13,6 +14,7 @@ typedef struct bot {
     host *host;
     bot_metrics metrics;
     health *health;
+    heap_trimmer trimmer;
 } bot;
 
 static host_route route(void *user, const host_message *message) {
@@ -82,10 +84,12 @@ static int start(bot *self, cubby_wait wait, cubby_error *error) {
                           error));
     CUBBY_TRY(host_open(options, &self->host, error));
     CUBBY_TRY(host_wait_plugin(self->host, wait, NULL, error));
+    CUBBY_TRY(heap_trimmer_open(&self->trimmer, error));
     return self->health ? health_start(self->health, self->host, error) : 0;
 }
 
 static void stop(bot *self) {
+    heap_trimmer_close(&self->trimmer);
     health_close(self->health);
     host_close(self->host);
     client_clear(&self->config->host.boxes);
@@ -100,6 +104,11 @@ int bot_run(const bot_paths *paths) {
     /* Prompt and box have one zone, so one that is given for the boxes is the bot's. */
     if (cubby_get(config.host.variables, "TZ")) {
         setenv("TZ", cubby_get_string(config.host.variables, "TZ", ""), 1);
+    }
+    /* libcurl loads GnuTLS for LDAP and RTMP, and setting that up costs 0.7 MiB. Only somebody
+     * else's plugin could need it. */
+    if (!config.host.plugin) {
+        setenv("GNUTLS_NO_IMPLICIT_INIT", "1", 1);
     }
     AUTO_INTERRUPT cubby_wait wait =
         interrupt_catch(SIGNALS_END | SIGNALS_EVEN_IGNORED | SIGNALS_ONCE);

@@ -1,4 +1,5 @@
 /* `cubby bot`: runs the bot, or one of the verbs that set it up. */
+#include "tools/cli/bot/heap.h"
 #include "tools/cli/bot/verbs.h"
 
 #include <string.h>
@@ -41,6 +42,9 @@ static const command *const verbs[] = {
 static int run(int argc, char **argv) {
     bool has_verb = argc > 1 && (argv[1][0] != '-' || strcmp(argv[1], "--help") == 0 ||
                                  strcmp(argv[1], "-h") == 0);
+    if (!has_verb || strcmp(argv[1], "run") == 0) {
+        heap_tune(argc, argv);
+    }
     return has_verb ? command_dispatch("cubby bot", verbs, CUBBY_COUNT(verbs), argc, argv)
                     : run_bot(argc, argv);
 }
