@@ -127,6 +127,7 @@ def test_the_other_commands_work_beside_a_running_bot(cubby, world):
             words = ["box", "exec", *state, box, "cat kept; sleep 600"]
             with cubby.start(*words, stdout=subprocess.PIPE, stdin=subprocess.DEVNULL) as joined:
                 assert joined.stdout.readline() == b"precious\n"
+                joined.send_signal(signal.SIGSTOP)  # Else it would start a new owner.
                 bot.child.send_signal(signal.SIGINT)
                 assert bot.child.wait(60) == 0
                 joined.kill()
