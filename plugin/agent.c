@@ -9,6 +9,7 @@
 #include "plugin/context/prompt.h"
 #include "plugin/context/retrieval.h"
 #include "plugin/ending.h"
+#include "plugin/memory/store.h"
 #include "plugin/model/attempt.h"
 #include "plugin/stop_word.h"
 
@@ -29,6 +30,7 @@ static cubby_value *limit_notice(int64_t limit) {
 static void agent_init(struct agent *agent, cubby_run *run) {
     agent->settings = settings_read(cubby_run_manifest(run), cubby_run_context(run));
     link_init(&agent->link, run, &agent->settings);
+    store_init(&agent->link);
     output_init(&agent->output, &agent->link);
     box_init(&agent->box, &agent->link, &agent->settings);
     exports_init(&agent->exports, &agent->box);

@@ -7,6 +7,7 @@
 
 #include <cubby/zone.h>
 
+#include <cubby/encoding.h>
 #include <cubby/host.h>
 
 /* The most calls that one run waits for at once. A host takes 128 from all runs together. */
@@ -35,7 +36,9 @@ struct link {
     int64_t next_poll_ms, next_pull_ms, heartbeat_ms;
     int64_t last_call_ms; /* The rest of the host's time is for the last events alone. */
     const struct settings *settings;
-    cubby_zone zone; /* Found before the first call of the run. */
+    cubby_zone zone;                         /* Found before the first call of the run. */
+    char state_owner[CUBBY_SHA256_HEX_SIZE]; /* These two are for memory/store.h. */
+    const char *lasting_scope;
 };
 
 void link_init(struct link *link, cubby_run *run, const struct settings *settings);

@@ -17,10 +17,10 @@ static bool is_same(const cubby_value *member, const cubby_value *sender) {
 /* The run's sender, if the box is theirs alone and the chat is not; else NULL. */
 static cubby_value *member_of(const struct link *link) {
     const struct settings *settings = link->settings;
-    CUBBY_AUTO_VALUE cubby_value *names = reuse_key_names(link->context);
-    CUBBY_AUTO_VALUE cubby_value *sender = sender_name(cubby_get(names, "sender_id"));
-    bool alone = cubby_text_equals(cubby_get_text(names, "launcher_type"), "person") &&
-                 is_same(sender, cubby_get(names, "launcher_id"));
+    const cubby_value *run = link->context;
+    CUBBY_AUTO_VALUE cubby_value *sender = sender_name(reuse_key_name(run, "sender_id"));
+    bool alone = cubby_text_equals(cubby_as_text(reuse_key_name(run, "launcher_type")), "person") &&
+                 is_same(sender, reuse_key_name(run, "launcher_id"));
     return settings->box_enabled && reuse_key_is_for_one_member(settings->key_template) && !alone
                ? CUBBY_MOVE(sender)
                : NULL;

@@ -29,18 +29,33 @@ static bool has_value(const cubby_value *value) {
                                                : cubby_value_type(value) != CUBBY_NULL;
 }
 
+static const cubby_value *fact_find(const cubby_value *context, size_t fact) {
+    for (const char *const *path = FACTS[fact].paths; *path; path++) {
+        const cubby_value *value = cubby_get_path(context, *path);
+        if (has_value(value)) {
+            return value;
+        }
+    }
+    return NULL;
+}
+
+const cubby_value *reuse_key_name(const cubby_value *context, const char *name) {
+    const cubby_value *value = NULL;
+    for (size_t i = 0; i < CUBBY_COUNT(FACTS); i++) {
+        value = strcmp(name, FACTS[i].name) == 0 ? fact_find(context, i) : value;
+    }
+    return value ?: cubby_get(cubby_get(context, "variables"), name);
+}
+
 cubby_value *reuse_key_names(const cubby_value *context) {
     const cubby_value *variables = cubby_get(context, "variables");
     cubby_value *names =
         cubby_value_is(variables, CUBBY_OBJECT) ? cubby_value_copy(variables) : cubby_object();
     cubby_object_set_take(names, "global", cubby_string("global"));
     for (size_t i = 0; i < CUBBY_COUNT(FACTS); i++) {
-        for (const char *const *path = FACTS[i].paths; *path; path++) {
-            const cubby_value *value = cubby_get_path(context, *path);
-            if (has_value(value)) {
-                cubby_object_set_take(names, FACTS[i].name, cubby_value_ref(value));
-                break;
-            }
+        const cubby_value *value = fact_find(context, i);
+        if (value) {
+            cubby_object_set_take(names, FACTS[i].name, cubby_value_ref(value));
         }
     }
     return names;

@@ -7,6 +7,9 @@
 /* The names that a template may use: the context's variables, overlaid with the run's facts. */
 cubby_value *reuse_key_names(const cubby_value *context);
 
+/* One of those but `global`, borrowed from the context, or NULL. */
+const cubby_value *reuse_key_name(const cubby_value *context, const char *name);
+
 /* Fills `{name}` in a template, where `{{` and `}}` are braces. */
 int reuse_key_fill(const cubby_value *template, const cubby_value *names, cubby_value **key,
                    cubby_error *error);

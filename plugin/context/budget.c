@@ -65,6 +65,10 @@ static int64_t count_request(void *state, const cubby_value *messages) {
     return count(budget, messages, budget->tools);
 }
 
+cubby_value *budget_messages(struct budget *budget, const struct context *context) {
+    return CUBBY_MOVE(budget->measured) ?: context_messages(context);
+}
+
 int64_t budget_count(struct budget *budget, const struct context *context) {
     CUBBY_AUTO_VALUE cubby_value *messages = context_messages(context);
     return count_warily(budget, messages, budget->tools);
@@ -79,7 +83,11 @@ static int64_t measure(struct budget *budget, const struct context *context, int
     }
     const cubby_value *tools = known > 0 ? NULL : budget->tools;
     int64_t at_most = known + tokens_at_most(messages) + tokens_at_most(tools);
-    return at_most <= max_tokens ? at_most : known + count(budget, messages, tools);
+    int64_t tokens = at_most <= max_tokens ? at_most : known + count(budget, messages, tools);
+    cubby_value_clear(&budget->measured);
+    /* Messages that are over the limit are about to change. */
+    budget->measured = known == 0 && tokens <= max_tokens ? CUBBY_MOVE(messages) : NULL;
+    return tokens;
 }
 
 static cubby_value *ask_for_summary(void *state, const cubby_value *messages) {
@@ -168,6 +176,7 @@ static int64_t tokens_if_over(struct budget *budget, const struct context *conte
 
 /* Starts again whenever a summary's own request shows that the window is smaller still. */
 static bool fit(struct budget *budget, struct context *context) {
+    cubby_value_clear(&budget->measured);
     for (int64_t tokens; (tokens = tokens_if_over(budget, context)) > 0;) {
         struct compactor compactor = compactor_for(budget);
         cubby_log(CUBBY_LOG_INFO, "run %s: compacting %" PRId64 " tokens to at most %" PRId64,
@@ -230,5 +239,6 @@ void budget_end(struct budget *budget, struct context *context, bool answered) {
         compact_restore(context, budget->before);
         compaction_clear(&budget->unstored);
     }
+    cubby_value_clear(&budget->measured);
     cubby_value_clear(&budget->before);
 }

@@ -19,6 +19,7 @@ struct budget {
 
     /* From budget_begin() to budget_end(). */
     cubby_value *before;        /* The context's sections as they were. */
+    cubby_value *measured;      /* The request's messages, if fitting has laid them out. */
     bool lowered;               /* The window is a guess that no answer has borne out yet. */
     struct compaction unstored; /* The last summary that was written under that guess. */
     bool plan_is_stale;         /* It was lowered during the compaction that is under way. */
@@ -33,6 +34,9 @@ void budget_clear(struct budget *budget);
 /* Before a model is asked: fits the context to what is known of its window. Once history has twice
  * the messages of `context-history-fetch-limit`, all but that many are summarised in any case. */
 void budget_begin(struct budget *budget, struct context *context, const cubby_value *choice);
+
+/* The messages of the context's request. It must not have changed since it was last fitted. */
+cubby_value *budget_messages(struct budget *budget, const struct context *context);
 
 /* The tokens of the context's request. */
 int64_t budget_count(struct budget *budget, const struct context *context);

@@ -12,8 +12,7 @@
 #define MAX_TEXT_BYTES (2 * CUBBY_MAX_MESSAGE_BYTES)
 
 bool speaker_is_in_group(const cubby_value *run) {
-    CUBBY_AUTO_VALUE cubby_value *names = reuse_key_names(run);
-    return cubby_text_equals(cubby_get_text(names, "launcher_type"), "group");
+    return cubby_text_equals(cubby_as_text(reuse_key_name(run, "launcher_type")), "group");
 }
 
 static bool is_langbot_pipeline(const cubby_value *run) {

@@ -77,8 +77,7 @@ static void add_author(cubby_value *authors, const cubby_value *actor) {
  * and the model's word on which cannot be trusted. NULL in a chat with one person. */
 static cubby_value *authors_of(const struct notes *notes) {
     const cubby_value *run = notes->link->context, *turn = notes->context->turn;
-    CUBBY_AUTO_VALUE cubby_value *names = reuse_key_names(run);
-    if (cubby_text_equals(cubby_get_text(names, "launcher_type"), "person")) {
+    if (cubby_text_equals(cubby_as_text(reuse_key_name(run, "launcher_type")), "person")) {
         return NULL;
     }
     cubby_value *authors = cubby_object();

@@ -26,7 +26,7 @@ struct place {
     pthread_mutex_t *lock;
 };
 
-static struct place place_of(const struct link *link, const struct store_name *name) {
+void store_init(struct link *link) {
     const cubby_value *template = link->settings->key_template;
     CUBBY_AUTO_VALUE cubby_value *names = reuse_key_names(link->context), *key = NULL;
     CUBBY_AUTO_VALUE cubby_value *sender = sender_name(cubby_get(names, "sender_id"));
@@ -43,14 +43,15 @@ static struct place place_of(const struct link *link, const struct store_name *n
         cubby_value_ref(cubby_get(names, "bot_id")), cubby_string_text(type),
         cubby_value_ref(where), cubby_value_ref(key), cubby_value_ref(personal ? sender : NULL));
     CUBBY_AUTO_VALUE cubby_value *json = cubby_json_string(owner);
-    char digest[CUBBY_SHA256_HEX_SIZE];
-    cubby_sha256_hex(digest, cubby_as_text(json));
-
+    cubby_sha256_hex(link->state_owner, cubby_as_text(json));
     bool has_actor = cubby_as_text(cubby_get_path(link->context, "actor.actor_id")).size > 0;
+    link->lasting_scope = personal && has_actor ? "actor" : "runner";
+}
+
+static struct place place_of(const struct link *link, const struct store_name *name) {
+    const char *digest = link->state_owner;
     struct place place = {
-        .scope = !name->lasts            ? "conversation"
-                 : personal && has_actor ? "actor"
-                                         : "runner",
+        .scope = name->lasts ? link->lasting_scope : "conversation",
         .lock = &locks[strtoul(digest + CUBBY_SHA256_HEX_SIZE - 3, NULL, 16) % LOCKS]};
     snprintf(place.key, sizeof place.key, "cubby.%s.%.32s", name->name, digest);
     return place;

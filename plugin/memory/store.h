@@ -14,6 +14,9 @@ struct store_name {
     bool lasts;      /* Into a new conversation. Keep these small: other chats' runs carry them. */
 };
 
+/* Works out whose the run's values are. Call it before the rest. */
+void store_init(struct link *link);
+
 /* Whether the host keeps state for this run. */
 bool store_is_there(const struct link *link);
 

@@ -32,7 +32,7 @@ static int send_messages(const struct attempt *attempt, const cubby_value *messa
 /* A host may hide that an image was refused, or call a large one an overflow. */
 static int ask(const struct attempt *attempt, cubby_error *error) {
     struct models *models = attempt->budget->models;
-    CUBBY_AUTO_VALUE cubby_value *messages = context_messages(attempt->context);
+    CUBBY_AUTO_VALUE cubby_value *messages = budget_messages(attempt->budget, attempt->context);
     if (!vision_any_image(messages)) {
         return send_messages(attempt, messages, error);
     }

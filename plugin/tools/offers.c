@@ -7,6 +7,16 @@
 
 extern const char offers_json[];
 
+static const cubby_value *offers_table(void) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static cubby_value *table;
+    CUBBY_LOCK(&lock);
+    if (!table) {
+        cubby_json_parse(cubby_text_of(offers_json), &table, NULL);
+    }
+    return table;
+}
+
 static cubby_value *short_property(const cubby_value *full, const cubby_value *words) {
     const cubby_value *type = cubby_get(full, "type"), *choices = cubby_get(full, "enum");
     return CUBBY_OBJECT_OF(
@@ -41,8 +51,7 @@ static const cubby_value *box_tool(const cubby_value *by_name, const char *name)
 }
 
 cubby_value *offers_shorten(const cubby_value *tools, const cubby_value *by_name) {
-    CUBBY_AUTO_VALUE cubby_value *table = NULL;
-    cubby_json_parse(cubby_text_of(offers_json), &table, NULL);
+    const cubby_value *table = offers_table();
     cubby_value *offered = cubby_array();
     for (size_t i = 0; i < cubby_count(table); i++) {
         const char *name = cubby_key_at(table, i).data;
