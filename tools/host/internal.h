@@ -74,7 +74,7 @@ struct host_turn {
     /* Set by the turn's thread before the run is live. */
     int run_claim, chat_claim;
     plugin_link link;
-    cubby_value *context, *conversation_id;
+    cubby_value *context, *conversation_id, *parsed_state;
     const char *conversation; /* Points into that id. */
 
     /* The turn's thread only. */

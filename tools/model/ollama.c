@@ -3,6 +3,7 @@
  * a marked message, which is the first to be dropped. */
 #include "tools/model/ollama.h"
 
+#include "tools/model/model.h"
 #include "tools/model/overflow.h"
 
 #include <cubby/encoding.h>
@@ -139,7 +140,7 @@ int ollama_check(ollama *self, const ollama_query *query, int64_t *window, cubby
     if (*window == 0 || cut) {
         CUBBY_TRY(read_list(self, query, window, error));
     }
-    if (rendered ? cut : *window > 0 && query->estimated_tokens + REPLY_TOKENS > *window) {
+    if (rendered ? cut : *window > 0 && model_count_tokens(query->data) + REPLY_TOKENS > *window) {
         return overflow_fail(*window,
                              "Ollama would drop the start of this request. To give it more room, "
                              "start it with OLLAMA_CONTEXT_LENGTH=32768",

@@ -17,7 +17,7 @@ typedef struct ollama {
 
 typedef struct ollama_query {
     const request *asked;
-    int64_t estimated_tokens;
+    const cubby_value *data; /* The same, as the plugin sent it. */
     int64_t silence_ms;
     cubby_wait wait;
 } ollama_query;

@@ -121,8 +121,7 @@ static int try_once(server *self, attempt *this, cubby_error *error) {
                                         .remove_think = cubby_get_bool(data, "remove_think", false),
                                         .secret = cubby_as_text(self->key).data,
                                         .origin = self->origin};
-    ollama_query query = {&asked, model_count_tokens(data), silence_limit_ms(this->call),
-                          this->call->wait};
+    ollama_query query = {&asked, data, silence_limit_ms(this->call), this->call->wait};
     CUBBY_TRY(ollama_check(&self->ollama, &query, &reply.window, error));
 
     /* What an image takes of Ollama's window shows only in the usage, at the reply's end. */

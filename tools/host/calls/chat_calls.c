@@ -44,9 +44,10 @@ int serve_state_get(host_call *call, cubby_value **reply, cubby_error *error) {
     state_owner owner;
     const char *key = NULL;
     CUBBY_TRY(find_state(call->turn, call->data, &owner, &key, error));
-    CUBBY_AUTO_VALUE cubby_value *values = NULL;
-    CUBBY_TRY(state_read(call->host->database, owner, key, &values, error));
-    *reply = CUBBY_OBJECT_OF({"value", cubby_value_ref(cubby_at(values, 0))});
+    cubby_value *value = NULL;
+    CUBBY_TRY(
+        state_read_one(call->host->database, owner, key, call->turn->parsed_state, &value, error));
+    *reply = CUBBY_OBJECT_OF({"value", value});
     return 0;
 }
 

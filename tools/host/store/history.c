@@ -161,20 +161,37 @@ static cubby_value *owner_key(state_owner owner) {
                                owner.account ?: "", owner.subject);
 }
 
-int state_read(database *database, state_owner owner, const char *key, cubby_value **values,
-               cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *rows = NULL;
-    CUBBY_TRY(database_run_take(
-        database, "SELECT key, value FROM state WHERE owner = ?1 AND (?2 IS NULL OR key = ?2)",
-        CUBBY_ARRAY_OF(owner_key(owner), cubby_string(key)), &rows, error));
-    CUBBY_AUTO_VALUE cubby_value *found = cubby_object();
+int state_read_all(database *database, state_owner owner, cubby_value *parsed, cubby_value **values,
+                   cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *rows = NULL, *found = cubby_object();
+    CUBBY_TRY(database_run_take(database, "SELECT key, value FROM state WHERE owner = ?",
+                                CUBBY_ARRAY_OF(owner_key(owner)), &rows, error));
     for (size_t i = 0; i < cubby_count(rows); i++) {
+        const cubby_value *json = cubby_get(cubby_at(rows, i), "value");
         cubby_value *value = NULL;
-        CUBBY_TRY(cubby_json_parse(cubby_get_text(cubby_at(rows, i), "value"), &value, error));
+        CUBBY_TRY(cubby_json_parse(cubby_as_text(json), &value, error));
+        cubby_array_push_take(parsed,
+                              CUBBY_ARRAY_OF(cubby_value_ref(json), cubby_value_ref(value)));
         cubby_object_set_text_take(found, cubby_get_text(cubby_at(rows, i), "key"), value);
     }
     *values = CUBBY_MOVE(found);
     return 0;
+}
+
+int state_read_one(database *database, state_owner owner, const char *key,
+                   const cubby_value *parsed, cubby_value **value, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *rows = NULL;
+    CUBBY_TRY(database_run_take(database, "SELECT value FROM state WHERE owner = ? AND key = ?",
+                                CUBBY_ARRAY_OF(owner_key(owner), cubby_string(key)), &rows, error));
+    const cubby_value *json = cubby_get(cubby_at(rows, 0), "value");
+    for (size_t i = 0; json && i < cubby_count(parsed); i++) {
+        if (cubby_value_equals(json, cubby_at(cubby_at(parsed, i), 0))) {
+            *value = cubby_value_ref(cubby_at(cubby_at(parsed, i), 1));
+            return 0;
+        }
+    }
+    *value = cubby_null();
+    return json ? cubby_json_parse(cubby_as_text(json), value, error) : 0;
 }
 
 int state_write(database *database, state_owner owner, const char *key, const cubby_value *value,

@@ -31,9 +31,14 @@ typedef struct state_owner {
     const char *account; /* NULL is the local one. */
 } state_owner;
 
-/* Gives {key: value} for all the owner's keys, or for `key` alone if it is not NULL. */
-int state_read(database *database, state_owner owner, const char *key, cubby_value **values,
-               cubby_error *error);
+/* Gives {key: value} for all the owner's keys. To the array `parsed` it adds [JSON, value] for
+ * each. */
+int state_read_all(database *database, state_owner owner, cubby_value *parsed, cubby_value **values,
+                   cubby_error *error);
+
+/* Gives one key's present value, or null. JSON that is in `parsed` is not parsed again. */
+int state_read_one(database *database, state_owner owner, const char *key,
+                   const cubby_value *parsed, cubby_value **value, cubby_error *error);
 
 /* The value outlives the process at once, and a power cut after the next synced change. */
 int state_write(database *database, state_owner owner, const char *key, const cubby_value *value,

@@ -150,8 +150,8 @@ static int read_state(const host_turn *turn, cubby_value *state, cubby_error *er
     static const char *const scopes[] = {"conversation", "actor", "subject", "runner"};
     for (size_t i = 0; i < CUBBY_COUNT(scopes); i++) {
         cubby_value *values = NULL;
-        CUBBY_TRY(state_read(turn->host->database, context_state_owner(turn, scopes[i]), NULL,
-                             &values, error));
+        CUBBY_TRY(state_read_all(turn->host->database, context_state_owner(turn, scopes[i]),
+                                 turn->parsed_state, &values, error));
         if (i == 0 && !cubby_get(values, "external.conversation_id")) {
             cubby_object_set_take(values, "external.conversation_id",
                                   cubby_string(turn->conversation));

@@ -6,12 +6,12 @@
 
 void turn_free(host_turn *turn) {
     cubby_value *owned[] = {
-        turn->message,         turn->words,      turn->unanswered,    turn->config,
-        turn->variables,       turn->overlay,    turn->context,       turn->usage,
-        turn->last_delta,      turn->failure,    turn->finish_reason, turn->steering,
-        turn->acquired,        turn->box_id,     turn->imported,      turn->messages,
-        turn->outcome,         turn->deliveries, turn->exported,      turn->sent,
-        turn->conversation_id, turn->attachments};
+        turn->message,         turn->words,        turn->unanswered,    turn->config,
+        turn->variables,       turn->overlay,      turn->context,       turn->usage,
+        turn->last_delta,      turn->failure,      turn->finish_reason, turn->steering,
+        turn->acquired,        turn->box_id,       turn->imported,      turn->messages,
+        turn->outcome,         turn->deliveries,   turn->exported,      turn->sent,
+        turn->conversation_id, turn->parsed_state, turn->attachments};
     pictures_release(turn);
     cubby_fd_clear(&turn->run_claim);
     cubby_fd_clear(&turn->chat_claim);
@@ -61,6 +61,7 @@ int turn_new(chat *chat, const cubby_value *message, host_turn **turn, cubby_err
                         .sender = cubby_get_string(message, "sender", ""),
                         .unanswered = gather_members(message),
                         .changed = PTHREAD_COND_INITIALIZER,
+                        .parsed_state = cubby_array(),
                         .steering = cubby_array(),
                         .acquired = cubby_object(),
                         .imported = cubby_object(),
