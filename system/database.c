@@ -16,6 +16,7 @@ struct database {
     database_sync sync;
     int depth; /* Of transactions. */
     sqlite3_stmt *statements[MAX_KEPT_STATEMENTS];
+    size_t sql_bytes[MAX_KEPT_STATEMENTS]; /* So that a search need not visit each. */
     size_t prepared_count;
     char name[];
 };
@@ -70,11 +71,14 @@ static int sync_choose(database *self, database_sync sync, cubby_error *error) {
 }
 
 static sqlite3_stmt *statement_prepare(database *self, const char *sql) {
+    size_t bytes = strlen(sql);
     for (size_t i = 0; i < MAX_KEPT_STATEMENTS; i++) {
-        if (self->statements[i] && strcmp(sqlite3_sql(self->statements[i]), sql) == 0) {
+        if (self->sql_bytes[i] == bytes && self->statements[i] &&
+            strcmp(sqlite3_sql(self->statements[i]), sql) == 0) {
             return self->statements[i];
         }
     }
+    self->sql_bytes[self->prepared_count % MAX_KEPT_STATEMENTS] = bytes;
     sqlite3_stmt **oldest = &self->statements[self->prepared_count++ % MAX_KEPT_STATEMENTS];
     sqlite3_finalize(*oldest);
     sqlite3_prepare_v2(self->handle, sql, -1, oldest, NULL);
@@ -86,6 +90,12 @@ static void statement_reset(sqlite3_stmt **statement) {
         sqlite3_reset(*statement);
         sqlite3_clear_bindings(*statement);
     }
+}
+
+/* As execute(), for one statement that is run often. */
+static int execute_kept(database *self, const char *sql, cubby_error *error) {
+    CUBBY_CLEANUP(statement_reset) sqlite3_stmt *statement = statement_prepare(self, sql);
+    return statement && sqlite3_step(statement) == SQLITE_DONE ? 0 : database_fail(self, error);
 }
 
 static int parameter_bind(sqlite3_stmt *statement, int index, const cubby_value *parameters) {
@@ -125,11 +135,11 @@ static int run_take(database *self, database_sync sync, const char *sql, cubby_v
         return cubby_fail_memory(error);
     }
     CUBBY_CLEANUP(release) database *held = hold(self);
-    CUBBY_TRY(sync_choose(self, sync, error));
     CUBBY_CLEANUP(statement_reset) sqlite3_stmt *statement = statement_prepare(self, sql);
     if (!statement) {
         return database_fail(self, error);
     }
+    CUBBY_TRY(sync_choose(self, sqlite3_stmt_readonly(statement) ? self->sync : sync, error));
     for (int i = 1; i <= sqlite3_bind_parameter_count(statement); i++) {
         if (parameter_bind(statement, i, owned) != SQLITE_OK) {
             return database_fail(self, error);
@@ -169,7 +179,7 @@ int database_run_unsynced_take(database *self, const char *sql, cubby_value *par
 int database_begin(database *self, database_sync sync, database **transaction, cubby_error *error) {
     CUBBY_CLEANUP(release) database *held = hold(self);
     CUBBY_TRY(sync_choose(self, sync, error));
-    CUBBY_TRY(execute(self, self->depth ? "SAVEPOINT part" : "BEGIN IMMEDIATE", error));
+    CUBBY_TRY(execute_kept(self, self->depth ? "SAVEPOINT part" : "BEGIN IMMEDIATE", error));
     self->depth++;
     *transaction = CUBBY_MOVE(held);
     return 0;
@@ -177,7 +187,7 @@ int database_begin(database *self, database_sync sync, database **transaction, c
 
 int database_commit(database **transaction, cubby_error *error) {
     database *self = *transaction;
-    int code = execute(self, self->depth > 1 ? "RELEASE part" : "COMMIT", error);
+    int code = execute_kept(self, self->depth > 1 ? "RELEASE part" : "COMMIT", error);
     if (code < 0) {
         database_roll_back(transaction);
         return code;

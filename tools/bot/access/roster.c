@@ -42,13 +42,30 @@ static int read_row(const roster *self, const char *id, cubby_value **rows, cubb
         CUBBY_ARRAY_OF(cubby_string(self->account->name), cubby_string(id)), rows, error);
 }
 
+static const cubby_value *row_of(const cubby_value *rows, const char *id) {
+    for (size_t i = 0; i < cubby_count(rows); i++) {
+        if (cubby_text_equals(cubby_get_text(cubby_at(rows, i), "id"), id)) {
+            return cubby_at(rows, i);
+        }
+    }
+    return NULL;
+}
+
+/* It is asked at each of a run's calls, so it makes one query. */
 int roster_standing(const roster *self, const char *person, const chat_name *chat, standing *found,
                     cubby_error *error) {
     const char *ids[] = {person, chat->later_id, chat->id};
+    CUBBY_AUTO_VALUE cubby_value *rows = NULL;
+    CUBBY_TRY(database_run_take(
+        self->database,
+        "SELECT id, standing FROM access WHERE account = ?1 AND id = ?2"
+        " UNION ALL SELECT id, standing FROM access WHERE account = ?1 AND id = ?3"
+        " UNION ALL SELECT id, standing FROM access WHERE account = ?1 AND id = ?4",
+        CUBBY_ARRAY_OF(cubby_string(self->account->name), cubby_string(ids[0]),
+                       cubby_string(ids[1]), cubby_string(ids[2])),
+        &rows, error));
     for (size_t i = 0; i < CUBBY_COUNT(ids); i++) {
-        CUBBY_AUTO_VALUE cubby_value *rows = NULL;
-        CUBBY_TRY(ids[i] ? read_row(self, ids[i], &rows, error) : 0);
-        *found = ids[i] ? standing_of(self, ids[i], cubby_at(rows, 0)) : STANDING_STRANGER;
+        *found = ids[i] ? standing_of(self, ids[i], row_of(rows, ids[i])) : STANDING_STRANGER;
         if (*found != STANDING_STRANGER) {
             /* A chat's id among the admins makes none of its members one. */
             *found = i > 0 && *found == STANDING_ADMIN ? STANDING_ALLOWED : *found;
