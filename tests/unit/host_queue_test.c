@@ -226,8 +226,7 @@ static int count_chat_threads(void) {
         snprintf(path, sizeof path, "/proc/self/task/%s/comm", entry->d_name);
         FILE *file = fopen(path, "re");
         if (file) {
-            count += fgets(name, sizeof name, file) &&
-                     (strcmp(name, "chat\n") == 0 || strcmp(name, "chat-clock\n") == 0);
+            count += fgets(name, sizeof name, file) && strcmp(name, "chat\n") == 0;
             fclose(file);
         }
     }

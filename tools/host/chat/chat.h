@@ -79,6 +79,7 @@ typedef struct chats {
     pthread_cond_t changed;
     TAILQ_HEAD(, chat) list; /* Those that have waited longest for a task are first. */
     size_t threads, turns;
+    int64_t clock_ms; /* When the clock's thread will look again by itself. */
     bool has_clock, closing;
 } chats;
 

@@ -195,24 +195,26 @@ static int64_t start_due_tasks(chats *all) {
     return next;
 }
 
-/* One thread for all that waits for its time, and only while something does. */
+/* One thread for all that waits for its time. It starts when something first does. */
 static void *run_clock(void *user) {
     chats *all = user;
     CUBBY_LOCK(&all->lock);
-    for (int64_t next; (next = start_due_tasks(all)) != CUBBY_NEVER;) {
-        cubby_wait_cond((cubby_wait){next}, &all->changed, &all->lock, "the clock", NULL);
+    while (!all->closing) {
+        all->clock_ms = start_due_tasks(all);
+        cubby_wait_cond((cubby_wait){all->clock_ms}, &all->changed, &all->lock, "the clock", NULL);
     }
-    all->has_clock = false;
     end_thread_locked(all);
     return NULL;
 }
 
 void chats_advance_locked(host *host) {
     chats *all = &host->chats;
-    if (start_due_tasks(all) != CUBBY_NEVER && !all->has_clock) {
+    int64_t next = start_due_tasks(all);
+    if (next != CUBBY_NEVER && !all->has_clock) {
         all->has_clock = start_thread_locked(all, "chat-clock", run_clock, all);
+    } else if (next < all->clock_ms) {
+        pthread_cond_broadcast(&all->changed);
     }
-    pthread_cond_broadcast(&all->changed);
 }
 
 void chats_init(chats *self) {
