@@ -57,7 +57,8 @@ static int set_up(void **state) {
     self->options.policy.route = route;
     self->options.policy.run_command = run_command;
     self->options.policy.may_talk = may_talk;
-    return access_open(self->folder, accounts, CUBBY_COUNT(accounts), &rules, NULL);
+    return access_open(self->folder, accounts, CUBBY_COUNT(accounts), &rules, NULL)
+               ?: access_offer_codes(rules, NULL);
 }
 
 static int tear_down(void **state) {

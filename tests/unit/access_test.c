@@ -3,6 +3,7 @@
 #include "tests/unit/support/host_fixture.h"
 #include "tools/bot/access/pairing.h"
 #include "tools/bot/access/strangers.h"
+#include "tools/bot/platforms/types.h"
 
 #include <setjmp.h>
 #include <stdio.h>
@@ -114,9 +115,33 @@ static void a_persons_standing_comes_before_their_chats(void **state) {
     assert_int_equal(order("deputy", STANDING_DENIED, true), 0);
     assert_int_equal(standing_of("deputy", "elsewhere"), STANDING_DENIED);
 
-    static const char *const no_ids[] = {"", "*", "two words", "1,2", "@username", "\xFF"};
+    static const char *const no_ids[] = {"", "*", "two words", "1,2", "\xFF"};
     for (size_t i = 0; i < CUBBY_COUNT(no_ids); i++) {
         assert_int_equal(order(no_ids[i], STANDING_ALLOWED, true), CUBBY_INVALID);
+    }
+}
+
+static void only_what_can_be_an_id_on_the_platform_is_let_in(void **state) {
+    (void)state;
+    static const struct {
+        const char *type, *ids[4], *others[8];
+    } cases[] = {
+        {"matrix",
+         {"@member:example.org", "@a.b:[::1]:8448", "!room:example.org", "!h6k90-S_x"},
+         {"member", "@member", "member:example.org", "#room:example.org", "@:x", "BCDF-GHJ"}},
+        {"telegram",
+         {"5000000001", "-1001234", "channel:-1001234"},
+         {"@member", "member", "+4912345", "12a", "-"}},
+        {"onebot", {"10001", "group-20002"}, {"member", "group:20002", "-20002", "group-"}},
+    };
+    for (size_t i = 0; i < CUBBY_COUNT(cases); i++) {
+        listed.type = platform_type_named(cases[i].type);
+        for (size_t k = 0; k < CUBBY_COUNT(cases[i].ids) && cases[i].ids[k]; k++) {
+            assert_int_equal(order(cases[i].ids[k], STANDING_ALLOWED, false), 0);
+        }
+        for (const char *const *other = cases[i].others; *other; other++) {
+            assert_int_equal(order(*other, STANDING_ALLOWED, false), CUBBY_INVALID);
+        }
     }
 }
 
@@ -203,6 +228,7 @@ int main(void) {
         cmocka_unit_test(a_code_is_found_as_people_type_it),
         cmocka_unit_test(a_name_is_only_words),
         TEST(a_persons_standing_comes_before_their_chats),
+        TEST(only_what_can_be_an_id_on_the_platform_is_let_in),
         TEST(the_first_admins_code_works_once_and_expires),
         TEST(a_strangers_code_is_told_once_and_expires),
         TEST(a_crowd_is_bounded_and_locks_nobody_out),

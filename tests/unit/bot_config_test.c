@@ -83,6 +83,10 @@ static void a_mistake_is_named_with_its_line(void **state) {
         {"platforms:\n  - type: telegram\n    token: SECRET", "f:3: "},
         {TELEGRAM "    name: My Bot", "f:4: an account's name is 1 to 64 of"},
         {TELEGRAM "  - {type: telegram, token: '" SECRET "'}", "f:4: an earlier platform has the "},
+        {TELEGRAM "    admins: [1, admin]", "f:4: item 2 of admins is not a person's id. A person"},
+        {TELEGRAM "    admins: -1001234", "f:4: item 1 of admins is not a person's id"},
+        {TELEGRAM "    allow: ['@member']", "f:4: item 1 of allow is not an id. A person"},
+        {TELEGRAM "    allow: [1e5]", "f:4: item 1 of allow is not an id"},
         {TELEGRAM "    admins: '*'", "f:4: admins takes people's ids"},
         {TELEGRAM "    allow:\n      - 1\n      - [2]",
          "f:6: each item of allow must be one value"},
@@ -118,11 +122,11 @@ static void a_mistake_is_named_with_its_line(void **state) {
 static void ids_are_text_however_they_are_typed(void **state) {
     (void)state;
     AUTO_BOT_CONFIG bot_config config = {0};
-    read_good(TELEGRAM "    admins: 007\n    allow: [-1001234, 1e5, 0x1F, no, ' 5 ', \"*\", 1_0]\n",
+    read_good(TELEGRAM
+              "    admins: 007\n    allow: [-001234, 18446744073709551617, ' 5 ', \"*\"]\n",
               &config);
     assert_json(config.access[0].admins, "[\"007\"]");
-    assert_json(config.access[0].allow,
-                "[\"-1001234\",\"1e5\",\"0x1F\",\"no\",\"5\",\"*\",\"1_0\"]");
+    assert_json(config.access[0].allow, "[\"-001234\",\"18446744073709551617\",\"5\",\"*\"]");
 }
 
 static void a_file_is_read_as_people_save_it(void **state) {

@@ -18,6 +18,12 @@ static int start(access_rules *self, const char *state_dir, const access_account
     CUBBY_TRY(host_open_database(state_dir, &self->database, error));
     for (size_t i = 0; i < self->count; i++) {
         self->accounts[i] = (pairing){{self->database, &accounts[i]}, PTHREAD_MUTEX_INITIALIZER};
+    }
+    return 0;
+}
+
+int access_offer_codes(access_rules *self, cubby_error *error) {
+    for (size_t i = 0; i < self->count; i++) {
         CUBBY_TRY(pairing_offer(&self->accounts[i], error));
     }
     return 0;

@@ -19,6 +19,9 @@ typedef struct platform_type {
     /* A sentence or two each, for `cubby bot init`: where it is found, and what it looks like. */
     const char *url_help, *token_help, *id_help;
 
+    /* What ids look like, as fnmatch() patterns with FNM_EXTMATCH. */
+    const char *person_ids, *chat_ids;
+
     /* Checks the login's form, and calls nobody. `opened` is the `user` of every other function. */
     int (*open)(const platform_login *login, void **opened, cubby_error *error);
     void (*close)(void *user);

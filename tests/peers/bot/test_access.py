@@ -25,6 +25,8 @@ def test_a_code_makes_the_first_admin(cubby, world, model):
     own, theirs = world.private(admin), world.private(stranger)
     with Bot(cubby, model, world.entry()) as bot:
         [secret] = CODE.findall(bot.log)
+        second = cubby.run("bot", *bot.flags, check=False).stderr
+        assert "another process serves the account" in second and not CODE.search(second)
         world.say(theirs, stranger, "<<run unwanted-one>>", file=File("a.txt", b"unwanted-bytes"))
         world.say(theirs, stranger, "unwanted-two")
         [code] = CODE.findall(world.wait_text(theirs, "This bot is private").text)
@@ -132,7 +134,7 @@ def test_the_command_line_needs_no_token_and_keeps_accounts_apart(cubby, open_wo
             world.wait_text(first, "This bot is private")
 
             other.say(second, there, "/allow @user5000000002")
-            other.wait_text(second, "A name will not do")
+            other.wait_text(second, "and not their @username")
 
             group = world.group(here)
             run("allow", "--account", "Telegram", group.id)
@@ -141,6 +143,7 @@ def test_the_command_line_needs_no_token_and_keeps_accounts_apart(cubby, open_wo
 
             for words, cause in [
                 (["allow", here.id], "say which with --account"),
+                (["allow", "--account", "other", code[:-1]], "that is not one code or one id"),
                 (["allow", code], "nobody waits with that code"),
                 (["allow", "--account", "third", "2"], "no platform named third"),
                 (["deny", "--account", "telegram", "1"], "the bot's file names this admin"),

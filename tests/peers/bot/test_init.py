@@ -76,8 +76,10 @@ def test_init_says_what_is_wrong_and_asks_again(cubby, world):
             terminal.expect(result)
             if "answers" not in result:
                 terminal.answer("Try again?", "y")
+        terminal.answer("Your own id", "admin")
+        terminal.expect("That is not a person's id")
         terminal.answer("Your own id", "")
-        terminal.expect("  cubby bot\r\n")
+        terminal.expect(f"  {cubby.program} bot\r\n")
         assert terminal.child.wait(60) == 0
 
     assert not any(x.encode() in terminal.screen for x in (wrong, world.token, "sk-"))

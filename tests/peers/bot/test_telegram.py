@@ -188,7 +188,7 @@ def test_an_anonymous_admin_is_nobody_in_particular(cubby, model, world):
         content = {"from": stand_in, "sender_chat": world.room(chat).info, "text": text}
         world.post(chat, member, content | {"entities": find_entities(text)})
 
-    entry = world.entry(admins=[admin.id, str(stand_in["id"]), chat.id], allow=[chat.id])
+    entry = world.entry(admins=[admin.id, str(stand_in["id"])], allow=[chat.id])
     with Bot(cubby, model, entry, confirm=True):
         say_anonymously("/allow@cubby_test_bot 12345")
         assert "admin" in world.wait(chat, lambda _: True).text

@@ -3,6 +3,7 @@
 
 #include "system/terminal_text.h"
 #include "tools/bot/access/strangers.h"
+#include "tools/bot/platforms/types.h"
 
 #include <string.h>
 
@@ -107,7 +108,7 @@ static void append_who(cubby_buffer *out, const char *id, const char *name) {
     }
 }
 
-static int check_id(const char *id, cubby_error *error) {
+static int check_id(const platform_type *type, const char *id, cubby_error *error) {
     cubby_text text = cubby_text_of(id);
     if (code_read(text, STRANGER_CODE_LETTERS).text[0]) {
         return cubby_fail(error, CUBBY_NOT_FOUND,
@@ -119,10 +120,14 @@ static int check_id(const char *id, cubby_error *error) {
                           "only `allow` in the bot's file can name everybody");
     }
     if (text.size == 0 || text.size > MAX_ID_BYTES || !cubby_text_is_utf8(text) ||
-        strpbrk(id, " \t\r\n,") || (id[0] == '@' && !strchr(id, ':'))) {
-        return cubby_fail(error, CUBBY_INVALID,
-                          "that is not one code or one id. A name will not do: ask them to write "
-                          "to the bot in private, which gives them a code");
+        strpbrk(id, " \t\r\n,") ||
+        (type && !platform_id_fits(type->person_ids, id) &&
+         !platform_id_fits(type->chat_ids, id))) {
+        return cubby_fail(
+            error, CUBBY_INVALID,
+            "that is not one code or one id. %s%sIf you have neither, ask them to write "
+            "to the bot in private, which gives them a code",
+            type ? type->id_help : "", type ? " " : "");
     }
     return 0;
 }
@@ -150,7 +155,7 @@ int roster_change(const roster *self, roster_order order, cubby_buffer *out, cub
     CUBBY_AUTO_VALUE cubby_value *waiting = NULL, *stored = NULL;
     CUBBY_TRY(strangers_find(self, order.typed, &waiting, error));
     const char *id = cubby_get_string(waiting, "id", order.typed);
-    CUBBY_TRY(waiting ? 0 : check_id(id, error));
+    CUBBY_TRY(waiting ? 0 : check_id(self->account->type, id, error));
     CUBBY_TRY(read_row(self, id, &stored, error));
     standing present = standing_of(self, id, cubby_at(stored, 0));
     CUBBY_TRY(check_order(self, id, present, order, error));

@@ -5,9 +5,26 @@
 #include "tools/bot/platforms/onebot/onebot.h"
 #include "tools/bot/platforms/telegram/telegram.h"
 
+#include <fnmatch.h>
+#include <string.h>
+
+#define MAX_ID_BYTES 255 /* As Matrix has it. */
+
 const platform_type *const platform_types[] = {
     &matrix_type,
     &telegram_type,
     &onebot_type,
     NULL,
 };
+
+const platform_type *platform_type_named(const char *name) {
+    const platform_type *const *type = platform_types;
+    while (*type && strcasecmp((*type)->name, name) != 0) {
+        type++;
+    }
+    return *type;
+}
+
+bool platform_id_fits(const char *pattern, const char *id) {
+    return strlen(id) <= MAX_ID_BYTES && fnmatch(pattern, id, FNM_EXTMATCH) == 0;
+}

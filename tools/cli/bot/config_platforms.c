@@ -21,11 +21,12 @@ static const flag platform_keys_flags[] = {
 };
 
 static const platform_type *find_type(bot_config *self, const cubby_value *node, const char *name) {
+    const platform_type *found = platform_type_named(name);
+    if (found) {
+        return found;
+    }
     CUBBY_AUTO_VALUE cubby_value *names = cubby_array();
     for (const platform_type *const *type = platform_types; *type; type++) {
-        if (strcasecmp((*type)->name, name) == 0) {
-            return *type;
-        }
         cubby_array_push_take(names, cubby_string((*type)->name));
     }
     CUBBY_AUTO_VALUE cubby_value *advice = section_suggest(names, name);
@@ -45,11 +46,26 @@ static void check_name(bot_config *self, const cubby_value *node, const char *na
     }
 }
 
-static void check_admins(bot_config *self, const cubby_value *node, const cubby_value *admins) {
-    for (size_t i = 0; i < cubby_count(admins); i++) {
-        if (cubby_text_equals(cubby_as_text(cubby_at(admins, i)), "*")) {
+/* A name in place of an id would let nobody in, and as an admin's it would also keep the bot from
+ * printing a code. */
+static void check_ids(bot_config *self, const cubby_value *node, const access_account *access) {
+    const platform_type *type = access->type;
+    for (size_t i = 0; i < cubby_count(access->admins); i++) {
+        const char *id = cubby_as_string(cubby_at(access->admins, i), "");
+        if (strcmp(id, "*") == 0) {
             document_fault(&self->file, section_get(node, "admins"),
                            "admins takes people's ids. \"*\" is for allow");
+        } else if (!platform_id_fits(type->person_ids, id)) {
+            document_fault(&self->file, section_get(node, "admins"),
+                           "item %zu of admins is not a person's id. %s", i + 1, type->id_help);
+        }
+    }
+    for (size_t i = 0; i < cubby_count(access->allow); i++) {
+        const char *id = cubby_as_string(cubby_at(access->allow, i), "");
+        if (strcmp(id, "*") != 0 && !platform_id_fits(type->person_ids, id) &&
+            !platform_id_fits(type->chat_ids, id)) {
+            document_fault(&self->file, section_get(node, "allow"),
+                           "item %zu of allow is not an id. %s", i + 1, type->id_help);
         }
     }
 }
@@ -78,7 +94,8 @@ static void read_platform(bot_config *self, const cubby_value *node) {
     const char *url = cubby_as_string(config_keep(self, cubby_string_text(typed)), "");
     keys.access.name = keys.access.name ?: type->name;
     check_name(self, node, keys.access.name);
-    check_admins(self, node, keys.access.admins);
+    keys.access.type = type;
+    check_ids(self, node, &keys.access);
     self->types[at] = type;
     self->access[at] = keys.access;
     self->logins[at] = (platform_login){url, config_keep_trimmed(self, keys.login.token)};

@@ -7,6 +7,7 @@
 #include "tools/cli/bot/verbs.h"
 
 #include <cubby/encoding.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdio.h>
@@ -81,16 +82,25 @@ static int ask_type(setup *self, cubby_error *error) {
     }
 }
 
+/* At a second try, it would push the reason for the failure up the screen. */
+static void explain(bool is_first, const char *help) {
+    if (is_first) {
+        printf("\n%s\n", help);
+    }
+}
+
 static int ask_login(setup *self, cubby_error *error) {
-    printf("\n%s\n", self->type->url_help);
+    bool is_first = !self->token;
+    explain(is_first, self->type->url_help);
     CUBBY_TRY(prompt_ask("URL", false, &self->url, error));
-    printf("\n%s\n", self->type->token_help);
+    explain(is_first, self->type->token_help);
     return prompt_ask("Token (not shown)", true, &self->token, error);
 }
 
 static int ask_model(setup *self, cubby_error *error) {
-    puts(
-        "\nThe model's server may have the API of OpenAI, Anthropic or Ollama. Its URL looks like\n"
+    explain(
+        !self->model_url,
+        "The model's server may have the API of OpenAI, Anthropic or Ollama. Its URL looks like\n"
         "https://api.openai.com/v1 or http://127.0.0.1:11434/v1.");
     CUBBY_TRY(prompt_ask("Model's URL", false, &self->model_url, error));
     CUBBY_TRY(prompt_ask("Model's name", false, &self->model_name, error));
@@ -139,10 +149,10 @@ static int ask_admin(setup *self, cubby_error *error) {
         CUBBY_TRY(
             prompt_ask("Your own id, or nothing to get a code later", false, &self->admin, error));
         const char *id = cubby_as_string(self->admin, "*");
-        if (!id[strcspn(id, "*$, \t")]) {
+        if (!id[0] || platform_id_fits(self->type->person_ids, id)) {
             return 0;
         }
-        puts("Give one person's id.");
+        printf("That is not a person's id on %s.\n", self->type->title);
         cubby_value_clear(&self->admin);
     }
 }
@@ -209,8 +219,8 @@ static void say_what_to_run(const setup *self) {
     add_flag(&flags, "--state", self->paths->state, getenv("CUBBY_STATE") ?: usual.state);
     const char *words = cubby_buffer_text(&flags).data;
     printf("\nWrote %s. See that boxes work here, and then start the bot:\n\n"
-           "  cubby bot check%s\n  cubby bot%s\n",
-           self->paths->config, words, words);
+           "  %s bot check%s\n  %s bot%s\n",
+           self->paths->config, program_invocation_name, words, program_invocation_name, words);
     if (cubby_as_text(self->admin).size == 0) {
         puts(
             "\nIt will print a code. Send that to the bot in a private chat, to become its admin.");

@@ -2,6 +2,7 @@
  * at every message. */
 #include "sdk/core/file.h"
 #include "tools/bot/access/strangers.h"
+#include "tools/bot/platforms/types.h"
 #include "tools/cli/bot/section.h"
 #include "tools/cli/bot/verbs.h"
 
@@ -79,7 +80,9 @@ static int read_accounts(people_command *self, cubby_error *error) {
         if (name[0] && (!self->account || strcasecmp(self->account, name) == 0)) {
             self->accounts[self->count++] =
                 (access_account){name, read_ids(self, section_get(platform, "admins")),
-                                 read_ids(self, section_get(platform, "allow"))};
+                                 read_ids(self, section_get(platform, "allow")),
+                                 platform_type_named(cubby_as_string(
+                                     node_value(section_get(platform, "type")), ""))};
         }
     }
     return self->count > 0

@@ -85,6 +85,7 @@ static int start(bot *self, cubby_wait wait, cubby_error *error) {
     CUBBY_TRY(host_open(options, &self->host, error));
     CUBBY_TRY(host_wait_plugin(self->host, wait, NULL, error));
     CUBBY_TRY(heap_trimmer_open(&self->trimmer, error));
+    CUBBY_TRY(access_offer_codes(self->access, error));
     return self->health ? health_start(self->health, self->host, error) : 0;
 }
 

@@ -147,12 +147,15 @@ const platform_type matrix_type = {
     .url_help = "The homeserver's address looks like https://matrix.example.org. Element shows it "
                 "under Settings, Help & About.",
     .token_help =
-        "Give the bot an account of its own, and log it in to get an access token that lasts: curl "
-        "HOMESERVER/_matrix/client/v3/login -d '{\"type\": \"m.login.password\", \"identifier\": "
-        "{\"type\": \"m.id.user\", \"user\": \"NAME\"}, \"password\": \"PASSWORD\"}'. A token that "
+        "Give the bot an account of its own, and log it in to get an access token that lasts:\n"
+        "  curl HOMESERVER/_matrix/client/v3/login -d '{\"type\": \"m.login.password\", "
+        "\"identifier\": "
+        "{\"type\": \"m.id.user\", \"user\": \"NAME\"}, \"password\": \"PASSWORD\"}'\nA token that "
         "is copied from Element expires, or ends when you log out there.",
     .id_help = "A person is @name:example.org. A room's id starts with \"!\", and Element shows it "
                "under Room settings, Advanced.",
+    .person_ids = "@+([!: ]):+([! ,])",
+    .chat_ids = "!+([! ,])",
     .open = open_login,
     .close = close_login,
     .check = check,

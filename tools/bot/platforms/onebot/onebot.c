@@ -207,6 +207,8 @@ const platform_type onebot_type = {
     .token_help = "It is the token of that WebSocket server, and not the one for the WebUI.",
     .id_help = "A person is their QQ number, like 10001. A group is its number after \"group-\", "
                "like group-20002.",
+    .person_ids = "+([0-9])",
+    .chat_ids = "group-+([0-9])",
     .open = open_account,
     .close = close_account,
     .check = check,

@@ -79,6 +79,8 @@ const platform_type telegram_type = {
                   "colon and about 35 letters and digits.",
     .id_help = "A person's id is a number, such as 123456789, and not their @username. A group's "
                "id is a negative number.",
+    .person_ids = "?(channel:-)+([0-9])",
+    .chat_ids = "-+([0-9])",
     .open = open_login,
     .close = close_login,
     .check = check,
