@@ -7,6 +7,7 @@ import threading
 import pytest
 
 from tests.support.bot import Bot
+from tests.support.clock import Clock
 from tests.support.model_server import ModelServer, Raw, Refusal, Reply, call, event
 from tests.support.relay import Relay
 from tests.support.service import eventually
@@ -250,17 +251,27 @@ def test_a_draft_whose_answer_is_lost_is_no_second_copy(cubby, world):
 # Case: a flood wait in the middle of a growing answer is obeyed, and all of the answer arrives
 @pytest.mark.has("edits", "flood_wait")
 def test_a_flood_wait_is_obeyed(cubby, world):
-    chat, person = private(world, "member")
+    (chat, person), other = private(world, "member"), private(world, "other")
     more, rest = threading.Event(), threading.Event()
     ending = "word " * 1000 + "end"
-    model = model_of(write=stream("One ", more, "two ", rest, ending))
-    with model, Bot(cubby, model, world.entry(allow=["*"])):
+    model = model_of(write=stream("One ", more, "two ", rest, ending), talk="Not held up.")
+    clock = Clock(cubby)
+
+    def let_pass(seconds):
+        world.shorten_flood_wait(seconds)
+        clock.advance(seconds)
+
+    with model, Bot(cubby, model, world.entry(allow=["*"]), env=clock.env) as bot:
         world.say(chat, person, "do-write")
         wait_draft(world, chat, "One")
-        requests = world.flood_wait(3)
+        requests = world.flood_wait(30)
         more.set()
-        eventually(lambda: requests)
+        eventually(lambda: "in the next 30 s" in bot.log)
         rest.set()
+        let_pass(28)
+        world.say(*other, "do-talk")
+        world.wait_text(other[0], "Not held up.")
+        let_pass(2)
         shown = settled(world, chat, "end")
     assert " ".join(one.text for one in shown) == "One two " + ending
     assert requests == ["refused"]

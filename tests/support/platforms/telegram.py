@@ -295,6 +295,10 @@ class World(world.World):
             self.api.flood = (seconds, events := [])
         return events
 
+    def shorten_flood_wait(self, seconds):
+        with self.api.changed:
+            self.api.flood_until -= seconds
+
     def end_poll(self):
         """The long poll that waits ends with nothing, as when its time is up."""
         with self.api.changed:

@@ -122,7 +122,7 @@ class Api:
         self.faults = []
         self.before = {}  # By method: a function of the fields, which may refuse or give a result.
         self.flood = None  # (seconds, the list of what came of it)
-        self.flood_until = 0
+        self.flood_chat, self.flood_until = None, 0
 
     def call(self, method, fields):
         with self.changed:
@@ -137,7 +137,7 @@ class Api:
             if method in self.before and (result := self.before[method](fields)) is not None:
                 return result
             if method in WRITES:
-                self.check_flood()
+                self.check_flood(fields["chat_id"])
             return getattr(self, re.sub("([A-Z])", r"_\1", method).lower())(**fields)
 
     def require(self, holds, words):
@@ -145,13 +145,13 @@ class Api:
             self.faults.append(words)
             raise bad(words)
 
-    def check_flood(self):
+    def check_flood(self, chat_id):
         if not self.flood:
             return
         seconds, events = self.flood
         if not events:
-            self.flood_until = time.monotonic() + seconds
-        elif time.monotonic() >= self.flood_until:
+            self.flood_chat, self.flood_until = chat_id, time.monotonic() + seconds
+        elif chat_id != self.flood_chat or time.monotonic() >= self.flood_until:
             return
         events.append("early" if events else "refused")
         raise Refusal(429, f"Too Many Requests: retry after {seconds}", retry_after=seconds)

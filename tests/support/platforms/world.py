@@ -113,7 +113,11 @@ class World(ABC):
     def flood_wait(self, seconds):
         """With `flood_wait` in `has`: the bot's next message, edit or removal is refused, and it is
         told to wait so long. Gives a list, which gets "refused" then, and "early" for each further
-        one that comes before that time has passed."""
+        one for that chat that comes before that time has passed."""
+        raise NotImplementedError
+
+    def shorten_flood_wait(self, seconds):
+        """For a test that moves the bot's clock by as much."""
         raise NotImplementedError
 
     def replies(self, chat):

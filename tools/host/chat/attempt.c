@@ -11,7 +11,8 @@
 /* Both, so that a long stop or a wrong clock does not leave a reply with one try. */
 #define GIVE_UP_MS ((int64_t)7 * 86400 * 1000)
 #define GIVE_UP_TRIES 60
-#define LEAST_PIECE 100 /* If so little is too large, its size is not the cause. */
+#define LONG_WAIT_MS 10000 /* People notice it, so the operator may be asked why. */
+#define LEAST_PIECE 100    /* If so little is too large, its size is not the cause. */
 
 int attempt_call(chat *self, __typeof__(((platform *)0)->send) call, const platform_reply *reply,
                  platform_receipt *receipt, cubby_error *error) {
@@ -21,6 +22,10 @@ int attempt_call(chat *self, __typeof__(((platform *)0)->send) call, const platf
     receipt->retry_after_ms = code < 0 ? MIN(receipt->retry_after_ms, MAX_RETRY_AFTER_MS) : 0;
     if (receipt->retry_after_ms > 0) {
         rate_hold(self, receipt->retry_after_ms);
+    }
+    if (receipt->retry_after_ms >= LONG_WAIT_MS) {
+        cubby_log(CUBBY_LOG_WARNING, "the platform takes nothing for %s in the next %lld s",
+                  self->launcher, (long long)(receipt->retry_after_ms / 1000));
     }
     if (code == 0 && !reply->draft) {
         rate_count(self); /* A draft is counted when it is let through. */
