@@ -15,7 +15,8 @@ def test_commands_need_no_model_and_their_replies_are_plain(cubby, world, model)
         assert all(name in greeting for name in ("/help", "/new", "/stop", "/files", "/usage"))
         assert "/allow" not in greeting
         world.say(own, admin, "/Help")
-        assert "/deny" in world.wait_text(own, "/allow").text
+        listed = world.wait_text(own, "/allow").text
+        assert listed.startswith("Ask me something, or send me a file") and "/deny" in listed
         assert not model.requests
 
         world.say(chat, member, "<<run touch __init__.py _a_.txt a*b*c>>")

@@ -99,9 +99,7 @@ static int run_help(const member_call *call, cubby_error *error);
 
 /* Telegram's apps send it when a chat is opened, with a word after it if that was by a link. */
 static int run_start(const member_call *call, cubby_error *error) {
-    cubby_buffer_append_string(call->out,
-                               "Hello! Ask me something, or send me a file and say what to do with "
-                               "it. I also know these commands:\n");
+    cubby_buffer_append_string(call->out, "Hello! ");
     return run_help(call, error);
 }
 
@@ -119,6 +117,12 @@ static const member_command commands[] = {
 
 static int run_help(const member_call *call, cubby_error *error) {
     (void)error;
+    cubby_buffer_printf(call->out,
+                        "Ask me something, or send me a file and say what to do with it.%s I also "
+                        "know these commands:\n",
+                        call->message->chat.group
+                            ? " In this group, mention me or reply to one of my messages."
+                            : "");
     slash_append_help(call->out, call->host, true);
     for (size_t i = 0; call->is_admin && i < CUBBY_COUNT(commands); i++) {
         if (commands[i].for_admins) {
