@@ -125,18 +125,32 @@ static int gather_context(struct agent *agent, cubby_error *error) {
     return 0;
 }
 
+/* The model's first words after a message has joined the run are its answer to that message. */
+static void answer_follow_up(struct agent *agent, const cubby_value *message, bool waits) {
+    if (agent->steering.is_unanswered &&
+        output_interim(&agent->output, cubby_get_text(message, "content"), waits)) {
+        agent->steering.is_unanswered = false;
+    }
+}
+
 /* Gives 1 if the model should have another turn. */
 static int settle_take(struct agent *agent, cubby_value *answer, bool own_words) {
     agent->own_words = own_words;
     cubby_value_free(agent->answer);
     agent->answer = answer;
     context_add(&agent->context, answer);
-    return steering_pull(&agent->steering);
+    bool goes_on = steering_pull(&agent->steering);
+    if (goes_on && !own_words &&
+        output_interim(&agent->output, cubby_get_text(answer, "content"), false)) {
+        cubby_value_clear(&agent->answer);
+    }
+    return goes_on;
 }
 
 /* The same, after running an answer's tool calls. */
 static int run_tools(struct agent *agent, const cubby_value *message, cubby_error *error) {
     AUTO_BATCH struct batch batch = {0};
+    answer_follow_up(agent, message, false);
     agent->toolbox.input_tokens = window_input_tokens(&agent->budget.window);
     int status = batch_run(&batch, &agent->toolbox, message, error);
     for (size_t i = 0; i < cubby_count(batch.messages); i++) {
@@ -161,6 +175,7 @@ static int weigh_answer(struct agent *agent, const cubby_value *message) {
     struct running *running = &agent->toolbox.running;
     if (!agent->models.wrote_call && commands_are_owed(running)) {
         context_add(&agent->context, message);
+        answer_follow_up(agent, message, true);
         commands_hold(running, &agent->context);
         steering_pull(&agent->steering);
         return 1;

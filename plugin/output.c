@@ -82,7 +82,9 @@ void output_clear(struct output *output) {
     cubby_value_clear(&output->held);
 }
 
-static void send_delta(struct output *output, bool final, const cubby_value *calls) {
+/* `more` has further fields of the chunk, or is NULL. */
+static void send_delta(struct output *output, bool final, const cubby_value *calls,
+                       const cubby_value *more) {
     if (!output->streams || !link_may_emit(output->link)) {
         return;
     }
@@ -93,6 +95,9 @@ static void send_delta(struct output *output, bool final, const cubby_value *cal
         {"role", cubby_string("assistant")}, {"content", content}, {"is_final", cubby_bool(final)},
         {"msg_sequence", cubby_int(output->sequence)},
         {"tool_calls", cubby_count(calls) > 0 ? fitted_calls(calls) : NULL});
+    if (more) {
+        cubby_object_merge(chunk, more);
+    }
     link_emit_take(output->link, "message.delta", CUBBY_OBJECT_OF({"chunk", chunk}), NULL);
     output->changed = false;
     output->not_before_ms = cubby_now_ms() + DELTA_EVERY_MS;
@@ -115,7 +120,7 @@ int64_t output_due_ms(const struct output *output) {
 
 void output_flush(struct output *output) {
     if (cubby_now_ms() >= output_due_ms(output)) {
-        send_delta(output, false, NULL);
+        send_delta(output, false, NULL, NULL);
     }
 }
 
@@ -134,7 +139,7 @@ static void begin_turn(struct output *output) {
 
 void output_end_turn(struct output *output, const cubby_value *calls) {
     if (output->changed || cubby_count(calls) > 0) {
-        send_delta(output, false, calls);
+        send_delta(output, false, calls, NULL);
     }
     begin_turn(output);
 }
@@ -196,18 +201,38 @@ static cubby_value *final_text(cubby_text text) {
     return cubby_string_take(&content);
 }
 
-void output_message(struct output *output, cubby_text text, const cubby_value *fields,
-                    const cubby_value *file_ids) {
-    /* LangBot would post an empty ending as a second message, so what was shown stands for it. */
+static void end_with(struct output *output, cubby_text last) {
     cubby_text shown = cubby_buffer_text(&output->text);
-    cubby_value *content = final_text(text.size > 0 ? text : shown);
-    cubby_text last = cubby_as_text(content);
     if (shown.size < last.size ||
         memcmp(shown.data + shown.size - last.size, last.data, last.size) != 0) {
         begin_turn(output);
         append_text(output, last);
     }
-    send_delta(output, true, NULL);
+}
+
+bool output_interim(struct output *output, cubby_text text, bool waits) {
+    const cubby_value *metadata = cubby_get_path(output->link->context, "runtime.metadata");
+    if (!output->streams || !cubby_get_bool(metadata, "interim_answers", false) ||
+        cubby_text_trim(text).size == 0 || link_check_stop(output->link, NULL) < 0) {
+        return false;
+    }
+    CUBBY_AUTO_VALUE cubby_value *content = final_text(text);
+    end_with(output, cubby_as_text(content));
+    cubby_value *interim = CUBBY_OBJECT_OF(
+        {"bytes", cubby_int((int64_t)cubby_as_text(content).size)}, {"waits", cubby_bool(waits)});
+    CUBBY_AUTO_VALUE cubby_value *more = CUBBY_OBJECT_OF({"interim", interim});
+    send_delta(output, false, NULL, more);
+    begin_turn(output);
+    return true;
+}
+
+void output_message(struct output *output, cubby_text text, const cubby_value *fields,
+                    const cubby_value *file_ids) {
+    /* LangBot would post an empty ending as a second message, so what was shown stands for it. */
+    cubby_text shown = cubby_buffer_text(&output->text);
+    cubby_value *content = final_text(text.size > 0 ? text : shown);
+    end_with(output, cubby_as_text(content));
+    send_delta(output, true, NULL, NULL);
 
     bool with_fields = cubby_count(fields) > 0 && fits(fields, MAX_PAYLOAD_BYTES);
     cubby_value *message =

@@ -37,6 +37,10 @@ void output_call_completed(struct output *output, const cubby_value *call,
 /* Whether the final message can hold all of a text. */
 bool output_holds(cubby_text text);
 
+/* Marks an answer after which the run goes on, for a host that would keep only the last one. With
+ * `waits`, a command is running. Gives whether the host takes such answers, and this was one. */
+bool output_interim(struct output *output, cubby_text text, bool waits);
+
 /* Sends the run's one final message. `fields` are the provider's, or NULL. */
 void output_message(struct output *output, cubby_text text, const cubby_value *fields,
                     const cubby_value *file_ids);

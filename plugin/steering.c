@@ -175,6 +175,7 @@ bool steering_pull(struct steering *steering) {
     }
     cubby_array_remove(steering->heard, 0, joined);
     link->has_news = false;
+    steering->is_unanswered |= joined > 0;
     return joined > 0;
 }
 

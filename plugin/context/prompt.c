@@ -5,6 +5,7 @@
 #include "plugin/context/message.h"
 #include "plugin/context/speaker.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 static const char WORK_NOTE[] =
@@ -85,6 +86,25 @@ static void add_skills(cubby_buffer *out, const cubby_value *skills) {
     cubby_buffer_append_string(out, "</available_skills>");
 }
 
+/* Where the host says what its chat can show and take. */
+static void add_chat(cubby_buffer *out, const cubby_value *metadata, bool sends_files) {
+    static const char *const notes[][2] = {
+        {"full", "The chat shows Markdown, with tables, but no LaTeX, HTML or inline images."},
+        {"inline", "The chat shows Markdown, but no LaTeX, HTML or inline images, and tables only "
+                   "up to 48 characters wide."},
+        {"plain", "The chat shows only plain text and lists: no LaTeX, tables or inline images."},
+    };
+    for (size_t i = 0; i < CUBBY_COUNT(notes); i++) {
+        if (cubby_text_equals(cubby_get_text(metadata, "markdown"), notes[i][0])) {
+            add_paragraph(out, notes[i][1]);
+        }
+    }
+    int64_t bytes = cubby_get_int(metadata, "max_export_bytes", 0);
+    if (sends_files && bytes > 0) {
+        cubby_buffer_printf(out, " A file that you send may have %" PRId64 " bytes.", bytes);
+    }
+}
+
 static cubby_value *additions(const cubby_value *run, struct prompt_extras extras) {
     CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
     add_paragraph(&text, MARKERS_NOTE);
@@ -94,6 +114,7 @@ static cubby_value *additions(const cubby_value *run, struct prompt_extras extra
     if (speaker_is_in_group(run)) {
         add_paragraph(&text, GROUP_NOTE);
     }
+    add_chat(&text, cubby_get_path(run, "runtime.metadata"), extras.box);
     add_skills(&text, cubby_get_path(run, "resources.skills"));
     if (extras.platform_tools) {
         add_paragraph(&text, PLATFORM_NOTE);

@@ -90,9 +90,7 @@ static int check_run_limits(host_call *call, const cubby_value *fresh, cubby_err
 }
 
 static int check_platform_limit(host_call *call, const cubby_value *fresh, cubby_error *error) {
-    const host_account *given = &call->turn->chat->account->given;
-    int64_t max = given->platform->max_file_bytes ? given->platform->max_file_bytes(given->user)
-                                                  : given->platform->limits.max_file_bytes;
+    int64_t max = chat_max_file_bytes(call->turn->chat);
     for (size_t i = 0; max && i < cubby_count(fresh); i++) {
         const cubby_value *file = cubby_at(fresh, i);
         int64_t size = cubby_get_int(file, "size", 0);

@@ -60,7 +60,7 @@ static drafts *drafts_of_locked(host_turn *turn) {
 }
 
 /* A delta has all that the run has said. A terminal shows that, but the answer will be only what
- * follows the last tool call. Gives whether the sender has news. */
+ * follows the last tool call or interim answer. Gives whether the sender has news. */
 static bool take_delta(host_turn *turn, const cubby_value *chunk, const cubby_value *all) {
     CUBBY_LOCK(&turn->host->chats.lock);
     drafts *own = drafts_of_locked(turn);
@@ -69,7 +69,7 @@ static bool take_delta(host_turn *turn, const cubby_value *chunk, const cubby_va
         set_next_locked(own, text.size > 0 ? cubby_value_ref(all) : NULL, NULL, 0);
         return text.size > 0;
     }
-    if (cubby_count(cubby_get(chunk, "tool_calls")) > 0) {
+    if (cubby_count(cubby_get(chunk, "tool_calls")) > 0 || cubby_get(chunk, "interim")) {
         own->narrated = text.size;
     }
     if (text.size <= own->narrated || cubby_get_bool(chunk, "is_final", false)) {

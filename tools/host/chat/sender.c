@@ -12,6 +12,12 @@ const platform *chat_platform(const chat *self) {
     return self->account->given.platform;
 }
 
+int64_t chat_max_file_bytes(const chat *self) {
+    const platform *given = chat_platform(self);
+    return given->max_file_bytes ? given->max_file_bytes(self->account->given.user)
+                                 : given->limits.max_file_bytes;
+}
+
 void sender_clear(sender *own) {
     cubby_value *owned[] = {own->unstored,    own->unsaved,      own->drafts.run,
                             own->drafts.text, own->drafts.shown, own->drafts.muted_run};

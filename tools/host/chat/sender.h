@@ -79,6 +79,9 @@ void sender_run(struct chat *self);
 
 const platform *chat_platform(const struct chat *self);
 
+/* The largest file that the platform takes; 0 is no limit. */
+int64_t chat_max_file_bytes(const struct chat *self);
+
 /* attempt.c: each with the sender's lock. */
 
 /* Calls the platform's `send`, `edit` or `remove`. A wait that it is told is kept from then on. */

@@ -101,6 +101,18 @@ static cubby_value *make_access(const host_turn *turn, int64_t latest) {
         {"available_apis", grants_apis(turn)});
 }
 
+static void describe_platform(const host_turn *turn, cubby_value *metadata) {
+    markup_style style = chat_platform(turn->chat)->limits.markup;
+    int64_t own = turn->host->engine.max_file_bytes, given = chat_max_file_bytes(turn->chat);
+    CUBBY_AUTO_VALUE cubby_value *more =
+        CUBBY_OBJECT_OF({"interim_answers", cubby_bool(true)},
+                        {"markdown", cubby_string(style == MARKUP_HTML    ? "full"
+                                                  : style == MARKUP_PLAIN ? "plain"
+                                                                          : "inline")},
+                        {"max_export_bytes", cubby_int(given > 0 && given < own ? given : own)});
+    cubby_object_merge(metadata, more);
+}
+
 /* This is not LangBot, so it gives no version, and a plugin leaves out its workarounds. */
 static cubby_value *make_runtime(const host_turn *turn, const cubby_value *config) {
     const cubby_value *timeout = cubby_get(config, "timeout");
@@ -114,6 +126,9 @@ static cubby_value *make_runtime(const host_turn *turn, const cubby_value *confi
         {"box_network", turn->box ? NULL : cubby_string(network)},
         {"max_file_bytes", cubby_int(turn->host->engine.max_file_bytes)},
         {"export_can_keep", cubby_bool(true)});
+    if (!chat_is_local(turn->chat)) {
+        describe_platform(turn, metadata);
+    }
     return CUBBY_OBJECT_OF({"langbot_version", cubby_null()}, {"trace_id", cubby_string(turn->id)},
                            {"deadline_at", deadline}, {"metadata", metadata});
 }

@@ -25,11 +25,27 @@ static void take_message(host_turn *turn, const cubby_value *message) {
     turn->answered = true;
 }
 
+/* A terminal has shown it, with all else that was streamed. */
+static void say_interim(host_turn *turn, const cubby_value *interim) {
+    int64_t bytes = cubby_get_int(interim, "bytes", 0);
+    if (bytes <= 0 || chat_is_local(turn->chat)) {
+        return;
+    }
+    CUBBY_AUTO_VALUE cubby_value *all = message_text(turn->last_delta);
+    CUBBY_AUTO_VALUE cubby_value *text =
+        cubby_string_text(cubby_text_tail_bytes(cubby_as_text(all), (size_t)bytes));
+    turn_say(turn, text);
+    if (cubby_get_bool(interim, "waits", false)) {
+        draft_show_tool(turn, "wait");
+    }
+}
+
 static int on_delta(host_turn *turn, const cubby_value *data, cubby_error *error) {
     (void)error;
     replace_value(&turn->last_delta, cubby_get(data, "chunk"));
     if (turn_is_pipeline(turn)) {
         draft_show_delta(turn, turn->last_delta);
+        say_interim(turn, cubby_get(turn->last_delta, "interim"));
     }
     return 0;
 }
