@@ -115,8 +115,11 @@ cubby_value *ending_stop_earlier(struct agent *agent) {
     CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
     if (cubby_count(stopped) > 0) {
         append_stopped(&text, stopped);
-    } else if (cubby_count(agent->toolbox.running.list) > 0) {
+    } else if (running_has_stoppable(&agent->toolbox.running)) {
         cubby_buffer_append_string(&text, "I could not reach the box to stop anything.");
+    } else if (cubby_count(agent->toolbox.running.list) > 0) {
+        cubby_buffer_append_string(
+            &text, "Another member began what is running. Only they or an admin can stop it.");
     } else {
         cubby_buffer_append_string(&text,
                                    "There is nothing to stop: I am not working on anything.");

@@ -15,6 +15,9 @@
 #define SHORT_MS 3000
 #define MAX_REST_MS 3000
 
+static const char OTHERS_COMMAND[] =
+    "not stopped: another member began it, and only they or an admin may stop it";
+
 static int64_t within(int64_t least, int64_t number, int64_t most) {
     return number < least ? least : number < most ? number : most;
 }
@@ -184,6 +187,10 @@ static cubby_value *conclude(struct running *running, const cubby_value *command
 
 static cubby_value *wait_for(struct running *running, const cubby_value *listed, int64_t seconds,
                              bool stop, cubby_buffer *why) {
+    if (stop && !running_may_stop(running, listed)) {
+        cubby_buffer_append_string(why, OTHERS_COMMAND);
+        return NULL;
+    }
     CUBBY_AUTO_VALUE cubby_value *command = cubby_value_ref(listed), *given = NULL;
     AUTO_COMMAND_CALL struct command_call call = {0};
     cubby_error error = {0};
@@ -281,7 +288,8 @@ cubby_value *commands_call(struct running *running, const char *tool, const cubb
         cubby_get_text(parameters, strcmp(tool, "python") == 0 ? "code" : "command"));
     bool stops = cubby_text_equals(text, "ctrl+c"), polls = text.size == 0 || stops;
     const cubby_value *holder = holder_of(running, tool);
-    if (cubby_get(holder, "name") && polls) {
+    if (holder &&
+        (cubby_get(holder, "name") ? polls : stops && !running_may_stop(running, holder))) {
         return wait_for(running, holder, WAIT_SEC, stops, why);
     }
     if (holder && !cubby_get(holder, "name") && (polls || !cubby_get(holder, "earlier"))) {

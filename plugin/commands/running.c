@@ -50,6 +50,24 @@ void running_clear(struct running *running) {
     cubby_value_clear(&running->list);
 }
 
+static const cubby_value *actor_of(const struct running *running, const char *path) {
+    return cubby_get_path(cubby_get(link_of(running)->context, "actor"), path);
+}
+
+bool running_may_stop(const struct running *running, const cubby_value *command) {
+    const cubby_value *by = cubby_get(command, "by");
+    return !by || cubby_as_bool(actor_of(running, "metadata.is_admin"), true) ||
+           cubby_value_equals(by, actor_of(running, "actor_id"));
+}
+
+bool running_has_stoppable(const struct running *running) {
+    bool any = false;
+    for (size_t i = 0; i < cubby_count(running->list); i++) {
+        any |= running_may_stop(running, cubby_at(running->list, i));
+    }
+    return any;
+}
+
 const cubby_value *running_add(struct running *running, const char *tool, cubby_text text,
                                bool is_job) {
     char name[17];
@@ -58,7 +76,10 @@ const cubby_value *running_add(struct running *running, const char *tool, cubby_
     cubby_value *command = CUBBY_OBJECT_OF(
         {"number", cubby_int(cubby_get_int(last, "number", 0) + 1)}, {"tool", cubby_string(tool)},
         {"text", command_label(tool, text)}, {"began_s", cubby_int(cubby_epoch_ms() / 1000)},
-        {"name", is_job ? cubby_string(name) : NULL});
+        {"name", is_job ? cubby_string(name) : NULL},
+        {"by", actor_of(running, "metadata.is_admin")
+                   ? cubby_value_ref(actor_of(running, "actor_id"))
+                   : NULL});
     cubby_array_push_take(running->list, command);
     return cubby_at(running->list, cubby_count(running->list) - 1);
 }
@@ -121,14 +142,14 @@ cubby_value *running_settle(struct running *running, bool stop) {
     struct link *link = link_of(running);
     CUBBY_AUTO_VALUE cubby_value *commands = cubby_value_copy(running->list);
     size_t count = cubby_count(commands) < LINK_MAX_CALLS ? cubby_count(commands) : LINK_MAX_CALLS;
-    if (stop && count > 0 && !running->sandbox->box->id) {
+    if (stop && running_has_stoppable(running) && !running->sandbox->box->id) {
         bind_after_stop(running->sandbox->box);
     }
     struct command_call calls[LINK_MAX_CALLS] = {0};
     cubby_wait wait = link_past_stop(link, stop ? STOP_MS : SETTLE_MS);
     for (size_t i = 0; i < count; i++) {
         const cubby_value *command = cubby_at(commands, i);
-        if ((stop || !cubby_get(command, "earlier")) &&
+        if ((stop ? running_may_stop(running, command) : !cubby_get(command, "earlier")) &&
             running_follow(running, command, 0, stop, &calls[i], NULL) == 0) {
             cubby_request_send(&calls[i].request, link->run, wait);
         }

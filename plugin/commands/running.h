@@ -7,7 +7,8 @@
 struct running {
     struct sandbox *sandbox;
     /* Oldest first: {number, tool, text, began_s, name}. `name` is the job's; a command that the
-     * model left to the shell without blocking has none. `earlier` marks one that this run
+     * model left to the shell without blocking has none. `by` is its sender, where the host
+     * says who is an admin. `earlier` marks one that this run
      * does not know to be running. */
     cubby_value *list;
     cubby_request open; /* See running_let_go(). */
@@ -27,6 +28,10 @@ const cubby_value *running_add(struct running *running, const char *tool, cubby_
                                bool is_job);
 void running_remove(struct running *running, const cubby_value *command);
 
+/* Where the host says that the sender is no admin, others' commands are not theirs to stop. */
+bool running_may_stop(const struct running *running, const cubby_value *command);
+bool running_has_stoppable(const struct running *running);
+
 /* The latest command that this run has started or looked at, or NULL. */
 const cubby_value *running_latest(const struct running *running);
 
@@ -39,7 +44,7 @@ int running_follow(struct running *running, const cubby_value *command, int64_t 
 void running_let_go(struct running *running, struct command_call *call);
 
 /* At the run's end, even after it must stop: finds out which of its commands still run. With `stop`
- * it ends all instead, those of earlier turns too, and gives the ones that it ended. */
+ * it ends all that it may instead, those of earlier turns too, and gives the ones that it ended. */
 cubby_value *running_settle(struct running *running, bool stop);
 
 /* After that, a line for the chat on what still runs; or NULL. */
