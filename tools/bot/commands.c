@@ -31,6 +31,26 @@ static int run_new(const slash_call *call, cubby_error *error) {
     return 0;
 }
 
+/* Our agent's setting, whose entries are ACCOUNT:ID or a bare id. A local user owns every box. */
+static bool may_use_box(const slash_call *call) {
+    const host_options *options = &call->host->options;
+    const host_message *message = call->message;
+    turn_settings settings = {0};
+    if (message->chat.account && options->policy.prepare) {
+        options->policy.prepare(options->user, message, &settings);
+    }
+    const cubby_value *list = cubby_get(settings.config, "box-allowed-senders");
+    CUBBY_AUTO_VALUE cubby_value *whole =
+        cubby_string_printf("%s:%s", message->chat.account ?: "", message->sender);
+    bool may = cubby_count(list) == 0;
+    for (size_t i = 0; i < cubby_count(list); i++) {
+        cubby_text entry = cubby_text_trim(cubby_as_text(cubby_at(list, i)));
+        may |= cubby_text_equals(entry, message->sender) ||
+               cubby_text_equals(entry, cubby_as_text(whole).data);
+    }
+    return may;
+}
+
 /* Settings choose the box, and may give each member one. So it is the one that the sender's last
  * turn here used, or else the one that the whole chat has by default. There may be none. */
 static int find_box(const slash_call *call, client *boxes, cubby_wait wait, cubby_value **box,
@@ -60,6 +80,9 @@ static int run_files(const slash_call *call, cubby_error *error) {
     cubby_wait wait = cubby_wait_for(BOX_TIMEOUT_MS);
     client *boxes = NULL;
     CUBBY_AUTO_VALUE cubby_value *box = NULL;
+    if (!may_use_box(call)) {
+        return cubby_fail(error, CUBBY_DENIED, "you may not use the box");
+    }
     CUBBY_TRY(host_boxes(call->host, wait, &boxes, error));
     CUBBY_TRY(find_box(call, boxes, wait, &box, error));
     if (!box) {
