@@ -42,13 +42,14 @@ static cubby_value *local_time(const struct link *link, time_t moment) {
 }
 
 static void add_header(cubby_value *parts, const struct link *link, const cubby_value *actor,
-                       time_t moment) {
+                       time_t moment, time_t written) {
     bool group = speaker_is_in_group(link->context);
     cubby_value *at = local_time(link, moment);
     if (at || group) {
         cubby_value *attributes = CUBBY_OBJECT_OF(
             {"by", group ? cubby_string_text(cubby_get_text(actor, "actor_name")) : NULL},
-            {"id", group ? sender_name(cubby_get(actor, "actor_id")) : NULL}, {"at", at});
+            {"id", group ? sender_name(cubby_get(actor, "actor_id")) : NULL}, {"at", at},
+            {"written_earlier", local_time(link, written)});
         cubby_array_push_take(parts, fence_tagged_part_take("sent", attributes, NULL));
     }
 }
@@ -159,7 +160,8 @@ cubby_value *speaker_parts(const struct link *link, const cubby_value *item) {
         pieces_of_event(item) ?: input_pieces(cubby_get(item, "input"));
     /* The host's clock, as in its transcript. A platform's may be anything. */
     add_header(parts, link, cubby_get(item, "actor"),
-               cubby_get_int(item, "claimed_at", link->zone.now));
+               cubby_get_int(item, "claimed_at", link->zone.now),
+               cubby_as_int(cubby_get_path(item, "metadata.written_at"), 0));
     add_said(parts, link, pieces, cubby_get_path(item, "variables.user_message_text"));
     return parts;
 }
@@ -168,7 +170,7 @@ cubby_value *speaker_past_message(const struct link *link, const cubby_value *it
                                   const cubby_value *content) {
     cubby_value *parts = cubby_array();
     CUBBY_AUTO_VALUE cubby_value *pieces = text_parts(content);
-    add_header(parts, link, cubby_get(item, "metadata"), cubby_get_int(item, "created_at", 0));
+    add_header(parts, link, cubby_get(item, "metadata"), cubby_get_int(item, "created_at", 0), 0);
     add_said(parts, link, pieces, NULL);
     for (size_t i = 0; i < cubby_count(content); i++) {
         if (!part_is(cubby_at(content, i), "text")) {

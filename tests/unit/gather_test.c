@@ -9,13 +9,15 @@
 #include <cmocka.h>
 
 /* A message is "SENDER KIND@SECOND". Its kind has w for words, f for a file, v for a recording, a
- * for an album, c for a command and h for a hundred files. Its id is its place, from 0. */
+ * for an album, c for a command and h for a hundred files. Its id is its place, from 0.
+ * "-SECONDS" after it says how much earlier it was sent than it came. */
 static cubby_value *queue_of(const char *spelled) {
     cubby_value *queue = cubby_array();
     for (const char *at = spelled; *at; at += strspn(at, ", ")) {
         CUBBY_AUTO_FREE char *kind = strndup(at + 2, strcspn(at + 2, "@"));
         char *end = NULL;
         int64_t came_ms = (int64_t)(1000 * strtod(strchr(at, '@') + 1, &end));
+        int64_t sent_at_ms = came_ms + (*end == '-' ? 1000 * strtoll(end, &end, 10) : 0);
         cubby_value *files = cubby_array();
         for (size_t left = strchr(kind, 'h') ? 100 : strpbrk(kind, "fv") != NULL; left > 0;
              left--) {
@@ -28,7 +30,8 @@ static cubby_value *queue_of(const char *spelled) {
                                    {"text", cubby_string(strpbrk(kind, "wc") ? "words" : "")},
                                    {"album", strchr(kind, 'a') ? cubby_string("7") : NULL},
                                    {"is_command", cubby_bool(strchr(kind, 'c') != NULL)},
-                                   {"came_ms", cubby_int(came_ms)}, {"attachments", files}));
+                                   {"came_ms", cubby_int(came_ms)},
+                                   {"sent_at_ms", cubby_int(sent_at_ms)}, {"attachments", files}));
         at = end;
     }
     return queue;
@@ -39,7 +42,8 @@ static void expect_turns(const char *spelled, int64_t gather_ms, const char *exp
     CUBBY_AUTO_VALUE cubby_value *queue = queue_of(spelled);
     CUBBY_AUTO_BUFFER cubby_buffer turns = cubby_buffer_init(1000);
     size_t first = 0;
-    for (int64_t due; (due = gather_due(queue, gather_ms, 0, &first)) != CUBBY_NEVER;) {
+    for (int64_t due;
+         (due = gather_due(queue, gather_ms, 0, (gather_gate){0}, &first)) != CUBBY_NEVER;) {
         CUBBY_AUTO_VALUE cubby_value *message = gather_take(queue, first, gather_ms);
         CUBBY_AUTO_VALUE cubby_value *members = gather_members(message);
         cubby_buffer_append_string(&turns, turns.size ? " " : "");
@@ -75,6 +79,10 @@ static void files_wait_for_what_belongs_to_them_and_words_never_wait(void **stat
         {"A c@1, A f@2", "0@0 1@12"},
         {"A h@1, A f@2", "0@0 1@12"},
         {"A f@0, A f@9, A f@18, A f@27, A f@36, A f@45, A f@54", "0123456@60"},
+        {"A f@1-9000, A w@1-8970", "01@0"},
+        {"A f@1-9000, A w@1-60", "0@0 1@0"},
+        {"A w@1-9000, A f@1-8995", "01@3"},
+        {"A w@1-9000, A f@1-60, A w@1-55", "0@0 12@0"},
     };
     (void)state;
     for (size_t i = 0; i < CUBBY_COUNT(cases); i++) {

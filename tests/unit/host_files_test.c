@@ -5,6 +5,7 @@
 
 #include <cubby/encoding.h>
 #include <setjmp.h>
+#include <stdio.h>
 #include <string.h>
 
 #include <cmocka.h>
@@ -13,7 +14,7 @@
 
 static const chat_name PERSON = {"one", "7"};
 static platform unsteady;
-static atomic_int fetches, breaks, inline_pictures;
+static atomic_int fetches, breaks, inline_pictures, looked_up;
 
 /* A remote is {bytes, code, breaks}. After its bytes it fails with `code`, or so many times. */
 static int fetch(void *user, const cubby_value *remote, platform_sink *sink, void *sink_user,
@@ -28,6 +29,16 @@ static int fetch(void *user, const cubby_value *remote, platform_sink *sink, voi
     return code ? cubby_fail(error, code, "it broke off") : 0;
 }
 
+static int look_up(void *user, const chat_name *chat, const char *id, cubby_value **message,
+                   cubby_wait wait, cubby_error *error) {
+    (void)user, (void)chat, (void)id, (void)wait;
+    looked_up = true;
+    return cubby_json_parse(
+        cubby_text_of(
+            "{\"attachments\": [{\"name\": \"old.png\", \"remote\": {\"bytes\": 1000}}]}"),
+        message, error);
+}
+
 static void observe(void *user, host_turn *turn, const char *kind, const cubby_value *record) {
     const cubby_value *parts = cubby_get_path(record, "input.contents");
     (void)user, (void)turn, (void)kind;
@@ -39,6 +50,7 @@ static void observe(void *user, host_turn *turn, const char *kind, const cubby_v
 static void open_unsteady(host_fixture *self, int64_t max_fetch_bytes) {
     unsteady = memory_platform;
     unsteady.fetch = fetch;
+    unsteady.look_up = look_up;
     unsteady.limits.max_fetch_bytes = max_fetch_bytes;
     self->accounts[0].platform = &unsteady;
     self->engine.max_file_bytes = 2 * MIB;
@@ -171,23 +183,54 @@ static void only_a_few_turns_with_pictures_begin_at_once(void **state) {
     host_fixture *self = *state;
     CUBBY_AUTO_VALUE cubby_value *picture =
         parsed("[{\"name\": \"a.png\", \"remote\": {\"bytes\": 1000}}]");
-    static const char *const ids[] = {"a", "b", "c", "d", "e", "f", "g", "h"};
+    enum {
+        CHATS = 110
+    };
+    char ids[CHATS][8];
     cubby_object_set_take(self->config, "box-enabled", cubby_bool(false));
     self->holding = true;
     open_unsteady(self, 0);
     int64_t began_ms = cubby_now_ms();
-    for (size_t i = 0; i < CUBBY_COUNT(ids); i++) {
-        GIVE(self, "<<hold seen>>", {"one", ids[i]}, .attachments = picture);
+    for (size_t i = 0; i < CHATS; i++) {
+        snprintf(ids[i], sizeof ids[i], "g%zu", i);
+        chat_name group = {"one", ids[i], .group = true};
+        if (i % 2) {
+            GIVE(self, "", group, .attachments = picture, .overheard = true);
+        }
+        GIVE(self, "<<hold seen>>", group, .attachments = i % 2 ? NULL : picture);
     }
     EVENTUALLY(self->held >= 6);
-    assert_string_equal(host_fixture_ask(self, PERSON, "<<say words>>"), "words");
 
-    /* A turn keeps its place for 20 s. */
+    /* One that turns out to have a picture waits too, and can be stopped. */
+    const chat_name late = {"one", "late"};
+    GIVE(self, "<<hold never>>", late, .reply_to = "old");
+    EVENTUALLY(looked_up);
+    host_chat_stop(self->host, &late);
+    host_fixture_settle(self, late);
+
+    /* The others hold up no words, not even in their own group. A turn keeps its place for 20 s. */
+    assert_string_equal(host_fixture_ask(self, PERSON, "<<say words>>"), "words");
+    GIVE(self, "<<say words>>", {"one", ids[CHATS - 1], .group = true}, .sender = "other");
+    EVENTUALLY(memory_count(&self->one, "send", ids[CHATS - 1]) == 1);
     assert_true(fetches == 6 || cubby_now_ms() - began_ms >= 20000);
     self->holding = false;
     for (size_t i = 0; i < CUBBY_COUNT(ids); i++) {
-        EVENTUALLY(strcmp(memory_said(&self->one, ids[i]), "seen") == 0);
+        EVENTUALLY(strstr(memory_said(&self->one, ids[i]), "seen"));
     }
+}
+
+static void turns_with_files_leave_room_for_words(void **state) {
+    host_fixture *self = *state;
+    CUBBY_AUTO_VALUE cubby_value *file = parsed("[{\"name\": \"f\", \"remote\": {\"bytes\": 0}}]");
+    cubby_object_set_take(self->config, "box-enabled", cubby_bool(false));
+    self->holding = true;
+    open_unsteady(self, 0);
+    for (int i = 0; i < 100; i++) {
+        char id[16];
+        snprintf(id, sizeof id, "c%d", i);
+        GIVE(self, "<<hold seen>>", {i % 2 ? "one" : "two", id}, .attachments = file);
+    }
+    assert_string_equal(host_fixture_ask(self, PERSON, "<<say words>>"), "words");
 }
 
 static void gathered_messages_get_one_turn_or_one_notice_across_restarts(void **state) {
@@ -232,6 +275,7 @@ int main(void) {
         TEST(any_name_gives_a_file_in_the_inbox),
         TEST(a_picture_is_fetched_once_and_held_only_for_a_run_with_no_box),
         TEST(only_a_few_turns_with_pictures_begin_at_once),
+        TEST(turns_with_files_leave_room_for_words),
         TEST(gathered_messages_get_one_turn_or_one_notice_across_restarts),
         TEST(a_file_alone_gets_its_turn_after_the_wait),
     };

@@ -13,6 +13,7 @@
 static const chat_name GROUP = {"one", "room", .group = true};
 static platform with_history;
 static char input[1 << 16]; /* The last turn's, as JSON. */
+static int64_t written_at;
 
 /* A sent message's id is its text. */
 static int send_with_id(void *user, const platform_reply *reply, platform_receipt *receipt,
@@ -42,6 +43,7 @@ static void observe(void *user, host_turn *turn, const char *kind, const cubby_v
     if (strcmp(kind, "context") == 0) {
         CUBBY_AUTO_VALUE cubby_value *json = cubby_json_string(cubby_get(record, "input"));
         snprintf(input, sizeof input, "%s", cubby_as_text(json).data);
+        written_at = cubby_as_int(cubby_get_path(record, "metadata.written_at"), 0);
     }
 }
 
@@ -146,6 +148,26 @@ static void an_old_message_is_looked_up_and_its_file_attached(void **state) {
     assert_null(strstr(input, "old.txt"));
 }
 
+static void after_downtime_messages_go_by_when_they_were_sent(void **state) {
+    host_fixture *self = open_group(state);
+    const int64_t hour_ms = 3600000, now = cubby_epoch_ms();
+    CUBBY_AUTO_VALUE cubby_value *file = CUBBY_ARRAY_OF(
+        CUBBY_OBJECT_OF({"name", cubby_string("early.csv")}, {"remote", cubby_int(1000)}));
+    GIVE(self, "", GROUP, .attachments = file, .overheard = true, .sent_at_ms = now - 9 * hour_ms);
+    GIVE(self, "", GROUP, .sent_at_ms = now - 5 * hour_ms);
+    host_fixture_settle(self, GROUP);
+    expect_text_holds(input, "9 hours");
+    assert_int_equal(memory_count(&self->one, "fetch", NULL), 0);
+    assert_int_equal(written_at, (now - 5 * hour_ms) / 1000);
+
+    /* That bare call was too long ago for these words to be its question. */
+    GIVE(self, "<<say never>>", GROUP, .overheard = true, .sent_at_ms = now - hour_ms);
+    assert_false(host_chat_status(self->host, &GROUP).busy);
+    GIVE(self, "<<say ok>>", GROUP, .sent_at_ms = now + hour_ms);
+    host_fixture_settle(self, GROUP);
+    assert_int_equal(written_at, 0);
+}
+
 static void a_run_of_unreadable_messages_gets_one_notice(void **state) {
     host_fixture *self = open_group(state);
     GIVE(self, "", GROUP, .sender = "stranger", .unreadable = "Never.");
@@ -166,6 +188,7 @@ int main(void) {
         TEST(talk_is_bounded_in_count_bytes_and_age),
         TEST(a_reply_that_outruns_the_receipt_still_gets_its_turn),
         TEST(an_old_message_is_looked_up_and_its_file_attached),
+        TEST(after_downtime_messages_go_by_when_they_were_sent),
         TEST(a_run_of_unreadable_messages_gets_one_notice),
     };
     setenv("CUBBY_LOG", "error", 0);

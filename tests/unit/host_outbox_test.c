@@ -2,7 +2,7 @@
  */
 #include "tests/unit/support/expect.h"
 #include "tests/unit/support/host_fixture.h"
-#include "tools/host/chat/chat.h"
+#include "tools/host/internal.h"
 
 #include <glob.h>
 #include <setjmp.h>
@@ -68,6 +68,31 @@ static void a_send_whose_answer_is_lost_comes_again_under_its_key_and_not_too_so
     assert_true(cubby_get_int(second, "at_ms", 0) - cubby_get_int(first, "at_ms", 0) >= 890);
 }
 
+static atomic_bool is_sending;
+static const host *closing_host;
+
+static int send_until_closing(void *user, const platform_reply *reply, platform_receipt *receipt,
+                              cubby_wait wait, cubby_error *error) {
+    int code = memory_platform.send(user, reply, receipt, wait, error);
+    is_sending = true;
+    cubby_wait_sleep((cubby_wait){CUBBY_NEVER, closing_host->closing}, 60000, "the test", NULL);
+    return code ?: cubby_wait_check(wait, "the platform", error);
+}
+
+static void a_send_that_has_begun_ends_before_the_host_closes(void **state) {
+    host_fixture *self = *state;
+    static platform slow;
+    slow = memory_platform;
+    slow.send = send_until_closing;
+    self->accounts[0].platform = &slow;
+    host_fixture_open(self);
+    closing_host = self->host;
+    GIVE(self, "/now", DOWN);
+    EVENTUALLY(is_sending);
+    host_fixture_close(self);
+    assert_int_equal(host_fixture_number(self, "SELECT count(*) FROM outbox"), 0);
+}
+
 static void what_the_platform_will_never_take_is_told_and_blocks_nothing(void **state) {
     host_fixture *self = *state;
     host_fixture_open(self);
@@ -79,6 +104,12 @@ static void what_the_platform_will_never_take_is_told_and_blocks_nothing(void **
     expect_text_holds(memory_said(&self->one, "down"),
                       "a.txt could not be sent: the platform refused");
     EVENTUALLY(count_spooled(self) == 0);
+
+    /* The file is still in the box, and the next turn's model is told. */
+    expect_text_holds(host_fixture_ask(self, DOWN, "<<run ls; cp a.txt secret-b.txt>>"), "a.txt");
+    host_fixture_ask(self, DOWN, "<<export /workspace/secret-b.txt>>");
+    assert_string_equal(host_fixture_ask(self, DOWN, "<<recall b.txt could not be sent>>"),
+                        "knows");
 
     /* A reply is given up after a week, but only when it has been tried for long too. */
     memory_set_outage(&self->one, (outage){"down", CUBBY_UNAVAILABLE});
@@ -207,6 +238,7 @@ int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         TEST(replies_wait_in_order_through_an_outage_that_stops_no_other_chat),
         TEST(a_send_whose_answer_is_lost_comes_again_under_its_key_and_not_too_soon),
+        TEST(a_send_that_has_begun_ends_before_the_host_closes),
         TEST(what_the_platform_will_never_take_is_told_and_blocks_nothing),
         TEST(a_full_spool_refuses_an_export_and_loses_nothing),
         TEST(an_answer_grows_by_edits_while_typing_shows),

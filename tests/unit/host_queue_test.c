@@ -87,6 +87,17 @@ static void a_member_is_not_shown_the_files_of_anothers_box(void **state) {
     assert_string_equal(ask_as(self, "c", "/files"), "|There are no files.");
 }
 
+static void a_member_who_may_not_use_the_box_is_not_shown_its_files(void **state) {
+    host_fixture *self = *state;
+    host_fixture_open(self);
+    ask_as(self, "b", "<<run touch hidden>>");
+    cubby_object_set_take(self->config, "box-allowed-senders",
+                          CUBBY_ARRAY_OF(cubby_string("one:a"), cubby_string("two:c")));
+    expect_text_holds(ask_as(self, "a", "/files"), "hidden");
+    assert_string_equal(ask_as(self, "b", "/files"), "|/files: you may not use the box");
+    assert_string_equal(ask_as(self, "c", "/files"), "|/files: you may not use the box");
+}
+
 static void its_own_sender_steers_a_turn_and_others_wait(void **state) {
     host_fixture *self = *state;
     host_fixture_open(self);
@@ -284,6 +295,29 @@ static void turns_past_the_limit_of_all_accounts_wait_as_not_yet_run(void **stat
         host_fixture_number(self, "SELECT count(*) FROM turns WHERE status = 'completed'"), CHATS);
 }
 
+static void neither_one_person_nor_one_account_takes_every_turn(void **state) {
+    host_fixture *self = *state;
+    char id[16];
+    host_fixture_open(self);
+    self->holding = true;
+    for (int i = 0; i < 520; i++) {
+        snprintf(id, sizeof id, "%d", i);
+        GIVE(self, "<<hold done>>", {"one", "room", id, true}, .sender = "loud");
+    }
+    assert_string_equal(host_fixture_ask(self, PERSON, "<<say quick>>"), "quick");
+    EVENTUALLY(self->held == 10);
+    EVENTUALLY(memory_count(&self->one, "send", "room") == 10);
+    expect_text_holds(memory_said(&self->one, "room"), "That message was not taken: too many");
+    GIVE(self, "<<say beside>>", {"one", "room", "400", true}, .sender = "quiet");
+    EVENTUALLY(strstr(memory_said(&self->one, "room"), "beside"));
+
+    for (int i = 0; i < 100; i++) {
+        snprintf(id, sizeof id, "c%d", i);
+        GIVE(self, "<<hold done>>", {"one", id});
+    }
+    assert_string_equal(host_fixture_ask(self, (chat_name){"two", "7"}, "<<say quick>>"), "quick");
+}
+
 static void what_cannot_be_taken_is_refused_by_name(void **state) {
     host_fixture *self = *state;
     host *second = NULL;
@@ -343,12 +377,14 @@ int main(void) {
         TEST(a_thread_has_its_own_conversation_and_its_groups_box),
         TEST(ids_that_look_alike_share_nothing),
         TEST(a_member_is_not_shown_the_files_of_anothers_box),
+        TEST(a_member_who_may_not_use_the_box_is_not_shown_its_files),
         TEST(its_own_sender_steers_a_turn_and_others_wait),
         TEST(only_the_asker_or_one_who_is_allowed_confirms),
         TEST(a_question_that_was_not_shown_is_never_agreed_to),
         TEST(a_message_that_comes_again_gets_one_turn),
         TEST(a_flood_is_bounded_and_delays_no_other_chat),
         TEST(turns_past_the_limit_of_all_accounts_wait_as_not_yet_run),
+        TEST(neither_one_person_nor_one_account_takes_every_turn),
         TEST(what_cannot_be_taken_is_refused_by_name),
         TEST(an_attachment_is_fetched_only_when_wanted_and_within_the_limit),
     };

@@ -70,6 +70,11 @@ const char *attachment_name(const cubby_value *attachment) {
     return cubby_get_string(attachment, "name", slash ? slash + 1 : path);
 }
 
+bool attachment_is_remote_picture(const cubby_value *attachment) {
+    return cubby_get(attachment, "remote") &&
+           strcmp(file_type_of(attachment_name(attachment)), "Image") == 0;
+}
+
 static bool has_data(const cubby_value *attachment) {
     const cubby_value *data = cubby_get(attachment, "data");
     return cubby_value_is(data, CUBBY_BYTES) || cubby_value_is(data, CUBBY_STRING);

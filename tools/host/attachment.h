@@ -17,6 +17,7 @@ attachment_ref attachment_ref_at(size_t index);
 
 int attachments_check(const cubby_value *attachments, cubby_error *error);
 const char *attachment_name(const cubby_value *attachment);
+bool attachment_is_remote_picture(const cubby_value *attachment);
 
 /* -1 if it is not known. A remote one's is only what its platform claims. */
 int64_t attachment_size(const cubby_value *attachment);

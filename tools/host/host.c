@@ -89,16 +89,17 @@ int host_open(const host_options *options, host **opened, cubby_error *error) {
                    .spool.files_fd = -1,
                    .holder_claim = -1,
                    .closing = cubby_cancel_new(NULL),
+                   .sends_cut = cubby_cancel_new(NULL),
                    .boxes_lock = PTHREAD_MUTEX_INITIALIZER,
                    .engine = options->engine ? *options->engine : engine_settings_default(),
                    .boxes = options->boxes,
-                   .picture_left = PTHREAD_COND_INITIALIZER,
                    .jobs.lock = PTHREAD_MUTEX_INITIALIZER,
                    .lock = PTHREAD_MUTEX_INITIALIZER};
     made->engine.state_dir = options->state_dir;
     cubby_random_uuid(made->holder);
     chats_init(&made->chats);
-    int code = made->closing ? start_host(made, error) : cubby_fail_memory(error);
+    int code =
+        made->closing && made->sends_cut ? start_host(made, error) : cubby_fail_memory(error);
     if (code < 0) {
         host_close(made);
         return code;
@@ -126,6 +127,7 @@ void host_close(host *host) {
     }
     cubby_value_free(host->tools);
     cubby_cancel_free(host->closing);
+    cubby_cancel_free(host->sends_cut);
     cubby_fd_clear(&host->holder_claim);
     cubby_fd_clear(&host->folder_fd);
     free(host);

@@ -129,7 +129,8 @@ struct database;
 int host_open_database(const char *state_dir, struct database **opened, cubby_error *error);
 
 /* Cuts the queues' turns, and stops the plugin and the boxes that it embeds. What waits stays
- * stored. First let host_listen() return, and free your own turns. NULL is fine. */
+ * stored, and a send that has begun gets 5 s to end. First let host_listen() return, and free your
+ * own turns. NULL is fine. */
 void host_close(host *host);
 
 /* Has each account's platform listen, the first on this thread, until all have ended or the wait
@@ -164,6 +165,10 @@ bool host_may_join(host *host, const chat_name *chat, const char *inviter);
 /* A platform says that a chat has a new id, as a Telegram group has once it is a supergroup. It
  * stays the same chat, under its first id; only the platform sees the new one. Stored on return. */
 int host_chat_moved(host *host, const chat_name *name, const char *later_id, cubby_error *error);
+
+/* Stores a notice in plain text for one of a chat's people, and has it sent. */
+int host_tell(host *host, const chat_name *name, const char *person, const char *words,
+              cubby_error *error);
 
 /* Stores how far a platform has read, when no message came with that. */
 int host_set_cursor(host *host, const char *account, const char *cursor, cubby_error *error);

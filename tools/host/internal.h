@@ -16,7 +16,6 @@
 
 #define BOX_DOOR "chat"
 #define TURN_MAX_FILES 100
-#define MAX_PICTURE_TURNS 6
 #define OUTBOX_FORMAT "/workspace/outbox/%s"
 #define CHAT_FILE_TOOL "get_chat_file"
 #define RELAY_ERROR_NAME "ActionCallError"
@@ -31,6 +30,7 @@ struct host {
     char holder[CUBBY_UUID_SIZE]; /* Claimed while it is open, and on its rows in the tables. */
     int holder_claim;
     cubby_cancel *closing;
+    cubby_cancel *sends_cut; /* A little later. */
     chats chats;
 
     pthread_t boxes_opener;
@@ -44,9 +44,7 @@ struct host {
     pthread_mutex_t lock; /* For the rest, and the marked parts of each turn. */
     host_turn *live_turns;
     int64_t queries;
-    size_t picture_bytes;                      /* Of fetched pictures that turns hold. */
-    int64_t picture_places[MAX_PICTURE_TURNS]; /* When each is free. */
-    pthread_cond_t picture_left;
+    size_t picture_bytes; /* Of fetched pictures that turns hold. */
 };
 
 struct host_turn {
@@ -94,10 +92,9 @@ struct host_turn {
     cubby_value *box_id;      /* Once bound. */
     cubby_value *attachments; /* All that have a ref, in its order. */
     size_t picture_bytes;     /* Its share of the host's. */
-    int64_t *picture_place, picture_place_ms; /* The one that it took, and what it put there. */
-    cubby_value *imported;                    /* {ref: item} */
-    cubby_value *messages;                    /* Texts that the chat was given. */
-    cubby_value *deliveries;                  /* Their records. */
+    cubby_value *imported;    /* {ref: item} */
+    cubby_value *messages;    /* Texts that the chat was given. */
+    cubby_value *deliveries;  /* Their records. */
     cubby_value *outcome;
     token_use tokens;
 
@@ -170,6 +167,9 @@ cubby_value *turn_unpulled(host_turn *turn);
  * posted before it, as pieces and attachments. Blocks. */
 cubby_value *background_add(host_turn *turn, const cubby_value *message, cubby_wait wait);
 
+/* What the message's turn will bring in, as far as that is known without asking its platform. */
+turn_load background_load(chat *self, const cubby_value *message);
+
 /* A row of the group's talk, as a model is shown it. */
 cubby_value *background_line(const cubby_value *row, size_t max_text_bytes);
 
@@ -177,10 +177,6 @@ cubby_value *background_line(const cubby_value *row, size_t max_text_bytes);
  * inline. The turn holds those until it is freed. Blocks. */
 cubby_value *pictures_fetch(host_turn *turn, const cubby_value *config,
                             const cubby_value *attachments, cubby_wait wait);
-
-/* A turn holds its pictures several times over, so only a few that have any begin at once. */
-int pictures_wait(host_turn *turn, const cubby_value *attachments, cubby_wait wait,
-                  cubby_error *error);
 void pictures_release(host_turn *turn);
 
 /* calls/import.c. The tool CHAT_FILE_TOOL as a resource, or NULL if it is of no use to the turn. */

@@ -181,7 +181,8 @@ int chat_file_call(host_call *call, const cubby_value *parameters, cubby_value *
     host_turn *turn = call->turn;
     const cubby_value *wanted = cubby_get(parameters, "file");
     CUBBY_AUTO_VALUE cubby_value *rows =
-        talk_files(call->host->database, turn->chat->address, true, MAX_SEARCHED_FILES);
+        group_admitted_take(turn->chat, talk_files(call->host->database, turn->chat->address, true,
+                                                   MAX_SEARCHED_FILES));
     const cubby_value *row = find_file(rows, wanted);
     CUBBY_AUTO_VALUE cubby_value *result = NULL;
     if (row) {

@@ -88,6 +88,15 @@ int accounts_open(host *host, cubby_error *error) {
     return 0;
 }
 
+void account_clear(account *self) {
+    cubby_fd_clear(&self->claim);
+    moves_close(self);
+    rates_clear(&self->rates);
+    cubby_value_free(self->waiting_of);
+    cubby_value_free(self->running_of[TASK_TURN]);
+    cubby_value_free(self->running_of[TASK_COMMAND]);
+}
+
 typedef struct listener {
     host *host;
     const host_account *account;

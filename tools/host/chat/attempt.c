@@ -1,6 +1,6 @@
 /* One try at a reply, and what becomes of one that the platform refuses. */
 #include "tools/host/internal.h"
-#include "tools/host/store/outbox.h"
+#include "tools/host/store/unsent.h"
 
 #include <cubby/log.h>
 #include <fcntl.h>
@@ -17,8 +17,10 @@
 int attempt_call(chat *self, __typeof__(((platform *)0)->send) call, const platform_reply *reply,
                  platform_receipt *receipt, cubby_error *error) {
     *receipt = (platform_receipt){0};
-    int code = call(self->account->given.user, reply, receipt,
-                    (cubby_wait){CUBBY_NEVER, self->host->closing}, error);
+    host *host = self->host;
+    bool has_grace = !chat_is_local(self) && !cubby_cancel_is_set(host->closing);
+    cubby_wait wait = {CUBBY_NEVER, has_grace ? host->sends_cut : host->closing};
+    int code = call(self->account->given.user, reply, receipt, wait, error);
     receipt->retry_after_ms = code < 0 ? MIN(receipt->retry_after_ms, MAX_RETRY_AFTER_MS) : 0;
     if (receipt->retry_after_ms > 0) {
         rate_hold(self, receipt->retry_after_ms);
@@ -84,7 +86,7 @@ static int send_reply(chat *self, const cubby_value *row, platform_reply *reply,
     return 0;
 }
 
-/* The user is told, unless it is a notice that failed. */
+/* The user is told, and the model at its next turn, unless it is a notice that failed. */
 static void give_up(chat *self, const cubby_value *row, const platform_reply *reply,
                     const cubby_error *cause) {
     const char *name = reply->file.name;
@@ -105,6 +107,9 @@ static void give_up(chat *self, const cubby_value *row, const platform_reply *re
         CUBBY_OBJECT_OF({"sender", cubby_value_ref(cubby_get(row, "asker"))});
     CUBBY_AUTO_VALUE cubby_value *notice =
         replies_of(self, REPLY_NOTICE, NULL, message, cubby_as_text(words));
+    if (!chat_is_local(self)) {
+        unsent_add(self->host->database, self->launcher, cubby_as_text(words));
+    }
     sender_note_replies(self, chat_store_finish(self, NULL, notice, NULL) < 0 ? notice : NULL);
 }
 

@@ -7,6 +7,7 @@
 
 #include "system/database.h"
 #include "tools/host/chat/sender.h"
+#include "tools/host/chat/shares.h"
 #include "tools/host/host.h"
 #include "tools/host/store/address.h"
 
@@ -32,7 +33,8 @@ typedef struct account {
 
     /* Under the chats' lock. */
     size_t running[TASK_KINDS];
-    size_t waiting; /* Messages, in all its chats' queues. */
+    size_t waiting;                                  /* Messages, in all its chats' queues. */
+    cubby_value *waiting_of, *running_of[TASK_SEND]; /* {sender: count}, or NULL. */
     rates rates;
 } account;
 
@@ -44,6 +46,7 @@ typedef struct question {
     bool open;                /* From its first send until its answer. */
     bool shown;               /* The platform has taken it. */
     platform_receipt receipt; /* Of that send. */
+    int64_t asked_at_ms;      /* By the platform's clock, no later than its first send. */
     bool answered, agreed;
 
     /* A reply can overtake the receipt, which alone says whether it is to the question. */
@@ -66,6 +69,7 @@ typedef struct chat {
     bool running[TASK_KINDS];
     cubby_value *queues[TASK_SEND]; /* The messages that wait for each of the other kinds. */
     cubby_value *taken[TASK_SEND];  /* The one that each starting task has. */
+    share shares[TASK_SEND];
     host_turn *turn;
     bool stopping;
     bool told_full;
@@ -80,11 +84,13 @@ typedef struct chats {
     TAILQ_HEAD(, chat) list; /* Those that have waited longest for a task are first. */
     size_t threads, turns;
     int64_t clock_ms; /* When the clock's thread will look again by itself. */
+    shares shares;
     bool has_clock, closing;
 } chats;
 
 /* accounts.c */
 int accounts_open(host *host, cubby_error *error);
+void account_clear(account *self);
 account *account_find(host *host, const char *name);
 
 /* How long to wait after this many failures in a row. */
@@ -113,7 +119,7 @@ int id_check(const char *thing, const char *id, cubby_error *error);
 
 /* Whether the message could be queued, or would steer. */
 bool queue_has_room(chat *self, task_kind kind, const cubby_value *message);
-void queue_add(chat *self, task_kind kind, const cubby_value *message);
+void queue_add(chat *self, task_kind kind, cubby_value *message);
 
 /* Queues messages that waited in an earlier process. None of them steers. */
 void queue_restore(chat *self, const cubby_value *messages);
@@ -122,7 +128,7 @@ void queue_restore(chat *self, const cubby_value *messages);
 int64_t queue_due_locked(const chat *self, task_kind kind, int64_t now_ms);
 
 /* The two halves of a task. The first takes its message, and makes its turn. */
-void queue_take_locked(chat *self, task_kind kind);
+void queue_take_locked(chat *self, task_kind kind, int64_t now_ms);
 void queue_run(chat *self, task_kind kind);
 
 /* Ends messages that a stop has taken from the queue, and tells the chat. */
@@ -142,6 +148,9 @@ void chat_finish(chat *self, const cubby_value *messages, const cubby_value *rep
 /* receive.c: a message as the layer above was given it. It points into both arguments. */
 host_message message_view(const chat *self, const cubby_value *message);
 
+/* When it was sent, by its platform's clock, but never later than now. */
+int64_t message_sent_at_ms(const host_message *given);
+
 /* What is kept of a platform's `quoted`, or of what its `look_up` gives. NULL gives NULL. */
 cubby_value *message_quoted(const cubby_value *given);
 
@@ -156,6 +165,9 @@ int group_overhear(chat *self, const host_message *given, cubby_value *message, 
 
 /* In a transaction, adds a message to the talk, and sets its `talk_seq`. */
 int group_keep(chat *self, const char *state, cubby_value *message, cubby_error *error);
+
+/* The rows of the talk, less those of people who have since been shut out. */
+cubby_value *group_admitted_take(chat *self, cubby_value *rows);
 
 /* Remembers the id, which may be empty, of a message that the bot has sent. */
 void group_note_sent(chat *self, const char *id);

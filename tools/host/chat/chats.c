@@ -7,6 +7,7 @@
 
 #define MAX_ID_BYTES 1024
 #define THREAD_RETRY_MS 200
+#define SEND_GRACE_MS 5000
 
 /* More wait their turn. Turns are counted for all accounts together: the plugin's connection takes
  * 120 calls, and if models held them all, no run could pull its /stop. The rest are for each
@@ -23,8 +24,8 @@ bool chat_is_local(const chat *self) {
     return !self->name.account;
 }
 
-static size_t *running_locked(const chat *self, task_kind kind) {
-    return kind == TASK_TURN ? &self->host->chats.turns : &self->account->running[kind];
+static size_t running_locked(const chat *self, task_kind kind) {
+    return kind == TASK_TURN ? self->host->chats.turns : self->account->running[kind];
 }
 
 static bool is_busy_locked(const chat *self) {
@@ -129,7 +130,11 @@ static bool end_task(chat *self, task_kind kind) {
     chats *all = &self->host->chats;
     CUBBY_LOCK(&all->lock);
     self->running[kind] = false;
-    --*running_locked(self, kind);
+    self->account->running[kind]--;
+    all->turns -= kind == TASK_TURN;
+    if (kind != TASK_SEND) {
+        shares_give_back_locked(self, kind == TASK_TURN);
+    }
     TAILQ_REMOVE(&all->list, self, link);
     TAILQ_INSERT_TAIL(&all->list, self, link);
     chats_advance_locked(self->host);
@@ -156,7 +161,7 @@ static void *run_task(void *user) {
 }
 
 /* The thread waits for the chats' lock before it looks at what the task has taken. */
-static bool start_task(chat *self, task_kind kind) {
+static bool start_task(chat *self, task_kind kind, int64_t now) {
     task *made = malloc(sizeof *made);
     if (!made) {
         return false;
@@ -168,10 +173,12 @@ static bool start_task(chat *self, task_kind kind) {
     }
     self->holders++;
     self->running[kind] = true;
-    ++*running_locked(self, kind);
     if (kind != TASK_SEND) {
-        queue_take_locked(self, kind);
+        queue_take_locked(self, kind, now);
+        shares_take_locked(self, kind == TASK_TURN, self->taken[kind]);
     }
+    self->account->running[kind]++;
+    self->host->chats.turns += kind == TASK_TURN;
     return true;
 }
 
@@ -181,13 +188,13 @@ static int64_t start_due_tasks(chats *all) {
     for (chat *self = TAILQ_FIRST(&all->list); self && !all->closing;
          self = TAILQ_NEXT(self, link)) {
         for (task_kind kind = 0; kind < TASK_KINDS; kind++) {
-            if (self->running[kind] || *running_locked(self, kind) >= max_running[kind]) {
+            if (self->running[kind] || running_locked(self, kind) >= max_running[kind]) {
                 continue;
             }
             int64_t due =
                 kind == TASK_SEND ? self->sender.due_ms : queue_due_locked(self, kind, now);
             if (due <= now) {
-                due = start_task(self, kind) ? CUBBY_NEVER : now + THREAD_RETRY_MS;
+                due = start_task(self, kind, now) ? CUBBY_NEVER : now + THREAD_RETRY_MS;
             }
             next = due < next ? due : next;
         }
@@ -212,7 +219,8 @@ void chats_advance_locked(host *host) {
     int64_t next = start_due_tasks(all);
     if (next != CUBBY_NEVER && !all->has_clock) {
         all->has_clock = start_thread_locked(all, "chat-clock", run_clock, all);
-    } else if (next < all->clock_ms) {
+    }
+    if (next < all->clock_ms || all->shares.picture_waiters > 0) {
         pthread_cond_broadcast(&all->changed);
     }
 }
@@ -222,14 +230,25 @@ void chats_init(chats *self) {
     TAILQ_INIT(&self->list);
 }
 
+/* A send that is cut may have arrived, and some platforms would get it again at the next start. */
+static void await_sends(chats *all) {
+    cubby_wait wait = cubby_wait_for(SEND_GRACE_MS);
+    CUBBY_LOCK(&all->lock);
+    pthread_cond_broadcast(&all->changed);
+    while (all->threads > 0 &&
+           cubby_wait_cond(wait, &all->changed, &all->lock, "a send", NULL) == 0) {
+    }
+}
+
 void chats_close(host *host) {
     chats *all = &host->chats;
     pthread_mutex_lock(&all->lock);
     all->closing = true;
-    pthread_cond_broadcast(&all->changed);
     pthread_mutex_unlock(&all->lock);
-    if (host->closing) {
+    if (host->closing && host->sends_cut) {
         cubby_cancel_set(host->closing);
+        await_sends(all);
+        cubby_cancel_set(host->sends_cut);
     }
     CUBBY_LOCK(&all->lock);
     while (all->threads > 0) {
@@ -240,9 +259,7 @@ void chats_close(host *host) {
         chat_free(self);
     }
     for (size_t i = 0; i < all->account_count; i++) {
-        cubby_fd_clear(&all->accounts[i].claim);
-        moves_close(&all->accounts[i]);
-        rates_clear(&all->accounts[i].rates);
+        account_clear(&all->accounts[i]);
     }
     free(all->accounts);
 }

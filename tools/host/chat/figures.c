@@ -12,13 +12,9 @@ int host_account_figures(host *host, const char *name, cubby_value **figures, cu
     int64_t now = cubby_epoch_ms(), oldest = cubby_get_int(cubby_at(rows, 0), "oldest", now);
     CUBBY_LOCK(&host->chats.lock);
     const account *found = account_find(host, name);
-    int64_t turns = 0;
-    for (chat *each = TAILQ_FIRST(&host->chats.list); each; each = TAILQ_NEXT(each, link)) {
-        turns += each->account == found && each->running[TASK_TURN];
-    }
     *figures = CUBBY_OBJECT_OF(
         {"messages_waiting", cubby_int((int64_t)found->waiting)},
-        {"turns_running", cubby_int(turns)},
+        {"turns_running", cubby_int((int64_t)found->running[TASK_TURN])},
         {"replies_waiting", cubby_int(cubby_get_int(cubby_at(rows, 0), "count", 0))},
         {"oldest_reply_seconds", cubby_int(MAX(now - oldest, 0) / 1000)});
     return 0;

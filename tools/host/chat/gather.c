@@ -5,6 +5,7 @@
 #include "tools/host/host.h"
 #include "tools/host/turn/words.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -34,13 +35,24 @@ static bool share(const cubby_value *one, const cubby_value *other, const char *
            cubby_value_equals(cubby_get(one, key), cubby_get(other, key));
 }
 
+static int64_t sent_gap_ms(const cubby_value *earlier, const cubby_value *later) {
+    return llabs(cubby_get_int(later, "sent_at_ms", 0) - cubby_get_int(earlier, "sent_at_ms", 0));
+}
+
 bool gather_follows(const cubby_value *earlier, const cubby_value *later, int64_t gather_ms) {
-    return share(earlier, later, "album") || came_ms(later) - came_ms(earlier) < gather_ms;
+    return share(earlier, later, "album") || sent_gap_ms(earlier, later) < gather_ms;
+}
+
+/* Files that still wait take any later words, unless they wait only because they came late. */
+static bool came_as_sent(const cubby_value *earlier, const cubby_value *later, int64_t gather_ms) {
+    return sent_gap_ms(earlier, later) - (came_ms(later) - came_ms(earlier)) <
+           gather_ms + MAX_EXTRA_MS;
 }
 
 typedef struct batch {
     const cubby_value *first, *last;
     size_t files;
+    int64_t load;
     bool has_words;
     int64_t album_ms; /* Until when more of an album may come. */
     bool is_closed;   /* Its sender has gone on to something else. */
@@ -51,7 +63,8 @@ static bool joins(const batch *self, const cubby_value *next, int64_t gather_ms)
            !cubby_get_bool(next, "is_command", false) &&
            count_files(self->last) + count_files(next) > 0 &&
            self->files + count_files(next) <= HOST_MAX_ATTACHMENTS &&
-           (!self->has_words || gather_follows(self->last, next, gather_ms));
+           (gather_follows(self->last, next, gather_ms) ||
+            (!self->has_words && came_as_sent(self->last, next, gather_ms)));
 }
 
 /* Gives whether the message is of the batch. */
@@ -64,6 +77,7 @@ static bool batch_add(batch *self, const cubby_value *next, int64_t gather_ms) {
         self->first = self->first ?: next;
         self->last = next;
         self->files += count_files(next);
+        self->load = MAX(self->load, cubby_get_int(next, "load", 0));
         self->has_words |= has_words(next);
         self->album_ms =
             cubby_get_string(next, "album", NULL) ? came_ms(next) + NEXT_FILE_MS : self->album_ms;
@@ -71,17 +85,19 @@ static bool batch_add(batch *self, const cubby_value *next, int64_t gather_ms) {
     return !self->is_closed;
 }
 
-static int64_t batch_due(const cubby_value *queue, size_t first, int64_t gather_ms) {
+static int64_t batch_due(const cubby_value *queue, size_t first, int64_t gather_ms,
+                         gather_gate gate) {
     batch self = {0};
     for (size_t i = first; i < cubby_count(queue) && !self.is_closed; i++) {
         batch_add(&self, cubby_at(queue, i), gather_ms);
     }
+    int64_t earliest = gate.due ? gate.due(gate.user, self.first, self.load) : 0;
     if (self.is_closed || cubby_get_bool(self.first, "is_command", false)) {
-        return 0;
+        return earliest;
     }
     int64_t wait_ms = self.has_words ? MIN(gather_ms, NEXT_FILE_MS) : gather_ms;
     int64_t due = MAX(self.album_ms, count_files(self.last) ? came_ms(self.last) + wait_ms : 0);
-    return MIN(due, came_ms(self.first) + gather_ms + MAX_EXTRA_MS);
+    return MAX(earliest, MIN(due, came_ms(self.first) + gather_ms + MAX_EXTRA_MS));
 }
 
 static bool is_senders_first(const cubby_value *queue, size_t index) {
@@ -92,10 +108,12 @@ static bool is_senders_first(const cubby_value *queue, size_t index) {
     return at == index;
 }
 
-int64_t gather_due(const cubby_value *queue, int64_t gather_ms, int64_t now_ms, size_t *first) {
+int64_t gather_due(const cubby_value *queue, int64_t gather_ms, int64_t now_ms, gather_gate gate,
+                   size_t *first) {
     int64_t next = CUBBY_NEVER;
     for (size_t i = 0; i < cubby_count(queue) && next > now_ms; i++) {
-        int64_t due = is_senders_first(queue, i) ? batch_due(queue, i, gather_ms) : CUBBY_NEVER;
+        int64_t due =
+            is_senders_first(queue, i) ? batch_due(queue, i, gather_ms, gate) : CUBBY_NEVER;
         if (due < next) {
             next = due;
             *first = i;
@@ -111,8 +129,9 @@ static void add_all(cubby_value *list, const cubby_value *more) {
 }
 
 /* Its id is that of the last with text, which the answer replies to. */
-static cubby_value *merge(const cubby_value *members) {
-    static const char *const latest[] = {"album", "reply_to", "quoted", "came_ms", "talk_seq"};
+static cubby_value *merge(const cubby_value *members, int64_t load) {
+    static const char *const latest[] = {"album",   "reply_to",   "quoted",
+                                         "came_ms", "sent_at_ms", "talk_seq"};
     cubby_value *merged = cubby_value_copy(cubby_at(members, 0));
     cubby_value *pieces = cubby_array(), *files = cubby_array();
     cubby_buffer text = cubby_buffer_init(2 * CUBBY_MAX_MESSAGE_BYTES);
@@ -136,6 +155,7 @@ static cubby_value *merge(const cubby_value *members) {
     cubby_object_set_take(merged, "pieces", pieces);
     cubby_object_set_take(merged, "attachments", files);
     cubby_object_set_take(merged, "members", cubby_value_ref(members));
+    cubby_object_set_take(merged, "load", cubby_int(load));
     return merged;
 }
 
@@ -150,7 +170,8 @@ cubby_value *gather_take(cubby_value *queue, size_t first, int64_t gather_ms) {
             i++;
         }
     }
-    return cubby_count(members) == 1 ? cubby_value_ref(cubby_at(members, 0)) : merge(members);
+    return cubby_count(members) == 1 ? cubby_value_ref(cubby_at(members, 0))
+                                     : merge(members, self.load);
 }
 
 cubby_value *gather_members(const cubby_value *message) {

@@ -52,7 +52,7 @@ static bool continues(chat *self, const host_message *given) {
         talk_of_sender(self->host->database, self->address, given->sender ?: given->chat.id,
                        INT64_MAX, MAX_ROWS_OF_CALL);
     const cubby_value *last = cubby_at(rows, 0);
-    int64_t now = cubby_epoch_ms();
+    int64_t now = message_sent_at_ms(given);
     bool has_files = cubby_count(given->attachments) > 0;
     if (!has_state(last, TALK_ADDRESSED) || (!has_files && is_blank(given->text))) {
         return false;
@@ -99,6 +99,21 @@ int group_keep(chat *self, const char *state, cubby_value *message, cubby_error 
     CUBBY_TRY(talk_add(self->host->database, self->address, state, kept, &seq, error));
     cubby_object_set_take(message, "talk_seq", cubby_int(seq));
     return 0;
+}
+
+cubby_value *group_admitted_take(chat *self, cubby_value *rows) {
+    const host_options *options = &self->host->options;
+    CUBBY_AUTO_VALUE cubby_value *judged = cubby_object();
+    for (size_t i = cubby_count(rows); options->policy.may_talk && i-- > 0;) {
+        const char *sender = cubby_get_string(cubby_at(rows, i), "sender", "");
+        if (!cubby_get(judged, sender)) {
+            cubby_object_set_take(
+                judged, sender,
+                cubby_bool(options->policy.may_talk(options->user, &self->name, sender)));
+        }
+        cubby_array_remove(rows, i, !cubby_get_bool(judged, sender, false));
+    }
+    return rows;
 }
 
 /* A reply can come before the platform has told the sender its own message's id. */

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define MAX_QUESTION_BYTES (4 * CUBBY_MAX_MESSAGE_BYTES)
+#define CLOCK_STEP_MS 2000 /* Some platforms give whole seconds. */
 
 /* Each line starts with its argument's name, so that no value can pass for the question. */
 static void append_argument(cubby_buffer *out, cubby_text name, const cubby_value *value) {
@@ -45,6 +46,8 @@ static bool take_question(host_turn *turn, const cubby_value *reply, cubby_wait 
         }
     }
     own->asker = turn->sender;
+    own->asked_at_ms = cubby_get_int(turn->message, "sent_at_ms", 0) + cubby_now_ms() -
+                       cubby_get_int(turn->message, "came_ms", 0);
     own->shown = own->answered = own->agreed = false;
     own->receipt.message_id[0] = own->early_reply_to[0] = '\0';
     reply_view(turn->chat, reply, own->key);
@@ -175,7 +178,8 @@ static bool is_talk(const chat *self, const host_message *message) {
 
 /* Until the platform has taken the question, a yes may be meant for something else, so only a
  * button or a reply can count. Nor does a yes in a group that replies to another message, or that
- * comes unaddressed from somebody who was not asked. */
+ * comes unaddressed from somebody who was not asked. Nor does one that was written before the
+ * question, and has only now come through. */
 verdict question_judge(chat *self, const host_message *message) {
     question *own = &self->question;
     verdict answer = {ANSWER_NONE};
@@ -185,6 +189,8 @@ verdict question_judge(chat *self, const host_message *message) {
                 (message->answers ? strcmp(message->answers, own->key) == 0 : own->shown || early);
     bool from_asker = open && strcmp(message->sender ?: message->chat.id, own->asker) == 0;
     bool replies = message->reply_to && strcmp(message->reply_to, own->receipt.message_id) == 0;
+    open &= replies || early || message->answers || !message->sent_at_ms ||
+            message->sent_at_ms >= own->asked_at_ms - CLOCK_STEP_MS;
     memcpy(answer.key, own->key, REPLY_KEY_SIZE);
     pthread_mutex_unlock(&own->lock);
 

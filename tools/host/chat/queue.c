@@ -7,7 +7,6 @@
 #include <cubby/log.h>
 
 #define MAX_WAITING_IN_CHAT 100 /* But for a local one, which has its account to itself. */
-#define MAX_WAITING_IN_ACCOUNT 10000
 
 static bool have_one_sender(const cubby_value *one, const cubby_value *other) {
     return cubby_value_equals(cubby_get(one, "sender"), cubby_get(other, "sender"));
@@ -42,8 +41,7 @@ static bool steers_locked(const chat *self, const cubby_value *message) {
 bool queue_has_room(chat *self, task_kind kind, const cubby_value *message) {
     CUBBY_LOCK(&self->host->chats.lock);
     bool fits = chat_is_local(self) || cubby_count(self->queues[kind]) < MAX_WAITING_IN_CHAT;
-    return steers_locked(self, message) ||
-           (fits && self->account->waiting < MAX_WAITING_IN_ACCOUNT);
+    return steers_locked(self, message) || (fits && shares_have_room_locked(self, message));
 }
 
 /* In the order in which they came, which matters for those that a run never pulled. */
@@ -55,10 +53,15 @@ static void insert_locked(chat *self, task_kind kind, const cubby_value *message
         at--;
     }
     cubby_array_insert_take(queue, at, cubby_value_ref(message));
-    self->account->waiting++;
+    shares_count_waiting_locked(self, message, 1);
 }
 
-void queue_add(chat *self, task_kind kind, const cubby_value *message) {
+static void weigh(chat *self, cubby_value *message) {
+    cubby_object_set_take(message, "load", cubby_int(background_load(self, message)));
+}
+
+void queue_add(chat *self, task_kind kind, cubby_value *message) {
+    weigh(self, message);
     CUBBY_LOCK(&self->host->chats.lock);
     if (!steers_locked(self, message) || turn_steer(self->turn, message, NULL) < 0) {
         insert_locked(self, kind, message);
@@ -68,28 +71,41 @@ void queue_add(chat *self, task_kind kind, const cubby_value *message) {
 
 /* Their wait begins anew, since what belongs to them may be among what the platform has kept. */
 void queue_restore(chat *self, const cubby_value *messages) {
-    CUBBY_LOCK(&self->host->chats.lock);
+    CUBBY_AUTO_VALUE cubby_value *restored = cubby_array();
     for (size_t i = 0; i < cubby_count(messages); i++) {
-        CUBBY_AUTO_VALUE cubby_value *message = cubby_value_copy(cubby_at(messages, i));
+        cubby_value *message = cubby_value_copy(cubby_at(messages, i));
         cubby_object_set_take(message, "came_ms", cubby_int(cubby_now_ms()));
-        insert_locked(self, TASK_TURN, message);
+        weigh(self, message);
+        cubby_array_push_take(restored, message);
+    }
+    CUBBY_LOCK(&self->host->chats.lock);
+    for (size_t i = 0; i < cubby_count(restored); i++) {
+        insert_locked(self, TASK_TURN, cubby_at(restored, i));
     }
     chats_advance_locked(self->host);
 }
 
-int64_t queue_due_locked(const chat *self, task_kind kind, int64_t now_ms) {
-    const cubby_value *queue = self->queues[kind];
-    return gathers(self, kind)
-               ? gather_due(queue, self->host->options.gather_ms, now_ms, &(size_t){0})
-           : cubby_count(queue) > 0 ? now_ms
-                                    : CUBBY_NEVER;
+static int64_t share_due(const void *self, const cubby_value *first, int64_t load) {
+    return shares_due_locked(self, true, first, (turn_load)load);
 }
 
-static cubby_value *take_next(chat *self, task_kind kind) {
+static int64_t next_turn_due(const chat *self, int64_t now_ms, size_t *first) {
+    return gather_due(self->queues[TASK_TURN], self->host->options.gather_ms, now_ms,
+                      (gather_gate){share_due, self}, first);
+}
+
+int64_t queue_due_locked(const chat *self, task_kind kind, int64_t now_ms) {
+    const cubby_value *first = cubby_at(self->queues[kind], 0);
+    return !first                ? CUBBY_NEVER
+           : gathers(self, kind) ? next_turn_due(self, now_ms, &(size_t){0})
+                                 : shares_due_locked(self, kind == TASK_TURN, first, LOAD_WORDS);
+}
+
+static cubby_value *take_next(chat *self, task_kind kind, int64_t now_ms) {
     cubby_value *queue = self->queues[kind];
     if (gathers(self, kind)) {
         size_t first = 0;
-        gather_due(queue, self->host->options.gather_ms, cubby_now_ms(), &first);
+        next_turn_due(self, now_ms, &first);
         return gather_take(queue, first, self->host->options.gather_ms);
     }
     cubby_value *message = cubby_value_ref(cubby_at(queue, 0));
@@ -98,10 +114,11 @@ static cubby_value *take_next(chat *self, task_kind kind) {
 }
 
 /* The turn is made here, so that its sender's very next message finds it. */
-void queue_take_locked(chat *self, task_kind kind) {
+void queue_take_locked(chat *self, task_kind kind, int64_t now_ms) {
     size_t before = cubby_count(self->queues[kind]);
-    const cubby_value *message = self->taken[kind] = take_next(self, kind);
-    self->account->waiting -= before - cubby_count(self->queues[kind]);
+    const cubby_value *message = self->taken[kind] = take_next(self, kind, now_ms);
+    shares_count_waiting_locked(self, message,
+                                -(int64_t)(before - cubby_count(self->queues[kind])));
     if (!cubby_get_bool(message, "is_command", false) &&
         turn_new(self, message, &self->turn, NULL) == 0) {
         self->turn->is_queued = true;

@@ -29,6 +29,11 @@ static cubby_value *attachments_of(const host_message *given) {
                                  : cubby_value_copy(given->attachments);
 }
 
+int64_t message_sent_at_ms(const host_message *given) {
+    int64_t now = cubby_epoch_ms();
+    return given->sent_at_ms > 0 && given->sent_at_ms < now ? given->sent_at_ms : now;
+}
+
 static cubby_value *message_new(const host_message *given) {
     return CUBBY_OBJECT_OF(
         {"id", cubby_string(given->id)}, {"sender", cubby_string(given->sender ?: given->chat.id)},
@@ -37,7 +42,8 @@ static cubby_value *message_new(const host_message *given) {
         {"attachments", attachments_of(given)},
         {"album", given->album ? cubby_string(given->album) : NULL},
         {"reply_to", given->reply_to ? cubby_string(given->reply_to) : NULL},
-        {"quoted", message_quoted(given->quoted)}, {"came_ms", cubby_int(cubby_now_ms())});
+        {"quoted", message_quoted(given->quoted)}, {"came_ms", cubby_int(cubby_now_ms())},
+        {"sent_at_ms", cubby_int(message_sent_at_ms(given))});
 }
 
 host_message message_view(const chat *self, const cubby_value *message) {
@@ -45,6 +51,7 @@ host_message message_view(const chat *self, const cubby_value *message) {
                           .id = cubby_get_string(message, "id", NULL),
                           .sender = cubby_get_string(message, "sender", NULL),
                           .sender_name = cubby_get_string(message, "sender_name", NULL),
+                          .sent_at_ms = cubby_get_int(message, "sent_at_ms", 0),
                           .text = cubby_get_text(message, "text"),
                           .pieces = cubby_get(message, "pieces"),
                           .attachments = cubby_get(message, "attachments"),

@@ -71,6 +71,18 @@ void sender_send(chat *self, const cubby_value *unstored) {
     sender_wake(self);
 }
 
+int host_tell(host *host, const chat_name *name, const char *person, const char *words,
+              cubby_error *error) {
+    AUTO_CHAT chat *self = NULL;
+    CUBBY_TRY(chat_hold(host, name, &self, error));
+    CUBBY_AUTO_VALUE cubby_value *message = CUBBY_OBJECT_OF({"sender", cubby_string(person)});
+    CUBBY_AUTO_VALUE cubby_value *notice =
+        replies_of(self, REPLY_NOTICE, NULL, message, cubby_text_of(words));
+    CUBBY_TRY(chat_store_finish(self, NULL, notice, error));
+    sender_send(self, NULL);
+    return 0;
+}
+
 void sender_show_typing(chat *self, bool typing) {
     if (chat_platform(self)->show_typing) {
         pthread_mutex_lock(&self->host->chats.lock);

@@ -14,10 +14,10 @@ static stop_report stop_locked(chat *self, const char *sender, cubby_value *drop
     self->queues[TASK_TURN] = cubby_array();
     for (size_t i = 0; i < cubby_count(waiting); i++) {
         const cubby_value *message = cubby_at(waiting, i);
-        cubby_array_push_take(is_from(message, sender) ? dropped : self->queues[TASK_TURN],
-                              cubby_value_ref(message));
+        bool drops = is_from(message, sender);
+        cubby_array_push_take(drops ? dropped : self->queues[TASK_TURN], cubby_value_ref(message));
+        shares_count_waiting_locked(self, message, drops ? -1 : 0);
     }
-    self->account->waiting -= cubby_count(dropped);
     bool stops = self->turn && is_from(self->turn->message, sender);
     if (stops) {
         host_turn_cancel(self->turn);

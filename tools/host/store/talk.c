@@ -62,8 +62,8 @@ static cubby_value *row_of(const cubby_value *message, const char *state, size_t
     const char *kind = strcmp(state, TALK_OWN) == 0 ? "own" : file ? "file" : "words";
     cubby_value *row = cubby_value_copy(message);
     CUBBY_AUTO_VALUE cubby_value *columns = CUBBY_OBJECT_OF(
-        {"now", cubby_int(cubby_epoch_ms())}, {"state", cubby_string(state)},
-        {"kind", cubby_string(kind)},
+        {"at_ms", cubby_int(cubby_get_int(message, "sent_at_ms", cubby_epoch_ms()))},
+        {"state", cubby_string(state)}, {"kind", cubby_string(kind)},
         {"sender_name", name.size ? cubby_string_text(name) : cubby_null()},
         {"text", talk_cut(index == 0 ? cubby_get_text(message, "text") : cubby_text_of(""),
                           TALK_MAX_TEXT_BYTES)},
@@ -84,7 +84,7 @@ int talk_add(database *database, const cubby_value *address, const char *state,
         CUBBY_AUTO_VALUE cubby_value *added = NULL;
         CUBBY_TRY(database_run_take(
             database,
-            "INSERT INTO talk VALUES (NULL, :launcher, :account, :chat, :id, :now, :kind, :state,"
+            "INSERT INTO talk VALUES (NULL, :launcher, :account, :chat, :id, :at_ms, :kind, :state,"
             " :sender, :sender_name, :album, :reply_to, :text, :file) RETURNING seq",
             cubby_value_ref(row), &added, error));
         int64_t number = cubby_get_int(cubby_at(added, 0), "seq", 0);
@@ -180,6 +180,7 @@ cubby_value *talk_join(const cubby_value *rows) {
             cubby_array_push_take(files, cubby_value_ref(file));
         }
     }
+    cubby_object_set_take(message, "sent_at_ms", cubby_value_ref(cubby_get(message, "at_ms")));
     cubby_object_set_take(message, "attachments", files);
     return message;
 }

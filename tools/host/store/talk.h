@@ -19,8 +19,8 @@
 cubby_value *talk_cut(cubby_text text, size_t max_bytes);
 #define TALK_MAX_TEXT_BYTES 4000
 
-/* Stores {id, sender, sender_name, album, reply_to, text, attachments}, in place of any message of
- * that id, and gives the `seq` of its first row. Call it in a transaction. */
+/* Stores {id, sender, sender_name, sent_at_ms, album, reply_to, text, attachments}, in place of any
+ * message of that id, and gives the `seq` of its first row. Call it in a transaction. */
 int talk_add(database *database, const cubby_value *address, const char *state,
              const cubby_value *message, int64_t *seq, cubby_error *error);
 

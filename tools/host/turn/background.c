@@ -1,8 +1,9 @@
 /* What a message means only beside others: the one that it replies to, the files that its sender
- * has just posted, and the group's talk before it. */
+ * has just posted, the group's talk before it, and replies that never arrived. */
 #include "tools/host/chat/gather.h"
 #include "tools/host/internal.h"
 #include "tools/host/store/talk.h"
+#include "tools/host/store/unsent.h"
 #include "tools/host/turn/words.h"
 
 #include <cubby/log.h>
@@ -112,6 +113,24 @@ static cubby_value *just_posted(chat *self, const cubby_value *message, size_t m
     return posted;
 }
 
+turn_load background_load(chat *self, const cubby_value *message) {
+    if (chat_is_local(self) || cubby_get_bool(message, "is_command", false)) {
+        return LOAD_WORDS;
+    }
+    const char *id = cubby_get_string(message, "reply_to", NULL);
+    CUBBY_AUTO_VALUE cubby_value *files = cubby_array();
+    add_files(files, cubby_get_path(message, "quoted.attachments"), SIZE_MAX);
+    add_files(files, cubby_get(message, "attachments"), SIZE_MAX);
+    if (self->name.group) {
+        CUBBY_AUTO_VALUE cubby_value *rows =
+            id ? talk_message(self->host->database, self->address, id)
+               : just_posted(self, message, HOST_MAX_ATTACHMENTS);
+        CUBBY_AUTO_VALUE cubby_value *earlier = talk_join(rows);
+        add_files(files, cubby_get(earlier, "attachments"), SIZE_MAX);
+    }
+    return load_of(files);
+}
+
 static cubby_value *age_of(const cubby_value *row) {
     long long minutes = (cubby_epoch_ms() - cubby_get_int(row, "at_ms", 0)) / 60000;
     return minutes < 5      ? NULL
@@ -137,7 +156,8 @@ cubby_value *background_line(const cubby_value *row, size_t max_text_bytes) {
 /* A line of JSON for each, so that nobody's words or name can pass for another's. */
 static void add_tail(chat *self, const cubby_value *message, cubby_value *pieces) {
     CUBBY_AUTO_VALUE cubby_value *rows =
-        talk_unseen(self->host->database, self->address, cubby_get_int(message, "talk_seq", 0));
+        group_admitted_take(self, talk_unseen(self->host->database, self->address,
+                                              cubby_get_int(message, "talk_seq", 0)));
     CUBBY_AUTO_VALUE cubby_value *lines = cubby_array();
     size_t bytes = 0, messages = 0, files = 0;
     for (size_t i = 0; i < cubby_count(rows); i++) {
@@ -167,6 +187,18 @@ static void add_tail(chat *self, const cubby_value *message, cubby_value *pieces
     }
 }
 
+/* The model was told that its file was accepted, and only the chat has heard otherwise. */
+static void add_unsent(chat *self, cubby_value *pieces) {
+    CUBBY_AUTO_VALUE cubby_value *rows = unsent_take(self->host->database, self->launcher);
+    for (size_t i = 0; i < cubby_count(rows); i++) {
+        cubby_array_push_take(
+            pieces,
+            CUBBY_OBJECT_OF({"quote", cubby_value_ref(cubby_get(cubby_at(rows, i), "text"))},
+                            {"sender", cubby_string("")},
+                            {"name", cubby_string("the chat system, about what you last sent")}));
+    }
+}
+
 cubby_value *background_add(host_turn *turn, const cubby_value *message, cubby_wait wait) {
     chat *self = turn->chat;
     if (chat_is_local(self)) {
@@ -175,6 +207,7 @@ cubby_value *background_add(host_turn *turn, const cubby_value *message, cubby_w
     const cubby_value *own_files = cubby_get(message, "attachments");
     size_t room = HOST_MAX_ATTACHMENTS - cubby_count(own_files);
     cubby_value *pieces = cubby_array(), *files = cubby_array();
+    add_unsent(self, pieces);
     add_quotation(turn, message, pieces, files, room, wait);
     if (self->name.group) {
         CUBBY_AUTO_VALUE cubby_value *posted =

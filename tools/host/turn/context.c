@@ -8,6 +8,7 @@
 
 #define WORKSPACE_ID "local"
 #define DEFAULT_TIMEOUT_SECONDS 300
+#define LATE_MS 120000
 #define STEERING_FETCH_MS 10000 /* A plugin waits 15 s for its pull. */
 
 static int64_t now_seconds(void) {
@@ -32,6 +33,13 @@ static cubby_value *make_event(const host_turn *turn) {
         {"event_type", cubby_string("message.received")}, {"event_time", cubby_int(now_seconds())},
         {"source", cubby_string("host_adapter")}, {"source_event_type", cubby_string(type)},
         {"raw_ref", cubby_null()}, {"data", cubby_object()});
+}
+
+/* A message that has waited, as through downtime, says since when. */
+static cubby_value *make_metadata(const host_turn *turn, const cubby_value *message) {
+    int64_t now = cubby_epoch_ms(), sent = cubby_get_int(message, "sent_at_ms", now);
+    bool is_late = !chat_is_local(turn->chat) && now - sent >= LATE_MS;
+    return CUBBY_OBJECT_OF({"written_at", is_late ? cubby_int(sent / 1000) : NULL});
 }
 
 static cubby_value *make_conversation(const host_turn *turn, const cubby_value *words) {
@@ -217,9 +225,9 @@ int context_build(host_turn *turn, cubby_wait wait, cubby_value **context, cubby
     CUBBY_AUTO_VALUE cubby_value *state = cubby_object();
     int64_t latest = 0;
     CUBBY_TRY(grants_resources(turn, config, wait, &resources, error));
-    if (grants_vision(turn, resources)) {
-        CUBBY_TRY(pictures_wait(turn, cubby_get(message, "attachments"), wait, error));
-    }
+    bool has_pictures = load_of(cubby_get(message, "attachments")) == LOAD_PICTURES;
+    CUBBY_TRY(
+        shares_settle_place(turn, has_pictures && grants_vision(turn, resources), wait, error));
     CUBBY_TRY(history_latest(turn->host->database, turn->conversation, &latest, error));
     CUBBY_TRY(read_state(turn, state, error));
 
@@ -237,7 +245,7 @@ int context_build(host_turn *turn, cubby_wait wait, cubby_value **context, cubby
         {"context", make_access(turn, latest)}, {"state", cubby_value_ref(state)},
         {"runtime", make_runtime(turn, config)}, {"variables", make_variables(turn)},
         {"config", cubby_value_ref(config)}, {"adapter", CUBBY_OBJECT_OF({"extra", extra})},
-        {"metadata", cubby_object()});
+        {"metadata", make_metadata(turn, message)});
     *context = cubby_value_is(turn->overlay, CUBBY_OBJECT) ? host_merge_deeply(built, turn->overlay)
                                                            : cubby_value_ref(built);
     return cubby_value_failed(*context) ? cubby_fail_memory(error) : 0;
@@ -271,7 +279,7 @@ cubby_value *context_steering_items(host_turn *turn, const cubby_value *queued) 
                        {"actor", make_actor(turn, words)}, {"subject", make_subject(turn)},
                        {"input", make_input(turn, cubby_get(turn->context, "config"), words,
                                             cubby_get(message, "attachments"), &input)},
-                       {"metadata", cubby_object()}));
+                       {"metadata", make_metadata(turn, message)}));
     }
     return items;
 }

@@ -6,46 +6,9 @@
 #include "tools/host/internal.h"
 
 #include <cubby/log.h>
-#include <string.h>
 #include <sys/param.h>
 
 #define MAX_HELD_BYTES ((size_t)16 << 20) /* By all turns together. */
-
-/* A turn that goes on for longer no longer keeps others from beginning. */
-#define PLACE_KEPT_MS 20000
-
-static bool is_remote_picture(const cubby_value *file) {
-    return cubby_get(file, "remote") && strcmp(file_type_of(attachment_name(file)), "Image") == 0;
-}
-
-static int64_t *first_free_place(host *host) {
-    int64_t *first = host->picture_places;
-    for (size_t i = 1; i < CUBBY_COUNT(host->picture_places); i++) {
-        first = host->picture_places[i] < *first ? &host->picture_places[i] : first;
-    }
-    return first;
-}
-
-int pictures_wait(host_turn *turn, const cubby_value *attachments, cubby_wait wait,
-                  cubby_error *error) {
-    bool any = false;
-    for (size_t i = 0; i < cubby_count(attachments); i++) {
-        any |= is_remote_picture(cubby_at(attachments, i));
-    }
-    if (!any) {
-        return 0;
-    }
-    host *host = turn->host;
-    CUBBY_LOCK(&host->lock);
-    while (*first_free_place(host) > cubby_now_ms()) {
-        cubby_wait until = cubby_wait_within(wait, *first_free_place(host) - cubby_now_ms());
-        cubby_wait_cond(until, &host->picture_left, &host->lock, "other pictures", NULL);
-        CUBBY_TRY(cubby_wait_check(wait, "other pictures", error));
-    }
-    turn->picture_place = first_free_place(host);
-    *turn->picture_place = turn->picture_place_ms = cubby_now_ms() + PLACE_KEPT_MS;
-    return 0;
-}
 
 static bool sees_in_box(const host_turn *turn, const cubby_value *config) {
     return cubby_text_equals(cubby_get_text(turn->link.manifest, "name"), "cubby-agent") &&
@@ -71,13 +34,6 @@ static void give_back(host_turn *turn, size_t bytes) {
 void pictures_release(host_turn *turn) {
     if (turn->picture_bytes > 0) {
         give_back(turn, turn->picture_bytes);
-    }
-    if (turn->picture_place) {
-        CUBBY_LOCK(&turn->host->lock);
-        if (*turn->picture_place == turn->picture_place_ms) {
-            *turn->picture_place = 0;
-            pthread_cond_broadcast(&turn->host->picture_left);
-        }
     }
 }
 
@@ -107,7 +63,7 @@ cubby_value *pictures_fetch(host_turn *turn, const cubby_value *config,
     size_t left = ATTACHMENT_INLINE_BYTES;
     for (size_t i = 0; i < cubby_count(attachments); i++) {
         const cubby_value *file = cubby_at(attachments, i);
-        bool wanted = is_remote_picture(file) && !sees_in_box(turn, config);
+        bool wanted = attachment_is_remote_picture(file) && !sees_in_box(turn, config);
         cubby_array_push_take(held,
                               wanted ? fetched(turn, file, &left, wait) : cubby_value_ref(file));
     }
