@@ -1,7 +1,7 @@
 /* The rules of access in a host: what is a command, an answer or a stop, and whose it is. */
 #include "tests/unit/support/expect.h"
 #include "tests/unit/support/host_fixture.h"
-#include "tools/bot/access.h"
+#include "tools/bot/access/roster.h"
 #include "tools/host/internal.h"
 
 #include <setjmp.h>
@@ -62,6 +62,7 @@ static int set_up(void **state) {
 }
 
 static int tear_down(void **state) {
+    access_stop(rules);
     host_fixture_close(*state);
     access_close(rules);
     return host_fixture_teardown(state);
@@ -123,6 +124,47 @@ static void a_stranger_and_a_mistyped_code_leave_no_words_behind(void **state) {
     /* As a reply, it may be meant for one person. */
     GIVE(self, "/allow", GROUP, .sender = "admin", .reply_to = "a stranger's message");
     assert_false(access_may_talk(rules, &GROUP, "d"));
+}
+
+static void whoever_was_given_a_code_is_told_once_they_are_in(void **state) {
+    host_fixture *self = *state;
+    static const char *const ids[] = {"c", "d", "e"};
+    host_fixture_open(self);
+    for (size_t i = 0; i < CUBBY_COUNT(ids); i++) {
+        expect_text_holds(host_fixture_ask(self, (chat_name){"one", ids[i]}, "hello"), "private");
+    }
+    GIVE(self, "/deny c", ADMIN);
+    GIVE(self, "/allow d", ADMIN);
+    GIVE(self, "/allow d", ADMIN);
+    EVENTUALLY(strstr(memory_said(&self->one, "d"), "|An admin has let you in."));
+
+    /* As `cubby bot allow` does it. */
+    AUTO_DATABASE database *tables = NULL;
+    CUBBY_AUTO_BUFFER cubby_buffer said = cubby_buffer_init(1000);
+    assert_int_equal(host_open_database(self->folder, &tables, NULL), 0);
+    assert_int_equal(roster_change(&(roster){tables, &(access_account){"one"}},
+                                   (roster_order){"e", STANDING_ALLOWED, true}, &said, NULL),
+                     0);
+    EVENTUALLY(strstr(memory_said(&self->one, "e"), "|An admin has let you in."));
+    assert_int_equal(memory_count(&self->one, "send", "c"), 1);
+    assert_int_equal(memory_count(&self->one, "send", "d"), 2);
+}
+
+static void what_somebody_said_before_they_were_shut_out_reaches_no_model(void **state) {
+    host_fixture *self = *state;
+    CUBBY_AUTO_VALUE cubby_value *file = CUBBY_ARRAY_OF(
+        CUBBY_OBJECT_OF({"name", cubby_string("secret-file")}, {"remote", cubby_int(10)}));
+    host_fixture_open(self);
+    GIVE(self, "secret-words", GROUP, .sender = "b", .overheard = true);
+    GIVE(self, "", GROUP, .sender = "b", .attachments = file, .overheard = true);
+    GIVE(self, "secret-kept", GROUP, .sender = "admin", .overheard = true);
+    GIVE(self, "/deny b", ADMIN);
+    static const char *const orders[] = {"<<recall words>>", "<<recall file>>", "<<recall kept>>"};
+    for (size_t i = 0; i < CUBBY_COUNT(orders); i++) {
+        GIVE(self, orders[i], GROUP, .sender = "a");
+        host_fixture_settle(self, GROUP);
+    }
+    assert_string_equal(memory_said(&self->one, "room"), "blank|blank|knows");
 }
 
 static void await_question(host_fixture *self) {
@@ -215,6 +257,24 @@ static void a_reply_may_overtake_the_questions_receipt(void **state) {
     assert_null(strstr(said, "/workspace/refused"));
 }
 
+static void a_yes_from_before_the_question_approves_nothing(void **state) {
+    host_fixture *self = *state;
+    int64_t long_ago = cubby_epoch_ms() - 3600000;
+    self->options.confirm = true;
+    host_fixture_open(self);
+    GIVE(self, "<<run touch made>>", GROUP, .sender = "a", .sent_at_ms = long_ago);
+    await_question(self);
+    AUTO_CHAT chat *group = NULL;
+    assert_int_equal(chat_hold(self->host, &GROUP, &group, NULL), 0);
+    host_message yes = {GROUP, .sender = "a", .text = cubby_text_of("yes")};
+    yes.sent_at_ms = long_ago - 5000;
+    assert_int_equal(question_judge(group, &yes).kind, ANSWER_NONE);
+
+    /* The platform's clock may just be behind. */
+    yes.sent_at_ms = long_ago + 600000;
+    assert_int_equal(question_judge(group, &yes).kind, ANSWER_YES);
+}
+
 static void a_stop_that_comes_again_stops_nothing(void **state) {
     host_fixture *self = *state;
     host_fixture_open(self);
@@ -269,6 +329,9 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(only_our_own_commands_need_no_mention),
         TEST(a_stranger_and_a_mistyped_code_leave_no_words_behind),
+        TEST(whoever_was_given_a_code_is_told_once_they_are_in),
+        TEST(what_somebody_said_before_they_were_shut_out_reaches_no_model),
+        TEST(a_yes_from_before_the_question_approves_nothing),
         TEST(talk_in_a_group_is_no_answer_unless_it_is_meant_as_one),
         TEST(a_reply_may_overtake_the_questions_receipt),
         TEST(a_stop_that_comes_again_stops_nothing),

@@ -3,12 +3,14 @@
 
 #include "tools/bot/access/member_commands.h"
 #include "tools/bot/access/pairing.h"
+#include "tools/bot/access/welcome.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 struct access_rules {
     database *database; /* Its own connection, so that no check waits for the host's syncs. */
+    welcomer welcomer;
     size_t count;
     pairing accounts[];
 };
@@ -16,6 +18,8 @@ struct access_rules {
 static int start(access_rules *self, const char *state_dir, const access_account *accounts,
                  cubby_error *error) {
     CUBBY_TRY(host_open_database(state_dir, &self->database, error));
+    self->welcomer =
+        (welcomer){self->database, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
     for (size_t i = 0; i < self->count; i++) {
         self->accounts[i] = (pairing){{self->database, &accounts[i]}, PTHREAD_MUTEX_INITIALIZER};
     }
@@ -43,6 +47,16 @@ int access_open(const char *state_dir, const access_account *accounts, size_t co
     }
     *opened = made;
     return 0;
+}
+
+void access_start(access_rules *self, host *host) {
+    welcomer_wake(&self->welcomer, host);
+}
+
+void access_stop(access_rules *self) {
+    if (self) {
+        welcomer_stop(&self->welcomer);
+    }
 }
 
 void access_close(access_rules *self) {
@@ -117,7 +131,11 @@ int access_run_command(access_rules *self, host *host, const host_message *messa
     }
     if (judged.standing < STANDING_ALLOWED) {
         bool greets = judged.standing == STANDING_STRANGER && !message->chat.group;
-        return greets ? pairing_greet(account, message, has_code, reply, error) : 0;
+        CUBBY_TRY(greets ? pairing_greet(account, message, has_code, reply, error) : 0);
+        if (*reply) {
+            welcomer_wake(&self->welcomer, host);
+        }
+        return 0;
     }
     if (has_code) {
         *reply = message->overheard ? NULL : cubby_string(PAIRING_WRONG_CODE);

@@ -24,6 +24,11 @@ void access_close(access_rules *self); /* NULL is fine. */
  * other process serves them, since a code works only in the process that printed it. */
 int access_offer_codes(access_rules *self, cubby_error *error);
 
+/* Between these two, people who are let in are told so. Call them after host_open() and before
+ * host_close(). Stopping NULL is fine. */
+void access_start(access_rules *self, host *host);
+void access_stop(access_rules *self);
+
 /* The parts of a host_policy, with the chat commands among them. Any thread. */
 host_route access_route(access_rules *self, const host_message *message);
 int access_run_command(access_rules *self, host *host, const host_message *message,

@@ -73,7 +73,7 @@ static int change(const member_call *call, standing wanted, cubby_error *error) 
                           "send it again, but not as a reply");
     }
     const chat_name *group = &call->message->chat;
-    CUBBY_TRY(roster_set(call->people, group->later_id ?: group->id, NULL, wanted, error));
+    CUBBY_TRY(roster_set(call->people, group->later_id ?: group->id, NULL, wanted, NULL, error));
     cubby_buffer_append_string(
         call->out, wanted == STANDING_ALLOWED
                        ? "Everybody in this group may now talk to me here. /deny undoes that."

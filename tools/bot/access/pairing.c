@@ -62,7 +62,7 @@ int pairing_claim(pairing *self, const char *sender, const char *name, pairing_c
     if (has_admin || !knows_locked(self, code) || cubby_now_ms() >= self->admin_code_ends_ms) {
         return 0;
     }
-    CUBBY_TRY(roster_set(&self->roster, sender, name, STANDING_ADMIN, error));
+    CUBBY_TRY(roster_set(&self->roster, sender, name, STANDING_ADMIN, NULL, error));
     self->admin_code_ends_ms = 0;
     cubby_log(CUBBY_LOG_INFO, "%s is now the admin of %s", sender, self->roster.account->name);
     return 1;
@@ -84,7 +84,7 @@ int pairing_greet(pairing *self, const host_message *message, bool has_wrong_cod
     CUBBY_TRY(strangers_count(&self->roster, id, message->chat.id, error));
     const char *first = has_wrong_code ? PAIRING_WRONG_CODE : message->unreadable;
     *reply = cubby_string_printf(
-        "%s%sThis bot is private. Give its admin the code %s within an hour, and write again once "
+        "%s%sThis bot is private. Give its admin the code %s within an hour. I will tell you when "
         "they have let you in.%s",
         first ?: "", first ? "\n" : "", cubby_get_string(row, "code", ""),
         has_admin ? "" : "\nIf you run this bot, send me the newest code from its terminal.");

@@ -87,15 +87,17 @@ int roster_has_admin(const roster *self, bool *has, cubby_error *error) {
 }
 
 int roster_set(const roster *self, const char *id, const char *name, standing wanted,
-               cubby_error *error) {
+               const char *welcome_in, cubby_error *error) {
     AUTO_TRANSACTION database *transaction = NULL;
     CUBBY_TRY(database_begin(self->database, DATABASE_SYNCED, &transaction, error));
-    CUBBY_TRY(database_run_take(self->database,
-                                "INSERT INTO access VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE"
-                                " SET standing = ?3, name = coalesce(?4, name)",
-                                CUBBY_ARRAY_OF(cubby_string(self->account->name), cubby_string(id),
-                                               cubby_string(stored_as[wanted]), name_plain(name)),
-                                NULL, error));
+    CUBBY_TRY(database_run_take(
+        self->database,
+        "INSERT INTO access VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE"
+        " SET standing = ?3, name = coalesce(?4, name),"
+        " welcome_in = iif(?3 = 'denied', NULL, coalesce(?5, welcome_in))",
+        CUBBY_ARRAY_OF(cubby_string(self->account->name), cubby_string(id),
+                       cubby_string(stored_as[wanted]), name_plain(name), cubby_string(welcome_in)),
+        NULL, error));
     CUBBY_TRY(strangers_remove(self, id, error));
     return database_commit(&transaction, error);
 }
@@ -161,7 +163,9 @@ int roster_change(const roster *self, roster_order order, cubby_buffer *out, cub
     CUBBY_TRY(check_order(self, id, present, order, error));
     const char *name = cubby_get_string(waiting ?: cubby_at(stored, 0), "name", NULL);
     bool stays = present == STANDING_ADMIN && order.wanted != STANDING_DENIED;
-    CUBBY_TRY(stays ? 0 : roster_set(self, id, name, order.wanted, error));
+    const char *welcome_in =
+        order.wanted == STANDING_DENIED ? NULL : cubby_get_string(waiting, "told_in", NULL);
+    CUBBY_TRY(stays ? 0 : roster_set(self, id, name, order.wanted, welcome_in, error));
     append_who(out, id, name);
     cubby_buffer_printf(out, " %s.", results[stays ? present : order.wanted]);
     return 0;

@@ -25,9 +25,10 @@ int roster_standing(const roster *self, const char *person, const chat_name *cha
 
 int roster_has_admin(const roster *self, bool *has, cubby_error *error);
 
-/* Synced. With a NULL `name`, the one that is known stays. */
+/* Synced. With a NULL `name`, the one that is known stays. `welcome_in` is a private chat where
+ * they are to be told, or NULL. */
 int roster_set(const roster *self, const char *id, const char *name, standing wanted,
-               cubby_error *error);
+               const char *welcome_in, cubby_error *error);
 
 typedef struct roster_order {
     const char *typed; /* A stranger's code, or the id of a person or a chat. */

@@ -83,6 +83,7 @@ static int start(bot *self, cubby_wait wait, cubby_error *error) {
     CUBBY_TRY(access_open(options->state_dir, config->access, options->account_count, &self->access,
                           error));
     CUBBY_TRY(host_open(options, &self->host, error));
+    access_start(self->access, self->host);
     CUBBY_TRY(host_wait_plugin(self->host, wait, NULL, error));
     CUBBY_TRY(heap_trimmer_open(&self->trimmer, error));
     CUBBY_TRY(access_offer_codes(self->access, error));
@@ -92,11 +93,10 @@ static int start(bot *self, cubby_wait wait, cubby_error *error) {
 static void stop(bot *self) {
     heap_trimmer_close(&self->trimmer);
     health_close(self->health);
+    access_stop(self->access);
     host_close(self->host);
     client_clear(&self->config->host.boxes);
-    if (self->access) {
-        access_close(self->access);
-    }
+    access_close(self->access);
 }
 
 int bot_run(const bot_paths *paths) {

@@ -67,7 +67,7 @@ static const char *const steps[] = {
     " at_ms INTEGER NOT NULL, text TEXT NOT NULL);"
     "CREATE INDEX unsent_of_chat ON unsent (launcher);"
     "CREATE TABLE access (account TEXT NOT NULL, id TEXT NOT NULL, standing TEXT NOT NULL,"
-    " name TEXT, PRIMARY KEY (account, id)) WITHOUT ROWID;"
+    " name TEXT, welcome_in TEXT, PRIMARY KEY (account, id)) WITHOUT ROWID;"
     "CREATE TABLE strangers (account TEXT NOT NULL, id TEXT NOT NULL, name TEXT,"
     " code TEXT NOT NULL, came_at_ms INTEGER NOT NULL, told_in TEXT,"
     " tellings INTEGER NOT NULL DEFAULT 0, joins INTEGER NOT NULL DEFAULT 0,"
