@@ -19,6 +19,9 @@
 static const char NOTHING_TO_STOP[] =
     "No call of yours is running. If the user means that you should stop, start no new work.";
 
+static const char NOT_SHOWN[] =
+    "The user has not seen your last answer, because they sent more. Answer again in full.";
+
 static cubby_value *limit_notice(int64_t limit) {
     return message_new_take(
         "assistant",
@@ -133,16 +136,26 @@ static void answer_follow_up(struct agent *agent, const cubby_value *message, bo
     }
 }
 
+/* Files that came with no words belong to the question, so an answer without them is out of date.
+ */
+static void settle_overtaken(struct agent *agent) {
+    if (!agent->steering.is_unanswered) {
+        context_add_remark(&agent->context, NOT_SHOWN);
+    } else if (output_interim(&agent->output, cubby_get_text(agent->answer, "content"), false)) {
+        cubby_value_clear(&agent->answer);
+    }
+}
+
 /* Gives 1 if the model should have another turn. */
 static int settle_take(struct agent *agent, cubby_value *answer, bool own_words) {
     agent->own_words = own_words;
     cubby_value_free(agent->answer);
     agent->answer = answer;
     context_add(&agent->context, answer);
+    agent->steering.is_unanswered = false;
     bool goes_on = steering_pull(&agent->steering);
-    if (goes_on && !own_words &&
-        output_interim(&agent->output, cubby_get_text(answer, "content"), false)) {
-        cubby_value_clear(&agent->answer);
+    if (goes_on && !own_words && agent->output.marks_interim) {
+        settle_overtaken(agent);
     }
     return goes_on;
 }

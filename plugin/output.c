@@ -75,6 +75,9 @@ void output_init(struct output *output, struct link *link) {
         .text = cubby_buffer_init(2 * CUBBY_MAX_MESSAGE_BYTES),
         .held = cubby_array(),
     };
+    output->marks_interim =
+        output->streams &&
+        cubby_as_bool(cubby_get_path(context, "runtime.metadata.interim_answers"), false);
 }
 
 void output_clear(struct output *output) {
@@ -211,9 +214,8 @@ static void end_with(struct output *output, cubby_text last) {
 }
 
 bool output_interim(struct output *output, cubby_text text, bool waits) {
-    const cubby_value *metadata = cubby_get_path(output->link->context, "runtime.metadata");
-    if (!output->streams || !cubby_get_bool(metadata, "interim_answers", false) ||
-        cubby_text_trim(text).size == 0 || link_check_stop(output->link, NULL) < 0) {
+    if (!output->marks_interim || cubby_text_trim(text).size == 0 ||
+        link_check_stop(output->link, NULL) < 0) {
         return false;
     }
     CUBBY_AUTO_VALUE cubby_value *content = final_text(text);

@@ -8,9 +8,10 @@
 struct output {
     struct link *link;
     bool streams;
-    cubby_buffer text; /* All that the model has said in this run. */
-    size_t turn_start; /* Where the current turn begins in it. */
-    bool changed;      /* Since the last delta. */
+    bool marks_interim; /* The host keeps only the last answer, and those that are marked. */
+    cubby_buffer text;  /* All that the model has said in this run. */
+    size_t turn_start;  /* Where the current turn begins in it. */
+    bool changed;       /* Since the last delta. */
     int64_t not_before_ms, sequence;
     cubby_value *held; /* Tool events that wait, after a cancel, for the files to go first. */
 };

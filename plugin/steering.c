@@ -118,6 +118,7 @@ static void join(struct steering *steering, const cubby_value *item) {
     CUBBY_AUTO_VALUE cubby_value *attachments = attachments_store(steering->box, input);
     notify_of_lost_files(steering, attachments);
     steering_add(steering, item, attachments);
+    steering->is_unanswered |= cubby_text_trim(cubby_get_text(input, "text")).size > 0;
 }
 
 /* Whoever may not use the box may not end what runs in it. */
@@ -175,7 +176,6 @@ bool steering_pull(struct steering *steering) {
     }
     cubby_array_remove(steering->heard, 0, joined);
     link->has_news = false;
-    steering->is_unanswered |= joined > 0;
     return joined > 0;
 }
 

@@ -11,7 +11,7 @@ struct steering {
     cubby_value *heard;   /* Messages that the model has not been shown yet. */
     cubby_value *notices; /* Lines for the chat, as keys. NULL until there is one. */
     bool warned;          /* The model has been told that quotations are lost. */
-    bool is_unanswered;   /* The model has said nothing since a message joined the run. */
+    bool is_unanswered;   /* The model has said nothing since a user's words joined the run. */
 };
 
 /* From now on, a user's stop ends any wait of the run's, and other messages are the link's news. */

@@ -126,6 +126,7 @@ def test_its_sender_steers_a_turn_and_each_answer_goes_to_who_asked(cubby, world
         first = world.wait_text(chat, "found late.csv")
     assert (first.reply_to, second.reply_to) == (asked, waits)
     assert world.replies(chat)[2:] == [first, second]
+    assert "The user has not seen your last answer" in str(model.requests[2])
 
 
 @pytest.mark.has("threads")
