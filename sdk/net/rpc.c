@@ -9,6 +9,11 @@
 
 #define MAX_SHORTCUT_BYTES ((size_t)64 << 10) /* Other links wait while it is decoded. */
 
+/* After a rush, threads beyond these end. The delay keeps a busy link from making them anew all the
+ * time. */
+#define KEPT_READERS 8
+#define RETIRE_DELAY_MS 1000
+
 static void *thread_main(void *argument);
 
 int rpc_link_check(const rpc *link, cubby_error *error) {
@@ -93,6 +98,7 @@ static int thread_add(rpc *link, cubby_error *error) {
     }
     link->thread_count++;
     link->reader_count++;
+    link->grown_at_ms = cubby_now_ms();
     return 0;
 }
 
@@ -105,6 +111,27 @@ static int reading_leave(rpc *link, cubby_error *error) {
     }
     link->reader_count--;
     return 0;
+}
+
+/* False if this thread is to end. It then joins the one that ended before it. */
+static bool reading_rejoin(rpc *link) {
+    CUBBY_LOCK(&link->mutex);
+    if (link->reader_count < KEPT_READERS || link->ending.code != 0 ||
+        cubby_now_ms() < link->grown_at_ms + RETIRE_DELAY_MS) {
+        link->reader_count++;
+        return true;
+    }
+    size_t own = 0;
+    while (!pthread_equal(link->threads[own], pthread_self())) {
+        own++;
+    }
+    link->threads[own] = link->threads[--link->thread_count];
+    if (link->has_retired) {
+        pthread_join(link->retired, NULL); /* It has let go of the mutex for good. */
+    }
+    link->retired = pthread_self();
+    link->has_retired = true;
+    return false;
 }
 
 /* Each thread closes the socket in its last turn, so no shortcut outlives the threads. */
@@ -122,8 +149,7 @@ static void *thread_main(void *argument) {
         websocket_pass_turn(link->socket);
         if (request) {
             rpc_request_serve_take(request, NULL);
-            CUBBY_LOCK(&link->mutex);
-            link->reader_count++;
+            ended = !reading_rejoin(link);
         }
     }
     return NULL;
@@ -209,9 +235,12 @@ void rpc_free(rpc *link) {
     if (!link) {
         return;
     }
-    rpc_close(link); /* No thread is added after this. */
+    rpc_close(link); /* No thread is added or retires after this. */
     for (size_t i = 0; i < link->thread_count; i++) {
         pthread_join(link->threads[i], NULL);
+    }
+    if (link->has_retired) {
+        pthread_join(link->retired, NULL);
     }
     link_destroy(link);
 }

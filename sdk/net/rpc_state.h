@@ -44,6 +44,9 @@ struct rpc {
     pthread_t *threads;
     size_t thread_count;
     size_t reader_count; /* Those that serve no request. */
+    int64_t grown_at_ms;
+    pthread_t retired; /* The last to end early, which nobody has joined yet. */
+    bool has_retired;
 };
 
 /* With the mutex held: 0, or why the link ended. */

@@ -1,5 +1,5 @@
 /* The action RPC between two real links, in both encodings. */
-#include "sdk/net/rpc.h"
+#include "sdk/net/rpc_state.h"
 #include "tests/unit/support/expect.h"
 #include "tests/unit/support/socket_pair.h"
 
@@ -319,6 +319,31 @@ static void many_threads_on_both_sides_get_their_own_replies(void **state) {
     }
 }
 
+static size_t threads_of(rpc *link) {
+    CUBBY_LOCK(&link->mutex);
+    return link->thread_count;
+}
+
+static void the_threads_of_a_rush_end_after_it(void **state) {
+    AUTO_FIXTURE fixture *test = fixture_open(*state, PLAIN, PLAIN, 0);
+    cubby_call *calls[40];
+    for (size_t i = 0; i < CUBBY_COUNT(calls); i++) {
+        calls[i] = start_take(test, "hold", NULL);
+    }
+    count_await(&test->held, CUBBY_COUNT(calls));
+    assert_true(threads_of(test->server) > CUBBY_COUNT(calls));
+    cubby_cancel_set(test->released);
+    for (size_t i = 0; i < CUBBY_COUNT(calls); i++) {
+        CUBBY_AUTO_CALL cubby_call *call = calls[i];
+        assert_int_equal(cubby_call_finish(call, LONG_WAIT, NULL, NULL), 0);
+    }
+    for (cubby_wait wait = LONG_WAIT; threads_of(test->server) > 10;) {
+        assert_int_equal(cubby_wait_sleep(wait, 5, "fewer threads", NULL), 0);
+        assert_int_equal(rpc_ask(test->client, "hold", NULL, wait, NULL, NULL), 0);
+    }
+    expect_alive(test);
+}
+
 #define IN_BOTH(test)                                         \
     {#test " (JSON)", test}, {                                \
 #test " (msgpack)", test, NULL, NULL, RPC_SUBPROTOCOL \
@@ -338,6 +363,7 @@ int main(void) {
         IN_BOTH(a_lost_link_fails_calls_and_cancels_handlers),
         IN_BOTH(a_drained_link_has_answered_all_it_began),
         IN_BOTH(many_threads_on_both_sides_get_their_own_replies),
+        cmocka_unit_test(the_threads_of_a_rush_end_after_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
