@@ -11,9 +11,10 @@
 
 /* More wait their turn. Turns are counted for all accounts together: the plugin's connection takes
  * 120 calls, and if models held them all, no run could pull its /stop. The rest are for each
- * account, so that one platform's trouble holds no other up. */
+ * account, so that one platform's trouble holds no other up. A send takes a thread and a
+ * connection, about 200 KiB, and no platform works faster for being asked more at once. */
 static const size_t max_running[TASK_KINDS] = {
-    [TASK_TURN] = 100, [TASK_COMMAND] = 16, [TASK_SEND] = 256};
+    [TASK_TURN] = 100, [TASK_COMMAND] = 16, [TASK_SEND] = 64};
 
 typedef struct task {
     chat *chat;
