@@ -45,7 +45,8 @@ void store_init(struct link *link) {
     CUBBY_AUTO_VALUE cubby_value *json = cubby_json_string(owner);
     cubby_sha256_hex(link->state_owner, cubby_as_text(json));
     bool has_actor = cubby_as_text(cubby_get_path(link->context, "actor.actor_id")).size > 0;
-    link->lasting_scope = personal && has_actor ? "actor" : "runner";
+    const char *shared = cubby_get_path(link->context, "state.chat") ? "chat" : "runner";
+    link->lasting_scope = personal && has_actor ? "actor" : shared;
 }
 
 static struct place place_of(const struct link *link, const struct store_name *name) {

@@ -1,5 +1,8 @@
 """The chat commands, and who may stop or confirm whose work."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from tests.support.bot import Bot
@@ -91,7 +94,7 @@ def test_only_the_asker_or_an_admin_confirms(cubby, world, model):
 def test_a_member_of_a_group_erases_only_their_own_notes(cubby, world, model):
     admin, author, other = (world.person(name) for name in ("admin", "author", "other"))
     group = world.group(admin, author, other)
-    with Bot(cubby, model, world.entry(admins=[admin.id], allow=["*"])):
+    with Bot(cubby, model, world.entry(admins=[admin.id], allow=["*"])) as bot:
 
         def ask(person, words):
             count = len(world.replies(group))
@@ -104,5 +107,8 @@ def test_a_member_of_a_group_erases_only_their_own_notes(cubby, world, model):
         assert "Your own notes are erased" in ask(other, "/forget all")
         listed = ask(other, "/notes")
         assert "kept" in listed and "erased" not in listed
+        with closing(sqlite3.connect(bot.state / "chat/chat.db")) as tables:
+            owners = tables.execute("SELECT owner FROM state WHERE instr(key, 'notes')").fetchall()
+        assert owners == [(f"cubby-agent chat@onebot {group.id}",)]  # No other chat carries them.
         assert ask(admin, "/forget all") == "Erased."
         assert ask(author, "/notes") == "There are no notes."

@@ -159,10 +159,14 @@ static cubby_value *make_variables(const host_turn *turn) {
     return variables;
 }
 
+/* LangBot has no scope "chat". Without it, what outlasts a group's conversation would lie in
+ * "runner", and each run would carry that of all chats. */
 state_owner context_state_owner(const host_turn *turn, const char *scope) {
+    const char *chat_id = chat_is_local(turn->chat) ? NULL : turn->chat->name.id;
     const char *subject = strcmp(scope, "conversation") == 0 ? turn->conversation
                           : strcmp(scope, "actor") == 0      ? turn->sender
                           : strcmp(scope, "subject") == 0    ? turn->id
+                          : strcmp(scope, "chat") == 0       ? chat_id
                           : strcmp(scope, "runner") == 0     ? ""
                                                              : NULL;
     return (state_owner){cubby_get_string(turn->link.manifest, "name", ""), scope, subject,
@@ -170,8 +174,8 @@ state_owner context_state_owner(const host_turn *turn, const char *scope) {
 }
 
 static int read_state(const host_turn *turn, cubby_value *state, cubby_error *error) {
-    static const char *const scopes[] = {"conversation", "actor", "subject", "runner"};
-    for (size_t i = 0; i < CUBBY_COUNT(scopes); i++) {
+    static const char *const scopes[] = {"conversation", "actor", "subject", "runner", "chat"};
+    for (size_t i = 0; i < CUBBY_COUNT(scopes) - chat_is_local(turn->chat); i++) {
         cubby_value *values = NULL;
         CUBBY_TRY(state_read_all(turn->host->database, context_state_owner(turn, scopes[i]),
                                  turn->parsed_state, &values, error));
