@@ -44,11 +44,19 @@ static int hold(fixture *test, rpc_request *request, cubby_error *error) {
     return 0;
 }
 
+static cubby_value *filler_new(size_t size) {
+    cubby_buffer bytes = cubby_buffer_init(size);
+    memset(cubby_buffer_extend(&bytes, size), 'x', size);
+    return CUBBY_OBJECT_OF({"file", cubby_bytes_take(&bytes)});
+}
+
 static int count_out(fixture *test, rpc_request *request, cubby_error *error) {
     const cubby_value *data = rpc_request_data(request);
     rpc_request_stream(request);
     for (int64_t i = 0; i < cubby_get_int(data, "to", 0); i++) {
-        CUBBY_AUTO_VALUE cubby_value *item = CUBBY_OBJECT_OF({"i", cubby_int(i)});
+        size_t size = i % 3 == 0 ? (size_t)cubby_get_int(data, "every_third", 0) : 0;
+        CUBBY_AUTO_VALUE cubby_value *item =
+            CUBBY_OBJECT_OF({"i", cubby_int(i)}, {"filler", size ? filler_new(size) : NULL});
         if (rpc_request_send(request, item, cubby_wait_forever(), error) < 0) {
             test->cancelled += error->code == CUBBY_CANCELLED;
             return error->code;
@@ -56,12 +64,6 @@ static int count_out(fixture *test, rpc_request *request, cubby_error *error) {
         test->sent++;
     }
     return cubby_get_bool(data, "fail", false) ? cubby_fail(error, CUBBY_LIMIT, "ran out") : 0;
-}
-
-static cubby_value *filler_new(size_t size) {
-    cubby_buffer bytes = cubby_buffer_init(size);
-    memset(cubby_buffer_extend(&bytes, size), 'x', size);
-    return CUBBY_OBJECT_OF({"file", cubby_bytes_take(&bytes)});
 }
 
 static int handle(void *user, rpc_request *request, cubby_value **reply, cubby_error *error) {
@@ -186,6 +188,19 @@ static void freeing_a_call_cancels_its_handler(void **state) {
     cubby_call_free(stream);
     count_await(&test->cancelled, 2);
     expect_alive(test);
+}
+
+/* Another thread delivers the small ones. */
+static void small_items_do_not_pass_large_ones(void **state) {
+    AUTO_FIXTURE fixture *test = fixture_open(*state, PLAIN, PLAIN, 0);
+    CUBBY_AUTO_CALL cubby_call *stream = start_take(
+        test, "count", CUBBY_OBJECT_OF({"to", cubby_int(60)}, {"every_third", cubby_int(70000)}));
+    for (int64_t i = 0; i < 60; i++) {
+        CUBBY_AUTO_VALUE cubby_value *item = NULL;
+        assert_int_equal(cubby_call_next(stream, LONG_WAIT, &item, NULL), 1);
+        assert_int_equal(cubby_get_int(item, "i", -1), i);
+    }
+    assert_int_equal(cubby_call_next(stream, LONG_WAIT, NULL, NULL), 0);
 }
 
 static void a_stream_waits_for_its_reader(void **state) {
@@ -355,6 +370,7 @@ int main(void) {
         IN_BOTH(a_long_refusal_is_kept_whole),
         IN_BOTH(a_call_outlives_a_wait_that_ends),
         IN_BOTH(freeing_a_call_cancels_its_handler),
+        IN_BOTH(small_items_do_not_pass_large_ones),
         IN_BOTH(a_stream_waits_for_its_reader),
         IN_BOTH(a_full_link_keeps_room_for_cancel_checks),
         IN_BOTH(a_busy_server_refuses_but_answers_pings),

@@ -247,6 +247,38 @@ static void a_long_error_keeps_its_cause(void **state) {
     assert_true(cubby_text_ends_with(cubby_text_of(error.message), ": No such file or directory"));
 }
 
+static void keys_are_right_before_and_after_the_table_of_names_is_full(void **state) {
+    (void)state;
+    CUBBY_AUTO_VALUE cubby_value *object = cubby_object(), *again = NULL;
+    for (int i = 0; i < 26 * 26 * 26; i++) {
+        char key[] = {(char)('a' + i / 676), (char)('a' + i / 26 % 26), (char)('a' + i % 26), '\0'};
+        cubby_object_set_take(object, key, cubby_string(key));
+    }
+    CUBBY_AUTO_BUFFER cubby_buffer packed = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
+    assert_int_equal(value_to_msgpack(&packed, object, NULL), 0);
+    assert_int_equal(value_from_msgpack(cubby_buffer_text(&packed), &again, NULL), 0);
+    assert_int_equal(cubby_count(again), 26 * 26 * 26);
+    for (size_t i = 0; i < cubby_count(again); i++) {
+        const char *key = cubby_key_at(again, i).data;
+        assert_string_equal(cubby_get_string(again, key, ""), key);
+        assert_string_equal(cubby_key_at(object, i).data, key);
+    }
+}
+
+/* The leak checker sees whether what was half built is freed. */
+static void msgpack_that_is_cut_anywhere_is_refused(void **state) {
+    (void)state;
+    for (uint64_t round = 1; round <= 300; round++) {
+        uint64_t seed = round;
+        CUBBY_AUTO_VALUE cubby_value *value = random_value(&seed, 0), *read = NULL;
+        CUBBY_AUTO_BUFFER cubby_buffer packed = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
+        assert_int_equal(value_to_msgpack(&packed, value, NULL), 0);
+        for (cubby_text cut = {packed.data, 0}; cut.size < packed.size; cut.size++) {
+            assert_int_equal(value_from_msgpack(cut, &read, NULL), CUBBY_INVALID);
+        }
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(json_is_read_as_python_writes_it),
@@ -256,6 +288,8 @@ int main(void) {
         cmocka_unit_test(both_encodings_agree_on_seeded_values),
         cmocka_unit_test(bytes_come_back_through_json),
         cmocka_unit_test(a_large_object_keeps_its_order_and_finds_its_keys),
+        cmocka_unit_test(keys_are_right_before_and_after_the_table_of_names_is_full),
+        cmocka_unit_test(msgpack_that_is_cut_anywhere_is_refused),
         cmocka_unit_test(a_failed_part_spoils_the_message),
         cmocka_unit_test(cuts_fall_between_characters),
         cmocka_unit_test(a_long_error_keeps_its_cause),
