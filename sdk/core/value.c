@@ -120,7 +120,7 @@ cubby_value *cubby_string(const char *string) {
 }
 
 cubby_value *cubby_string_text(cubby_text text) {
-    return name_find(text) ?: value_text(CUBBY_STRING, text.data, text.size);
+    return value_text(CUBBY_STRING, text.data, text.size);
 }
 
 cubby_value *cubby_string_printf(const char *format, ...) {
