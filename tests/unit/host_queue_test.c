@@ -114,9 +114,9 @@ static void its_own_sender_steers_a_turn_and_others_wait(void **state) {
     self->holding = false;
     host_fixture_settle(self, GROUP);
 
-    expect_text_holds(memory_said(&self->one, "room"), "steered|for b|/later|after");
-    static const char *const addressed[][2] = {
-        {"b", "m7"}, {"a", "m1"}, {"b", "m2"}, {"a", "m4"}, {"a", "m5"}};
+    expect_text_holds(memory_said(&self->one, "room"), "first|steered|for b|/later|after");
+    static const char *const addressed[][2] = {{"b", "m7"}, {"a", "m1"}, {"a", "m1"},
+                                               {"b", "m2"}, {"a", "m4"}, {"a", "m5"}};
     CUBBY_AUTO_VALUE cubby_value *sent = memory_calls(&self->one, "send", "room");
     assert_int_equal(cubby_count(sent), CUBBY_COUNT(addressed));
     for (size_t i = 0; i < CUBBY_COUNT(addressed); i++) {
