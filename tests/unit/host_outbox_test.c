@@ -135,7 +135,7 @@ static void a_full_spool_refuses_an_export_and_loses_nothing(void **state) {
     host_fixture_ask(self, DOWN, "<<run printf 12345678 > a; printf 123 > b>>");
     memory_set_outage(&self->one, (outage){"down", CUBBY_UNAVAILABLE, .hangs = true});
     give_and_wait(self, DOWN, "<<export /workspace/a>>");
-    give_and_wait(self, DOWN, "<<export /workspace/b>>");
+    give_and_wait(self, (chat_name){"one", "down", "a thread"}, "<<export /workspace/b>>");
     host_fixture_ask(self, UP, "<<export /workspace/a>>");
     expect_text_holds(memory_said(&self->one, "up"), "|a:12345678|");
     memory_set_outage(&self->one, (outage){0});

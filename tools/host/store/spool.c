@@ -86,11 +86,13 @@ int spool_run_open(spool *spool, const char *run_id, int *fd, cubby_error *error
     return 0;
 }
 
-int spool_check_bound(spool *spool, const char *launcher, cubby_error *error) {
+int spool_check_bound(spool *spool, const cubby_value *address, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *rows = NULL;
     CUBBY_TRY(database_run_take(
-        spool->database, "SELECT sum(size) AS total, sum(size * (launcher = ?)) AS own FROM outbox",
-        CUBBY_ARRAY_OF(cubby_string(launcher)), &rows, error));
+        spool->database,
+        "SELECT sum(size) AS total, sum(size * (account IS :account AND chat = :chat"
+        " AND is_group = :is_group)) AS own FROM outbox",
+        cubby_value_ref(address), &rows, error));
     int64_t total = cubby_get_int(cubby_at(rows, 0), "total", 0);
     int64_t own = cubby_get_int(cubby_at(rows, 0), "own", 0);
     bool chat_is_over = own > spool->max_bytes / 2;

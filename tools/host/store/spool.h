@@ -34,8 +34,9 @@ file_name spooled_name(const cubby_value *file);
 int spool_run_open(spool *spool, const char *run_id, int *fd, cubby_error *error);
 
 /* Call it in the transaction that adds a chat's files. CUBBY_LIMIT if the spool would hold too
- * much, or that chat more than half of it, so that one chat cannot stop the others' files. */
-int spool_check_bound(spool *spool, const char *launcher, cubby_error *error);
+ * much, or that chat with its threads more than half of it, so that one chat cannot stop the
+ * others' files. */
+int spool_check_bound(spool *spool, const cubby_value *address, cubby_error *error);
 
 /* Removes from a run's folder what is not accepted and waiting, and the folder if that is all. */
 void spool_run_tidy(spool *spool, const char *run_id);

@@ -10,7 +10,7 @@ static int store_files(chat *chat, const cubby_value *replies, cubby_error *erro
     AUTO_TRANSACTION database *transaction = NULL;
     CUBBY_TRY(database_begin(host->database, DATABASE_SYNCED, &transaction, error));
     CUBBY_TRY(outbox_add(host->database, chat->address, replies, error));
-    CUBBY_TRY(spool_check_bound(&host->spool, chat->launcher, error));
+    CUBBY_TRY(spool_check_bound(&host->spool, chat->address, error));
     return database_commit(&transaction, error);
 }
 
