@@ -34,4 +34,7 @@ typedef struct platform_type {
     platform platform;
 } platform_type;
 
+/* `pattern` is a type's `person_ids` or `chat_ids`. */
+bool platform_id_fits(const char *pattern, const char *id);
+
 #endif

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.bot import Bot
+from tests.support.build import BUILD
 from tests.support.model_server import ModelServer, Refusal, Reply, call
 from tests.support.service import Service, eventually
 
@@ -198,3 +199,14 @@ def test_a_file_with_mistakes_starts_nothing(cubby):
     shared = cubby.run("bot", "--config", "/usr/local/etc/bot.yaml", check=False)
     assert "every box can read" in shared.stderr
     assert not (cubby.home / ".local").exists()
+
+
+@pytest.mark.on("telegram")
+def test_another_plugin_takes_the_agents_place(cubby, world):
+    member = world.person("member")
+    chat = world.private(member)
+    plugin = shutil.copy(BUILD / "tests/my-plugin.so", cubby.home)
+    model = ModelServer(lambda body: f"Told: {body['messages'][0]['content']}")
+    with model, Bot(cubby, model, world.entry(allow=["*"]), plugin=plugin):
+        world.say(chat, member, "Hello")
+        assert world.wait_text(chat, "Told").text == "Told: Answer in one sentence."

@@ -129,6 +129,19 @@ def test_its_sender_steers_a_turn_and_each_answer_goes_to_who_asked(cubby, world
     assert "The user has not seen your last answer" in str(model.requests[2])
 
 
+@pytest.mark.on("telegram")
+def test_a_setting_gives_each_member_a_box(cubby, world, model):
+    team = Team(world)
+    key = "{launcher_type}_{launcher_id}_{sender_id}"
+    with Bot(cubby, model, team.entry, agent={"box-session-id-template": key}):
+        chat = team.open_group()
+        team.ask(
+            chat, team.lead, "run touch first; echo lead has $(ls) only", "lead has first only"
+        )
+        team.ask(chat, team.member, "run touch second; echo has $(ls) only", "has second only")
+        assert team.ask(chat, team.lead, "/files", "/workspace/").text == "/workspace/first (0 B)"
+
+
 @pytest.mark.has("threads")
 def test_a_thread_is_shown_only_its_own_talk(cubby, world, model):
     team = Team(world)

@@ -3,7 +3,6 @@
 
 #include "system/terminal_text.h"
 #include "tools/bot/access/strangers.h"
-#include "tools/bot/platforms/types.h"
 
 #include <string.h>
 

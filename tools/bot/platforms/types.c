@@ -5,10 +5,7 @@
 #include "tools/bot/platforms/onebot/onebot.h"
 #include "tools/bot/platforms/telegram/telegram.h"
 
-#include <fnmatch.h>
-#include <string.h>
-
-#define MAX_ID_BYTES 255 /* As Matrix has it. */
+#include <strings.h>
 
 const platform_type *const platform_types[] = {
     &matrix_type,
@@ -23,8 +20,4 @@ const platform_type *platform_type_named(const char *name) {
         type++;
     }
     return *type;
-}
-
-bool platform_id_fits(const char *pattern, const char *id) {
-    return strlen(id) <= MAX_ID_BYTES && fnmatch(pattern, id, FNM_EXTMATCH) == 0;
 }

@@ -9,7 +9,4 @@ extern const platform_type *const platform_types[]; /* NULL ends it. */
 /* In any letter case. NULL if there is none. */
 const platform_type *platform_type_named(const char *name);
 
-/* `pattern` is a type's `person_ids` or `chat_ids`. */
-bool platform_id_fits(const char *pattern, const char *id);
-
 #endif
