@@ -11,7 +11,7 @@ void fuzz_matrix_event(cubby_text input) {
     cubby_error error;
     cubby_buffer_append_text(&json, input);
     cubby_json_parse(input, &plain, NULL);
-    if (!fuzz_succeeded(matrix_json_parse(&json, 1, &event, &error), &error)) {
+    if (!fuzz_succeeded(events_parse(&json, 1, &event, &error), &error)) {
         FUZZ_REQUIRE(!plain);
         return;
     }
@@ -19,7 +19,7 @@ void fuzz_matrix_event(cubby_text input) {
         CUBBY_OBJECT_OF({"@bot:example.org", cubby_string("Cubby")},
                         {"@member:example.org", cubby_value_ref(cubby_get(event, "name"))});
     CUBBY_AUTO_VALUE cubby_value *message = matrix_message_read(event, members, "@bot:example.org");
-    if (message) {
+    if (message && !cubby_get(message, "deletes")) {
         CUBBY_AUTO_VALUE cubby_value *written = cubby_json_string(message);
         FUZZ_REQUIRE(!cubby_value_failed(written));
         FUZZ_REQUIRE(cubby_get_string(message, "id", "")[0] == '$');

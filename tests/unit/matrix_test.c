@@ -1,8 +1,7 @@
 /* Matrix: events as different clients write them, and what a homeserver's refusals mean. */
 #include "tests/unit/support/canned_server.h"
 #include "tests/unit/support/expect.h"
-#include "tools/bot/platforms/matrix/api.h"
-#include "tools/bot/platforms/matrix/event.h"
+#include "tools/bot/platforms/matrix/account.h"
 #include "tools/bot/platforms/matrix/matrix.h"
 
 #include <cubby/encoding.h>
@@ -52,6 +51,10 @@ static const char *const examples[][2] = {
      "'thread':'$root','reply_to':null"},
     {TEXT("a") ",'m.relates_to':{'m.in_reply_to':{'event_id':'..'}}", "'reply_to':null"},
     {TEXT("* a") ",'m.relates_to':{'rel_type':'m.replace','event_id':'$0'}", NULL},
+    {TEXT("* a") ",'m.relates_to':{'rel_type':'m.replace','event_id':'$0'},"
+                 "'m.new_content':{" TEXT("@Cubby a") "}",
+     FOR_BOT("a") ",'edits':'$0'"},
+    {TEXT("cubby.cut"), "'edits':null,'unreadable':null"},
 
     {"'msgtype':'m.notice','body':'a'", "'from_bot':true"},
     {TEXT("a") ",'cubby.key':'0'", "'from_bot':true"},
@@ -76,7 +79,7 @@ static cubby_value *literal(const char *members) {
         *quote = '"';
     }
     cubby_value *value = NULL;
-    assert_int_equal(matrix_json_parse(&json, 1, &value, NULL), 0);
+    assert_int_equal(events_parse(&json, 1, &value, NULL), 0);
     return value;
 }
 
@@ -128,9 +131,17 @@ static void an_absurd_part_spoils_only_itself(void **state) {
         }
         cubby_buffer_append_string(&part, "]}");
         CUBBY_AUTO_VALUE cubby_value *event = literal(part.data + 1);
-        assert_int_equal(cubby_count(cubby_get(event, "unsigned")), 0);
+        assert_true(events_was_cut(cubby_get(event, "unsigned")));
         CUBBY_AUTO_VALUE cubby_value *message = read_event(TEXT("[[a,b"), part.data);
         assert_string_equal(cubby_get_string(message, "text", ""), "[[a,b");
+        assert_null(cubby_get_string(message, "unreadable", NULL));
+
+        /* In the content, it is refused, and what is beside it still says for whom it was. */
+        CUBBY_AUTO_VALUE cubby_value *content =
+            cubby_string_printf(TEXT("@Cubby a") "%s", part.data);
+        CUBBY_AUTO_VALUE cubby_value *refused = read_event(cubby_as_text(content).data, "");
+        assert_string_equal(cubby_get_string(refused, "unreadable", ""), INCOMING_ABSURD);
+        assert_true(cubby_get_bool(refused, "addressed", false));
     }
 }
 
@@ -165,9 +176,9 @@ static void refusals_say_whether_to_try_again(void **state) {
         void *login = NULL;
         cubby_error error;
         int64_t wait_ms = 0;
-        matrix_request request = {"GET", "/%", {"!a/b?"}, .retry_after_ms = &wait_ms};
+        web_request request = {"GET", "/_matrix/%", {"!a/b?"}, .retry_after_ms = &wait_ms};
         assert_int_equal(matrix_type.open(&(platform_login){url, "syt_secret"}, &login, &error), 0);
-        int code = matrix_call(login, &request, NULL, cubby_wait_forever(), &error);
+        int code = web_call_take(login, request, NULL, cubby_wait_forever(), &error);
         matrix_type.close(login);
         canned_close(&server);
         assert_int_equal(code, refusals[i].code);

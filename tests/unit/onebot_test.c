@@ -37,16 +37,16 @@ static void segments_and_codes_are_read(void **state) {
     (void)state;
     static const char *const examples[][2] = {
         {"[{'type':'at','data':{'qq':'10001'}},{'type':'text','data':{'text':' /help'}}]",
-         "{'text':'/help','mentioned':true,'pieces':null,'reply_to':null}"},
+         "{'text':'/help','addressed':true,'pieces':null,'reply_to':null}"},
         {"[{'type':'text','data':{'text':'[CQ:at,qq=10001] &amp;'}}]",
-         "{'text':'[CQ:at,qq=10001] &amp;','mentioned':false}"},
-        {"[{'type':'at','data':{'qq':10001}}]", "{'text':'','mentioned':true}"},
+         "{'text':'[CQ:at,qq=10001] &amp;','addressed':false}"},
+        {"[{'type':'at','data':{'qq':10001}}]", "{'text':'','addressed':true}"},
         {"'[CQ:reply,id=-7][CQ:at,qq=10001] ask [CQ:at,qq=8] now'",
-         "{'text':'ask @8 now','pieces':[' ask ',{'mention':'8'},' now'],'reply_to':'-7'}"},
-        {"'[CQ:at,qq=all] hi'", "{'text':'@all hi','mentioned':false,'pieces':null}"},
-        {"'[CQ:at,qq=100011]'", "{'mentioned':false}"},
+         "{'text':'ask @8 now','pieces':['ask ',{'mention':'8'},' now'],'reply_to':'-7'}"},
+        {"'[CQ:at,qq=all] hi'", "{'text':'@all hi','addressed':false,'pieces':null}"},
+        {"'[CQ:at,qq=100011]'", "{'addressed':false}"},
         {"'&#91;CQ:at&#44;qq=10001&#93; &amp;#91; & 你'",
-         "{'text':'[CQ:at,qq=10001] &#91; & 你','mentioned':false}"},
+         "{'text':'[CQ:at,qq=10001] &#91; & 你','addressed':false}"},
         {"'[CQ:file,file=报&#44;表.csv,file_id=/a,file_size=12,url=https://a/?b=1&amp;c=2]'",
          "{'attachments':[{'name':'报,表.csv','size':12,'remote':{'type':'file','message':0,"
          "'file':'报,表.csv','file_id':'/a','url':'https://a/?b=1&c=2'}}]}"},
@@ -75,7 +75,8 @@ static void a_message_names_its_chat_and_sender(void **state) {
     static const char *const examples[][2] = {
         {"{'message_type':'group','group_id':5,'user_id':5,'message_id':3,'time':4,"
          "'anonymous':null,'sender':{'nickname':'N','card':'C'}}",
-         "{'chat':'group-5','group':true,'sender':'5','sender_name':'C','id':'3.4'}"},
+         "{'chat':'group-5','group':true,'sender':'5','sender_name':'C','id':'3.4','sent_at_ms':"
+         "4000}"},
         {"{'message_type':'private','sub_type':'group','group_id':6,'user_id':'4294967295',"
          "'sender':{'nickname':'N','card':''}}",
          "{'chat':'4294967295','group':false,'sender_name':'N'}"},
@@ -109,7 +110,7 @@ static void an_answer_says_whether_to_try_again(void **state) {
         {1200, CUBBY_NOT_FOUND, "无法获取用户信息", "无法获取用户信息"},
         {1200, CUBBY_REMOTE, "ENOSPC", "ENOSPC"},
         {1400, CUBBY_INVALID, "bad token secret", "(1400)"},
-        {1404, CUBBY_INVALID, "", "lacks send_msg"},
+        {1404, CUBBY_INVALID, "", "Update NapCat"},
     };
     for (size_t i = 0; i < CUBBY_COUNT(examples); i++) {
         CUBBY_AUTO_VALUE cubby_value *answer =

@@ -42,34 +42,35 @@ static void entities_say_whom_a_message_is_for(void **state) {
     (void)state;
     static const row rows[] = {
         {"'text':'hi'", "{'id':'7:-100:9','chat':'-100','group':true,'sender':'5',"
-                        "'sender_name':'Team Member','text':'hi','overheard':true,'pieces':null}"},
-        {PRIVATE "'text':'hi'", "{'chat':'5','group':false,'overheard':false}"},
+                        "'sender_name':'Team Member','text':'hi','addressed':false,'pieces':null}"},
+        {"'text':'hi','date':1700000000,'forward_date':5", "{'sent_at_ms':1700000000000}"},
+        {PRIVATE "'text':'hi'", "{'chat':'5','group':false}"},
         {"'text':'@our_bot, hi','entities':[" ENTITY("mention", 0, 8) "]",
-         "{'text':'hi','overheard':false,'pieces':null}"},
+         "{'text':'hi','addressed':true,'pieces':null}"},
         {"'text':'😀表 @OUR_BOT hi','entities':[" ENTITY("mention", 4, 8) "]",
-         "{'text':'😀表 hi','overheard':false}"},
+         "{'text':'😀表 hi','addressed':true}"},
         {"'text':'@our_bot hi','entities':[" ENTITY("code", 0, 8) "]",
-         "{'text':'@our_bot hi','overheard':true}"},
+         "{'text':'@our_bot hi','addressed':false}"},
         {"'text':'ask @our_bot2 now','entities':[" ENTITY("mention", 4, 9) "]",
-         "{'text':'ask @our_bot2 now','overheard':true,"
+         "{'text':'ask @our_bot2 now','addressed':false,"
          "'pieces':['ask ',{'mention':'our_bot2','name':'our_bot2'},' now']}"},
         {"'text':'Bot ask Lead','entities':[{'type':'text_mention','offset':0,'length':3,'user':"
          "{'id':7}},{'type':'text_mention','offset':8,'length':4,'user':{'id':6}}]",
-         "{'text':'ask Lead','overheard':false,'pieces':['ask ',{'mention':'6','name':'Lead'}]}"},
+         "{'text':'ask Lead','addressed':true,'pieces':['ask ',{'mention':'6','name':'Lead'}]}"},
         {"'voice':{},'caption':'hi @our_bot','caption_entities':[" ENTITY("mention", 3, 8) "]",
-         "{'text':'hi','overheard':false}"},
+         "{'text':'hi','addressed':true}"},
         {"'text':'/new@our_bot a','entities':[" ENTITY("bot_command", 0, 12) "]",
-         "{'text':'/new a','overheard':false}"},
+         "{'text':'/new a','addressed':true}"},
         {EARLIER
          "'from':{'id':7}},'text':'/new@other','entities':[" ENTITY("bot_command", 0, 10) "]",
-         "{'text':'/new@other','overheard':true}"},
+         "{'text':'/new@other','addressed':false}"},
         {"'text':'see this.','entities':[{'type':'bold','offset':0,'length':9},"
          "{'type':'text_link','offset':4,'length':4,'url':'https://example.org/'}]",
          "{'text':'see this (https://example.org/).'}"},
         {"'text':'a😀b','entities':[7," ENTITY("mention", -1, 2) "," ENTITY(
              "mention", 2, 1) "," ENTITY("mention", 9223372036854775807,
                                          9) "," ENTITY("bot_command", 3, 99) "]",
-         "{'text':'a😀b','overheard':true}"},
+         "{'text':'a😀b','addressed':false}"},
     };
     expect_rows(rows, CUBBY_COUNT(rows));
 }
@@ -86,7 +87,7 @@ static void senders_are_never_shared(void **state) {
          "{'sender':'channel:-200','sender_name':'News'}"},
         {"'from':{'id':777000},'sender_chat':{'id':-200},'is_automatic_forward':true,"
          "'text':'@our_bot','entities':[" ENTITY("mention", 0, 8) "]",
-         "{'sender':'channel:-200','overheard':true}"},
+         "{'sender':'channel:-200','addressed':false}"},
         {"'from':{'id':'5'},'text':'hi'", NULL},
         {"'chat':[],'text':'hi'", NULL},
     };
@@ -97,17 +98,18 @@ static void replies_topics_and_forwards(void **state) {
     (void)state;
     static const row rows[] = {
         {EARLIER "'from':{'id':7},'text':'42'},'message_thread_id':3,'text':'why'",
-         "{'thread':null,'reply_to':'7:-100:3','overheard':false}"},
+         "{'thread':null,'reply_to':'7:-100:3','addressed':true}"},
         {EARLIER "'from':{'id':7},'forum_topic_created':{}},'message_thread_id':3,"
                  "'is_topic_message':true,'text':'hi'",
-         "{'thread':'3','reply_to':null,'quoted':null,'overheard':true}"},
+         "{'thread':'3','reply_to':null,'quoted':null,'addressed':false}"},
         {EARLIER "'from':{'id':6,'first_name':'Lead'},'caption':'one two','document':"
                  "{'file_id':'f','file_name':'a.csv'}},'quote':{'text':'two'},'text':'why'",
-         "{'overheard':true,'quoted':{'text':'two','sender':'6','sender_name':'Lead',"
+         "{'addressed':false,'quoted':{'text':'two','addressed':false,'sender':'6','sender_name':'"
+         "Lead',"
          "'attachments':[{'name':'a.csv','remote':'f'}]}}"},
         {"'forward_origin':{'sender_user_name':'Lead'},'text':'/new@our_bot','entities':[" ENTITY(
              "bot_command", 0, 12) "]",
-         "{'text':'[Forwarded from Lead]\\n/new','overheard':true,'sender':'5'}"},
+         "{'text':'[Forwarded from Lead]\\n/new','addressed':false,'sender':'5'}"},
         {"'forward_origin':{'chat':{'title':'News'}},'video':{}", "{'text':''}"},
         {"'external_reply':{'origin':{'chat':{'title':'News'}}},'quote':{'text':'q'},'text':'why'",
          "{'text':'why','reply_to':null,'pieces':[{'quote':'q','name':'News'},'why']}"},
@@ -134,7 +136,7 @@ static void files_are_named_and_the_rest_is_explained(void **state) {
          "{'attachments':[{'name':'video_note_9.mp4','remote':'f'}]}"},
         {"'document':{'file_name':'a','path':'/etc/passwd'}", "{'attachments':[{'name':'a'}]}"},
         {"'sticker':{'file_id':'f'}",
-         "{'attachments':null,'overheard':true,"
+         "{'attachments':null,'addressed':false,"
          "'unreadable':'I cannot read stickers. Please send text, a picture or a file.'}"},
         {"'new_chat_members':[{'id':7}]", NULL},
         {"'pinned_message':{'text':'hi'}", NULL},
@@ -158,6 +160,21 @@ static void a_press_answers_the_question_that_it_names(void **state) {
         CUBBY_AUTO_VALUE cubby_value *update = literal(cubby_as_text(json).data);
         expect_read(update, rows[i].wanted);
     }
+}
+
+static void the_start_of_an_absurd_update_says_whom_to_tell(void **state) {
+    (void)state;
+    static const char *const ends[] = {"\"text\":\"never ends, [", "\"a\":[[[[1,[[,",
+                                       "\"a\":{\"b\":1,"};
+    for (size_t i = 0; i < CUBBY_COUNT(ends); i++) {
+        CUBBY_AUTO_VALUE cubby_value *json = cubby_string_printf(
+            "{\"message\":{\"message_id\":9,\"from\":{\"id\":5},\"chat\":{\"id\":5},%s", ends[i]);
+        CUBBY_AUTO_VALUE cubby_value *start = events_read_start(cubby_as_text(json), 2);
+        CUBBY_AUTO_VALUE cubby_value *read = telegram_read_absurd(&bot, start);
+        assert_string_equal(cubby_get_string(read, "id", ""), "7:5:9");
+        assert_string_equal(cubby_get_string(read, "unreadable", ""), INCOMING_ABSURD);
+    }
+    assert_null(events_read_start(cubby_text_of("]],{\"a\":1,"), 2));
 }
 
 static void an_id_names_no_message_of_another_bot_or_group(void **state) {
@@ -193,6 +210,7 @@ int main(void) {
         cmocka_unit_test(replies_topics_and_forwards),
         cmocka_unit_test(files_are_named_and_the_rest_is_explained),
         cmocka_unit_test(a_press_answers_the_question_that_it_names),
+        cmocka_unit_test(the_start_of_an_absurd_update_says_whom_to_tell),
         cmocka_unit_test(an_id_names_no_message_of_another_bot_or_group),
         cmocka_unit_test(a_token_cannot_steer_a_url),
     };

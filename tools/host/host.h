@@ -147,6 +147,13 @@ int host_listen(host *host, cubby_wait wait, cubby_error *error);
  * thread, sender or own is not 1 to 1,024 bytes of UTF-8. */
 int host_receive(host *host, const host_message *message, cubby_error *error);
 
+/* A message of this chat, in any of its threads, has new words or is gone. If it still waits, it
+ * changes or gets no turn, and so does what a group's later turns are shown of it. Neither starts
+ * or stops a turn. An edit has the `id` of its message, and counts only if it has its sender too.
+ */
+int host_message_edited(host *host, const host_message *message, cubby_error *error);
+int host_message_deleted(host *host, const chat_name *name, const char *id, cubby_error *error);
+
 /* A platform says that it is connected. That holds until its `listen` returns. */
 void host_set_listening(const platform_listener *listener);
 

@@ -122,12 +122,22 @@ typedef struct platform {
         int64_t typing_interval_ms; /* How often typing must be shown again; 0 is never. */
         size_t max_spans;           /* In one message; 0 is no limit. */
 
+        /* Unless this is 0, an image that is larger, or that is refused, is given as a "File". */
+        int64_t max_picture_bytes;
+        bool shrinks_pictures; /* Then it is given so after its picture too. */
+
         /* Zeros are no limit. Drafts use only the first half of each burst. Replies in a row keep
          * to their chat's rate. The account's holds back only drafts, since a server may be set to
          * allow more. */
         platform_rate private_rate, group_rate, account_rate;
     } limits;
 } platform;
+
+/* How long to wait after this many failures in a row. */
+int64_t retry_delay_ms(int64_t failures);
+
+/* Whether a platform's failure says that another try is of no use. */
+bool failure_is_final(int code);
 
 /* One login on a platform. One process at a time may serve it, but for the local account.
  *

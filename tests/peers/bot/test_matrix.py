@@ -3,6 +3,7 @@
 import json
 import re
 import struct
+import threading
 from contextlib import closing
 from urllib.parse import unquote
 
@@ -14,6 +15,7 @@ from tests.support.model_server import ModelServer, Reply, call, in_order
 from tests.support.platforms import matrix
 from tests.support.platforms.world import File
 from tests.support.relay import Relay
+from tests.support.service import eventually
 
 pytestmark = pytest.mark.on("matrix")
 
@@ -86,6 +88,9 @@ def test_a_gap_is_filled_in_order_and_absurd_events_spoil_nothing(cubby, world, 
         for content in ({"a": deep}, {"a": [0] * 20000}, {"m.relates_to": {"m.in_reply_to": 7}}):
             world.user(stranger).send(hostile.id, {"msgtype": "m.text", "body": "a"} | content)
         talk(world, hostile, member, "first", mention=True)
+        for room in (chat, hostile):
+            world.user(member).send(room.id, {"msgtype": "m.text", "body": "@Cubby a", "a": deep})
+            world.wait_text(room, "too deeply nested")
         bot.stop()
         wanted = [f"tag-{n}" for n in range(45)]
         for tag in wanted:
@@ -110,26 +115,55 @@ def test_a_sync_that_is_too_large_loses_nothing(cubby, world, model):
         assert "reads its rooms one by one" in bot.log
 
 
-def test_a_room_that_fails_holds_up_no_other(cubby, world, model):
-    member, clock = world.person("member"), Clock(cubby)
+def test_a_room_that_hangs_holds_up_no_other_and_loses_nothing(cubby, world, model):
+    member, killed, held = world.person("member"), threading.Event(), set()
     unjoinable, unreadable, chat = (world.private(member) for _ in range(3))
-    spoiled = [f"{unjoinable.id}/join", f"{unreadable.id}/members"]
+    spoiled = {f"{unjoinable.id}/join", f"{unreadable.id}/members"}
 
     def watch(passage):
-        return not any(path in unquote(passage.request.name) for path in spoiled)
+        found = {path for path in spoiled if path in unquote(passage.request.name)}
+        held.update(found)
+        return not found or killed.is_set() or not killed.wait(120)
+
+    with (
+        Relay(world.url, watch) as relay,
+        Bot(cubby, model, world.entry(url=relay.url, allow=["*"])) as bot,
+    ):
+        world.say(unjoinable, member, "tag-1")
+        world.say(unreadable, member, "tag-2")
+        eventually(lambda: held == spoiled)
+        world.say(unreadable, member, "tag-3")
+        talk(world, chat, member, "4")
+        talk(world, chat, member, "5")
+        assert heard(model) == {"tag-4", "tag-5"} and "will try again" not in bot.log
+        bot.kill()
+        killed.set()
+        bot.start()
+        world.wait_text(unjoinable, "Heard tag-1.")
+        world.wait_text(unreadable, "Heard tag-3.")
+    assert ["tag-2", "tag-3"] in map(tags, model.requests)
+
+
+def test_a_room_that_keeps_failing_is_told_so(cubby, world, model):
+    member, clock = world.person("member"), Clock(cubby)
+    chat = world.private(member)
+    spoiled = [f"{chat.id}/members"]
+
+    def watch(passage):
+        if passage.moment == "answer" and any(p in unquote(passage.request.name) for p in spoiled):
+            return b"HTTP/1.1 500 Error\r\nContent-Length: 0\r\n\r\n"
+        return True
 
     with (
         Relay(world.url, watch) as relay,
         Bot(cubby, model, world.entry(url=relay.url, allow=["*"]), env=clock.env) as bot,
     ):
-        world.say(unjoinable, member, "tag-1")
-        world.say(unreadable, member, "tag-lost")
-        talk(world, chat, member, "2")
-        clock.until(lambda: f"skips the new messages of {unreadable.id}" in bot.log, 1)
+        world.say(chat, member, "tag-lost")
+        eventually(lambda: f"is behind in {chat.id}" in bot.log)
+        clock.until(lambda: f"skips messages of {chat.id}" in bot.log, 5)
+        world.wait_text(chat, "please send it again")
         spoiled.clear()
-        clock.until(lambda: world.membership(unjoinable) == "join", 5)
-        world.wait_text(unjoinable, "Heard tag-1.")
-        talk(world, unreadable, member, "3")
+        talk(world, chat, member, "1")
 
 
 # Case: an encrypted room gets an explanation, not silence
@@ -138,7 +172,16 @@ def test_an_encrypted_room_gets_an_explanation_and_one_readable_room(cubby, worl
     user = world.user(member)
     first, second = (world.private(member, initial_state=ENCRYPTED) for _ in range(2))
     group = world.group(member, initial_state=ENCRYPTED)
-    with Bot(cubby, model, world.entry(allow=[member.id])) as bot:
+    refusals = [b"HTTP/1.1 429 Wait\r\nContent-Length: 0\r\n\r\n"]
+
+    def watch(passage):
+        is_offer = passage.moment == "answer" and "/account_data/" in passage.request.name
+        return refusals.pop() if is_offer and refusals else True
+
+    with (
+        Relay(world.url, watch) as relay,
+        Bot(cubby, model, world.entry(url=relay.url, allow=[member.id])) as bot,
+    ):
         user.send(first.id, CIPHERTEXT, "m.room.encrypted")
         assert "I have invited you" in world.wait_text(first, "it is encrypted").text
         bot.stop()
@@ -205,7 +248,7 @@ def test_a_group_as_matrix_has_it(cubby, world, model):
     edit = {"m.relates_to": {"rel_type": "m.replace", "event_id": root}, "msgtype": "m.text"}
     new = {"m.new_content": {"msgtype": "m.text", "body": "tag-mended"}}
     with Bot(cubby, model, world.entry(allow=[member.id])):
-        assert world.membership(declined) == "leave"
+        eventually(lambda: world.membership(declined) == "leave")
         user.send(chat.id, edit | new | {"body": "* @Cubby tag-edit"})
         first = talk(world, chat, member, "1", mention=True, reply_to=root)
         assert heard(model) == {"tag-mended", "tag-1"}

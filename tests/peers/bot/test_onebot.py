@@ -97,6 +97,8 @@ def test_bad_frames_colliding_ids_and_the_string_format_lose_nothing(cubby, worl
             world.napcat.emit(frame)
         ask(world, chat, member, words("first"), short_id=5, time=1700000000)
         ask(world, chat, member, words("second"), short_id=5, time=1700000001)
+        ask(world, chat, member, segment("forward", content=json.loads("[" * 99 + "]" * 99)))
+        assert "too deeply nested" in texts(world, chat)[-1]
         world.napcat.post_format = "string"
         ask(world, group, member, at_bot(world), words(" a [b], c & d"))
         assert bot.log.count("is listening") == 1 and "passed over a frame" in bot.log
@@ -219,26 +221,25 @@ def test_files_go_both_ways_whole_and_in_small_frames(cubby, world):
     assert max(sizes) < 150_000 and len(world.napcat.downloads) == 1
 
 
-def test_a_send_whose_result_is_unknown_arrives_once(cubby, world):
+def test_a_send_whose_result_is_unknown_is_never_lost(cubby, world):
+    """QQ's history lists a send that failed, so it counts only where NapCat's answer was lost."""
     member, napcat = world.person("member"), world.napcat
     chat = world.private(member)
-    plans = ["ok", "unknown, sent", "unknown", "ok", "offline", "ok", "timeout, sent", "ok"]
-
-    def follow_plan(action, _params, run):
-        plan = plans.pop(0) if action == "send_private_msg" else "ok"
-        if plan == "offline":
-            napcat.refusals.append(refused_by_qq(1006514, "网络连接异常!"))
-        data = None if plan == "unknown" else run()
-        if plan != "ok":
-            raise FailedError("Timeout: NTEvent") if "timeout" in plan else FailedError("", 1)
-        return data
-
-    napcat.intercept = follow_plan
-    answers = in_order(*["Same"] * 5, "End")
-    with ModelServer(answers) as model, Bot(cubby, model, world.entry(allow=["*"])):
-        for _ in range(6):
+    failures = [FailedError("", 1), FailedError("Timeout: NTEvent"), FailedError("ENOSPC")]
+    with (
+        Relay(world.url) as relay,
+        ModelServer(in_order(*["Same"] * 6, "End")) as model,
+        Bot(cubby, model, world.entry(url=relay.url, allow=["*"])) as bot,
+    ):
+        ask(world, chat, member, words("Again"))
+        for failure in (*failures, refused_by_qq(1006514, "网络连接异常!")):
+            napcat.refusals.append(failure)
             ask(world, chat, member, words("Again"))
-    assert texts(world, chat) == ["Same"] * 5 + ["End"] and not plans
+        relay.lose_answer(lambda request: b"Same" in request.body and len(world.shown(chat)) == 6)
+        ask(world, chat, member, words("Again"))
+        eventually(lambda: bot.log.count("is listening") == 2)
+        ask(world, chat, member, words("Again"))
+    assert texts(world, chat) == ["Same"] * 6 + ["End"]
 
 
 def test_after_a_kill_an_identical_earlier_piece_is_not_taken_for_the_next(cubby, world):

@@ -37,7 +37,7 @@ def test_only_a_first_start_passes_over_what_waits(cubby, model, world):
         world.wait_text(chat, "waited")
         eventually(lambda: not world.api.updates)
     assert "stale" not in str(model.requests)
-    assert world.api.allowed == ["message", "callback_query"]
+    assert world.api.allowed == ["message", "edited_message", "callback_query"]
 
 
 def test_an_update_is_confirmed_only_once_it_is_stored(cubby, model, world):
@@ -74,6 +74,8 @@ def test_a_huge_or_malformed_update_costs_none_of_its_neighbours(cubby, model, w
         eventually(lambda: not world.api.updates)
         assert bot.log.count("passed over an update") == 4
         assert "cannot listen" not in bot.log
+        world.say(chats[0], member, "x" * (3 << 20))
+        world.wait_text(chats[0], "it is too large")
 
         # A page from something in between is no update to pass over.
         pages = iter([b"<html>Sign in</html>"])
@@ -200,7 +202,8 @@ def test_an_anonymous_admin_is_nobody_in_particular(cubby, model, world):
         world.wait_text(chat, "ran-42")
         world.answer(chat, admin, question, agree=False)
         eventually(lambda: not world.api.presses)
-    assert [call["text"] for call in world.calls("answerCallbackQuery")] == [
+    calls = sorted(world.calls("answerCallbackQuery"), key=lambda c: int(c["callback_query_id"]))
+    assert [call["text"] for call in calls] == [
         "Only the person who asked, or an admin, can answer.",
         "Your answer was taken.",
         "That question is no longer open.",

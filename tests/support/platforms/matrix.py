@@ -242,6 +242,7 @@ class Room:
 class World(world.World):
     type = "matrix"
     has = frozenset({"threads", "edits", "marks", "replay", "keys", "history", "bots"})
+    has |= {"corrections", "deletions"}
 
     def __init__(self, synapse):
         self.synapse = synapse
@@ -331,6 +332,15 @@ class World(world.World):
         sent = user.send(chat.id, content)
         self.senders[sent] = user.id
         return sent
+
+    def correct(self, chat, person, message, text, *, mention=False):
+        new = {"msgtype": "m.text", "body": f"{self.bot.name}: {text}" if mention else text}
+        edit = {"m.relates_to": {"rel_type": "m.replace", "event_id": message}}
+        self.user(person).send(chat.id, new | edit | {"body": f"* {text}", "m.new_content": new})
+
+    def delete(self, chat, person, message):
+        path = f"/rooms/{chat.id}/redact/{message}/{secrets.token_hex(8)}"
+        self.user(person).call("PUT", path, {})
 
     def answer(self, chat, person, question, agree):
         words = "yes" if agree else "no"

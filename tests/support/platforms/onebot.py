@@ -20,7 +20,7 @@ def peer_of(chat):
 
 class World(world.World):
     type = "onebot"
-    has = frozenset({"history", "bots"})
+    has = frozenset({"history", "bots", "deletions"})
 
     def __init__(self, options):
         self.napcat = NapCat(**options)
@@ -69,6 +69,12 @@ class World(world.World):
         if words:
             self.post(chat, person, *words)
         return posted
+
+    def delete(self, chat, person, message):
+        who = {"user_id": int(person.id), "message_id": int(message)}
+        where = {"group_id": peer_of(chat)[1], "operator_id": int(person.id)} if chat.group else {}
+        kind = "group_recall" if chat.group else "friend_recall"
+        self.napcat.emit(self.napcat.event("notice", notice_type=kind, **who, **where))
 
     def answer(self, chat, person, question, agree):
         self.say(chat, person, "yes" if agree else "no", reply_to=question.id, mention=True)

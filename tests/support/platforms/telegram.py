@@ -134,6 +134,7 @@ class World(world.World):
     has = frozenset(
         {"threads", "edits", "albums", "buttons", "marks", "replay", "flood_wait", "bots"}
     )
+    has |= {"corrections"}
 
     def __init__(self, server):
         self.server = server
@@ -225,6 +226,14 @@ class World(world.World):
                 stored = self.api.add_file(file.data, "documents")
                 content["document"] = stored | {"file_name": file.name}
         return self.post(chat, person, {k: v for k, v in content.items() if v}, reply_to, thread)
+
+    def correct(self, chat, person, message, text, *, mention=False):
+        del person
+        text = f"@{self.api.user['username']} {text}" if mention else text
+        with self.api.changed:
+            edited = self.room(chat).messages[int(message)]
+            edited |= {"text": text, "entities": find_entities(text), "edit_date": edited["date"]}
+            self.api.push("edited_message", edited)
 
     def answer(self, chat, person, question, agree):
         with self.api.changed:

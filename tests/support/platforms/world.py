@@ -60,7 +60,8 @@ class World(ABC):
     bot_id: str
 
     # Some of: threads, edits, albums, buttons, marks, replay (of what came while the bot was away),
-    # keys (a repeated send arrives once), history (which the bot can read), flood_wait, bots.
+    # keys (a repeated send arrives once), history (which the bot can read), flood_wait, bots,
+    # corrections and deletions (of which the bot is told, when people make them).
     has: frozenset[str]
 
     def entry(self, **keys):
@@ -118,6 +119,14 @@ class World(ABC):
 
     def shorten_flood_wait(self, seconds):
         """For a test that moves the bot's clock by as much."""
+        raise NotImplementedError
+
+    def correct(self, chat, person, message, text, *, mention=False):
+        """With `corrections` in `has`: the person edits a message of theirs."""
+        raise NotImplementedError
+
+    def delete(self, chat, person, message):
+        """With `deletions` in `has`: the person deletes a message of theirs."""
         raise NotImplementedError
 
     def replies(self, chat):

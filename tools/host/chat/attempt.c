@@ -159,6 +159,16 @@ static attempt_result try_another_way(chat *self, cubby_value *row, const platfo
     return ATTEMPT_SETTLED;
 }
 
+/* False on a platform that treats an image as any other file. */
+static bool goes_as_picture(const platform *given, platform_reply *reply) {
+    int64_t max = given->limits.max_picture_bytes;
+    if (max == 0 || !cubby_text_equals(cubby_text_of(reply->file.type), "Image")) {
+        return false;
+    }
+    reply->file.type = reply->file.size <= max ? "Image" : "File";
+    return reply->file.size <= max;
+}
+
 attempt_result attempt_reply(chat *self, cubby_value *row, platform_receipt *receipt) {
     draft_offer_place(self, row);
     char key[REPLY_KEY_SIZE];
@@ -176,7 +186,13 @@ attempt_result attempt_reply(chat *self, cubby_value *row, platform_receipt *rec
         reply.text = markup_take_plain(&rest, limits);
     }
     cubby_error error;
+    bool is_picture = goes_as_picture(chat_platform(self), &reply);
     int code = send_reply(self, row, &reply, receipt, &error);
+    if (is_picture && (code == 0 ? chat_platform(self)->limits.shrinks_pictures
+                                 : code == CUBBY_INVALID || code == CUBBY_TOO_LARGE)) {
+        cubby_object_set_take(row, "type", cubby_string("File"));
+        return go_on_with(row, cubby_text_of(""), 0);
+    }
     if (code == 0) {
         return cubby_text_trim(rest).size > 0 ? go_on_with(row, rest, limits.max_text)
                                               : ATTEMPT_SETTLED;

@@ -93,12 +93,6 @@ int accounts_open(host *host, cubby_error *error);
 void account_clear(account *self);
 account *account_find(host *host, const char *name);
 
-/* How long to wait after this many failures in a row. */
-int64_t retry_delay_ms(int64_t failures);
-
-/* Whether a platform's failure says that another try is of no use. */
-bool failure_is_final(int code);
-
 /* chats.c */
 void chats_init(chats *self);
 void chats_close(host *host);

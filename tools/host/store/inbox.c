@@ -61,6 +61,13 @@ int inbox_close(database *database, const cubby_value *messages, cubby_error *er
     return 0;
 }
 
+int inbox_rewrite(database *database, const cubby_value *message, cubby_error *error) {
+    return database_run_take(
+        database, "UPDATE inbox SET message = ? WHERE seq = ? AND state = 'waiting'",
+        CUBBY_ARRAY_OF(cubby_json_string(message), cubby_value_ref(cubby_get(message, "seq"))),
+        NULL, error);
+}
+
 int inbox_open_messages(database *database, const char *launcher, const char *holder,
                         cubby_value **messages, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *rows = NULL, *found = cubby_array();

@@ -17,6 +17,9 @@ int inbox_add(database *database, const cubby_value *address, cubby_value *messa
 int inbox_start(database *database, const cubby_value *messages, cubby_error *error);
 int inbox_close(database *database, const cubby_value *messages, cubby_error *error);
 
+/* Stores a waiting message's new content. */
+int inbox_rewrite(database *database, const cubby_value *message, cubby_error *error);
+
 /* The holder's messages in the chat that are not done, in order, each with `is_running`. */
 int inbox_open_messages(database *database, const char *launcher, const char *holder,
                         cubby_value **messages, cubby_error *error);

@@ -73,7 +73,7 @@ int outbox_update(database *database, const cubby_value *row, cubby_error *error
     return database_run_unsynced_take(
         database,
         "UPDATE outbox SET tries = :tries, retry_at_ms = :retry_at_ms, replaces = :replaces,"
-        " id = :id, kind = :kind, name = :name, text = :text, markup = :markup,"
+        " id = :id, kind = :kind, name = :name, type = :type, text = :text, markup = :markup,"
         " max_text = :max_text WHERE seq = :seq",
         cubby_value_ref(row), NULL, error);
 }

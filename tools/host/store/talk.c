@@ -94,6 +94,19 @@ int talk_add(database *database, const cubby_value *address, const char *state,
     return 0;
 }
 
+int talk_change(database *database, const cubby_value *address, const char *id,
+                const cubby_value *words, cubby_error *error) {
+#define OF_MESSAGE " FROM talk WHERE account = :account AND chat = :chat AND message_id = :id"
+    cubby_value *change = CUBBY_OBJECT_OF(
+        {"id", cubby_string(id)}, {"sender", cubby_value_ref(cubby_get(words, "sender"))},
+        {"text", talk_cut(cubby_get_text(words, "text"), TALK_MAX_TEXT_BYTES)});
+    return database_run_take(database,
+                             words ? "UPDATE talk SET text = :text WHERE sender = :sender"
+                                     " AND seq = (SELECT min(seq)" OF_MESSAGE ")"
+                                   : "DELETE" OF_MESSAGE " AND kind <> 'own'",
+                             address_with_take(address, change), NULL, error);
+}
+
 int talk_set_state(database *database, const cubby_value *rows, const char *state,
                    cubby_error *error) {
     for (size_t i = 0; i < cubby_count(rows); i++) {

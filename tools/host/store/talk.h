@@ -24,6 +24,11 @@ cubby_value *talk_cut(cubby_text text, size_t max_bytes);
 int talk_add(database *database, const cubby_value *address, const char *state,
              const cubby_value *message, int64_t *seq, cubby_error *error);
 
+/* Gives a message the `text` of {sender, text}, if it is that sender's. NULL deletes it, unless it
+ * is the bot's. */
+int talk_change(database *database, const cubby_value *address, const char *id,
+                const cubby_value *words, cubby_error *error);
+
 /* Gives a state to each of the rows. */
 int talk_set_state(database *database, const cubby_value *rows, const char *state,
                    cubby_error *error);

@@ -2,19 +2,15 @@
 #ifndef TOOLS_BOT_PLATFORMS_MATRIX_EVENT_H
 #define TOOLS_BOT_PLATFORMS_MATRIX_EVENT_H
 
-#include <cubby/value.h>
+#include "tools/bot/network/events.h"
+#include "tools/bot/network/incoming.h"
 
 /* In the content of all that a Cubby bot sends. Its value is the reply's key. */
 #define MATRIX_KEY_FIELD "cubby.key"
 
-/* Parses JSON whose events are `event_depth` containers deep, counting their own. A part of an
- * event that is absurdly deep or long is first emptied in `json`, so that it spoils only that
- * event. */
-int matrix_json_parse(cubby_buffer *json, int event_depth, cubby_value **value, cubby_error *error);
-
-/* NULL unless the event is a message, and no edit. Else {id, sender, sender_name, text, pieces,
- * attachments, thread, reply_to, addressed, from_bot}, with the text of its last edit if the event
- * has that. `members` is as in rooms.h. */
+/* A message, an edit or a deletion as incoming.h has it, but without its `chat` and `group`. A
+ * message has the text of its last edit if the event has that. NULL for any other event. `members`
+ * is as in account.h. */
 cubby_value *matrix_message_read(const cubby_value *event, const cubby_value *members,
                                  const char *bot_id);
 

@@ -1,16 +1,33 @@
 /* The login, its check, and what is read only on demand: earlier messages and files. */
 #include "tools/bot/platforms/matrix/matrix.h"
 
-#include "tools/bot/platforms/matrix/event.h"
-#include "tools/bot/platforms/matrix/rooms.h"
-#include "tools/bot/platforms/matrix/send.h"
-#include "tools/bot/platforms/matrix/timeline.h"
-#include "tools/http/download.h"
+#include "tools/bot/platforms/matrix/account.h"
 #include "tools/http/url.h"
 
 #include <cubby/encoding.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
+
+static const web_refusal refusals[] = {
+    {429, "", CUBBY_BUSY},
+    {413, "", CUBBY_TOO_LARGE},
+    {401, "M_UNKNOWN_TOKEN", CUBBY_DENIED,
+     MATRIX_PEER " does not take the access token (M_UNKNOWN_TOKEN): it is mistyped, has expired, "
+                 "or its session was logged out. Log the bot in again for a token that lasts"},
+    {403, "M_FORBIDDEN", CUBBY_NOT_FOUND},
+    {404, "M_NOT_FOUND", CUBBY_NOT_FOUND},
+    {400, "", CUBBY_INVALID},
+    {0},
+};
+
+static const web_dialect dialect = {.peer = MATRIX_PEER,
+                                    .stranger = "is no Matrix reply",
+                                    .code_key = "errcode",
+                                    .words_key = "error",
+                                    .wait_path = "retry_after_ms",
+                                    .wait_unit_ms = 1,
+                                    .refusals = refusals};
 
 static int open_login(const platform_login *login, void **opened, cubby_error *error) {
     http_url url;
@@ -24,34 +41,54 @@ static int open_login(const platform_login *login, void **opened, cubby_error *e
                               "a Matrix access token is one word of ASCII, such as syt_...");
         }
     }
-    matrix *self = *opened = malloc(sizeof *self);
-    if (!self) {
-        return cubby_fail_memory(error);
-    }
-    *self = (matrix){*login,
-                     CUBBY_ARRAY_OF(cubby_string_printf("Authorization: Bearer %s", login->token)),
-                     .opened_at_ms = cubby_epoch_ms(), .lock = PTHREAD_MUTEX_INITIALIZER,
-                     .rooms = cubby_object()};
+    CUBBY_TRY(web_open(&dialect, login, sizeof(matrix), opened, error));
+    matrix *self = *opened;
+    self->api.headers =
+        CUBBY_ARRAY_OF(cubby_string_printf("Authorization: Bearer %s", login->token));
+    self->opened_at_ms = cubby_epoch_ms();
+    self->rooms = cubby_object();
     return 0;
 }
 
 static void close_login(void *user) {
     matrix *self = user;
-    http_client_clear(&self->http);
-    cubby_value_free(self->headers);
     cubby_value_free(self->bot_id);
     cubby_value_free(self->rooms);
-    free(self);
+    web_close(self);
+}
+
+static const char *known_id(matrix *self, const cubby_value *learnt) {
+    CUBBY_LOCK(&self->lock);
+    if (!self->bot_id && cubby_as_string(learnt, "")[0] == '@') {
+        self->bot_id = cubby_value_ref(learnt);
+    }
+    return cubby_as_string(self->bot_id, NULL);
+}
+
+int matrix_identify(matrix *self, const char **bot_id, cubby_wait wait, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *who = NULL;
+    web_request request = {"GET", MATRIX_V3 "/account/whoami"};
+    CUBBY_TRY(known_id(self, NULL) ? 0 : web_call_take(&self->api, request, &who, wait, error));
+    *bot_id = known_id(self, cubby_get(who, "user_id"));
+    return *bot_id ? 0 : cubby_fail(error, CUBBY_REMOTE, MATRIX_PEER " did not name the bot");
+}
+
+int matrix_read_upload_limit(matrix *self, cubby_wait wait, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *config = NULL;
+    web_request request = {"GET", "/_matrix/client/v1/media/config"};
+    CUBBY_TRY(web_call_take(&self->api, request, &config, wait, error));
+    self->max_upload_bytes = MAX(0, cubby_get_int(config, "m.upload.size", 0));
+    return 0;
 }
 
 /* Without the token, since the address may be anybody's. `page` stays NULL unless it is JSON. */
 static int get_public(matrix *self, const char *path, cubby_value **page, cubby_value **moved_to,
                       cubby_wait wait, cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *url = cubby_string_printf("%s%s", self->login.url, path);
+    CUBBY_AUTO_VALUE cubby_value *url = web_url(&self->api, path, NULL);
     http_request request = {MATRIX_PEER, cubby_as_text(url).data, 1 << 20, wait,
                             .silence_ms = 30000};
     AUTO_HTTP_REPLY http_reply reply = {0};
-    int code = http_send(&self->http, &request, &reply, error);
+    int code = http_send(&self->api.http, &request, &reply, error);
     if (code == 0 && reply.status == 200) {
         cubby_json_parse(cubby_buffer_text(&reply.body), page, NULL);
     }
@@ -92,8 +129,8 @@ static int check(void *user, cubby_value **report, cubby_wait wait, cubby_error 
     CUBBY_TRY(check_homeserver(user, wait, error));
     CUBBY_TRY(matrix_identify(user, &bot_id, wait, error));
     CUBBY_AUTO_VALUE cubby_value *profile = NULL;
-    matrix_call(user, &(matrix_request){"GET", "/client/v3/profile/%", {bot_id}}, &profile, wait,
-                error);
+    web_call_take(user, (web_request){"GET", MATRIX_V3 "/profile/%", {bot_id}}, &profile, wait,
+                  error);
     cubby_value *notes = cubby_array();
     if (matrix_read_upload_limit(user, wait, error) < 0) {
         cubby_array_push_take(
@@ -121,7 +158,6 @@ static int look_up(void *user, const chat_name *chat, const char *id, cubby_valu
 /* A file is mxc://SERVER/ID, and is always asked of our own homeserver. */
 static int fetch(void *user, const cubby_value *remote, platform_sink *sink, void *sink_user,
                  cubby_wait wait, cubby_error *error) {
-    matrix *self = user;
     char server[256], id[256];
     int end = 0;
     const char *uri = cubby_as_string(remote, "");
@@ -130,11 +166,8 @@ static int fetch(void *user, const cubby_value *remote, platform_sink *sink, voi
         return cubby_fail(error, CUBBY_INVALID, "its address is not of the form mxc://SERVER/ID");
     }
     CUBBY_AUTO_VALUE cubby_value *url =
-        matrix_url(self, &(matrix_request){"GET", "/client/v1/media/download/%/%", {server, id}});
-    http_request request = {MATRIX_PEER,  cubby_as_string(url, ""),
-                            .wait = wait, .headers = self->headers,
-                            .sink = sink, .user = sink_user};
-    return http_download(&self->http, &request, self->login.url, error);
+        web_url(user, "/_matrix/client/v1/media/download/%/%", (const char *[]){server, id});
+    return web_download(user, cubby_as_string(url, ""), sink, sink_user, wait, error);
 }
 
 static int64_t max_upload_bytes(void *user) {

@@ -88,12 +88,6 @@ static cubby_text find(cubby_text body, const char *before, cubby_text name, con
     return (cubby_text){0};
 }
 
-/* Of the colon or comma that follows a name, as Western and Chinese keyboards type them. */
-static size_t stop_size(const char *at) {
-    bool is_wide = strncmp(at, "：", strlen("：")) == 0 || strncmp(at, "，", strlen("，")) == 0;
-    return is_wide ? strlen("：") : *at == ':' || *at == ',';
-}
-
 /* A bare name counts only for a pill, or where it opens the message as in "name: hello". */
 static cubby_text locate(cubby_text body, const mention *person, cubby_text name) {
     cubby_text label = person->label.size > 0 ? person->label : name;
@@ -107,7 +101,8 @@ static cubby_text locate(cubby_text body, const mention *person, cubby_text name
         return found;
     }
     found = find(body, "", name, "");
-    bool opens = found.data == body.data && stop_size(body.data + found.size) > 0;
+    bool opens = found.data == body.data &&
+                 incoming_stop_size((cubby_text){body.data + found.size, body.size - found.size});
     return opens || person->label.size > 0 ? found : (cubby_text){0};
 }
 
@@ -120,13 +115,6 @@ static const mention *next_from(const mention_list *list, const char *at) {
         }
     }
     return next;
-}
-
-static void add_words(cubby_value *pieces, cubby_buffer *text, const char *at, const char *end) {
-    if (at < end) {
-        cubby_array_push_take(pieces, cubby_string_text((cubby_text){at, (size_t)(end - at)}));
-        cubby_buffer_append(text, at, (size_t)(end - at));
-    }
 }
 
 cubby_value *matrix_mentions_read(const cubby_value *content, cubby_text body,
@@ -143,29 +131,19 @@ cubby_value *matrix_mentions_read(const cubby_value *content, cubby_text body,
     for (mention *one = list.people; body.size > 0 && one < list.people + list.count; one++) {
         one->found = locate(body, one, matrix_name_of(members, one->id));
     }
-    cubby_buffer text = cubby_buffer_init(body.size + 1);
-    CUBBY_AUTO_VALUE cubby_value *pieces = cubby_array();
-    const char *at = body.data, *end = body.data + body.size;
-    bool has_others = false;
+    incoming_words words = incoming_words_init();
+    words.addressed = list.people[0].is_listed || list.people[0].found.data;
+    const char *at = body.data;
     for (const mention *next; (next = next_from(&list, at));) {
-        add_words(pieces, &text, at, next->found.data);
+        incoming_add_text(&words, (cubby_text){at, (size_t)(next->found.data - at)});
         at = next->found.data + next->found.size;
         if (next == list.people) {
-            at += stop_size(at);
-            at += strspn(at, " \n");
-            continue;
+            incoming_add_bot(&words);
+        } else {
+            incoming_add_mention_take(&words, next->found, cubby_string(next->id),
+                                      cubby_string_text(matrix_name_of(members, next->id)));
         }
-        has_others = true;
-        cubby_buffer_append_text(&text, next->found);
-        cubby_array_push_take(
-            pieces,
-            CUBBY_OBJECT_OF({"mention", cubby_string(next->id)},
-                            {"name", cubby_string_text(matrix_name_of(members, next->id))}));
     }
-    add_words(pieces, &text, at, end);
-    CUBBY_AUTO_VALUE cubby_value *whole = cubby_string_take(&text);
-    return CUBBY_OBJECT_OF(
-        {"text", cubby_string_text(cubby_text_trim(cubby_as_text(whole)))},
-        {"pieces", has_others ? CUBBY_MOVE(pieces) : NULL},
-        {"addressed", cubby_bool(list.people[0].is_listed || list.people[0].found.data)});
+    incoming_add_text(&words, (cubby_text){at, (size_t)(body.data + body.size - at)});
+    return incoming_words_take(&words);
 }

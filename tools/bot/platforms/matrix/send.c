@@ -1,9 +1,6 @@
 /* Replies as events. Answers are m.text, because an m.notice notifies nobody. So it is their key
  * that tells another Cubby bot not to answer them. */
-#include "tools/bot/platforms/matrix/send.h"
-
-#include "tools/bot/platforms/matrix/event.h"
-#include "tools/bot/platforms/matrix/rooms.h"
+#include "tools/bot/platforms/matrix/account.h"
 #include "tools/host/attachment.h"
 
 #include <cubby/encoding.h>
@@ -81,13 +78,10 @@ static int upload(matrix *self, const platform_reply *reply, platform_receipt *r
                           (long long)reply->file.size, (long long)max);
     }
     http_file file = {.type = type, .fd = reply->file.fd, .size = reply->file.size};
-    matrix_request request = {"POST",
-                              "/media/v3/upload?filename=%",
-                              {name},
-                              .file = &file,
-                              .retry_after_ms = &receipt->retry_after_ms};
+    web_request request = {"POST", "/_matrix/media/v3/upload?filename=%", {name}, .file = &file};
+    request.retry_after_ms = &receipt->retry_after_ms;
     CUBBY_AUTO_VALUE cubby_value *stored = NULL;
-    CUBBY_TRY(matrix_call(self, &request, &stored, wait, error));
+    CUBBY_TRY(web_call_take(&self->api, request, &stored, wait, error));
     const char *uri = cubby_get_string(stored, "content_uri", NULL);
     if (!uri) {
         return cubby_fail(error, CUBBY_REMOTE, MATRIX_PEER " gave the file no address");
@@ -135,37 +129,34 @@ static int check_draft(matrix *self, const platform_reply *reply, cubby_wait wai
                : cubby_fail(error, CUBBY_NOT_FOUND, "its draft was deleted");
 }
 
-/* With `m.mentions`, even an empty one, an @room or a name in the text notifies nobody. An edit has
- * the whole text only once, so that it holds as much as a new message. */
-static int put(matrix *self, const platform_reply *reply, cubby_value *content, bool notifies,
-               platform_receipt *receipt, cubby_wait wait, cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *mentions = CUBBY_OBJECT_OF(
-        {"user_ids", notifies && reply->asker ? CUBBY_ARRAY_OF(cubby_string(reply->asker)) : NULL});
-    cubby_object_set_take(content, "m.mentions", cubby_value_ref(mentions));
-    CUBBY_AUTO_VALUE cubby_value *event = NULL;
-    CUBBY_AUTO_VALUE cubby_value *rest = NULL;
-    if (reply->replaces) {
-        cubby_text head = cubby_text_head_bytes(reply->text, EDIT_FALLBACK_BYTES);
-        CUBBY_AUTO_VALUE cubby_value *fallback = cubby_string_printf(
-            "* %.*s%s", (int)head.size, head.data, head.size < reply->text.size ? "…" : "");
-        event = text_content(cubby_as_text(fallback), NULL, notifies);
-        rest = CUBBY_OBJECT_OF(
-            {"m.new_content", cubby_value_ref(content)}, {"m.mentions", cubby_value_ref(mentions)},
-            {"m.relates_to", CUBBY_OBJECT_OF({"rel_type", cubby_string("m.replace")},
-                                             {"event_id", cubby_string(reply->replaces)})});
-    } else {
-        event = cubby_value_copy(content);
-        rest = CUBBY_OBJECT_OF({"m.relates_to", relation_of(reply)});
-    }
-    cubby_object_merge(event, rest);
+/* An edit has the whole text only once, so that it holds as much as a new message. */
+static cubby_value *edit_of_take(const platform_reply *reply, cubby_value *content, bool notifies) {
+    cubby_text head = cubby_text_head_bytes(reply->text, EDIT_FALLBACK_BYTES);
+    CUBBY_AUTO_VALUE cubby_value *fallback = cubby_string_printf(
+        "* %.*s%s", (int)head.size, head.data, head.size < reply->text.size ? "…" : "");
+    cubby_value *relation = CUBBY_OBJECT_OF({"rel_type", cubby_string("m.replace")},
+                                            {"event_id", cubby_string(reply->replaces)});
+    return event_with_take(
+        text_content(cubby_as_text(fallback), NULL, notifies),
+        CUBBY_OBJECT_OF({"m.mentions", cubby_value_ref(cubby_get(content, "m.mentions"))},
+                        {"m.new_content", content}, {"m.relates_to", relation}));
+}
+
+/* With `m.mentions`, even an empty one, an @room or a name in the text notifies nobody. */
+static int put_take(matrix *self, const platform_reply *reply, cubby_value *content, bool notifies,
+                    platform_receipt *receipt, cubby_wait wait, cubby_error *error) {
+    cubby_value *ids = notifies && reply->asker ? CUBBY_ARRAY_OF(cubby_string(reply->asker)) : NULL;
+    cubby_object_set_take(content, "m.mentions", CUBBY_OBJECT_OF({"user_ids", ids}));
+    cubby_value *event =
+        reply->replaces
+            ? edit_of_take(reply, content, notifies)
+            : event_with_take(content, CUBBY_OBJECT_OF({"m.relates_to", relation_of(reply)}));
     cubby_object_set_take(event, MATRIX_KEY_FIELD, cubby_string(reply->key));
-    matrix_request request = {"PUT",
-                              MATRIX_ROOM "/send/m.room.message/%",
-                              {reply->chat.id, reply->key},
-                              event,
-                              .retry_after_ms = &receipt->retry_after_ms};
+    web_request request = {
+        "PUT", MATRIX_ROOM "/send/m.room.message/%", {reply->chat.id, reply->key}, event};
+    request.retry_after_ms = &receipt->retry_after_ms;
     CUBBY_AUTO_VALUE cubby_value *sent = NULL;
-    CUBBY_TRY(matrix_call(self, &request, &sent, wait, error));
+    CUBBY_TRY(web_call_take(&self->api, request, &sent, wait, error));
     snprintf(receipt->message_id, sizeof receipt->message_id, "%s",
              reply->replaces ?: cubby_get_string(sent, "event_id", ""));
     return 0;
@@ -188,7 +179,7 @@ int matrix_send(void *user, const platform_reply *reply, platform_receipt *recei
         reply->chat.group ? 0 : matrix_members(self, reply->chat.id, NULL, &members, wait, error));
     CUBBY_TRY(reply->replaces && !reply->draft ? check_draft(self, reply, wait, error) : 0);
     bool notifies = !reply->quiet && !reply->draft;
-    CUBBY_AUTO_VALUE cubby_value *content = NULL;
+    cubby_value *content = NULL;
     if (matrix_is_group(members)) {
         if (reply->kind != REPLY_NOTICE || reply->replaces || reply->draft) {
             return cubby_fail(error, CUBBY_NOT_FOUND, "the room is no longer private");
@@ -199,18 +190,17 @@ int matrix_send(void *user, const platform_reply *reply, platform_receipt *recei
     } else {
         content = text_content(reply->text, reply->markup, notifies);
     }
-    return put(self, reply, content, notifies, receipt, wait, error);
+    return put_take(self, reply, content, notifies, receipt, wait, error);
 }
 
 int matrix_remove(void *user, const platform_reply *reply, platform_receipt *receipt,
                   cubby_wait wait, cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *nothing = cubby_object();
-    matrix_request request = {"PUT",
-                              MATRIX_ROOM "/redact/%/remove-%",
-                              {reply->chat.id, reply->replaces, reply->key},
-                              nothing,
-                              .retry_after_ms = &receipt->retry_after_ms};
-    return matrix_call(user, &request, NULL, wait, error);
+    web_request request = {"PUT",
+                           MATRIX_ROOM "/redact/%/remove-%",
+                           {reply->chat.id, reply->replaces, reply->key},
+                           cubby_object(),
+                           .retry_after_ms = &receipt->retry_after_ms};
+    return web_call_take(user, request, NULL, wait, error);
 }
 
 void matrix_show_typing(void *user, const chat_name *chat, bool typing, cubby_wait wait) {
@@ -218,9 +208,9 @@ void matrix_show_typing(void *user, const chat_name *chat, bool typing, cubby_wa
     cubby_error error;
     wait = cubby_wait_within(wait, TYPING_CALL_MS);
     if (matrix_identify(user, &bot_id, wait, &error) == 0) {
-        CUBBY_AUTO_VALUE cubby_value *state = CUBBY_OBJECT_OF(
-            {"typing", cubby_bool(typing)}, {"timeout", typing ? cubby_int(TYPING_MS) : NULL});
-        matrix_request request = {"PUT", MATRIX_ROOM "/typing/%", {chat->id, bot_id}, state};
-        matrix_call(user, &request, NULL, wait, &error);
+        cubby_value *state = CUBBY_OBJECT_OF({"typing", cubby_bool(typing)},
+                                             {"timeout", typing ? cubby_int(TYPING_MS) : NULL});
+        web_request request = {"PUT", MATRIX_ROOM "/typing/%", {chat->id, bot_id}, state};
+        web_call_take(user, request, NULL, wait, &error);
     }
 }

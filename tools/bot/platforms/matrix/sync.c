@@ -1,23 +1,17 @@
-/* The long poll. The cursor is {user, first_start_ms, since}, and moves only when every message
- * before it is stored. */
-#include "tools/bot/platforms/matrix/rooms.h"
-#include "tools/bot/platforms/matrix/timeline.h"
+/* The long poll, which makes no other request: a room that needs one goes to the backlog. The place
+ * is {user, first_start_ms, since}, and moves only when all before it is stored. */
+#include "tools/bot/platforms/matrix/account.h"
 
 #include <cubby/encoding.h>
 #include <cubby/log.h>
-#include <stdio.h>
-#include <sys/param.h>
 
 enum {
-    POLL_MS = 25000,
-    GRACE_MS = 20000, /* After that, a connection that is still silent is given up. */
+    SILENCE_MS = 45000, /* The poll's 25 s, and then some. */
     SNAPSHOT_MS = 120000,
+    JOIN_MS = 60000,
     MAX_SYNC_BYTES = 4 << 20,
     MAX_SNAPSHOT_BYTES = 16 << 20,
     SYNC_EVENT_DEPTH = 7,
-    MAX_STUCK_SYNCS = 7, /* About a minute, with the host's delays between them. */
-    FIRST_JOIN_DELAY_MS = 5000,
-    LAST_JOIN_DELAY_MS = 600000,
 };
 
 #define NONE "{\"not_types\":[\"*\"]}"
@@ -25,180 +19,167 @@ enum {
     "{\"presence\":" NONE ",\"account_data\":" NONE ",\"room\":{\"account_data\":" NONE \
     ",\"ephemeral\":" NONE ",\"state\":{\"not_types\":[\"*\"],\"lazy_load_members\":true},"
 
-/* The homeserver keeps open invitations, so all that is kept here is when to ask for them. */
-typedef struct join_schedule {
-    int64_t due_ms, delay_ms;
-} join_schedule;
-
-static int get_sync(const matrix_reader *reader, matrix_request request, cubby_value **sync,
-                    cubby_error *error) {
+static int get_sync(const matrix_reader *reader, web_request request, cubby_value **sync,
+                    cubby_wait wait, cubby_error *error) {
     request.event_depth = SYNC_EVENT_DEPTH;
     request.retry_after_ms = &reader->listener->retry_after_ms;
-    CUBBY_TRY(matrix_call(reader->matrix, &request, sync, reader->wait, error));
+    CUBBY_TRY(web_call_take(&reader->matrix->api, request, sync, wait, error));
     return *cubby_get_string(*sync, "next_batch", "")
                ? 0
                : cubby_fail(error, CUBBY_REMOTE, MATRIX_PEER "'s sync has no next_batch");
 }
 
 /* The present, with no messages. Synapse answers a filter that it has just seen from its cache. */
-static int get_snapshot(const matrix_reader *reader, bool with_rooms, cubby_value **sync,
+static int get_snapshot(const matrix_reader *reader, cubby_value **sync, cubby_wait wait,
                         cubby_error *error) {
     char unique[17];
     cubby_random_hex(unique, sizeof unique);
     CUBBY_AUTO_VALUE cubby_value *filter = cubby_string_printf(
-        FILTER_START "%s\"timeline\":{\"limit\":1,\"not_types\":[\"*\",\"%s\"]}}}",
-        with_rooms ? "" : "\"rooms\":[],", unique);
-    matrix_request request = {"GET",
-                              "/client/v3/sync?timeout=0&filter=%",
-                              {cubby_as_text(filter).data},
-                              .max_bytes = MAX_SNAPSHOT_BYTES,
-                              .silence_ms = SNAPSHOT_MS};
-    return get_sync(reader, request, sync, error);
+        FILTER_START "\"timeline\":{\"limit\":1,\"not_types\":[\"*\",\"%s\"]}}}", unique);
+    web_request request = {"GET",
+                           MATRIX_V3 "/sync?timeout=0&filter=%",
+                           {cubby_as_text(filter).data},
+                           .max_bytes = MAX_SNAPSHOT_BYTES,
+                           .silence_ms = SNAPSHOT_MS};
+    return get_sync(reader, request, sync, wait, error);
 }
 
 /* The bot's own events are left out, so that its replies do not wake it. */
-static int get_news(const matrix_reader *reader, int64_t poll_ms, cubby_value **sync,
-                    cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *id = cubby_string(reader->bot_id);
-    CUBBY_AUTO_VALUE cubby_value *quoted = cubby_json_string(id);
+static int get_news(const matrix_reader *reader, const char *since, cubby_value **sync,
+                    cubby_wait wait, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *id = cubby_string(reader->bot_id),
+                                 *quoted = cubby_json_string(id);
     CUBBY_AUTO_VALUE cubby_value *filter = cubby_string_printf(
         FILTER_START "\"timeline\":{\"limit\":20," MATRIX_EVENT_TYPES ",\"not_senders\":[%s]}}}",
         cubby_as_text(quoted).data);
-    char timeout[24];
-    snprintf(timeout, sizeof timeout, "%lld", (long long)poll_ms);
-    matrix_request request = {"GET",
-                              "/client/v3/sync?timeout=%&since=%&filter=%",
-                              {timeout, reader->since, cubby_as_text(filter).data},
-                              .max_bytes = MAX_SYNC_BYTES,
-                              .silence_ms = POLL_MS + GRACE_MS};
-    return get_sync(reader, request, sync, error);
+    web_request request = {"GET",
+                           MATRIX_V3 "/sync?timeout=25000&since=%&filter=%",
+                           {since, cubby_as_text(filter).data},
+                           .max_bytes = MAX_SYNC_BYTES,
+                           .silence_ms = SILENCE_MS};
+    return get_sync(reader, request, sync, wait, error);
 }
 
-static void answer_invitations(const matrix_reader *reader, const cubby_value *sync,
-                               join_schedule *joins) {
-    if (!sync || !matrix_answer_invitations(reader->matrix, reader->listener, reader->bot_id, sync,
-                                            reader->wait)) {
-        joins->due_ms = MIN(joins->due_ms, cubby_now_ms() + joins->delay_ms);
+static int answer_invitation(const matrix_reader *reader, backlog_try *attempt, const char *verb,
+                             cubby_error *error) {
+    web_request request = {"POST", MATRIX_ROOM "/%", {attempt->key, verb}, cubby_object()};
+    request.retry_after_ms = &attempt->retry_after_ms;
+    return web_call_take(&reader->matrix->api, request, NULL,
+                         cubby_wait_within(attempt->wait, JOIN_MS), error);
+}
+
+/* A job is a room's stretch to be read, or the `verb` that answers its invitation. */
+static int run_job(void *user, backlog_try *attempt, cubby_error *error) {
+    const char *verb = cubby_get_string(attempt->job, "verb", NULL);
+    return verb ? answer_invitation(user, attempt, verb, error)
+                : matrix_read_history(user, attempt, error);
+}
+
+/* An invitation that cannot be accepted is declined, so that its sender can invite again. */
+static int give_up(void *user, backlog_try *attempt, const cubby_error *cause, cubby_error *error) {
+    const matrix_reader *reader = user;
+    if (!cubby_get(attempt->job, "verb")) {
+        return matrix_tell_missed(reader, attempt->key, cause->message, error);
     }
+    cubby_log(CUBBY_LOG_WARNING, "%s gives up the invitation to %s: %s", reader->listener->account,
+              attempt->key, cause->message);
+    answer_invitation(reader, attempt, "leave", error);
+    return 0;
 }
 
-/* While some are being accepted, as under a rate limit, the next try comes soon. */
-static void answer_open_invitations(const matrix_reader *reader, join_schedule *joins,
-                                    size_t *open_count) {
-    CUBBY_AUTO_VALUE cubby_value *sync = NULL;
-    cubby_error error;
-    if (get_snapshot(reader, true, &sync, &error) < 0) {
-        cubby_log(CUBBY_LOG_INFO, "%s cannot read its invitations, and will try again: %s",
-                  reader->listener->account, error.message);
-    }
-    size_t count = cubby_count(cubby_get_path(sync, "rooms.invite"));
-    bool is_stuck = !sync || (count > 0 && count == *open_count);
-    *joins = (join_schedule){CUBBY_NEVER, is_stuck ? MIN(joins->delay_ms * 2, LAST_JOIN_DELAY_MS)
-                                                   : FIRST_JOIN_DELAY_MS};
-    *open_count = count;
-    answer_invitations(reader, sync, joins);
-}
-
-/* `rooms` is a sync's, or an array of ids. One that fails stops no other, and holds the cursor back
- * only for a few tries if the fault is the homeserver's. */
-static int read_rooms(const matrix_reader *reader, const cubby_value *rooms, cubby_error *error) {
-    int result = 0;
-    for (size_t i = 0; i < cubby_count(rooms); i++) {
-        const cubby_value *one = cubby_at(rooms, i);
-        const char *room = cubby_as_string(one, cubby_key_at(rooms, i).data);
-        cubby_error failure;
-        int code = matrix_read_room(reader, room, cubby_get(one, "timeline"), &failure);
-        bool may_pass =
-            code == CUBBY_REMOTE || code == CUBBY_TIMED_OUT || code == CUBBY_UNAVAILABLE;
-        if (code == CUBBY_NOT_FOUND || code == CUBBY_INVALID || code == CUBBY_TOO_LARGE ||
-            (may_pass && reader->matrix->stuck_count >= MAX_STUCK_SYNCS)) {
-            matrix_members_change(reader->matrix, room, NULL);
-            cubby_log(CUBBY_LOG_WARNING, "%s skips the new messages of %s: %s",
-                      reader->listener->account, room, failure.message);
-        } else if (code < 0) {
-            result = cubby_fail(error, code, "%s: %s", room, failure.message);
-            CUBBY_TRY(may_pass ? 0 : code);
+/* The inviter's server chooses the earlier events, and ours adds the real invitation last. */
+static bool may_join(const matrix_reader *reader, const char *room, const cubby_value *events) {
+    for (size_t i = cubby_count(events); i-- > 0;) {
+        const cubby_value *event = cubby_at(events, i);
+        if (event_has(event, "type", "m.room.member") &&
+            event_has(event, "state_key", reader->bot_id)) {
+            const char *inviter = cubby_get_string(event, "sender", NULL);
+            chat_name chat = {reader->listener->account, room, NULL,
+                              !cubby_as_bool(cubby_get_path(event, "content.is_direct"), false)};
+            return inviter && host_may_join(reader->listener->host, &chat, inviter);
         }
     }
-    reader->matrix->stuck_count = result < 0 ? reader->matrix->stuck_count + 1 : 0;
-    return result;
+    return false;
 }
 
-static int store_cursor(matrix_reader *reader, const cubby_value *sync, cubby_value **cursor,
-                        cubby_error *error) {
-    cubby_value *moved = CUBBY_OBJECT_OF({"user", cubby_string(reader->bot_id)},
-                                         {"first_start_ms", cubby_int(reader->first_start_ms)},
-                                         {"since", cubby_value_ref(cubby_get(sync, "next_batch"))});
-    CUBBY_AUTO_VALUE cubby_value *before = *cursor;
-    *cursor = moved;
-    reader->since = cubby_get_string(moved, "since", "");
-    CUBBY_AUTO_VALUE cubby_value *json = cubby_json_string(moved);
-    return cubby_value_equals(before, moved)
-               ? 0
-               : host_set_cursor(reader->listener->host, reader->listener->account,
-                                 cubby_as_string(json, NULL), error);
-}
-
-static int start_afresh(matrix_reader *reader, cubby_value **cursor, cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *sync = NULL;
-    reader->first_start_ms = cubby_epoch_ms();
-    CUBBY_TRY(get_snapshot(reader, false, &sync, error));
-    return store_cursor(reader, sync, cursor, error);
+/* Without a `since`, no message is read. A snapshot has no timelines to go by. */
+static int take_sync(const matrix_reader *reader, backlog *behind, const cubby_value *sync,
+                     const char *since, bool is_snapshot, cubby_error *error) {
+    const char *until = cubby_get_string(sync, "next_batch", "");
+    const cubby_value *rooms = since ? cubby_get_path(sync, "rooms.join") : NULL;
+    for (size_t i = 0; i < cubby_count(rooms); i++) {
+        const char *room = cubby_key_at(rooms, i).data;
+        const cubby_value *timeline = cubby_get(cubby_at(rooms, i), "timeline");
+        int is_read = is_snapshot || backlog_has(behind, room)
+                          ? 0
+                          : matrix_read_timeline(reader, room, timeline, error);
+        CUBBY_TRY(is_read);
+        if (!is_read) {
+            matrix_members_expect(reader->matrix, room, until);
+            backlog_add_take(
+                behind, room,
+                CUBBY_OBJECT_OF({"from", cubby_string(since)}, {"to", cubby_string(until)}));
+        }
+    }
+    rooms = cubby_get_path(sync, "rooms.invite");
+    for (size_t i = 0; i < cubby_count(rooms); i++) {
+        const char *room = cubby_key_at(rooms, i).data;
+        bool joins =
+            may_join(reader, room, cubby_get_path(cubby_at(rooms, i), "invite_state.events"));
+        if (joins || !backlog_is_crowded(behind)) {
+            backlog_add_take(behind, room,
+                             CUBBY_OBJECT_OF({"verb", cubby_string(joins ? "join" : "leave")}));
+        }
+    }
+    return 0;
 }
 
 /* A sync that is too large would be so every time. Then each room is read by itself. */
-static int poll_once(matrix_reader *reader, cubby_value **cursor, join_schedule *joins,
-                     cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *sync = NULL;
-    CUBBY_AUTO_VALUE cubby_value *joined = NULL;
+static int poll_once(const matrix_reader *reader, backlog *behind, const char *since,
+                     cubby_value **sync, cubby_wait wait, cubby_error *error) {
     int64_t began_ms = cubby_now_ms();
-    int code = get_news(reader, MAX(0, MIN(POLL_MS, joins->due_ms - began_ms)), &sync, error);
-    if (code == CUBBY_INVALID) {
-        cubby_error cause = *error;
-        CUBBY_TRY(start_afresh(reader, cursor, error));
-        return cubby_fail(error, code, "it goes on from the present, because %s", cause.message);
-    }
-    if (code == CUBBY_TOO_LARGE) {
-        cubby_log(CUBBY_LOG_INFO, "%s reads its rooms one by one: %s", reader->listener->account,
+    int code = since ? get_news(reader, since, sync, wait, error) : 0;
+    if (code == CUBBY_INVALID || code == CUBBY_TOO_LARGE) {
+        cubby_log(CUBBY_LOG_WARNING, "%s %s: %s", reader->listener->account,
+                  code == CUBBY_INVALID ? "goes on from the present" : "reads its rooms one by one",
                   error->message);
-        CUBBY_TRY(get_snapshot(reader, false, &sync, error));
-        code = matrix_call(reader->matrix, &(matrix_request){"GET", "/client/v3/joined_rooms"},
-                           &joined, reader->wait, error);
-        joins->due_ms = began_ms;
+        since = code == CUBBY_INVALID ? NULL : since;
     }
-    CUBBY_TRY(code);
-    reader->until = cubby_get_string(sync, "next_batch", "");
-    bool is_still = cubby_text_equals(cubby_text_of(reader->until), reader->since);
-    CUBBY_TRY(read_rooms(
-        reader, joined ? cubby_get(joined, "joined_rooms") : cubby_get_path(sync, "rooms.join"),
-        error));
-    CUBBY_TRY(store_cursor(reader, sync, cursor, error));
-    answer_invitations(reader, sync, joins);
-    /* A server that does not hold the poll must not make it spin. */
+    bool is_snapshot = !since || code == CUBBY_TOO_LARGE;
+    CUBBY_TRY(is_snapshot ? get_snapshot(reader, sync, wait, error) : code);
+    CUBBY_TRY(take_sync(reader, behind, *sync, since, is_snapshot, error));
+    /* A server that does not hold the poll, or refuses each, must not make it spin. */
+    bool is_still = code < 0 || (since && event_has(*sync, "next_batch", since));
     int64_t rest_ms = is_still ? began_ms + 1000 - cubby_now_ms() : 0;
-    return rest_ms > 0 ? cubby_wait_sleep(reader->wait, rest_ms, MATRIX_PEER, error) : 0;
+    return rest_ms > 0 ? cubby_wait_sleep(wait, rest_ms, MATRIX_PEER, error) : 0;
 }
 
 int matrix_listen(void *user, platform_listener *listener, cubby_wait wait, cubby_error *error) {
-    matrix_reader reader = {user, listener, wait};
+    matrix_reader reader = {user, listener};
     CUBBY_TRY(matrix_identify(user, &reader.bot_id, wait, error));
     int code = matrix_read_upload_limit(user, wait, error);
     CUBBY_TRY(code == CUBBY_REMOTE || code == CUBBY_NOT_FOUND ? 0 : code);
-    CUBBY_AUTO_VALUE cubby_value *cursor = NULL;
-    cubby_json_parse(cubby_text_of(listener->cursor), &cursor, NULL);
-    reader.since = cubby_get_string(cursor, "since", NULL);
-    reader.first_start_ms = cubby_get_int(cursor, "first_start_ms", 0);
-    if (!reader.since || !cubby_text_equals(cubby_get_text(cursor, "user"), reader.bot_id)) {
-        CUBBY_TRY(start_afresh(&reader, &cursor, error));
+    AUTO_BACKLOG backlog *behind = NULL;
+    CUBBY_AUTO_VALUE cubby_value *place = NULL;
+    CUBBY_TRY(backlog_open(listener, (backlog_worker){run_job, give_up, &reader}, wait, &behind,
+                           &place, error));
+    if (!event_has(place, "user", reader.bot_id)) {
+        backlog_forget(behind);
+        cubby_value_clear(&place);
     }
-    join_schedule joins = {0, FIRST_JOIN_DELAY_MS};
-    size_t open_count = 0;
+    reader.first_start_ms = cubby_get_int(place, "first_start_ms", cubby_epoch_ms());
     do {
-        if (cubby_now_ms() >= joins.due_ms) {
-            answer_open_invitations(&reader, &joins, &open_count);
+        const char *since = cubby_get_string(place, "since", NULL);
+        code = since ? backlog_store_take(behind, cubby_value_ref(place), error) : 0;
+        if (since && code == 0) {
+            host_set_listening(listener);
         }
-        host_set_listening(listener);
-        code = poll_once(&reader, &cursor, &joins, error);
+        CUBBY_AUTO_VALUE cubby_value *sync = NULL;
+        code = code ?: poll_once(&reader, behind, since, &sync, wait, error);
+        cubby_value_free(place);
+        place = CUBBY_OBJECT_OF({"user", cubby_string(reader.bot_id)},
+                                {"first_start_ms", cubby_int(reader.first_start_ms)},
+                                {"since", cubby_value_ref(cubby_get(sync, "next_batch"))});
     } while (code == 0);
     matrix_members_forget(user); /* Until it listens again, they would change unseen. */
     return code;

@@ -2,19 +2,34 @@
 #ifndef TOOLS_BOT_PLATFORMS_ONEBOT_ACCOUNT_H
 #define TOOLS_BOT_PLATFORMS_ONEBOT_ACCOUNT_H
 
-#include "tools/bot/platforms/onebot/link.h"
-#include "tools/bot/platforms/onebot/sent.h"
-#include "tools/http/client.h"
+#include "tools/bot/network/link.h"
+#include "tools/bot/network/recent.h"
+#include "tools/bot/platforms/onebot/frames.h"
+
+#define ONEBOT_CALL_MS 30000
 
 typedef struct onebot_account {
-    onebot_link link;
-    onebot_sent sent;
-    http_client http;
+    web_api api;
+    json_link link;
+
+    /* Each chat's last send, {key, id}, with the id 0 if NapCat said that it failed. QQ's history
+     * holds no key of ours, so only this tells a reply from an earlier one with the same words. */
+    recent sent;
 
     /* The listener's own. */
+    recent heard;        /* The host's id for each of NapCat's, by which a recall names it. */
     cubby_value *robots; /* The numbers of QQ's official bots, as ranges. */
     bool offline;
 } onebot_account;
+
+/* Blocks, so it is not for the listener. Gives the answer's `data` if that is wanted, also with a
+ * failure, and then fails as onebot_result(). So `data` stays NULL only if NapCat said nothing. */
+int onebot_call_take(onebot_account *self, const char *action, cubby_value *params,
+                     int64_t limit_ms, cubby_wait wait, cubby_value **data, cubby_error *error);
+
+/* Does not block. The answer comes to the listener, with the action's name as its `echo`. `params`
+ * may be NULL. */
+void onebot_post_take(onebot_account *self, const char *action, cubby_value *params);
 
 int onebot_send(void *user, const platform_reply *reply, platform_receipt *receipt, cubby_wait wait,
                 cubby_error *error);

@@ -1,17 +1,14 @@
 /* Reading earlier messages, and the files in them. */
 #include "tools/bot/platforms/onebot/account.h"
-#include "tools/bot/platforms/onebot/frames.h"
-#include "tools/http/download.h"
 #include "tools/http/url.h"
 
 #include <string.h>
 
-#define MAX_REFUSAL_BYTES 4096
 #define MAX_FORWARD_BYTES ((size_t)8 << 20)
 
 static int call_take(onebot_account *self, const char *action, cubby_value *params, cubby_wait wait,
                      cubby_value **data, cubby_error *error) {
-    return onebot_call_take(&self->link, action, params, ONEBOT_CALL_MS, wait, data, error);
+    return onebot_call_take(self, action, params, ONEBOT_CALL_MS, wait, data, error);
 }
 
 int onebot_history(onebot_account *self, const chat_name *chat, const char *from, int64_t count,
@@ -49,8 +46,7 @@ int onebot_look_up(void *user, const chat_name *chat, const char *id, cubby_valu
     CUBBY_AUTO_VALUE cubby_value *read =
         onebot_message_read(found, onebot_number(cubby_get(found, "self_id")));
     if (!read || cubby_get_bool(read, "group", false) != chat->group ||
-        !(cubby_text_equals(cubby_get_text(read, "chat"), chat->id) ||
-          was_sent_to(user, chat, id, found, wait))) {
+        !(event_has(read, "chat", chat->id) || was_sent_to(user, chat, id, found, wait))) {
         return cubby_fail(error, CUBBY_NOT_FOUND, "that message is not in this chat");
     }
     *message = CUBBY_MOVE(read);
@@ -85,7 +81,7 @@ static int fetch_forward(onebot_account *self, const cubby_value *remote, platfo
 static int renew(onebot_account *self, const cubby_value *remote, cubby_wait wait,
                  cubby_value **renewed, cubby_error *error) {
     const char *group = cubby_get_string(remote, "group", NULL);
-    if (cubby_text_equals(cubby_get_text(remote, "type"), "file")) {
+    if (event_has(remote, "type", "file")) {
         cubby_value *params =
             CUBBY_OBJECT_OF({"group_id", group ? cubby_string(group) : NULL},
                             {"file_id", cubby_value_ref(cubby_get(remote, "file_id"))});
@@ -110,7 +106,7 @@ static int renew(onebot_account *self, const cubby_value *remote, cubby_wait wai
 int onebot_fetch(void *user, const cubby_value *remote, platform_sink *sink, void *sink_user,
                  cubby_wait wait, cubby_error *error) {
     onebot_account *self = user;
-    if (cubby_text_equals(cubby_get_text(remote, "type"), "forward")) {
+    if (event_has(remote, "type", "forward")) {
         return fetch_forward(self, remote, sink, sink_user, wait, error);
     }
     CUBBY_AUTO_VALUE cubby_value *renewed = NULL;
@@ -121,12 +117,5 @@ int onebot_fetch(void *user, const cubby_value *remote, platform_sink *sink, voi
         return cubby_fail(error, CUBBY_NOT_FOUND,
                           "NapCat gave no link to it; its packetBackend may not be running");
     }
-    http_request request = {.peer = "QQ's file server",
-                            .url = url,
-                            .max_bytes = MAX_REFUSAL_BYTES,
-                            .wait = wait,
-                            .silence_ms = ONEBOT_CALL_MS,
-                            .sink = sink,
-                            .user = sink_user};
-    return http_download(&self->http, &request, self->link.login.url, error);
+    return web_download(&self->api, url, sink, sink_user, wait, error);
 }

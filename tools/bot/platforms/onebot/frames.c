@@ -6,17 +6,27 @@
 #include <string.h>
 
 #define ANONYMOUS 80000000
-#define QQ_IS_OFFLINE 1006514
-#define MAX_REASON_BYTES 300
+
+/* NapCat gives one code for all that goes wrong in an action, so its words must tell which. */
+static const web_refusal refusals[] = {
+    {1, "", CUBBY_TIMED_OUT, "QQ has not said how it went"},
+    {0, "QQ refused it (1006514)", CUBBY_UNAVAILABLE}, /* QQ is offline. */
+    {0, "QQ refused it", CUBBY_INVALID},
+    {0, "Timeout", CUBBY_TIMED_OUT, "QQ has not said how it went"},
+    {0, "无法获取用户信息", CUBBY_NOT_FOUND},
+    {0, "Get Uid Error", CUBBY_NOT_FOUND},
+    {1400, "", CUBBY_INVALID},
+    {ONEBOT_BAD_TOKEN, "", CUBBY_DENIED, ONEBOT_REFUSES_TOKEN},
+    {1404, "", CUBBY_INVALID, "this NapCat lacks an action that the bot needs. Update NapCat"},
+    {0},
+};
+
+const web_dialect onebot_dialect = {"NapCat", .refusals = refusals};
 
 int64_t onebot_number(const cubby_value *value) {
     char *end = NULL;
     int64_t written = strtoll(cubby_as_string(value, ""), &end, 10);
     return cubby_as_int(value, *end ? 0 : written);
-}
-
-static cubby_value *id_of(int64_t number) {
-    return cubby_string_printf("%" PRId64, number);
 }
 
 cubby_value *onebot_chat_id(bool group, int64_t number) {
@@ -57,32 +67,20 @@ static cubby_value *unescaped(cubby_text text) {
 typedef struct reading {
     const cubby_value *message;
     int64_t bot;
-    cubby_buffer text;
-    size_t piece_start;
-    cubby_value *pieces, *attachments;
+    incoming_words words;
+    cubby_value *attachments;
     int64_t reply_to;
-    bool mentioned;
 } reading;
-
-static void end_piece(reading *self) {
-    cubby_text all = cubby_buffer_text(&self->text);
-    cubby_text piece = {all.data + self->piece_start, all.size - self->piece_start};
-    if (cubby_text_trim(piece).size > 0) {
-        cubby_array_push_take(self->pieces, cubby_string_text(piece));
-    }
-}
 
 static void read_mention(reading *self, const cubby_value *data) {
     int64_t number = onebot_number(cubby_get(data, "qq"));
+    CUBBY_AUTO_VALUE cubby_value *written = cubby_string_printf("@%" PRId64, number);
     if (number <= 0) {
-        cubby_buffer_append_string(&self->text, "@all");
+        incoming_add_text(&self->words, cubby_text_of("@all"));
     } else if (number == self->bot) {
-        self->mentioned = true;
+        incoming_add_bot(&self->words);
     } else {
-        end_piece(self);
-        cubby_array_push_take(self->pieces, CUBBY_OBJECT_OF({"mention", id_of(number)}));
-        cubby_buffer_printf(&self->text, "@%" PRId64, number);
-        self->piece_start = self->text.size;
+        incoming_add_mention_take(&self->words, cubby_as_text(written), event_id_of(number), NULL);
     }
 }
 
@@ -92,19 +90,18 @@ static cubby_value *string_at(const cubby_value *data, const char *key) {
 }
 
 static void read_file(reading *self, const char *type, const char *name, const cubby_value *data) {
-    bool in_group = cubby_text_equals(cubby_get_text(self->message, "message_type"), "group");
+    bool in_group = event_has(self->message, "message_type", "group");
     int64_t size = onebot_number(cubby_get(data, "file_size"));
     cubby_value *remote = CUBBY_OBJECT_OF(
         {"type", cubby_string(type)},
         {"message", cubby_int(onebot_number(cubby_get(self->message, "message_id")))},
-        {"group", in_group ? id_of(onebot_number(cubby_get(self->message, "group_id"))) : NULL},
+        {"group",
+         in_group ? event_id_of(onebot_number(cubby_get(self->message, "group_id"))) : NULL},
         {"file", string_at(data, "file")},
         {"file_id", string_at(data, "file_id") ?: string_at(data, "id")},
         {"url", string_at(data, "url")});
     cubby_array_push_take(self->attachments,
-                          CUBBY_OBJECT_OF({"name", cubby_string(*name ? name : type)},
-                                          {"size", size > 0 ? cubby_int(size) : NULL},
-                                          {"remote", remote}));
+                          incoming_file_take(cubby_string(*name ? name : type), size, remote));
 }
 
 /* A shared link or a mini program: {prompt, meta: {KIND: {jumpUrl | qqdocurl}}}, as JSON text. */
@@ -113,14 +110,13 @@ static void read_card(reading *self, const cubby_value *data) {
     cubby_json_parse(cubby_get_text(data, "data"), &card, NULL);
     const cubby_value *inside = cubby_at(cubby_get(card, "meta"), 0);
     const char *url = cubby_get_string(inside, "jumpUrl", cubby_get_string(inside, "qqdocurl", ""));
-    cubby_buffer_printf(&self->text, "%s%s%s", cubby_get_string(card, "prompt", "[card]"),
+    cubby_buffer_printf(&self->words.text, "%s%s%s", cubby_get_string(card, "prompt", "[card]"),
                         *url ? " " : "", url);
 }
 
 static void read_segment(reading *self, const char *type, const cubby_value *data) {
     if (strcmp(type, "text") == 0 || strcmp(type, "markdown") == 0) {
-        cubby_buffer_append_text(&self->text,
-                                 cubby_get_text(data, *type == 't' ? "text" : "content"));
+        incoming_add_text(&self->words, cubby_get_text(data, *type == 't' ? "text" : "content"));
     } else if (strcmp(type, "at") == 0) {
         read_mention(self, data);
     } else if (strcmp(type, "reply") == 0) {
@@ -138,14 +134,14 @@ static void read_segment(reading *self, const char *type, const cubby_value *dat
         read_card(self, data);
     } else if (*type) {
         const char *face = cubby_get_string(cubby_get(data, "raw"), "faceText", "");
-        cubby_buffer_printf(&self->text, "[%s]", *face ? face : type);
+        cubby_buffer_printf(&self->words.text, "[%s]", *face ? face : type);
     }
 }
 
 static void read_codes(reading *self, cubby_text rest) {
     while (rest.size > 0) {
         CUBBY_AUTO_VALUE cubby_value *words = unescaped(take_until(&rest, "[CQ:"));
-        cubby_buffer_append_text(&self->text, cubby_as_text(words));
+        incoming_add_text(&self->words, cubby_as_text(words));
         cubby_text code = take_until(&rest, "]");
         CUBBY_AUTO_VALUE cubby_value *type = cubby_string_text(take_until(&code, ","));
         CUBBY_AUTO_VALUE cubby_value *data = cubby_object();
@@ -158,24 +154,18 @@ static void read_codes(reading *self, cubby_text rest) {
 }
 
 cubby_value *onebot_content_read(const cubby_value *message, int64_t bot) {
-    reading self = {message, bot,           cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES),
-                    0,       cubby_array(), cubby_array()};
+    reading self = {message, bot, incoming_words_init(), cubby_array()};
     const cubby_value *segments = cubby_get(message, "message");
     read_codes(&self, cubby_as_text(segments));
     for (size_t i = 0; i < cubby_count(segments); i++) {
         const cubby_value *segment = cubby_at(segments, i);
         read_segment(&self, cubby_get_string(segment, "type", ""), cubby_get(segment, "data"));
     }
-    if (cubby_count(self.pieces) > 0) {
-        end_piece(&self);
-    } else {
-        cubby_value_clear(&self.pieces);
-    }
-    CUBBY_AUTO_BUFFER cubby_buffer text = self.text;
-    return CUBBY_OBJECT_OF({"text", cubby_string_text(cubby_text_trim(cubby_buffer_text(&text)))},
-                           {"pieces", self.pieces}, {"attachments", self.attachments},
-                           {"reply_to", self.reply_to ? id_of(self.reply_to) : NULL},
-                           {"mentioned", cubby_bool(self.mentioned)});
+    bool is_absurd = events_was_cut(segments);
+    return event_with_take(
+        incoming_words_take(&self.words),
+        CUBBY_OBJECT_OF({"attachments", self.attachments}, {"reply_to", event_id_of(self.reply_to)},
+                        {"unreadable", is_absurd ? cubby_string(INCOMING_ABSURD) : NULL}));
 }
 
 /* A temporary session is private, though it names the group in which its two people met. */
@@ -189,17 +179,15 @@ cubby_value *onebot_message_read(const cubby_value *message, int64_t bot) {
         return NULL;
     }
     /* The host drops a message whose id it knows, and NapCat's are 31 bits of a hash. */
-    cubby_value *id =
-        cubby_string_printf("%" PRId64 ".%" PRId64, onebot_number(cubby_get(message, "message_id")),
-                            onebot_number(cubby_get(message, "time")));
+    int64_t time = onebot_number(cubby_get(message, "time"));
+    cubby_value *id = cubby_string_printf("%" PRId64 ".%" PRId64,
+                                          onebot_number(cubby_get(message, "message_id")), time);
     const cubby_value *person = cubby_get(message, "sender");
     cubby_value *read = CUBBY_OBJECT_OF(
         {"id", id}, {"chat", onebot_chat_id(group, chat)}, {"group", cubby_bool(group)},
-        {"sender", id_of(sender)},
+        {"sender", event_id_of(sender)}, {"sent_at_ms", event_ms_of(time)},
         {"sender_name", string_at(person, "card") ?: string_at(person, "nickname")});
-    CUBBY_AUTO_VALUE cubby_value *content = onebot_content_read(message, bot);
-    cubby_object_merge(read, content);
-    return read;
+    return event_with_take(read, onebot_content_read(message, bot));
 }
 
 bool onebot_is_robot(const cubby_value *ranges, int64_t number) {
@@ -212,34 +200,19 @@ bool onebot_is_robot(const cubby_value *ranges, int64_t number) {
     return false;
 }
 
-/* NapCat gives one code for all that goes wrong in an action, so its words must tell which. */
+/* QQ's own verdict comes as JSON, after a line of NapCat's. */
 int onebot_result(const char *action, const cubby_value *answer, const char *token,
                   cubby_error *error) {
     int64_t retcode = cubby_get_int(answer, "retcode", -1);
     const char *said = cubby_get_string(answer, "message", "");
-    said = *token && strstr(said, token) ? "" : said;
-    cubby_text reason = cubby_text_head_bytes(cubby_text_of(said), MAX_REASON_BYTES);
-    if (retcode == 0) {
-        return 0;
-    }
-    if (retcode == 1 || cubby_text_starts_with(reason, "Timeout")) {
-        return cubby_fail(error, CUBBY_TIMED_OUT, "QQ has not said how %s went", action);
-    }
-    if (retcode == 1404) {
-        return cubby_fail(error, CUBBY_INVALID, "this NapCat lacks %s, and needs an update",
-                          action);
-    }
-    if (cubby_text_starts_with(reason, "EventChecker Failed")) {
-        CUBBY_AUTO_VALUE cubby_value *verdict = NULL;
+    CUBBY_AUTO_VALUE cubby_value *verdict = NULL, *words = NULL;
+    if (cubby_text_starts_with(cubby_text_of(said), "EventChecker Failed")) {
         cubby_json_parse(cubby_text_of(strchr(said, '{')), &verdict, NULL);
-        int64_t result = cubby_get_int(verdict, "result", -1);
-        return cubby_fail(error, result == QQ_IS_OFFLINE ? CUBBY_UNAVAILABLE : CUBBY_INVALID,
-                          "QQ refused it (%" PRId64 "): %s", result,
-                          cubby_get_string(verdict, "errMsg", ""));
+        words = cubby_string_printf("QQ refused it (%" PRId64 "): %s",
+                                    cubby_get_int(verdict, "result", -1),
+                                    cubby_get_string(verdict, "errMsg", ""));
     }
-    bool nobody = cubby_text_starts_with(reason, "无法获取用户信息") ||
-                  cubby_text_starts_with(reason, "Get Uid Error");
-    return cubby_fail(
-        error, retcode == 1400 ? CUBBY_INVALID : (nobody ? CUBBY_NOT_FOUND : CUBBY_REMOTE),
-        "NapCat failed at %s (%" PRId64 "): %.*s", action, retcode, (int)reason.size, reason.data);
+    return retcode == 0 ? 0
+                        : web_explain(&onebot_dialect, token, action, retcode,
+                                      cubby_as_string(words, said), error);
 }

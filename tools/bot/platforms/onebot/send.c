@@ -1,6 +1,5 @@
 /* Replies. They are always lists of segments, since NapCat would obey the CQ codes in a string. */
 #include "tools/bot/platforms/onebot/account.h"
-#include "tools/bot/platforms/onebot/frames.h"
 
 #include <cubby/encoding.h>
 #include <inttypes.h>
@@ -10,7 +9,6 @@
 #include <unistd.h>
 
 #define CHUNK_BYTES ((int64_t)96 << 10)
-#define MAX_PICTURE_BYTES ((int64_t)20 << 20)
 #define SLOWEST_BYTES_PER_MS 256 /* From NapCat to QQ. */
 #define HISTORY_COUNT 100
 #define IS_TYPING 1
@@ -26,11 +24,11 @@ static cubby_value *text_segments(const platform_reply *reply) {
     int64_t quoted = addressed && reply->reply_to ? strtoll(reply->reply_to, NULL, 10) : 0;
     int64_t asker = addressed && reply->asker ? strtoll(reply->asker, NULL, 10) : 0;
     if (quoted) {
-        cubby_value *data = CUBBY_OBJECT_OF({"id", cubby_string_printf("%" PRId64, quoted)});
+        cubby_value *data = CUBBY_OBJECT_OF({"id", event_id_of(quoted)});
         cubby_array_push_take(segments, segment_take("reply", data));
     }
     if (asker) {
-        cubby_value *data = CUBBY_OBJECT_OF({"qq", cubby_string_printf("%" PRId64, asker)});
+        cubby_value *data = CUBBY_OBJECT_OF({"qq", event_id_of(asker)});
         cubby_array_push_take(segments, segment_take("at", data));
         cubby_array_push_take(segments,
                               segment_take("text", CUBBY_OBJECT_OF({"text", cubby_string(" ")})));
@@ -44,18 +42,23 @@ static int64_t time_for(const platform_reply *reply) {
     return ONEBOT_CALL_MS + reply->file.size / SLOWEST_BYTES_PER_MS;
 }
 
-/* QQ keeps a send that it refused in the history, where it looks like any other. So it is noted. */
+static void note_sent(onebot_account *self, const platform_reply *reply, int64_t id) {
+    recent_set_take(&self->sent, reply->chat.id,
+                    CUBBY_OBJECT_OF({"key", cubby_string(reply->key)}, {"id", cubby_int(id)}));
+}
+
+/* QQ keeps a send that failed in the history, where it looks like any other. So it is noted. */
 static int send_take(onebot_account *self, const platform_reply *reply, cubby_value *segments,
                      cubby_wait wait, int64_t *id, cubby_error *error) {
     const chat_name *chat = &reply->chat;
     cubby_value *params = CUBBY_OBJECT_OF(onebot_chat_member(chat), {"message", segments},
                                           {"timeout", cubby_int(time_for(reply))});
     CUBBY_AUTO_VALUE cubby_value *data = NULL;
-    int code = onebot_call_take(&self->link, chat->group ? "send_group_msg" : "send_private_msg",
-                                params, time_for(reply) + ONEBOT_CALL_MS, wait, &data, error);
+    int code = onebot_call_take(self, chat->group ? "send_group_msg" : "send_private_msg", params,
+                                time_for(reply) + ONEBOT_CALL_MS, wait, &data, error);
     *id = onebot_number(cubby_get(data, "message_id"));
-    if (code == 0 || code == CUBBY_UNAVAILABLE || code == CUBBY_INVALID) {
-        onebot_sent_add(&self->sent, reply->key, *id);
+    if (data) {
+        note_sent(self, reply, code == 0 ? *id : 0);
     }
     return code;
 }
@@ -78,17 +81,13 @@ static int upload(onebot_account *self, const platform_reply *reply, cubby_wait 
             {"stream_id", cubby_string(stream)}, {"chunk_index", cubby_int(index)},
             {"total_chunks", cubby_int(count)}, {"chunk_data", cubby_bytes_take(&chunk)},
             {"file_retention", cubby_int(4 * time_for(reply))});
-        CUBBY_TRY(onebot_call_take(&self->link, "upload_file_stream", params, ONEBOT_CALL_MS, wait,
-                                   NULL, error));
+        CUBBY_TRY(onebot_call_take(self, "upload_file_stream", params, ONEBOT_CALL_MS, wait, NULL,
+                                   error));
     }
     cubby_value *params =
         CUBBY_OBJECT_OF({"stream_id", cubby_string(stream)}, {"is_complete", cubby_bool(true)});
-    return onebot_call_take(&self->link, "upload_file_stream", params, time_for(reply), wait,
-                            uploaded, error);
-}
-
-static bool is_picture(const platform_reply *reply) {
-    return strcmp(reply->file.type, "Image") == 0 && reply->file.size <= MAX_PICTURE_BYTES;
+    return onebot_call_take(self, "upload_file_stream", params, time_for(reply), wait, uploaded,
+                            error);
 }
 
 /* NapCat sends a picture as QQ's "original", so it stays whole. QQ renames it. */
@@ -99,16 +98,12 @@ static int send_file(onebot_account *self, const platform_reply *reply, cubby_wa
     }
     CUBBY_AUTO_VALUE cubby_value *uploaded = NULL;
     CUBBY_TRY(upload(self, reply, wait, &uploaded, error));
-    int code = CUBBY_INVALID;
-    for (int picture = is_picture(reply); picture >= 0 && code == CUBBY_INVALID; picture--) {
-        cubby_value *data =
-            CUBBY_OBJECT_OF({"file", cubby_value_ref(cubby_get(uploaded, "file_path"))},
-                            {picture ? "summary" : "name", cubby_string(reply->file.name)});
-        code =
-            send_take(self, reply, CUBBY_ARRAY_OF(segment_take(picture ? "image" : "file", data)),
-                      wait, id, error);
-    }
-    return code;
+    bool is_picture = strcmp(reply->file.type, "Image") == 0;
+    cubby_value *data =
+        CUBBY_OBJECT_OF({"file", cubby_value_ref(cubby_get(uploaded, "file_path"))},
+                        {is_picture ? "summary" : "name", cubby_string(reply->file.name)});
+    return send_take(self, reply, CUBBY_ARRAY_OF(segment_take(is_picture ? "image" : "file", data)),
+                     wait, id, error);
 }
 
 static bool shows(const cubby_value *message, const platform_reply *reply) {
@@ -116,8 +111,8 @@ static bool shows(const cubby_value *message, const platform_reply *reply) {
     if (reply->kind == REPLY_FILE) {
         const cubby_value *file = cubby_at(cubby_get(theirs, "attachments"), 0);
         return cubby_get_int(file, "size", -1) == reply->file.size &&
-               (cubby_text_equals(cubby_get_text(file, "name"), reply->file.name) ||
-                cubby_text_equals(cubby_as_text(cubby_get_path(file, "remote.type")), "image"));
+               (event_has(file, "name", reply->file.name) ||
+                event_has(file, "remote.type", "image"));
     }
     CUBBY_AUTO_VALUE cubby_value *written = CUBBY_OBJECT_OF({"message", text_segments(reply)});
     CUBBY_AUTO_VALUE cubby_value *ours = onebot_content_read(written, 0);
@@ -125,29 +120,31 @@ static bool shows(const cubby_value *message, const platform_reply *reply) {
 }
 
 /* Leaves `id` 0 unless an earlier try has arrived. A chat's replies go in order, so that try is
- * newer than any send that is known. Where there is doubt, a double is better than a loss. */
+ * newer than its last send that is known. Where there is doubt, a double is better than a loss: so
+ * the history is not believed after a send that NapCat called failed or unknown. */
 static int find_earlier(onebot_account *self, const platform_reply *reply, cubby_wait wait,
                         int64_t *id, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *history = NULL;
     int code = onebot_history(self, &reply->chat, NULL, HISTORY_COUNT, wait, &history, error);
-    CUBBY_TRY(onebot_answered(code) ? 0 : code);
+    CUBBY_TRY(history ? 0 : code);
     /* Only now, since the notes are loaded before the connection is made. */
-    int64_t noted = onebot_sent_id(&self->sent, reply->key);
-    if (noted != -1) {
-        *id = noted;
+    bool is_forgotten;
+    CUBBY_AUTO_VALUE cubby_value *last = recent_get(&self->sent, reply->chat.id, &is_forgotten);
+    int64_t last_id = cubby_get_int(last, "id", 0);
+    if (is_forgotten || (last && !last_id) || event_has(last, "key", reply->key)) {
+        *id = last_id;
         return 0;
     }
-    int64_t since = MAX(reply->made_at_ms / 1000, onebot_sent_since(&self->sent));
     const cubby_value *messages = cubby_get(history, "messages");
     for (size_t i = cubby_count(messages); i-- > 0;) {
         const cubby_value *message = cubby_at(messages, i);
         int64_t found = onebot_number(cubby_get(message, "message_id"));
-        if (onebot_sent_has(&self->sent, found) || cubby_get_int(message, "time", 0) < since) {
+        if (found == last_id || cubby_get_int(message, "time", 0) < reply->made_at_ms / 1000) {
             break;
         }
         if (cubby_value_equals(cubby_get(message, "user_id"), cubby_get(message, "self_id")) &&
             shows(message, reply)) {
-            onebot_sent_add(&self->sent, reply->key, *id = found);
+            note_sent(self, reply, *id = found);
             break;
         }
     }
@@ -174,7 +171,7 @@ void onebot_show_typing(void *user, const chat_name *chat, bool typing, cubby_wa
     (void)wait;
     if (typing && !chat->group) {
         onebot_post_take(
-            &((onebot_account *)user)->link, "set_input_status",
-            CUBBY_OBJECT_OF(onebot_chat_member(chat), {"event_type", cubby_int(IS_TYPING)}), NULL);
+            user, "set_input_status",
+            CUBBY_OBJECT_OF(onebot_chat_member(chat), {"event_type", cubby_int(IS_TYPING)}));
     }
 }

@@ -1,13 +1,10 @@
 /* Replies. Marks go as entities beside plain text, so nothing needs escaping. */
-#include "tools/bot/platforms/telegram/api.h"
-#include "tools/bot/platforms/telegram/update.h"
+#include "tools/bot/platforms/telegram/account.h"
 #include "tools/http/url.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
-#define MAX_PICTURE_BYTES ((int64_t)10 << 20)
 #define TYPING_MS 5000
 
 static const struct {
@@ -37,9 +34,9 @@ static cubby_value *entity_of(const cubby_value *span) {
     return NULL;
 }
 
-static cubby_value *button(const char *label, const char *answer, const char *key) {
-    return CUBBY_OBJECT_OF({"text", cubby_string(label)},
-                           {"callback_data", cubby_string_printf("%s%s", answer, key)});
+static cubby_value *button(const platform_reply *question, bool agrees) {
+    return CUBBY_OBJECT_OF({"text", cubby_string(agrees ? "Yes" : "No")},
+                           {"callback_data", incoming_button_data(question, agrees)});
 }
 
 /* For a preview, Telegram would fetch a URL that the model made, with whatever it put in there. */
@@ -56,8 +53,7 @@ static cubby_value *with_text_take(cubby_value *fields, const platform_reply *re
     cubby_object_set_take(fields, "link_preview_options",
                           CUBBY_OBJECT_OF({"is_disabled", cubby_bool(true)}));
     if (reply->kind == REPLY_QUESTION) {
-        cubby_value *row = CUBBY_ARRAY_OF(button("Yes", TELEGRAM_YES, reply->key),
-                                          button("No", TELEGRAM_NO, reply->key));
+        cubby_value *row = CUBBY_ARRAY_OF(button(reply, true), button(reply, false));
         cubby_object_set_take(fields, "reply_markup",
                               CUBBY_OBJECT_OF({"inline_keyboard", CUBBY_ARRAY_OF(row)}));
     }
@@ -89,107 +85,76 @@ static cubby_value *address_of(const telegram *self, const platform_reply *reply
 }
 
 /* The update that tells of a group's new id is lost if the bot is away for a day. */
-static int post(telegram *self, telegram_call *call, const platform_reply *reply,
-                platform_receipt *receipt, cubby_wait wait, cubby_error *error) {
-    int code = telegram_ask(self, call, wait, error);
-    receipt->retry_after_ms = call->retry_after_ms;
-    int64_t moved_to = cubby_get_int(call->parameters, "migrate_to_chat_id", 0);
+static int post_take(telegram *self, web_request request, const platform_reply *reply,
+                     platform_receipt *receipt, cubby_wait wait, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *answer = NULL;
+    request.retry_after_ms = &receipt->retry_after_ms;
+    int code = web_call_take(&self->api, request, &answer, wait, error);
+    CUBBY_AUTO_VALUE cubby_value *moved_to =
+        event_id_of(cubby_as_int(cubby_get_path(answer, "parameters.migrate_to_chat_id"), 0));
     if (moved_to && self->host) {
-        char id[24];
-        snprintf(id, sizeof id, "%" PRId64, moved_to);
-        host_chat_moved(self->host, &reply->chat, id, NULL);
+        host_chat_moved(self->host, &reply->chat, cubby_as_text(moved_to).data, NULL);
     }
-    if (cubby_get(call->result, "message_id")) {
-        CUBBY_AUTO_VALUE cubby_value *id = telegram_message_id(self->bot_id, call->result);
-        snprintf(receipt->message_id, sizeof receipt->message_id, "%s", cubby_as_string(id, ""));
-    }
+    CUBBY_AUTO_VALUE cubby_value *id =
+        telegram_message_id(self->bot_id, cubby_get(answer, "result"));
+    snprintf(receipt->message_id, sizeof receipt->message_id, "%s",
+             reply->replaces ?: cubby_as_string(id, ""));
     return code;
 }
 
 /* Telegram decodes %XX in a name. Left to guess a document's type, it turns a GIF into a video. */
-static int upload(telegram *self, const platform_reply *reply, bool as_picture,
-                  platform_receipt *receipt, cubby_wait wait, cubby_error *error) {
+static int upload(telegram *self, const platform_reply *reply, platform_receipt *receipt,
+                  cubby_wait wait, cubby_error *error) {
     CUBBY_AUTO_BUFFER cubby_buffer name = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
     http_url_escape(&name, cubby_text_of(reply->file.name));
     CUBBY_TRY(cubby_buffer_check(&name, "its name", error));
-    http_file file = {as_picture ? "photo" : "document", name.data, .fd = reply->file.fd,
+    bool is_picture = strcmp(reply->file.type, "Image") == 0;
+    http_file file = {is_picture ? "photo" : "document", name.data, .fd = reply->file.fd,
                       .size = reply->file.size};
-    AUTO_CALL telegram_call call = {as_picture ? "sendPhoto" : "sendDocument",
-                                    address_of(self, reply), &file, .adds_message = true};
-    if (!as_picture) {
-        cubby_object_set_take(call.fields, "disable_content_type_detection", cubby_bool(true));
+    web_request request = {TELEGRAM_CALL(is_picture ? "sendPhoto" : "sendDocument"),
+                           address_of(self, reply), &file};
+    if (!is_picture) {
+        cubby_object_set_take(request.json, "disable_content_type_detection", cubby_bool(true));
     }
-    return post(self, &call, reply, receipt, wait, error);
+    return post_take(self, request, reply, receipt, wait, error);
 }
 
-static bool was_pictured(telegram *self, const char *key) {
-    CUBBY_LOCK(&self->lock);
-    bool found = false;
-    for (size_t i = 0; i < CUBBY_COUNT(self->pictured); i++) {
-        found |= strcmp(self->pictured[i], key) == 0;
-    }
-    return found;
-}
-
-/* Telegram shrinks a picture and makes a JPEG of it, so the file follows. That is all there is of
- * an image that Telegram will not show, such as a very long one. */
-static int show_picture(telegram *self, const platform_reply *reply, platform_receipt *receipt,
-                        cubby_wait wait, cubby_error *error) {
-    if (strcmp(reply->file.type, "Image") != 0 || reply->file.size > MAX_PICTURE_BYTES ||
-        was_pictured(self, reply->key)) {
-        return 0;
-    }
-    int code = upload(self, reply, true, receipt, wait, error);
-    CUBBY_TRY(code == CUBBY_INVALID || code == CUBBY_TOO_LARGE ? 0 : code);
-    CUBBY_LOCK(&self->lock);
-    snprintf(self->pictured[self->pictured_count++ % CUBBY_COUNT(self->pictured)], REPLY_KEY_SIZE,
-             "%s", reply->key);
-    return 0;
-}
-
-int telegram_send(void *user, const platform_reply *reply, platform_receipt *receipt,
-                  cubby_wait wait, cubby_error *error) {
-    if (reply->kind == REPLY_FILE) {
-        CUBBY_TRY(show_picture(user, reply, receipt, wait, error));
-        return upload(user, reply, false, receipt, wait, error);
-    }
-    AUTO_CALL telegram_call call = {"sendMessage", with_text_take(address_of(user, reply), reply),
-                                    .adds_message = true};
-    return post(user, &call, reply, receipt, wait, error);
-}
-
-static int change_draft(telegram *self, telegram_call *call, const platform_reply *reply,
+static int change_draft(telegram *self, bool removes, const platform_reply *reply,
                         platform_receipt *receipt, cubby_wait wait, cubby_error *error) {
     int64_t number = telegram_message_number(self->bot_id, reply->chat.id, reply->replaces);
     if (!number) {
         return cubby_fail(error, CUBBY_NOT_FOUND, "the draft is of an earlier bot or group");
     }
-    snprintf(receipt->message_id, sizeof receipt->message_id, "%s", reply->replaces);
-    cubby_object_set_take(call->fields, "chat_id", number_of(reply->chat.id));
-    cubby_object_set_take(call->fields, "message_id", cubby_int(number));
-    return post(self, call, reply, receipt, wait, error);
+    cubby_value *fields =
+        CUBBY_OBJECT_OF({"chat_id", number_of(reply->chat.id)}, {"message_id", cubby_int(number)});
+    web_request request = {TELEGRAM_CALL(removes ? "deleteMessage" : "editMessageText"),
+                           removes ? fields : with_text_take(fields, reply), .repeatable = true};
+    return post_take(self, request, reply, receipt, wait, error);
 }
 
-int telegram_edit(void *user, const platform_reply *reply, platform_receipt *receipt,
+int telegram_send(void *user, const platform_reply *reply, platform_receipt *receipt,
                   cubby_wait wait, cubby_error *error) {
-    if (!reply->replaces) {
-        return telegram_send(user, reply, receipt, wait, error);
+    if (reply->kind == REPLY_FILE) {
+        return upload(user, reply, receipt, wait, error);
     }
-    AUTO_CALL telegram_call call = {"editMessageText", with_text_take(cubby_object(), reply)};
-    return change_draft(user, &call, reply, receipt, wait, error);
+    if (reply->replaces) {
+        return change_draft(user, false, reply, receipt, wait, error);
+    }
+    web_request request = {TELEGRAM_CALL("sendMessage"),
+                           with_text_take(address_of(user, reply), reply)};
+    return post_take(user, request, reply, receipt, wait, error);
 }
 
 int telegram_remove(void *user, const platform_reply *reply, platform_receipt *receipt,
                     cubby_wait wait, cubby_error *error) {
-    AUTO_CALL telegram_call call = {"deleteMessage", cubby_object()};
-    return change_draft(user, &call, reply, receipt, wait, error);
+    return change_draft(user, true, reply, receipt, wait, error);
 }
 
 /* It ends by itself, with the next message or after 5 s. */
 void telegram_show_typing(void *user, const chat_name *chat, bool typing, cubby_wait wait) {
     if (typing) {
-        AUTO_CALL telegram_call call = {"sendChatAction", place_of(chat)};
-        cubby_object_set_take(call.fields, "action", cubby_string("typing"));
-        telegram_ask(user, &call, cubby_wait_within(wait, TYPING_MS), NULL);
+        web_request request = {TELEGRAM_CALL("sendChatAction"), place_of(chat), .repeatable = true};
+        cubby_object_set_take(request.json, "action", cubby_string("typing"));
+        web_call_take(user, request, NULL, cubby_wait_within(wait, TYPING_MS), &(cubby_error){0});
     }
 }

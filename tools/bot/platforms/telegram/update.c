@@ -8,7 +8,7 @@
 /* An animation comes as a document too. The ending is for one that has no name. */
 static const struct {
     const char *member, *ending;
-} files[] = {
+} file_kinds[] = {
     {"document", ""},  {"photo", ".jpg"}, {"voice", ".ogg"},
     {"audio", ".mp3"}, {"video", ".mp4"}, {"video_note", ".mp4"},
 };
@@ -30,18 +30,14 @@ static int64_t number_at(const cubby_value *object, const char *path) {
 }
 
 static cubby_value *id_at(const cubby_value *object, const char *path) {
-    int64_t id = number_at(object, path);
-    return id ? cubby_string_printf("%" PRId64, id) : NULL;
-}
-
-static void merge_take(cubby_value *object, cubby_value *more) {
-    cubby_object_merge(object, more);
-    cubby_value_free(more);
+    return event_id_of(number_at(object, path));
 }
 
 cubby_value *telegram_message_id(int64_t bot_id, const cubby_value *message) {
-    return cubby_string_printf("%" PRId64 ":%" PRId64 ":%" PRId64, bot_id,
-                               number_at(message, "chat.id"), number_at(message, "message_id"));
+    int64_t number = number_at(message, "message_id");
+    return number ? cubby_string_printf("%" PRId64 ":%" PRId64 ":%" PRId64, bot_id,
+                                        number_at(message, "chat.id"), number)
+                  : NULL;
 }
 
 int64_t telegram_message_number(int64_t bot_id, const char *chat, const char *id) {
@@ -76,10 +72,9 @@ static cubby_value *sender_of(const cubby_value *message) {
 /* Outside a forum, `message_thread_id` only says where a chain of replies began. */
 static cubby_value *place_of(const cubby_value *message) {
     bool in_topic = cubby_get_bool(message, "is_topic_message", false);
-    cubby_text type = cubby_as_text(cubby_get_path(message, "chat.type"));
     return CUBBY_OBJECT_OF({"chat", id_at(message, "chat.id")},
                            {"thread", in_topic ? id_at(message, "message_thread_id") : NULL},
-                           {"group", cubby_bool(!cubby_text_equals(type, "private"))});
+                           {"group", cubby_bool(!event_has(message, "chat.type", "private"))});
 }
 
 static const cubby_value *largest_of(const cubby_value *sizes) {
@@ -93,22 +88,20 @@ static const cubby_value *largest_of(const cubby_value *sizes) {
 }
 
 static cubby_value *attachments_of(const cubby_value *message) {
-    for (size_t i = 0; i < CUBBY_COUNT(files); i++) {
-        const cubby_value *file = cubby_get(message, files[i].member);
+    for (size_t i = 0; i < CUBBY_COUNT(file_kinds); i++) {
+        const cubby_value *file = cubby_get(message, file_kinds[i].member);
         file = cubby_value_is(file, CUBBY_ARRAY) ? largest_of(file) : file;
         if (!file) {
             continue;
         }
         const char *name = cubby_get_string(file, "file_name", "");
         const char *id = cubby_get_string(file, "file_id", NULL);
-        int64_t size = number_at(file, "file_size");
-        return CUBBY_ARRAY_OF(CUBBY_OBJECT_OF(
-            {"name", *name
-                         ? cubby_string(name)
-                         : cubby_string_printf("%s_%" PRId64 "%s", files[i].member,
-                                               number_at(message, "message_id"), files[i].ending)},
-            {"size", id && size > 0 ? cubby_int(size) : NULL},
-            {"remote", id ? cubby_string(id) : NULL}));
+        cubby_value *named =
+            *name ? cubby_string(name)
+                  : cubby_string_printf("%s_%" PRId64 "%s", file_kinds[i].member,
+                                        number_at(message, "message_id"), file_kinds[i].ending);
+        return CUBBY_ARRAY_OF(
+            incoming_file_take(named, number_at(file, "file_size"), id ? cubby_string(id) : NULL));
     }
     return NULL;
 }
@@ -124,10 +117,8 @@ static cubby_value *why_unreadable(const cubby_value *message) {
 }
 
 static cubby_value *content_of(const telegram_bot *bot, const cubby_value *message) {
-    cubby_value *content = telegram_read_text(bot, message);
-    merge_take(content, sender_of(message));
-    merge_take(content, CUBBY_OBJECT_OF({"attachments", attachments_of(message)}));
-    return content;
+    cubby_value *content = event_with_take(telegram_read_text(bot, message), sender_of(message));
+    return event_with_take(content, CUBBY_OBJECT_OF({"attachments", attachments_of(message)}));
 }
 
 static cubby_value *author_of(const cubby_value *origin) {
@@ -150,7 +141,7 @@ static void read_origin(const cubby_value *message, cubby_value *read) {
                                                   cubby_as_string(author, "somebody"),
                                                   cubby_as_text(text).data));
         cubby_object_remove(read, "pieces");
-        cubby_object_remove(read, "for_us");
+        cubby_object_set_take(read, "addressed", cubby_bool(false));
     } else if (origin && cubby_value_is(quote, CUBBY_STRING)) {
         cubby_value *pieces = own ? cubby_value_copy(own) : CUBBY_ARRAY_OF(cubby_value_ref(text));
         cubby_array_insert_take(
@@ -174,52 +165,48 @@ static void read_reply(const telegram_bot *bot, const cubby_value *message, cubb
     cubby_object_set_take(read, "quoted", quoted);
     cubby_object_set_take(read, "reply_to", telegram_message_id(bot->id, earlier));
     if (number_at(earlier, "from.id") == bot->id) {
-        cubby_object_set_take(read, "for_us", cubby_bool(true));
+        cubby_object_set_take(read, "addressed", cubby_bool(true));
     }
 }
 
-static cubby_value *read_message(const telegram_bot *bot, const cubby_value *message) {
+/* `why` is set if the message is known to be unreadable. */
+static cubby_value *read_message(const telegram_bot *bot, const cubby_value *message,
+                                 const char *why) {
     if (!number_at(message, "message_id") ||
         (!cubby_get(message, "sender_chat") &&
          cubby_as_bool(cubby_get_path(message, "from.is_bot"), false))) {
         return NULL;
     }
-    CUBBY_AUTO_VALUE cubby_value *read = content_of(bot, message);
-    if (!cubby_value_is(cubby_get(message, "text"), CUBBY_STRING) &&
-        !cubby_get(read, "attachments")) {
-        cubby_value *why = why_unreadable(message);
-        if (!why) {
+    CUBBY_AUTO_VALUE cubby_value *read =
+        event_with_take(content_of(bot, message), place_of(message));
+    if (why || (!cubby_value_is(cubby_get(message, "text"), CUBBY_STRING) &&
+                !cubby_get(read, "attachments"))) {
+        cubby_value *words = why ? cubby_string(why) : why_unreadable(message);
+        if (!words) {
             return NULL;
         }
-        cubby_object_set_take(read, "unreadable", why);
+        cubby_object_set_take(read, "unreadable", words);
     }
-    merge_take(read, place_of(message));
     read_origin(message, read);
     read_reply(bot, message, read);
-    bool is_called = cubby_get_bool(read, "for_us", false) &&
-                     !cubby_get_bool(read, "for_other", false) &&
-                     !cubby_get(message, "is_automatic_forward");
-    merge_take(read,
-               CUBBY_OBJECT_OF(
-                   {"id", telegram_message_id(bot->id, message)},
-                   {"album", cubby_value_ref(cubby_get(message, "media_group_id"))},
-                   {"overheard", cubby_bool(!is_called && cubby_get_bool(read, "group", true))}));
-    return CUBBY_MOVE(read);
+    if (cubby_get(read, "for_other") || cubby_get(message, "is_automatic_forward")) {
+        cubby_object_set_take(read, "addressed", cubby_bool(false));
+    }
+    return event_with_take(
+        CUBBY_MOVE(read),
+        CUBBY_OBJECT_OF({"id", telegram_message_id(bot->id, message)},
+                        {"sent_at_ms", event_ms_of(number_at(message, "date"))},
+                        {"album", cubby_value_ref(cubby_get(message, "media_group_id"))}));
 }
 
-/* An app can send any data, but the host takes a press only from those who may answer. */
 static cubby_value *read_press(const cubby_value *press) {
-    const char *data = cubby_get_string(press, "data", "");
-    bool agrees = cubby_text_starts_with(cubby_text_of(data), TELEGRAM_YES);
-    if (!agrees && !cubby_text_starts_with(cubby_text_of(data), TELEGRAM_NO)) {
-        return NULL;
+    cubby_value *read = incoming_press(cubby_get_string(press, "data", ""));
+    if (read) {
+        cubby_object_set_take(
+            read, "id", cubby_string_printf("press:%.100s", cubby_get_string(press, "id", "")));
+        event_with_take(read, sender_of(press));
+        event_with_take(read, place_of(cubby_get(press, "message")));
     }
-    cubby_value *read = CUBBY_OBJECT_OF(
-        {"id", cubby_string_printf("press:%.100s", cubby_get_string(press, "id", ""))},
-        {"text", cubby_string(agrees ? "yes" : "no")},
-        {"answers", cubby_string(strchr(data, ':') + 1)});
-    merge_take(read, sender_of(press));
-    merge_take(read, place_of(cubby_get(press, "message")));
     return read;
 }
 
@@ -230,32 +217,28 @@ static cubby_value *read_move(const cubby_value *message) {
                            {"moved_to", id_at(message, is_old ? "migrate_to_chat_id" : "chat.id")});
 }
 
-cubby_value *telegram_read_update(const telegram_bot *bot, const cubby_value *update) {
-    const cubby_value *message = cubby_get(update, "message");
-    CUBBY_AUTO_VALUE cubby_value *read =
-        cubby_get(message, "migrate_to_chat_id") || cubby_get(message, "migrate_from_chat_id")
-            ? read_move(message)
-        : message ? read_message(bot, message)
-                  : read_press(cubby_get(update, "callback_query"));
-    bool is_whole =
-        cubby_get(read, "chat") && (cubby_get(read, "sender") || cubby_get(read, "moved_to"));
-    return is_whole || (read && cubby_value_failed(read)) ? CUBBY_MOVE(read) : NULL;
+static cubby_value *if_whole_take(cubby_value *read) {
+    if (cubby_get(read, "chat") && (cubby_get(read, "sender") || cubby_get(read, "moved_to"))) {
+        return read;
+    }
+    CUBBY_AUTO_VALUE cubby_value *dropped = read;
+    return read && cubby_value_failed(read) ? CUBBY_MOVE(dropped) : NULL;
 }
 
-host_message telegram_message_view(const char *account, const cubby_value *read) {
-    return (host_message){.chat = {account, cubby_get_string(read, "chat", NULL),
-                                   cubby_get_string(read, "thread", NULL),
-                                   cubby_get_bool(read, "group", true)},
-                          .id = cubby_get_string(read, "id", NULL),
-                          .sender = cubby_get_string(read, "sender", NULL),
-                          .sender_name = cubby_get_string(read, "sender_name", NULL),
-                          .text = cubby_get_text(read, "text"),
-                          .pieces = cubby_get(read, "pieces"),
-                          .attachments = cubby_get(read, "attachments"),
-                          .overheard = cubby_get_bool(read, "overheard", false),
-                          .album = cubby_get_string(read, "album", NULL),
-                          .reply_to = cubby_get_string(read, "reply_to", NULL),
-                          .quoted = cubby_get(read, "quoted"),
-                          .unreadable = cubby_get_string(read, "unreadable", NULL),
-                          .answers = cubby_get_string(read, "answers", NULL)};
+cubby_value *telegram_read_update(const telegram_bot *bot, const cubby_value *update) {
+    const cubby_value *edit = cubby_get(update, "edited_message");
+    const cubby_value *message = edit ?: cubby_get(update, "message");
+    cubby_value *read =
+        cubby_get(message, "migrate_to_chat_id") || cubby_get(message, "migrate_from_chat_id")
+            ? read_move(message)
+        : message ? read_message(bot, message, NULL)
+                  : read_press(cubby_get(update, "callback_query"));
+    if (read && edit) {
+        cubby_object_set_take(read, "edits", telegram_message_id(bot->id, edit));
+    }
+    return if_whole_take(read);
+}
+
+cubby_value *telegram_read_absurd(const telegram_bot *bot, const cubby_value *update) {
+    return if_whole_take(read_message(bot, cubby_get(update, "message"), INCOMING_ABSURD));
 }
