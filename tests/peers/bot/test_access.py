@@ -43,9 +43,10 @@ def test_a_code_makes_the_first_admin(cubby, world, model):
 
         world.say(own, admin, f"/allow {code.lower()}")
         world.wait_text(own, "may now talk")
+        world.wait_text(theirs, "An admin has let you in")
         world.say(theirs, stranger, "<<say welcome>>")
         world.wait_text(theirs, "welcome")
-        assert len(texts(world, theirs)) == 3
+        assert len(texts(world, theirs)) == 4
         assert not any(secret in text for text in texts(world, own) + texts(world, theirs))
 
         bot.stop()
