@@ -295,12 +295,12 @@ static void turns_past_the_limit_of_all_accounts_wait_as_not_yet_run(void **stat
         host_fixture_number(self, "SELECT count(*) FROM turns WHERE status = 'completed'"), CHATS);
 }
 
-static void neither_one_person_nor_one_account_takes_every_turn(void **state) {
+static void one_persons_threads_do_not_take_every_turn(void **state) {
     host_fixture *self = *state;
     char id[16];
     host_fixture_open(self);
     self->holding = true;
-    for (int i = 0; i < 520; i++) {
+    for (int i = 0; i < 220; i++) {
         snprintf(id, sizeof id, "%d", i);
         GIVE(self, "<<hold done>>", {"one", "room", id, true}, .sender = "loud");
     }
@@ -308,9 +308,15 @@ static void neither_one_person_nor_one_account_takes_every_turn(void **state) {
     EVENTUALLY(self->held == 10);
     EVENTUALLY(memory_count(&self->one, "send", "room") == 10);
     expect_text_holds(memory_said(&self->one, "room"), "That message was not taken: too many");
-    GIVE(self, "<<say beside>>", {"one", "room", "400", true}, .sender = "quiet");
+    GIVE(self, "<<say beside>>", {"one", "room", "100", true}, .sender = "quiet");
     EVENTUALLY(strstr(memory_said(&self->one, "room"), "beside"));
+}
 
+static void one_account_does_not_take_every_turn(void **state) {
+    host_fixture *self = *state;
+    char id[16];
+    host_fixture_open(self);
+    self->holding = true;
     for (int i = 0; i < 100; i++) {
         snprintf(id, sizeof id, "c%d", i);
         GIVE(self, "<<hold done>>", {"one", id});
@@ -384,7 +390,8 @@ int main(void) {
         TEST(a_message_that_comes_again_gets_one_turn),
         TEST(a_flood_is_bounded_and_delays_no_other_chat),
         TEST(turns_past_the_limit_of_all_accounts_wait_as_not_yet_run),
-        TEST(neither_one_person_nor_one_account_takes_every_turn),
+        TEST(one_persons_threads_do_not_take_every_turn),
+        TEST(one_account_does_not_take_every_turn),
         TEST(what_cannot_be_taken_is_refused_by_name),
         TEST(an_attachment_is_fetched_only_when_wanted_and_within_the_limit),
     };

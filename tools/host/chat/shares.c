@@ -3,7 +3,7 @@
 #include "tools/host/internal.h"
 
 #define MAX_WAITING_IN_ACCOUNT 10000
-#define MAX_WAITING_OF_SENDER 500
+#define MAX_WAITING_OF_SENDER 200
 #define MAX_TURNS_OF_SENDER 10
 #define MAX_COMMANDS_OF_SENDER 4
 
