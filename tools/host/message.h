@@ -42,6 +42,10 @@ typedef struct host_message {
     const char *answers;
 } host_message;
 
+/* From an object's id, sender, sender_name, sent_at_ms, text, pieces, attachments, album and
+ * reply_to. It points into the arguments. */
+host_message host_message_view(chat_name name, const cubby_value *message);
+
 typedef enum host_run_kind {
     HOST_PIPELINE_RUN, /* The final message is the reply, and carries the files. */
     HOST_AGENT_RUN,    /* Only the tool `event_reply` reaches the chat. */

@@ -94,21 +94,14 @@ cubby_value *incoming_press(const char *data) {
 
 host_message incoming_view(const char *account, const cubby_value *heard) {
     bool group = cubby_get_bool(heard, "group", true);
-    return (host_message){.chat = {account, cubby_get_string(heard, "chat", NULL),
-                                   cubby_get_string(heard, "thread", NULL), group},
-                          .id = cubby_get_string(heard, "id", NULL),
-                          .sender = cubby_get_string(heard, "sender", NULL),
-                          .sender_name = cubby_get_string(heard, "sender_name", NULL),
-                          .sent_at_ms = cubby_get_int(heard, "sent_at_ms", 0),
-                          .text = cubby_get_text(heard, "text"),
-                          .pieces = cubby_get(heard, "pieces"),
-                          .attachments = cubby_get(heard, "attachments"),
-                          .overheard = group && !cubby_get_bool(heard, "addressed", false),
-                          .album = cubby_get_string(heard, "album", NULL),
-                          .reply_to = cubby_get_string(heard, "reply_to", NULL),
-                          .quoted = cubby_get(heard, "quoted"),
-                          .unreadable = cubby_get_string(heard, "unreadable", NULL),
-                          .answers = cubby_get_string(heard, "answers", NULL)};
+    chat_name name = {account, cubby_get_string(heard, "chat", NULL),
+                      cubby_get_string(heard, "thread", NULL), group};
+    host_message message = host_message_view(name, heard);
+    message.overheard = group && !cubby_get_bool(heard, "addressed", false);
+    message.quoted = cubby_get(heard, "quoted");
+    message.unreadable = cubby_get_string(heard, "unreadable", NULL);
+    message.answers = cubby_get_string(heard, "answers", NULL);
+    return message;
 }
 
 /* What nobody said, such as "you are now friends", comes as a message with nothing in it. */

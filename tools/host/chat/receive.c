@@ -46,8 +46,8 @@ static cubby_value *message_new(const host_message *given) {
         {"sent_at_ms", cubby_int(message_sent_at_ms(given))});
 }
 
-host_message message_view(const chat *self, const cubby_value *message) {
-    return (host_message){.chat = self->name,
+host_message host_message_view(chat_name name, const cubby_value *message) {
+    return (host_message){.chat = name,
                           .id = cubby_get_string(message, "id", NULL),
                           .sender = cubby_get_string(message, "sender", NULL),
                           .sender_name = cubby_get_string(message, "sender_name", NULL),
@@ -57,6 +57,10 @@ host_message message_view(const chat *self, const cubby_value *message) {
                           .attachments = cubby_get(message, "attachments"),
                           .album = cubby_get_string(message, "album", NULL),
                           .reply_to = cubby_get_string(message, "reply_to", NULL)};
+}
+
+host_message message_view(const chat *self, const cubby_value *message) {
+    return host_message_view(self->name, message);
 }
 
 typedef struct arrival {
