@@ -3,8 +3,10 @@
 <<say TEXT>>   answers TEXT
 <<hold TEXT>>  the same, but only once `release` is set. `held` lists those that have come
 <<run LINE>>   runs a command, and answers "Ran: " and its result
+<<call TOOL JSON>>  calls any tool with these arguments, and answers the same
 """
 
+import json
 import re
 
 from tests.support.model_server import ModelServer, Reply, call
@@ -28,6 +30,10 @@ class ObedientModel(ModelServer):
         verb, rest = order
         if verb == "run":
             return Reply(calls=[call("exec", command=rest)]) if result is None else f"Ran: {result}"
+        if verb == "call":
+            tool, _, arguments = rest.partition(" ")
+            made = call(tool, **json.loads(arguments or "{}"))
+            return Reply(calls=[made]) if result is None else f"Ran: {result}"
         if verb == "hold":
             self.held.append(rest)
             self.release.wait()

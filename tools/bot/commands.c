@@ -5,19 +5,10 @@
 #include "tools/host/internal.h"
 #include "tools/host/store/conversation.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #define BOX_TIMEOUT_MS 30000
 #define WORKSPACE "/workspace"
-
-typedef struct slash_call {
-    host *host;
-    const host_message *message;
-    const char *launcher;
-    const char *argument;
-    cubby_buffer *out;
-} slash_call;
 
 struct slash_command {
     const char *name, *argument, *help;
@@ -95,55 +86,14 @@ static int run_files(const slash_call *call, cubby_error *error) {
                               cubby_as_string(folder, WORKSPACE), wait, error);
 }
 
-static void append_count(cubby_buffer *out, int64_t count, const char *thing) {
-    cubby_buffer_printf(out, "%" PRId64 " %s%s", count, thing, count == 1 ? "" : "s");
-}
-
-static void append_tokens(cubby_buffer *out, int64_t tokens, const char *kind, int64_t part,
-                          const char *part_name) {
-    cubby_buffer_append_string(out, ", ");
-    append_count(out, tokens, kind);
-    if (part > 0) {
-        cubby_buffer_printf(out, " (%" PRId64 " %s)", part, part_name);
-    }
-}
-
-static int append_usage(const slash_call *call, const char *heading, const char *conversation,
-                        int64_t max_turns, cubby_error *error) {
-    token_use use;
-    int64_t turns = 0;
-    CUBBY_TRY(token_use_sum(call->host->database, call->launcher, conversation, max_turns, &use,
-                            &turns, error));
-    cubby_buffer_printf(call->out, "%s: ", heading);
-    if (max_turns != 1) {
-        append_count(call->out, turns, "turn");
-        cubby_buffer_append_string(call->out, ", ");
-    }
-    append_count(call->out, use.calls, "model call");
-    append_tokens(call->out, use.input, "input token", use.cached, "cached");
-    append_tokens(call->out, use.output, "output token", use.reasoning, "for reasoning");
-    if (use.unreported_calls > 0) {
-        cubby_buffer_append_string(call->out, "; the server gave no figures for ");
-        append_count(call->out, use.unreported_calls, "call");
-    }
-    cubby_buffer_append_string(call->out, "\n");
-    return 0;
-}
-
-static int run_usage(const slash_call *call, cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *current = NULL;
-    CUBBY_TRY(conversation_current(call->host->database, call->launcher, &current, error));
-    CUBBY_TRY(append_usage(call, "Last turn", NULL, 1, error));
-    CUBBY_TRY(append_usage(call, "This conversation", cubby_as_string(current, ""), -1, error));
-    return append_usage(call, "This chat in all", NULL, -1, error);
-}
-
 static int run_help(const slash_call *call, cubby_error *error);
 
 static const slash_command commands[] = {
     {"/new", "", "Start a new conversation. Files and notes are kept", run_new, true},
     {"/files", " [FOLDER]", "List the newest files in the box", run_files},
-    {"/usage", "", "Show the tokens that this chat has used", run_usage},
+    {"/usage", "", "Show the tokens that this chat has used", slash_usage},
+    {"/jobs", " [stop NUMBER]", "List or stop the commands that are still running", slash_jobs},
+    {"/schedules", " [cancel NUMBER]", "List or cancel what is scheduled here", slash_schedules},
     {"/help", "", "Show this list", run_help},
 };
 

@@ -7,6 +7,19 @@
 
 typedef struct slash_command slash_command;
 
+typedef struct slash_call {
+    host *host;
+    const host_message *message;
+    const char *launcher;
+    const char *argument;
+    cubby_buffer *out;
+} slash_call;
+
+/* Those that have files of their own. */
+int slash_usage(const slash_call *call, cubby_error *error);
+int slash_jobs(const slash_call *call, cubby_error *error);
+int slash_schedules(const slash_call *call, cubby_error *error);
+
 /* Whether a text is the command `name`, in any letter case. `argument` gets what follows it. */
 bool slash_matches(cubby_text text, const char *name, bool takes_argument, cubby_text *argument);
 

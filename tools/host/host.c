@@ -2,6 +2,7 @@
 #include "sdk/core/file.h"
 #include "tools/host/internal.h"
 #include "tools/host/store/claim.h"
+#include "tools/host/turn/log.h"
 #include "tools/model/model.h"
 
 #include <fcntl.h>
@@ -76,6 +77,7 @@ static int start_host(host *host, cubby_error *error) {
                          spool_bytes(host), error));
     CUBBY_TRY(claim_take(host->folder_fd, host->holder, &host->holder_claim, error));
     CUBBY_TRY(moves_open(host, error));
+    CUBBY_TRY(extensions_start(host, error));
     return accounts_resume(host, error);
 }
 
@@ -112,6 +114,7 @@ void host_close(host *host) {
     if (!host) {
         return;
     }
+    extensions_stop(host);
     chats_close(host);
 
     /* Only jobs and a live turn's calls use the boxes, so they stop while the plugin does. */
@@ -131,6 +134,10 @@ void host_close(host *host) {
     cubby_fd_clear(&host->holder_claim);
     cubby_fd_clear(&host->folder_fd);
     free(host);
+}
+
+database *host_database(const host *host) {
+    return host->database;
 }
 
 const char *host_address(const host *host) {
@@ -171,6 +178,7 @@ int host_box_tools(host *host, cubby_wait wait, const cubby_value **tools, cubby
 }
 
 void host_observe_take(host *host, host_turn *turn, const char *kind, cubby_value *record) {
+    log_observe(host, turn, kind, record);
     if (host->options.observe) {
         host->options.observe(host->options.user, turn, kind, record);
     }

@@ -5,6 +5,7 @@
 #define TOOLS_HOST_HOST_H
 
 #include "box/api/client.h"
+#include "tools/host/extension.h"
 #include "tools/host/message.h"
 
 #include <cubby/value.h>
@@ -12,9 +13,6 @@
 
 #define HOST_MAX_ATTACHMENTS 100
 #define HOST_USUAL_GATHER_MS 10000
-
-typedef struct host_turn host_turn;
-typedef struct host_call host_call;
 
 typedef struct host_model {
     const char *id; /* What the plugin's settings and calls name it by. */
@@ -111,6 +109,7 @@ typedef struct host_options {
     host_observer *observe;      /* May be NULL. */
     host_interceptor *intercept; /* May be NULL. */
     host_policy policy;
+    host_extensions extensions;
 
     /* On a network account, how long a file with no words waits for its sender's next message, and
      * how soon after a message a file belongs to it. With 0, only an album's items are joined. */
@@ -253,6 +252,12 @@ int host_turn_steer(host_turn *turn, const host_message *message, cubby_error *e
 cubby_value *host_turn_facts(host_turn *turn);
 
 void *host_turn_user(const host_turn *turn);
+
+/* The message that the turn answers: its chat, sender and id. It points into the turn. */
+host_message host_turn_message(const host_turn *turn);
+
+/* The chat database, for the tables of the layer above. Owned by the host. */
+struct database *host_database(const host *host);
 
 /* Abandons the run if it is still going, and waits for its thread. NULL is fine. */
 void host_turn_free(host_turn *turn);

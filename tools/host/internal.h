@@ -11,6 +11,7 @@
 #include "tools/host/store/history.h"
 #include "tools/host/store/spool.h"
 #include "tools/host/store/token_use.h"
+#include "tools/host/turn/scope.h"
 
 #include <cubby/encoding.h>
 
@@ -74,6 +75,12 @@ struct host_turn {
     plugin_link link;
     cubby_value *context, *conversation_id, *parsed_state;
     const char *conversation; /* Points into that id. */
+    cubby_value *scope;       /* For turn/scope.c. */
+    cubby_value *offered;     /* The extensions' tools: {name: {extension, changes}}. */
+    cubby_value *notes;       /* The host's paragraphs for the prompt. */
+
+    /* Read-only folders of the machine for its box: [{source, path}]. */
+    cubby_value *folders;
 
     /* The turn's thread only. */
     cubby_value *last_delta, *finish_reason, *usage, *failure;
@@ -120,6 +127,19 @@ struct host_call {
 /* host.c */
 void host_observe_take(host *host, host_turn *turn, const char *kind, cubby_value *record);
 int host_box_tools(host *host, cubby_wait wait, const cubby_value **tools, cubby_error *error);
+
+/* extension.c */
+int extensions_start(host *host, cubby_error *error);
+void extensions_stop(host *host);
+int extensions_admit(host_turn *turn, cubby_error *error);
+
+/* Adds to a run's resources, and to the turn's notes. */
+void extensions_offer(host_turn *turn, const cubby_value *operations, cubby_value *granted,
+                      cubby_value *skills, cubby_wait wait);
+
+/* For a tool that the turn has in `offered`. */
+int extensions_call(host_call *call, const char *name, const cubby_value *parameters,
+                    cubby_value **reply, cubby_error *error);
 
 /* turn/turn.c. A turn is made, which does not block, then given its settings, and run. */
 int turn_new(chat *chat, const cubby_value *message, host_turn **turn, cubby_error *error);

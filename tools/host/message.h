@@ -13,6 +13,7 @@ typedef struct host_message {
     const char *cursor;      /* Stored with the message, for the platform's next `listen`. */
     const char *sender;      /* NULL is the chat's id. */
     const char *sender_name; /* NULL is "User". */
+    const char *chat_title;  /* A group's name, if the platform knows it. */
     int64_t sent_at_ms;      /* Since the epoch, by the platform's clock. 0 is now. */
     cubby_text text;
 

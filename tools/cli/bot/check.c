@@ -47,6 +47,7 @@ int bot_check(const bot_paths *paths) {
                     cubby_string(usable ? paths->state : error.message));
     trial_platforms(&config, findings);
     trial_models(&config, findings);
+    trial_extensions(&config, findings);
     trial_boxes(&config, findings);
     bool failed = findings_failed(findings);
     puts(failed ? "\nThe bot is not ready: see the lines that start with \"failed\"."

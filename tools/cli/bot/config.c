@@ -44,7 +44,9 @@ bool bot_config_parse(const bot_paths *paths, cubby_text text, bot_config *confi
         return false;
     }
     section shape = {"the file", FLAG_GROUPS({NULL, bot_keys_flags, config}),
-                     SECTION_OTHERS("model", "platforms", "agent", "boxes")};
+                     SECTION_OTHERS("model", "platforms", "agent", "boxes", "mcpServers", "mcp",
+                                    "skills", "scopes", "schedules", "jobs", "budgets", "log",
+                                    "speech")};
     section_read(&config->file, root, &shape, config->kept);
     config->listen = config->listen ?: getenv("CUBBY_LISTEN");
     config->listen = config->listen && config->listen[0] ? config->listen : NULL;
@@ -56,6 +58,14 @@ bool bot_config_parse(const bot_paths *paths, cubby_text text, bot_config *confi
     config_read_models(config, section_get(root, "model"));
     config_read_platforms(config, section_get(root, "platforms"));
     config_read_boxes(config, section_get(root, "boxes"));
+    config_read_mcp(config, root);
+    config_read_skills(config, root);
+    config_read_scopes(config, root);
+    config_read_schedules(config, root);
+    config_read_jobs(config, root);
+    config_read_budgets(config, root);
+    config_read_log(config, root);
+    config_read_speech(config, root);
     return true;
 }
 
@@ -119,6 +129,7 @@ void bot_config_clear(bot_config *config) {
     for (size_t i = 0; i < config->host.account_count; i++) {
         config->types[i]->close(config->accounts[i].user);
     }
+    host_extensions_clear(&config->host.extensions);
     model_list_clear(&config->models);
     cubby_value_clear(&config->secret_variables);
     cubby_value_clear(&config->kept);

@@ -10,6 +10,16 @@ void config_read_models(bot_config *self, const cubby_value *node);
 void config_read_platforms(bot_config *self, const cubby_value *node);
 void config_read_boxes(bot_config *self, const cubby_value *node);
 
+/* These take the top of the file, and find their keys there. */
+void config_read_mcp(bot_config *self, const cubby_value *root);
+void config_read_skills(bot_config *self, const cubby_value *root);
+void config_read_scopes(bot_config *self, const cubby_value *root);
+void config_read_schedules(bot_config *self, const cubby_value *root);
+void config_read_jobs(bot_config *self, const cubby_value *root);
+void config_read_budgets(bot_config *self, const cubby_value *root);
+void config_read_log(bot_config *self, const cubby_value *root);
+void config_read_speech(bot_config *self, const cubby_value *root);
+
 /* Loads the plugin, for its manifest. */
 void config_read_agent(bot_config *self, const cubby_value *node);
 

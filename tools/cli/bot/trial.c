@@ -38,6 +38,22 @@ void trial_platforms(const bot_config *config, cubby_value *findings) {
     }
 }
 
+void trial_extensions(const bot_config *config, cubby_value *findings) {
+    for (size_t at = 0; at < config->host.extensions.count; at++) {
+        const host_extension *each = &config->host.extensions.items[at];
+        CUBBY_AUTO_VALUE cubby_value *found = cubby_array();
+        if (each->type->check) {
+            each->type->check(each->user, found);
+        }
+        for (size_t i = 0; i < cubby_count(found); i++) {
+            const cubby_value *one = cubby_at(found, i);
+            trial_note_take(findings, cubby_get_string(one, "name", ""),
+                            cubby_get_string(one, "status", ""),
+                            cubby_value_ref(cubby_get(one, "detail")));
+        }
+    }
+}
+
 /* It offers a tool, so that a model which takes none fails now and not in a chat. */
 static cubby_value *small_request(void) {
     cubby_value *text = CUBBY_OBJECT_OF({"type", cubby_string("string")});

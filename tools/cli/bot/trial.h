@@ -10,6 +10,9 @@ void trial_platforms(const bot_config *config, cubby_value *findings);
 /* One small request to each. */
 void trial_models(const bot_config *config, cubby_value *findings);
 
+/* Asks each of the host's extensions to try itself. */
+void trial_extensions(const bot_config *config, cubby_value *findings);
+
 /* Starts a box in a temporary folder, or asks the box service to. */
 void trial_boxes(const bot_config *config, cubby_value *findings);
 

@@ -1,7 +1,9 @@
 /* `cubby chat`: flags, and the model, settings and attachments that they name. */
 #include "tools/bot/commands.h"
+#include "tools/bot/mcp/servers.h"
 #include "tools/bot/platforms/terminal/attach.h"
 #include "tools/bot/platforms/terminal/console.h"
+#include "tools/bot/skills/skills.h"
 #include "tools/cli/flags/engine.h"
 #include "tools/cli/flags/model.h"
 #include "tools/cli/flags/network.h"
@@ -21,7 +23,7 @@ typedef struct chat_options {
     cubby_value *fallbacks;
     bool no_vision;
     cubby_value *attach, *set;
-    const char *out, *chat, *network, *network_rules, *box, *plugin, *listen;
+    const char *out, *chat, *network, *network_rules, *box, *plugin, *listen, *mcp, *skills;
     int64_t max_spool;
     bool json, confirm;
     variable_options variables;
@@ -44,6 +46,8 @@ static const flag chat_flags[] = {
     {"network", FLAG_STRING, AT(network), "POLICY",
      "What the box may reach: off, public, or domains joined by commas"},
     {"network-rules", FLAG_STRING, AT(network_rules), "FILE", NETWORK_RULES_HELP},
+    {"mcp", FLAG_STRING, AT(mcp), "FILE", "MCP servers for the model, as JSON with mcpServers"},
+    {"skills", FLAG_STRING, AT(skills), "DIR", "A folder of skills, each with a SKILL.md"},
     {"confirm", FLAG_SWITCH, AT(confirm), NULL, "Ask before each action that changes anything"},
     {"box", FLAG_STRING, AT(box), "URL", "Use the boxes of a running `cubby serve`"},
     {"plugin", FLAG_STRING, AT(plugin), "NAME|FILE",
@@ -132,11 +136,14 @@ static int hold_chat(const chat_options *options, const engine_settings *engine,
     CUBBY_AUTO_VALUE cubby_value *settings = cubby_object();
     CUBBY_AUTO_VALUE cubby_value *attachments = cubby_array();
     AUTO_MODEL_LIST model_list models = {0};
+    CUBBY_CLEANUP(host_extensions_clear) host_extensions extensions = {0};
     if (network_flags_policy(options->network, options->network_rules, &network, &error) < 0 ||
         variable_flags_gather(&options->variables, &variables, &error) < 0 ||
         engine_settings_check(engine, &error) < 0 ||
         proxy_settings_check(&engine->proxy, &error) < 0 ||
-        split_settings(options->set, settings, &error) < 0) {
+        split_settings(options->set, settings, &error) < 0 ||
+        (options->mcp && mcp_servers_add_file(&extensions, options->mcp, &error) < 0) ||
+        (options->skills && skills_add_folder(&extensions, options->skills, &error) < 0)) {
         return command_misuse("%s", error.message);
     }
     /* Prompt and box have one zone, so one that is given for the box is the command's. */
@@ -182,6 +189,7 @@ static int hold_chat(const chat_options *options, const engine_settings *engine,
                  .boxes_at_once = text && !options->box && !options->plugin && !options->listen,
                  .network = network,
                  .variables = variables,
+                 .extensions = extensions,
                  .models = models.items,
                  .model_count = models.count},
         .chat = options->chat,

@@ -96,7 +96,9 @@ int serve_call_tool(host_call *call, cubby_value **reply, cubby_error *error) {
         return cubby_fail(error, CUBBY_INVALID, "parameters is required for Runner tool calls");
     }
     CUBBY_TRY(grants_check(call->turn, "tool", name, "call", NULL, error));
-    int code = strcmp(name, REPLY_TOOL) == 0       ? call_reply_tool(call, parameters, reply, error)
+    int code = cubby_get(call->turn->offered, name)
+                   ? extensions_call(call, name, parameters, reply, error)
+               : strcmp(name, REPLY_TOOL) == 0     ? call_reply_tool(call, parameters, reply, error)
                : strcmp(name, CHAT_FILE_TOOL) == 0 ? chat_file_call(call, parameters, reply, error)
                                                    : call_box_tool(call, reply, error);
     return code < 0 ? cubby_error_prefix(error, "Failed to execute tool %s", name) : 0;

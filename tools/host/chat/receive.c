@@ -3,6 +3,7 @@
 #include "tools/host/attachment.h"
 #include "tools/host/internal.h"
 #include "tools/host/store/inbox.h"
+#include "tools/host/store/names.h"
 #include "tools/host/store/outbox.h"
 #include "tools/host/store/talk.h"
 
@@ -208,6 +209,7 @@ static int receive(chat *self, const host_message *given, cubby_error *error) {
         return refuse(self, came, error);
     }
     CUBBY_TRY(store(self, &came, error));
+    names_note(self->host->database, given);
     set_told_full(self, false);
     queue_add(self, kind, message);
     question_answer(self, &answer);

@@ -74,6 +74,15 @@ static const char *const steps[] = {
     " PRIMARY KEY (account, id)) WITHOUT ROWID;"
     "CREATE TABLE moves (account TEXT NOT NULL, first_id TEXT NOT NULL, later_id TEXT NOT NULL,"
     " UNIQUE (account, later_id))",
+
+/* TEAM-SLOT: each statement ends with a semicolon. */
+#include "tools/host/store/slot_forget.inc"
+#include "tools/host/store/slot_jobs.inc"
+#include "tools/host/store/slot_log.inc"
+#include "tools/host/store/slot_schedules.inc"
+#include "tools/host/store/slot_scope.inc"
+#include "tools/host/store/slot_usage.inc"
+    "SELECT 1",
 };
 
 static const database_options options = {

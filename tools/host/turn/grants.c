@@ -146,7 +146,8 @@ static cubby_value *reply_tool(const cubby_value *operations) {
         {"source", cubby_string("platform")}, {"source_id", cubby_string("event_reply")});
 }
 
-static int grant_tools(host_turn *turn, cubby_wait wait, cubby_value *granted, cubby_error *error) {
+static int grant_tools(host_turn *turn, cubby_wait wait, cubby_value *granted, cubby_value *skills,
+                       cubby_error *error) {
     static const char *const known[] = {"detail", "call", NULL};
     CUBBY_AUTO_VALUE cubby_value *operations = permitted(turn, "permissions.tools", known);
     if (cubby_count(operations) == 0) {
@@ -174,6 +175,7 @@ static int grant_tools(host_turn *turn, cubby_wait wait, cubby_value *granted, c
     if (turn->kind == HOST_AGENT_RUN) {
         cubby_array_push_take(granted, reply_tool(operations));
     }
+    extensions_offer(turn, operations, granted, skills, wait);
     return 0;
 }
 
@@ -184,8 +186,8 @@ cubby_value *grants_platform(void) {
 
 int grants_resources(host_turn *turn, const cubby_value *config, cubby_wait wait,
                      cubby_value **resources, cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *tools = cubby_array();
-    CUBBY_TRY(grant_tools(turn, wait, tools, error));
+    CUBBY_AUTO_VALUE cubby_value *tools = cubby_array(), *skills = cubby_array();
+    CUBBY_TRY(grant_tools(turn, wait, tools, skills, error));
     cubby_value *platform = grants_platform();
     bool replies = find_resource(tools, "tool_name", cubby_text_of("event_reply")) != NULL;
     cubby_object_set_take(platform, "authorized_tools",
@@ -193,7 +195,7 @@ int grants_resources(host_turn *turn, const cubby_value *config, cubby_wait wait
     cubby_object_set_take(platform, "unavailable_tools", cubby_array());
     *resources =
         CUBBY_OBJECT_OF({"models", granted_models(turn, config)}, {"tools", CUBBY_MOVE(tools)},
-                        {"knowledge_bases", cubby_array()}, {"skills", cubby_array()},
+                        {"knowledge_bases", cubby_array()}, {"skills", CUBBY_MOVE(skills)},
                         {"storage", CUBBY_OBJECT_OF({"plugin_storage", cubby_bool(false)},
                                                     {"workspace_storage", cubby_bool(false)})},
                         {"platform_capabilities", platform});
@@ -216,7 +218,7 @@ cubby_value *grants_apis(const host_turn *turn) {
     return apis;
 }
 
-cubby_value *grants_prompt(const host_turn *turn) {
+static cubby_value *operator_prompt(const host_turn *turn) {
     const cubby_value *fields = runner_part(turn, "config");
     for (size_t i = 0; i < cubby_count(fields); i++) {
         const cubby_value *field = cubby_at(fields, i);
@@ -228,6 +230,17 @@ cubby_value *grants_prompt(const host_turn *turn) {
         }
     }
     return cubby_array();
+}
+
+cubby_value *grants_prompt(const host_turn *turn) {
+    CUBBY_AUTO_VALUE cubby_value *own = operator_prompt(turn);
+    cubby_value *prompt = cubby_value_copy(own);
+    for (size_t i = 0; i < cubby_count(turn->notes); i++) {
+        cubby_array_push_take(
+            prompt, CUBBY_OBJECT_OF({"role", cubby_string("system")},
+                                    {"content", cubby_value_ref(cubby_at(turn->notes, i))}));
+    }
+    return prompt;
 }
 
 int grants_check(const host_turn *turn, const char *kind, const char *id, const char *operation,

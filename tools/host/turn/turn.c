@@ -11,7 +11,8 @@ void turn_free(host_turn *turn) {
         turn->last_delta,      turn->failure,      turn->finish_reason, turn->steering,
         turn->acquired,        turn->box_id,       turn->imported,      turn->messages,
         turn->outcome,         turn->deliveries,   turn->exported,      turn->sent,
-        turn->conversation_id, turn->parsed_state, turn->attachments};
+        turn->conversation_id, turn->parsed_state, turn->attachments,   turn->scope,
+        turn->offered,         turn->notes,        turn->folders};
     pictures_release(turn);
     cubby_fd_clear(&turn->run_claim);
     cubby_fd_clear(&turn->chat_claim);
@@ -62,6 +63,9 @@ int turn_new(chat *chat, const cubby_value *message, host_turn **turn, cubby_err
                         .unanswered = gather_members(message),
                         .changed = PTHREAD_COND_INITIALIZER,
                         .parsed_state = cubby_array(),
+                        .offered = cubby_object(),
+                        .notes = cubby_array(),
+                        .folders = cubby_array(),
                         .steering = cubby_array(),
                         .acquired = cubby_object(),
                         .imported = cubby_object(),
@@ -143,4 +147,8 @@ cubby_value *host_turn_facts(host_turn *turn) {
 
 void *host_turn_user(const host_turn *turn) {
     return turn->user;
+}
+
+host_message host_turn_message(const host_turn *turn) {
+    return message_view(turn->chat, turn->message);
 }

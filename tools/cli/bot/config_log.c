@@ -1,0 +1,6 @@
+/* TEAM-SLOT log */
+#include "tools/cli/bot/config_parts.h"
+
+void config_read_log(bot_config *self, const cubby_value *root) {
+    (void)self, (void)root;
+}

@@ -1,0 +1,6 @@
+/* TEAM-SLOT lead */
+#include "tools/cli/bot/config_parts.h"
+
+void config_read_speech(bot_config *self, const cubby_value *root) {
+    (void)self, (void)root;
+}
