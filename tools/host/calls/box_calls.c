@@ -99,6 +99,7 @@ static int open_box(host_call *call, const char *key, cubby_value **found, cubby
         call, "open",
         CUBBY_OBJECT_OF({"door", cubby_string(BOX_DOOR)}, {"tenant", cubby_string(tenant_of(call))},
                         {"name", cubby_string(key)}, {"variables", box_variables(call->turn)},
+                        {"folders", cubby_value_ref(call->turn->folders)},
                         {"spec", CUBBY_OBJECT_OF({"network", policy})}),
         found, error);
 }
