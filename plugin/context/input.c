@@ -36,10 +36,11 @@ static bool any_with(const cubby_value *attachments, const char *key) {
     return false;
 }
 
-/* Whether nothing among the parts is the sender's own. */
+/* Whether nothing among the parts is the sender's own, and the host has not said what to do. */
 static bool is_bare(const cubby_value *parts) {
     for (size_t i = 0; i < cubby_count(parts); i++) {
-        if (!cubby_get(cubby_at(parts, i), "fence")) {
+        const char *fence = cubby_get_string(cubby_at(parts, i), "fence", NULL);
+        if (!fence || strcmp(fence, "remark") == 0) {
             return false;
         }
     }

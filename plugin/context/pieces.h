@@ -1,6 +1,7 @@
 /* A message's pieces are text parts, of which some have `quote` or `mention` with a member's
- * {id, name}. Our host sends those, and a group's other talk as one part with `overheard`. These
- * find them in what is left of a message in LangBot. Pure; the caller frees what it is given. */
+ * {id, name}. Our host sends those, and a group's other talk as one part with `overheard`, and
+ * its own words as one with `remark`. These find them in what is left of a message in LangBot.
+ * Pure; the caller frees what it is given. */
 #ifndef PLUGIN_CONTEXT_PIECES_H
 #define PLUGIN_CONTEXT_PIECES_H
 

@@ -106,6 +106,9 @@ static void add_pieces(cubby_value *parts, const cubby_value *pieces) {
             append_mention(&words, member);
         } else if (cubby_get(piece, "overheard")) {
             cubby_array_push_take(parts, fence_part_take("overheard", cubby_string_text(text)));
+        } else if (cubby_get(piece, "remark")) {
+            cubby_array_push_take(
+                parts, fence_part_take("remark", cubby_string_text(cubby_text_trim(text))));
         } else if (!author) {
             cubby_buffer_append_text(&words, text);
         } else if (text.size > 0) {
@@ -119,7 +122,7 @@ static bool any_is_named(const cubby_value *parts) {
     for (size_t i = 0; i < cubby_count(parts); i++) {
         const cubby_value *part = cubby_at(parts, i);
         if (cubby_get(part, "quote") || cubby_get(part, "mention") ||
-            cubby_get(part, "overheard")) {
+            cubby_get(part, "overheard") || cubby_get(part, "remark")) {
             return true;
         }
     }

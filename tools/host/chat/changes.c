@@ -13,7 +13,7 @@
 static cubby_value *change_in(cubby_value *list, const char *id, const cubby_value *words) {
     for (size_t i = 0; i < cubby_count(list); i++) {
         const cubby_value *one = cubby_at(list, i);
-        if (!cubby_text_equals(cubby_get_text(one, "id"), id) ||
+        if (!cubby_text_equals(cubby_get_text(one, "id"), id) || message_is_woken(one) ||
             (words &&
              (cubby_get_bool(one, "is_command", false) ||
               !cubby_value_equals(cubby_get(one, "sender"), cubby_get(words, "sender"))))) {

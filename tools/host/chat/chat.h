@@ -142,6 +142,9 @@ void chat_finish(chat *self, const cubby_value *messages, const cubby_value *rep
 /* receive.c: a message as the layer above was given it. It points into both arguments. */
 host_message message_view(const chat *self, const cubby_value *message);
 
+/* Whether neither the chat's queue nor its unsent replies are at their limit. */
+bool chat_has_room(chat *self, task_kind kind, const cubby_value *message);
+
 /* When it was sent, by its platform's clock, but never later than now. */
 int64_t message_sent_at_ms(const host_message *given);
 
@@ -166,6 +169,9 @@ cubby_value *group_admitted_take(chat *self, cubby_value *rows);
 /* Remembers the id, which may be empty, of a message that the bot has sent. */
 void group_note_sent(chat *self, const char *id);
 bool group_has_sent(chat *self, const char *id);
+
+/* wake.c: replies that say what a woken turn was for, and then what became of it. */
+cubby_value *wake_notice(const chat *self, const cubby_value *message, const char *outcome);
 
 /* at_once.c: runs a HOST_COMMAND_AT_ONCE. CUBBY_EXISTS if the chat has had its id. */
 int at_once_run(chat *self, const host_message *given, cubby_error *error);

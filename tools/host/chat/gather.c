@@ -3,6 +3,7 @@
 
 #include "tools/host/attachment.h"
 #include "tools/host/host.h"
+#include "tools/host/store/inbox.h"
 #include "tools/host/turn/words.h"
 
 #include <stdlib.h>
@@ -33,6 +34,11 @@ static int64_t came_ms(const cubby_value *message) {
 static bool share(const cubby_value *one, const cubby_value *other, const char *key) {
     return cubby_get_string(one, key, NULL) &&
            cubby_value_equals(cubby_get(one, key), cubby_get(other, key));
+}
+
+/* A woken turn is none of its sender's messages, and does not come between them. */
+static bool have_one_writer(const cubby_value *one, const cubby_value *other) {
+    return share(one, other, "sender") && message_is_woken(one) == message_is_woken(other);
 }
 
 static int64_t sent_gap_ms(const cubby_value *earlier, const cubby_value *later) {
@@ -69,7 +75,7 @@ static bool joins(const batch *self, const cubby_value *next, int64_t gather_ms)
 
 /* Gives whether the message is of the batch. */
 static bool batch_add(batch *self, const cubby_value *next, int64_t gather_ms) {
-    if (self->first && !share(self->first, next, "sender")) {
+    if (self->first && !have_one_writer(self->first, next)) {
         return false;
     }
     self->is_closed |= self->first && !joins(self, next, gather_ms);
@@ -102,7 +108,7 @@ static int64_t batch_due(const cubby_value *queue, size_t first, int64_t gather_
 
 static bool is_senders_first(const cubby_value *queue, size_t index) {
     size_t at = 0;
-    while (at < index && !share(cubby_at(queue, at), cubby_at(queue, index), "sender")) {
+    while (at < index && !have_one_writer(cubby_at(queue, at), cubby_at(queue, index))) {
         at++;
     }
     return at == index;

@@ -20,20 +20,21 @@ static bool gathers(const chat *self, task_kind kind) {
  */
 static bool may_join(const chat *self, const cubby_value *message) {
     return cubby_count(cubby_get(message, "attachments")) == 0 ||
-           (gathers(self, TASK_TURN) &&
+           (gathers(self, TASK_TURN) && !message_is_woken(self->turn->message) &&
             gather_follows(self->turn->message, message, self->host->options.gather_ms));
 }
 
 /* Only /stop passes its sender's earlier messages. */
 static bool steers_locked(const chat *self, const cubby_value *message) {
     if (!self->turn || self->stopping || cubby_get_bool(message, "is_command", false) ||
-        !may_join(self, message) || !have_one_sender(message, self->turn->message) ||
-        !turn_takes_steering(self->turn)) {
+        message_is_woken(message) || !may_join(self, message) ||
+        !have_one_sender(message, self->turn->message) || !turn_takes_steering(self->turn)) {
         return false;
     }
     bool is_first = true;
     for (size_t i = 0; is_first && i < cubby_count(self->queues[TASK_TURN]); i++) {
-        is_first = !have_one_sender(message, cubby_at(self->queues[TASK_TURN], i));
+        const cubby_value *waiting = cubby_at(self->queues[TASK_TURN], i);
+        is_first = message_is_woken(waiting) || !have_one_sender(message, waiting);
     }
     return is_first || cubby_text_equals(cubby_get_text(message, "text"), "/stop");
 }

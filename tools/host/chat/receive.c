@@ -118,12 +118,16 @@ static int check_size(const chat *self, const cubby_value *message, cubby_error 
     return 0;
 }
 
-static int check_room(chat *self, task_kind kind, const cubby_value *message, cubby_error *error) {
+bool chat_has_room(chat *self, task_kind kind, const cubby_value *message) {
     int64_t unsent = 0;
     if (!chat_is_local(self)) {
         outbox_count(self->host->database, self->address, &unsent, NULL);
     }
-    if (unsent >= MAX_UNSENT_IN_CHAT || !queue_has_room(self, kind, message)) {
+    return unsent < MAX_UNSENT_IN_CHAT && queue_has_room(self, kind, message);
+}
+
+static int check_room(chat *self, task_kind kind, const cubby_value *message, cubby_error *error) {
+    if (!chat_has_room(self, kind, message)) {
         return cubby_fail(error, CUBBY_BUSY,
                           "too many are waiting. Send it again, and any that followed it, when the "
                           "earlier ones have been answered");

@@ -26,6 +26,10 @@ static cubby_value *describe(const cubby_value *message) {
 }
 
 static cubby_value *notice_for(const chat *self, const cubby_value *message, size_t others) {
+    if (message_is_woken(message)) {
+        return wake_notice(self, message,
+                           "Cubby was stopped before it could answer. Ask if you still need that.");
+    }
     CUBBY_AUTO_VALUE cubby_value *which = describe(message);
     CUBBY_AUTO_VALUE cubby_value *more =
         others == 0 ? NULL : cubby_string_printf(" and %zu more of your messages", others);
@@ -43,7 +47,8 @@ static int tell(const chat *self, const cubby_value *messages, cubby_error *erro
     for (size_t first = 0, end; first < cubby_count(messages); first = end) {
         const cubby_value *message = cubby_at(messages, first);
         end = first + 1;
-        while (!chat_is_local(self) && end < cubby_count(messages) &&
+        while (!chat_is_local(self) && end < cubby_count(messages) && !message_is_woken(message) &&
+               !message_is_woken(cubby_at(messages, end)) &&
                cubby_value_equals(cubby_get(cubby_at(messages, end), "sender"),
                                   cubby_get(message, "sender"))) {
             end++;

@@ -1,11 +1,28 @@
 /* Stopping a chat's work: all of it, or one person's. */
 #include "tools/host/internal.h"
+#include "tools/host/store/inbox.h"
 
 #define MAX_EARLIER_TURNS 100
 
 /* NULL is anybody. */
 static bool is_from(const cubby_value *message, const char *sender) {
     return !sender || cubby_text_equals(cubby_get_text(message, "sender"), sender);
+}
+
+/* Nobody knows that a woken turn was waiting, so each gets a notice of its own. */
+static void drop_woken(chat *self, cubby_value *dropped) {
+    for (size_t i = 0; i < cubby_count(dropped);) {
+        const cubby_value *message = cubby_at(dropped, i);
+        if (!message_is_woken(message)) {
+            i++;
+            continue;
+        }
+        CUBBY_AUTO_VALUE cubby_value *done = CUBBY_ARRAY_OF(cubby_value_ref(message));
+        CUBBY_AUTO_VALUE cubby_value *notice =
+            wake_notice(self, message, "I was stopped before I got to that.");
+        chat_finish(self, done, notice);
+        cubby_array_remove(dropped, i, 1);
+    }
 }
 
 /* Moves the sender's waiting messages to `dropped`. */
@@ -27,7 +44,7 @@ static stop_report stop_locked(chat *self, const char *sender, cubby_value *drop
         self->stopping = true;
     }
     chats_advance_locked(self->host);
-    return (stop_report){stops, cubby_count(dropped),
+    return (stop_report){stops, 0,
                          (self->turn && !stops) || cubby_count(self->queues[TASK_TURN]) > 0};
 }
 
@@ -40,6 +57,7 @@ void host_chat_stop(host *host, const chat_name *name) {
     pthread_mutex_lock(&host->chats.lock);
     stop_locked(self, NULL, dropped);
     pthread_mutex_unlock(&host->chats.lock);
+    drop_woken(self, dropped);
     queue_drop(self, dropped);
 }
 
@@ -74,7 +92,10 @@ stop_report host_chat_stop_for(host *host, const chat_name *name, const char *se
     /* Messages that were to steer the turn are counted here, and not in a second notice. */
     CUBBY_AUTO_VALUE cubby_value *unpulled = report.stopped ? turn_unpulled(self->turn) : NULL;
     pthread_mutex_unlock(&host->chats.lock);
-    report.dropped += cubby_count(unpulled);
+    size_t all = cubby_count(dropped);
+    drop_woken(self, dropped);
+    report.dropped = cubby_count(dropped) + cubby_count(unpulled);
+    report.stopped |= all > cubby_count(dropped);
     report.stopped |= stop_earlier_commands(self, whose);
     chat_finish(self, dropped, NULL);
     chat_finish(self, unpulled, NULL);

@@ -16,6 +16,10 @@ static int forget_old_ids(database *database, cubby_error *error) {
                              error);
 }
 
+static const char *id_of(const cubby_value *message) {
+    return cubby_get_string(message, message_is_woken(message) ? "wake_id" : "id", NULL);
+}
+
 int inbox_add(database *database, const cubby_value *address, cubby_value *message,
               cubby_error *error) {
     /* No other process runs a local message, so none needs its files. */
@@ -24,15 +28,15 @@ int inbox_add(database *database, const cubby_value *address, cubby_value *messa
         cubby_object_remove(kept, "attachments");
     }
     cubby_value *row =
-        CUBBY_OBJECT_OF({"id", cubby_value_ref(cubby_get(message, "id"))},
-                        {"now", cubby_int(cubby_epoch_ms())}, {"message", cubby_json_string(kept)});
+        CUBBY_OBJECT_OF({"id", cubby_string(id_of(message))}, {"now", cubby_int(cubby_epoch_ms())},
+                        {"message", cubby_json_string(kept)});
     CUBBY_TRY(database_run_take(
         database,
         "INSERT INTO inbox VALUES (NULL, :launcher, :account, :chat, :thread, :is_group, :holder,"
         " :id, :now, 'waiting', :message) RETURNING seq",
         address_with_take(address, row), &rows, error));
     cubby_object_merge(message, cubby_at(rows, 0));
-    return cubby_get_string(message, "id", NULL) ? forget_old_ids(database, error) : 0;
+    return id_of(message) ? forget_old_ids(database, error) : 0;
 }
 
 static int run_for(database *database, const char *sql, const cubby_value *message,
@@ -53,7 +57,7 @@ int inbox_close(database *database, const cubby_value *messages, cubby_error *er
     for (size_t i = 0; i < cubby_count(messages); i++) {
         const cubby_value *message = cubby_at(messages, i);
         CUBBY_TRY(run_for(database,
-                          cubby_get_string(message, "id", NULL)
+                          id_of(message)
                               ? "UPDATE inbox SET state = 'done', message = NULL WHERE seq = :seq"
                               : "DELETE FROM inbox WHERE seq = :seq",
                           message, error));

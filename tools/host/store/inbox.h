@@ -2,12 +2,17 @@
  * only the platform's id is kept, for a week, so that it is known if it comes again.
  *
  * A message is {seq, id, sender, sender_name, text, pieces, attachments, album, reply_to, quoted,
- * is_command, talk_seq}. Make changes in a transaction, which says whether they are synced. Any
- * thread; calls block. */
+ * is_command, talk_seq}. A woken turn's also has {wake, wake_id, depth, summary}, and is known by
+ * `wake_id`. Make changes in a transaction, which says whether they are synced. Any thread; calls
+ * block. */
 #ifndef TOOLS_HOST_STORE_INBOX_H
 #define TOOLS_HOST_STORE_INBOX_H
 
 #include "system/database.h"
+
+static inline bool message_is_woken(const cubby_value *message) {
+    return cubby_get(message, "wake") != NULL;
+}
 
 /* Stores it as waiting, and sets its `seq`. CUBBY_EXISTS if the chat has had its id. */
 int inbox_add(database *database, const cubby_value *address, cubby_value *message,

@@ -13,6 +13,11 @@ static cubby_value *part_of(const cubby_value *piece) {
             {"text", cubby_string_printf("@%s", cubby_get_string(piece, "name", id))},
             {"mention", member_of(piece, "mention")});
     }
+    const cubby_value *remark = cubby_get(piece, "remark");
+    if (remark) {
+        return CUBBY_OBJECT_OF({"text", cubby_string_printf("%s\n", cubby_as_text(remark).data)},
+                               {"remark", cubby_bool(true)});
+    }
     const cubby_value *overheard = cubby_get(piece, "overheard");
     if (overheard) {
         return CUBBY_OBJECT_OF({"text", cubby_value_ref(overheard)},

@@ -10,7 +10,8 @@
 cubby_value *words_of(const cubby_value *message);
 
 /* Adds a message's pieces, or its text as one, on a new line after any words that are there. Beside
- * a host_message's, the host has a piece {overheard: TEXT}, whose part has `overheard` too. */
+ * a host_message's, the host has the pieces {overheard: TEXT} and {remark: TEXT}, whose parts have
+ * that key too. A remark is in `text`, so that no plugin takes what follows it for a command. */
 void words_add_pieces(cubby_value *pieces, const cubby_value *message);
 
 /* Whether a piece mentions or quotes somebody. */
