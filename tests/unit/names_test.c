@@ -1,9 +1,10 @@
 /* The names of people and chats: what is kept, how it is shown, and what finds it. */
+#include "box/tree/tree.h"
 #include "system/display_name.h"
 #include "tools/host/store/names.h"
 
+#include <fcntl.h>
 #include <setjmp.h>
-#include <stdio.h>
 #include <string.h>
 
 #include <cmocka.h>
@@ -42,13 +43,8 @@ static int set_up(void **state) {
 static int tear_down(void **state) {
     (void)state;
     database_clear(&chats);
-    static const char *const endings[] = {"", "-wal", "-shm"};
-    for (size_t i = 0; i < CUBBY_COUNT(endings); i++) {
-        char path[96];
-        snprintf(path, sizeof path, "%s/chat.db%s", folder, endings[i]);
-        unlink(path);
-    }
-    return rmdir(folder);
+    CUBBY_AUTO_CLOSE int tmp = open("/tmp", O_DIRECTORY | O_CLOEXEC);
+    return tree_remove(tmp, strrchr(folder, '/') + 1, cubby_wait_forever(), &error);
 }
 
 static void expect_take(cubby_value *given, const char *expected) {
