@@ -136,6 +136,11 @@ int action_open(const api_request *request, cubby_value **reply, cubby_error *er
     CUBBY_TRY(api_need_string(request, "door", &key.door, error));
     CUBBY_TRY(api_need_string(request, "name", &key.name, error));
     CUBBY_TRY(check_door(request, key.door, error));
+    const cubby_value *folders = cubby_get(request->data, "folders");
+    if (cubby_count(folders) > 0 && !request->caller->terms.is_local) {
+        return cubby_fail(error, CUBBY_DENIED,
+                          "a client on the network cannot give a box folders of this machine");
+    }
     CUBBY_AUTO_VALUE cubby_value *spec =
         api_bound_spec(request->caller, cubby_get(request->data, "spec"));
     const cubby_value *variables = cubby_get(request->data, "variables");
@@ -143,6 +148,9 @@ int action_open(const api_request *request, cubby_value **reply, cubby_error *er
     AUTO_BOX box *box = NULL;
     CUBBY_TRY(
         box_open(request->caller->service->engine, &key, BOX_FIND_OR_CREATE, first, &box, error));
+    if (cubby_value_type(folders) != CUBBY_NULL) {
+        CUBBY_TRY(box_set_folders(box, folders, request->wait, error));
+    }
     CUBBY_AUTO_VALUE cubby_value *description = box_describe(box);
     if (changes_spec(cubby_get(description, "spec"), spec)) {
         CUBBY_TRY(box_update(box, spec, error));

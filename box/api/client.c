@@ -164,7 +164,8 @@ int client_prepare_state(const char *state_dir, cubby_error *error) {
 static int embed(const engine_settings *settings, route *route, cubby_error *error) {
     CUBBY_TRY(engine_open(settings, &route->engine, error));
     CUBBY_TRY(api_server_open(route->engine, settings->state_dir, &route->server, error));
-    route->caller = (api_caller){api_server_service(route->server), .uploads = upload_table_new()};
+    route->caller =
+        (api_caller){api_server_service(route->server), {.is_local = true}, upload_table_new()};
     return route->caller.uploads ? 0 : cubby_fail_memory(error);
 }
 

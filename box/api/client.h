@@ -9,7 +9,8 @@
  *   list {door?, tenant?}            {boxes: [DESCRIPTION], instance}
  *   open {door, tenant?, name, spec?}  DESCRIPTION. Makes a missing box, and starts no process.
  *                                    The keys of `spec` replace those of a box that is there.
- *                                    With `variables`, also as variables_open()
+ *                                    With `variables`, also as variables_open(). With `folders`,
+ *                                    also as box_set_folders(); over the network, only with none
  *   find {name}                      DESCRIPTION and `instance`. `name` is an id, a name,
  *                                    DOOR/NAME, a LangBot chat's reuse key, or 4 or more digits
  *                                    that start an id

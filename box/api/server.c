@@ -234,7 +234,7 @@ static void *serve_guest(void *user) {
     api_server *server = guest->server;
     websocket *socket = NULL;
     if (admit_take(server, guest->fd, &socket) == 0) {
-        serve_take(server, socket, &(api_terms){0}, NULL);
+        serve_take(server, socket, &(api_terms){.is_local = true}, NULL);
     } else {
         client_leave(server, false);
     }

@@ -37,12 +37,14 @@ typedef struct api_replicas {
     void *user; /* NULL if there are none. */
 } api_replicas;
 
-/* What a caller gets. All zeros is the operator, on this engine alone. */
+/* What a caller gets. All zeros is the operator's token, on this engine alone. */
 typedef struct api_terms {
     const char *only_door;              /* The door whose boxes its token opens. */
     const cubby_value *network_ceiling; /* With `only_door`: the most that those boxes may reach. */
     size_t max_calls;
     api_replicas others;
+    bool is_local; /* In this process or on the owner's socket, so it may name the machine's paths.
+                    */
 } api_terms;
 
 /* Serves an authorised websocket until it ends, or `stop` (which may be NULL) is set. */

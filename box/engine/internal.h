@@ -141,6 +141,8 @@ struct box {
     int64_t created_at_ms, used_at_ms, stopped_at_ms, starts;
     char last_error[NOTICE_SIZE], news[NOTICE_SIZE / 2];
     mount_set *mounts;
+    cubby_value *folders;         /* As shared_folders.c keeps them, or NULL. Never changed. */
+    cubby_value *started_folders; /* What that was at the start, until it has stopped. */
     LIST_ENTRY(box) pinned_link;
     SLIST_HEAD(, part) parts;
 
@@ -257,7 +259,17 @@ int key_part_check(const char *part, const char *text, cubby_error *error);
 mount_set *mount_set_ref(mount_set *set);
 void mount_set_clear(mount_set **slot);
 size_t mount_set_copy(const mount_set *set, box_mount *mounts);
-void box_mounts_drop(box *box);
+int box_folders_keep(box *box, const cubby_value *folders, cubby_error *error);
+void box_mounts_drop(box *box); /* Its folders too. */
+
+/* shared_folders.c. The mounts for a start; a folder that is unfit now is logged and left out. */
+typedef struct opened_folders {
+    cubby_value *list; /* Holds their paths. */
+    box_mount mounts[MAX_BOX_FOLDERS + 2];
+    size_t count;
+} opened_folders;
+void opened_folders_fill(box *box, opened_folders *opened);
+void opened_folders_clear(opened_folders *opened);
 
 /* folders.c. A box's folders are "workspace", "home", "tmp" and, on an image, these. */
 #define LAYER "layer"

@@ -71,6 +71,7 @@ static void box_cool(box *box) {
     pthread_mutex_lock(&engine->lock);
     AUTO_SANDBOX sandbox *main = CUBBY_MOVE(box->main);
     box->phase = BOX_STOPPED;
+    cubby_value_clear(&box->started_folders);
     box->limits = spec_limits(box->spec, &engine->settings);
     LIST_REMOVE(box, warm_link);
     engine->warm_count--;
@@ -197,6 +198,7 @@ static void start_begin_locked(box *box) {
     engine *engine = box->engine;
     box->phase = BOX_STARTING;
     box->starts++;
+    box->started_folders = cubby_value_ref(box->folders);
     box->stopped_at_ms = 0;
     box->events = (cgroup_events){0};
     box->throttled_ms = 0;

@@ -53,6 +53,20 @@ static int mount_set_fill(mount_set *set, const box_mount *mounts, size_t count,
     return 0;
 }
 
+/* Call after a change. Gives the reference that the box has lost, to be dropped without the lock.
+ */
+static box *pin_update_locked(box *box, bool was_pinned) {
+    bool is_pinned = box->mounts || box->folders;
+    if (is_pinned && !was_pinned) {
+        LIST_INSERT_HEAD(&box->engine->pinned, box, pinned_link);
+        box_ref_locked(box);
+    } else if (was_pinned && !is_pinned) {
+        LIST_REMOVE(box, pinned_link);
+        return box;
+    }
+    return NULL;
+}
+
 /* Swaps the box's set with `*set`. False if the box is deleted and `*set` is not NULL. */
 static bool mounts_swap(box *box, mount_set **set) {
     AUTO_BOX struct box *unpinned = NULL;
@@ -60,16 +74,10 @@ static bool mounts_swap(box *box, mount_set **set) {
     if (*set && box->deleted) {
         return false;
     }
-    if (*set && !box->mounts) {
-        LIST_INSERT_HEAD(&box->engine->pinned, box, pinned_link);
-        box_ref_locked(box);
-    } else if (!*set && box->mounts) {
-        LIST_REMOVE(box, pinned_link);
-        unpinned = box;
-    }
     mount_set *before = box->mounts;
     box->mounts = *set;
     *set = before;
+    unpinned = pin_update_locked(box, before || box->folders);
     return true;
 }
 
@@ -87,6 +95,20 @@ int box_set_mounts(box *box, const box_mount *mounts, size_t count, cubby_error 
     return mounts_swap(box, &set) ? 0 : box_gone(error);
 }
 
+int box_folders_keep(box *box, const cubby_value *folders, cubby_error *error) {
+    AUTO_BOX struct box *unpinned = NULL;
+    CUBBY_LOCK(&box->engine->lock);
+    if (folders && box->deleted) {
+        return box_gone(error);
+    }
+    CUBBY_AUTO_VALUE cubby_value *before = box->folders;
+    box->folders = cubby_value_ref(folders);
+    unpinned = pin_update_locked(box, before || box->mounts);
+    return 0;
+}
+
 void box_mounts_drop(box *box) {
-    box_set_mounts(box, NULL, 0, NULL);
+    AUTO_BOX struct box *kept = box_ref(box);
+    box_set_mounts(kept, NULL, 0, NULL);
+    box_folders_keep(kept, NULL, NULL);
 }

@@ -260,7 +260,7 @@ static int mount_point_check(const plan_sources *sources, const box_mount *all, 
 }
 
 static int mounts_add(plan *plan, const plan_sources *sources, cubby_error *error) {
-    box_mount all[3 + 2 * MAX_MOUNTS];
+    box_mount all[3 + MAX_PLAN_MOUNTS];
     size_t count = mounts_gather(sources, all);
     for (size_t i = 0; i < count; i++) {
         CUBBY_TRY(mount_point_check(sources, all, i, error));

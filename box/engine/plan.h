@@ -4,6 +4,7 @@
 
 #include "box/engine/sizing.h"
 #include "box/init/wire.h"
+#include "system/shared_folder.h"
 
 #define BOX_HOST_NAME "box"
 #define BOX_HOSTS "127.0.0.1 localhost " BOX_HOST_NAME "\n::1 localhost\n"
@@ -15,6 +16,8 @@
 #define IMAGE_ZONES "/share/zoneinfo"
 
 #define MAX_MOUNTS 64 /* For a box, and again for a process. */
+#define MAX_BOX_FOLDERS (MAX_SHARED_FOLDERS + MAX_SKILL_FOLDERS)
+#define MAX_PLAN_MOUNTS (2 * MAX_MOUNTS + MAX_BOX_FOLDERS + 2)
 
 /* The parts of a LAUNCH message. */
 typedef struct plan {

@@ -260,8 +260,13 @@ static int plan_fill(box *box, const box_mount *extra, size_t extra_count, plan 
     pthread_mutex_lock(&engine->lock);
     CUBBY_CLEANUP(mount_set_clear) mount_set *set = mount_set_ref(box->mounts);
     pthread_mutex_unlock(&engine->lock);
-    box_mount mounts[2 * MAX_MOUNTS];
+    box_mount mounts[MAX_PLAN_MOUNTS];
     size_t count = mount_set_copy(set, mounts);
+    CUBBY_CLEANUP(opened_folders_clear) opened_folders folders = {0};
+    opened_folders_fill(box, &folders);
+    for (size_t i = 0; i < folders.count; i++) {
+        mounts[count++] = folders.mounts[i];
+    }
     for (size_t i = 0; i < extra_count; i++) {
         mounts[count++] = extra[i];
     }
