@@ -23,7 +23,8 @@ typedef struct host_message {
 
     /* [{name, path} | {name, data} | {name, size, remote} | {name}]: a file of the host's, read at
      * import; bytes or a string, on the local account; one for the platform to fetch, with the size
-     * that it claims; or one that cannot be had. `name` defaults to the last part of `path`. */
+     * that it claims; or one that cannot be had. `name` defaults to the last part of `path`. A
+     * voice note also has `voice`: true, or a second attachment in a format for a speech server. */
     const cubby_value *attachments;
 
     bool overheard;    /* In a group, it does not mention the bot or, that we know, reply to it. */
