@@ -3,12 +3,15 @@
 
 #include "system/signals.h"
 
+#include <cubby/wait.h>
 #include <fcntl.h>
 #include <sqlite3.h>
 #include <stdio.h>
 #include <string.h>
 
 #define MAX_KEPT_STATEMENTS 64
+#define CHECKPOINT_WAIT_MS 5000
+#define CHECKPOINT_RETRY_MS 20
 
 struct database {
     pthread_mutex_t lock;
@@ -203,6 +206,21 @@ void database_roll_back(database **transaction) {
         execute(self, --self->depth ? "ROLLBACK TO part; RELEASE part" : "ROLLBACK", NULL);
         release(transaction);
     }
+}
+
+/* A checkpoint waits for readers and writers, but gives up at once if another one is running. */
+int database_scrub(database *self, cubby_error *error) {
+    CUBBY_CLEANUP(release) database *held = hold(self);
+    CUBBY_TRY(sync_choose(self, DATABASE_SYNCED, error));
+    CUBBY_TRY(execute(self, "VACUUM", error));
+    cubby_wait wait = cubby_wait_for(CHECKPOINT_WAIT_MS);
+    while (sqlite3_wal_checkpoint_v2(self->handle, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL)) {
+        if (sqlite3_errcode(self->handle) != SQLITE_BUSY ||
+            cubby_wait_sleep(wait, CHECKPOINT_RETRY_MS, "", NULL) < 0) {
+            return database_fail(self, error);
+        }
+    }
+    return 0;
 }
 
 static int connect_with(database *self, const char *path, int busy_timeout_ms, const char *sql) {

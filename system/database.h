@@ -58,6 +58,10 @@ int database_begin(database *self, database_sync sync, database **transaction, c
 int database_commit(database **transaction, cubby_error *error);
 void database_roll_back(database **transaction);
 
+/* Leaves nothing of deleted rows in the file's free space or in its log. It writes the whole file
+ * anew, so it needs that much room twice, and implicit rowids may change. Not in a transaction. */
+int database_scrub(database *self, cubby_error *error);
+
 /* For SQLite's other interfaces, while no other thread uses the database. */
 struct sqlite3 *database_handle(database *self);
 

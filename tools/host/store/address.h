@@ -8,6 +8,9 @@
  * group_ID. */
 cubby_value *launcher_of(const chat_name *chat);
 
+/* The reverse, without the thread: {account, id, is_group}, or NULL if it is no launcher. */
+cubby_value *launcher_chat(const char *launcher);
+
 /* The columns that the inbox and the outbox share: {launcher, account, chat, thread, is_group,
  * holder}. `holder` is the claim of the host that has the row. */
 cubby_value *address_of(const chat_name *chat, const char *holder);

@@ -1,6 +1,8 @@
 /* A later conversation's id begins with its number, so it is never another chat's launcher. */
 #include "tools/host/store/conversation.h"
 
+#include <string.h>
+
 int conversation_current(database *database, const char *launcher, cubby_value **id,
                          cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *rows = NULL;
@@ -11,6 +13,11 @@ int conversation_current(database *database, const char *launcher, cubby_value *
         CUBBY_ARRAY_OF(cubby_string(launcher)), &rows, error));
     *id = cubby_value_ref(cubby_get(cubby_at(rows, 0), "id"));
     return 0;
+}
+
+const char *conversation_launcher(const char *id) {
+    size_t digits = strspn(id, "0123456789");
+    return digits > 0 && id[digits] == '_' ? id + digits + 1 : id;
 }
 
 int conversation_start_new(database *database, const char *launcher, cubby_error *error) {

@@ -8,6 +8,9 @@
 int conversation_current(database *database, const char *launcher, cubby_value **id,
                          cubby_error *error);
 
+/* The launcher of a conversation's chat. It points into the id. */
+const char *conversation_launcher(const char *id);
+
 /* Later turns get a conversation with no history and no state. The earlier one stays stored. */
 int conversation_start_new(database *database, const char *launcher, cubby_error *error);
 

@@ -47,6 +47,10 @@ static void tidy_dead_run(void *user, const char *run_id) {
     spool_run_tidy(user, run_id);
 }
 
+void spool_sweep(spool *spool) {
+    claim_sweep(spool->folder_fd, spool->files_fd, tidy_dead_run, spool);
+}
+
 int spool_init(spool *spool, database *database, int folder_fd, const char *out_dir,
                int64_t max_bytes, cubby_error *error) {
     *spool = (struct spool){
@@ -67,7 +71,7 @@ int spool_init(spool *spool, database *database, int folder_fd, const char *out_
     spool->out_dir = CUBBY_MOVE(path.data);
 
     CUBBY_TRY(folder_open_made(folder_fd, "spool", 0700, &spool->files_fd, error));
-    claim_sweep(folder_fd, spool->files_fd, tidy_dead_run, spool);
+    spool_sweep(spool);
     return 0;
 }
 

@@ -41,7 +41,8 @@ int spool_check_bound(spool *spool, const cubby_value *address, cubby_error *err
 /* Removes from a run's folder what is not accepted and waiting, and the folder if that is all. */
 void spool_run_tidy(spool *spool, const char *run_id);
 
-/* The same, unless somebody has the run's claim. */
+/* The same, unless somebody has the run's claim; and that for every run. */
 void spool_run_sweep(spool *spool, const char *run_id);
+void spool_sweep(spool *spool);
 
 #endif
