@@ -98,6 +98,7 @@ host_message incoming_view(const char *account, const cubby_value *heard) {
                       cubby_get_string(heard, "thread", NULL), group};
     host_message message = host_message_view(name, heard);
     message.overheard = group && !cubby_get_bool(heard, "addressed", false);
+    message.chat_title = cubby_get_string(heard, "chat_title", NULL);
     message.quoted = cubby_get(heard, "quoted");
     message.unreadable = cubby_get_string(heard, "unreadable", NULL);
     message.answers = cubby_get_string(heard, "answers", NULL);

@@ -11,7 +11,7 @@
 #define MATRIX_ROOM MATRIX_V3 "/rooms/%"
 #define MATRIX_EVENT_TYPES                                                                 \
     "\"types\":[\"m.room.message\",\"m.room.encrypted\",\"m.room.member\",\"m.reaction\"," \
-    "\"m.room.redaction\"]"
+    "\"m.room.redaction\",\"m.room.name\",\"m.room.canonical_alias\"]"
 
 typedef struct matrix {
     web_api api;
@@ -21,7 +21,8 @@ typedef struct matrix {
 
     pthread_mutex_t lock;
     cubby_value *bot_id;
-    cubby_value *rooms; /* {room: members, or the token up to which they are being read} */
+    cubby_value *rooms;  /* {room: members, or the token up to which they are being read} */
+    cubby_value *titles; /* {room: title}, of groups. They are forgotten with the members. */
     size_t member_count;
 } matrix;
 
@@ -47,6 +48,11 @@ int matrix_members(matrix *self, const char *room, const char *at, cubby_value *
 cubby_value *matrix_members_kept(matrix *self, const char *room); /* NULL if there are none. */
 void matrix_members_expect(matrix *self, const char *room, const char *at);
 void matrix_members_forget(matrix *self); /* Of all rooms. */
+
+/* Reads and keeps a room's name or, without one, its alias. It is empty if the room has neither,
+ * and null if the server does not say: no message waits long for this, or fails by it. */
+cubby_value *matrix_title_read(matrix *self, const char *room, cubby_wait wait);
+cubby_value *matrix_title_kept(matrix *self, const char *room);
 
 /* A room that has ever had a third member is a group for good. Otherwise whoever is left alone
  * with the bot would get the box and the history of the person who had the room first. */

@@ -47,6 +47,7 @@ static int open_login(const platform_login *login, void **opened, cubby_error *e
         CUBBY_ARRAY_OF(cubby_string_printf("Authorization: Bearer %s", login->token));
     self->opened_at_ms = cubby_epoch_ms();
     self->rooms = cubby_object();
+    self->titles = cubby_object();
     return 0;
 }
 
@@ -54,6 +55,7 @@ static void close_login(void *user) {
     matrix *self = user;
     cubby_value_free(self->bot_id);
     cubby_value_free(self->rooms);
+    cubby_value_free(self->titles);
     web_close(self);
 }
 

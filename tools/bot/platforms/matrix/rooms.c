@@ -1,4 +1,5 @@
-/* Who is in the bot's rooms, and the room that is offered in place of an encrypted one. */
+/* Who is in the bot's rooms, what those are called, and the room that is offered in place of an
+ * encrypted one. */
 #include "tools/bot/platforms/matrix/account.h"
 
 #include <cubby/encoding.h>
@@ -6,6 +7,7 @@
 enum {
     MAX_KEPT_MEMBERS = 10000,
     MAX_NAME_BYTES = 255,
+    TITLE_MS = 3000,
 };
 
 cubby_value *matrix_members_kept(matrix *self, const char *room) {
@@ -17,6 +19,8 @@ cubby_value *matrix_members_kept(matrix *self, const char *room) {
 static void forget_locked(matrix *self) {
     cubby_value_free(self->rooms);
     self->rooms = cubby_object();
+    cubby_value_free(self->titles);
+    self->titles = cubby_object();
     self->member_count = 0;
 }
 
@@ -70,6 +74,33 @@ int matrix_members(matrix *self, const char *room, const char *at, cubby_value *
     }
     keep_members(self, room, at, *members);
     return 0;
+}
+
+cubby_value *matrix_title_kept(matrix *self, const char *room) {
+    CUBBY_LOCK(&self->lock);
+    return cubby_value_ref(cubby_get(self->titles, room));
+}
+
+cubby_value *matrix_title_read(matrix *self, const char *room, cubby_wait wait) {
+    static const char *const places[][2] = {{"m.room.name", "name"},
+                                            {"m.room.canonical_alias", "alias"}};
+    wait = cubby_wait_within(wait, TITLE_MS);
+    CUBBY_AUTO_VALUE cubby_value *state = NULL;
+    cubby_text title = {""};
+    for (size_t i = 0; i < CUBBY_COUNT(places) && title.size == 0; i++) {
+        cubby_error error;
+        cubby_value_clear(&state);
+        web_request request = {"GET", MATRIX_ROOM "/state/%/", {room, places[i][0]}};
+        int code = web_call_take(&self->api, request, &state, wait, &error);
+        if (code < 0 && code != CUBBY_NOT_FOUND) {
+            return cubby_null();
+        }
+        title = cubby_text_head_bytes(cubby_get_text(state, places[i][1]), MAX_NAME_BYTES);
+    }
+    cubby_value *read = cubby_string_text(title);
+    CUBBY_LOCK(&self->lock);
+    cubby_object_set_take(self->titles, room, cubby_value_ref(read));
+    return read;
 }
 
 bool matrix_is_group(const cubby_value *members) {

@@ -31,7 +31,7 @@ typedef struct reading {
     const matrix_reader *reader;
     const char *room;
     cubby_wait wait;
-    cubby_value *members;
+    cubby_value *members, *title;
 
     /* {id: null}: those who first come into the room after the event that is being read. What was
      * said before them was said without them, however late the bot reads it. */
@@ -46,8 +46,8 @@ typedef struct reading {
 } reading;
 
 static void reading_clear(reading *self) {
-    cubby_value *owned[] = {self->members, self->newcomers, self->starts,
-                            self->newest,  self->join,      self->invitation};
+    cubby_value *owned[] = {self->members, self->title, self->newcomers, self->starts,
+                            self->newest,  self->join,  self->invitation};
     for (size_t i = 0; i < CUBBY_COUNT(owned); i++) {
         cubby_value_free(owned[i]);
     }
@@ -134,21 +134,28 @@ static int take(const reading *self, const cubby_value *event, cubby_error *erro
         (present <= 2 && (cubby_get_text(heard, "text").size || cubby_get(heard, "attachments")));
     event_with_take(heard, CUBBY_OBJECT_OF({"chat", cubby_string(self->room)},
                                            {"group", cubby_bool(so_far > 2)},
+                                           {"chat_title", cubby_value_ref(self->title)},
                                            {"id", cubby_string(matrix_event_id(event))},
                                            {"sender", cubby_string(sender)},
                                            {"addressed", is_called ? cubby_bool(true) : NULL}));
     return incoming_receive(self->reader->listener, heard, error);
 }
 
+static bool changes_room(const cubby_value *event) {
+    return event_has(event, "type", "m.room.member") || event_has(event, "type", "m.room.name") ||
+           event_has(event, "type", "m.room.canonical_alias");
+}
+
 int matrix_read_timeline(const matrix_reader *reader, const char *room, const cubby_value *timeline,
                          cubby_error *error) {
     CUBBY_CLEANUP(reading_clear)
-    reading self = {reader, room, .members = matrix_members_kept(reader->matrix, room)};
+    reading self = {reader, room, .members = matrix_members_kept(reader->matrix, room),
+                    .title = matrix_title_kept(reader->matrix, room)};
     const cubby_value *events = cubby_get(timeline, "events");
     bool is_plain = self.members && !cubby_get_bool(timeline, "limited", false);
     for (size_t i = 0; i < cubby_count(events); i++) {
         const cubby_value *event = cubby_at(events, i);
-        is_plain &= !event_has(event, "type", "m.room.member") && !sign_of(event) &&
+        is_plain &= !changes_room(event) && !sign_of(event) &&
                     !(is_encrypted(event) && !matrix_is_group(self.members));
     }
     for (size_t i = 0; is_plain && i < cubby_count(events); i++) {
@@ -233,6 +240,9 @@ int matrix_read_history(const matrix_reader *reader, backlog_try *attempt, cubby
     CUBBY_TRY(matrix_members(reader->matrix, self.room, until, &self.members, self.wait, error));
     int is_too_far = find_pages(&self, error);
     CUBBY_TRY(is_too_far);
+    if (matrix_is_group(self.members)) {
+        self.title = matrix_title_read(reader->matrix, self.room, self.wait);
+    }
     bool is_in = !self.join;
     for (size_t index = cubby_count(self.starts); index-- > 0;) {
         CUBBY_AUTO_VALUE cubby_value *page = NULL;

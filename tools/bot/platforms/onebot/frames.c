@@ -185,6 +185,7 @@ cubby_value *onebot_message_read(const cubby_value *message, int64_t bot) {
     const cubby_value *person = cubby_get(message, "sender");
     cubby_value *read = CUBBY_OBJECT_OF(
         {"id", id}, {"chat", onebot_chat_id(group, chat)}, {"group", cubby_bool(group)},
+        {"chat_title", group ? string_at(message, "group_name") : NULL},
         {"sender", event_id_of(sender)}, {"sent_at_ms", event_ms_of(time)},
         {"sender_name", string_at(person, "card") ?: string_at(person, "nickname")});
     return event_with_take(read, onebot_content_read(message, bot));

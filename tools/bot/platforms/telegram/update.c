@@ -72,7 +72,9 @@ static cubby_value *sender_of(const cubby_value *message) {
 /* Outside a forum, `message_thread_id` only says where a chain of replies began. */
 static cubby_value *place_of(const cubby_value *message) {
     bool in_topic = cubby_get_bool(message, "is_topic_message", false);
+    const cubby_value *title = cubby_get_path(message, "chat.title");
     return CUBBY_OBJECT_OF({"chat", id_at(message, "chat.id")},
+                           {"chat_title", title ? cubby_value_ref(title) : NULL},
                            {"thread", in_topic ? id_at(message, "message_thread_id") : NULL},
                            {"group", cubby_bool(!event_has(message, "chat.type", "private"))});
 }
