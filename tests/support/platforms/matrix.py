@@ -325,6 +325,8 @@ class World(world.World):
             content["filename"] = file.name
             content["url"] = user.upload(file.data, media_type)
             content["info"] = {"mimetype": media_type, "size": len(file.data)}
+            if file.voice:
+                content |= {"msgtype": "m.audio", "org.matrix.msc3245.voice": {}}
         if reply_to or thread:
             relation = content["m.relates_to"] = {"m.in_reply_to": {"event_id": reply_to or thread}}
             if thread:

@@ -46,6 +46,7 @@ SCHEMAS = {
     "get_group_msg_history": {"group_id": ID} | HISTORY,
     "get_group_file_url": {"group_id": ID, "file_id": str},
     "get_private_file_url": {"file_id": str},
+    "get_record": {"file": str, "out_format": str},
     "set_input_status": {"user_id": ID, "event_type": int},
     "set_friend_add_request": {"flag": str, "remark?": str, "approve?": FLAG},
     "set_group_add_request": {"flag": str, "sub_type?": str, "approve?": FLAG},
@@ -422,6 +423,12 @@ class NapCat:
 
     def do_get_private_file_url(self, file_id):
         return self.file_url(file_id, lambda peer: peer[0] == "private")
+
+    def do_get_record(self, file, out_format):
+        """It converts nothing, but says after the bytes what they would have become."""
+        parts = (one for message in self.messages for one in message.segments)
+        blob = next(one["blob"] for one in parts if one["data"].get("file") == file)
+        return {"base64": base64.b64encode(self.blobs[blob] + f" {out_format}".encode()).decode()}
 
     def do_set_input_status(self, user_id, event_type):
         if event_type != 1:

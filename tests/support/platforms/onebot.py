@@ -65,7 +65,8 @@ class World(world.World):
         if file.picture:
             picture = self.napcat.file_segment("image", file.name, file.data, sub_type=0)
             return self.post(chat, person, *words, picture)
-        posted = self.post(chat, person, self.napcat.file_segment("file", file.name, file.data))
+        kind, name = ("record", "a.amr") if file.voice else ("file", file.name)
+        posted = self.post(chat, person, self.napcat.file_segment(kind, name, file.data))
         if words:
             self.post(chat, person, *words)
         return posted

@@ -222,6 +222,8 @@ class World(world.World):
         with self.api.changed:
             if file and file.picture:
                 content["photo"] = self.api.add_photo(file.data, 1280, 853)
+            elif file and file.voice:
+                content["voice"] = self.api.add_file(file.data, "voice") | {"duration": 3}
             elif file:
                 stored = self.api.add_file(file.data, "documents")
                 content["document"] = stored | {"file_name": file.name}

@@ -30,6 +30,7 @@ class File:
     name: str
     data: bytes
     picture: bool = False  # It is sent, or shown, as a picture.
+    voice: bool = False  # It is sent as a voice note.
 
 
 @dataclass

@@ -29,9 +29,13 @@ static cubby_value *attachment_of(const cubby_value *content) {
     const char *url = cubby_get_string(content, "url", NULL);
     const char *name = cubby_get_string(content, "filename", "");
     name = *name ? name : cubby_get_string(content, "body", "");
-    return incoming_file_take(cubby_string(*name ? name : "file"),
-                              cubby_as_int(cubby_get_path(content, "info.size"), 0),
-                              url ? cubby_string(url) : NULL);
+    cubby_value *file = incoming_file_take(cubby_string(*name ? name : "file"),
+                                           cubby_as_int(cubby_get_path(content, "info.size"), 0),
+                                           url ? cubby_string(url) : NULL);
+    if (cubby_get(content, "org.matrix.msc3245.voice") || cubby_get(content, "m.voice")) {
+        cubby_object_set_take(file, "voice", cubby_bool(true));
+    }
+    return file;
 }
 
 /* Of an edit, or of the last edit that the homeserver has put in a message. */

@@ -2,6 +2,7 @@
 #include "tools/bot/platforms/onebot/account.h"
 #include "tools/http/url.h"
 
+#include <cubby/encoding.h>
 #include <string.h>
 
 #define MAX_FORWARD_BYTES ((size_t)8 << 20)
@@ -76,6 +77,18 @@ static int fetch_forward(onebot_account *self, const cubby_value *remote, platfo
     return sink(sink_user, cubby_buffer_text(&lines), error);
 }
 
+/* QQ records in SILK, which speech servers do not read. NapCat converts it. */
+static int fetch_mp3(onebot_account *self, const cubby_value *remote, platform_sink *sink,
+                     void *sink_user, cubby_wait wait, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *data = NULL;
+    cubby_value *params = CUBBY_OBJECT_OF({"file", cubby_value_ref(cubby_get(remote, "file"))},
+                                          {"out_format", cubby_string("mp3")});
+    CUBBY_TRY(call_take(self, "get_record", params, wait, &data, error));
+    CUBBY_AUTO_BUFFER cubby_buffer sound = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
+    CUBBY_TRY(cubby_base64_decode(&sound, cubby_get_text(data, "base64"), error));
+    return sink(sink_user, cubby_buffer_text(&sound), error);
+}
+
 /* Links expire. NapCat makes a new one for a file by its id, and for the rest as it reads their
  * message again. Gives {url}, or NULL. */
 static int renew(onebot_account *self, const cubby_value *remote, cubby_wait wait,
@@ -108,6 +121,9 @@ int onebot_fetch(void *user, const cubby_value *remote, platform_sink *sink, voi
     onebot_account *self = user;
     if (event_has(remote, "type", "forward")) {
         return fetch_forward(self, remote, sink, sink_user, wait, error);
+    }
+    if (event_has(remote, "type", "mp3")) {
+        return fetch_mp3(self, remote, sink, sink_user, wait, error);
     }
     CUBBY_AUTO_VALUE cubby_value *renewed = NULL;
     int code = renew(self, remote, wait, &renewed, error);

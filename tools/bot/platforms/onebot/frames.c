@@ -100,8 +100,14 @@ static void read_file(reading *self, const char *type, const char *name, const c
         {"file", string_at(data, "file")},
         {"file_id", string_at(data, "file_id") ?: string_at(data, "id")},
         {"url", string_at(data, "url")});
-    cubby_array_push_take(self->attachments,
-                          incoming_file_take(cubby_string(*name ? name : type), size, remote));
+    cubby_value *file = incoming_file_take(cubby_string(*name ? name : type), size, remote);
+    if (strcmp(type, "record") == 0) {
+        cubby_value *converted =
+            CUBBY_OBJECT_OF({"type", cubby_string("mp3")}, {"file", string_at(data, "file")});
+        cubby_object_set_take(file, "voice",
+                              incoming_file_take(cubby_string("voice.mp3"), 0, converted));
+    }
+    cubby_array_push_take(self->attachments, file);
 }
 
 /* A shared link or a mini program: {prompt, meta: {KIND: {jumpUrl | qqdocurl}}}, as JSON text. */

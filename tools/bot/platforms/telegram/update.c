@@ -102,8 +102,12 @@ static cubby_value *attachments_of(const cubby_value *message) {
             *name ? cubby_string(name)
                   : cubby_string_printf("%s_%" PRId64 "%s", file_kinds[i].member,
                                         number_at(message, "message_id"), file_kinds[i].ending);
-        return CUBBY_ARRAY_OF(
-            incoming_file_take(named, number_at(file, "file_size"), id ? cubby_string(id) : NULL));
+        cubby_value *attachment =
+            incoming_file_take(named, number_at(file, "file_size"), id ? cubby_string(id) : NULL);
+        if (strcmp(file_kinds[i].member, "voice") == 0) {
+            cubby_object_set_take(attachment, "voice", cubby_bool(true));
+        }
+        return CUBBY_ARRAY_OF(attachment);
     }
     return NULL;
 }
