@@ -31,6 +31,8 @@ box *box_new(engine *engine, const cubby_value *record) {
         .disk.ceiling = {{cubby_get_int(record, "ceiling_bytes", 0),
                           cubby_get_int(record, "ceiling_entries", 0)}},
         .starts = cubby_get_int(record, "starts", 0),
+        .cpu.used_ms = cubby_get_int(record, "cpu_ms", 0),
+        .cpu.saved_ms = cubby_get_int(record, "cpu_ms", 0),
     };
     made->limits = spec_limits(made->spec, &engine->settings);
     snprintf(made->id, sizeof made->id, "%s", cubby_get_string(record, "id", ""));
@@ -96,7 +98,7 @@ cubby_value *box_record_locked(const box *box) {
         {"size_bytes", cubby_int(box->disk.held.of[DISK_BYTES])},
         {"entries", cubby_int(box->disk.held.of[DISK_ENTRIES])},
         {"last_error", cubby_string(box->last_error[0] ? box->last_error : NULL)},
-        {"starts", cubby_int(box->starts)});
+        {"starts", cubby_int(box->starts)}, {"cpu_ms", cubby_int(box->cpu.used_ms)});
     cubby_value *record = cubby_value_copy(box->identity);
     cubby_object_merge(record, rest);
     return record;
@@ -124,6 +126,7 @@ static int record_save(box *box, const char *key, const cubby_value *value, data
             return box_gone(error);
         }
         record = box_record_locked(box);
+        box->cpu.saved_ms = box->cpu.used_ms;
         cubby_object_set_take(record, "news", cubby_string(box->news));
         disk_amount ceiling = box->disk.margin_is_due ? (disk_amount){0} : box->disk.ceiling;
         cubby_object_set_take(record, "ceiling_bytes", cubby_int(ceiling.of[DISK_BYTES]));

@@ -230,6 +230,21 @@ cgroup_events cgroup_events_read(const cgroups *cgroups, const char *id) {
     return events;
 }
 
+/* In v2 every group counts it. In v1 that is cpuacct's job, which is often mounted with cpu. */
+int64_t cgroup_cpu_ms(const cgroups *cgroups, const char *id) {
+    bool unified = cgroups->home.unified;
+    char path[64], text[1024];
+    snprintf(path, sizeof path, "%s/%s", id, unified ? "cpu.stat" : "cpuacct.usage");
+    for (controller i = 0; i < CONTROLLER_COUNT; i++) {
+        if (cgroups_have(cgroups, i) &&
+            kernel_file_read(cgroups->group_fds[i], path, text, sizeof text)) {
+            return unified ? kernel_text_number(text, "usage_usec ") / 1000
+                           : kernel_text_number(text, "") / 1000000;
+        }
+    }
+    return -1;
+}
+
 int64_t cgroup_throttled_ms(const cgroups *cgroups, const char *id) {
     char path[64];
     snprintf(path, sizeof path, "%s/cpu.stat", id);

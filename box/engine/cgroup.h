@@ -38,6 +38,9 @@ typedef struct cgroup_events {
 } cgroup_events;
 cgroup_events cgroup_events_read(const cgroups *cgroups, const char *id);
 
+/* The CPU time used since the group was made, or -1 if no group of the box counts that. */
+int64_t cgroup_cpu_ms(const cgroups *cgroups, const char *id);
+
 /* For how long its CPU limit has held it back. */
 int64_t cgroup_throttled_ms(const cgroups *cgroups, const char *id);
 

@@ -84,9 +84,14 @@ const char *box_id(const box *box);
 engine *box_engine(const box *box);
 
 /* {id, door, tenant, name, image?, state: "stopped" | "warm" | "busy", spec, limits (as applied),
- * created_at_ms, used_at_ms, stopped_at_ms, size_bytes, entries, last_error, starts}. The spec may
- * hold secrets, so a door picks what it shows. `starts` rises each time the box is warmed. */
+ * created_at_ms, used_at_ms, stopped_at_ms, size_bytes, entries, last_error, starts, cpu_ms}. The
+ * spec may hold secrets, so a door picks what it shows. `starts` rises each time the box is warmed.
+ */
 cubby_value *box_describe(box *box);
+
+/* The CPU time of all its processes since the box was made. A description's may be a second old,
+ * and this is read now. A crash of the engine loses the last few seconds. */
+int64_t box_cpu_ms(box *box);
 
 /* An array of the same. A NULL `door` or `tenant` matches all. */
 int engine_list(engine *engine, const char *door, const char *tenant, cubby_value **boxes,
@@ -107,6 +112,11 @@ int box_stop(box *box, cubby_wait wait, cubby_error *error);
 
 /* Stops the box and removes it with its files. References stay valid, and their calls fail. */
 int box_delete(box *box, cubby_wait wait, cubby_error *error);
+
+/* Removes what deleted boxes leave behind: files in the trash, old rows in the store's file, and
+ * the note that a box with one of `names`, an array, expired. */
+int engine_erase(engine *engine, const char *door, const char *tenant, const cubby_value *names,
+                 cubby_wait wait, cubby_error *error);
 
 /* A folder of the machine inside a box. `fd` is borrowed, and what it refers to is what is bound.
  */

@@ -94,6 +94,10 @@ struct engine {
     } counters;
 };
 
+typedef struct cpu_counter {
+    int64_t read_ms, counted_ms; /* The last reading, and the one above which more is counted. */
+} cpu_counter;
+
 /* One bubblewrap with its init. A warm box has one, and one more for each process with mounts. */
 typedef struct sandbox {
     LIST_ENTRY(sandbox) link;
@@ -110,6 +114,8 @@ typedef struct sandbox {
     proxy_gate *gate;
     bool has_zones;           /* As its plan has. */
     char ending[NOTICE_SIZE]; /* Once it is doomed: why. */
+
+    cpu_counter cpu;
 
     /* The watchdog's, for soft CPU limits and for writers that give way. */
     int64_t cpu_ms, cpu_debt_ms, cpu_read_at_ms;
@@ -160,6 +166,14 @@ struct box {
     uint64_t last_use;    /* Orders boxes by use, however close in time. */
     cgroup_events events; /* Those already told. */
     int64_t throttled_ms; /* At the watchdog's last look. */
+
+    struct {
+        int64_t used_ms, saved_ms; /* Since the box was made. */
+        int64_t in_cgroup_ms;      /* The part of that which its present cgroup has shown. */
+        int64_t next_look_ms;
+        uint64_t seen_use; /* `last_use` and `process_count`, at the watchdog's last look. */
+        int seen_processes;
+    } cpu;
 
     struct {
         int64_t caught_up_ms; /* When a slow disk would have stored all that the box has written. */
@@ -417,6 +431,10 @@ bool writers_count_is_due_locked(const box *box);
 /* For the watchdog: adds what a sandbox has written; says whether a box is to be paused now. */
 void writers_count(box *box, sandbox *sandbox, const census *all);
 bool writers_decide_locked(box *box);
+
+/* cpu.c. Parts of the watchdog's round, and of the janitor's. */
+void cpu_look(engine *engine);
+void cpu_save(engine *engine);
 
 /* memory.c. Kills until the boxes together use at most `most_bytes`, and returns what they use. */
 int64_t memory_enforce(box *const *boxes, size_t count, int64_t most_bytes, limit limit);

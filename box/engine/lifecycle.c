@@ -101,6 +101,7 @@ int box_settle(box *box, cubby_wait wait, cubby_error *error) {
     if (turn <= 0) {
         return turn;
     }
+    box_cpu_ms(box);
     box_jobs_settle(box);
     box_tmp_discard(box);
     box_measure(box, cubby_wait_for(LAST_MEASURE_MS));
@@ -112,6 +113,7 @@ int box_settle(box *box, cubby_wait wait, cubby_error *error) {
 
 int box_stop_because(box *box, const char *reason, cubby_wait wait, cubby_error *error) {
     engine *engine = box->engine;
+    box_cpu_ms(box);
     {
         CUBBY_LOCK(&engine->lock);
         while (box->phase == BOX_STARTING) {
@@ -202,6 +204,7 @@ static void start_begin_locked(box *box) {
     box->stopped_at_ms = 0;
     box->events = (cgroup_events){0};
     box->throttled_ms = 0;
+    box->cpu.in_cgroup_ms = 0;
     box->size = sizing_of(&box->limits, &engine->settings);
     box->disk.measured_at_ms = 0;
     LIST_INSERT_HEAD(&engine->warm, box, warm_link);

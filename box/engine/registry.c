@@ -222,3 +222,9 @@ int box_remove(box *box, removal_check *check, const cubby_value *record, cubby_
 int box_delete(box *box, cubby_wait wait, cubby_error *error) {
     return box_remove(box, NULL, NULL, wait, error);
 }
+
+int engine_erase(engine *engine, const char *door, const char *tenant, const cubby_value *names,
+                 cubby_wait wait, cubby_error *error) {
+    CUBBY_TRY(tree_empty(engine->trash_fd, wait, error));
+    return store_erase(engine->store, door, tenant, names, error);
+}

@@ -15,7 +15,7 @@
 
 #define RECORD                                                                             \
     "id, door, tenant, name, spec, created_at_ms, used_at_ms, stopped_at_ms, size_bytes, " \
-    "last_error, starts, entries, ceiling_bytes, ceiling_entries, news"
+    "last_error, starts, entries, ceiling_bytes, ceiling_entries, news, cpu_ms"
 #define SELECT "SELECT " RECORD " FROM boxes "
 #define WHERE_KEY "WHERE door = :door AND tenant = :tenant AND name = :name"
 
@@ -34,6 +34,8 @@ static const char *const steps[] = {
     "CREATE TABLE expired (door TEXT, tenant TEXT, name TEXT, UNIQUE (door, tenant, name));"
     "CREATE TABLE clock (clock_ms INT, boot TEXT, uptime_ms INT);"
     "INSERT INTO clock VALUES (0, NULL, NULL)",
+
+    "ALTER TABLE boxes ADD cpu_ms INT",
 };
 
 static const database_options options = {
@@ -181,11 +183,12 @@ int store_save(store *store, const cubby_value *record, database_sync sync, cubb
         "INSERT INTO boxes (" RECORD ", retention_ms, ephemeral, stopped_clock_ms)"
         " VALUES (:id, :door, :tenant, :name, :spec, :created_at_ms, :used_at_ms,"
         " :stopped_at_ms, :size_bytes, :last_error, :starts, :entries, :ceiling_bytes,"
-        " :ceiling_entries, :news, :retention_ms, :ephemeral, :clock_ms)"
+        " :ceiling_entries, :news, :cpu_ms, :retention_ms, :ephemeral, :clock_ms)"
         " ON CONFLICT (id) DO UPDATE SET name = :name, spec = :spec,"
         " used_at_ms = :used_at_ms, stopped_at_ms = :stopped_at_ms, size_bytes = :size_bytes,"
         " last_error = :last_error, starts = :starts, entries = :entries,"
         " ceiling_bytes = :ceiling_bytes, ceiling_entries = :ceiling_entries, news = :news,"
+        " cpu_ms = :cpu_ms,"
         " retention_ms = :retention_ms, ephemeral = :ephemeral, kept = 0, stopped_clock_ms ="
         " iif(stopped_at_ms = :stopped_at_ms, stopped_clock_ms, :clock_ms)",
         row, NULL, error);
@@ -250,6 +253,15 @@ bool store_expiry_take(store *store, const box_key *key) {
     run_take(store, "DELETE FROM expired " WHERE_KEY " RETURNING name", key_value(key), &rows,
              NULL);
     return cubby_count(rows) > 0;
+}
+
+int store_erase(store *store, const char *door, const char *tenant, const cubby_value *names,
+                cubby_error *error) {
+    for (size_t i = 0; i < cubby_count(names); i++) {
+        box_key key = {door, tenant, cubby_as_string(cubby_at(names, i), "")};
+        CUBBY_TRY(run_take(store, "DELETE FROM expired " WHERE_KEY, key_value(&key), NULL, error));
+    }
+    return database_scrub(store->database, error);
 }
 
 int store_count(store *store, bool only_with_files, int64_t *count, cubby_error *error) {

@@ -1,8 +1,8 @@
 /* The boxes' records, in SQLite. Any thread; a change is on disk when its call returns.
  *
  * A record is {id, door, tenant, name, spec, created_at_ms, used_at_ms, stopped_at_ms, size_bytes,
- * last_error, starts, entries, ceiling_bytes, ceiling_entries, news}; stopped_at_ms is 0 while the
- * box is warm.
+ * last_error, starts, entries, ceiling_bytes, ceiling_entries, news, cpu_ms}; stopped_at_ms is 0
+ * while the box is warm.
  *
  * Boxes age by a clock of the store's own, which counts only time that the machine is known to have
  * been up. It may lag behind the calendar, and no wrong date can put it ahead. */
@@ -38,6 +38,10 @@ int store_keep(store *store, const cubby_value *record, cubby_error *error);
 /* Remembers that the box with this {door, tenant, name} expired; tells that once. */
 void store_expiry_add(store *store, const cubby_value *identity);
 bool store_expiry_take(store *store, const box_key *key);
+
+/* Forgets that boxes with these names, an array, expired, and scrubs the file of deleted rows. */
+int store_erase(store *store, const char *door, const char *tenant, const cubby_value *names,
+                cubby_error *error);
 
 /* Bounds what a reboot takes off the clock. For one thread, about once an hour. */
 void store_clock_save(store *store);

@@ -106,10 +106,7 @@ void box_lend_cpu(box *box) {
 
 /* Whether a sandbox's processes are over their share. None of a loan is forgiven. */
 static bool cpu_is_overdrawn(sandbox *sandbox, const census *all, int64_t cpu_percent, bool lent) {
-    int64_t cpu_ms = 0, now_ms = cubby_now_ms();
-    for (size_t i = 0; i < all->count; i++) {
-        cpu_ms += all->entries[i].cpu_ms;
-    }
+    int64_t cpu_ms = census_cpu_ms(all), now_ms = cubby_now_ms();
     int64_t allowed_ms = MIN(now_ms - sandbox->cpu_read_at_ms, MAX_CPU_DEBT_MS) * cpu_percent / 100;
     int64_t debt_ms = sandbox->cpu_debt_ms + MAX(cpu_ms - sandbox->cpu_ms, 0) - allowed_ms;
     int64_t most_ms = lent ? INT64_MAX : MAX(sandbox->cpu_debt_ms, MAX_CPU_DEBT_MS);
@@ -218,6 +215,7 @@ int64_t watchdog_step(engine *engine) {
         return engine->next_watch_ms;
     }
     quota_look(engine, &active);
+    cpu_look(engine);
 
     const cgroups *cgroups = &engine->prerequisites.cgroups;
     bool all_hard = true;

@@ -108,6 +108,14 @@ const census_entry *census_find(const census *census, pid_t pid) {
                : NULL;
 }
 
+int64_t census_cpu_ms(const census *census) {
+    int64_t sum_ms = 0;
+    for (size_t i = 0; i < census->count; i++) {
+        sum_ms += census->entries[i].cpu_ms;
+    }
+    return sum_ms;
+}
+
 bool census_is_command(const census_entry *entry) {
     return entry->pid != 1 && entry->parent != 1;
 }

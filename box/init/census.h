@@ -28,6 +28,8 @@ bool census_take(int proc_fd, census *census);
 
 const census_entry *census_find(const census *census, pid_t pid);
 
+int64_t census_cpu_ms(const census *census);
+
 /* False for the init and its keepers. */
 bool census_is_command(const census_entry *entry);
 
