@@ -15,7 +15,8 @@ enum failure {
     MODEL_FAILED,
     TOOL_FAILED,
     TIMED_OUT,
-    CANCELLED
+    CANCELLED,
+    REFUSED
 };
 
 struct agent {

@@ -50,6 +50,7 @@ void link_init(struct link *link, cubby_run *run, const struct settings *setting
 }
 
 void link_clear(struct link *link) {
+    cubby_value_clear(&link->refusal);
     cubby_request_clear(&link->pull);
     for (size_t i = 0; i < LINK_POLLS; i++) {
         cubby_request_clear(&link->polls[i]);
@@ -63,6 +64,9 @@ int link_check_stop(struct link *link, cubby_error *error) {
     }
     if (link->stopped) {
         return cubby_fail(error, CUBBY_CANCELLED, "a user stopped the run");
+    }
+    if (link->refusal) {
+        return cubby_fail(error, CUBBY_LIMIT, "the host allows this run no more model calls");
     }
     if (cubby_now_ms() < link->wait.deadline_ms) {
         return 0;

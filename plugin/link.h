@@ -20,15 +20,16 @@ typedef void link_listener(void *user, const cubby_value *items);
 struct link {
     cubby_run *run;
     const cubby_value *context;
-    cubby_wait wait;   /* When work stops: early enough for the host to read the ending. */
-    int64_t timeout_s; /* The setting, or 0 if it is not what ends the run. */
-    bool cancelled;    /* By the host, which then reads one more event. */
-    bool stopped;      /* By a user's message. */
-    bool has_news;     /* Users' messages wait for the model. */
-    bool blind;        /* The model that answers takes no images; see sight/vision.h. */
-    bool without_box;  /* Somebody who may not use the box will hear the answer. */
-    bool files_wait;   /* Accepted files are lost unless the final message is read. */
-    bool polls_fail;   /* The last poll failed or was slow. */
+    cubby_wait wait;      /* When work stops: early enough for the host to read the ending. */
+    int64_t timeout_s;    /* The setting, or 0 if it is not what ends the run. */
+    bool cancelled;       /* By the host, which then reads one more event. */
+    bool stopped;         /* By a user's message. */
+    cubby_value *refusal; /* The host's words to the chat, once it allows no more model calls. */
+    bool has_news;        /* Users' messages wait for the model. */
+    bool blind;           /* The model that answers takes no images; see sight/vision.h. */
+    bool without_box;     /* Somebody who may not use the box will hear the answer. */
+    bool files_wait;      /* Accepted files are lost unless the final message is read. */
+    bool polls_fail;      /* The last poll failed or was slow. */
     cubby_request polls[LINK_POLLS];
     cubby_request pull;
     link_listener *listener; /* NULL: messages stay with the host. */
@@ -44,7 +45,8 @@ struct link {
 void link_init(struct link *link, cubby_run *run, const struct settings *settings);
 void link_clear(struct link *link);
 
-/* 0, or CUBBY_CANCELLED or CUBBY_TIMED_OUT once the run must stop. `error` may be NULL. */
+/* 0, or once the run must stop CUBBY_CANCELLED, CUBBY_TIMED_OUT, or CUBBY_LIMIT for a refusal.
+ * `error` may be NULL. */
 int link_check_stop(struct link *link, cubby_error *error);
 
 /* The same after a fresh poll, which takes a second at most. */

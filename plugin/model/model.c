@@ -53,10 +53,24 @@ static void drop_written_call(struct models *models, struct answer *answer) {
     models->scan = (struct written_call){0};
 }
 
+/* The host may end a run, as for a daily cap. That is no fault of the model's or of the request's,
+ * so nothing else is tried. */
+static int heed_host(struct models *models, const cubby_request *request, int status,
+                     cubby_error *error) {
+    const cubby_value *failure =
+        status == CUBBY_REMOTE && request->call ? cubby_call_failure(request->call) : NULL;
+    if (models->link->refusal || !cubby_as_bool(cubby_get_path(failure, "data.ends_run"), false)) {
+        return status;
+    }
+    models->link->refusal = cubby_string_text(cubby_get_text(failure, "message"));
+    return link_check_stop(models->link, error);
+}
+
 static int ask_whole(struct models *models, cubby_request *request, struct answer *answer,
                      cubby_value **usage, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *reply = NULL;
-    CUBBY_TRY(link_call(models->link, request, &reply, error));
+    int status = link_call(models->link, request, &reply, error);
+    CUBBY_TRY(heed_host(models, request, status, error));
     const cubby_value *message = cubby_get(reply, "message");
     if (!cubby_value_is(message, CUBBY_OBJECT)) {
         return cubby_fail(error, CUBBY_INVALID, "the reply holds no message");
@@ -84,7 +98,7 @@ static int ask_streaming(struct models *models, cubby_request *request, bool sho
         CUBBY_AUTO_VALUE cubby_value *item = NULL;
         int more = next_item(models, request, &item, error);
         if (more <= 0) {
-            return more;
+            return heed_host(models, request, more, error);
         }
         if (cubby_value_is(cubby_get(item, "usage"), CUBBY_OBJECT)) {
             cubby_value_free(*usage);
