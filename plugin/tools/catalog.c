@@ -63,11 +63,12 @@ static cubby_value *usable_tools(const struct box *box) {
     return sorted;
 }
 
-static void offer_take(struct catalog *catalog, cubby_value *tool, bool in_box) {
+static void offer_take(struct catalog *catalog, cubby_value *tool, bool in_box, bool of_host) {
     cubby_object_set_take(
         catalog->by_name, cubby_get_string(tool, "name", ""),
         CUBBY_OBJECT_OF({"parameters", cubby_value_ref(cubby_get(tool, "parameters"))},
-                        {"in_box", cubby_bool(in_box)}));
+                        {"in_box", cubby_bool(in_box)},
+                        {"of_host", of_host ? cubby_bool(true) : NULL}));
     cubby_array_push_take(catalog->offered, tool);
 }
 
@@ -75,7 +76,7 @@ void catalog_add_take(struct catalog *catalog, cubby_value *tool) {
     if (cubby_get(catalog->by_name, cubby_get_string(tool, "name", ""))) {
         cubby_value_free(tool);
     } else {
-        offer_take(catalog, tool, false);
+        offer_take(catalog, tool, false, false);
     }
 }
 
@@ -120,7 +121,8 @@ int catalog_load(struct catalog *catalog, struct box *box, cubby_error *error) {
             box_owns_tool(tool) ? langbot_charset_schema(box, name_of(tool), given)
                                 : cubby_value_ref(given);
         offer_take(catalog, catalog_describe(name_of(tool), description, schema),
-                   box_owns_tool(tool));
+                   box_owns_tool(tool),
+                   cubby_text_equals(cubby_get_text(tool, "tool_type"), "host"));
         catalog->has_platform_tools |=
             cubby_text_equals(cubby_get_text(tool, "tool_type"), "platform");
     }
@@ -128,7 +130,7 @@ int catalog_load(struct catalog *catalog, struct box *box, cubby_error *error) {
     for (size_t i = 0; i < cubby_count(sessions); i++) {
         const cubby_value *tool = cubby_at(sessions, i);
         if (!cubby_get(catalog->by_name, cubby_get_string(tool, "name", ""))) {
-            offer_take(catalog, cubby_value_ref(tool), true);
+            offer_take(catalog, cubby_value_ref(tool), true, false);
         }
     }
     CUBBY_AUTO_VALUE cubby_value *granted = catalog->offered;

@@ -10,7 +10,9 @@
 #include <string.h>
 
 #define MAX_ERROR_CHARS 20000
-#define FETCH_MS ((int64_t)86400 * 1000) /* The host gives up by itself on a slow download. */
+
+/* For a slow download, or a tool of the host's own, which it gives up on by itself. */
+#define TIMED_BY_HOST_MS ((int64_t)86400 * 1000)
 
 void job_init(struct job *job, const struct toolbox *toolbox, const cubby_value *call) {
     job->call = call;
@@ -163,8 +165,9 @@ bool job_start(struct job *job, struct toolbox *toolbox) {
     }
     struct link *link = toolbox->box->link;
     job->request = cubby_request_tool(job->name, job->sent);
-    if (job->in_box && strcmp(job->name, BOX_CHAT_FILE_TOOL) == 0) {
-        job->request.timeout_ms = FETCH_MS;
+    if ((job->in_box && strcmp(job->name, BOX_CHAT_FILE_TOOL) == 0) ||
+        cubby_get_bool(job->tool, "of_host", false)) {
+        job->request.timeout_ms = TIMED_BY_HOST_MS;
     }
     link_send(link, &job->request);
     return true;

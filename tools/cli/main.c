@@ -1,4 +1,5 @@
 /* The `cubby` command: hands over to the sub-command that its first argument names. */
+#include "tools/bot/mcp/keeper.h"
 #include "tools/cli/command.h"
 #include "tools/cli/owner_process.h"
 
@@ -20,6 +21,9 @@ int main(int argc, char **argv) {
     (void)signal(SIGPIPE, SIG_IGN);
     if (argc == 1 && strcmp(argv[0], OWNER_PROCESS_NAME) == 0) {
         return owner_process_main();
+    }
+    if (argc == 1 && strcmp(argv[0], MCP_KEEPER_NAME) == 0) {
+        return mcp_keeper_main();
     }
     if (argc == 2 && strcmp(argv[1], "--version") == 0) {
         puts("cubby " CUBBY_VERSION);

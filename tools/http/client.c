@@ -30,7 +30,7 @@ typedef struct transfer {
     http_content content;
     int64_t heard_at_ms;
     curl_off_t uploaded;
-    bool sent, answered;
+    bool answered;
     bool guarded, blocked; /* Each address is judged; and one was refused. */
     bool offered_as_file;
     int sink_said; /* Once it is not 0, the sink gets no more. */
@@ -85,8 +85,8 @@ void http_client_clear(http_client *self) {
 
 void http_reply_clear(http_reply *self) {
     cubby_buffer_clear(&self->body);
-    free(self->location);
-    self->location = NULL;
+    free(CUBBY_MOVE(self->location));
+    free(CUBBY_MOVE(self->header));
 }
 
 static void transfer_clear(transfer *self) {
@@ -102,11 +102,23 @@ static void transfer_clear(transfer *self) {
     }
 }
 
+static bool is_header(cubby_text line, const char *name) {
+    size_t size = strlen(name);
+    return line.size > size && line.data[size] == ':' && strncasecmp(line.data, name, size) == 0;
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter) */
 static size_t receive_header(char *bytes, size_t size, size_t count, void *user) {
-    static const char name[] = "content-disposition:";
     transfer *self = user;
-    self->offered_as_file |= size * count > strlen(name) && !strncasecmp(bytes, name, strlen(name));
-    return size * count;
+    cubby_text line = {bytes, size * count};
+    const char *wanted = self->request->wanted_header;
+    self->offered_as_file |= is_header(line, "content-disposition");
+    if (wanted && !self->reply->header && is_header(line, wanted)) {
+        size_t skipped = strlen(wanted) + 1;
+        cubby_text value = cubby_text_trim((cubby_text){bytes + skipped, line.size - skipped});
+        self->reply->header = strndup(value.data, value.size);
+    }
+    return line.size;
 }
 
 static int check_not_a_page(const transfer *self) {
@@ -161,8 +173,8 @@ static int allow_try(void *user, char *address, char *own_address, int port, int
     const http_request *request = self->request;
     bool is_get =
         request->method ? strcmp(request->method, "GET") == 0 : !request->json && !request->file;
-    bool allowed = !self->sent || is_get || request->repeatable;
-    self->sent = true;
+    bool allowed = !self->reply->sent || is_get || request->repeatable;
+    self->reply->sent = true;
     return allowed ? CURL_PREREQFUNC_OK : CURL_PREREQFUNC_ABORT;
 }
 
@@ -263,7 +275,7 @@ static int explain(const transfer *self, CURLcode result) {
     if (self->content.unreadable) {
         return cubby_fail(self->error, CUBBY_SYSTEM, "cannot read all of the file for %s", peer);
     }
-    if (self->blocked && !self->sent) {
+    if (self->blocked && !self->reply->sent) {
         return refuse_address(self);
     }
     if (result == CURLE_ABORTED_BY_CALLBACK) {
@@ -299,6 +311,7 @@ static int finish(transfer *self, CURLcode result) {
 int http_send(http_client *client, const http_request *request, http_reply *reply,
               cubby_error *error) {
     reply->body = cubby_buffer_init(request->max_bytes);
+    reply->sent = false;
     http_url url;
     if (!http_url_parse(request->url, &url)) {
         return cubby_fail(error, CUBBY_INVALID, "%s's URL is not valid", request->peer);

@@ -63,7 +63,8 @@ typedef struct http_request {
     int64_t silence_ms;
     http_sink sink; /* Gets the body of a success, in place of the reply. */
     void *user;
-    bool wants_file; /* A web page that is not offered as a file is CUBBY_NOT_FOUND. */
+    bool wants_file;           /* A web page that is not offered as a file is CUBBY_NOT_FOUND. */
+    const char *wanted_header; /* The name of one that the reply is to keep. */
 } http_request;
 
 /* It starts as zeros. Clear it after a failure too. */
@@ -72,6 +73,8 @@ typedef struct http_reply {
     int64_t retry_after_s;
     cubby_buffer body;
     char *location;     /* Where a redirect points, as a whole URL, or NULL. */
+    char *header;       /* The value of the request's `wanted_header`, or NULL. */
+    bool sent;          /* The server may have got the request, also if it failed. */
     const char *broken; /* If the request failed because its connection did, a few words on how. */
 } http_reply;
 
