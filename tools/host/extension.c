@@ -52,6 +52,14 @@ int extensions_admit(host_turn *turn, cubby_error *error) {
     return 0;
 }
 
+void extensions_chat_closed(host *host, const chat_name *name) {
+    EACH_EXTENSION (each, host) {
+        if (each->type->chat_closed) {
+            each->type->chat_closed(each->user, name);
+        }
+    }
+}
+
 static bool is_granted(const cubby_value *granted, const char *name) {
     for (size_t i = 0; i < cubby_count(granted); i++) {
         if (cubby_text_equals(cubby_get_text(cubby_at(granted, i), "tool_name"), name)) {

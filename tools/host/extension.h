@@ -43,6 +43,9 @@ typedef struct host_extension_type {
 
     /* Whether a turn may start, or ask its model again. The chat is told a failure's message. */
     int (*admit)(void *user, host_turn *turn, cubby_error *error);
+
+    /* A platform has refused a reply because its chat is closed: the bot was removed or blocked. */
+    void (*chat_closed)(void *user, const chat_name *chat);
 } host_extension_type;
 
 typedef struct host_extension {

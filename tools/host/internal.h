@@ -131,6 +131,7 @@ int host_box_tools(host *host, cubby_wait wait, const cubby_value **tools, cubby
 /* extension.c */
 int extensions_start(host *host, cubby_error *error);
 void extensions_stop(host *host);
+void extensions_chat_closed(host *host, const chat_name *name);
 int extensions_admit(host_turn *turn, cubby_error *error);
 
 /* Adds to a run's resources, and to the turn's notes. */
