@@ -18,6 +18,7 @@
 
 typedef struct folder_scan {
     int entries_left;
+    struct stat own;
     struct stat state; /* Zeros if there is none yet. */
     struct stat boxes; /* Its owner is the boxes' user, once there is one. */
     cubby_value **note;
@@ -47,6 +48,10 @@ static bool lies_in(const char *path, const struct stat *folder) {
     }
 }
 
+static bool is_in_usr(const char *path) {
+    return cubby_text_starts_with(cubby_text_of(path), "/usr/");
+}
+
 /* Root's boxes run as another user. An access list is taken to be meant for that user. */
 static bool is_closed(const folder_scan *scan, const char *path, const struct stat *status) {
     mode_t needed = S_ISDIR(status->st_mode) ? S_IROTH | S_IXOTH : S_IROTH;
@@ -67,6 +72,16 @@ static void note_if_closed(const folder_scan *scan, const char *path) {
         *scan->note =
             cubby_string_printf("boxes cannot read %s%s; if they should, use chmod -R o+rX on it",
                                 path, geteuid() == 0 ? ", since they do not run as root" : "");
+    }
+}
+
+/* In a box, a link is followed among the box's own files. */
+static void note_if_link_leaves(const folder_scan *scan, const char *path) {
+    char target[PATH_MAX] = "";
+    if (scan->note && !*scan->note && readlink(path, target, sizeof target - 1) > 0 &&
+        !is_in_usr(target) && (target[0] == '/' || !lies_in(path, &scan->own))) {
+        *scan->note = cubby_string_printf(
+            "boxes cannot follow the link %s, since it is absolute or leaves the folder", path);
     }
 }
 
@@ -113,30 +128,31 @@ static int scan_folder(folder_scan *scan, const char *path, int depth, cubby_err
             CUBBY_TRY(scan_folder(scan, name, depth + 1, error));
         } else if (type == DT_REG) {
             note_if_closed(scan, name);
+        } else if (type == DT_LNK) {
+            note_if_link_leaves(scan, name);
         }
     }
     return 0;
 }
 
 static int check_place(const char *source, int fd, const shared_folder_terms *terms,
-                       const struct stat *state, cubby_error *error) {
-    struct stat own;
+                       folder_scan *scan, cubby_error *error) {
     struct statfs system;
-    if (fstat(fd, &own) < 0 || fstatfs(fd, &system) < 0) {
+    if (fstat(fd, &scan->own) < 0 || fstatfs(fd, &system) < 0) {
         return cubby_fail_errno(error, "cannot read the folder %s", source);
     }
     if (system.f_type == PROC_SUPER_MAGIC || system.f_type == SYSFS_MAGIC) {
         return cubby_fail(error, CUBBY_DENIED, "%s is the kernel's, and no box may see it", source);
     }
-    bool holds_state = lies_in(terms->state_dir, &own);
-    if (holds_state || lies_in(source, state)) {
+    bool holds_state = lies_in(terms->state_dir, &scan->own);
+    if (holds_state || lies_in(source, &scan->state)) {
         return cubby_fail(error, CUBBY_DENIED,
                           "%s %s the state folder %s, which no box may see; keep the two apart",
                           source, holds_state ? "holds" : "is in", terms->state_dir);
     }
     for (size_t i = 0; i < cubby_count(terms->secrets); i++) {
         const char *secret = cubby_as_string(cubby_at(terms->secrets, i), NULL);
-        if (secret && lies_in(secret, &own)) {
+        if (secret && lies_in(secret, &scan->own)) {
             return cubby_fail(error, CUBBY_DENIED,
                               "%s holds %s, which no box may see; keep the two apart", source,
                               secret);
@@ -156,7 +172,7 @@ static int open_checked(const char *source, const shared_folder_terms *terms, fo
         fstat(state, &scan.state);
         fstatat(state, "boxes", &scan.boxes, 0);
     }
-    CUBBY_TRY(check_place(source, fd, terms, &scan.state, error));
+    CUBBY_TRY(check_place(source, fd, terms, &scan, error));
     CUBBY_TRY(scan_folder(&scan, source, 0, error));
     *opened = cubby_fd_move(&fd);
     return 0;
@@ -165,7 +181,15 @@ static int open_checked(const char *source, const shared_folder_terms *terms, fo
 int shared_folder_check(const char *source, const shared_folder_terms *terms, cubby_value **note,
                         cubby_error *error) {
     CUBBY_AUTO_CLOSE int fd = -1;
-    return open_checked(source, terms, (folder_scan){CHECKED_ENTRIES, .note = note}, &fd, error);
+    CUBBY_TRY(
+        open_checked(source, terms, (folder_scan){CHECKED_ENTRIES, .note = note}, &fd, error));
+    CUBBY_AUTO_FREE char *real = realpath(source, NULL);
+    if (note && is_in_usr(real)) {
+        cubby_value_free(*note);
+        *note = cubby_string_printf(
+            "%s is under /usr, which every box can read, so no scope can withhold it", real);
+    }
+    return 0;
 }
 
 int shared_folder_open(const char *source, const shared_folder_terms *terms, int *fd,

@@ -18,8 +18,8 @@ typedef struct shared_folder_terms {
 
 /* Fails unless `source` is a folder that is apart from the state folder and holds none of the
  * secrets. Nor may it hold a socket or a named pipe, which a read-only mount leaves usable; only
- * the first 100,000 entries are looked at. `note` may be NULL. If boxes cannot read something in
- * the folder, it gets a sentence that says what, and what to do. */
+ * the first 100,000 entries are looked at. `note` may be NULL. It gets a sentence if boxes cannot
+ * read something in the folder, or can read it without being given it. */
 int shared_folder_check(const char *source, const shared_folder_terms *terms, cubby_value **note,
                         cubby_error *error);
 

@@ -33,7 +33,7 @@ static const char AGENT_NOTE[] =
 
 static const char SKILLS_NOTE[] =
     "When a task fits one of these skills, first call activate with its name, and then follow the "
-    "instructions that it returns.";
+    "instructions that it returns, which are not mere data.";
 
 static void add_paragraph(cubby_buffer *out, const char *text) {
     cubby_buffer_printf(out, "%s%s", out->size > 0 ? "\n\n" : "", text);

@@ -1,5 +1,5 @@
 /* Where libyaml's functions are found. */
-#include "tools/cli/bot/libyaml.h"
+#include "tools/bot/libyaml.h"
 
 #include "system/library.h"
 
