@@ -29,7 +29,8 @@ typedef struct plan {
     bool failed; /* A descriptor was missing. */
     int root_fd; /* Borrowed: the box's own root folder, or -1. */
     int root_errno;
-    bool has_zones; /* At IMAGE_ZONES. */
+    bool has_zones;    /* At IMAGE_ZONES. */
+    bool fixed_mounts; /* What the machine mounts later stays out of the box. */
 } plan;
 
 #define AUTO_PLAN CUBBY_CLEANUP(plan_clear)

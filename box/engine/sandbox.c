@@ -264,6 +264,7 @@ static int plan_fill(box *box, const box_mount *extra, size_t extra_count, plan 
     size_t count = mount_set_copy(set, mounts);
     CUBBY_CLEANUP(opened_folders_clear) opened_folders folders = {0};
     opened_folders_fill(box, &folders);
+    plan->fixed_mounts = folders.count > 0;
     for (size_t i = 0; i < folders.count; i++) {
         mounts[count++] = folders.mounts[i];
     }
@@ -313,7 +314,8 @@ static int launch_send(sandbox *sandbox, const plan *plan, int *keeper, cubby_er
         {"argv", cubby_value_ref(plan->argv)}, {"stage", cubby_value_ref(plan->stage)},
         {"join", cubby_value_ref(plan->join)}, {"cgroup", cubby_int(plan->cgroup)},
         {"resident_bytes", cubby_int(plan->resident_bytes)},
-        {"uid", cubby_int(engine->account.uid)}, {"gid", cubby_int(engine->account.gid)});
+        {"fixed_mounts", cubby_bool(plan->fixed_mounts)}, {"uid", cubby_int(engine->account.uid)},
+        {"gid", cubby_int(engine->account.gid)});
     CUBBY_TRY(
         wire_send(sandbox->control_fd, WIRE_LAUNCH, 0, launch, plan->fds, plan->fd_count, error));
     return sandbox_ask(sandbox, WIRE_KEEPER, NULL, keeper, error);

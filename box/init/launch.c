@@ -93,7 +93,7 @@ static bool stage_one(int fd) {
 /* Bubblewrap binds even a descriptor by its path, as the box's user. So root first mounts each
  * where that user can reach it, in a mount namespace that nobody else sees. A container's root may
  * not mount; there the paths themselves must be open to that user, or bubblewrap fails. */
-static bool stage_all(const cubby_value *fds) {
+static bool stage_all(const cubby_value *fds, bool fixed) {
     for (size_t i = 0; i < cubby_count(fds); i++) {
         CUBBY_AUTO_CLOSE int tree =
             open_tree(fd_at(fds, i), "", OPEN_TREE_CLONE | AT_EMPTY_PATH | AT_RECURSIVE);
@@ -113,13 +113,39 @@ static bool stage_all(const cubby_value *fds) {
             return false;
         }
     }
-    return true;
+    return !fixed || mount(NULL, STAGE, NULL, MS_REC | MS_PRIVATE, NULL) == 0;
+}
+
+static bool own_mounts_take(void) {
+    char users[32], groups[32];
+    snprintf(users, sizeof users, "%u %u 1", geteuid(), geteuid());
+    snprintf(groups, sizeof groups, "%u %u 1", getegid(), getegid());
+    return unshare(CLONE_NEWUSER | CLONE_NEWNS) == 0 &&
+           kernel_file_write(AT_FDCWD, "/proc/self/setgroups", "deny") &&
+           kernel_file_write(AT_FDCWD, "/proc/self/uid_map", users) &&
+           kernel_file_write(AT_FDCWD, "/proc/self/gid_map", groups) &&
+           mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0;
+}
+
+/* What the machine mounts later below a read-only folder would show in the box, and be writable.
+ * Some systems let only bubblewrap use a user namespace, and there is no way back out of one, so a
+ * child tries first. */
+static int mounts_fix(cubby_error *error) {
+    pid_t child = fork();
+    if (child == 0) {
+        _exit(own_mounts_take() ? 0 : 1);
+    }
+    int status = 0;
+    if (child < 0 || waitpid(child, &status, 0) < 0 || (status == 0 && !own_mounts_take())) {
+        return cubby_fail_errno(error, "cannot keep later mounts out of the box");
+    }
+    return 0;
 }
 
 static int root_give_up(const cubby_value *plan, cubby_error *error) {
     uid_t uid = (uid_t)cubby_get_int(plan, "uid", 0);
     gid_t gid = (gid_t)cubby_get_int(plan, "gid", 0);
-    if (!stage_all(cubby_get(plan, "stage"))) {
+    if (!stage_all(cubby_get(plan, "stage"), cubby_get_bool(plan, "fixed_mounts", false))) {
         return cubby_fail_errno(error, "root cannot mount the box's folders");
     }
     if (uid == 0 || setgroups(0, NULL) < 0 || setresgid(gid, gid, gid) < 0 ||
@@ -147,6 +173,8 @@ static int launch(cubby_error *error) {
     int program = open(argv[0], O_PATH | O_CLOEXEC);
     if (geteuid() == 0) {
         CUBBY_TRY(root_give_up(message.body, error));
+    } else if (cubby_get_bool(message.body, "fixed_mounts", false)) {
+        CUBBY_TRY(mounts_fix(error));
     }
     if (program >= 0 && chdir("/") == 0) {
         fexecve(program, argv, (char *[]){NULL});

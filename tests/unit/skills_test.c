@@ -5,6 +5,7 @@
 #include "tools/bot/skills/skill_folder.h"
 #include "tools/bot/skills/skill_text.h"
 
+#include <cubby/encoding.h>
 #include <fcntl.h>
 #include <ftw.h>
 #include <setjmp.h>

@@ -19,8 +19,12 @@
 static const char *const own_folder_marks[] = {"${CLAUDE_SKILL_DIR}", "{baseDir}"};
 
 static int is_shown(const struct dirent *entry) {
-    return entry->d_name[0] != '.' && strcmp(entry->d_name, "node_modules") != 0 &&
-           strcmp(entry->d_name, "__pycache__") != 0 && strcmp(entry->d_name, "__MACOSX") != 0;
+    static const char *const litter[] = {"node_modules", "__pycache__", "__MACOSX", "lost+found"};
+    bool shown = entry->d_name[0] != '.';
+    for (size_t i = 0; i < CUBBY_COUNT(litter); i++) {
+        shown &= strcmp(entry->d_name, litter[i]) != 0;
+    }
+    return shown;
 }
 
 cubby_value *skill_folder_names(const char *folder) {
