@@ -102,7 +102,7 @@ int box_folders_keep(box *box, const cubby_value *folders, cubby_error *error) {
         return box_gone(error);
     }
     CUBBY_AUTO_VALUE cubby_value *before = box->folders;
-    box->folders = cubby_value_ref(folders);
+    box->folders = folders ? cubby_value_ref(folders) : NULL;
     unpinned = pin_update_locked(box, before || box->mounts);
     return 0;
 }
