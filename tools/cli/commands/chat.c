@@ -153,6 +153,10 @@ static int hold_chat(const chat_options *options, const engine_settings *engine,
     if (open_models(options, &models, &error) < 0) {
         return options->script ? command_fail(&error) : command_misuse("%s", error.message);
     }
+    const cubby_value *secrets = mcp_servers_variables(&extensions);
+    for (size_t i = 0; i < cubby_count(secrets); i++) {
+        variable_forget(cubby_as_string(cubby_at(secrets, i), NULL));
+    }
     for (size_t i = 0; i < cubby_count(options->attach); i++) {
         const char *path = cubby_as_string(cubby_at(options->attach, i), "");
         if (attach_file(attachments, path, &error) < 0) {
