@@ -230,7 +230,7 @@ int host_turn_start(host *host, const host_message *message, const turn_settings
 
 /* Blocks until the run has ended and its files are delivered. Fails only if the wait ends first.
  * The outcome is {run_id, status, text, messages, files, finish_reason, usage, error}:
- *   status     "completed", "failed" or "cancelled"
+ *   status     "completed", "failed", "cancelled" or, by an extension, "refused"
  *   messages   the texts that the chat was given; `text` is the last, or null
  *   files      the "delivery" records
  *   error      null, or {code, message, retryable} */

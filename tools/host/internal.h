@@ -104,6 +104,7 @@ struct host_turn {
     cubby_value *deliveries;  /* Their records. */
     cubby_value *outcome;
     token_use tokens;
+    cubby_error refusal; /* If an extension has not admitted the turn, or one of its calls. */
 
     /* Held for the whole of an import, an export or a send. */
     pthread_mutex_t files_lock;
