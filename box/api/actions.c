@@ -12,6 +12,7 @@ static const api_action actions[] = {
     {"find", action_find},
     {"start", action_start, ACTION_ON_BOX},
     {"stop", action_stop, ACTION_ON_BOX},
+    {"cpu", action_cpu, ACTION_ON_BOX},
     {"rename", action_rename, ACTION_ON_BOX},
     {"delete", action_delete, ACTION_ON_BOX},
     {"tools", action_tools},

@@ -248,6 +248,12 @@ int action_stop(const api_request *request, cubby_value **reply, cubby_error *er
     return box_stop(request->box, request->wait, error);
 }
 
+int action_cpu(const api_request *request, cubby_value **reply, cubby_error *error) {
+    (void)error;
+    *reply = CUBBY_OBJECT_OF({"cpu_ms", cubby_int(box_cpu_ms(request->box))});
+    return 0;
+}
+
 /* What LangBot's door notes of the chat that has this reuse key; NULL unless it is BOT:KEY. */
 static cubby_value *chat_of(const cubby_value *data) {
     const char *key = cubby_get_string(data, "key", "");

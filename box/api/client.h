@@ -17,6 +17,7 @@
  *   rename {box, name | key, plain_key?}    {}. Stops it. A `key` is a chat's reuse key; `list`
  *                                    takes one too. With `all`, `find` adds the `others` that fit.
  *   start {box}, stop {box}, delete {box}   {}
+ *   cpu {box}                        {cpu_ms}, as box_cpu_ms()
  *
  *   tools {}                         {tools: toolset_describe()}
  *   call {box, tool, arguments?}     {result}. Cancelling it kills what it started
