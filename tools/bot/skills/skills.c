@@ -198,10 +198,6 @@ int skills_add(host_extensions *extensions, const char *path, const shared_folde
     return 0;
 }
 
-int skills_add_folder(host_extensions *extensions, const char *path, cubby_error *error) {
-    return skills_add(extensions, path, &(shared_folder_terms){"/proc"}, error);
-}
-
 cubby_value *skills_names(const host_extensions *extensions) {
     for (size_t at = 0; at < extensions->count; at++) {
         if (extensions->items[at].type != &skills_type) {

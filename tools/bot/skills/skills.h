@@ -10,7 +10,6 @@
  * folder: a broken skill is logged when the host starts. */
 int skills_add(host_extensions *extensions, const char *path, const shared_folder_terms *terms,
                cubby_error *error);
-int skills_add_folder(host_extensions *extensions, const char *path, cubby_error *error);
 
 /* A new array of every name by which a scope may mean a skill, a broken one too. NULL if there is
  * no folder of skills. */

@@ -129,6 +129,19 @@ static int open_models(const chat_options *options, model_list *models, cubby_er
     return 0;
 }
 
+static int add_skills(const chat_options *options, const engine_settings *engine,
+                      host_extensions *extensions, cubby_error *error) {
+    if (options->box) {
+        return cubby_fail(error, CUBBY_INVALID,
+                          "--skills cannot go with --box: a box service shows no folder that a "
+                          "client names. On the service's machine, give its --state instead");
+    }
+    CUBBY_AUTO_VALUE cubby_value *secrets =
+        CUBBY_ARRAY_OF(cubby_string(options->mcp), cubby_string(options->network_rules));
+    return skills_add(extensions, options->skills,
+                      &(shared_folder_terms){engine->state_dir, secrets}, error);
+}
+
 static int hold_chat(const chat_options *options, const engine_settings *engine, const char *text) {
     cubby_error error;
     CUBBY_AUTO_VALUE cubby_value *network = NULL;
@@ -143,7 +156,7 @@ static int hold_chat(const chat_options *options, const engine_settings *engine,
         proxy_settings_check(&engine->proxy, &error) < 0 ||
         split_settings(options->set, settings, &error) < 0 ||
         (options->mcp && mcp_servers_add_file(&extensions, options->mcp, &error) < 0) ||
-        (options->skills && skills_add_folder(&extensions, options->skills, &error) < 0)) {
+        (options->skills && add_skills(options, engine, &extensions, &error) < 0)) {
         return command_misuse("%s", error.message);
     }
     /* Prompt and box have one zone, so one that is given for the box is the command's. */
