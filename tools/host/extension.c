@@ -83,6 +83,7 @@ static void grant(host_turn *turn, size_t extension, const cubby_value *tool,
     cubby_array_push_take(
         granted,
         CUBBY_OBJECT_OF({"tool_name", cubby_string(name)}, {"tool_type", cubby_string("host")},
+                        {"uses_box", cubby_get(tool, "uses_box") ? cubby_bool(true) : NULL},
                         {"description", cubby_value_ref(cubby_get(tool, "description"))},
                         {"operations", cubby_value_ref(operations)},
                         {"parameters", cubby_value_ref(cubby_get(tool, "parameters"))}));
