@@ -123,6 +123,7 @@ static int gather_context(struct agent *agent, cubby_error *error) {
         context_add_remark(context, NOTHING_TO_STOP);
     }
     commands_recall(&agent->toolbox.running, context);
+    commands_offer_background(&agent->toolbox.running, &agent->toolbox.catalog);
     commands_offer_wait(&agent->toolbox.running, &agent->toolbox.catalog);
     budget_init(&agent->budget, &agent->models, settings, agent->toolbox.catalog.offered);
     return 0;
@@ -193,6 +194,7 @@ static int weigh_answer(struct agent *agent, const cubby_value *message) {
         steering_pull(&agent->steering);
         return 1;
     }
+    agent->habits.work_goes_on = commands_go_on(running);
     cubby_value *answer = habits_check_answer(&agent->habits, message);
     return !answer || settle_take(agent, answer, false);
 }

@@ -111,7 +111,8 @@ static void append_stopped(cubby_buffer *text, const cubby_value *commands) {
 }
 
 cubby_value *ending_stop_earlier(struct agent *agent) {
-    CUBBY_AUTO_VALUE cubby_value *stopped = running_settle(&agent->toolbox.running, true);
+    CUBBY_AUTO_VALUE cubby_value *stopped =
+        running_settle(&agent->toolbox.running, SETTLE_STOP_ALL);
     CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
     if (cubby_count(stopped) > 0) {
         append_stopped(&text, stopped);
@@ -129,7 +130,7 @@ cubby_value *ending_stop_earlier(struct agent *agent) {
 
 void ending_prepare_answer(struct agent *agent) {
     steering_close(&agent->steering);
-    cubby_value_free(running_settle(&agent->toolbox.running, false));
+    cubby_value_free(running_settle(&agent->toolbox.running, SETTLE_LOOK));
     running_store(&agent->toolbox.running);
 }
 
@@ -160,11 +161,11 @@ const char *ending_diagnose(struct agent *agent, cubby_error *error) {
     agent->failure = stop == 0 ? agent->failure : stop == CUBBY_CANCELLED ? CANCELLED : TIMED_OUT;
     struct running *running = &agent->toolbox.running;
     if (agent->failure == CANCELLED) {
-        agent->stopped = running_settle(running, true);
+        agent->stopped = running_settle(running, SETTLE_STOP_RUN);
         running_store(running);
     } else {
         running_store(running); /* First, since time may be short. */
-        cubby_value_free(running_settle(running, false));
+        cubby_value_free(running_settle(running, SETTLE_LOOK));
     }
     return FAILURES[agent->failure].code;
 }

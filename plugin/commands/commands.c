@@ -1,10 +1,13 @@
 /* Follows a command until it ends, the model's patience is over, or a user has written. */
 #include "plugin/commands/commands.h"
 
+#include "plugin/commands/background.h"
+
 #include <inttypes.h>
 #include <string.h>
 
 #define FIRST_WAIT_SEC 60
+#define BACKGROUND_WAIT_SEC 2 /* A mistake in a command shows within this. */
 #define WAIT_SEC 120
 #define MIN_WAIT_SEC 5
 #define MAX_WAIT_SEC 600
@@ -17,6 +20,18 @@
 
 static const char OTHERS_COMMAND[] =
     "not stopped: another member began it, and only they or an admin may stop it";
+
+static const char CALL_WAIT[] = "Do not start it again: call " WAIT_TOOL " for its result.";
+static const char WAIT_OR_ANSWER[] = "Do not start it again. Call " WAIT_TOOL
+                                     " if it will end soon. Otherwise tell the user that it "
+                                     "is under way: you get a new turn when it ends.";
+static const char ANSWER_NOW[] =
+    "Tell the user that it is under way, and do not wait: you get a new turn when it ends. If it "
+    "is "
+    "only a helper of yours, such as a test server, stop it with " WAIT_TOOL " before you answer.";
+static const char UNWATCHED[] =
+    "Nobody is told when this ends, and it is killed once the box is idle. If the user is waiting "
+    "for it, end it and run it with exec and " BACKGROUND_PARAMETER " true.";
 
 static int64_t within(int64_t least, int64_t number, int64_t most) {
     return number < least ? least : number < most ? number : most;
@@ -37,6 +52,16 @@ static cubby_value *property(const char *type, const char *description) {
                            {"description", cubby_string(description)});
 }
 
+static bool has_background(const struct running *running) {
+    return cubby_get_bool(running_terms(running), "background", false);
+}
+
+void commands_offer_background(const struct running *running, struct catalog *catalog) {
+    if (has_background(running)) {
+        background_offer(catalog);
+    }
+}
+
 void commands_offer_wait(const struct running *running, struct catalog *catalog) {
     if (cubby_count(running->list) == 0 || cubby_get(catalog->by_name, WAIT_TOOL)) {
         return;
@@ -55,11 +80,11 @@ void commands_offer_wait(const struct running *running, struct catalog *catalog)
     cubby_object_set_take(catalog->by_name, WAIT_TOOL, entry);
 }
 
-static int ask(struct running *running, const cubby_value *command, bool stop, cubby_value **result,
-               cubby_error *error) {
+static int ask(struct running *running, const cubby_value *command, enum follow_aim aim,
+               cubby_value **result, cubby_error *error) {
     struct link *link = running->sandbox->box->link;
     AUTO_COMMAND_CALL struct command_call call = {0};
-    CUBBY_TRY(running_follow(running, command, 0, stop, &call, error));
+    CUBBY_TRY(running_follow(running, command, 0, aim, &call, error));
     cubby_request *request = &call.request;
     size_t index = 0;
     link_send(link, request);
@@ -72,7 +97,7 @@ static cubby_value *look_at(struct running *running, const cubby_value *command)
     CUBBY_AUTO_VALUE cubby_value *result = NULL;
     cubby_error error = {0};
     if (cubby_get(command, "name")) {
-        ask(running, command, false, &result, &error);
+        ask(running, command, FOLLOW_PEEK, &result, &error);
     }
     return command_goes_on(result) ? CUBBY_MOVE(result) : NULL;
 }
@@ -129,8 +154,8 @@ static int follow(struct running *running, const cubby_value *command, struct co
             CUBBY_TRY(link_wait_or_hear(link, NULL, 0, now + rest_ms, &none, error));
         }
         int64_t left_s = heard ? 0 : (end_ms - cubby_now_ms() + 999) / 1000;
-        CUBBY_TRY(running_follow(running, command, within(0, left_s, REQUEST_WAIT_SEC), false, call,
-                                 error));
+        CUBBY_TRY(running_follow(running, command, within(0, left_s, REQUEST_WAIT_SEC),
+                                 FOLLOW_COLLECT, call, error));
     }
 }
 
@@ -138,7 +163,8 @@ static int follow_for(struct running *running, const cubby_value *command, int64
                       struct command_call *call, cubby_value **result, cubby_error *error) {
     /* A plain call of the shell cannot be given up when a user writes. */
     int64_t most_s = cubby_get(command, "name") ? REQUEST_WAIT_SEC : MIN_WAIT_SEC;
-    CUBBY_TRY(running_follow(running, command, within(0, seconds, most_s), false, call, error));
+    CUBBY_TRY(
+        running_follow(running, command, within(0, seconds, most_s), FOLLOW_COLLECT, call, error));
     return follow(running, command, call, seconds, result, error);
 }
 
@@ -162,12 +188,16 @@ static cubby_value *conclude(struct running *running, const cubby_value *command
     cubby_text status = cubby_get_text(given, "status");
     if (command_goes_on(given)) {
         int64_t seconds = cubby_epoch_ms() / 1000 - cubby_get_int(command, "began_s", 0);
+        running_note_promise(command, given);
+        cubby_object_remove(result, "reported");
+        const char *advice = !cubby_get_bool(command, "reported", false) ? CALL_WAIT
+                             : cubby_get(command, "background")          ? ANSWER_NOW
+                                                                         : WAIT_OR_ANSWER;
         cubby_object_set_take(result, "job", cubby_value_ref(cubby_get(command, "number")));
-        cubby_object_set_take(
-            result, "notice",
-            cubby_string_printf("Still running after %" PRId64 " s. This is its latest output. Do "
-                                "not start it again: call " WAIT_TOOL " for its result.",
-                                seconds));
+        cubby_object_set_take(result, "notice",
+                              cubby_string_printf("Still running after %" PRId64
+                                                  " s. This is its latest output. %s",
+                                                  seconds, advice));
         return result;
     }
     if (cubby_text_equals(status, "lost")) {
@@ -195,7 +225,7 @@ static cubby_value *wait_for(struct running *running, const cubby_value *listed,
     AUTO_COMMAND_CALL struct command_call call = {0};
     cubby_error error = {0};
     cubby_object_remove(command, "earlier");
-    int status = stop ? ask(running, command, true, &given, &error)
+    int status = stop ? ask(running, command, FOLLOW_STOP, &given, &error)
                       : follow_for(running, command, seconds, &call, &given, &error);
     return status < 0 ? explain(running, &call, &error, why) : conclude(running, command, given);
 }
@@ -215,7 +245,9 @@ static cubby_value *call_wait(struct running *running, const cubby_value *parame
                                                 : "no command is running");
         return NULL;
     }
-    int64_t seconds = cubby_get_int(parameters, "seconds", WAIT_SEC);
+    /* The first look at a job that will be reported anyway is for a user who asks how it goes. */
+    bool looks = cubby_get(command, "earlier") && cubby_get_bool(command, "reported", false);
+    int64_t seconds = cubby_get_int(parameters, "seconds", looks ? MIN_WAIT_SEC : WAIT_SEC);
     return wait_for(running, command, within(MIN_WAIT_SEC, seconds, MAX_WAIT_SEC),
                     cubby_get_bool(parameters, "stop", false), why);
 }
@@ -249,15 +281,26 @@ static bool has_room(struct running *running) {
     return cubby_count(running->list) < MAX_RUNNING;
 }
 
+static int64_t first_wait_s(const cubby_value *command) {
+    return cubby_get(command, "background") ? BACKGROUND_WAIT_SEC : FIRST_WAIT_SEC;
+}
+
 static cubby_value *job_of(const struct running *running, const cubby_value *command,
                            const cubby_value *parameters) {
-    int64_t most_s = settings_command_limit_s(running->sandbox->box->settings),
+    const cubby_value *terms = running_terms(running);
+    int64_t most_s = cubby_get_int(terms, "limit_sec",
+                                   settings_command_limit_s(running->sandbox->box->settings)),
             asked_s = cubby_get_int(parameters, "timeout_sec", 0);
     const cubby_value *name = cubby_get(command, "name");
-    return name ? CUBBY_OBJECT_OF(
-                      {"name", cubby_value_ref(name)}, {"wait_sec", cubby_int(FIRST_WAIT_SEC)},
-                      {"limit_sec", cubby_int(asked_s > 0 && asked_s < most_s ? asked_s : most_s)})
-                : NULL;
+    if (!name) {
+        return NULL;
+    }
+    return CUBBY_OBJECT_OF(
+        {"name", cubby_value_ref(name)}, {"wait_sec", cubby_int(first_wait_s(command))},
+        {"limit_sec", cubby_int(asked_s > 0 && asked_s < most_s ? asked_s : most_s)},
+        {"number", terms ? cubby_value_ref(cubby_get(command, "number")) : NULL},
+        {"label", terms ? cubby_value_ref(cubby_get(command, "text")) : NULL},
+        {"background", cubby_get(command, "background") ? cubby_bool(true) : NULL});
 }
 
 static cubby_value *start(struct running *running, const cubby_value *listed,
@@ -268,7 +311,7 @@ static cubby_value *start(struct running *running, const cubby_value *listed,
     cubby_object_remove(command, "earlier");
     if (command_call_init_take(&call, running->sandbox, cubby_get_string(command, "tool", ""),
                                parameters, job_of(running, command, parameters), &error) == 0 &&
-        follow(running, command, &call, FIRST_WAIT_SEC, &given, &error) == 0) {
+        follow(running, command, &call, first_wait_s(command), &given, &error) == 0) {
         return conclude(running, command, given);
     }
     /* One that was seen to start may still be there. */
@@ -276,6 +319,37 @@ static cubby_value *start(struct running *running, const cubby_value *listed,
         running_remove(running, command);
     }
     return explain(running, &call, &error, why);
+}
+
+static void add_notice(cubby_value *result, const char *notice) {
+    cubby_text before = cubby_get_text(result, "notice");
+    cubby_object_set_take(
+        result, "notice",
+        cubby_string_printf("%s%s%s", before.data, before.size ? " " : "", notice));
+}
+
+static cubby_value *start_new(struct running *running, const char *tool, cubby_text text,
+                              bool is_job, const cubby_value *parameters, cubby_buffer *why) {
+    CUBBY_AUTO_VALUE cubby_value *command =
+        cubby_value_ref(running_add(running, tool, text, is_job));
+    if (!has_background(running) || strcmp(tool, "python") == 0) {
+        return start(running, command, parameters, why);
+    }
+    CUBBY_AUTO_VALUE cubby_value *sent =
+        strcmp(tool, "exec") == 0 ? background_parameters(parameters) : NULL;
+    if (sent) {
+        cubby_object_set_take(command, "background", cubby_bool(true));
+        return start(running, command, sent, why);
+    }
+    sent = cubby_value_copy(parameters);
+    cubby_object_remove(sent, BACKGROUND_PARAMETER);
+    cubby_value *result = start(running, command, sent, why);
+    bool is_left = is_job ? background_is_left_by(text)
+                          : cubby_text_equals(cubby_get_text(result, "status"), "running");
+    if (result && is_left) {
+        add_notice(result, UNWATCHED);
+    }
+    return result;
 }
 
 cubby_value *commands_call(struct running *running, const char *tool, const cubby_value *parameters,
@@ -310,19 +384,61 @@ cubby_value *commands_call(struct running *running, const char *tool, const cubb
         return NULL;
     }
     bool is_job = !is_shell || (cubby_get_bool(parameters, "blocking", true) && !polls);
-    return start(running, running_add(running, tool, text, is_job), parameters, why);
+    return start_new(running, tool, text, is_job, parameters, why);
 }
 
 void commands_recall(const struct running *running, struct context *context) {
-    if (cubby_count(running->list) > 0) {
+    CUBBY_AUTO_BUFFER cubby_buffer numbers = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
+    bool has_others = false;
+    for (size_t i = 0; i < cubby_count(running->list); i++) {
+        const cubby_value *command = cubby_at(running->list, i);
+        if (!running_began_here(running, command)) {
+            continue;
+        }
+        if (cubby_get_bool(command, "reported", false)) {
+            cubby_buffer_printf(&numbers, "%sjob %" PRId64, numbers.size > 0 ? ", " : "",
+                                cubby_get_int(command, "number", 0));
+        } else {
+            has_others = true;
+        }
+    }
+    if (numbers.size > 0) {
+        CUBBY_AUTO_VALUE cubby_value *remark = cubby_string_printf(
+            "Still running: %s. You get a new turn when a job ends. Call " WAIT_TOOL
+            " only if you are asked how one is going, or to stop it.",
+            numbers.data);
+        context_add_remark(context, cubby_as_string(remark, ""));
+    }
+    if (has_others) {
         context_add_remark(context, "A command of yours was still running when you last answered. "
                                     "Call " WAIT_TOOL " if you need its result or must stop it.");
     }
 }
 
 bool commands_are_owed(const struct running *running) {
-    return cubby_get(running_latest(running), "name") && !running->sandbox->box->barred &&
-           (running->interrupted || !running->reminded);
+    const cubby_value *latest = running_latest(running);
+    bool is_owed = cubby_get_bool(latest, "reported", false)
+                       ? running->interrupted && !cubby_get(latest, "background")
+                       : running->interrupted || !running->reminded;
+    return cubby_get(latest, "name") && !running->sandbox->box->barred && is_owed;
+}
+
+bool commands_go_on(const struct running *running) {
+    return cubby_get_bool(running_latest(running), "reported", false);
+}
+
+static const char *how_it_stands(const cubby_value *command, bool goes_on) {
+    if (!goes_on) {
+        return "Your command has ended. Call " WAIT_TOOL " for its result.";
+    }
+    if (!cubby_get(command, "reported")) {
+        return "Your command is still running, and you cannot act after your answer. "
+               "Call " WAIT_TOOL ", unless it is meant to keep running.";
+    }
+    return cubby_get_bool(command, "reported", false)
+               ? "Your command is still running. Tell the user so: you get a new turn when it ends."
+               : "Your command is still running, and is killed when you answer, because no more "
+                 "jobs may run here. Call " WAIT_TOOL ".";
 }
 
 void commands_hold(struct running *running, struct context *context) {
@@ -335,9 +451,6 @@ void commands_hold(struct running *running, struct context *context) {
     int status = follow_for(running, running_latest(running), seconds, &call, &result, &error);
     if (!running->interrupted && link_check_stop(running->sandbox->box->link, NULL) == 0) {
         context_add_remark(
-            context, status < 0 || command_goes_on(result)
-                         ? "Your command is still running, and you cannot act after your answer. "
-                           "Call " WAIT_TOOL ", unless it is meant to keep running."
-                         : "Your command has ended. Call " WAIT_TOOL " for its result.");
+            context, how_it_stands(running_latest(running), status < 0 || command_goes_on(result)));
     }
 }

@@ -14,6 +14,9 @@ bool commands_serve(const char *tool);
 /* Whether a call only looks after a command that is running already. */
 bool commands_only_waits(const char *tool, const cubby_value *parameters);
 
+/* Lets `exec` start a job in the background, where the host will report its end. */
+void commands_offer_background(const struct running *running, struct catalog *catalog);
+
 /* Adds the `wait` tool once there is something to wait for. */
 void commands_offer_wait(const struct running *running, struct catalog *catalog);
 
@@ -28,6 +31,9 @@ void commands_recall(const struct running *running, struct context *context);
 /* Whether an answer comes too early to end the run, since the model still has a command to see to.
  */
 bool commands_are_owed(const struct running *running);
+
+/* Whether the run leaves a job whose end gets a turn, so that its files are yet to come. */
+bool commands_go_on(const struct running *running);
 
 /* After such an answer, tells the model how the command is doing. If it was answering a user's
  * message, this first goes on waiting. */

@@ -16,13 +16,39 @@ static struct link *link_of(const struct running *running) {
     return running->sandbox->box->link;
 }
 
+const cubby_value *running_terms(const struct running *running) {
+    const cubby_value *terms = cubby_get_path(link_of(running)->context, "runtime.metadata.jobs");
+    return cubby_value_is(terms, CUBBY_OBJECT) ? terms : NULL;
+}
+
+static const cubby_value *conversation_of(const struct running *running) {
+    return cubby_get_path(link_of(running)->context, "conversation.conversation_id");
+}
+
+bool running_began_here(const struct running *running, const cubby_value *command) {
+    const cubby_value *where = cubby_get(command, "conversation");
+    return !where || cubby_value_equals(where, conversation_of(running));
+}
+
+static bool may_be_running(const struct running *running, const cubby_value *command) {
+    const cubby_value *names = cubby_get(running_terms(running), "running");
+    if (!names || !cubby_get(command, "name")) {
+        int64_t age_s = cubby_epoch_ms() / 1000 - cubby_get_int(command, "began_s", 0);
+        return age_s < settings_command_limit_s(running->sandbox->box->settings) + REMEMBERED_SEC;
+    }
+    bool is_listed = false;
+    for (size_t i = 0; i < cubby_count(names); i++) {
+        is_listed |= cubby_value_equals(cubby_at(names, i), cubby_get(command, "name"));
+    }
+    return is_listed;
+}
+
 void running_init(struct running *running, struct sandbox *sandbox) {
     *running = (struct running){sandbox, cubby_array()};
     const cubby_value *stored = sandbox->box->needed ? store_get(link_of(running), &STORED) : NULL;
     for (size_t i = 0; i < cubby_count(stored); i++) {
         const cubby_value *command = cubby_at(stored, i);
-        int64_t age_s = cubby_epoch_ms() / 1000 - cubby_get_int(command, "began_s", 0);
-        if (age_s < settings_command_limit_s(sandbox->box->settings) + REMEMBERED_SEC) {
+        if (may_be_running(running, command)) {
             cubby_array_push_take(running->list, cubby_value_copy(command));
         }
     }
@@ -77,6 +103,7 @@ const cubby_value *running_add(struct running *running, const char *tool, cubby_
         {"number", cubby_int(cubby_get_int(last, "number", 0) + 1)}, {"tool", cubby_string(tool)},
         {"text", command_label(tool, text)}, {"began_s", cubby_int(cubby_epoch_ms() / 1000)},
         {"name", is_job ? cubby_string(name) : NULL},
+        {"conversation", running_terms(running) ? cubby_value_ref(conversation_of(running)) : NULL},
         {"by", actor_of(running, "metadata.is_admin")
                    ? cubby_value_ref(actor_of(running, "actor_id"))
                    : NULL});
@@ -92,6 +119,13 @@ void running_remove(struct running *running, const cubby_value *command) {
     }
 }
 
+void running_note_promise(const cubby_value *command, const cubby_value *result) {
+    CUBBY_AUTO_VALUE cubby_value *listed = cubby_value_ref(command);
+    if (cubby_value_is(cubby_get(result, "reported"), CUBBY_BOOL)) {
+        cubby_object_set_take(listed, "reported", cubby_value_ref(cubby_get(result, "reported")));
+    }
+}
+
 const cubby_value *running_latest(const struct running *running) {
     for (size_t i = cubby_count(running->list); i-- > 0;) {
         if (!cubby_get(cubby_at(running->list, i), "earlier")) {
@@ -101,14 +135,15 @@ const cubby_value *running_latest(const struct running *running) {
     return NULL;
 }
 
-int running_follow(struct running *running, const cubby_value *command, int64_t wait_s, bool stop,
-                   struct command_call *call, cubby_error *error) {
+int running_follow(struct running *running, const cubby_value *command, int64_t wait_s,
+                   enum follow_aim aim, struct command_call *call, cubby_error *error) {
+    bool stop = aim == FOLLOW_STOP, peeks = aim == FOLLOW_PEEK && running_terms(running);
     const char *tool = cubby_get_string(command, "tool", "");
     const cubby_value *name = cubby_get(command, "name");
     if (name) {
         cubby_value *job =
             CUBBY_OBJECT_OF({"name", cubby_value_ref(name)}, {"wait_sec", cubby_int(wait_s)},
-                            {"stop", cubby_bool(stop)});
+                            {"stop", cubby_bool(stop)}, {"peek", peeks ? cubby_bool(true) : NULL});
         return command_call_init_take(call, running->sandbox, tool, NULL, job, error);
     }
     CUBBY_AUTO_VALUE cubby_value *poll =
@@ -138,11 +173,27 @@ static void bind_after_stop(struct box *box) {
     box->link->stopped = stopped;
 }
 
-cubby_value *running_settle(struct running *running, bool stop) {
+/* Hours of work must not go with a stop that was meant for one answer. Gives those to settle. */
+static cubby_value *without_spared(const struct running *running, enum settlement how) {
+    cubby_value *commands = cubby_array();
+    for (size_t i = 0; i < cubby_count(running->list); i++) {
+        CUBBY_AUTO_VALUE cubby_value *command = cubby_value_ref(cubby_at(running->list, i));
+        if (how != SETTLE_STOP_RUN || !cubby_get(command, "earlier") ||
+            !cubby_get_bool(command, "reported", false)) {
+            cubby_array_push_take(commands, CUBBY_MOVE(command));
+        } else if (running_may_stop(running, command)) {
+            cubby_object_remove(command, "earlier"); /* So that the chat is told. */
+        }
+    }
+    return commands;
+}
+
+cubby_value *running_settle(struct running *running, enum settlement how) {
+    bool stop = how != SETTLE_LOOK;
     struct link *link = link_of(running);
-    CUBBY_AUTO_VALUE cubby_value *commands = cubby_value_copy(running->list);
+    CUBBY_AUTO_VALUE cubby_value *commands = without_spared(running, how);
     size_t count = cubby_count(commands) < LINK_MAX_CALLS ? cubby_count(commands) : LINK_MAX_CALLS;
-    if (stop && running_has_stoppable(running) && !running->sandbox->box->id) {
+    if (stop && count > 0 && running_has_stoppable(running) && !running->sandbox->box->id) {
         bind_after_stop(running->sandbox->box);
     }
     struct command_call calls[LINK_MAX_CALLS] = {0};
@@ -150,7 +201,8 @@ cubby_value *running_settle(struct running *running, bool stop) {
     for (size_t i = 0; i < count; i++) {
         const cubby_value *command = cubby_at(commands, i);
         if ((stop ? running_may_stop(running, command) : !cubby_get(command, "earlier")) &&
-            running_follow(running, command, 0, stop, &calls[i], NULL) == 0) {
+            running_follow(running, command, 0, stop ? FOLLOW_STOP : FOLLOW_PEEK, &calls[i],
+                           NULL) == 0) {
             cubby_request_send(&calls[i].request, link->run, wait);
         }
     }
@@ -165,6 +217,7 @@ cubby_value *running_settle(struct running *running, bool stop) {
             if (cubby_text_equals(status, "stopped") || cubby_text_equals(status, "interrupted")) {
                 cubby_array_push_take(ended, cubby_value_ref(command));
             }
+            running_note_promise(command, result);
             if (!result || cubby_text_equals(status, "running")) {
                 cubby_object_remove(command, "earlier");
             } else if (stop || cubby_text_equals(status, "lost")) {
@@ -188,16 +241,29 @@ void running_append_names(cubby_buffer *out, const cubby_value *commands) {
     }
 }
 
+static void append_line(cubby_buffer *out, const cubby_value *commands, const char *ending) {
+    if (cubby_count(commands) > 0) {
+        cubby_buffer_printf(out, "%sStill running: ", out->size > 0 ? "\n" : "");
+        running_append_names(out, commands);
+        cubby_buffer_printf(out, ". %s", ending);
+    }
+}
+
+/* A job that the host will not report ends with the run, and the host says so. */
 cubby_value *running_notice(const struct running *running) {
-    CUBBY_AUTO_VALUE cubby_value *seen = cubby_array();
+    CUBBY_AUTO_VALUE cubby_value *reported = cubby_array(), *others = cubby_array();
     for (size_t i = 0; i < cubby_count(running->list); i++) {
-        if (!cubby_get(cubby_at(running->list, i), "earlier")) {
-            cubby_array_push_take(seen, cubby_value_ref(cubby_at(running->list, i)));
+        const cubby_value *command = cubby_at(running->list, i);
+        if (!cubby_get(command, "earlier") && cubby_get_bool(command, "reported", true)) {
+            cubby_array_push_take(cubby_get(command, "reported") ? reported : others,
+                                  cubby_value_ref(command));
         }
     }
-    CUBBY_AUTO_BUFFER cubby_buffer line = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
-    cubby_buffer_append_string(&line, "Still running: ");
-    running_append_names(&line, seen);
-    cubby_buffer_append_string(&line, ". Ask me how it is going, or say stop.");
-    return cubby_count(seen) > 0 ? cubby_string_take(&line) : NULL;
+    CUBBY_AUTO_BUFFER cubby_buffer lines = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
+    append_line(&lines, reported,
+                cubby_count(reported) == 1
+                    ? "I will tell you when it ends. To end it now, say stop."
+                    : "I will tell you as they end. To end them now, say stop.");
+    append_line(&lines, others, "Ask me how it is going, or say stop.");
+    return lines.size > 0 ? cubby_string_take(&lines) : NULL;
 }

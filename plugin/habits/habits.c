@@ -194,7 +194,8 @@ static bool shows_unrun_code(const struct habits *habits, cubby_text words) {
 
 static cubby_value *check_files(struct habits *habits, const cubby_value *message,
                                 cubby_text words) {
-    if (!habits->exports->box->needed || cubby_count(habits->exports->ids) > 0) {
+    if (!habits->exports->box->needed || habits->work_goes_on ||
+        cubby_count(habits->exports->ids) > 0) {
         return cubby_value_ref(message);
     }
     bool claimed = claim_is_made(words, cubby_count(habits->work) > 0);

@@ -18,7 +18,8 @@ struct habits {
     cubby_value *made;      /* The last document that a Python cell wrote, or NULL. */
     cubby_value *set_aside; /* The answer that drew a reminder, until new work outdates it. */
     int written_calls;
-    bool has_run; /* A command or a cell has succeeded. */
+    bool has_run;      /* A command or a cell has succeeded. */
+    bool work_goes_on; /* In a job, so that a file which the answer names is not ready. */
     bool reminded, told_to_make, asked_for_answer, asked_to_run;
 };
 

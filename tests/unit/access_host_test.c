@@ -287,43 +287,6 @@ static void a_stop_that_comes_again_stops_nothing(void **state) {
     assert_string_equal(memory_said(&self->one, "admin"), "There is nothing to stop.|answered");
 }
 
-static cubby_value *facts;
-
-static void keep_facts(void *user, host_turn *turn, const char *kind, const cubby_value *record) {
-    (void)user, (void)record;
-    if (strcmp(kind, "outcome") == 0) {
-        facts = host_turn_facts(turn);
-    }
-}
-
-/* The agent waits a minute before it leaves a command running, so this one is begun for it. */
-static void a_stop_ends_a_command_that_outlasted_its_senders_turn(void **state) {
-    host_fixture *self = *state;
-    self->options.observe = keep_facts;
-    host_fixture_open(self);
-    GIVE(self, "<<run true>>", GROUP, .sender = "a");
-    host_fixture_settle(self, GROUP);
-    CUBBY_AUTO_VALUE cubby_value *turn = CUBBY_MOVE(facts), *begun = NULL, *ended = NULL;
-    CUBBY_AUTO_VALUE cubby_value *job = CUBBY_OBJECT_OF({"name", cubby_string("long")});
-    CUBBY_AUTO_VALUE cubby_value *action =
-        CUBBY_OBJECT_OF({"tool", cubby_string("exec")},
-                        {"arguments", CUBBY_OBJECT_OF({"command", cubby_string("sleep 600")},
-                                                      {"timeout_sec", cubby_int(600)})});
-    job_order order = {self->host->boxes, cubby_get_string(turn, "box_id", ""),
-                       cubby_get_string(turn, "run_id", ""), job, action};
-    assert_int_equal(jobs_serve(&self->host->jobs, &order, cubby_wait_forever(), &begun, NULL), 0);
-    assert_string_equal(cubby_get_string(begun, "status", ""), "running");
-
-    GIVE(self, "/stop", GROUP, .sender = "b");
-    GIVE(self, "/stop", GROUP, .sender = "a");
-    host_fixture_settle(self, GROUP);
-    expect_text_holds(memory_said(&self->one, "room"), "|There is nothing to stop.|Stopped.");
-    cubby_object_set_take(job, "wait_sec", cubby_int(60));
-    order.action = NULL;
-    assert_int_equal(jobs_serve(&self->host->jobs, &order, cubby_wait_forever(), &ended, NULL), 0);
-    assert_string_equal(cubby_get_string(ended, "status", ""), "stopped");
-}
-
 int main(void) {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
     const struct CMUnitTest tests[] = {
@@ -335,7 +298,6 @@ int main(void) {
         TEST(talk_in_a_group_is_no_answer_unless_it_is_meant_as_one),
         TEST(a_reply_may_overtake_the_questions_receipt),
         TEST(a_stop_that_comes_again_stops_nothing),
-        TEST(a_stop_ends_a_command_that_outlasted_its_senders_turn),
     };
     setenv("CUBBY_LOG", "warning", 0);
     return cmocka_run_group_tests(tests, NULL, NULL);

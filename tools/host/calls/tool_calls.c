@@ -69,7 +69,7 @@ static int confirm(host_call *call, client *boxes, const char *box_id, cubby_err
 }
 
 static int call_box_tool(host_call *call, cubby_value **reply, cubby_error *error) {
-    job_order order = {.run_id = call->turn->id, .job = cubby_get(call->data, "job")};
+    job_order order = {.turn = call->turn, .job = cubby_get(call->data, "job")};
     CUBBY_TRY(turn_bound_box(call->turn, &order.boxes, &order.box_id, error));
     CUBBY_AUTO_VALUE cubby_value *action = NULL, *result = NULL;
     if (!order.job || cubby_get(order.job, "limit_sec")) {

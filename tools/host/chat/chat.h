@@ -71,6 +71,7 @@ typedef struct chat {
     cubby_value *taken[TASK_SEND];  /* The one that each starting task has. */
     share shares[TASK_SEND];
     host_turn *turn;
+    bool runs_turn; /* From before `turn` is set until its task has ended. */
     bool stopping;
     bool told_full;
 } chat;
@@ -85,6 +86,7 @@ typedef struct chats {
     size_t threads, turns;
     int64_t clock_ms; /* When the clock's thread will look again by itself. */
     shares shares;
+    LIST_HEAD(, host_halted) halts;
     bool has_clock, closing;
 } chats;
 
@@ -103,6 +105,7 @@ void chats_advance_locked(host *host);
 #define AUTO_CHAT CUBBY_CLEANUP(chat_release)
 int chat_hold(host *host, const chat_name *name, chat **held, cubby_error *error);
 void chat_release(chat **held);
+void chat_release_locked(chat *self);
 
 bool chat_is_local(const chat *self);
 
@@ -169,6 +172,11 @@ cubby_value *group_admitted_take(chat *self, cubby_value *rows);
 /* Remembers the id, which may be empty, of a message that the bot has sent. */
 void group_note_sent(chat *self, const char *id);
 bool group_has_sent(chat *self, const char *id);
+
+/* halt.c: whether a halt keeps a message's turn, or the chat's sends, from starting. */
+bool halt_holds_turn_locked(const chat *self, const cubby_value *message);
+bool halt_holds_sends_locked(const chat *self);
+bool halt_is_on(const chat *self, const char *sender);
 
 /* wake.c: replies that say what a woken turn was for, and then what became of it. */
 cubby_value *wake_notice(const chat *self, const cubby_value *message, const char *outcome);

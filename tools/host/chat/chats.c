@@ -93,7 +93,7 @@ int chat_hold(host *host, const chat_name *name, chat **held, cubby_error *error
     return 0;
 }
 
-static void release_locked(chat *self) {
+void chat_release_locked(chat *self) {
     if (--self->holders == 0 && !is_busy_locked(self) && self->sender.due_ms == CUBBY_NEVER) {
         TAILQ_REMOVE(&self->host->chats.list, self, link);
         chat_free(self);
@@ -103,7 +103,7 @@ static void release_locked(chat *self) {
 void chat_release(chat **held) {
     if (*held) {
         CUBBY_LOCK(&(*held)->host->chats.lock);
-        release_locked(CUBBY_MOVE(*held));
+        chat_release_locked(CUBBY_MOVE(*held));
     }
 }
 
@@ -133,6 +133,7 @@ static bool end_task(chat *self, task_kind kind) {
     self->running[kind] = false;
     self->account->running[kind]--;
     all->turns -= kind == TASK_TURN;
+    self->runs_turn &= kind != TASK_TURN;
     if (kind != TASK_SEND) {
         shares_give_back_locked(self, kind == TASK_TURN);
     }
@@ -156,7 +157,7 @@ static void *run_task(void *user) {
         host_observe_take(host, NULL, "idle", cubby_object());
     }
     CUBBY_LOCK(&host->chats.lock);
-    release_locked(self);
+    chat_release_locked(self);
     end_thread_locked(&host->chats);
     return NULL;
 }
@@ -189,7 +190,8 @@ static int64_t start_due_tasks(chats *all) {
     for (chat *self = TAILQ_FIRST(&all->list); self && !all->closing;
          self = TAILQ_NEXT(self, link)) {
         for (task_kind kind = 0; kind < TASK_KINDS; kind++) {
-            if (self->running[kind] || running_locked(self, kind) >= max_running[kind]) {
+            if (self->running[kind] || running_locked(self, kind) >= max_running[kind] ||
+                (kind == TASK_SEND && halt_holds_sends_locked(self))) {
                 continue;
             }
             int64_t due =

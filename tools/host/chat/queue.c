@@ -87,7 +87,9 @@ void queue_restore(chat *self, const cubby_value *messages) {
 }
 
 static int64_t share_due(const void *self, const cubby_value *first, int64_t load) {
-    return shares_due_locked(self, true, first, (turn_load)load);
+    return halt_holds_turn_locked(self, first)
+               ? CUBBY_NEVER
+               : shares_due_locked(self, true, first, (turn_load)load);
 }
 
 static int64_t next_turn_due(const chat *self, int64_t now_ms, size_t *first) {
@@ -99,7 +101,8 @@ int64_t queue_due_locked(const chat *self, task_kind kind, int64_t now_ms) {
     const cubby_value *first = cubby_at(self->queues[kind], 0);
     return !first                ? CUBBY_NEVER
            : gathers(self, kind) ? next_turn_due(self, now_ms, &(size_t){0})
-                                 : shares_due_locked(self, kind == TASK_TURN, first, LOAD_WORDS);
+           : kind == TASK_TURN   ? share_due(self, first, LOAD_WORDS)
+                                 : shares_due_locked(self, false, first, LOAD_WORDS);
 }
 
 static cubby_value *take_next(chat *self, task_kind kind, int64_t now_ms) {
@@ -123,6 +126,7 @@ void queue_take_locked(chat *self, task_kind kind, int64_t now_ms) {
     if (!cubby_get_bool(message, "is_command", false) &&
         turn_new(self, message, &self->turn, NULL) == 0) {
         self->turn->is_queued = true;
+        self->runs_turn = true;
     }
 }
 
@@ -216,8 +220,9 @@ static void deliver_after(host_turn *turn) {
 
 /* Steering that came too late for the run gets the next turn. If the user stopped this one it is
  * dropped, and this gives it. */
-static cubby_value *leave_turn(chat *self) {
+static cubby_value *leave_turn(chat *self, bool *was_stopped) {
     CUBBY_LOCK(&self->host->chats.lock);
+    *was_stopped = self->stopping;
     CUBBY_AUTO_VALUE cubby_value *unpulled = turn_unpulled(CUBBY_MOVE(self->turn));
     if (self->stopping) {
         self->stopping = false;
@@ -243,8 +248,10 @@ static void run_turn(chat *self, host_turn *turn) {
     if (chat_is_local(self)) {
         deliver_after(turn);
     }
-    CUBBY_AUTO_VALUE cubby_value *dropped = leave_turn(self);
+    bool was_stopped = false;
+    CUBBY_AUTO_VALUE cubby_value *dropped = leave_turn(self, &was_stopped);
     queue_drop(self, dropped);
+    jobs_end_turn(turn, was_stopped);
     turn_free(turn);
 }
 

@@ -117,6 +117,7 @@ int accounts_resume(host *host, cubby_error *error) {
 int host_chat_resume(host *host, const chat_name *name, bool collect, cubby_error *error) {
     AUTO_CHAT chat *self = NULL;
     CUBBY_TRY(chat_hold(host, name, &self, error));
-    int code = resume_all(host, LEFT_BEHIND("launcher = ?1"), self->launcher, error);
+    int code = jobs_resume_local(host, self->launcher, error)
+                   ?: resume_all(host, LEFT_BEHIND("launcher = ?1"), self->launcher, error);
     return chat_deliver_waiting(self, NULL, collect, error) ?: code;
 }

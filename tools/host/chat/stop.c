@@ -2,7 +2,7 @@
 #include "tools/host/internal.h"
 #include "tools/host/store/inbox.h"
 
-#define MAX_EARLIER_TURNS 100
+#include <string.h>
 
 /* NULL is anybody. */
 static bool is_from(const cubby_value *message, const char *sender) {
@@ -61,20 +61,19 @@ void host_chat_stop(host *host, const chat_name *name) {
     queue_drop(self, dropped);
 }
 
-static bool stop_earlier_commands(chat *self, const char *sender) {
-    CUBBY_AUTO_VALUE cubby_value *turns = NULL;
-    database_run_take(self->host->database,
-                      "SELECT run_id, sender FROM turns WHERE launcher = ? ORDER BY seq DESC"
-                      " LIMIT ?",
-                      CUBBY_ARRAY_OF(cubby_string(self->launcher), cubby_int(MAX_EARLIER_TURNS)),
-                      &turns, NULL);
-    bool any = false;
-    for (size_t i = 0; i < cubby_count(turns); i++) {
-        const cubby_value *turn = cubby_at(turns, i);
-        any |= is_from(turn, sender) &&
-               jobs_cancel(&self->host->jobs, cubby_get_string(turn, "run_id", ""));
+/* Hours of work must not go with a stop that was meant for one answer. */
+static void tell_of_spared(chat *self, const job_choice *choice, const char *run_id) {
+    CUBBY_AUTO_VALUE cubby_value *running = host_jobs_list(self->host, choice);
+    size_t count = 0;
+    for (size_t i = 0; i < cubby_count(running); i++) {
+        count += !cubby_text_equals(cubby_get_text(cubby_at(running, i), "run_id"), run_id);
     }
-    return any;
+    if (count > 0) {
+        host_tell(self->host, &self->name, choice->sender,
+                  "What I started for you earlier is still running. To end that too, send /stop "
+                  "again. /jobs lists it.",
+                  NULL);
+    }
 }
 
 stop_report host_chat_stop_for(host *host, const chat_name *name, const char *sender, bool any) {
@@ -87,6 +86,11 @@ stop_report host_chat_stop_for(host *host, const chat_name *name, const char *se
     CUBBY_AUTO_VALUE cubby_value *first =
         cubby_value_ref(self->turn ? self->turn->message : cubby_at(self->queues[TASK_TURN], 0));
     const char *whose = any ? cubby_get_string(first, "sender", NULL) : sender;
+    char run_id[CUBBY_UUID_SIZE] = "";
+    if (self->turn) {
+        memcpy(run_id, self->turn->id, sizeof run_id);
+    }
+    bool is_second = self->stopping;
     stop_report report = stop_locked(self, whose, dropped);
 
     /* Messages that were to steer the turn are counted here, and not in a second notice. */
@@ -96,7 +100,12 @@ stop_report host_chat_stop_for(host *host, const chat_name *name, const char *se
     drop_woken(self, dropped);
     report.dropped = cubby_count(dropped) + cubby_count(unpulled);
     report.stopped |= all > cubby_count(dropped);
-    report.stopped |= stop_earlier_commands(self, whose);
+    job_choice own = {self->name.account, .launcher = self->launcher, .sender = sender};
+    if ((report.stopped || all > 0) && !is_second) {
+        tell_of_spared(self, &own, run_id);
+    } else {
+        report.stopped |= host_jobs_stop(host, &own) > 0;
+    }
     chat_finish(self, dropped, NULL);
     chat_finish(self, unpulled, NULL);
     return report;

@@ -50,6 +50,9 @@ static int store(chat *self, cubby_value *message, cubby_error *error) {
     AUTO_TRANSACTION database *transaction = NULL;
     CUBBY_TRY(database_begin(tables, DATABASE_SYNCED, &transaction, error));
     CUBBY_TRY(inbox_add(tables, self->address, message, error));
+    if (halt_is_on(self, cubby_get_string(message, "sender", ""))) {
+        return cubby_fail(error, CUBBY_BUSY, "the chat's work is being ended");
+    }
     if (!chat_has_room(self, TASK_TURN, message)) {
         return cubby_fail(error, CUBBY_BUSY, "too many messages wait in the chat");
     }

@@ -133,7 +133,7 @@ static cubby_value *make_runtime(const host_turn *turn, const cubby_value *confi
         {"streaming_supported", cubby_bool(true)}, {"model_context_window_tokens", cubby_null()},
         {"box_network", turn->box ? NULL : cubby_string(network)},
         {"max_file_bytes", cubby_int(turn->host->engine.max_file_bytes)},
-        {"export_can_keep", cubby_bool(true)});
+        {"export_can_keep", cubby_bool(true)}, {"jobs", jobs_describe(turn)});
     if (!chat_is_local(turn->chat)) {
         describe_platform(turn, metadata);
     }

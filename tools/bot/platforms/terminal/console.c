@@ -8,7 +8,9 @@
 #include "tools/bot/platforms/terminal/input.h"
 #include "tools/bot/platforms/terminal/view.h"
 #include "tools/host/attachment.h"
+#include "tools/host/jobs.h"
 #include "tools/host/setting.h"
+#include "tools/host/wake.h"
 
 #include <poll.h>
 #include <stdatomic.h>
@@ -21,7 +23,7 @@ static const char help[] = "/attach FILE adds a file to your next message. A lin
                            "turn steers it. Ctrl-C stops the turn; /quit or Ctrl-D leaves. "
                            "/help lists the other commands.";
 static const char own_commands[] = "/attach FILE: Add a file to your next message\n"
-                                   "/quit: Leave, after the running turn";
+                                   "/quit: Leave, after the running turn and jobs";
 
 typedef struct console {
     host *host;
@@ -32,6 +34,9 @@ typedef struct console {
     atomic_bool failed;     /* For the exit status. */
     atomic_bool files_wait; /* The same, as of the last try to deliver them. */
 
+    atomic_bool turn_failed; /* The last one did. */
+    atomic_bool was_woken;   /* A job's turn has written over the prompt. */
+
     /* The listening thread only. */
     input input;
     cubby_value *attachments; /* For the next message. */
@@ -39,7 +44,8 @@ typedef struct console {
     bool steerable; /* New lines are read during the turn. Those that a script wrote ahead are not.
                      */
     bool leaving;   /* No further message is taken. */
-    bool prompted;  /* The prompt is showing. */
+    bool awaits_jobs; /* Nothing else keeps it from leaving. */
+    bool prompted;    /* The prompt is showing. */
 } console;
 
 static void count_failure(console *console) {
@@ -63,9 +69,13 @@ static void report_undelivered(console *console, const char *reason) {
 
 static void observe(void *user, host_turn *turn, const char *kind, const cubby_value *record) {
     console *console = user;
-    (void)turn;
     view_show(&console->view, kind, record);
-    if (strcmp(kind, "outcome") == 0) {
+    if (strcmp(kind, "context") == 0 && host_turn_wake_kind(turn) != WAKE_NONE) {
+        view_note(&console->view, "%s", host_turn_message(turn).text.data);
+        console->was_woken = true;
+        signals_post(CHAT_CHANGED);
+    } else if (strcmp(kind, "outcome") == 0) {
+        console->turn_failed = outcome_failed(record);
         console->files_wait = false;
         if (outcome_failed(record)) {
             count_failure(console);
@@ -169,7 +179,8 @@ static void read_input(console *console) {
 
 /* The first signal asks the run to stop, and the second does not wait for it. */
 static void take_signal(console *console, int number) {
-    if (number != SIGINT || !console->input.terminal) {
+    if (number != SIGINT || !console->input.terminal ||
+        (console->awaits_jobs && !console->status.busy)) {
         console->failed = true;
         console->leaving = true;
     } else {
@@ -186,7 +197,8 @@ static bool wants_lines(const console *console) {
 
 static void wait_for_news(console *console) {
     bool reading = !console->input.ended && wants_lines(console);
-    if (console->input.terminal && !console->status.busy && !console->prompted) {
+    if (console->input.terminal && !console->status.busy && !console->prompted &&
+        !console->awaits_jobs) {
         fputs("> ", stderr);
         console->prompted = true;
     }
@@ -202,9 +214,30 @@ static void wait_for_news(console *console) {
     }
 }
 
+/* A job dies with this process, so its result would be lost. After a turn that failed or timed out,
+ * a script wants its status now. */
+static bool must_await_jobs(console *console, bool are_owed) {
+    if (!are_owed || console->leaving || (console->turn_failed && !console->input.terminal)) {
+        return false;
+    }
+    if (!console->awaits_jobs) {
+        view_note(&console->view, "%s",
+                  "cubby: waiting for the jobs that are still running; Ctrl-C ends them");
+        console->awaits_jobs = true;
+        console->prompted = false;
+    }
+    return true;
+}
+
 /* False when the conversation is over. A signal comes before lines that were written ahead. */
 static bool converse(console *console) {
+    /* In this order, since a job is owed until its turn is queued. */
+    bool are_owed = host_jobs_are_owed(console->host, &(job_choice){.chat = console->chat.id});
     console->status = host_chat_status(console->host, &console->chat);
+    if (atomic_exchange(&console->was_woken, false)) {
+        console->prompted = false;
+        console->steerable = console->input.terminal;
+    }
     int reason = signals_next(cubby_wait_for(0));
     CUBBY_AUTO_VALUE cubby_value *line = NULL;
     if (reason != 0) {
@@ -216,7 +249,8 @@ static bool converse(console *console) {
     } else if (console->status.question[0] && input_is_over(&console->input)) {
         give_answer(console, cubby_text_of("no"));
     } else if (console->status.busy ||
-               !(console->leaving || console->input.ended || console->only_text)) {
+               !(console->leaving || console->input.ended || console->only_text) ||
+               must_await_jobs(console, are_owed)) {
         wait_for_news(console);
     } else {
         return false;
@@ -328,7 +362,14 @@ console_end console_run(const console_options *options, cubby_error *error) {
     hosting.observe = observe;
     hosting.policy = (host_policy){route, run_command, prepare};
     hosting.user = &console;
-    console_end end = hold_chat(&console, &hosting, options->settings, error);
+    console_end end = CONSOLE_BROKEN;
+    CUBBY_CLEANUP(host_extensions_clear) host_extensions own = {0};
+    if (host_jobs_add(&own, JOB_LIMITS_DEFAULT)) {
+        host_extensions_add(&hosting.extensions, own.items[0]);
+        end = hold_chat(&console, &hosting, options->settings, error);
+    } else {
+        cubby_fail_memory(error);
+    }
 
     /* Closing waits for the plugin and the boxes to stop, and a signal may end that. */
     signals_release(SIGNALS_END);

@@ -1,0 +1,101 @@
+/* Many models write `nohup ... &` whatever they are offered, and then promise to report back. */
+#include "plugin/commands/background.h"
+
+#include <string.h>
+
+static const char DESCRIPTION[] = "True for work that takes minutes, in place of & or nohup. Then "
+                                  "answer at once: you get a new turn when it ends.";
+
+/* The script's status becomes that of the last thing that it started. */
+static const char BEFORE[] = "disown() { :; }; ";
+static const char AFTER[] = "\ns=$?; if [ -n \"$!\" ]; then wait $!; s=$?; wait; fi; exit $s";
+
+static cubby_value *with_parameter(const cubby_value *tool) {
+    cubby_value *changed = cubby_value_copy(tool);
+    cubby_value *schema = cubby_value_copy(cubby_get(tool, "parameters"));
+    cubby_value *properties = cubby_value_copy(cubby_get(schema, "properties"));
+    cubby_object_set_take(properties, BACKGROUND_PARAMETER,
+                          CUBBY_OBJECT_OF({"type", cubby_string("boolean")},
+                                          {"description", cubby_string(DESCRIPTION)}));
+    cubby_object_set_take(schema, "properties", properties);
+    cubby_object_set_take(changed, "parameters", schema);
+    return changed;
+}
+
+void background_offer(struct catalog *catalog) {
+    const cubby_value *exec = cubby_get(catalog->by_name, "exec");
+    if (!cubby_get_bool(exec, "in_box", false)) {
+        return;
+    }
+    cubby_object_set_take(catalog->by_name, "exec", with_parameter(exec));
+    for (size_t i = 0; i < cubby_count(catalog->offered); i++) {
+        const cubby_value *tool = cubby_at(catalog->offered, i);
+        if (cubby_text_equals(cubby_get_text(tool, "name"), "exec")) {
+            cubby_array_set_take(catalog->offered, i, with_parameter(tool));
+        }
+    }
+}
+
+/* What may follow the `&` without being the point of the script. */
+static bool is_afterthought(cubby_text statement) {
+    static const char *const starts[] = {"echo", "printf ", "disown", "jobs", "#"};
+    bool is_one = statement.size == 0 || cubby_text_ends_with(statement, "=$!");
+    for (size_t i = 0; i < CUBBY_COUNT(starts); i++) {
+        is_one |= cubby_text_starts_with(statement, starts[i]);
+    }
+    return is_one;
+}
+
+/* Not one of &&, >&, <&, |& and &>. */
+static bool is_lone_ampersand(cubby_text script, size_t at) {
+    char before = at > 0 ? script.data[at - 1] : ' ';
+    char after = at + 1 < script.size ? script.data[at + 1] : ' ';
+    return script.data[at] == '&' && !strchr("&><|", before) && !strchr("&>", after);
+}
+
+bool background_is_left_by(cubby_text script) {
+    bool is_left = false;
+    char quote = 0;
+    for (size_t at = 0, start = 0; at <= script.size; at++) {
+        char next = at < script.size ? script.data[at] : '\n';
+        if (next == '\\' && quote != '\'' && at + 1 < script.size) {
+            at++;
+        } else if (quote) {
+            quote = next == quote ? '\0' : quote;
+        } else if (next == '#' && (at == 0 || strchr(" \t\n", script.data[at - 1]))) {
+            const char *end = memchr(script.data + at, '\n', script.size - at);
+            at = (end ? (size_t)(end - script.data) : script.size) - 1;
+        } else if (next == '"' || next == '\'') {
+            quote = next;
+        } else if (next == '\n' || next == ';') {
+            is_left &=
+                is_afterthought(cubby_text_trim((cubby_text){script.data + start, at - start}));
+            start = at + 1;
+        } else if (is_lone_ampersand(script, at)) {
+            is_left = true;
+            start = at + 1;
+        }
+    }
+    return is_left && !quote;
+}
+
+cubby_value *background_parameters(const cubby_value *parameters) {
+    cubby_text script = cubby_get_text(parameters, "command");
+    bool is_asked = cubby_get_bool(parameters, BACKGROUND_PARAMETER, false);
+    bool waits = (is_asked || memmem(script.data, script.size, "nohup ", strlen("nohup "))) &&
+                 background_is_left_by(script);
+    if (!is_asked && !waits) {
+        return NULL;
+    }
+    cubby_value *changed = cubby_value_copy(parameters);
+    cubby_object_remove(changed, BACKGROUND_PARAMETER);
+    if (waits) {
+        CUBBY_AUTO_BUFFER cubby_buffer whole = cubby_buffer_init(2 * CUBBY_MAX_MESSAGE_BYTES);
+        cubby_buffer_append_string(&whole,
+                                   memmem(script.data, script.size, "disown", 6) ? BEFORE : "");
+        cubby_buffer_append_text(&whole, script);
+        cubby_buffer_append_string(&whole, AFTER);
+        cubby_object_set_take(changed, "command", cubby_string_take(&whole));
+    }
+    return changed;
+}
