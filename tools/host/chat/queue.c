@@ -3,6 +3,7 @@
 #include "tools/host/internal.h"
 #include "tools/host/store/inbox.h"
 #include "tools/host/store/outbox.h"
+#include "tools/host/turn/voice.h"
 
 #include <cubby/log.h>
 
@@ -17,10 +18,12 @@ static bool gathers(const chat *self, task_kind kind) {
 }
 
 /* Files that follow a turn's message at once belong to it. Later ones wait for their own question.
+ * So does a voice note, since a plugin would not wait for its text.
  */
 static bool may_join(const chat *self, const cubby_value *message) {
     return cubby_count(cubby_get(message, "attachments")) == 0 ||
            (gathers(self, TASK_TURN) && !message_is_woken(self->turn->message) &&
+            !voice_is_in(self->host, message) &&
             gather_follows(self->turn->message, message, self->host->options.gather_ms));
 }
 

@@ -4,6 +4,7 @@
 #include "tools/host/internal.h"
 #include "tools/host/store/talk.h"
 #include "tools/host/store/unsent.h"
+#include "tools/host/turn/voice.h"
 #include "tools/host/turn/words.h"
 
 #include <cubby/log.h>
@@ -85,8 +86,14 @@ static void add_quotation(host_turn *turn, const cubby_value *message, cubby_val
         bool is_own = self->name.group
                           ? group_has_sent(self, wanted)
                           : author && !cubby_text_equals(cubby_get_text(message, "sender"), author);
-        cubby_array_push_take(pieces, quotation(quoted, is_own));
-        add_files(files, cubby_get(quoted, "attachments"), max_files);
+        CUBBY_AUTO_VALUE cubby_value *quote = quotation(quoted, is_own);
+        const cubby_value *theirs = cubby_get(quoted, "attachments");
+        for (size_t i = 0; i < cubby_count(theirs) && i < max_files; i++) {
+            cubby_value *file = cubby_value_copy(cubby_at(theirs, i));
+            cubby_object_set_take(file, "quoted_in", cubby_value_ref(quote));
+            cubby_array_push_take(files, file);
+        }
+        cubby_array_push_take(pieces, CUBBY_MOVE(quote));
     }
 }
 
@@ -224,7 +231,8 @@ cubby_value *background_add(host_turn *turn, const cubby_value *message, cubby_w
     words_add_pieces(pieces, message);
     add_files(files, own_files, HOST_MAX_ATTACHMENTS);
     cubby_value *whole = cubby_value_copy(message);
-    cubby_object_set_take(whole, "pieces", pieces);
     cubby_object_set_take(whole, "attachments", files);
+    voice_transcribe(turn, whole, pieces, wait);
+    cubby_object_set_take(whole, "pieces", pieces);
     return whole;
 }
