@@ -24,6 +24,7 @@ static const struct {
                    "I ran out of time before I could finish. Ask me to go on, or for a smaller "
                    "step. The operator can raise my time limit."},
     [CANCELLED] = {"cancelled", "I was stopped before I could finish."},
+    [REFUSED] = {"runner.refused", NULL}, /* The host has words for the chat. */
 };
 
 static const char OVERFLOW[] = "This is more than the model can read at once, even after I "
@@ -47,6 +48,9 @@ static const struct {
 };
 
 static const char *account_of(const struct agent *agent, const cubby_error *error) {
+    if (agent->failure == REFUSED) {
+        return cubby_as_string(agent->link.refusal, "");
+    }
     if (agent->failure == MODEL_FAILED && agent->models.overflowed) {
         return OVERFLOW;
     }
@@ -158,7 +162,10 @@ const char *ending_diagnose(struct agent *agent, cubby_error *error) {
         cubby_fail(error, stop, "%s while waiting for %s", error->message,
                    agent->failure == MODEL_FAILED ? "the model" : "a tool");
     }
-    agent->failure = stop == 0 ? agent->failure : stop == CUBBY_CANCELLED ? CANCELLED : TIMED_OUT;
+    agent->failure = stop == 0                 ? agent->failure
+                     : stop == CUBBY_CANCELLED ? CANCELLED
+                     : stop == CUBBY_LIMIT     ? REFUSED
+                                               : TIMED_OUT;
     struct running *running = &agent->toolbox.running;
     if (agent->failure == CANCELLED) {
         agent->stopped = running_settle(running, SETTLE_STOP_RUN);
@@ -179,7 +186,7 @@ static cubby_value *explanation(const struct agent *agent, const cubby_error *er
         append_stopped(&text, agent->stopped);
     }
     cubby_buffer_append_string(&text, with_files ? " The files that were ready are attached." : "");
-    if (agent->failure != CANCELLED && !part) {
+    if (agent->failure != CANCELLED && agent->failure != REFUSED && !part) {
         cubby_buffer_printf(&text, " (%s)", FAILURES[agent->failure].code);
     }
     return cubby_string_take(&text);
@@ -192,9 +199,11 @@ void ending_send_failure(struct agent *agent, const cubby_error *error) {
     bool in_langbot = box_is_in_langbot(&agent->box), pipeline = agent->exports.automatic_reply;
     steering_abandon(&agent->steering);
     /* A host discards the files of a failed run, and LangBot puts a hint in place of its text. */
-    bool completes = cubby_count(file_ids) > 0 || agent->link.stopped || (in_langbot && pipeline);
+    bool completes = cubby_count(file_ids) > 0 || agent->link.stopped || failure == REFUSED ||
+                     (in_langbot && pipeline);
     /* The host shows or logs what `run.failed` says. Without that, only this has the cause. */
-    cubby_log(completes && failure != CANCELLED ? CUBBY_LOG_WARNING : CUBBY_LOG_INFO,
+    cubby_log(completes && failure != CANCELLED && failure != REFUSED ? CUBBY_LOG_WARNING
+                                                                      : CUBBY_LOG_INFO,
               "run %s: %s: %s", cubby_run_id(agent->link.run), code, error->message);
 
     /* LangBot turns the finish reason `error` into a failed call, after a part of the answer. */
