@@ -15,6 +15,7 @@ static const api_action actions[] = {
     {"cpu", action_cpu, ACTION_ON_BOX},
     {"rename", action_rename, ACTION_ON_BOX},
     {"delete", action_delete, ACTION_ON_BOX},
+    {"erase", action_erase},
     {"tools", action_tools},
     {"call", action_call, ACTION_ON_BOX},
     {"act", action_act, ACTION_ON_BOX | ACTION_STREAMS | ACTION_QUIET},

@@ -62,7 +62,7 @@ int api_read_number(const api_request *request, const char *key, int64_t most, i
                     cubby_error *error);
 
 api_handler action_status, action_list, action_open, action_find, action_start, action_stop,
-    action_cpu, action_rename, action_delete;
+    action_cpu, action_rename, action_delete, action_erase;
 api_handler action_tools, action_call, action_import, action_export, action_remove_exported;
 api_handler action_stat, action_list_files, action_make_folder, action_download, action_upload;
 api_handler action_act, action_progress, action_variables, action_pack, action_zip_piece,

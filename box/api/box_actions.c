@@ -292,6 +292,21 @@ int action_delete(const api_request *request, cubby_value **reply, cubby_error *
     return box_delete(request->box, request->wait, error);
 }
 
+int action_erase(const api_request *request, cubby_value **reply, cubby_error *error) {
+    (void)reply;
+    const cubby_value *data = request->data;
+    const char *door = NULL;
+    CUBBY_TRY(api_need_string(request, "door", &door, error));
+    CUBBY_TRY(check_door(request, door, error));
+    CUBBY_TRY(engine_erase(request->caller->service->engine, door,
+                           cubby_get_string(data, "tenant", ""), cubby_get(data, "names"),
+                           request->wait, error));
+    const api_replicas *others = &request->caller->terms.others;
+    CUBBY_AUTO_VALUE cubby_value *replies = cubby_array();
+    return others->user ? others->gather(others->user, "erase", data, request->wait, replies, error)
+                        : 0;
+}
+
 int action_tools(const api_request *request, cubby_value **reply, cubby_error *error) {
     (void)request;
     (void)error;

@@ -18,6 +18,7 @@
  *                                    takes one too. With `all`, `find` adds the `others` that fit.
  *   start {box}, stop {box}, delete {box}   {}
  *   cpu {box}                        {cpu_ms}, as box_cpu_ms()
+ *   erase {door, tenant?, names?}    {}, after engine_erase() on every replica
  *
  *   tools {}                         {tools: toolset_describe()}
  *   call {box, tool, arguments?}     {result}. Cancelling it kills what it started
