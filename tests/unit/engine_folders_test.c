@@ -41,9 +41,9 @@ static void a_box_restarts_only_when_its_folders_change(void **state) {
     set_take(box, CUBBY_ARRAY_OF(cubby_value_ref(one), cubby_value_ref(two)));
     fixture_expect(box, "cat /shared/*/f; ls -A /workspace; echo kept >/tmp/k", "12");
     fixture_expect(box,
-                   "cd /shared; for f in one/f one/new new; do touch $f 2>&1; done | "
-                   "grep -c Read-only",
-                   "3\n");
+                   "cd /shared; for f in one/new new; do touch $f 2>&1; done | "
+                   "grep -c Read-only; chmod 0 one/f || echo kept",
+ "2\nkept\n");
     cubby_value_free(folder(*state, "one", "edited"));
     set_take(box, CUBBY_ARRAY_OF(cubby_value_ref(two), cubby_value_ref(one)));
     fixture_expect(box, "cat /shared/one/f /tmp/k", "editedkept\n");
