@@ -33,7 +33,9 @@ def test_a_skills_script_makes_a_file_and_cannot_be_changed(each_cubby):
     assert "Run scripts/fill.py" in done.stdout
     assert "skills/broken is left out: SKILL.md: its front matter needs" in done.stderr
     assert {name: (folder / name).read_text() for name in EXPENSE_REPORT} == EXPENSE_REPORT
-    assert box_output(each_cubby, "ls -A; test -e /skills || echo none") == "inbox\nreport.md\nnone\n"
+    assert (
+        box_output(each_cubby, "ls -A; test -e /skills || echo none") == "inbox\nreport.md\nnone\n"
+    )
 
 
 def test_skills_are_refused_at_the_start_where_they_cannot_work(cubby):

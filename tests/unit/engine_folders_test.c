@@ -43,7 +43,7 @@ static void a_box_restarts_only_when_its_folders_change(void **state) {
     fixture_expect(box,
                    "cd /shared; for f in one/new new; do touch $f 2>&1; done | "
                    "grep -c Read-only; chmod 0 one/f || echo kept",
- "2\nkept\n");
+                   "2\nkept\n");
     cubby_value_free(folder(*state, "one", "edited"));
     set_take(box, CUBBY_ARRAY_OF(cubby_value_ref(two), cubby_value_ref(one)));
     fixture_expect(box, "cat /shared/one/f /tmp/k", "editedkept\n");

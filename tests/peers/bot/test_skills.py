@@ -58,7 +58,9 @@ def test_a_group_has_the_skills_of_its_scope_as_they_are_now(cubby, world, model
     def ask(chat, order):
         before = len(world.replies(chat))
         world.say(chat, clerk, order, mention=chat.group)
-        return world.wait(chat, lambda one: one in world.replies(chat)[before:] and "Ran" in one.text).text
+        return world.wait(
+            chat, lambda one: one in world.replies(chat)[before:] and "Ran" in one.text
+        ).text
 
     def activate(chat, name):
         return ask(chat, f"<<call activate {json.dumps({'skill_name': name})}>>")
@@ -77,7 +79,9 @@ def test_a_group_has_the_skills_of_its_scope_as_they_are_now(cubby, world, model
         plain_skill(skills / "agenda", "List the items.")
         assert "is-agenda-end" in ask(group, "<<run echo is-$(ls /skills)-end>>")
         box = cubby.run("box", "ls", "--state", bot.state).stdout.splitlines()[1].split()[0]
-        assert cubby.run("box", "exec", "--state", bot.state, box, "ls /skills").stdout == "agenda\n"
+        assert (
+            cubby.run("box", "exec", "--state", bot.state, box, "ls /skills").stdout == "agenda\n"
+        )
         assert not model.saw("Salaries")
         assert "Salaries are secret." in activate(world.private(clerk), "wages")
 
