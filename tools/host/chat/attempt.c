@@ -92,6 +92,9 @@ static void give_up(chat *self, const cubby_value *row, const platform_reply *re
     const char *name = reply->file.name;
     cubby_log(CUBBY_LOG_WARNING, "%s will not reach %s: %s", name ?: "a reply", self->launcher,
               cause->message);
+    if (cause->code == CUBBY_NOT_FOUND) {
+        extensions_chat_closed(self->host, &self->name);
+    }
     if (reply->kind == REPLY_QUESTION || reply->kind == REPLY_NOTICE) {
         question_withdraw(self);
     }
