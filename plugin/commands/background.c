@@ -38,7 +38,8 @@ void background_offer(struct catalog *catalog) {
 
 /* What may follow the `&` without being the point of the script. */
 static bool is_afterthought(cubby_text statement) {
-    static const char *const starts[] = {"echo", "printf ", "disown", "jobs", "#"};
+    static const char *const starts[] = {"echo", "printf ", "disown", "jobs", "#",     "sleep ",
+                                         "cat ", "head ",   "tail ",  "ps ",  "pgrep "};
     bool is_one = statement.size == 0 || cubby_text_ends_with(statement, "=$!");
     for (size_t i = 0; i < CUBBY_COUNT(starts); i++) {
         is_one |= cubby_text_starts_with(statement, starts[i]);
@@ -53,7 +54,8 @@ static bool is_lone_ampersand(cubby_text script, size_t at) {
     return script.data[at] == '&' && !strchr("&><|", before) && !strchr("&>", after);
 }
 
-bool background_is_left_by(cubby_text script) {
+/* Whether the last thing that it does is to start something with `&`. */
+static bool is_left_by(cubby_text script) {
     bool is_left = false;
     char quote = 0;
     for (size_t at = 0, start = 0; at <= script.size; at++) {
@@ -67,9 +69,11 @@ bool background_is_left_by(cubby_text script) {
             at = (end ? (size_t)(end - script.data) : script.size) - 1;
         } else if (next == '"' || next == '\'') {
             quote = next;
-        } else if (next == '\n' || next == ';') {
+        } else if (next == '\n' || next == ';' ||
+                   (next == '&' && at + 1 < script.size && script.data[at + 1] == '&')) {
             is_left &=
                 is_afterthought(cubby_text_trim((cubby_text){script.data + start, at - start}));
+            at += next == '&';
             start = at + 1;
         } else if (is_lone_ampersand(script, at)) {
             is_left = true;
@@ -79,11 +83,18 @@ bool background_is_left_by(cubby_text script) {
     return is_left && !quote;
 }
 
+static bool has_word(cubby_text script, const char *word) {
+    return memmem(script.data, script.size, word, strlen(word)) != NULL;
+}
+
+bool background_may_be_left_by(cubby_text script) {
+    return is_left_by(script) || has_word(script, "nohup ");
+}
+
 cubby_value *background_parameters(const cubby_value *parameters) {
     cubby_text script = cubby_get_text(parameters, "command");
     bool is_asked = cubby_get_bool(parameters, BACKGROUND_PARAMETER, false);
-    bool waits = (is_asked || memmem(script.data, script.size, "nohup ", strlen("nohup "))) &&
-                 background_is_left_by(script);
+    bool waits = (is_asked || has_word(script, "nohup ")) && is_left_by(script);
     if (!is_asked && !waits) {
         return NULL;
     }
@@ -91,8 +102,7 @@ cubby_value *background_parameters(const cubby_value *parameters) {
     cubby_object_remove(changed, BACKGROUND_PARAMETER);
     if (waits) {
         CUBBY_AUTO_BUFFER cubby_buffer whole = cubby_buffer_init(2 * CUBBY_MAX_MESSAGE_BYTES);
-        cubby_buffer_append_string(&whole,
-                                   memmem(script.data, script.size, "disown", 6) ? BEFORE : "");
+        cubby_buffer_append_string(&whole, has_word(script, "disown") ? BEFORE : "");
         cubby_buffer_append_text(&whole, script);
         cubby_buffer_append_string(&whole, AFTER);
         cubby_object_set_take(changed, "command", cubby_string_take(&whole));

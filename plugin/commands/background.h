@@ -9,8 +9,8 @@
 /* Gives `exec` that parameter. */
 void background_offer(struct catalog *catalog);
 
-/* Whether the last thing that a script does is to start something with `&`. */
-bool background_is_left_by(cubby_text script);
+/* Whether a script ends by starting something with `&`, or uses nohup. */
+bool background_may_be_left_by(cubby_text script);
 
 /* The parameters of `exec` as a job in the background takes them, or NULL if the model has not
  * asked for one. `nohup ... &` asks too: the script then waits for what it has started. */

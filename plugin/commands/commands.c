@@ -7,7 +7,7 @@
 #include <string.h>
 
 #define FIRST_WAIT_SEC 60
-#define BACKGROUND_WAIT_SEC 2 /* A mistake in a command shows within this. */
+#define BACKGROUND_WAIT_SEC 1 /* A mistyped command fails within this. */
 #define WAIT_SEC 120
 #define MIN_WAIT_SEC 5
 #define MAX_WAIT_SEC 600
@@ -344,7 +344,7 @@ static cubby_value *start_new(struct running *running, const char *tool, cubby_t
     sent = cubby_value_copy(parameters);
     cubby_object_remove(sent, BACKGROUND_PARAMETER);
     cubby_value *result = start(running, command, sent, why);
-    bool is_left = is_job ? background_is_left_by(text)
+    bool is_left = is_job ? background_may_be_left_by(text)
                           : cubby_text_equals(cubby_get_text(result, "status"), "running");
     if (result && is_left) {
         add_notice(result, UNWATCHED);

@@ -19,7 +19,9 @@ def await_note(process):
 
 def test_one_message_waits_for_what_nohup_started(cubby):
     sleeper = Sleeper()
-    command = f"nohup sh -c '{sleeper.command}; echo done > a.txt; exit 3' &> log &\ndisown; echo $!"
+    command = (
+        f"nohup sh -c '{sleeper.command}; echo done > a.txt; exit 3' &> log &\ndisown; echo $!"
+    )
     flags = script(cubby, use("exec", command=command), "Started.", export("a.txt"), "Finished.")
     with running(cubby, *flags, "Convert it") as process:
         await_note(process)

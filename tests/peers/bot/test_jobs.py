@@ -157,7 +157,7 @@ def test_jobs_have_a_time_limit_and_do_not_follow_each_other_for_ever(cubby, wor
     person = world.person("member")
     chat = world.private(person)
     model.when_woken = Reply(calls=[call("exec", command="sleep 600", background=True)])
-    with Bot(cubby, model, world.entry(allow=["*"]), jobs={"time_limit": "3s", "in_a_row": 1}):
+    with Bot(cubby, model, world.entry(allow=["*"]), jobs={"time_limit": "2s", "in_a_row": 1}):
         world.say(chat, person, start("sleep 600"))
         last = world.wait_text(chat, "I do not go on by myself")
         assert last.text.startswith("Job 1 (sleep 600) was killed at its time limit.")

@@ -22,7 +22,7 @@ bool jobs_are_reported(const host_turn *turn) {
 
 static int64_t count_places_locked(const jobs *self, const job_choice *choice) {
     int64_t count = 0;
-    EACH_JOB(each, self) {
+    EACH_JOB (each, self) {
         bool is_open = each->is_owed || !each->observation;
         count += each->has_place && is_open &&
                  !cubby_get_bool(each->facts, "is_collected", false) &&
@@ -62,10 +62,11 @@ int jobs_check_room_locked(const host_turn *turn, cubby_error *error) {
                   {"the bot", NULL, total_of(turn)}};
     for (size_t i = 0; i < CUBBY_COUNT(bounds); i++) {
         if (count_places_locked(self, bounds[i].choice) >= bounds[i].most) {
-            return cubby_fail(error, CUBBY_LIMIT,
-                              "it was not run, because %s has as many background jobs as it may "
-                              "(%lld). Run it without `background`, or after one has ended",
-                              bounds[i].whose, (long long)bounds[i].most);
+            return cubby_fail(
+                error, CUBBY_LIMIT,
+                "it was not run, because %s has as many background jobs as it may "
+                "(%lld). Run it without `background`, & and nohup, or after one has ended",
+                bounds[i].whose, (long long)bounds[i].most);
         }
     }
     return 0;
@@ -79,7 +80,7 @@ static void keep_chain_single_locked(job *self) {
     job_choice siblings = {cubby_get_string(self->facts, "account", NULL),
                            .run_id = cubby_get_string(self->facts, "run_id", "")};
     bool is_first = true;
-    EACH_JOB(each, self->owner) {
+    EACH_JOB (each, self->owner) {
         is_first &= !each->is_owed || cubby_get_bool(each->facts, "is_collected", false) ||
                     !job_is_chosen(each, &siblings);
     }
@@ -180,14 +181,14 @@ static void see_to_locked(job *self) {
 
 /* Gives whether any job is still owed. With `only_due`, those that run are not looked at. */
 static bool see_to_all_locked(jobs *self, bool only_due) {
-    EACH_JOB(each, self) {
+    EACH_JOB (each, self) {
         if (each->is_owed && !each->is_being_reported && !self->closing &&
             (!only_due || is_due_locked(each))) {
             see_to_locked(each);
         }
     }
     bool any = false;
-    EACH_JOB(each, self) {
+    EACH_JOB (each, self) {
         any |= each->is_owed;
     }
     return any;
@@ -238,7 +239,7 @@ cubby_value *jobs_describe(const host_turn *turn) {
     cubby_value *running = cubby_array();
     bool may_leave = may_leave_jobs(turn);
     CUBBY_LOCK(&self->lock);
-    EACH_JOB(each, self) {
+    EACH_JOB (each, self) {
         if (job_is_running_locked(each) && job_is_chosen(each, &in_chat)) {
             cubby_array_push_take(running, cubby_value_ref(cubby_get(each->action, "id")));
             each->held_by = job_is_chosen(each, &here) ? turn : each->held_by;
@@ -269,7 +270,7 @@ void jobs_end_turn(host_turn *turn, bool was_stopped) {
     job_choice own = {turn->chat->name.account, .run_id = turn->id};
     bool had_any = false;
     CUBBY_LOCK(&self->lock);
-    EACH_JOB(each, self) {
+    EACH_JOB (each, self) {
         if (each->held_by == turn) {
             if (job_is_chosen(each, &own) && (was_stopped || !self->closing)) {
                 leave_behind_locked(each, turn, was_stopped);
@@ -303,7 +304,7 @@ static void stop(void *user) {
     while (self->has_watcher) {
         pthread_cond_wait(&self->changed, &self->lock);
     }
-    EACH_JOB(each, self) {
+    EACH_JOB (each, self) {
         if (job_is_running_locked(each) && job_is_chosen(each, &(job_choice){0})) {
             job_row_remove_locked(each);
         }

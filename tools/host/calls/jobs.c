@@ -125,7 +125,7 @@ static int64_t number_locked(const jobs *self, const job_order *order) {
     int64_t asked = cubby_get_int(order->job, "number", 1);
     for (same.number = asked > 0 && asked < INT32_MAX ? asked : 1;; same.number++) {
         bool is_taken = false;
-        EACH_JOB(each, self) {
+        EACH_JOB (each, self) {
             is_taken |= job_is_running_locked(each) && job_is_chosen(each, &same);
         }
         if (!is_taken) {
@@ -293,7 +293,7 @@ int jobs_serve(jobs *self, const job_order *order, cubby_wait wait, cubby_value 
 
 void jobs_cancel(jobs *self, const char *run_id) {
     CUBBY_LOCK(&self->lock);
-    EACH_JOB(each, self) {
+    EACH_JOB (each, self) {
         if (fact_is(each, "run_id", run_id) && !each->is_owed) {
             job_stop_locked(each);
         }
@@ -303,7 +303,7 @@ void jobs_cancel(jobs *self, const char *run_id) {
 cubby_value *host_jobs_list(host *host, const job_choice *choice) {
     cubby_value *list = cubby_array();
     CUBBY_LOCK(&host->jobs.lock);
-    EACH_JOB(each, &host->jobs) {
+    EACH_JOB (each, &host->jobs) {
         if (each->is_owed && job_is_running_locked(each) && job_is_chosen(each, choice)) {
             cubby_array_insert_take(list, 0, cubby_value_ref(each->facts));
         }
@@ -314,7 +314,7 @@ cubby_value *host_jobs_list(host *host, const job_choice *choice) {
 size_t host_jobs_stop(host *host, const job_choice *choice) {
     size_t count = 0;
     CUBBY_LOCK(&host->jobs.lock);
-    EACH_JOB(each, &host->jobs) {
+    EACH_JOB (each, &host->jobs) {
         if (job_is_running_locked(each) && job_is_chosen(each, choice)) {
             job_stop_locked(each);
             count++;
@@ -326,7 +326,7 @@ size_t host_jobs_stop(host *host, const job_choice *choice) {
 bool host_jobs_are_owed(host *host, const job_choice *choice) {
     bool any = false;
     CUBBY_LOCK(&host->jobs.lock);
-    EACH_JOB(each, &host->jobs) {
+    EACH_JOB (each, &host->jobs) {
         any |= (each->is_owed || each->is_being_reported) && job_is_chosen(each, choice);
     }
     return any;
@@ -359,7 +359,7 @@ int jobs_forget(jobs *self, const job_choice *choice, cubby_wait wait, cubby_err
 
 void jobs_clear(jobs *self) {
     pthread_mutex_lock(&self->lock);
-    EACH_JOB(each, self) {
+    EACH_JOB (each, self) {
         if (job_is_running_locked(each)) {
             cubby_log(CUBBY_LOG_WARNING, "a command was still running, and ends with this program");
             cubby_cancel_set(each->cancel);

@@ -237,6 +237,19 @@ static cubby_value *leave_turn(chat *self, bool *was_stopped) {
     return NULL;
 }
 
+/* The agent's account of a failure does not say what a turn was for that nobody has just asked for.
+ */
+static void explain_failed_wake(host_turn *turn) {
+    bool has_failed =
+        turn->failure || cubby_text_starts_with(cubby_as_text(turn->finish_reason), "runner.");
+    if (has_failed && message_is_woken(turn->message) && cubby_count(turn->unanswered) == 0 &&
+        !cubby_cancel_is_set(turn->stopping)) {
+        CUBBY_AUTO_VALUE cubby_value *notice =
+            wake_notice(turn->chat, turn->message, "That is what I could not finish.");
+        chat_finish(turn->chat, NULL, notice);
+    }
+}
+
 static void run_turn(chat *self, host_turn *turn) {
     const host_options *options = &self->host->options;
     turn_settings settings = {0};
@@ -250,6 +263,8 @@ static void run_turn(chat *self, host_turn *turn) {
     sender_show_typing(self, false);
     if (chat_is_local(self)) {
         deliver_after(turn);
+    } else {
+        explain_failed_wake(turn);
     }
     bool was_stopped = false;
     CUBBY_AUTO_VALUE cubby_value *dropped = leave_turn(self, &was_stopped);
