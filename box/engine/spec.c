@@ -72,6 +72,7 @@ static const field spec_fields[] = {
     {"idle_stop_ms", NUMBER},
     {"retention_ms", NUMBER},
     {"ephemeral", FIELD_BOOL | FIELD_NULL},
+    {"holds_secrets", FIELD_BOOL | FIELD_NULL},
     {"env", VARIABLES},
     {"network", FIELD_ANY, .check = proxy_policy_check},
     {"notes", FIELD_ANY},

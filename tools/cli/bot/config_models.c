@@ -1,5 +1,5 @@
 /* `model`, and its fallbacks. A key goes only to the server that the file gives it to. */
-#include "tools/cli/bot/config_parts.h"
+#include "tools/cli/bot/config_scopes.h"
 #include "tools/model/address.h"
 #include "tools/model/request.h"
 
@@ -34,18 +34,19 @@ static const cubby_value *read_fields(bot_config *self, const cubby_value *node,
     return config_keep(self, fields);
 }
 
-/* A fallback is a name, or keys. One with a URL of its own takes nothing from the first model. */
-static model_keys read_model(bot_config *self, const cubby_value *node, const model_keys *first) {
+/* With a `first` model it is a name, or keys. One with a URL of its own takes nothing from that. */
+static model_keys read_model(bot_config *self, const cubby_value *node, const model_keys *first,
+                             bool is_fallback) {
     model_keys keys = first && !section_get(node, "url") ? *first : (model_keys){.vision = true};
     model_server *server = &keys.server;
-    const char *title = first ? "a fallback" : "model";
+    const char *title = is_fallback ? "a fallback" : "model";
     server->name = first ? cubby_as_string(node_value(node), NULL) : NULL;
     if (!server->name) {
         if (!section_members(&self->file, node, title) && node_value(node)) {
             return keys;
         }
         section shape = {title, FLAG_GROUPS({NULL, model_keys_flags, &keys}),
-                         SECTION_OTHERS("fields", first ? NULL : "fallbacks")};
+                         SECTION_OTHERS("fields", is_fallback ? NULL : "fallbacks")};
         section_read(&self->file, node, &shape, self->kept);
     }
     server->fields = read_fields(self, section_get(node, "fields"), server->fields);
@@ -74,14 +75,46 @@ static model_keys read_model(bot_config *self, const cubby_value *node, const mo
     return keys;
 }
 
+static void read_with_fallbacks(bot_config *self, const cubby_value *node,
+                                const model_keys *general) {
+    size_t before = self->models.count;
+    model_keys first = read_model(self, node, general, false);
+    CUBBY_AUTO_VALUE cubby_value *others = section_items(section_get(node, "fallbacks"));
+    for (size_t i = 0; self->models.count > before && i < cubby_count(others); i++) {
+        read_model(self, cubby_at(others, i), &first, true);
+    }
+}
+
 void config_read_models(bot_config *self, const cubby_value *node) {
     if (section_members(&self->file, node, "model")) {
-        model_keys first = read_model(self, node, NULL);
-        CUBBY_AUTO_VALUE cubby_value *others = section_items(section_get(node, "fallbacks"));
-        for (size_t i = 0; self->models.count > 0 && i < cubby_count(others); i++) {
-            read_model(self, cubby_at(others, i), &first);
-        }
+        read_with_fallbacks(self, node, NULL);
     }
     self->host.models = self->models.items;
     self->host.model_count = self->models.count;
+}
+
+/* The keys of the file's own `model`, which has no mistake, read again. */
+static model_keys general_keys(bot_config *self) {
+    const cubby_value *node = section_get(self->file.root, "model");
+    model_keys keys = {.vision = true};
+    section shape = {"model", FLAG_GROUPS({NULL, model_keys_flags, &keys}),
+                     SECTION_OTHERS("fields", "fallbacks")};
+    section_read(&self->file, node, &shape, self->kept);
+    keys.server.fields = read_fields(self, section_get(node, "fields"), NULL);
+    return keys;
+}
+
+cubby_value *config_read_scope_models(bot_config *self, const cubby_value *node) {
+    if (!node_value(node) || cubby_count(self->file.mistakes) > 0) {
+        return NULL;
+    }
+    if (self->host.model_count == 0) {
+        document_fault(&self->file, node, "a scope's model needs a `model` for everybody else");
+        return NULL;
+    }
+    model_keys general = general_keys(self);
+    size_t first = self->models.count;
+    read_with_fallbacks(self, node, &general);
+    return CUBBY_OBJECT_OF({"first", cubby_int((int64_t)first)},
+                           {"count", cubby_int((int64_t)(self->models.count - first))});
 }

@@ -1,7 +1,9 @@
 /* The calls that give a run its box. */
 #include "tools/host/internal.h"
-#include <cubby/zone.h>
+#include "tools/host/store/box_owners.h"
 
+#include <cubby/log.h>
+#include <cubby/zone.h>
 #include <string.h>
 
 #define MAX_REUSE_KEY_CHARS 1024
@@ -77,6 +79,7 @@ static cubby_value *box_variables(const host_turn *turn) {
     }
     cubby_value *variables = cubby_object();
     cubby_object_merge(variables, turn->host->options.variables);
+    cubby_object_merge(variables, scope_box_of(turn).variables);
     cubby_object_set_take(variables, "TZ", cubby_string(zone.name));
     return variables;
 }
@@ -86,29 +89,106 @@ static const char *tenant_of(const host_call *call) {
     return call->turn->chat->name.account ?: "";
 }
 
-/* The policy is always sent, so a box that once had the network does not keep it. */
-static int open_box(host_call *call, const char *key, cubby_value **found, cubby_error *error) {
+/* The policy is always sent, so a box that once had the network does not keep it. The bot's file
+ * gives its secrets again at each start, so the state folder need not hold them. */
+static int open_box(host_call *call, const char *name, const char *image, cubby_value **found,
+                    cubby_error *error) {
+    scope_box given = scope_box_of(call->turn);
+    bool has_secrets =
+        !chat_is_local(call->turn->chat) &&
+        cubby_count(given.variables) + cubby_count(cubby_get(given.network, "rules"));
+    cubby_value *policy = given.network ? cubby_value_ref(given.network)
+                                        : CUBBY_OBJECT_OF({"mode", cubby_string("off")});
+    cubby_value *spec =
+        CUBBY_OBJECT_OF({"network", policy}, {"image", image ? cubby_string(image) : NULL},
+                        {"holds_secrets", has_secrets ? cubby_bool(true) : NULL});
+    return ask_boxes_take(
+        call, "open",
+        CUBBY_OBJECT_OF({"door", cubby_string(BOX_DOOR)}, {"tenant", cubby_string(tenant_of(call))},
+                        {"name", cubby_string(name)}, {"variables", box_variables(call->turn)},
+                        {"folders", cubby_value_ref(call->turn->folders)}, {"spec", spec}),
+        found, error);
+}
+
+static int stop_if_warm(host_call *call, const cubby_value *box, cubby_error *error) {
+    if (cubby_text_equals(cubby_get_text(box, "state"), "stopped")) {
+        return 0;
+    }
+    return ask_boxes_take(
+        call, "stop", CUBBY_OBJECT_OF({"box", cubby_value_ref(cubby_get(box, "id"))}), NULL, error);
+}
+
+/* What a box has installed stands on its image, so one that has an image keeps it. */
+static int give_image(host_call *call, const cubby_value *box, cubby_error *error) {
+    const char *wanted = scope_box_of(call->turn).image,
+               *has = cubby_get_string(box, "image", NULL);
+    if (wanted && has && strcmp(wanted, has) != 0) {
+        cubby_log(CUBBY_LOG_WARNING,
+                  "the box %s keeps the image %s, and does not get %s. To change that, copy its "
+                  "files out and remove it with `cubby box`",
+                  cubby_get_text(box, "id").data, has, wanted);
+    }
+    if (!wanted || has) {
+        return 0;
+    }
+    CUBBY_AUTO_VALUE cubby_value *changed = NULL;
+    CUBBY_TRY(open_box(call, cubby_get_string(box, "name", ""), wanted, &changed, error));
+    return stop_if_warm(call, changed, error);
+}
+
+static box_user user_of(const host_turn *turn) {
+    scope_box given = scope_box_of(turn);
+    return (box_user){.chat = &turn->chat->name,
+                      .sender = turn->sender,
+                      .holder = turn->host->holder,
+                      .for_chat = given.for_chat,
+                      .for_person = given.for_person,
+                      .is_personal = given.is_personal};
+}
+
+/* Rights change only between two hosts, but a box service's processes outlive a host, and keep the
+ * variables that they started with. */
+static int end_earlier_rights(host_call *call, const cubby_value *box, cubby_error *error) {
+    /* Of two turns that come at once, the second must not stop what the first has started. */
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    CUBBY_LOCK(&lock);
+    box_user user = user_of(call->turn);
+    const char *name = cubby_get_string(box, "name", "");
+    int stale = box_owners_is_stale(call->host->database, &user, name, error);
+    if (stale <= 0) {
+        return stale;
+    }
+    CUBBY_TRY(stop_if_warm(call, box, error));
+    return box_owners_set_fresh(call->host->database, &user, name, error);
+}
+
+/* With `exact`, a box that the turn may not use is refused. Without, it gets another in its place.
+ */
+static int open_for_turn(host_call *call, const char *key, bool exact, cubby_value **found,
+                         cubby_error *error) {
     if (call->turn->box) {
         return ask_boxes_take(call, "find", CUBBY_OBJECT_OF({"name", cubby_string(key)}), found,
                               error);
     }
-    const cubby_value *network = call->host->options.network;
-    cubby_value *policy =
-        network ? cubby_value_ref(network) : CUBBY_OBJECT_OF({"mode", cubby_string("off")});
-    return ask_boxes_take(
-        call, "open",
-        CUBBY_OBJECT_OF({"door", cubby_string(BOX_DOOR)}, {"tenant", cubby_string(tenant_of(call))},
-                        {"name", cubby_string(key)}, {"variables", box_variables(call->turn)},
-                        {"folders", cubby_value_ref(call->turn->folders)},
-                        {"spec", CUBBY_OBJECT_OF({"network", policy})}),
-        found, error);
+    if (chat_is_local(call->turn->chat)) {
+        return open_box(call, key, NULL, found, error);
+    }
+    box_user user = user_of(call->turn);
+    CUBBY_AUTO_VALUE cubby_value *name = NULL;
+    int stale = box_owners_enter(call->host->database, &user, key, exact, &name, error);
+    CUBBY_TRY(stale);
+    CUBBY_TRY(open_box(call, cubby_as_string(name, ""), NULL, found, error));
+    CUBBY_TRY(stale ? end_earlier_rights(call, *found, error) : 0);
+    return give_image(call, *found, error);
 }
 
-static int acquire_box(host_call *call, const char *key, cubby_value **found, cubby_error *error) {
-    CUBBY_TRY(open_box(call, key, found, error));
+static int acquire_box(host_call *call, const char *key, bool exact, cubby_value **found,
+                       cubby_error *error) {
+    CUBBY_TRY(open_for_turn(call, key, exact, found, error));
     CUBBY_LOCK(&call->host->lock);
     cubby_object_set_text_take(call->turn->acquired, cubby_get_text(*found, "id"),
-                               cubby_string(key));
+                               call->turn->box ? cubby_string(key)
+                                               : cubby_value_ref(cubby_get(*found, "name")));
     return 0;
 }
 
@@ -116,7 +196,7 @@ int serve_acquire_box(host_call *call, cubby_value **reply, cubby_error *error) 
     const char *key = cubby_get_string(call->data, "reuse_key", "");
     CUBBY_AUTO_VALUE cubby_value *found = NULL;
     CUBBY_TRY(check_acquire(call, key, error));
-    CUBBY_TRY(acquire_box(call, key, &found, error));
+    CUBBY_TRY(acquire_box(call, key, false, &found, error));
     bool busy = cubby_text_equals(cubby_get_text(found, "state"), "busy");
     *reply = CUBBY_OBJECT_OF({"id", cubby_value_ref(cubby_get(found, "id"))},
                              {"status", cubby_string(busy ? "running" : "idle")});
@@ -138,7 +218,7 @@ static void acquire_by_id(host_call *call, const char *box_id) {
                        &ignored) == 0 &&
         cubby_text_equals(cubby_get_text(found, "door"), BOX_DOOR) &&
         cubby_text_equals(cubby_get_text(found, "tenant"), tenant_of(call))) {
-        acquire_box(call, cubby_get_string(found, "name", ""), &opened, &ignored);
+        acquire_box(call, cubby_get_string(found, "name", ""), true, &opened, &ignored);
     }
 }
 

@@ -127,7 +127,7 @@ static cubby_value *make_runtime(const host_turn *turn, const cubby_value *confi
     double seconds = timeout ? cubby_as_float(timeout, 0) : DEFAULT_TIMEOUT_SECONDS;
     cubby_value *deadline =
         seconds > 0 ? cubby_float((double)cubby_epoch_ms() / 1000 + seconds) : cubby_null();
-    const char *network = cubby_get_string(turn->host->options.network, "mode", "off");
+    const char *network = cubby_get_string(scope_box_of(turn).network, "mode", "off");
     cubby_value *metadata = CUBBY_OBJECT_OF(
         {"bot_id", bot_id(turn)}, {"workspace_id", cubby_string(WORKSPACE_ID)},
         {"streaming_supported", cubby_bool(true)}, {"model_context_window_tokens", cubby_null()},
@@ -221,6 +221,7 @@ static cubby_value *make_input(host_turn *turn, const cubby_value *config, const
 }
 
 int context_build(host_turn *turn, cubby_wait wait, cubby_value **context, cubby_error *error) {
+    CUBBY_TRY(scope_settle(turn, error));
     CUBBY_AUTO_VALUE cubby_value *message = background_add(turn, turn->message, wait);
     cubby_value_free(turn->words);
     turn->words = words_of(message);

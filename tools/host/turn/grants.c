@@ -23,11 +23,13 @@ static bool field_is(const cubby_value *field, const char *type) {
     return cubby_text_equals(cubby_get_text(field, "type"), type);
 }
 
+static bool field_is_model(const cubby_value *field) {
+    return field_is(field, "model-fallback-selector") || field_is(field, "llm-model-selector");
+}
+
 static cubby_value *field_default(const host_turn *turn, const cubby_value *field) {
-    const host_options *options = &turn->host->options;
-    const char *primary = options->model_count ? options->models[0].id
-                          : turn->model        ? TURN_MODEL_ID
-                                               : "";
+    scope_models models = scope_models_of(turn);
+    const char *primary = models.count ? models.items[0].id : turn->model ? TURN_MODEL_ID : "";
     if (field_is(field, "llm-model-selector")) {
         return cubby_string(primary);
     }
@@ -35,8 +37,8 @@ static cubby_value *field_default(const host_turn *turn, const cubby_value *fiel
         return cubby_value_ref(cubby_get(field, "default"));
     }
     cubby_value *fallbacks = cubby_array();
-    for (size_t i = 1; i < options->model_count; i++) {
-        cubby_array_push_take(fallbacks, cubby_string(options->models[i].id));
+    for (size_t i = 1; i < models.count; i++) {
+        cubby_array_push_take(fallbacks, cubby_string(models.items[i].id));
     }
     return CUBBY_OBJECT_OF({"primary", cubby_string(primary)}, {"fallbacks", fallbacks},
                            {"reasoning", cubby_object()});
@@ -51,6 +53,13 @@ cubby_value *grants_config(const host_turn *turn) {
                                    field_default(turn, field));
     }
     cubby_object_merge(config, turn->config);
+    for (size_t i = 0; scope_models_of(turn).are_own && i < cubby_count(fields); i++) {
+        const cubby_value *field = cubby_at(fields, i);
+        if (field_is_model(field)) {
+            cubby_object_set_text_take(config, cubby_get_text(field, "name"),
+                                       field_default(turn, field));
+        }
+    }
     return config;
 }
 
@@ -66,10 +75,10 @@ static cubby_value *permitted(const host_turn *turn, const char *path, const cha
 }
 
 static const host_model *find_model(const host_turn *turn, cubby_text id) {
-    const host_options *options = &turn->host->options;
-    for (size_t i = 0; i < options->model_count; i++) {
-        if (cubby_text_equals(id, options->models[i].id)) {
-            return &options->models[i];
+    scope_models models = scope_models_of(turn);
+    for (size_t i = 0; i < models.count; i++) {
+        if (cubby_text_equals(id, models.items[i].id)) {
+            return &models.items[i];
         }
     }
     return NULL;
@@ -116,7 +125,7 @@ static cubby_value *granted_models(const host_turn *turn, const cubby_value *con
     const cubby_value *fields = runner_part(turn, "config");
     for (size_t i = 0; i < cubby_count(fields); i++) {
         const cubby_value *field = cubby_at(fields, i);
-        if (!field_is(field, "model-fallback-selector") && !field_is(field, "llm-model-selector")) {
+        if (!field_is_model(field)) {
             continue;
         }
         const cubby_value *choice = cubby_get_text_key(config, cubby_get_text(field, "name"));
@@ -157,7 +166,8 @@ static int grant_tools(host_turn *turn, cubby_wait wait, cubby_value *granted, c
     CUBBY_TRY(host_box_tools(turn->host, wait, &tools, error));
     for (size_t i = 0; i < cubby_count(tools); i++) {
         const cubby_value *tool = cubby_at(tools, i);
-        if (cubby_get_bool(tool, "for_programs", false)) {
+        if (cubby_get_bool(tool, "for_programs", false) ||
+            !scope_allows_tool(turn, cubby_get_string(tool, "name", ""), SCOPE_BOX_TOOLS)) {
             continue;
         }
         cubby_array_push_take(
@@ -168,7 +178,9 @@ static int grant_tools(host_turn *turn, cubby_wait wait, cubby_value *granted, c
                             {"operations", cubby_value_ref(operations)},
                             {"parameters", cubby_value_ref(cubby_get(tool, "parameters"))}));
     }
-    cubby_value *chat_file = chat_file_tool(turn, operations);
+    cubby_value *chat_file = scope_allows_tool(turn, CHAT_FILE_TOOL, SCOPE_BOX_TOOLS)
+                                 ? chat_file_tool(turn, operations)
+                                 : NULL;
     if (chat_file) {
         cubby_array_push_take(granted, chat_file);
     }
