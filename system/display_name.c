@@ -61,11 +61,20 @@ static wint_t fold(uint32_t character) {
     return unicode ? towlower_l(towupper_l(character, unicode), unicode) : towlower(character);
 }
 
-/* A number, as Telegram's and QQ's ids are, or one word with a colon inside. */
+/* A number, as Telegram's and QQ's ids are; one word with a colon inside, as Matrix's are; or a
+ * box's id or name. A Matrix room's alias stands for its name. */
 static bool has_form_of_id(const char *word) {
+    static const char *const starts[] = {"group_",  "person_", "group-",
+                                         "runner-", "chat/",   "langbot/"};
     const char *digits = word + (word[0] == '-'), *colon = strchr(word, ':');
-    return strspn(digits, "0123456789") == strlen(digits) ||
-           (colon && colon[1] && !strchr(word, ' '));
+    size_t size = strlen(word);
+    bool is_id =
+        strspn(digits, "0123456789") == strlen(digits) || (colon && colon[1] && word[0] != '#') ||
+        (size >= 4 && strspn(word, "0123456789abcdef") == size && strpbrk(word, "0123456789"));
+    for (size_t i = 0; i < CUBBY_COUNT(starts); i++) {
+        is_id |= cubby_text_starts_with(cubby_text_of(word), starts[i]);
+    }
+    return is_id && !strchr(word, ' ');
 }
 
 bool display_name_matches(cubby_text name, cubby_text typed) {

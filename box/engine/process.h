@@ -43,10 +43,11 @@ typedef struct process_spec {
     size_t tail_bytes;
     bool lossless;
 
-    bool background;   /* Running does not keep the box from stopping when idle. */
-    bool starts_jobs;  /* Its children are jobs, as those of a shell on a terminal are. */
-    bool unseen;       /* Nobody reads its notice, so the box keeps its news for another. */
-    const char *label; /* Shown in the audit log in place of the command. */
+    bool background;     /* Running does not keep the box from stopping when idle. */
+    bool starts_jobs;    /* Its children are jobs, as those of a shell on a terminal are. */
+    bool unseen;         /* Nobody reads its notice, so the box keeps its news for another. */
+    const char *label;   /* Shown in the audit log in place of the command. */
+    const char *purpose; /* Shown there beside it. */
 } process_spec;
 
 typedef enum process_end {

@@ -290,11 +290,16 @@ static int answer_await(box *box, const process_spec *spec, process *process, cu
     return spec->terminal ? terminal_adopt(process, &reply, error) : 0;
 }
 
-void command_audit(box *box, const process *process, const char *event, cubby_text command) {
+static cubby_value *command_record(const process *process, cubby_text command,
+                                   const char *purpose) {
     cubby_text shown = cubby_text_head_bytes(command, AUDITED_COMMAND_BYTES);
-    engine_audit_take(box, event,
-                      CUBBY_OBJECT_OF({"process", cubby_int(process->id)},
-                                      {"command", cubby_string_text(shown)}));
+    return CUBBY_OBJECT_OF({"process", cubby_int(process->id)},
+                           {"command", cubby_string_text(shown)},
+                           {"purpose", purpose ? cubby_string(purpose) : NULL});
+}
+
+void command_audit(box *box, const process *process, const char *event, cubby_text command) {
+    engine_audit_take(box, event, command_record(process, command, NULL));
 }
 
 static void start_audit(box *box, const process_spec *spec, const process *process) {
@@ -309,8 +314,8 @@ static void start_audit(box *box, const process_spec *spec, const process *proce
             cubby_buffer_printf(&command, "%s%s", i ? " " : "", spec->argv[i]);
         }
     }
-    command_audit(box, process, "process_started",
-                  command.size ? cubby_buffer_text(&command) : spec->script);
+    cubby_text shown = command.size ? cubby_buffer_text(&command) : spec->script;
+    engine_audit_take(box, "process_started", command_record(process, shown, spec->purpose));
 }
 
 static int process_launch(box *box, sandbox *sandbox, const process_spec *spec, process *process,

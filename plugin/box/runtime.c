@@ -3,10 +3,14 @@
 #include "plugin/box/runtime.h"
 
 #include "plugin/box/reuse_key.h"
+#include "plugin/box/senders.h"
 #include "plugin/tools/catalog.h"
 #include "plugin/tools/sandbox.h"
 
 #include <cubby/encoding.h>
+#include <string.h>
+
+#define MAX_NAME_CHARS 100
 
 /* Leaves `answer` NULL if the runtime is not Cubby's. */
 static int ask(struct box *box, const cubby_value *asked, cubby_value **answer,
@@ -60,6 +64,29 @@ static int gather_evidence(struct box *box, cubby_value **evidence, cubby_error 
     return 0;
 }
 
+static cubby_value *name_cut(cubby_text name) {
+    return name.size > 0 ? cubby_string_text(cubby_text_head_chars(name, MAX_NAME_CHARS)) : NULL;
+}
+
+/* A private chat goes by its person's name. A box that several chats share has no title. */
+static cubby_value *readable_names(const struct box *box) {
+    const cubby_value *template = box->settings->key_template;
+    cubby_text person = cubby_as_text(cubby_get_path(box->link->context, "actor.actor_name"));
+    person = person.size > 0 ? person : cubby_get_text(box->names, "sender_name");
+    bool is_group = cubby_text_equals(cubby_get_text(box->names, "launcher_type"), "group");
+    const char *fills = cubby_as_string(template, "");
+    bool is_chats = strstr(fills, "{launcher_id}") || strstr(fills, "{session_id}");
+    bool is_members = strstr(fills, "{sender_id}");
+    cubby_text title = is_chats     ? (is_group ? cubby_get_text(box->names, "group_name") : person)
+                       : is_members ? person
+                                    : cubby_text_of("");
+    return CUBBY_OBJECT_OF({"title", name_cut(title)},
+                           {"member", is_chats && is_group && is_members ? name_cut(person) : NULL},
+                           {"run_id", cubby_string(cubby_run_id(box->link->run))},
+                           {"sender", sender_name(cubby_get(box->names, "sender_id"))},
+                           {"sender_name", name_cut(person)});
+}
+
 int runtime_name_chat(struct box *box, const cubby_value *key, const cubby_value *plain,
                       cubby_error *error) {
     bool inherits = !reuse_key_is_for_one_message(box->settings->key_template) &&
@@ -68,6 +95,8 @@ int runtime_name_chat(struct box *box, const cubby_value *key, const cubby_value
     CUBBY_AUTO_VALUE cubby_value *asked =
         CUBBY_OBJECT_OF({"chat", cubby_value_ref(key)}, {"plain_key", cubby_value_ref(plain)},
                         {"inherits", cubby_bool(inherits)});
+    CUBBY_AUTO_VALUE cubby_value *names = readable_names(box);
+    cubby_object_merge(asked, names);
     CUBBY_TRY(ask(box, asked, &answer, error));
     if (!cubby_get_bool(answer, "wants_evidence", false)) {
         return 0;

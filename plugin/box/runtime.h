@@ -10,7 +10,8 @@
 
 /* Says which chat the box is for, since LangBot sends only a hash of its `key`. A new box gives way
  * to the one that has the `plain` key, if that is surely this chat's. Call it before any other use
- * of the box: the service heeds only the first, so that a model cannot speak for another chat. */
+ * of the box: the service heeds only the first, so that a model cannot speak for another chat. It
+ * also gives the chat's and the sender's names, for `cubby box ls` and `cubby log`. */
 int runtime_name_chat(struct box *box, const cubby_value *key, const cubby_value *plain,
                       cubby_error *error);
 

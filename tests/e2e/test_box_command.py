@@ -113,7 +113,7 @@ def test_mistakes_are_named(local):
 def test_ls_shows_size_and_use_and_escapes_names(local):
     local.exec("head -c 3145728 /dev/zero > f", box="群\x1b[2J\u202e")
     heading, row = local.run("ls").stdout.splitlines()
-    assert " ".join(heading.split()) == "ID DOOR STATE SIZE LAST USED NAME LAST ERROR"
+    assert " ".join(heading.split()) == "ID DOOR STATE SIZE LAST USED NAME LAST ERROR CHAT"
     assert "3.0 MiB" in row
     assert "群\\x1b[2J\\u202e" in row
     assert " ago " in row or " now " in row

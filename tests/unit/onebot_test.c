@@ -51,7 +51,8 @@ static void segments_and_codes_are_read(void **state) {
          "{'attachments':[{'name':'报,表.csv','size':12,'remote':{'type':'file','message':0,"
          "'file':'报,表.csv','file_id':'/a','url':'https://a/?b=1&c=2'}}]}"},
         {"[{'type':'record','data':{'file':'a.amr','path':'/etc/passwd','file_size':'-1'}}]",
-         "{'attachments':[{'name':'a.amr','remote':{'type':'record','message':0,'file':'a.amr'}}]"
+         "{'attachments':[{'name':'a.amr','remote':{'type':'record','message':0,'file':'a.amr'},"
+         "'voice':{'name':'voice.mp3','remote':{'type':'mp3','file':'a.amr'}}}]"
          "}"},
         {"[{'type':'onlinefile','data':{'fileName':'a.zip'}}]",
          "{'attachments':[{'name':'a.zip'}]}"},

@@ -129,7 +129,7 @@ static void files_are_named_and_the_rest_is_explained(void **state) {
          "{'file_id':'c','width':320}]",
          "{'attachments':[{'name':'photo_9.jpg','remote':'b'}]}"},
         {"'voice':{'file_id':'f','file_size':-1}",
-         "{'attachments':[{'name':'voice_9.ogg','remote':'f'}]}"},
+         "{'attachments':[{'name':'voice_9.ogg','remote':'f','voice':true}]}"},
         {"'audio':{'file_id':'f','file_name':'a.flac'}",
          "{'attachments':[{'name':'a.flac','remote':'f'}]}"},
         {"'video_note':{'file_id':'f'}",

@@ -181,7 +181,7 @@ static int execute(const call *asked, cubby_value **reply, cubby_error *error) {
     AUTO_LEASE lease *one = NULL;
     CUBBY_TRY(open_lease(asked, spec, &one, error));
     if (request) {
-        return agent_request_serve(one, spec, request,
+        return agent_request_serve(&asked->self->context->settings->engine, one, spec, request,
                                    cubby_wait_within(asked->wait, OPEN_TIMEOUT_MS), reply, error);
     }
     return command_run(one, spec, asked->wait, reply, error);

@@ -47,11 +47,15 @@ cubby_value *agent_request_result(const char *session_id, const cubby_value *ans
                            {"duration_ms", cubby_int(0)});
 }
 
-int agent_request_serve(lease *one, const cubby_value *spec, const cubby_value *asked,
-                        cubby_wait wait, cubby_value **result, cubby_error *error) {
+int agent_request_serve(const engine_settings *settings, lease *one, const cubby_value *spec,
+                        const cubby_value *asked, cubby_wait wait, cubby_value **result,
+                        cubby_error *error) {
     if (cubby_get(asked, "chat")) {
-        CUBBY_TRY(
-            chat_name(one->box, cubby_get(asked, "chat"), cubby_get(asked, "plain_key"), error));
+        CUBBY_TRY(chat_note_names(one->box, asked, error));
+        CUBBY_AUTO_VALUE cubby_value *record = chat_turn_record(one->box, asked);
+        if (record && settings->audit) {
+            settings->audit(settings->audit_user, record);
+        }
     }
     /* The next command tries again, and tells the model if it fails too. */
     cubby_error ignored;

@@ -6,6 +6,8 @@
  *   {chat, plain_key, inherits, evidence?}   names the box's chat: see chats.h and inheritance.h
  *   {draft}                                  gives {draft}, the path of a copy: see drafts.h
  *
+ * The first may also have {title, member, run_id, sender, sender_name}, for an operator to read.
+ *
  * A model can set that variable too. It gains nothing: a box is named once, before the model's
  * first command, and only a box's own draft is copied. Any thread; the calls block. */
 #ifndef BOX_DOORS_LANGBOT_AGENT_REQUEST_H
@@ -16,9 +18,10 @@
 /* Leaves `asked` NULL if the BoxSpec has no request. */
 int agent_request_read(const cubby_value *spec, cubby_value **asked, cubby_error *error);
 
-/* Gives a BoxExecutionResult. */
-int agent_request_serve(lease *one, const cubby_value *spec, const cubby_value *asked,
-                        cubby_wait wait, cubby_value **result, cubby_error *error);
+/* Gives a BoxExecutionResult. The settings are for their audit log. */
+int agent_request_serve(const engine_settings *settings, lease *one, const cubby_value *spec,
+                        const cubby_value *asked, cubby_wait wait, cubby_value **result,
+                        cubby_error *error);
 
 /* The BoxExecutionResult that carries an answer. */
 cubby_value *agent_request_result(const char *session_id, const cubby_value *answer);

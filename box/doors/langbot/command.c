@@ -1,6 +1,8 @@
 /* A BoxSpec as a process of the engine's, and its end as LangBot's result. */
 #include "box/doors/langbot/command.h"
 
+#include "box/doors/langbot/chats.h"
+#include "box/doors/langbot/purpose.h"
 #include "box/toolset/common/screen.h"
 
 #include <sys/param.h>
@@ -100,7 +102,10 @@ static cubby_value *errors_with_notes(process *ended, const cubby_value *spec, c
 
 static int run_to_end(lease *one, const cubby_value *spec, cubby_buffer *notes, cubby_wait wait,
                       process **ended, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *purpose = chat_is_named(one->box) ? purpose_of(spec) : NULL;
     process_spec asked = {
+        .label = cubby_get_string(purpose, "command", NULL),
+        .purpose = cubby_get_string(purpose, "purpose", NULL),
         .script = cubby_get_text(spec, "cmd"),
         .prefer_bash = true,
         .unseen = is_unseen(spec),

@@ -85,7 +85,7 @@ int inheritance_rename_old(langbot *door, const tenant *caller, const cubby_valu
     CUBBY_TRY(box_stop(old, cubby_wait_within(wait, STEP_TIMEOUT_MS), error));
     CUBBY_TRY(box_rename(old, cubby_get_string(data, "new_name", ""), error));
     cubby_log(CUBBY_LOG_INFO, "box %s now belongs to one bot's chat", box_id(old));
-    return chat_name(old, cubby_get(data, "chat"), cubby_get(data, "plain_key"), error);
+    return chat_note_names(old, data, error);
 }
 
 /* One chat's claim. */

@@ -76,7 +76,9 @@ def test_a_listed_sender_is_one_bots(langbot, website, add_target):
         group.close()
 
 
-def test_a_members_message_stays_out_of_anothers_run_and_memory(langbot, onebot_group):
+def test_a_members_message_stays_out_of_anothers_run_and_memory(
+    langbot, onebot_group, cubby, box_service
+):
     held = Held(run("echo one > private.txt"))
     model = script(held, run("ls"), "I will keep them.", obey, obey, "Welcome back.")
     group = onebot_group(model, FOR_EACH_MEMBER)
@@ -102,6 +104,17 @@ def test_a_members_message_stays_out_of_anothers_run_and_memory(langbot, onebot_
         assert (
             "list my files" not in request.everything and "cubby.answer" not in request.everything
         )
+
+    def command(*words):
+        return cubby.run(*words, "--state", box_service.state).stdout
+
+    chat = f"(langbot group_{group.id}_2000)"
+    assert f"member in Sales {chat}" in command("box", "ls", "sales")
+    assert f"[CQ:at,qq=all]小明 in Sales (langbot group_{group.id}_2001)" in command("box", "ls")
+    text = command("log", f"member in Sales {chat}")
+    print(command("log", f"member in Sales {chat}", "--all"))
+    assert "member (langbot 2000) began a turn" in text
+    assert "exec: done\n    | echo one > private.txt\n" in text and "cubby_" not in text
 
 
 def test_a_member_is_told_to_ask_again_though_the_run_fails(langbot, onebot_group):

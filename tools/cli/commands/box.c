@@ -2,8 +2,10 @@
 #include "tools/cli/commands/box.h"
 
 #include "system/terminal_text.h"
+#include "tools/cli/box_labels.h"
 #include "tools/cli/flags/variable.h"
 #include "tools/cli/owner_process.h"
+#include "tools/host/store/name_choice.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -82,6 +84,22 @@ static int find(box_command *command, const char *name, cubby_error *error) {
                        error);
 }
 
+cubby_value *box_command_search(box_command *command, const char *name) {
+    CUBBY_AUTO_VALUE cubby_value *reply = NULL, *data = cubby_object();
+    cubby_error error;
+    client_call(command->client, "list", data, cubby_wait_for(BOX_CALL_MS), &reply, &error);
+    return box_labels_search(command->settings.state_dir, cubby_get(reply, "boxes"), name);
+}
+
+/* Users choose such names, so the operator is told whose box it is. `error` stays if none fits. */
+static int find_by_label(box_command *command, const char *name, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *fits = box_command_search(command, name), *found = NULL;
+    CUBBY_TRY(cubby_count(fits) ? name_choose(fits, "box", name, &found, error) : error->code);
+    const char *id = cubby_get_string(found, "key", "");
+    fprintf(stderr, "cubby: that is the box %s, of %s\n", id, cubby_get_string(found, "shown", ""));
+    return find(command, id, error);
+}
+
 /* Such a box is its client's to make: a chat box of that name would never be seen. */
 static int refuse_other_door(const char *name, cubby_error *error) {
     static const char *const prefixes[] = {"langbot/", "langsmith/", "mcp/", "openenv/"};
@@ -99,7 +117,9 @@ static int refuse_other_door(const char *name, cubby_error *error) {
 int box_command_find(box_command *command, const char *name, cubby_error *error) {
     CUBBY_TRY(box_command_connect(command, error));
     int result = find(command, name, error);
-    if (result == CUBBY_NOT_FOUND && command->create) {
+    if (result == CUBBY_NOT_FOUND && !command->create) {
+        result = find_by_label(command, name, error);
+    } else if (result == CUBBY_NOT_FOUND) {
         CUBBY_TRY(refuse_other_door(name, error));
         bool prefixed = cubby_text_starts_with(cubby_text_of(name), CREATED_DOOR "/");
         const char *key = name + (prefixed ? strlen(CREATED_DOOR "/") : 0);

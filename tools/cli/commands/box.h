@@ -36,6 +36,9 @@ int box_command_parse(box_command *command, const box_verb *verb, int argc, char
 /* Connects if need be, and sets `box`. */
 int box_command_find(box_command *command, const char *name, cubby_error *error);
 
+/* Once connected: box_labels_search() among all the boxes. */
+cubby_value *box_command_search(box_command *command, const char *name);
+
 /* Calls an action on that box. `data`, which may be NULL, gets its id. */
 int box_command_call_take(const box_command *command, const char *action, cubby_value *data,
                           cubby_wait wait, cubby_value **reply, cubby_error *error);

@@ -3,6 +3,7 @@
 
 #include "sdk/core/file.h"
 #include "system/terminal_text.h"
+#include "tools/cli/box_labels.h"
 
 #include <cubby/encoding.h>
 #include <locale.h>
@@ -22,8 +23,8 @@ static const flag ls_flags[] = {
     {NULL},
 };
 
-static const char *const headings[] = {"ID",        "DOOR", "STATE",     "SIZE",
-                                       "LAST USED", "NAME", "LAST ERROR"};
+static const char *const headings[] = {"ID",        "DOOR", "STATE",      "SIZE",
+                                       "LAST USED", "NAME", "LAST ERROR", "CHAT"};
 
 static cubby_value *text_cell(const cubby_value *box, const char *key) {
     CUBBY_AUTO_BUFFER cubby_buffer cell = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
@@ -83,7 +84,8 @@ static void append_table(cubby_buffer *out, const cubby_value *boxes) {
             terminal_text_size(cubby_get_int(box, "size_bytes", -1)),
             age_cell(cubby_get_int(box, "used_at_ms", 0)),
             name_cell(box),
-            text_cell(box, "last_error")};
+            text_cell(box, "last_error"),
+            text_cell(box, "label")};
         for (size_t j = 0; j < CUBBY_COUNT(row); j++) {
             cubby_array_push_take(cells, row[j]);
         }
@@ -108,8 +110,16 @@ static int add_named(box_command *command, const char *name, cubby_value *boxes,
     CUBBY_AUTO_VALUE cubby_value *reply = NULL;
     CUBBY_AUTO_VALUE cubby_value *data =
         CUBBY_OBJECT_OF({"name", cubby_string(name)}, {"all", cubby_bool(true)});
-    CUBBY_TRY(
-        client_call(command->client, "find", data, cubby_wait_for(BOX_CALL_MS), &reply, error));
+    int code =
+        client_call(command->client, "find", data, cubby_wait_for(BOX_CALL_MS), &reply, error);
+    if (code == CUBBY_NOT_FOUND) {
+        CUBBY_AUTO_VALUE cubby_value *fits = box_command_search(command, name);
+        for (size_t i = 0; i < cubby_count(fits); i++) {
+            cubby_array_push_take(boxes, cubby_value_ref(cubby_get(cubby_at(fits, i), "box")));
+        }
+        return cubby_count(fits) > 0 ? 0 : code;
+    }
+    CUBBY_TRY(code);
     const cubby_value *others = cubby_get(reply, "others");
     for (size_t i = 0; i <= cubby_count(others); i++) {
         cubby_value *box = cubby_value_copy(i == 0 ? reply : cubby_at(others, i - 1));
@@ -139,8 +149,9 @@ static int gather(box_command *command, const ls_options *options, cubby_value *
 }
 
 static int list(box_command *command, const ls_options *options, cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *boxes = NULL;
-    CUBBY_TRY(gather(command, options, &boxes, error));
+    CUBBY_AUTO_VALUE cubby_value *found = NULL;
+    CUBBY_TRY(gather(command, options, &found, error));
+    CUBBY_AUTO_VALUE cubby_value *boxes = box_labels_add(command->settings.state_dir, found);
     CUBBY_AUTO_BUFFER cubby_buffer out = cubby_buffer_init(MAX_LISTING_BYTES);
     if (options->json) {
         CUBBY_TRY(cubby_json_write_indented(&out, boxes, error));

@@ -2,15 +2,12 @@
 #include "tools/host/store/names.h"
 
 #include "system/display_name.h"
-#include "system/terminal_text.h"
 #include "tools/host/store/address.h"
+#include "tools/host/store/name_choice.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-#define LOCAL "local"
 #define LOCAL_IN_KEY "cubby" /* No account may have this name. */
-#define MAX_CHOICES 8
 
 #define OF_ACCOUNT " WHERE ifnull(account, '') = ifnull(:account, '') AND "
 
@@ -51,15 +48,6 @@ void names_note(database *database, const host_message *message) {
     }
 }
 
-static cubby_value *shown_of(cubby_text name, const char *account, const char *id) {
-    cubby_buffer line = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
-    cubby_buffer_append_text(&line, name);
-    cubby_buffer_printf(&line, "%s%s ", name.size ? " (" : "", account ?: LOCAL);
-    terminal_text_append(&line, cubby_text_of(id), false);
-    cubby_buffer_append_string(&line, name.size ? ")" : "");
-    return cubby_string_take(&line);
-}
-
 /* Null if it has none. */
 static cubby_value *name_selected(database *database, const char *sql, const char *account,
                                   const char *id) {
@@ -79,7 +67,7 @@ static cubby_value *person_name(database *database, const char *account, const c
 
 cubby_value *names_of_person(database *database, const char *account, const char *id) {
     CUBBY_AUTO_VALUE cubby_value *name = person_name(database, account, id);
-    return shown_of(cubby_as_text(name), account, id);
+    return name_shown(cubby_as_text(name), account, id);
 }
 
 cubby_value *names_of_chat(database *database, const char *account, const char *id) {
@@ -89,38 +77,23 @@ cubby_value *names_of_chat(database *database, const char *account, const char *
                       "sender = chat_names.sender)) AS name FROM chat_names" OF_ACCOUNT
                       "chat = :id ORDER BY rowid DESC",
                       account, id);
-    return shown_of(cubby_as_text(name), account, id);
+    return name_shown(cubby_as_text(name), account, id);
 }
 
-/* The reverse of launcher_of(), without the thread: {account, id, is_group}, or NULL. */
-static cubby_value *launcher_parse(const char *launcher) {
-    size_t head = strcspn(launcher, ":_");
-    bool is_local = launcher[head] != ':';
-    const char *rest = is_local ? launcher : launcher + head + 1;
-    if (cubby_text_starts_with(cubby_text_of(rest), "thread_")) {
-        char *end;
-        size_t size = strtoul(rest + strlen("thread_"), &end, 10);
-        rest = strlen(end) > 2 && size < strlen(end) - 2 ? end + size + 2 : "";
-    }
-    bool is_group = cubby_text_starts_with(cubby_text_of(rest), "group_");
-    if (!is_group && !cubby_text_starts_with(cubby_text_of(rest), "person_")) {
-        return NULL;
-    }
-    return CUBBY_OBJECT_OF(
-        {"account", is_local ? cubby_null() : cubby_string_text((cubby_text){launcher, head})},
-        {"id", cubby_string(strchr(rest, '_') + 1)}, {"is_group", cubby_bool(is_group)});
+static cubby_value *key_of(const cubby_value *item) {
+    const char *kind = !cubby_get(item, "is_group")              ? ""
+                       : cubby_get_bool(item, "is_group", false) ? "group_"
+                                                                 : "person_";
+    return cubby_string_printf("%s:%s%s", cubby_get_string(item, "account", LOCAL_IN_KEY), kind,
+                               cubby_get_string(item, "id", ""));
 }
 
 /* Adds {account, id, ...} to `items`, by its key, unless that is there. */
 static void item_add_take(cubby_value *items, cubby_value *item, cubby_value *name) {
     const char *account = cubby_get_string(item, "account", NULL);
     const char *id = cubby_get_string(item, "id", "");
-    const char *kind = !cubby_get(item, "is_group")              ? ""
-                       : cubby_get_bool(item, "is_group", false) ? "group_"
-                                                                 : "person_";
-    CUBBY_AUTO_VALUE cubby_value *key =
-        cubby_string_printf("%s:%s%s", account ?: LOCAL_IN_KEY, kind, id);
-    cubby_object_set_take(item, "shown", shown_of(cubby_as_text(name), account, id));
+    CUBBY_AUTO_VALUE cubby_value *key = key_of(item);
+    cubby_object_set_take(item, "shown", name_shown(cubby_as_text(name), account, id));
     cubby_object_set_take(item, "name", name);
     cubby_object_set_take(item, "key", cubby_value_ref(key));
     if (cubby_get_text_key(items, cubby_as_text(key))) {
@@ -181,8 +154,7 @@ int names_list_people(database *database, cubby_value **people, cubby_error *err
     }
     for (size_t i = 0; i < cubby_count(traces); i++) {
         const cubby_value *trace = cubby_at(traces, i);
-        CUBBY_AUTO_VALUE cubby_value *chat =
-            launcher_parse(cubby_get_string(trace, "launcher", ""));
+        CUBBY_AUTO_VALUE cubby_value *chat = launcher_chat(cubby_get_string(trace, "launcher", ""));
         person_add(database, items, chat, chat ? sender_of(trace, chat) : NULL);
     }
     return items_give(items, people, error);
@@ -212,7 +184,7 @@ int names_list_chats(database *database, cubby_value **chats, cubby_error *error
                       cubby_at(named, i));
     }
     for (size_t i = 0; i < cubby_count(traces); i++) {
-        cubby_value *chat = launcher_parse(cubby_get_string(cubby_at(traces, i), "launcher", ""));
+        cubby_value *chat = launcher_chat(cubby_get_string(cubby_at(traces, i), "launcher", ""));
         if (chat) {
             chat_add_take(database, items, chat, cubby_at(traces, i));
         }
@@ -220,83 +192,84 @@ int names_list_chats(database *database, cubby_value **chats, cubby_error *error
     return items_give(items, chats, error);
 }
 
-static bool has_id(const cubby_value *item, const char *id, cubby_text typed) {
-    const char *account = cubby_get_string(item, "account", LOCAL);
-    size_t size = strlen(account) + 1;
-    if (typed.size > size && cubby_text_starts_with(typed, account) &&
-        strchr(": ", typed.data[size - 1]) &&
-        cubby_text_equals((cubby_text){typed.data + size, typed.size - size}, id)) {
-        return true;
-    }
-    return cubby_text_equals(typed, id);
-}
-
-/* The lower, the better, and 0 if it does not fit. A name ties with an id, so that choosing
- * somebody's id for a name wins nothing. */
-static int rank_of(const cubby_value *item, cubby_text typed) {
-    const char *sender = cubby_get_string(item, "sender", NULL);
-    if (cubby_text_equals(typed, cubby_get_string(item, "key", ""))) {
-        return 1;
-    }
-    return has_id(item, cubby_get_string(item, "id", ""), typed) ||
-                   cubby_text_equals(typed, cubby_get_string(item, "shown", "")) ||
-                   display_name_matches(cubby_get_text(item, "name"), typed)
-               ? 2
-           : sender && has_id(item, sender, typed) ? 3
-                                                   : 0;
-}
-
-static int fail_with_choices(const cubby_value *fits, const char *noun, const char *typed,
-                             cubby_error *error) {
-    CUBBY_AUTO_BUFFER cubby_buffer words = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
-    if (cubby_count(fits) == 0) {
-        terminal_text_append(&words, cubby_text_of(typed), false);
-        return cubby_fail(error, CUBBY_NOT_FOUND, "no %s has the name or id \"%s\"", noun,
-                          cubby_buffer_text(&words).data);
-    }
-    for (size_t i = 0; i < cubby_count(fits) && i < MAX_CHOICES; i++) {
-        cubby_text name = cubby_get_text(cubby_at(fits, i), "name");
-        cubby_buffer_append_string(&words, i ? ", " : "");
-        terminal_text_append(&words, cubby_get_text(cubby_at(fits, i), "key"), false);
-        if (name.size) {
-            cubby_buffer_printf(&words, " (%s)", name.data);
-        }
-    }
-    return cubby_fail(error, CUBBY_INVALID, "more than one %s fits; name one by its id: %s%s", noun,
-                      cubby_buffer_text(&words).data,
-                      cubby_count(fits) > MAX_CHOICES ? ", and more" : "");
-}
-
-static int choose(const cubby_value *items, const char *noun, const char *typed,
-                  cubby_value **found, cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *fits = cubby_array();
-    cubby_text wanted = cubby_text_trim(cubby_text_of(typed));
-    int best = 0;
-    for (size_t i = 0; i < cubby_count(items); i++) {
-        int rank = rank_of(cubby_at(items, i), wanted);
-        if (rank > 0 && (best == 0 || rank <= best)) {
-            cubby_array_remove(fits, 0, rank < best ? cubby_count(fits) : 0);
-            cubby_array_push_take(fits, cubby_value_ref(cubby_at(items, i)));
-            best = rank;
-        }
-    }
-    if (cubby_count(fits) != 1) {
-        return fail_with_choices(fits, noun, typed, error);
-    }
-    *found = cubby_value_ref(cubby_at(fits, 0));
-    return 0;
-}
-
 int names_find_person(database *database, const char *typed, cubby_value **found,
                       cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *people = NULL;
     CUBBY_TRY(names_list_people(database, &people, error));
-    return choose(people, "person", typed, found, error);
+    return name_choose(people, "person", typed, found, error);
 }
 
 int names_find_chat(database *database, const char *typed, cubby_value **found,
                     cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *chats = NULL;
     CUBBY_TRY(names_list_chats(database, &chats, error));
-    return choose(chats, "chat", typed, found, error);
+    return name_choose(chats, "chat", typed, found, error);
+}
+
+/* {key: item} */
+static cubby_value *by_key(const cubby_value *items) {
+    cubby_value *found = cubby_object();
+    for (size_t i = 0; i < cubby_count(items); i++) {
+        cubby_object_set_text_take(found, cubby_get_text(cubby_at(items, i), "key"),
+                                   cubby_value_ref(cubby_at(items, i)));
+    }
+    return found;
+}
+
+/* Whether a reuse key has the id as a part of its own, after the chat's id. */
+static bool key_has_member(const char *key, const cubby_value *chat, const char *id) {
+    const char *chat_id = cubby_get_string(chat, "id", ""), *rest = strstr(key, chat_id);
+    const char *at = strstr(rest ? rest + strlen(chat_id) : key, id);
+    return at && at > key && strchr(":_", at[-1]) && strchr("_#", at[strlen(id)]);
+}
+
+/* `use` is a box's {reuse_key, launcher, sender, chats, senders}. */
+static cubby_value *box_user_of(database *database, const cubby_value *use,
+                                const cubby_value *chats) {
+    CUBBY_AUTO_VALUE cubby_value *place = launcher_chat(cubby_get_string(use, "launcher", ""));
+    CUBBY_AUTO_VALUE cubby_value *key = key_of(place);
+    const cubby_value *chat = cubby_get_text_key(chats, cubby_as_text(key));
+    const char *account = cubby_get_string(chat, "account", NULL);
+    const char *sender = cubby_get_string(use, "sender", "");
+    bool is_one_chats = cubby_get_int(use, "chats", 0) == 1;
+    bool is_one_members =
+        cubby_get_int(use, "senders", 0) == 1 &&
+        (!is_one_chats || (cubby_get_bool(chat, "is_group", false) &&
+                           key_has_member(cubby_get_string(use, "reuse_key", ""), chat, sender)));
+    if (!chat || !is_one_members) {
+        return chat && is_one_chats ? cubby_value_ref(chat) : NULL;
+    }
+    CUBBY_AUTO_VALUE cubby_value *name = person_name(database, account, sender);
+    if (is_one_chats) {
+        return name_of_member(chat, name, sender);
+    }
+    return CUBBY_OBJECT_OF({"account", cubby_string(account)}, {"id", cubby_string(sender)},
+                           {"shown", name_shown(cubby_as_text(name), account, sender)},
+                           {"name", cubby_value_ref(name)});
+}
+
+/* A chat's usual box has the chat's key for a name, and is known before any turn has ended. */
+int names_of_boxes(database *database, cubby_value **users, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *list = NULL, *uses = NULL;
+    CUBBY_TRY(names_list_chats(database, &list, error));
+    CUBBY_TRY(database_run_take(
+        database,
+        "SELECT reuse_key, min(launcher) AS launcher, min(sender) AS sender,"
+        " max(1, count(DISTINCT iif(launcher GLOB '*:thread_*', NULL, launcher))) AS chats,"
+        " count(DISTINCT sender) AS senders FROM turns WHERE reuse_key NOT NULL GROUP BY 1",
+        NULL, &uses, error));
+    CUBBY_AUTO_VALUE cubby_value *chats = by_key(list);
+    *users = cubby_object();
+    for (size_t i = 0; i < cubby_count(list); i++) {
+        const cubby_value *chat = cubby_at(list, i);
+        const char *key = cubby_get_string(chat, "key", "");
+        bool is_local = !cubby_get_string(chat, "account", NULL);
+        cubby_object_set_take(*users, key + (is_local ? strlen(LOCAL_IN_KEY ":") : 0),
+                              cubby_value_ref(chat));
+    }
+    for (size_t i = 0; i < cubby_count(uses); i++) {
+        cubby_object_set_text_take(*users, cubby_get_text(cubby_at(uses, i), "reuse_key"),
+                                   box_user_of(database, cubby_at(uses, i), chats));
+    }
+    return 0;
 }

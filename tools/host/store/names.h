@@ -29,4 +29,8 @@ int names_find_person(database *database, const char *typed, cubby_value **found
                       cubby_error *error);
 int names_find_chat(database *database, const char *typed, cubby_value **found, cubby_error *error);
 
+/* Whose each of the host's boxes is, by its name: an item as name_choice.h has it, for a chat, a
+ * person or one member of a group. It is null for a box that several chats and people share. */
+int names_of_boxes(database *database, cubby_value **users, cubby_error *error);
+
 #endif

@@ -58,6 +58,9 @@ cubby_value *matrix_title_kept(matrix *self, const char *room);
  * with the bot would get the box and the history of the person who had the room first. */
 bool matrix_is_group(const cubby_value *members);
 
+/* Whether all but the bot have left. The server would go on taking its messages. */
+bool matrix_is_deserted(const cubby_value *members);
+
 /* Sees to it that the person is in, or invited to, a private room without encryption. They have
  * written in the `encrypted` one. */
 int matrix_offer_room(matrix *self, const char *bot_id, const char *person, const char *encrypted,

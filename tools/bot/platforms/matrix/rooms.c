@@ -107,6 +107,14 @@ bool matrix_is_group(const cubby_value *members) {
     return cubby_count(members) > 2;
 }
 
+bool matrix_is_deserted(const cubby_value *members) {
+    size_t present = 0;
+    for (size_t i = 0; i < cubby_count(members); i++) {
+        present += cubby_value_is(cubby_at(members, i), CUBBY_STRING);
+    }
+    return cubby_count(members) > 1 && present <= 1;
+}
+
 /* The bot's account data remembers each person's room, whatever becomes of the state folder. */
 int matrix_offer_room(matrix *self, const char *bot_id, const char *person, const char *encrypted,
                       cubby_wait wait, cubby_error *error) {

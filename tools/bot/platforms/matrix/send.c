@@ -175,12 +175,15 @@ int matrix_send(void *user, const platform_reply *reply, platform_receipt *recei
         }
     }
     CUBBY_AUTO_VALUE cubby_value *members = NULL;
-    CUBBY_TRY(
-        reply->chat.group ? 0 : matrix_members(self, reply->chat.id, NULL, &members, wait, error));
+    bool looks = !reply->chat.group || (reply->kind == REPLY_ANSWER && !reply->draft);
+    CUBBY_TRY(looks ? matrix_members(self, reply->chat.id, NULL, &members, wait, error) : 0);
+    if (matrix_is_deserted(members)) {
+        return cubby_fail(error, CUBBY_NOT_FOUND, "everybody has left the room");
+    }
     CUBBY_TRY(reply->replaces && !reply->draft ? check_draft(self, reply, wait, error) : 0);
     bool notifies = !reply->quiet && !reply->draft;
     cubby_value *content = NULL;
-    if (matrix_is_group(members)) {
+    if (!reply->chat.group && matrix_is_group(members)) {
         if (reply->kind != REPLY_NOTICE || reply->replaces || reply->draft) {
             return cubby_fail(error, CUBBY_NOT_FOUND, "the room is no longer private");
         }
