@@ -63,12 +63,13 @@ static cubby_value *usable_tools(const struct box *box) {
     return sorted;
 }
 
-static void offer_take(struct catalog *catalog, cubby_value *tool, bool in_box, bool of_host) {
+/* `grant` may be NULL. */
+static void offer_take(struct catalog *catalog, cubby_value *tool, bool in_box,
+                       const cubby_value *grant) {
     cubby_object_set_take(
         catalog->by_name, cubby_get_string(tool, "name", ""),
         CUBBY_OBJECT_OF({"parameters", cubby_value_ref(cubby_get(tool, "parameters"))},
-                        {"in_box", cubby_bool(in_box)},
-                        {"of_host", of_host ? cubby_bool(true) : NULL}));
+                        {"in_box", cubby_bool(in_box)}, {"grant", cubby_value_ref(grant)}));
     cubby_array_push_take(catalog->offered, tool);
 }
 
@@ -76,7 +77,7 @@ void catalog_add_take(struct catalog *catalog, cubby_value *tool) {
     if (cubby_get(catalog->by_name, cubby_get_string(tool, "name", ""))) {
         cubby_value_free(tool);
     } else {
-        offer_take(catalog, tool, false, false);
+        offer_take(catalog, tool, false, NULL);
     }
 }
 
@@ -121,8 +122,7 @@ int catalog_load(struct catalog *catalog, struct box *box, cubby_error *error) {
             box_owns_tool(tool) ? langbot_charset_schema(box, name_of(tool), given)
                                 : cubby_value_ref(given);
         offer_take(catalog, catalog_describe(name_of(tool), description, schema),
-                   box_owns_tool(tool),
-                   cubby_text_equals(cubby_get_text(tool, "tool_type"), "host"));
+                   box_owns_tool(tool), tool);
         catalog->has_platform_tools |=
             cubby_text_equals(cubby_get_text(tool, "tool_type"), "platform");
     }
@@ -130,7 +130,7 @@ int catalog_load(struct catalog *catalog, struct box *box, cubby_error *error) {
     for (size_t i = 0; i < cubby_count(sessions); i++) {
         const cubby_value *tool = cubby_at(sessions, i);
         if (!cubby_get(catalog->by_name, cubby_get_string(tool, "name", ""))) {
-            offer_take(catalog, cubby_value_ref(tool), true, false);
+            offer_take(catalog, cubby_value_ref(tool), true, NULL);
         }
     }
     CUBBY_AUTO_VALUE cubby_value *granted = catalog->offered;

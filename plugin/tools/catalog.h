@@ -6,7 +6,7 @@
 
 struct catalog {
     cubby_value *offered; /* As a model query takes them. */
-    cubby_value *by_name; /* All that may be called, as {parameters, in_box, of_host?}. */
+    cubby_value *by_name; /* All that may be called, as {parameters, in_box, grant}. */
     bool has_platform_tools;
 };
 

@@ -164,9 +164,16 @@ bool job_start(struct job *job, struct toolbox *toolbox) {
         return false;
     }
     struct link *link = toolbox->box->link;
+    const cubby_value *grant = cubby_get(job->tool, "grant");
+    /* Such a tool may leave files in the box. Without one it still runs, and says so. */
+    if (cubby_get_bool(grant, "uses_box", false) && toolbox->box->needed &&
+        box_prepare(toolbox->box, &error) < 0 && link_check_stop(link, &error) < 0) {
+        job_fail(job, toolbox, cubby_text_of(error.message));
+        return false;
+    }
     job->request = cubby_request_tool(job->name, job->sent);
     if ((job->in_box && strcmp(job->name, BOX_CHAT_FILE_TOOL) == 0) ||
-        cubby_get_bool(job->tool, "of_host", false)) {
+        cubby_text_equals(cubby_get_text(grant, "tool_type"), "host")) {
         job->request.timeout_ms = TIMED_BY_HOST_MS;
     }
     link_send(link, &job->request);

@@ -8,7 +8,8 @@
 /* These keys would have the fuzzer's text opened as a path. */
 static bool names_a_file(const cubby_value *root) {
     const cubby_value *boxes = section_get(root, "boxes");
-    return section_get(boxes, "network_rules") || section_get(boxes, "extra_roots");
+    return section_get(root, "mcp") || section_get(boxes, "network_rules") ||
+           section_get(boxes, "extra_roots");
 }
 
 void fuzz_bot_file(cubby_text input) {

@@ -28,6 +28,7 @@ static const struct {
     {"telegram", fuzz_telegram},
     {"onebot", fuzz_onebot},
     {"markup", fuzz_markup},
+    {"mcp", fuzz_mcp},
 };
 
 void fuzz_require(bool holds, const char *what) {

@@ -11,7 +11,7 @@
 
 #define RESULT_FOLDER "/workspace/mcp"
 #define MAX_OFFERED 100 /* With the box's own, fewer than the 128 that OpenAI takes. */
-#define BOT_PATIENCE_MS 5000
+#define BOT_PATIENCE_MS 15000
 #define TERMINAL_PATIENCE_MS 30000
 #define TRIAL_PATIENCE_MS ((int64_t)2 * 3600 * 1000) /* Its own limit comes first. */
 

@@ -122,8 +122,8 @@ cubby_value *mcp_tool_read(const char *server, const cubby_value *listed) {
         {"name", mcp_tool_name(server, name)}, {"own_name", cubby_string(name)},
         {"group", cubby_string(server)},
         {"description", cubby_string_text(cubby_text_head_bytes(words, MAX_DESCRIPTION_BYTES))},
-        {"parameters", schema}, {"changes", cubby_bool(!only_reads)}, {"renamed", renamed},
-        {"mirrors", mirrors});
+        {"parameters", schema}, {"changes", cubby_bool(!only_reads)},
+        {"uses_box", cubby_bool(true)}, {"renamed", renamed}, {"mirrors", mirrors});
     CUBBY_AUTO_BUFFER cubby_buffer json = cubby_buffer_init(MAX_TOOL_BYTES);
     return cubby_json_write(&json, tool, NULL) == 0 ? CUBBY_MOVE(tool) : NULL;
 }

@@ -1,0 +1,79 @@
+"""MCP servers that misbehave, and what a server's process is given."""
+
+import json
+import socket
+from pathlib import Path
+
+from tests.support.mcp_chat import chat_with
+from tests.support.processes import descendants
+from tests.support.service import eventually
+
+SERVER = str(Path(__file__).parents[1] / "support/unruly_mcp.py")
+SECRET = "key-of-the-operator"
+UNKNOWN = "It may or may not have carried out the call"
+
+
+def unruly(name, **keys):
+    return {"command": "python3", "args": [SERVER, name], "env": {"API_TOKEN": "${KEY}"}} | keys
+
+
+def test_a_server_that_fails_costs_only_its_own_tools(cubby):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        servers = {name: unruly(name) for name in ("good", "crash", "junk", "endless", "noisy")}
+        servers |= {
+            "hang": unruly("hang", timeout=0.5),
+            "missing": {"command": "no-such-program"},
+            "silent": {"command": "sleep 600", "startupTimeout": 0.2},
+            "down": {"url": f"http://127.0.0.1:{closed.getsockname()[1]}/mcp?key=${{KEY}}"},
+        }
+        with chat_with(cubby, servers, env={"KEY": SECRET}) as chat:
+            tools, prompt = chat.look()
+            for name in ("missing", "silent", "down"):
+                assert f'server "{name}" is down' in prompt
+            [dotted] = [name for name in tools if name.startswith("good__a_b_")]
+            [top] = tools[dotted]["parameters"]["properties"]
+            assert json.loads(chat.call(dotted, **{top: 5})) == {"a.b": {"$top": 5}}
+            assert json.loads(chat.call("good__a_b")) == {"a_b": {}}
+
+            assert "noisy" in chat.call("noisy__noisy")
+            assert "echo" in chat.call("noisy__echo")
+            for name, why in {
+                "crash": "it exited with status 1",
+                "junk": "it wrote over 1 MiB that is not MCP",
+                "endless": "16",
+                "hang": "no answer came within 0.5 s",
+            }.items():
+                failure = chat.call(f"{name}__{name}")
+                assert why in failure and UNKNOWN in failure
+                assert "echo" in chat.call("good__echo")
+            for name in ("crash", "junk", "endless", "hang"):
+                notes = cubby.home / f"{name}.log"
+                eventually(lambda notes=notes: notes.read_text().count("start") == 2)
+                eventually(lambda name=name: chat.call(f"{name}__echo") == '{"echo": {}}')
+                assert notes.read_text().split() == ["start", name, "start", "echo"]
+            assert SECRET not in str(chat.model.requests)
+    log = (cubby.home / "log").read_text()
+    assert "Traceback: the key is [hidden]" in log and SECRET not in log
+    assert log.count("no-such-program cannot be run: it is not in PATH") == 1
+
+
+def test_a_server_gets_only_its_own_and_ends_with_a_killed_host(cubby):
+    env = {"KEY": SECRET, "OPENAI_API_KEY": "the-model-s-key", "SANDBOX_ENV_COLOUR": "blue"}
+    with (
+        open(__file__) as inherited,
+        chat_with(cubby, {"own": unruly("own")}, env=env, pass_fds=[inherited.fileno()]) as chat,
+    ):
+        seen = json.loads(chat.call("own__look"))["look"]
+        assert seen["fds"] == ["0", "1", "2", "3"]  # The last is the listing's own.
+        assert seen["env"].keys() == {"PATH", "HOME", "LANG", "API_TOKEN"}
+        assert seen["env"]["API_TOKEN"] == "[hidden]"
+        assert chat.run("cat /proc/*/environ | grep -c of-the-operator; true") == "0\n"
+        assert SECRET not in Path(f"/proc/{chat.process.pid}/environ").read_text()
+
+        chat.call("own__spawn")
+        [keeper] = [n for n, name in descendants(chat.process.pid).items() if name == "mcp-keeper"]
+        eventually(lambda: list(descendants(keeper).values()).count("sleep") == 2)
+        started = descendants(keeper)
+        chat.process.kill()
+        eventually(lambda: not any(Path(f"/proc/{pid}").exists() for pid in started))
