@@ -1,7 +1,7 @@
 /* The tree is built from libyaml's events, so that a limit stops the parser where it is passed. */
 #include "tools/cli/bot/document.h"
 
-#include "tools/cli/bot/libyaml.h"
+#include "tools/bot/libyaml.h"
 
 #include <cubby/encoding.h>
 #include <stdio.h>

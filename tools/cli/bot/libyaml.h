@@ -1,1 +1,0 @@
-#include "tools/bot/libyaml.h"
