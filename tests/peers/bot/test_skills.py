@@ -9,6 +9,7 @@ import pytest
 from tests.support.bot import Bot
 from tests.support.model_server import ModelServer, Reply, call
 from tests.support.platforms.world import File
+from tests.support.root_image import make_root
 from tests.support.skills import EXPENSE_REPORT, RECEIPTS, REPORT, plain_skill, write_skill
 
 pytestmark = pytest.mark.on("matrix")
@@ -46,7 +47,8 @@ def test_the_expense_report_skill_fills_its_form(cubby, world):
     assert bot.log.count("skills/broken is left out: SKILL.md: it is empty") == 1
 
 
-def test_a_group_has_the_skills_of_its_scope_as_they_are_now(cubby, world, model):
+def test_a_group_has_the_skills_of_its_scope_as_they_are_now(ordinary_cubby, world, model):
+    cubby = ordinary_cubby
     skills = cubby.home / "skills"
     plain_skill(skills / "payroll", "Salaries are secret.")
     plain_skill(skills / "minutes", "Write short minutes.")
@@ -65,9 +67,11 @@ def test_a_group_has_the_skills_of_its_scope_as_they_are_now(cubby, world, model
     def activate(chat, name):
         return ask(chat, f"<<call activate {json.dumps({'skill_name': name})}>>")
 
-    with Bot(cubby, model, entry, skills="skills", scopes=scopes) as bot:
+    bot = Bot(cubby, model, entry, skills="skills", scopes=scopes, boxes={"image": "tiny"})
+    cubby.run("image", "add", "--state", bot.state, "tiny", make_root(cubby.home / "root"))
+    with bot:
         assert "must be one of: minutes" in activate(group, "payroll")
-        assert "is-minutes-end" in ask(group, "<<run touch /tmp/warm; echo is-$(ls /skills)-end>>")
+        assert "is-minutes-end" in ask(group, "<<run mkdir /tmp/warm /opt/new && echo is-$(ls /skills)-end>>")
         assert not model.saw("All about payroll") and not model.saw("Salaries")
 
         plain_skill(skills / "minutes", "Write long minutes.")
@@ -84,6 +88,8 @@ def test_a_group_has_the_skills_of_its_scope_as_they_are_now(cubby, world, model
         )
         assert not model.saw("Salaries")
         assert "Salaries are secret." in activate(world.private(clerk), "wages")
+    layers = bot.state.glob("boxes/*/layer/upper")
+    assert {str(path.relative_to(upper)) for upper in layers for path in upper.glob("[os][pk]*/*")} == {"opt/new"}
 
 
 @pytest.mark.needs("root")
