@@ -21,7 +21,8 @@ typedef struct host_halted host_halted;
 
 /* Drops the target's waiting messages, cuts its turns and kills its jobs, all without a word, and
  * returns once they have ended. Until host_halt_end() no turn of the target's starts, and
- * host_wake() gives CUBBY_BUSY for it. Without a `sender`, its chats send nothing either.
+ * host_wake() gives CUBBY_BUSY for it. Nothing is sent to its chat or, with a `sender`, to
+ * the `shared` ones.
  *
  * Commands are neither held nor waited for, so one may call this. After a failure nothing is held.
  */

@@ -30,6 +30,10 @@ static bool is_shared(const host_halted *self, const chat *one) {
     return one->account == self->account && cubby_get(self->target.shared, one->name.id);
 }
 
+static bool holds_sends_of(const host_halted *self, const chat *one) {
+    return self->holds_sends && (self->target.sender ? is_shared(self, one) : has_chat(self, one));
+}
+
 static const char *sender_of(const cubby_value *message) {
     return cubby_get_string(message, "sender", "");
 }
@@ -52,7 +56,7 @@ bool halt_holds_turn_locked(const chat *self, const cubby_value *message) {
 bool halt_holds_sends_locked(const chat *self) {
     const host_halted *each;
     LIST_FOREACH(each, &self->host->chats.halts, link) {
-        if (each->holds_sends && has_chat(each, self)) {
+        if (holds_sends_of(each, self)) {
             return true;
         }
     }
@@ -107,7 +111,7 @@ static bool quiet_locked(const host_halted *self, chat *one, cubby_value *droppe
             cubby_array_push_take(dropped, cubby_value_ref(cubby_at(unpulled, i)));
         }
     }
-    bool sends = self->holds_sends && has_chat(self, one) && one->running[TASK_SEND];
+    bool sends = holds_sends_of(self, one) && one->running[TASK_SEND];
     for (size_t i = cubby_count(one->sender.unstored); !one->running[TASK_SEND] && i-- > 0;) {
         const char *asker = cubby_get_string(cubby_at(one->sender.unstored, i), "asker", "");
         cubby_array_remove(one->sender.unstored, i, is_target(self, one, asker));
@@ -163,7 +167,7 @@ int host_halt(host *host, const halt_target *target, cubby_wait wait, host_halte
     job_choice choice = {target->account, target->chat, .sender = target->sender};
     CUBBY_TRY(jobs_forget(&host->jobs, &choice, wait, error));
     pthread_mutex_lock(&host->chats.lock);
-    self->holds_sends = !target->sender;
+    self->holds_sends = true;
     pthread_mutex_unlock(&host->chats.lock);
     CUBBY_TRY(await_quiet(self, wait, error));
     *halted = CUBBY_MOVE(self);
