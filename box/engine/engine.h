@@ -60,6 +60,8 @@ typedef struct box_key {
  *   ephemeral                    true: deleted when the engine closes or next opens
  *   env                          {NAME: text} for every process
  *   network                      a policy, as box/proxy/proxy.h describes it; absent is off
+ *   holds_secrets                true: `env` and `network` are not stored, and last only while
+ *                                the engine is open
  *   image                        the name of its root file system; once set, it stays
  *   writable_root                true: with no image, / is a folder of the box's own, which lasts
  *                                and counts as its disk. The system's folders stay read-only

@@ -5,6 +5,7 @@
 #include "box/init/census.h"
 #include "sdk/core/msgpack.h"
 
+#include <cubby/wait.h>
 #include <fcntl.h>
 #include <sys/param.h>
 #include <sys/sysinfo.h>
@@ -50,7 +51,47 @@ struct store {
     database *database;
     int64_t clock_offset_ms; /* From the monotonic clock. */
     int64_t clock_saved_ms;
+    pthread_mutex_t lock;
+    cubby_value *whole_specs; /* {id: spec}, of those that are stored without their secrets. */
 };
+
+/* Another module's `had_` object may be a copy of the variables. */
+static cubby_value *without_secrets(const cubby_value *spec) {
+    cubby_value *rest = cubby_value_copy(spec);
+    cubby_object_remove(rest, "env");
+    cubby_object_remove(rest, "network");
+    for (size_t i = 0; i < cubby_count(spec); i++) {
+        if (cubby_text_starts_with(cubby_key_at(spec, i), "had_") &&
+            cubby_value_is(cubby_at(spec, i), CUBBY_OBJECT)) {
+            cubby_object_remove(rest, cubby_key_at(spec, i).data);
+        }
+    }
+    return rest;
+}
+
+/* A NULL `spec` removes it. */
+static void whole_spec_set(store *store, const char *id, const cubby_value *spec) {
+    CUBBY_LOCK(&store->lock);
+    if (spec) {
+        cubby_object_set_take(store->whole_specs, id, cubby_value_ref(spec));
+    } else {
+        cubby_object_remove(store->whole_specs, id);
+    }
+}
+
+static cubby_value *spec_of_row(store *store, const cubby_value *row) {
+    cubby_value *spec = NULL;
+    if (value_from_msgpack(cubby_get_text(row, "spec"), &spec, NULL) < 0) {
+        return cubby_object();
+    }
+    CUBBY_LOCK(&store->lock);
+    const cubby_value *whole = cubby_get(store->whole_specs, cubby_get_string(row, "id", ""));
+    if (whole) {
+        cubby_value_free(spec);
+        return cubby_value_ref(whole);
+    }
+    return spec;
+}
 
 /* Gives each row's spec decoded. To a client, a full or locked store is a fault of the service, and
  * no limit of its own. */
@@ -68,10 +109,9 @@ static int run_as_take(store *store, database_sync sync, const char *sql, cubby_
                           cause.message);
     }
     for (size_t i = 0; i < cubby_count(found); i++) {
-        cubby_value *row = cubby_value_copy(cubby_at(found, i)), *spec = NULL;
+        cubby_value *row = cubby_value_copy(cubby_at(found, i));
         if (cubby_get(row, "spec")) {
-            code = value_from_msgpack(cubby_get_text(row, "spec"), &spec, NULL);
-            cubby_object_set_take(row, "spec", code == 0 ? spec : cubby_object());
+            cubby_object_set_take(row, "spec", spec_of_row(store, row));
         }
         cubby_array_push_take(decoded, row);
     }
@@ -147,10 +187,11 @@ static int store_prepare(store *store, const char *state_dir, cubby_error *error
 }
 
 int store_open(const char *state_dir, store **opened, cubby_error *error) {
-    store *made = calloc(1, sizeof *made);
+    store *made = malloc(sizeof *made);
     if (!made) {
         return cubby_fail_memory(error);
     }
+    *made = (store){.lock = PTHREAD_MUTEX_INITIALIZER, .whole_specs = cubby_object()};
     int code = store_prepare(made, state_dir, error);
     if (code < 0) {
         store_close(made);
@@ -163,12 +204,13 @@ int store_open(const char *state_dir, store **opened, cubby_error *error) {
 void store_close(store *store) {
     if (store) {
         database_close(store->database);
+        cubby_value_free(store->whole_specs);
         free(store);
     }
 }
 
-int store_save(store *store, const cubby_value *record, database_sync sync, cubby_error *error) {
-    const cubby_value *spec = cubby_get(record, "spec");
+static int row_save(store *store, const cubby_value *record, const cubby_value *spec,
+                    database_sync sync, cubby_error *error) {
     CUBBY_AUTO_BUFFER cubby_buffer packed = cubby_buffer_init(MAX_SPEC_BYTES);
     int code = value_to_msgpack(&packed, spec, error);
     CUBBY_TRY(cubby_buffer_check(&packed, "a box's settings", error));
@@ -194,9 +236,20 @@ int store_save(store *store, const cubby_value *record, database_sync sync, cubb
         row, NULL, error);
 }
 
+int store_save(store *store, const cubby_value *record, database_sync sync, cubby_error *error) {
+    const cubby_value *spec = cubby_get(record, "spec");
+    CUBBY_AUTO_VALUE cubby_value *rest =
+        cubby_get_bool(spec, "holds_secrets", false) ? without_secrets(spec) : NULL;
+    CUBBY_TRY(row_save(store, record, rest ?: spec, sync, error));
+    whole_spec_set(store, cubby_get_string(record, "id", ""), rest ? spec : NULL);
+    return 0;
+}
+
 int store_delete(store *store, const char *id, cubby_error *error) {
-    return run_take(store, "DELETE FROM boxes WHERE id = :id",
-                    CUBBY_OBJECT_OF({"id", cubby_string(id)}), NULL, error);
+    CUBBY_TRY(run_take(store, "DELETE FROM boxes WHERE id = :id",
+                       CUBBY_OBJECT_OF({"id", cubby_string(id)}), NULL, error));
+    whole_spec_set(store, id, NULL);
+    return 0;
 }
 
 static cubby_value *key_value(const box_key *key) {
