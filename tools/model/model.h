@@ -65,4 +65,9 @@ int model_invoke(model *self, const model_call *call, cubby_value **reply, cubby
 /* count_tokens' answer for a request's `messages` and `funcs`, by estimate. */
 int64_t model_count_tokens(const cubby_value *request);
 
+/* The same for an answer, in two steps, since a chunk may hold less than a token: the weight of a
+ * message or a chunk, and the tokens in a sum of weights. */
+int64_t model_weigh_answer(const cubby_value *part);
+int64_t model_tokens_of_weight(int64_t weight);
+
 #endif

@@ -41,6 +41,20 @@ static int64_t weigh_message(const cubby_value *message) {
     return weight;
 }
 
+int64_t model_weigh_answer(const cubby_value *part) {
+    const cubby_value *calls = cubby_get(part, "tool_calls");
+    int64_t weight = weigh_text(cubby_get_text(part, "content")) +
+                     weigh(cubby_get_path(part, "provider_specific_fields.reasoning_content"));
+    for (size_t i = 0; i < cubby_count(calls); i++) {
+        weight += weigh(cubby_get_path(cubby_at(calls, i), "function.arguments"));
+    }
+    return weight;
+}
+
+int64_t model_tokens_of_weight(int64_t weight) {
+    return (weight + TOKEN - 1) / TOKEN;
+}
+
 int64_t model_count_tokens(const cubby_value *request) {
     const cubby_value *messages = cubby_get(request, "messages");
     const cubby_value *funcs = cubby_get(request, "funcs");
@@ -53,5 +67,5 @@ int64_t model_count_tokens(const cubby_value *request) {
         weight += MESSAGE_FRAME + weigh(cubby_get(func, "name")) +
                   weigh(cubby_get(func, "description")) + weigh(cubby_get(func, "parameters"));
     }
-    return (weight + TOKEN - 1) / TOKEN;
+    return model_tokens_of_weight(weight);
 }

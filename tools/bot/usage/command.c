@@ -1,5 +1,6 @@
 /* /usage. */
 #include "tools/bot/commands.h"
+#include "tools/bot/usage/budgets.h"
 #include "tools/host/internal.h"
 #include "tools/host/store/conversation.h"
 
@@ -18,32 +19,34 @@ static void append_tokens(cubby_buffer *out, int64_t tokens, const char *kind, i
     }
 }
 
-static int append_usage(const slash_call *call, const char *heading, const char *conversation,
-                        int64_t max_turns, cubby_error *error) {
-    token_use use;
-    int64_t turns = 0;
-    CUBBY_TRY(token_use_sum(call->host->database, call->launcher, conversation, max_turns, &use,
-                            &turns, error));
-    cubby_buffer_printf(call->out, "%s: ", heading);
-    if (max_turns != 1) {
-        append_count(call->out, turns, "turn");
-        cubby_buffer_append_string(call->out, ", ");
+static void append_usage(cubby_buffer *out, const char *heading, const token_use *use,
+                         bool with_turns) {
+    cubby_buffer_printf(out, "%s: ", heading);
+    if (with_turns) {
+        append_count(out, use->turns, "turn");
+        cubby_buffer_append_string(out, ", ");
     }
-    append_count(call->out, use.calls, "model call");
-    append_tokens(call->out, use.input, "input token", use.cached, "cached");
-    append_tokens(call->out, use.output, "output token", use.reasoning, "for reasoning");
-    if (use.unreported_calls > 0) {
-        cubby_buffer_append_string(call->out, "; the server gave no figures for ");
-        append_count(call->out, use.unreported_calls, "call");
+    append_count(out, use->calls, "model call");
+    append_tokens(out, use->input, "input token", use->cached, "cached");
+    append_tokens(out, use->output, "output token", use->reasoning, "for reasoning");
+    if (use->unreported_calls > 0) {
+        cubby_buffer_append_string(out, "; the server gave no figures for ");
+        append_count(out, use->unreported_calls, "call");
     }
-    cubby_buffer_append_string(call->out, "\n");
-    return 0;
+    cubby_buffer_append_string(out, "\n");
 }
 
 int slash_usage(const slash_call *call, cubby_error *error) {
+    database *tables = call->host->database;
     CUBBY_AUTO_VALUE cubby_value *current = NULL;
-    CUBBY_TRY(conversation_current(call->host->database, call->launcher, &current, error));
-    CUBBY_TRY(append_usage(call, "Last turn", NULL, 1, error));
-    CUBBY_TRY(append_usage(call, "This conversation", cubby_as_string(current, ""), -1, error));
-    return append_usage(call, "This chat in all", NULL, -1, error);
+    token_use last, conversation, all;
+    CUBBY_TRY(conversation_current(tables, call->launcher, &current, error));
+    CUBBY_TRY(token_use_last(tables, call->launcher, &last, error));
+    CUBBY_TRY(
+        token_use_sum(tables, call->launcher, cubby_as_string(current, ""), &conversation, error));
+    CUBBY_TRY(token_use_sum(tables, call->launcher, NULL, &all, error));
+    append_usage(call->out, "Last turn", &last, false);
+    append_usage(call->out, "This conversation", &conversation, true);
+    append_usage(call->out, "This chat in all", &all, true);
+    return budgets_append_today(call->host, call->message, call->out, error);
 }

@@ -1,5 +1,6 @@
 /* A plugin's call: whose run it is, whether that run may make it, and who serves it. */
 #include "tools/host/internal.h"
+#include "tools/host/turn/spending.h"
 
 #include <string.h>
 
@@ -10,6 +11,12 @@ typedef struct action {
     const char *api;    /* Its key in `available_apis`, if it has one. */
     const char *api_title; /* What a refusal calls it. */
 } action;
+
+static int bind_and_count(host_call *call, cubby_value **reply, cubby_error *error) {
+    CUBBY_TRY(serve_bind_box(call, reply, error));
+    spending_take_box(call->turn);
+    return 0;
+}
 
 static const action actions[] = {
     {"invoke_llm", serve_invoke_llm, 0},
@@ -28,7 +35,7 @@ static const action actions[] = {
     {"steering_pull", serve_steering_pull, 15000, "steering_pull", "Steering pull"},
     {"get_box_status", serve_box_status, 180000, "box", "Box API"},
     {"acquire_box", serve_acquire_box, 180000, "box", "Box API"},
-    {"bind_box", serve_bind_box, 180000, "box", "Box API"},
+    {"bind_box", bind_and_count, 180000, "box", "Box API"},
     {"import_box_attachments", serve_import, 0, "box", "Box API"},
     {"export_box_files", serve_export, 0, "box", "Box API"},
 };

@@ -3,6 +3,7 @@
 #include "tools/host/internal.h"
 #include "tools/host/store/inbox.h"
 #include "tools/host/store/outbox.h"
+#include "tools/host/turn/spending.h"
 
 #include <cubby/log.h>
 
@@ -113,14 +114,34 @@ static int store_end(host_turn *turn, const cubby_value *outcome, const cubby_va
                           cubby_get_string(outcome, "status", ""),
                           cubby_get_string(facts, "reuse_key", NULL),
                           turn->tokens};
+    int64_t box_cpu_ms = spending_box_cpu_ms(turn);
     AUTO_TRANSACTION database *transaction = NULL;
     CUBBY_TRY(database_begin(chats, turn->owes_sync ? DATABASE_SYNCED : DATABASE_UNSYNCED,
                              &transaction, error));
     CUBBY_TRY(add_imports(turn, facts, error));
     CUBBY_TRY(turn->context ? token_use_store(chats, &record, error) : 0);
+    CUBBY_TRY(turn->context ? spending_close(turn, record.reuse_key, box_cpu_ms, error) : 0);
     CUBBY_TRY(outbox_add(chats, turn->chat->address, notice, error));
     CUBBY_TRY(inbox_close(chats, done, error));
     return database_commit(&transaction, error);
+}
+
+/* What the chat is told of a turn that ended without an answer, or NULL. A refusal with no words is
+ * one that the chat has just heard. */
+static cubby_value *notice_of(const host_turn *turn, cubby_text status) {
+    bool is_refused = cubby_text_equals(status, "refused");
+    if (!is_refused && !cubby_text_equals(status, "failed")) {
+        return NULL;
+    }
+    const char *words = turn->refusal.code ? turn->refusal.message : failed;
+    if (!turn->refusal.code) {
+        cubby_log(CUBBY_LOG_WARNING, "a turn of %s failed: %s", turn->chat->launcher,
+                  cubby_get_string(turn->failure, "message", ""));
+    }
+    return words[0] && message_is_woken(turn->message)
+               ? wake_notice(turn->chat, turn->message, words)
+               : replies_of(turn->chat, REPLY_NOTICE, turn->id, turn->message,
+                            cubby_text_of(words));
 }
 
 /* A turn that the host's closing cuts stays in the inbox, so the next start deals with it. A local
@@ -128,14 +149,9 @@ static int store_end(host_turn *turn, const cubby_value *outcome, const cubby_va
 void turn_record_end(host_turn *turn, const cubby_value *outcome) {
     bool remote = !chat_is_local(turn->chat);
     bool cut = remote && turn->failure && cubby_cancel_is_set(turn->host->closing);
-    bool tells = remote && !cut && cubby_count(turn->unanswered) > 0 &&
-                 cubby_text_equals(cubby_get_text(outcome, "status"), "failed");
-    CUBBY_AUTO_VALUE cubby_value *notice = replies_of(
-        turn->chat, REPLY_NOTICE, turn->id, turn->message, cubby_text_of(tells ? failed : ""));
-    if (tells) {
-        cubby_log(CUBBY_LOG_WARNING, "a turn of %s failed: %s", turn->chat->launcher,
-                  cubby_get_string(turn->failure, "message", ""));
-    }
+    CUBBY_AUTO_VALUE cubby_value *notice = remote && !cut && cubby_count(turn->unanswered) > 0
+                                               ? notice_of(turn, cubby_get_text(outcome, "status"))
+                                               : NULL;
     draft_withdraw(turn);
     cubby_error error;
     bool stored = store_end(turn, outcome, notice, cut ? NULL : turn->unanswered, &error) == 0;
@@ -143,7 +159,7 @@ void turn_record_end(host_turn *turn, const cubby_value *outcome) {
         cubby_log(CUBBY_LOG_WARNING, "the turn's end and its tokens are not stored: %s",
                   error.message);
     }
-    if (tells) {
+    if (cubby_count(notice) > 0) {
         sender_send(turn->chat, stored ? NULL : notice);
     }
     draft_end(turn);

@@ -3,6 +3,7 @@
 #include "tools/host/internal.h"
 #include "tools/host/store/claim.h"
 #include "tools/host/store/conversation.h"
+#include "tools/host/turn/spending.h"
 
 #include <cubby/log.h>
 #include <cubby/run.h>
@@ -146,6 +147,7 @@ static int run_turn(host_turn *turn, cubby_error *error) {
     cubby_wait wait = {CUBBY_NEVER, turn->stopping};
     CUBBY_TRY(cubby_wait_check(wait, "the turn", error));
     CUBBY_TRY(turn->is_queued ? claim_chat(turn, wait, error) : 0);
+    CUBBY_TRY(spending_admit(turn, error));
     CUBBY_TRY(claim_take(host->folder_fd, turn->id, &turn->run_claim, error));
     CUBBY_TRY(port_acquire(host->port, wait, &turn->link, error));
     CUBBY_TRY(
@@ -177,7 +179,10 @@ static cubby_value *describe_failure(const cubby_error *error) {
 
 static cubby_value *make_outcome(host_turn *turn) {
     bool cancelled = cancel_requested_at(turn) != 0 && !turn->finish_reason;
-    const char *status = cancelled ? "cancelled" : turn->failure ? "failed" : "completed";
+    const char *status = cancelled                              ? "cancelled"
+                         : turn->refusal.code && !turn->context ? "refused"
+                         : turn->failure                        ? "failed"
+                                                                : "completed";
     size_t said = cubby_count(turn->messages);
     return CUBBY_OBJECT_OF(
         {"run_id", cubby_string(turn->id)}, {"status", cubby_string(status)},
