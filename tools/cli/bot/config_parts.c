@@ -15,6 +15,10 @@ const char *config_keep_trimmed(bot_config *self, const char *text) {
 
 const char *config_path(bot_config *self, const char *path) {
     const char *file = self->file.name, *slash = file ? strrchr(file, '/') : NULL;
+    if (cubby_text_starts_with(cubby_text_of(path), "~/") && getenv("HOME")) {
+        cubby_value *at_home = cubby_string_printf("%s%s", getenv("HOME"), path + 1);
+        return cubby_as_string(config_keep(self, at_home), "");
+    }
     if (!path || path[0] == '/' || !slash) {
         return path;
     }
