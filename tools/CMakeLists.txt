@@ -1,5 +1,5 @@
 # The `cubby` command.
-pkg_check_modules(TOOLS_LIBRARIES REQUIRED IMPORTED_TARGET libcurl libzip yaml-0.1)
+pkg_check_modules(TOOLS_LIBRARIES REQUIRED IMPORTED_TARGET libcurl libical libzip yaml-0.1)
 
 cubby_sources(sources .)
 list(FILTER sources EXCLUDE REGEX "/(cli/main.c$|cli/commands/|package/template/)")

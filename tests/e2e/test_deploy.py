@@ -32,7 +32,8 @@ def test_both_release_files_run_the_main_job(cubby, tmp_path):
 
     output("dpkg-deb", "--extract", deb, tmp_path / "deb")
     depends = output("dpkg-deb", "--field", deb, "Depends")
-    for name in ("bubblewrap", "libcurl4", "libarchive13", "libssl3", "libyaml-0-2", "libmd4c0"):
+    late = ("libcurl4", "libarchive13", "libyaml-0-2", "libmd4c0", "libical3")
+    for name in ("bubblewrap", "libssl3", *late):
         assert name in depends
     for unit in ("cubby.service", "cubby-bot@.service"):
         assert (tmp_path / "deb/lib/systemd/system" / unit).is_file()
