@@ -6,8 +6,23 @@ import re
 import pytest
 
 from tests.support.bot import Bot
+from tests.support.obedient_model import ObedientModel
 from tests.support.platforms.world import File
 from tests.support.service import eventually
+
+
+class Model(ObedientModel):
+    """A job's end is no reason to start it again."""
+
+    def obey(self, body):
+        is_woken = "The chat system started this turn" in str(body["messages"][-1])
+        return "Noted." if is_woken else super().obey(body)
+
+
+@pytest.fixture
+def model():
+    with Model() as server:
+        yield server
 
 
 def log(bot, *words, **options):
@@ -91,7 +106,6 @@ def test_what_did_that_chat_run(cubby, model, world):
         name_room(world, group, clerk, "m.room.name", name="Accounts\x1b[31m (matrix !x:y)")
         ask(world, bot, group, intern, f"<<call exec {json.dumps(sly)}>>")
         text = log(bot, "accounts [31m [matrix !x:y]", "--person", "INTERN").stdout
-        print(log(bot, group.id).stdout)
         assert text.startswith(f"Accounts [31m [matrix !x:y] (matrix {group.id})\n")
         assert "    | 2027-01-01 00:00:00  abcd  the turn was completed\\x1b[2K\\u202e\n" in text
         assert len(re.findall(r"^\d{4}-", text, re.M)) == 3 and "Clerk" not in text
@@ -107,6 +121,13 @@ def test_what_did_that_chat_run(cubby, model, world):
         assert f"{alias} (matrix {group.id})" in log(bot).stdout
         assert "hello" in log(bot, alias).stdout
         name_room(world, group, clerk, "m.room.name", name="Finance")
+
+        job = {"command": "until [ -e go ]; do sleep 0.05; done; exit 7", "background": True}
+        ask(world, bot, group, intern, f"<<call exec {json.dumps(job)}>>")
+        assert "exec: went on in the background" in log(bot, "finance").stdout
+        box(bot, "exec", "intern", "touch go")
+        eventually(lambda: "because their job ended" in log(bot, "finance").stdout)
+        assert "exec: failed with exit code 7" in log(bot, "finance").stdout
 
         world.say(group, clerk, "<<run touch began; sleep 600>>", mention=True)
         eventually(lambda: box(bot, "exec", "clerk", "test -e began", check=False).returncode == 0)

@@ -11,6 +11,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 
 #define FLUSH_BYTES (64 << 10)
 
@@ -23,7 +24,7 @@ typedef struct log_command {
     database *database; /* NULL if the folder has none. */
     cubby_value *chats, *people;
     cubby_value *asker; /* --person's item. */
-    int64_t since_ms, until_ms;
+    int64_t since_ms;
 
     cubby_buffer out;
     size_t shown, left_out;
@@ -37,6 +38,8 @@ typedef struct log_command {
 static const flag log_flags[] = {
     {"person", FLAG_STRING, offsetof(log_command, person), "NAME",
      "Only the turns that this person began or wrote in, by name or id"},
+    {"since", FLAG_STRING, offsetof(log_command, since), "WHEN",
+     "Only from then on: 2h, 7d, 2027-01-04 or \"2027-01-04 09:30\""},
     {"last", FLAG_NUMBER, offsetof(log_command, last), "N", "Only a chat's last N turns; 0 is all"},
     {"all", FLAG_SWITCH, offsetof(log_command, all), NULL,
      "Also the calls that the agent makes for itself, and long arguments whole"},
@@ -161,7 +164,7 @@ static int read_chat(log_command *self, line_reader *read, cubby_error *error) {
             int64_t at_ms = cubby_get_int(line, "at_ms", 0);
             char alone[32];
             snprintf(alone, sizeof alone, "%zu", number++);
-            if (at_ms >= self->since_ms && at_ms < self->until_ms) {
+            if (at_ms >= self->since_ms) {
                 CUBBY_TRY(read(self, line, cubby_get_string(line, "run_id", alone), error));
             }
         }
@@ -270,8 +273,7 @@ static int show(log_command *self, const char *typed, cubby_error *error) {
     CUBBY_TRY(typed ? narrow_to(self, typed, error) : 0);
     CUBBY_TRY(self->person ? name_choose(self->people, "person", self->person, &self->asker, error)
                            : 0);
-    bool lists = !typed && !self->person && self->last == 0 && self->since_ms == 0 &&
-                 self->until_ms == INT64_MAX;
+    bool lists = !typed && !self->person && self->last == 0 && !self->since;
     cubby_buffer_append_string(&self->out, self->json ? "[" : "");
     CUBBY_TRY(lists ? list_chats(self, error) : 0);
     for (size_t i = 0; !lists && i < cubby_count(self->chats); i++) {
@@ -288,11 +290,33 @@ static int show(log_command *self, const char *typed, cubby_error *error) {
     return flush(self, error);
 }
 
+/* The year comes first, since 01/04 is another day in another country. A number needs its unit. */
+static bool since_parse(const char *typed, int64_t *since_ms) {
+    static const char *const dates[] = {"%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"};
+    static const char *const times[] = {" %H:%M:%S", " %H:%M", ""};
+    static const flag age = {"since", FLAG_DURATION};
+    int64_t age_ms = 0;
+    if (typed[strspn(typed, "0123456789")] && !flag_parse(&age, &age_ms, typed)) {
+        *since_ms = cubby_epoch_ms() - age_ms;
+        return true;
+    }
+    for (size_t i = 0; i < CUBBY_COUNT(dates) * CUBBY_COUNT(times); i++) {
+        struct tm when = {.tm_isdst = -1};
+        const char *rest = strptime(typed, dates[i / CUBBY_COUNT(times)], &when);
+        rest = rest ? strptime(rest + (*rest == 'T'), times[i % CUBBY_COUNT(times)], &when) : NULL;
+        int day = when.tm_mday;
+        if (rest && !*rest && when.tm_year >= 70) {
+            *since_ms = (int64_t)mktime(&when) * 1000;
+            return when.tm_mday == day;
+        }
+    }
+    return false;
+}
+
 static int run_log(int argc, char **argv) {
     engine_settings settings = engine_flags_default();
     CUBBY_CLEANUP(log_command_clear)
-    log_command self = {.until_ms = INT64_MAX,
-                        .out = cubby_buffer_init(4 * CUBBY_MAX_MESSAGE_BYTES)};
+    log_command self = {.out = cubby_buffer_init(4 * CUBBY_MAX_MESSAGE_BYTES)};
     AUTO_COMMAND_LINE command_line line = {
         .usage = "cubby log [OPTIONS] [CHAT]\n\n"
                  "Shows what a chat asked and ran, by whom and when. CHAT is a name or an id.\n"
@@ -301,6 +325,10 @@ static int run_log(int argc, char **argv) {
         .max_arguments = 1,
         .takes_negatives = true};
     COMMAND_TRY(command_line_parse(&line, argc, argv));
+    if (self.since && !since_parse(self.since, &self.since_ms)) {
+        return command_misuse("--since takes an age such as 2h or 7d, or a day with its year "
+                              "first, such as 2027-01-04 or \"2027-01-04 09:30\"");
+    }
     self.state_dir = settings.state_dir;
     cubby_error error;
     /* A reader such as `head` may have seen enough. */

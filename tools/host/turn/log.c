@@ -3,7 +3,6 @@
 #include "tools/host/turn/log.h"
 
 #include "tools/host/internal.h"
-#include "tools/host/store/address.h"
 #include "tools/host/store/log_lines.h"
 #include "tools/host/turn/words.h"
 #include "tools/host/wake.h"
@@ -80,17 +79,22 @@ static cubby_value *replaced(cubby_text text, cubby_text value, cubby_text name)
 }
 
 /* A model can read a key from its box, and write it out in its next command. The name that takes
- * its place hides nothing from the operator, who gave both. */
-static cubby_value *kept_text(const host *host, cubby_text text, size_t max_bytes) {
-    const cubby_value *variables = host->options.variables;
+ * its place hides nothing from the operator, who gave both. `turn` may be NULL. */
+static cubby_value *kept_text(const host *host, const host_turn *turn, cubby_text text,
+                              size_t max_bytes) {
     CUBBY_AUTO_VALUE cubby_value *masked = NULL;
-    for (size_t i = 0; i < cubby_count(variables); i++) {
-        cubby_text value = cubby_as_text(cubby_at(variables, i));
-        if (value.size >= MIN_MASKED_BYTES &&
-            memmem(text.data, text.size, value.data, value.size)) {
-            cubby_value *next = replaced(text, value, cubby_key_at(variables, i));
-            cubby_value_free(masked);
-            text = cubby_as_text(masked = next);
+    const cubby_value *sets[] = {host->options.variables,
+                                 turn ? scope_box_of(turn).variables : NULL};
+    for (size_t set = 0; set < CUBBY_COUNT(sets); set++) {
+        for (size_t i = 0; i < cubby_count(sets[set]); i++) {
+            cubby_text value = cubby_as_text(cubby_at(sets[set], i));
+            if (value.size >= MIN_MASKED_BYTES &&
+                memmem(text.data, text.size, value.data, value.size)) {
+                cubby_value *next = replaced(text, value, cubby_key_at(sets[set], i));
+                cubby_value_free(masked);
+                masked = next;
+                text = cubby_as_text(masked);
+            }
         }
     }
     return cut(text, max_bytes);
@@ -117,7 +121,7 @@ static cubby_value *arguments_of(const host_turn *turn, const cubby_value *given
         const cubby_value *text = cubby_at(texts, i);
         CUBBY_AUTO_VALUE cubby_value *key = cut(cubby_key_at(named, i), MAX_SHORT_BYTES);
         CUBBY_AUTO_VALUE cubby_value *kept =
-            kept_text(turn->host, cubby_as_text(text), MAX_TEXT_BYTES / (long_ones ?: 1));
+            kept_text(turn->host, turn, cubby_as_text(text), MAX_TEXT_BYTES / (long_ones ?: 1));
         cubby_object_set_text_take(
             arguments, cubby_as_text(key),
             cubby_value_ref(cubby_value_equals(kept, text) ? cubby_at(named, i) : kept));
@@ -173,11 +177,12 @@ static cubby_value *own_words(const cubby_value *parts) {
 
 static void add_message(host_turn *turn, const char *kind, const char *sender,
                         const cubby_value *text, const cubby_value *attachments) {
-    add_take(turn, sender, NULL,
-             CUBBY_OBJECT_OF({"kind", cubby_string(kind)},
-                             {"text", kept_text(turn->host, cubby_text_trim(cubby_as_text(text)),
-                                                MAX_TEXT_BYTES)},
-                             {"files", files_of(attachments)}));
+    add_take(
+        turn, sender, NULL,
+        CUBBY_OBJECT_OF({"kind", cubby_string(kind)},
+                        {"text", kept_text(turn->host, turn, cubby_text_trim(cubby_as_text(text)),
+                                           MAX_TEXT_BYTES)},
+                        {"files", files_of(attachments)}));
 }
 
 /* `context` is NULL for a turn that never began, such as one that was refused. */
@@ -232,7 +237,8 @@ static void add_call(host_turn *turn, const cubby_value *data) {
 
 /* {status, exit_code, error} of a tool's result, or of the failure in its place. No output is kept.
  */
-static cubby_value *ending_of(const host *host, const cubby_value *result, cubby_text failure) {
+static cubby_value *ending_of(const host *host, const host_turn *turn, const cubby_value *result,
+                              cubby_text failure) {
     static const char *const statuses[] = {"running", "stopped", "lost", "timed_out", "rejected"};
     const cubby_value *code = cubby_get(result, "exit_code");
     bool failed = failure.size > 0 || !cubby_get_bool(result, "ok", true) ||
@@ -247,7 +253,7 @@ static cubby_value *ending_of(const host *host, const cubby_value *result, cubby
     return CUBBY_OBJECT_OF(
         {"status", cubby_string(status)},
         {"exit_code", cubby_value_is(code, CUBBY_INT) ? cubby_value_ref(code) : NULL},
-        {"error", says_why ? kept_text(host, why, MAX_SHORT_BYTES) : NULL});
+        {"error", says_why ? kept_text(host, turn, why, MAX_SHORT_BYTES) : NULL});
 }
 
 /* Without the name of LangBot's exception. */
@@ -263,7 +269,7 @@ static void end_call(host_turn *turn, const cubby_value *record) {
     cubby_text failure = failure_of(record);
     bool follows = only_follows_job(turn, data);
     CUBBY_AUTO_VALUE cubby_value *ending =
-        ending_of(turn->host, cubby_get_path(record, "reply.result"), failure);
+        ending_of(turn->host, turn, cubby_get_path(record, "reply.result"), failure);
     bool is_final =
         !job_of(data) ||
         (failure.size == 0 && !cubby_text_equals(cubby_get_text(ending, "status"), "running"));
@@ -275,15 +281,14 @@ static void end_call(host_turn *turn, const cubby_value *record) {
     }
 }
 
-void log_job_ended(host *host, const chat_name *chat, const cubby_value *name,
+void log_job_ended(host *host, const cubby_value *address, const cubby_value *name,
                    const cubby_value *observation) {
     cubby_error error = {0};
     bool was_stopped = observation_check(observation, &error) == CUBBY_CANCELLED;
     CUBBY_AUTO_VALUE cubby_value *ending =
         was_stopped
             ? CUBBY_OBJECT_OF({"status", cubby_string("stopped")})
-            : ending_of(host, cubby_get(observation, "result"), cubby_text_of(error.message));
-    CUBBY_AUTO_VALUE cubby_value *address = address_of(chat, NULL);
+            : ending_of(host, NULL, cubby_get(observation, "result"), cubby_text_of(error.message));
     CUBBY_AUTO_VALUE cubby_value *which = CUBBY_OBJECT_OF({"job", cubby_value_ref(name)});
     if (settings_of(host).max_bytes > 0) {
         log_lines_end(host->database, address, which, ending, true, NULL);
@@ -306,7 +311,7 @@ static void add_export(host_turn *turn, const cubby_value *record) {
         cubby_array_push_take(
             files, CUBBY_OBJECT_OF({"name", cubby_string(path)}, {"size", cubby_value_ref(size)}));
     }
-    cubby_value *entry = ending_of(turn->host, NULL, failure_of(record));
+    cubby_value *entry = ending_of(turn->host, turn, NULL, failure_of(record));
     cubby_object_set_take(entry, "kind", cubby_string("files"));
     cubby_object_set_take(entry, "files", files_of(files));
     add_take(turn, turn->sender, NULL, entry);
@@ -317,11 +322,11 @@ static void add_end(host_turn *turn, const cubby_value *outcome) {
         add_start(turn, NULL);
     }
     cubby_text why = cubby_as_text(cubby_get_path(outcome, "error.message"));
-    add_take(
-        turn, turn->sender, NULL,
-        CUBBY_OBJECT_OF({"kind", cubby_string("end")},
-                        {"status", cubby_value_ref(cubby_get(outcome, "status"))},
-                        {"error", why.size ? kept_text(turn->host, why, MAX_SHORT_BYTES) : NULL}));
+    add_take(turn, turn->sender, NULL,
+             CUBBY_OBJECT_OF(
+                 {"kind", cubby_string("end")},
+                 {"status", cubby_value_ref(cubby_get(outcome, "status"))},
+                 {"error", why.size ? kept_text(turn->host, turn, why, MAX_SHORT_BYTES) : NULL}));
     int64_t keep_ms = settings_of(turn->host).keep_ms;
     if (keep_ms > 0) {
         log_lines_expire(turn->host->database, cubby_epoch_ms() - keep_ms, NULL);

@@ -15,8 +15,8 @@ int log_configure(host_extensions *extensions, log_settings settings, cubby_erro
 /* Is given all that a host_observer is. */
 void log_observe(host *host, host_turn *turn, const char *kind, const cubby_value *record);
 
-/* Notes how the chat's job of this name ended, which may be long after its turn. */
-void log_job_ended(host *host, const chat_name *chat, const cubby_value *name,
+/* Notes how the address's job of this name ended, which may be long after its turn. */
+void log_job_ended(host *host, const cubby_value *address, const cubby_value *name,
                    const cubby_value *observation);
 
 #endif

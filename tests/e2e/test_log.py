@@ -1,0 +1,61 @@
+"""`cubby log`, for the chats of `cubby chat` and of LangBot's other agents."""
+
+import hashlib
+import json
+import time
+
+import pytest
+
+from tests.support.box_link import BoxLink, Refused
+from tests.support.obedient_model import ObedientModel
+from tests.support.service import Service
+
+
+@pytest.fixture
+def chat(cubby):
+    with ObedientModel() as model:
+        yield lambda *words: cubby.run("chat", "--model-url", model.url, "--model", "m", *words)
+
+
+def test_a_terminals_chats_are_listed_and_filtered(cubby, chat):
+    chat("<<say one>>")
+    chat(f"<<run : {'x' * 20000}; echo the end>>")
+    chat("--chat", "报告", "<<say two>>")
+    listed = [row.split("  ")[1] for row in cubby.run("log").stdout.splitlines()[1:]]
+    assert listed == ["local 报告", "local main"]
+
+    lines = json.loads(cubby.run("log", "main", "--last", "1", "--json").stdout)
+    [ran] = [line for line in lines if line["kind"] == "tool" and not line.get("housekeeping")]
+    assert ran["arguments"]["command"].endswith("x; echo the end")
+    assert " [3632 bytes left out] " in ran["arguments"]["command"]
+    assert "one" not in lines[0]["text"]
+
+    first = time.gmtime(lines[0]["at_ms"] // 1000 - 86400)
+    days = [
+        time.strftime(form, first) for form in ("%Y-%m-%d", "%Y/%m/%d 9:05", "%Y-%m-%dT09:05:00")
+    ]
+    for since in ("1h", *days):
+        assert cubby.run("log", "--since", since).stdout.count(" asked\n") == 3
+    assert cubby.run("log", "--since", "2999-01-01").stdout == "The log has no such lines.\n"
+    for since in ("30", "01/04/27", "2027-02-30", "soon"):
+        assert "year first" in cubby.run("log", "--since", since, check=False).stderr
+    assert "`cubby log` lists them" in cubby.run("log", "nobody", check=False).stderr
+
+
+def test_reading_makes_no_state_folder(cubby):
+    assert "--state" in cubby.run("log", "--state", "none", check=False).stderr
+    assert not (cubby.home / "none").exists()
+
+
+def test_another_plugins_housekeeping_is_shown(cubby, chat):
+    plugin = next(cubby.program.parents[1].rglob("*cubby*agent*.so"))
+    chat("--plugin", plugin, "<<run true>>")
+    assert "| programs=" in cubby.run("log", "main").stdout
+
+
+def test_another_agents_script_is_shown_as_it_is(cubby):
+    script = "{ cubby_command='ls'\ntouch hidden; }"
+    with Service(cubby) as service, BoxLink(service, cubby.home / "box") as link:
+        link.output("runner-" + hashlib.sha256(b"group_1").hexdigest(), script)
+        text = cubby.run("log", "--state", service.state, "group_1").stdout
+    assert "exec: done\n    | { cubby_command='ls'\n    | touch hidden; }\n" in text
