@@ -1,11 +1,15 @@
-/* Amounts, periods and days, and the mistakes under `budgets`. */
+/* Amounts, periods and days, a cgroup's CPU time, and the mistakes under `budgets`. */
+#include "box/engine/cgroup.h"
+#include "box/tree/tree.h"
 #include "system/day.h"
 #include "tools/bot/usage/amount.h"
 #include "tools/cli/bot/config.h"
 #include "tools/cli/flags/period.h"
 
+#include <fcntl.h>
 #include <setjmp.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include <cmocka.h>
 
@@ -129,6 +133,30 @@ static void a_day_begins_at_its_zones_midnight_across_clock_changes(void **state
     }
 }
 
+static void put(int folder_fd, const char *path, const char *text) {
+    CUBBY_AUTO_CLOSE int fd = openat(folder_fd, path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    assert_int_equal(write(fd, text, strlen(text)), strlen(text));
+}
+
+static void cpu_time_comes_from_a_cgroup_only_where_that_counts_it(void **state) {
+    (void)state;
+    char folder[] = "/tmp/cubby-usage-XXXXXX";
+    assert_non_null(mkdtemp(folder));
+    CUBBY_AUTO_CLOSE int group = open(folder, O_DIRECTORY | O_CLOEXEC);
+    assert_int_equal(mkdirat(group, "b", 0700), 0);
+    put(group, "b/cpu.stat", "usage_usec 2500999\nuser_usec 1\n");
+    cgroups groups = cgroups_none("");
+    assert_int_equal(cgroup_cpu_ms(&groups, "b"), -1);
+    groups.group_fds[CONTROLLER_CPU] = group;
+    assert_int_equal(cgroup_cpu_ms(&groups, "b"), -1);
+    put(group, "b/cpuacct.usage", "7000000123\n");
+    assert_int_equal(cgroup_cpu_ms(&groups, "b"), 7000);
+    groups.home.unified = true;
+    assert_int_equal(cgroup_cpu_ms(&groups, "b"), 2500);
+    CUBBY_AUTO_CLOSE int tmp = open("/tmp", O_DIRECTORY | O_CLOEXEC);
+    assert_int_equal(tree_remove(tmp, strrchr(folder, '/') + 1, cubby_wait_forever(), NULL), 0);
+}
+
 #define ACCOUNTS                                                              \
     "platforms:\n"                                                            \
     "  - {type: telegram, token: '1:abcdefghijklmnopqrstuvwxyz0123456789'}\n" \
@@ -168,6 +196,7 @@ int main(void) {
         cmocka_unit_test(an_amount_is_read_as_people_write_it),
         cmocka_unit_test(a_period_is_read_as_people_type_it),
         cmocka_unit_test(a_day_begins_at_its_zones_midnight_across_clock_changes),
+        cmocka_unit_test(cpu_time_comes_from_a_cgroup_only_where_that_counts_it),
         cmocka_unit_test(a_mistake_under_budgets_is_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -45,14 +45,13 @@ static void tally_add(tally *self, const cubby_value *row, token_use use, int64_
 }
 
 static cubby_value *other_box(const cubby_value *box) {
-    const char *name = cubby_as_string(cubby_get_path(box, "chat.name"), NULL);
-    return CUBBY_OBJECT_OF({"id", cubby_value_ref(cubby_get(box, "id"))},
-                           {"door", cubby_value_ref(cubby_get(box, "door"))},
-                           {"name", cubby_string(cubby_get_string(
-                                        box, "label", name ?: cubby_get_string(box, "name", "")))},
-                           {"used_at_ms", cubby_value_ref(cubby_get(box, "used_at_ms"))},
-                           {"cpu_ms", cubby_int(cubby_get_int(box, "cpu_ms", 0))},
-                           {"disk_bytes", cubby_int(cubby_get_int(box, "size_bytes", 0))});
+    return CUBBY_OBJECT_OF(
+        {"id", cubby_value_ref(cubby_get(box, "id"))},
+        {"door", cubby_value_ref(cubby_get(box, "door"))},
+        {"name", cubby_string(cubby_get_string(box, "label", cubby_get_string(box, "name", "")))},
+        {"used_at_ms", cubby_value_ref(cubby_get(box, "used_at_ms"))},
+        {"cpu_ms", cubby_int(cubby_get_int(box, "cpu_ms", 0))},
+        {"disk_bytes", cubby_int(cubby_get_int(box, "size_bytes", 0))});
 }
 
 static int tally_box(tally *self, database *chats, const cubby_value *box, use_period period,

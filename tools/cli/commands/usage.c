@@ -4,6 +4,7 @@
 #include "system/terminal_text.h"
 #include "tools/bot/usage/amount.h"
 #include "tools/bot/usage/report.h"
+#include "tools/cli/box_labels.h"
 #include "tools/cli/commands/box.h"
 #include "tools/cli/flags/period.h"
 #include "tools/host/host.h"
@@ -187,7 +188,7 @@ static int list_boxes(box_command *source, cubby_value **boxes, cubby_error *err
     CUBBY_TRY(box_command_connect(source, error));
     CUBBY_TRY(
         client_call(source->client, "list", NULL, cubby_wait_for(BOX_CALL_MS), &reply, error));
-    *boxes = cubby_value_ref(cubby_get(reply, "boxes"));
+    *boxes = box_labels_add(source->settings.state_dir, cubby_get(reply, "boxes"));
     return 0;
 }
 
@@ -206,11 +207,15 @@ static int make_report(box_command *source, database *chats, const char *zone, p
     return 0;
 }
 
-/* A folder that only `cubby serve` uses has no chats, and is not given a database for them. */
+/* A folder that only `cubby serve` uses has no chats, and is not given a database for them. Root
+ * only reads another user's. */
 static int open_chats(const char *state_dir, database **chats, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *path = cubby_string_printf("%s/chat/chat.db", state_dir);
     bool is_missing = access(cubby_as_string(path, ""), F_OK) < 0 && errno == ENOENT;
-    return is_missing ? 0 : host_open_database(state_dir, chats, error);
+    if (!is_missing && client_check_state_user(state_dir, NULL) < 0) {
+        *chats = chats_open_as_is(state_dir);
+    }
+    return is_missing || *chats ? 0 : host_open_database(state_dir, chats, error);
 }
 
 static int usage_run(int argc, char **argv) {
