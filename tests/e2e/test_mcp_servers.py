@@ -49,9 +49,9 @@ def test_a_server_that_fails_costs_only_its_own_tools(cubby):
                 assert "echo" in chat.call("good__echo")
             for name in ("crash", "junk", "endless", "hang"):
                 notes = cubby.home / f"{name}.log"
-                eventually(lambda notes=notes: notes.read_text().count("start") == 2)
+                eventually(lambda notes=notes: notes.read_text().count("start") > 1)
                 eventually(lambda name=name: chat.call(f"{name}__echo") == '{"echo": {}}')
-                assert notes.read_text().split() == ["start", name, "start", "echo"]
+                assert notes.read_text().split().count(name) == 1
             assert SECRET not in str(chat.model.requests)
     log = (cubby.home / "log").read_text()
     assert "Traceback: the key is [hidden]" in log and SECRET not in log

@@ -15,7 +15,7 @@ def test_the_sdk_s_servers_on_each_transport_and_revision(cubby):
         servers = {"stdio": crm_over_stdio(), "stateless-stdio": crm_over_stdio("stateless")}
         servers |= {name: http.entry(f"{name}/mcp") for name in ("json", "resumable", "stateless")}
         servers["events"] = http.entry("events/mcp/")  # It redirects.
-        refused = {"locked": http.entry("events/mcp", "a-wrong-key")}
+        refused = {"locked": http.entry("events/mcp", "a-wrong-key"), "old": http.entry("sse")}
         with chat_with(cubby, servers | refused, env={"CRM_TOKEN": TOKEN}) as chat:
             tools, prompt = chat.look()
             assert "Search before you add a customer." in prompt
@@ -39,6 +39,7 @@ def test_the_sdk_s_servers_on_each_transport_and_revision(cubby):
             assert TOKEN not in str(chat.model.requests)
     log = (cubby.home / "log").read_text()
     assert "locked does not work: it answered HTTP 401" in log
+    assert "the old HTTP+SSE transport is not supported" in log
     assert "a-wrong-key" not in log
 
 

@@ -168,7 +168,9 @@ static cubby_value *describe(const mcp_server *self, const char *why, const cubb
                         end.size > 0 ? ". Its last output was: " : "");
     cubby_buffer_append_utf8(&text, end);
     for (size_t i = 0; i < text.size; i++) {
-        text.data[i] = (unsigned char)text.data[i] < ' ' ? ' ' : text.data[i];
+        if ((unsigned char)text.data[i] < ' ') {
+            text.data[i] = ' ';
+        }
     }
     return cubby_string_take(&text);
 }
