@@ -25,6 +25,7 @@ def test_the_bot_uses_the_crm_s_server(cubby, world, model):
         bot = Bot(
             cubby, model, world.entry(allow=["*"]), env={"CRM_TOKEN": TOKEN}, mcpServers=servers,
             mcp="more.json",
+            scopes={"sales": {"people": [member.id], "tools": ["crm/add", "wiki"]}},
         )  # fmt: skip
         with bot:
             checked = cubby.run("bot", "check", *bot.flags, env=bot.env, check=False)
@@ -37,6 +38,8 @@ def test_the_bot_uses_the_crm_s_server(cubby, world, model):
 
             ask(private, member, 'call crm__add {"customer":{"company":"New","seats":3}}', "Ran: 2")
             ask(group, other, 'call crm__search {"words":"New"}', "New has 3 seats")
+            assert "crm__add" not in tools_of(model.requests[-1])
+            assert "wiki" not in str(model.requests[-1])
             start = ask(private, member, "call crm__export", "/workspace/mcp/crm")
             assert "customer-1,1" in start and "customer-19999" not in start
             ask(private, member, "run tail -n1 mcp/crm__export.txt", "customer-19999,19999")

@@ -24,6 +24,7 @@ typedef struct member {
 typedef struct servers {
     mcp_settings settings;
     bool starts_late;
+    const host_extensions *extensions; /* For the scopes among them. */
     member members[MCP_MAX_SERVERS];
     size_t count;
 } servers;
@@ -75,7 +76,7 @@ static void append_names(cubby_buffer *out, const cubby_value *items, const char
 }
 
 /* Gives the count of its tools. */
-static size_t check_one(const member *each, cubby_value *findings) {
+static size_t check_one(const servers *self, const member *each, cubby_value *findings) {
     CUBBY_AUTO_VALUE cubby_value *seen = mcp_server_look(each->server, cubby_wait_forever());
     CUBBY_AUTO_BUFFER cubby_buffer words = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
     const cubby_value *tools = cubby_get(seen, "tools"),
@@ -93,6 +94,10 @@ static size_t check_one(const member *each, cubby_value *findings) {
                      : count > 0 ? "ok"
                                  : "note",
                      cubby_string_take(&words));
+    CUBBY_AUTO_VALUE cubby_value *typos = scopes_find_typos(self->extensions, tools);
+    for (size_t i = 0; i < cubby_count(typos); i++) {
+        add_finding_take(findings, "failed", cubby_value_ref(cubby_at(typos, i)));
+    }
     if (cubby_get_int(seen, "unusable", 0) > 0) {
         add_finding_take(findings, "note",
                          cubby_string_printf("%s has %d more that are too large or too many to use",
@@ -113,7 +118,7 @@ static void check(void *user, cubby_value *findings) {
         mcp_server_start(self->members[i].server, TRIAL_PATIENCE_MS, true);
     }
     for (size_t i = 0; i < self->count; i++) {
-        total += check_one(&self->members[i], findings);
+        total += check_one(self, &self->members[i], findings);
     }
     stop(self);
     if (total > MAX_OFFERED) {
@@ -136,12 +141,14 @@ static void offer_one(const member *each, host_turn *turn, const host_offer *off
                               "the request needs them, tell the user so, and to try again later.",
                               each->name, cubby_get(seen, "failure") ? "down" : "still starting"));
     }
-    size_t before = cubby_count(offer->tools), left_out = 0;
+    CUBBY_AUTO_VALUE cubby_value *allowed = cubby_array();
     for (size_t i = 0; i < cubby_count(tools); i++) {
-        const cubby_value *tool = cubby_at(tools, i);
-        if (!scope_allows_tool(turn, cubby_get_string(tool, "name", ""), each->name)) {
-            continue;
-        }
+        cubby_array_push_take(allowed, cubby_value_ref(cubby_at(tools, i)));
+    }
+    scope_choose_tools(turn, allowed);
+    size_t before = cubby_count(offer->tools), left_out = 0;
+    for (size_t i = 0; i < cubby_count(allowed); i++) {
+        const cubby_value *tool = cubby_at(allowed, i);
         if (cubby_count(offer->tools) < MAX_OFFERED) {
             cubby_array_push_take(offer->tools, cubby_value_ref(tool));
         } else {
@@ -216,7 +223,8 @@ static int add(host_extensions *extensions, const mcp_settings *settings, bool s
         return cubby_fail_memory(error);
     }
     *self = (servers){{cubby_value_ref(settings->servers), cubby_value_ref(settings->variables)},
-                      starts_late};
+                      starts_late,
+                      extensions};
     host_extensions_add(extensions, (host_extension){&type, self});
     for (size_t i = 0; i < cubby_count(settings->servers); i++) {
         const cubby_value *each = cubby_at(settings->servers, i);
