@@ -17,6 +17,7 @@ void fuzz_request(cubby_text input);
 void fuzz_onebot(cubby_text input);
 void fuzz_telegram(cubby_text input);
 void fuzz_markup(cubby_text input);
+void fuzz_schedule(cubby_text input);
 void fuzz_mcp(cubby_text input);
 void fuzz_glob(cubby_text input);
 void fuzz_folder_zip(cubby_text input);

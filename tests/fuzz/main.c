@@ -22,6 +22,7 @@ static const struct {
     {"package", fuzz_package},
     {"proxy_http", fuzz_proxy_http},
     {"request", fuzz_request},
+    {"schedule", fuzz_schedule},
     {"glob", fuzz_glob},
     {"folder_zip", fuzz_folder_zip},
     {"matrix_event", fuzz_matrix_event},

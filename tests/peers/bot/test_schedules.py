@@ -173,6 +173,34 @@ def test_in_a_group_each_schedule_is_its_owners(cubby, world, model):
         assert "Cancelled #3" in ask(world, group, admin, order(action="cancel", id="#3"))
 
 
+def test_a_run_has_its_owners_rights_and_budget_as_they_are_then(cubby, world, model):
+    kept, dropped, spent = people = [world.person(name) for name in ("kept", "dropped", "spent")]
+    chats, calendar = {one.name: world.private(one) for one in people}, Calendar(cubby)
+    entry = world.entry(allow=[one.id for one in people])
+    calendar.show("2038-06-01 08:00")
+    with Bot(cubby, model, entry, env=calendar.env, agent=BERLIN) as bot:
+        for one in people:
+            ask(world, chats[one.name], one, order(task=f"<<say For {one.name}>>", at="9:00"))
+        ask(world, chats["spent"], spent, "<<say A second turn>>")
+        bot.stop()
+
+        # Nothing runs for an account that the file no longer has.
+        calendar.show("2038-06-01 09:00")
+        bot.config["platforms"] = [entry | {"name": "other", "allow": []}]
+        bot.start()
+        bot.stop()
+        assert len(rows(bot, "SELECT 1 FROM schedules")) == 3
+
+        bot.config["platforms"] = [entry]
+        bot.config["scopes"] = {"planners": {"people": [kept.id, spent.id], "tools": ["schedule"]}}
+        bot.config["budgets"] = {"person": {"turns": 2}}
+        bot.start()
+        world.wait(chats["kept"], lambda shown: shown.text == "For kept")
+        assert "may no longer use" in world.wait_text(chats["dropped"], "schedule was due").text
+        world.wait_text(chats["spent"], "schedule was due")
+        assert len(runs(model)) == 1
+
+
 def test_a_model_cannot_keep_itself_going(cubby, world):
     def restless(body):
         if body["messages"][-1]["role"] == "tool":

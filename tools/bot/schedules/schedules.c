@@ -1,7 +1,7 @@
 /* The extension's table of functions. */
 #include "tools/bot/schedules/internal.h"
 #include "tools/bot/schedules/runs.h"
-#include "tools/host/turn/scope.h"
+#include "tools/host/internal.h"
 #include "tools/host/wake.h"
 
 #include <cubby/log.h>
@@ -44,9 +44,10 @@ static void offer(void *user, host_turn *turn, const host_offer *offered, cubby_
     }
 }
 
+/* The turn's scope is known from its first call of a model on. */
 static int admit(void *user, host_turn *turn, cubby_error *error) {
     (void)user;
-    return host_turn_wake_kind(turn) != WAKE_SCHEDULE ||
+    return host_turn_wake_kind(turn) != WAKE_SCHEDULE || !turn->scope ||
                    scope_allows_tool(turn, SCHEDULE_TOOL, SCHEDULE_TOOL)
                ? 0
                : cubby_fail(error, CUBBY_DENIED,
