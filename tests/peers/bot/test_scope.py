@@ -1,5 +1,7 @@
 """What is given to named people and chats reaches them, and nobody else."""
 
+import sys
+
 import pytest
 
 from tests.support import web
@@ -215,3 +217,50 @@ def test_a_box_gets_its_first_image_and_keeps_its_files(cubby, world, model):
         assert "kept-first" in run(world, chat, member, look)
         assert "keeps the image first" in bot.log
         assert "-second" in run(world, world.private(other), other, look)
+
+
+SERVER = """
+import json, sys
+for line in sys.stdin:
+    asked = json.loads(line)
+    tools = [{"name": name, "inputSchema": {"type": "object"}} for name in ("find", "erase")]
+    results = {
+        "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}},
+        "tools/list": {"tools": tools},
+        "tools/call": {"content": [{"type": "text", "text": "erased"}]},
+    }
+    result = results.get(asked["method"])
+    answer = {"result": result} if result else {"error": {"code": -32601, "message": "unknown"}}
+    if "id" in asked:
+        print(json.dumps({"jsonrpc": "2.0", "id": asked["id"]} | answer), flush=True)
+"""
+
+
+@pytest.mark.on("telegram")
+def test_tools_and_skills_are_only_for_the_scopes_that_name_them(cubby, world, model, tmp_path):
+    owner, other = world.person("owner"), world.person("other")
+    private, others = world.private(owner), world.private(other)
+    text = "---\nname: expenses\ndescription: Claims expenses\n---\nKeep the receipts."
+    skills = folder_with(tmp_path, "skills")
+    folder_with(skills, "expenses", **{"SKILL.md": text})
+    servers = {"crm": {"command": sys.executable, "args": ["-c", SERVER]}}
+    scope = {"people": owner.id, "tools": ["crm/erase", "schedule"], "skills": "expenses"}
+    sections = {"mcpServers": servers, "skills": str(skills), "scopes": {"books": scope}}
+    bot = Bot(cubby, model, world.entry(allow="*"), **sections)
+    with bot:
+        assert "erased" in ask(world, private, owner, "<<call crm__erase>>")
+        assert "receipts" in run(world, private, owner, "cat /skills/*/*")
+        owners = tools_of(model.requests[-1])
+        assert "erased" not in ask(world, others, other, "<<call crm__erase>>")
+        assert "receipts" not in run(world, others, other, "cat /skills/*/*")
+        assert owners - tools_of(model.requests[-1]) == {"crm__erase", "schedule", "activate"}
+        assert "crm__find" in tools_of(model.requests[-1])
+        assert "expenses" not in prompt_of(model.requests[-1])
+
+    scope["tools"] = ["crm/earse", "box"]
+    with bot:
+        ask(world, others, other, "<<say hi>>")
+        assert not tools_of(model.requests[-1]) & {"crm__erase", "exec", "read"}
+        assert "names crm/earse" in bot.log
+    checked = cubby.run("bot", "check", *bot.flags)
+    assert checked.returncode == 1 and "names crm/earse" in checked.stdout

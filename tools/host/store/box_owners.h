@@ -21,7 +21,7 @@ typedef struct box_user {
 /* Records the use of a box, and gives its name: the key or, if the user may not have that box, one
  * that is made from the key. With `exact`, that is CUBBY_DENIED instead. On success it returns what
  * box_owners_is_stale() would. */
-int box_owners_enter(database *database, const box_user *user, const char *key, bool exact,
+int box_owners_enter(database *tables, const box_user *user, const char *key, bool exact,
                      cubby_value **name, cubby_error *error);
 
 /* Gives 1 if the box is reserved, and may still run what an earlier host started. */
