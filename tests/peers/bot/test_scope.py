@@ -262,5 +262,5 @@ def test_tools_and_skills_are_only_for_the_scopes_that_name_them(cubby, world, m
         ask(world, others, other, "<<say hi>>")
         assert not tools_of(model.requests[-1]) & {"crm__erase", "exec", "read"}
         assert "names crm/earse" in bot.log
-    checked = cubby.run("bot", "check", *bot.flags)
+    checked = cubby.run("bot", "check", *bot.flags, check=False)
     assert checked.returncode == 1 and "names crm/earse" in checked.stdout

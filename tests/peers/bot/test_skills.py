@@ -71,7 +71,9 @@ def test_a_group_has_the_skills_of_its_scope_as_they_are_now(ordinary_cubby, wor
     cubby.run("image", "add", "--state", bot.state, "tiny", make_root(cubby.home / "root"))
     with bot:
         assert "must be one of: minutes" in activate(group, "payroll")
-        assert "is-minutes-end" in ask(group, "<<run mkdir /tmp/warm /opt/new && echo is-$(ls /skills)-end>>")
+        assert "is-minutes-end" in ask(
+            group, "<<run mkdir /tmp/warm /opt/new && echo is-$(ls /skills)-end>>"
+        )
         assert not model.saw("All about payroll") and not model.saw("Salaries")
 
         plain_skill(skills / "minutes", "Write long minutes.")
@@ -89,7 +91,9 @@ def test_a_group_has_the_skills_of_its_scope_as_they_are_now(ordinary_cubby, wor
         assert not model.saw("Salaries")
         assert "Salaries are secret." in activate(world.private(clerk), "wages")
     layers = bot.state.glob("boxes/*/layer/upper")
-    assert {str(path.relative_to(upper)) for upper in layers for path in upper.glob("[os][pk]*/*")} == {"opt/new"}
+    assert {
+        str(path.relative_to(upper)) for upper in layers for path in upper.glob("[os][pk]*/*")
+    } == {"opt/new"}
 
 
 @pytest.mark.needs("root")
@@ -105,7 +109,11 @@ def test_check_names_each_skill_that_will_not_work(cubby, world, model):
     assert re.search(r"^note +skills.* boxes cannot read \S+/closed", done.stdout, re.MULTILINE)
     assert re.search(r"^failed +skills.*/broken is left out", done.stdout, re.MULTILINE)
 
-    service = {"url": "127.0.0.1:1", "token": "t"}
-    bot.file.write_text(json.dumps(bot.config | {"boxes": service}))
-    done = cubby.run("bot", *bot.flags, check=False)
-    assert done.returncode == 2 and "skills cannot go with boxes.url" in done.stderr
+    private = {"finance": {"people": [world.person("clerk").id], "skills": ["minutes"]}}
+    for sections, words in (
+        ({"boxes": {"url": "127.0.0.1:1", "token": "t"}}, "skills cannot go with boxes.url"),
+        ({"boxes": {"folders": "skills"}, "scopes": private}, "other boxes can read"),
+    ):
+        bot.file.write_text(json.dumps(bot.config | sections))
+        done = cubby.run("bot", *bot.flags, check=False)
+        assert done.returncode == 2 and words in done.stderr

@@ -264,8 +264,9 @@ static cubby_value *path_at(bot_config *self, const char *key) {
     return cubby_string(config_path(self, cubby_as_string(node_value(node), NULL)));
 }
 
-static cubby_value *secret_files(bot_config *self, const cubby_value *boxes,
-                                 const cubby_value *scopes) {
+cubby_value *config_secret_files(bot_config *self) {
+    const cubby_value *boxes = section_get(self->file.root, "boxes");
+    const cubby_value *scopes = node_value(section_get(self->file.root, "scopes"));
     cubby_value *paths = CUBBY_ARRAY_OF(cubby_string(self->file.name), path_at(self, "mcp"),
                                         cubby_string(config_rules_path(self, boxes)));
     for (size_t i = 0; i < cubby_count(scopes); i++) {
@@ -289,12 +290,17 @@ static void read_scopes(reading *with, const cubby_value *members, const cubby_v
     with->servers = mcp_servers_names(&self->host.extensions) ?: cubby_array();
     with->tools = known_tools(with->servers);
     with->skills = skills_names(&self->host.extensions);
-    cubby_value *public = CUBBY_ARRAY_OF(cubby_string("/usr"), path_at(self, "skills"));
+    cubby_value *public = CUBBY_ARRAY_OF(cubby_string("/usr"));
     const cubby_value *folders = cubby_get(everybody, "folders");
     for (size_t i = 0; i < cubby_count(folders); i++) {
         cubby_array_push_take(public, cubby_value_ref(cubby_at(folders, i)));
     }
     cubby_object_set_take(with->folder_terms, "public", public);
+    CUBBY_AUTO_VALUE cubby_value *skills = path_at(self, "skills");
+    cubby_error exposure;
+    int exposed =
+        config_check_private(cubby_as_string(skills, NULL), with->folder_terms, &exposure);
+    cubby_array_push_take(public, CUBBY_MOVE(skills));
     for (size_t i = 0; i < cubby_count(members); i++) {
         const cubby_value *node = cubby_at(members, i);
         cubby_text name = cubby_key_at(members, i);
@@ -312,6 +318,9 @@ static void read_scopes(reading *with, const cubby_value *members, const cubby_v
         }
         cubby_array_push_take(scopes, read_scope(with, name.data, node));
         check_folder_count(self, node, everybody, cubby_at(scopes, i));
+        if (cubby_count(cubby_get(cubby_at(scopes, i), "skills")) > 0) {
+            config_passes(self, node, "skills", exposed, &exposure);
+        }
     }
 }
 
@@ -321,8 +330,7 @@ void config_read_scopes(bot_config *self, const cubby_value *root) {
         section_members(&self->file, section_get(root, "scopes"), "scopes");
     CUBBY_CLEANUP(reading_clear)
     reading with = {self, .remarks = cubby_array(),
-                    .folder_terms =
-                        CUBBY_OBJECT_OF({"secrets", secret_files(self, boxes, members)})};
+                    .folder_terms = CUBBY_OBJECT_OF({"secrets", config_secret_files(self)})};
     cubby_value *everybody = CUBBY_OBJECT_OF(
         {"folders", config_read_folders(self, boxes, with.folder_terms, with.remarks)},
         {"image", read_image(self, boxes)});

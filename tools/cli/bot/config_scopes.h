@@ -17,6 +17,9 @@ cubby_value *config_read_network(bot_config *self, const cubby_value *node);
 /* The path of the file that `network_rules` names, or NULL. */
 const char *config_rules_path(bot_config *self, const cubby_value *node);
 
+/* config_scopes.c. A new array of the paths of the files that no box may see. */
+cubby_value *config_secret_files(bot_config *self);
+
 /* config_folders.c. `folders`, as a new {name: absolute path}. `terms` is {secrets: paths that no
  * folder may hold, public?: folders that every box sees}. Advice is added to `remarks`. */
 cubby_value *config_read_folders(bot_config *self, const cubby_value *node,

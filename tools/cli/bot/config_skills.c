@@ -1,11 +1,6 @@
 /* `skills`: the folder that holds them. */
 #include "tools/bot/skills/skills.h"
-#include "tools/cli/bot/config_parts.h"
-
-static cubby_value *path_at(bot_config *self, const cubby_value *node, const char *key) {
-    return cubby_string(
-        config_path(self, cubby_as_string(node_value(section_get(node, key)), NULL)));
-}
+#include "tools/cli/bot/config_scopes.h"
 
 void config_read_skills(bot_config *self, const cubby_value *root) {
     const cubby_value *node = section_get(root, "skills");
@@ -23,9 +18,7 @@ void config_read_skills(bot_config *self, const cubby_value *root) {
                        "client names. Remove one of the two");
         return;
     }
-    CUBBY_AUTO_VALUE cubby_value *secrets =
-        CUBBY_ARRAY_OF(cubby_string(self->file.name), path_at(self, root, "mcp"),
-                       path_at(self, section_get(root, "boxes"), "network_rules"));
+    CUBBY_AUTO_VALUE cubby_value *secrets = config_secret_files(self);
     shared_folder_terms terms = {self->host.state_dir, secrets};
     cubby_error error;
     config_passes(self, root, "skills",

@@ -5,6 +5,7 @@
 #include "tools/host/internal.h"
 #include "tools/host/turn/scope_notes.h"
 
+#include <assert.h>
 #include <cubby/log.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -292,6 +293,7 @@ static claim claim_by_typos(const host_turn *turn, const cubby_value *typos, con
 }
 
 void scope_choose_tools(const host_turn *turn, cubby_value *tools) {
+    assert(cubby_value_is(tools, CUBBY_ARRAY) || cubby_value_failed(tools));
     CUBBY_AUTO_VALUE cubby_value *typos = typos_of(scopes_of(turn), tools);
     warn_of(scopes_of(turn), typos);
     for (size_t i = cubby_count(tools); i-- > 0;) {

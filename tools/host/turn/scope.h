@@ -30,8 +30,8 @@ int scope_settle(host_turn *turn, cubby_error *error);
 bool scope_allows_tool(const host_turn *turn, const char *name, const char *group);
 bool scope_allows_skill(const host_turn *turn, const char *name);
 
-/* For a group whose tools have an `own_name`: takes out of all of them those that the turn may not
- * have. */
+/* For a group whose tools have an `own_name`: takes out of an array of all of them those that the
+ * turn may not have. */
 void scope_choose_tools(const host_turn *turn, cubby_value *tools);
 
 typedef struct scope_models {
