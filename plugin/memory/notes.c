@@ -188,6 +188,9 @@ static cubby_value *account_of(const struct change *change) {
     if (change->erase_all && cubby_count(all) > 0) {
         return cubby_string("Your own notes are erased. Only an admin can erase the others.");
     }
+    if (change->erase_all) {
+        return cubby_string("All notes are erased. Messages and files are kept.");
+    }
     if (erased) {
         return cubby_string("Erased.");
     }
@@ -280,7 +283,8 @@ cubby_value *notes_command(struct notes *notes) {
         change.erase = numbers = numbers_in(rest);
         change.erase_all = rest.size == strlen("all") && !strncasecmp(rest.data, "all", rest.size);
         if (cubby_count(numbers) == 0 && !change.erase_all) {
-            return cubby_string("Write /forget with a number from /notes, or /forget all.");
+            return cubby_string("To erase a note, write /forget with a number from /notes. /forget "
+                                "all erases all notes.");
         }
     } else if (!is_command(message, "/notes", &rest) || rest.size > 0) {
         return NULL;

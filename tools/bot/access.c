@@ -4,13 +4,17 @@
 #include "tools/bot/access/member_commands.h"
 #include "tools/bot/access/pairing.h"
 #include "tools/bot/access/welcome.h"
+#include "tools/bot/forget/digest.h"
+#include "tools/bot/forget/watch.h"
 
+#include <cubby/log.h>
 #include <stdlib.h>
 #include <string.h>
 
 struct access_rules {
     database *database; /* Its own connection, so that no check waits for the host's syncs. */
     welcomer welcomer;
+    forget_watch *watch;
     size_t count;
     pairing accounts[];
 };
@@ -51,10 +55,16 @@ int access_open(const char *state_dir, const access_account *accounts, size_t co
 
 void access_start(access_rules *self, host *host) {
     welcomer_wake(&self->welcomer, host);
+    cubby_error error;
+    if (forget_watch_open(host, &self->watch, &error) < 0) {
+        cubby_log(CUBBY_LOG_ERROR, "nobody can be forgotten until the bot is started again: %s",
+                  error.message);
+    }
 }
 
 void access_stop(access_rules *self) {
     if (self) {
+        forget_watch_close(CUBBY_MOVE(self->watch));
         welcomer_stop(&self->welcomer);
     }
 }
@@ -105,6 +115,9 @@ static int judge(access_rules *self, const host_message *message, judgement *jud
 
 /* A message that cannot be judged fails as a command, so that its platform gives it again. */
 host_route access_route(access_rules *self, const host_message *message) {
+    if (forgotten_message_is(self->database, message)) {
+        return HOST_IGNORED;
+    }
     judgement judged;
     if (judge(self, message, &judged, NULL) < 0 || judged.code.text[0] ||
         (judged.standing == STANDING_STRANGER && !message->chat.group)) {

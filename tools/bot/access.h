@@ -24,8 +24,8 @@ void access_close(access_rules *self); /* NULL is fine. */
  * other process serves them, since a code works only in the process that printed it. */
 int access_offer_codes(access_rules *self, cubby_error *error);
 
-/* Between these two, people who are let in are told so. Call them after host_open() and before
- * host_close(). Stopping NULL is fine. */
+/* Between these two, people who are let in are told so, and those who are to be forgotten are. Call
+ * them after host_open() and before host_close(). Stopping NULL is fine. */
 void access_start(access_rules *self, host *host);
 void access_stop(access_rules *self);
 

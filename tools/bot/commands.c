@@ -3,6 +3,7 @@
 
 #include "tools/host/calls/box_listing.h"
 #include "tools/host/internal.h"
+#include "tools/host/store/box_owners.h"
 #include "tools/host/store/conversation.h"
 
 #include <string.h>
@@ -14,6 +15,10 @@ struct slash_command {
     const char *name, *argument, *help;
     int (*run)(const slash_call *call, cubby_error *error);
     bool waits;
+    bool (*works)(const host *host); /* Where /help lists it. NULL is everywhere. */
+
+    /* In place of `waits`. With HOST_TO_AGENT, these words are not this command. */
+    host_route (*route)(bool is_local, cubby_text argument);
 };
 
 static int run_new(const slash_call *call, cubby_error *error) {
@@ -61,7 +66,10 @@ static int find_box(const slash_call *call, client *boxes, cubby_wait wait, cubb
                                      CUBBY_OBJECT_OF({"door", cubby_string(BOX_DOOR)},
                                                      {"tenant", cubby_string(whole.account ?: "")},
                                                      {"key", cubby_string(key)});
-    CUBBY_TRY(client_call(boxes, "list", request, wait, &listed, error));
+    int is_others =
+        box_owners_is_others(call->host->database, &whole, call->message->sender, key, error);
+    CUBBY_TRY(is_others);
+    CUBBY_TRY(is_others ? 0 : client_call(boxes, "list", request, wait, &listed, error));
     const cubby_value *found = cubby_at(cubby_get(listed, "boxes"), 0);
     *box = found ? cubby_value_ref(found) : NULL;
     return 0;
@@ -92,8 +100,13 @@ static const slash_command commands[] = {
     {"/new", "", "Start a new conversation. Files and notes are kept", run_new, true},
     {"/files", " [FOLDER]", "List the newest files in the box", run_files},
     {"/usage", "", "Show the tokens that this chat has used", slash_usage},
-    {"/jobs", " [stop NUMBER]", "List or stop the commands that are still running", slash_jobs},
-    {"/schedules", " [cancel NUMBER]", "List or cancel what is scheduled here", slash_schedules},
+    {"/jobs", " [stop NUMBER]", "List or stop the commands that are still running", slash_jobs,
+     .works = slash_jobs_work},
+    {"/schedules", " [cancel NUMBER]", "List or cancel what is scheduled here", slash_schedules,
+     .works = slash_schedules_work},
+    {"/forget", " [chat]",
+     "Delete everything about you, or about this chat. It first shows what would go, and asks",
+     slash_forget, .route = slash_forget_route},
     {"/help", "", "Show this list", run_help},
 };
 
@@ -104,11 +117,15 @@ void slash_append_help(cubby_buffer *out, const host *host, bool host_stops) {
     }
     if (is_our_agent) {
         cubby_buffer_append_string(out,
-                                   "/remember TEXT, /notes, /forget: Keep, list and erase notes\n");
+                                   "/remember TEXT, /notes: Keep and list notes\n"
+                                   "/forget NUMBER, /forget all: Erase one note, or all notes. "
+                                   "Nothing else is deleted\n");
     }
     for (size_t i = 0; i < CUBBY_COUNT(commands); i++) {
-        cubby_buffer_printf(out, "%s%s: %s\n", commands[i].name, commands[i].argument,
-                            commands[i].help);
+        if (!commands[i].works || commands[i].works(host)) {
+            cubby_buffer_printf(out, "%s%s: %s\n", commands[i].name, commands[i].argument,
+                                commands[i].help);
+        }
     }
 }
 
@@ -146,7 +163,8 @@ bool slash_matches(cubby_text text, const char *name, bool takes_argument, cubby
 
 static const slash_command *find(cubby_text text, cubby_text *argument) {
     for (size_t i = 0; i < CUBBY_COUNT(commands); i++) {
-        if (slash_matches(text, commands[i].name, commands[i].argument[0], argument)) {
+        if (slash_matches(text, commands[i].name, commands[i].argument[0], argument) &&
+            (!commands[i].route || commands[i].route(false, *argument) != HOST_TO_AGENT)) {
             return &commands[i];
         }
     }
@@ -158,7 +176,11 @@ const slash_command *slash_find(cubby_text text) {
 }
 
 host_route slash_route(const host_message *message) {
-    const slash_command *command = slash_find(message->text);
+    cubby_text argument = {0};
+    const slash_command *command = find(message->text, &argument);
+    if (command && command->route) {
+        return command->route(!message->chat.account, argument);
+    }
     return !command ? HOST_TO_AGENT : command->waits ? HOST_COMMAND_QUEUED : HOST_COMMAND_NOW;
 }
 
@@ -173,6 +195,6 @@ int slash_run(host *host, const host_message *message, cubby_value **reply, cubb
     if (command->run(&call, error) < 0) {
         return cubby_error_prefix(error, "%s", command->name);
     }
-    *reply = cubby_string_text(cubby_text_trim(cubby_buffer_text(&out)));
+    *reply = out.size > 0 ? cubby_string_text(cubby_text_trim(cubby_buffer_text(&out))) : NULL;
     return 0;
 }

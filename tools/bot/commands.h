@@ -1,5 +1,5 @@
-/* The commands that the host answers itself, with no model: /new, /files, /usage and /help. They
- * know nothing of a terminal. Any other line that begins with a slash is the plugin's. */
+/* The commands that the host answers itself, with no model, such as /new and /help. They know
+ * nothing of a terminal. Any other line that begins with a slash is the plugin's. */
 #ifndef TOOLS_BOT_COMMANDS_H
 #define TOOLS_BOT_COMMANDS_H
 
@@ -19,6 +19,10 @@ typedef struct slash_call {
 int slash_usage(const slash_call *call, cubby_error *error);
 int slash_jobs(const slash_call *call, cubby_error *error);
 int slash_schedules(const slash_call *call, cubby_error *error);
+int slash_forget(const slash_call *call, cubby_error *error);
+bool slash_jobs_work(const host *host);
+bool slash_schedules_work(const host *host);
+host_route slash_forget_route(bool is_local, cubby_text argument);
 
 /* Whether a text is the command `name`, in any letter case. `argument` gets what follows it. */
 bool slash_matches(cubby_text text, const char *name, bool takes_argument, cubby_text *argument);
@@ -33,7 +37,7 @@ const slash_command *slash_find(cubby_text text);
 host_route slash_route(const host_message *message);
 
 /* Runs the command that `message` is, for its chat, and gives the reply: plain text, without a last
- * newline. Any thread; blocks for 30 s at most. */
+ * newline, or NULL. Any thread; blocks for 30 s at most, unless it forgets a local chat. */
 int slash_run(host *host, const host_message *message, cubby_value **reply, cubby_error *error);
 
 #endif

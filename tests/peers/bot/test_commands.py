@@ -110,5 +110,5 @@ def test_a_member_of_a_group_erases_only_their_own_notes(cubby, world, model):
         with closing(sqlite3.connect(bot.state / "chat/chat.db")) as tables:
             owners = tables.execute("SELECT owner FROM state WHERE instr(key, 'notes')").fetchall()
         assert owners == [(f"cubby-agent chat@onebot {group.id}",)]  # No other chat carries them.
-        assert ask(admin, "/forget all") == "Erased."
+        assert ask(admin, "/forget all") == "All notes are erased. Messages and files are kept."
         assert ask(author, "/notes") == "There are no notes."

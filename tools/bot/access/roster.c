@@ -3,6 +3,7 @@
 
 #include "system/terminal_text.h"
 #include "tools/bot/access/strangers.h"
+#include "tools/bot/forget/digest.h"
 
 #include <string.h>
 
@@ -36,10 +37,24 @@ static standing standing_of(const roster *self, const char *id, const cubby_valu
     return found == STANDING_STRANGER && lists(self->account->allow, id) ? STANDING_ALLOWED : found;
 }
 
+/* What stands for an id that has been forgotten. NULL gives null. */
+static cubby_value *digest_of(const roster *self, const char *id) {
+    if (!id) {
+        return cubby_null();
+    }
+    forgotten_id digest = forgotten_id_of(self->account->name, id);
+    return cubby_string(digest.text);
+}
+
+#define ROW_OF(id, digest)                                                            \
+    "SELECT " id " AS id, standing, name FROM access WHERE account = ?1 AND id = " id \
+    " UNION ALL SELECT " id ", standing, name FROM access WHERE account = ?1 AND id = " digest
+
 static int read_row(const roster *self, const char *id, cubby_value **rows, cubby_error *error) {
     return database_run_take(
-        self->database, "SELECT id, standing, name FROM access WHERE account = ? AND id = ?",
-        CUBBY_ARRAY_OF(cubby_string(self->account->name), cubby_string(id)), rows, error);
+        self->database, ROW_OF("?2", "?3"),
+        CUBBY_ARRAY_OF(cubby_string(self->account->name), cubby_string(id), digest_of(self, id)),
+        rows, error);
 }
 
 static const cubby_value *row_of(const cubby_value *rows, const char *id) {
@@ -58,11 +73,10 @@ int roster_standing(const roster *self, const char *person, const chat_name *cha
     CUBBY_AUTO_VALUE cubby_value *rows = NULL;
     CUBBY_TRY(database_run_take(
         self->database,
-        "SELECT id, standing FROM access WHERE account = ?1 AND id = ?2"
-        " UNION ALL SELECT id, standing FROM access WHERE account = ?1 AND id = ?3"
-        " UNION ALL SELECT id, standing FROM access WHERE account = ?1 AND id = ?4",
+        ROW_OF("?2", "?5") " UNION ALL " ROW_OF("?3", "?6") " UNION ALL " ROW_OF("?4", "?7"),
         CUBBY_ARRAY_OF(cubby_string(self->account->name), cubby_string(ids[0]),
-                       cubby_string(ids[1]), cubby_string(ids[2])),
+                       cubby_string(ids[1]), cubby_string(ids[2]), digest_of(self, ids[0]),
+                       digest_of(self, ids[1]), digest_of(self, ids[2])),
         &rows, error));
     for (size_t i = 0; i < CUBBY_COUNT(ids); i++) {
         *found = ids[i] ? standing_of(self, ids[i], row_of(rows, ids[i])) : STANDING_STRANGER;
@@ -97,6 +111,9 @@ int roster_set(const roster *self, const char *id, const char *name, standing wa
         CUBBY_ARRAY_OF(cubby_string(self->account->name), cubby_string(id),
                        cubby_string(stored_as[wanted]), name_plain(name), cubby_string(welcome_in)),
         NULL, error));
+    CUBBY_TRY(database_run_take(
+        self->database, "DELETE FROM access WHERE account = ? AND id = ?",
+        CUBBY_ARRAY_OF(cubby_string(self->account->name), digest_of(self, id)), NULL, error));
     CUBBY_TRY(strangers_remove(self, id, error));
     return database_commit(&transaction, error);
 }
@@ -156,8 +173,8 @@ int roster_change(const roster *self, roster_order order, cubby_buffer *out, cub
     CUBBY_AUTO_VALUE cubby_value *waiting = NULL, *stored = NULL;
     CUBBY_TRY(strangers_find(self, order.typed, &waiting, error));
     const char *id = cubby_get_string(waiting, "id", order.typed);
-    CUBBY_TRY(waiting ? 0 : check_id(self->account->type, id, error));
     CUBBY_TRY(read_row(self, id, &stored, error));
+    CUBBY_TRY(waiting || cubby_count(stored) > 0 ? 0 : check_id(self->account->type, id, error));
     standing present = standing_of(self, id, cubby_at(stored, 0));
     CUBBY_TRY(check_order(self, id, present, order, error));
     const char *name = cubby_get_string(waiting ?: cubby_at(stored, 0), "name", NULL);
@@ -195,6 +212,32 @@ static void add_listed(cubby_value *by_id, const cubby_value *ids) {
     }
 }
 
+/* One who was forgotten is shown by their id again if the file names them, or they have come back.
+ */
+static int recognise(const roster *self, cubby_value *by_id, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *known = NULL;
+    CUBBY_TRY(database_run_take(self->database,
+                                "SELECT sender AS id, name FROM person_names WHERE account = ?1"
+                                " UNION ALL SELECT chat, NULL FROM chat_names WHERE account = ?1",
+                                CUBBY_ARRAY_OF(cubby_string(self->account->name)), &known, error));
+    for (size_t i = 0; i < cubby_count(by_id); i++) {
+        cubby_array_push_take(known, cubby_value_ref(cubby_at(by_id, i)));
+    }
+    for (size_t i = 0; i < cubby_count(known); i++) {
+        const char *id = cubby_get_string(cubby_at(known, i), "id", "");
+        forgotten_id digest = forgotten_id_of(self->account->name, id);
+        if (cubby_get(by_id, digest.text)) {
+            cubby_value *row = cubby_value_copy(cubby_get(by_id, digest.text));
+            cubby_object_set_take(row, "id", cubby_string(id));
+            cubby_object_set_take(row, "name",
+                                  name_plain(cubby_get_string(cubby_at(known, i), "name", NULL)));
+            cubby_object_remove(by_id, digest.text);
+            cubby_object_set_take(by_id, id, row);
+        }
+    }
+    return 0;
+}
+
 int roster_append_all(const roster *self, size_t max_lines, cubby_buffer *out, cubby_error *error) {
     static const char *const headings[] = {[STANDING_DENIED] = "Shut out",
                                            [STANDING_ALLOWED] = "Allowed",
@@ -210,6 +253,7 @@ int roster_append_all(const roster *self, size_t max_lines, cubby_buffer *out, c
         const cubby_value *row = cubby_at(stored, i);
         cubby_object_set_text_take(by_id, cubby_get_text(row, "id"), cubby_value_ref(row));
     }
+    CUBBY_TRY(recognise(self, by_id, error));
     for (standing part = STANDING_ADMIN; part > STANDING_STRANGER; part--) {
         CUBBY_AUTO_VALUE cubby_value *rows = cubby_array();
         for (size_t i = 0; i < cubby_count(by_id); i++) {

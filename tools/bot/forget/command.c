@@ -1,0 +1,192 @@
+/* /forget asks, and /forget yes goes ahead. With a note's number, or `all`, it is the plugin's. */
+#include "tools/bot/commands.h"
+#include "tools/bot/forget/erase.h"
+#include "tools/bot/forget/watch.h"
+#include "tools/host/internal.h"
+
+#include <string.h>
+
+#define BOXES_TIMEOUT_MS 30000
+#define CONFIRM_MINUTES 5
+
+/* Either way, so that a clock that was set back keeps no question open. */
+#define EXPIRED "abs(:now - at_ms) > :life"
+#define OWN_QUESTION                                                                      \
+    "account IS :account AND chat = :chat AND thread IS :thread AND is_group = :is_group" \
+    " AND sender = :sender"
+
+typedef enum wish {
+    WISH_NONE,
+    WISH_ME,
+    WISH_CHAT,
+    WISH_YES,
+    WISH_NO
+} wish;
+
+static wish wish_of(cubby_text argument) {
+    static const struct {
+        const char *word;
+        wish meaning;
+    } words[] = {{"", WISH_ME},       {"me", WISH_ME},      {"everything", WISH_ME},
+                 {"chat", WISH_CHAT}, {"group", WISH_CHAT}, {"yes", WISH_YES},
+                 {"no", WISH_NO}};
+    argument.size -= argument.size > 1 && cubby_text_ends_with(argument, ".");
+    for (size_t i = 0; i < CUBBY_COUNT(words); i++) {
+        if (argument.size == strlen(words[i].word) &&
+            strncasecmp(argument.data, words[i].word, argument.size) == 0) {
+            return words[i].meaning;
+        }
+    }
+    return WISH_NONE;
+}
+
+/* On a network a yes is not stored, and waits for no turn. At a terminal it is carried out in the
+ * chat's own queue. */
+host_route slash_forget_route(bool is_local, cubby_text argument) {
+    wish wanted = wish_of(argument);
+    return wanted == WISH_NONE  ? HOST_TO_AGENT
+           : is_local           ? HOST_COMMAND_QUEUED
+           : wanted == WISH_YES ? HOST_COMMAND_AT_ONCE
+                                : HOST_COMMAND_NOW;
+}
+
+static const char *sender_of(const host_message *message) {
+    return message->sender ?: message->chat.id;
+}
+
+static int run_take(const slash_call *call, const char *sql, cubby_value *more, cubby_value **rows,
+                    cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *address = address_of(&call->message->chat, NULL);
+    cubby_object_set_take(more, "sender", cubby_string(sender_of(call->message)));
+    cubby_object_set_take(more, "now", cubby_int(cubby_epoch_ms()));
+    cubby_object_set_take(more, "life", cubby_int((int64_t)CONFIRM_MINUTES * 60000));
+    return database_run_take(call->host->database, sql, address_with_take(address, more), rows,
+                             error);
+}
+
+/* `open` gets the sender's question in this chat, if it has not expired. It may be NULL. */
+static int close_question(const slash_call *call, cubby_value **open, cubby_error *error) {
+    CUBBY_TRY(run_take(call, "DELETE FROM forgettings WHERE state = 'asked' AND " EXPIRED,
+                       cubby_object(), NULL, error));
+    return run_take(call,
+                    "DELETE FROM forgettings WHERE state = 'asked' AND " OWN_QUESTION
+                    " RETURNING of_chat, of_sender",
+                    cubby_object(), open, error);
+}
+
+static int store_take(const slash_call *call, const char *state, cubby_value *row,
+                      cubby_error *error) {
+    cubby_object_set_take(row, "state", cubby_string(state));
+    cubby_object_set_take(row, "id", cubby_string(call->message->id));
+    return run_take(call,
+                    "INSERT INTO forgettings VALUES (NULL, :state, :now, :account, :of_chat,"
+                    " :of_sender, :chat, :thread, :is_group, :sender, :id, NULL)",
+                    row, NULL, error);
+}
+
+static bool may_forget_chat(const slash_call *call) {
+    const host_options *options = &call->host->options;
+    return !call->message->chat.group ||
+           (options->policy.may_confirm &&
+            options->policy.may_confirm(options->user, call->message));
+}
+
+/* A room that is private now may hold what other people said while it was not. */
+static bool holds_others(const slash_call *call, const forget_plan *plan) {
+    const host_options *options = &call->host->options;
+    const host_message *message = call->message;
+    bool has_others = false;
+    for (size_t i = 0; i < cubby_count(plan->people); i++) {
+        cubby_text person = cubby_key_at(plan->people, i);
+        has_others |= !cubby_text_equals(person, sender_of(message)) &&
+                      !cubby_text_equals(person, message->chat.id);
+    }
+    return has_others && options->policy.may_confirm &&
+           !options->policy.may_confirm(options->user, message);
+}
+
+static int refuse(const slash_call *call) {
+    cubby_buffer_append_string(call->out, "Only an admin can make me forget a whole group. To "
+                                          "delete what I have of you, send /forget.");
+    return 0;
+}
+
+static int ask(const slash_call *call, bool of_chat, cubby_error *error) {
+    const chat_name *chat = &call->message->chat;
+    forget_target target = {chat->account, of_chat ? chat->id : NULL,
+                            of_chat ? NULL : sender_of(call->message)};
+    cubby_wait wait = {cubby_now_ms() + BOXES_TIMEOUT_MS, call->host->closing};
+    client *boxes = NULL;
+    AUTO_FORGET_PLAN forget_plan plan = {0};
+    CUBBY_TRY(close_question(call, NULL, error));
+    CUBBY_TRY(host_boxes(call->host, wait, &boxes, error));
+    CUBBY_TRY(forget_plan_make(&plan, call->host->database, boxes, target, wait, error));
+    if (of_chat && (!may_forget_chat(call) || holds_others(call, &plan))) {
+        return refuse(call);
+    }
+    cubby_buffer_append_string(call->out,
+                               !of_chat      ? "Shall I forget you, here and in every other chat?\n"
+                               : chat->group ? "Shall I forget this group, for all its members?\n"
+                                             : "Shall I forget this chat?\n");
+    CUBBY_TRY(forget_plan_describe(&plan, true, call->out, error));
+    cubby_buffer_printf(call->out,
+                        "To go ahead, send /forget yes within %d minutes. To erase only a note, "
+                        "send /forget with its number from /notes.",
+                        CONFIRM_MINUTES);
+    return store_take(call, "asked",
+                      CUBBY_OBJECT_OF({"of_chat", cubby_string(target.chat)},
+                                      {"of_sender", cubby_string(target.sender)}),
+                      error);
+}
+
+static int confirm_local(const slash_call *call, cubby_error *error) {
+    eraser work = eraser_of_host(call->host, (cubby_wait){CUBBY_NEVER, call->host->closing});
+    CUBBY_TRY(eraser_run_local(&work, call->message->chat.id, error));
+    eraser_tell(call->host, &call->message->chat, NULL, NULL, "Done. I have forgotten this chat.");
+    return 0;
+}
+
+/* The platform may give this message again after a crash. It has then been obeyed. */
+static int is_under_way(const slash_call *call, bool *is, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *rows = NULL;
+    CUBBY_TRY(run_take(call, "SELECT 1 FROM forgettings WHERE state = 'due' AND " OWN_QUESTION,
+                       cubby_object(), &rows, error));
+    *is = cubby_count(rows) > 0;
+    return 0;
+}
+
+static int confirm(const slash_call *call, cubby_error *error) {
+    const char *account = call->message->chat.account;
+    CUBBY_AUTO_VALUE cubby_value *open = NULL;
+    bool is_due = false;
+    AUTO_TRANSACTION database *transaction = NULL;
+    CUBBY_TRY(database_begin(call->host->database, DATABASE_SYNCED, &transaction, error));
+    CUBBY_TRY(is_under_way(call, &is_due, error));
+    CUBBY_TRY(close_question(call, &open, error));
+    const cubby_value *question = cubby_at(open, 0);
+    bool may = question && (!cubby_get_string(question, "of_chat", NULL) || may_forget_chat(call));
+    CUBBY_TRY(may && account ? store_take(call, "due", cubby_value_copy(question), error) : 0);
+    CUBBY_TRY(database_commit(&transaction, error));
+    if (may && account) {
+        forget_watch_wake(call->host->folder_fd, account);
+    } else if (question) {
+        return may ? confirm_local(call, error) : refuse(call);
+    } else if (!is_due) {
+        cubby_buffer_printf(call->out,
+                            "Nothing was deleted: you have not sent /forget here in the last %d "
+                            "minutes. Send that first, to see what would go.",
+                            CONFIRM_MINUTES);
+    }
+    return 0;
+}
+
+int slash_forget(const slash_call *call, cubby_error *error) {
+    wish wanted = wish_of(cubby_text_of(call->argument));
+    if (wanted == WISH_NO) {
+        cubby_buffer_append_string(call->out, "I have dropped the question, if there was one.");
+        return close_question(call, NULL, error);
+    }
+    return wanted == WISH_YES
+               ? confirm(call, error)
+               : ask(call, wanted == WISH_CHAT || !call->message->chat.account, error);
+}

@@ -1,0 +1,48 @@
+/* The table `forgotten_messages`, and the digests. */
+#include "tools/bot/forget/digest.h"
+
+#include <cubby/encoding.h>
+#include <stdio.h>
+
+#define KEPT_MS ((int64_t)7 * 86400 * 1000)
+
+static forgotten_id digest_of(const char *account, const char *id, const char *message) {
+    CUBBY_AUTO_VALUE cubby_value *parts =
+        CUBBY_ARRAY_OF(cubby_string(account), cubby_string(id), cubby_string(message));
+    CUBBY_AUTO_VALUE cubby_value *json = cubby_json_string(parts);
+    char hex[CUBBY_SHA256_HEX_SIZE];
+    cubby_sha256_hex(hex, cubby_as_text(json));
+    forgotten_id made;
+    snprintf(made.text, sizeof made.text, FORGOTTEN_PREFIX "%.32s", hex);
+    return made;
+}
+
+forgotten_id forgotten_id_of(const char *account, const char *id) {
+    return digest_of(account, id, NULL);
+}
+
+int forgotten_message_add(database *database, const char *account, const char *chat, const char *id,
+                          cubby_error *error) {
+    forgotten_id digest = digest_of(account, chat, id);
+    return database_run_take(database, "REPLACE INTO forgotten_messages VALUES (?, ?)",
+                             CUBBY_ARRAY_OF(cubby_string(digest.text), cubby_int(cubby_epoch_ms())),
+                             NULL, error);
+}
+
+int forgotten_messages_prune(database *database, cubby_error *error) {
+    return database_run_take(database, "DELETE FROM forgotten_messages WHERE at_ms < ?",
+                             CUBBY_ARRAY_OF(cubby_int(cubby_epoch_ms() - KEPT_MS)), NULL, error);
+}
+
+bool forgotten_message_is(database *database, const host_message *message) {
+    if (!message->id) {
+        return false;
+    }
+    forgotten_id digest = digest_of(message->chat.account, message->chat.id, message->id);
+    CUBBY_AUTO_VALUE cubby_value *rows = NULL;
+    database_run_take(
+        database, "SELECT 1 FROM forgotten_messages WHERE digest = ? AND at_ms >= ?",
+        CUBBY_ARRAY_OF(cubby_string(digest.text), cubby_int(cubby_epoch_ms() - KEPT_MS)), &rows,
+        NULL);
+    return cubby_count(rows) > 0;
+}
