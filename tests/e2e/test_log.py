@@ -34,11 +34,11 @@ def test_a_terminals_chats_are_listed_and_filtered(cubby, chat):
     days = [
         time.strftime(form, first) for form in ("%Y-%m-%d", "%Y/%m/%d 9:05", "%Y-%m-%dT09:05:00")
     ]
-    for since in ("1h", *days):
+    for since in ("1h", "yesterday", "Yesterday 23:59", *days):
         assert cubby.run("log", "--since", since).stdout.count(" asked\n") == 3
-    assert cubby.run("log", "--since", "2999-01-01").stdout == "The log has no such lines.\n"
-    for since in ("30", "01/04/27", "2027-02-30", "soon"):
-        assert "year first" in cubby.run("log", "--since", since, check=False).stderr
+    assert cubby.run("log", "--since", "2099-01-01").stdout == "The log has no such lines.\n"
+    for since in ("30", "01/04/2027", "2027-02-30", "soon", "today 25:00", ""):
+        assert "--since" in cubby.run("log", "--since", since, check=False).stderr
     assert "`cubby log` lists them" in cubby.run("log", "nobody", check=False).stderr
 
 

@@ -81,6 +81,8 @@ static void a_models_command_is_never_housekeeping(void **state) {
         {"{ cubby_call='{\"tool\":\"python\",\"parameters\":{\"code\":\"1\"}}'\n", "{}", "python",
          "1"},
         {"{ cubby_call='{\"tool\":\"shell\",\"parameters\":null}'\n", "{}", "housekeeping", ""},
+        {"PYTHON_BIN=$(x); y\nimport os\npath = \"a\"\noffset = 1\nif x:\n", "{}", "file tool",
+         "path = \"a\"\noffset = 1"},
         {"programs=", "{\"CUBBY_UNSEEN\":\"1\"}", "housekeeping", ""},
     };
     for (size_t i = 0; i < CUBBY_COUNT(cases); i++) {

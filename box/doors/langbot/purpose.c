@@ -35,6 +35,16 @@ static cubby_value *purpose_of_call(const cubby_value *json) {
     return CUBBY_OBJECT_OF({"purpose", cubby_string(tool)}, {"command", cubby_value_ref(text)});
 }
 
+/* The script of one of LangBot's file tools begins by setting its arguments, one on each line. */
+static cubby_value *file_tool_arguments(const char *script) {
+    bool is_tool = cubby_text_starts_with(cubby_text_of(script), "PYTHON_BIN=");
+    const char *start = is_tool ? strstr(script, "\npath = ") : NULL, *end = start;
+    while (end && *end && strncmp(end + 1 + strcspn(end + 1, " \n"), " = ", 3) == 0) {
+        end = strchrnul(end + 1, '\n');
+    }
+    return start ? cubby_string_text((cubby_text){start + 1, (size_t)(end - start - 1)}) : NULL;
+}
+
 cubby_value *purpose_of(const cubby_value *spec) {
     const char *script = cubby_get_string(spec, "cmd", "");
     cubby_value *command = word_after(script, "{ cubby_command=");
@@ -45,10 +55,14 @@ cubby_value *purpose_of(const cubby_value *spec) {
     if (call) {
         return purpose_of_call(call);
     }
+    command = file_tool_arguments(script);
+    if (command) {
+        return CUBBY_OBJECT_OF({"purpose", cubby_string("file tool")}, {"command", command});
+    }
     /* A model can add the first variable to its command, but cannot take the second away. */
     bool is_own =
         (cubby_get_path(spec, "env.CUBBY_UNSEEN") && !cubby_get_path(spec, "env.CUBBY_SCREEN")) ||
         cubby_text_starts_with(cubby_text_of(script), "{ cubby_out=") ||
         cubby_text_starts_with(cubby_text_of(script), "python3 - <<'LBPY'\n");
-    return CUBBY_OBJECT_OF({"purpose", cubby_string(is_own ? HOUSEKEEPING : "exec")});
+    return CUBBY_OBJECT_OF({"purpose", cubby_string(is_own && *script ? HOUSEKEEPING : "exec")});
 }

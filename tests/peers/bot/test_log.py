@@ -6,6 +6,7 @@ import re
 import pytest
 
 from tests.support.bot import Bot
+from tests.support.clock import Clock, preloading
 from tests.support.obedient_model import ObedientModel
 from tests.support.platforms.world import File
 from tests.support.service import eventually
@@ -161,3 +162,20 @@ def test_steering_and_a_refusal_are_in_the_log(cubby, model, world):
         world.wait_text(chat, "second")
         said = [(line["kind"], line.get("text")) for line in lines(bot, member.id, "--last", "1")]
         assert said[:2] == [("message", "<<hold first>>"), ("steering", "<<say second>>")]
+
+
+@pytest.mark.on("matrix")
+def test_a_schedules_turn_says_so_and_old_lines_go_when_asked(cubby, model, world):
+    member, clock = world.person("Member"), Clock(cubby)
+    chat, entry = world.private(member), world.entry(allow=[member.id])
+    with Bot(cubby, model, entry, env=clock.env, log={"keep": "1h"}) as bot:
+        order = json.dumps({"action": "add", "task": "Post the report", "at": "2h"})
+        ask(world, bot, chat, member, f"<<call schedule {order}>>")
+        assert 'schedule: done\n    with action: "add"' in log(bot, "member").stdout
+        clock.advance(3 * 3600)
+        eventually(lambda: [line["kind"] for line in lines(bot, "member")] == ["schedule", "end"])
+        assert "because their schedule was due\n    | Post the report" in log(bot, "member").stdout
+
+    bot.file.write_text(json.dumps(bot.config | {"log": {"keep": 30, "size": "1K"}}))
+    mistakes = cubby.run("bot", "check", *bot.flags, check=False).stderr
+    assert "write 30d" in mistakes and "at least 256K" in mistakes

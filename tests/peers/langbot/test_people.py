@@ -112,7 +112,6 @@ def test_a_members_message_stays_out_of_anothers_run_and_memory(
     assert f"member in Sales {chat}" in command("box", "ls", "sales")
     assert f"[CQ:at,qq=all]小明 in Sales (langbot group_{group.id}_2001)" in command("box", "ls")
     text = command("log", f"member in Sales {chat}")
-    print(command("log", f"member in Sales {chat}", "--all"))
     assert "member (langbot 2000) began a turn" in text
     assert "exec: done\n    | echo one > private.txt\n" in text and "cubby_" not in text
 

@@ -2,12 +2,11 @@
 #include "tools/cli/commands/box.h"
 
 #include "sdk/core/file.h"
+#include "system/terminal_table.h"
 #include "system/terminal_text.h"
 #include "tools/cli/box_labels.h"
 
 #include <cubby/encoding.h>
-#include <locale.h>
-#include <wchar.h>
 
 #define MAX_LISTING_BYTES ((size_t)256 << 20)
 
@@ -60,18 +59,8 @@ static cubby_value *age_cell(int64_t at_ms) {
     return cubby_string("now");
 }
 
-static int width_of(cubby_text text) {
-    int width = 0;
-    while (text.size > 0) {
-        int columns = wcwidth((wchar_t)cubby_text_next(&text));
-        width += columns < 0 ? 1 : columns;
-    }
-    return width;
-}
-
 static void append_table(cubby_buffer *out, const cubby_value *boxes) {
     CUBBY_AUTO_VALUE cubby_value *cells = cubby_array();
-    int widths[CUBBY_COUNT(headings)] = {0};
     for (size_t i = 0; i < CUBBY_COUNT(headings); i++) {
         cubby_array_push_take(cells, cubby_string(headings[i]));
     }
@@ -90,18 +79,7 @@ static void append_table(cubby_buffer *out, const cubby_value *boxes) {
             cubby_array_push_take(cells, row[j]);
         }
     }
-    for (size_t i = 0; i < cubby_count(cells); i++) {
-        int *most = &widths[i % CUBBY_COUNT(headings)];
-        int width = width_of(cubby_as_text(cubby_at(cells, i)));
-        *most = width > *most ? width : *most;
-    }
-    for (size_t i = 0; i < cubby_count(cells); i++) {
-        cubby_text cell = cubby_as_text(cubby_at(cells, i));
-        size_t column = i % CUBBY_COUNT(headings);
-        bool last = column == CUBBY_COUNT(headings) - 1;
-        cubby_buffer_printf(out, "%s%*s", cell.data, last ? 0 : widths[column] - width_of(cell) + 2,
-                            last ? "\n" : "");
-    }
+    terminal_table_append(out, cells, "llllllll");
 }
 
 /* One reuse key may name a chat of each bot. */
@@ -165,7 +143,6 @@ static int list(box_command *command, const ls_options *options, cubby_error *er
 }
 
 int box_ls_run(int argc, char **argv) {
-    (void)setlocale(LC_CTYPE, "C.UTF-8");
     ls_options options = {0};
     AUTO_BOX_COMMAND box_command command = {0};
     box_verb verb = {"cubby box ls [OPTIONS] [BOX...]\n\nLists all boxes, or the ones named.",

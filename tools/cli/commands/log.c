@@ -1,8 +1,10 @@
 /* `cubby log`: what a chat asked and ran. It only reads, so the bot may be running. */
 #include "box/doors/langbot/chats.h"
 #include "sdk/core/file.h"
+#include "system/day.h"
 #include "tools/cli/box_labels.h"
 #include "tools/cli/flags/engine.h"
+#include "tools/cli/flags/period.h"
 #include "tools/cli/log/audit_lines.h"
 #include "tools/cli/log/line_text.h"
 #include "tools/host/store/log_lines.h"
@@ -39,7 +41,7 @@ static const flag log_flags[] = {
     {"person", FLAG_STRING, offsetof(log_command, person), "NAME",
      "Only the turns that this person began or wrote in, by name or id"},
     {"since", FLAG_STRING, offsetof(log_command, since), "WHEN",
-     "Only from then on: 2h, 7d, 2027-01-04 or \"2027-01-04 09:30\""},
+     "Only from then on: 2h, today, 7d, 2027-01-04 or \"2027-01-04 09:30\""},
     {"last", FLAG_NUMBER, offsetof(log_command, last), "N", "Only a chat's last N turns; 0 is all"},
     {"all", FLAG_SWITCH, offsetof(log_command, all), NULL,
      "Also the calls that the agent makes for itself, and long arguments whole"},
@@ -290,27 +292,38 @@ static int show(log_command *self, const char *typed, cubby_error *error) {
     return flush(self, error);
 }
 
-/* The year comes first, since 01/04 is another day in another country. A number needs its unit. */
-static bool since_parse(const char *typed, int64_t *since_ms) {
-    static const char *const dates[] = {"%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"};
-    static const char *const times[] = {" %H:%M:%S", " %H:%M", ""};
+/* An age such as 2h, or a day as `cubby usage` takes it, which a time may follow. */
+static int since_parse(const char *typed, int64_t *since_ms, cubby_error *error) {
     static const flag age = {"since", FLAG_DURATION};
     int64_t age_ms = 0;
-    if (typed[strspn(typed, "0123456789")] && !flag_parse(&age, &age_ms, typed)) {
+    if (strpbrk(typed, "hms") && !flag_parse(&age, &age_ms, typed)) {
         *since_ms = cubby_epoch_ms() - age_ms;
-        return true;
+        return 0;
     }
-    for (size_t i = 0; i < CUBBY_COUNT(dates) * CUBBY_COUNT(times); i++) {
-        struct tm when = {.tm_isdst = -1};
-        const char *rest = strptime(typed, dates[i / CUBBY_COUNT(times)], &when);
-        rest = rest ? strptime(rest + (*rest == 'T'), times[i % CUBBY_COUNT(times)], &when) : NULL;
-        int day = when.tm_mday;
-        if (rest && !*rest && when.tm_year >= 70) {
-            *since_ms = (int64_t)mktime(&when) * 1000;
-            return when.tm_mday == day;
-        }
+    struct tm clock = {0}, when = {0};
+    const char *end = strchrnul(typed, ':');
+    while (*end && end > typed && !strchr(" T", end[-1])) {
+        end--;
     }
-    return false;
+    const char *rest =
+        *end ? strptime(end, "%H:%M:%S", &clock) ?: strptime(end, "%H:%M", &clock) : "";
+    if (!rest || *rest) {
+        return cubby_fail(error, CUBBY_INVALID, "a time is like 09:30, on the 24-hour clock");
+    }
+    time_t now = time(NULL);
+    localtime_r(&now, &when);
+    CUBBY_AUTO_VALUE cubby_value *day =
+        end == typed && *end
+            ? cubby_string("today")
+            : cubby_string_text((cubby_text){typed, (size_t)(end - typed) - (*end != 0)});
+    period days;
+    CUBBY_TRY(period_parse(cubby_as_string(day, ""), (now + when.tm_gmtoff) / DAY_S, &days, error));
+    gmtime_r(
+        &(time_t){days.first * DAY_S + clock.tm_hour * 3600 + clock.tm_min * 60 + clock.tm_sec},
+        &when);
+    when.tm_isdst = -1;
+    *since_ms = (int64_t)mktime(&when) * 1000;
+    return 0;
 }
 
 static int run_log(int argc, char **argv) {
@@ -325,12 +338,11 @@ static int run_log(int argc, char **argv) {
         .max_arguments = 1,
         .takes_negatives = true};
     COMMAND_TRY(command_line_parse(&line, argc, argv));
-    if (self.since && !since_parse(self.since, &self.since_ms)) {
-        return command_misuse("--since takes an age such as 2h or 7d, or a day with its year "
-                              "first, such as 2027-01-04 or \"2027-01-04 09:30\"");
+    cubby_error error;
+    if (self.since && since_parse(self.since, &self.since_ms, &error) < 0) {
+        return command_misuse("--since: %s", error.message);
     }
     self.state_dir = settings.state_dir;
-    cubby_error error;
     /* A reader such as `head` may have seen enough. */
     int code = show(&self, line.argument_count ? line.arguments[0] : NULL, &error);
     return code < 0 && code != CUBBY_DISCONNECTED ? command_fail(&error) : EXIT_DONE;
