@@ -49,17 +49,17 @@ static bool is_afterthought(cubby_text statement) {
 
 /* Not one of &&, >&, <&, |& and &>. */
 static bool is_lone_ampersand(cubby_text script, size_t at) {
-    char before = at > 0 ? script.data[at - 1] : ' ';
-    char after = at + 1 < script.size ? script.data[at + 1] : ' ';
+    int before = at > 0 ? (unsigned char)script.data[at - 1] : ' ';
+    int after = at + 1 < script.size ? (unsigned char)script.data[at + 1] : ' ';
     return script.data[at] == '&' && !strchr("&><|", before) && !strchr("&>", after);
 }
 
 /* Whether the last thing that it does is to start something with `&`. */
 static bool is_left_by(cubby_text script) {
     bool is_left = false;
-    char quote = 0;
+    int quote = 0;
     for (size_t at = 0, start = 0; at <= script.size; at++) {
-        char next = at < script.size ? script.data[at] : '\n';
+        int next = at < script.size ? (unsigned char)script.data[at] : '\n';
         if (next == '\\' && quote != '\'' && at + 1 < script.size) {
             at++;
         } else if (quote) {

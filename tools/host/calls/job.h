@@ -5,7 +5,7 @@
 #include "tools/host/internal.h"
 
 #define EACH_JOB(each, jobs) \
-    for (job *each = LIST_FIRST(&(jobs)->list); (each); (each) = LIST_NEXT(each, link))
+    for (__auto_type(each) = LIST_FIRST(&(jobs)->list); (each); (each) = LIST_NEXT(each, link))
 
 typedef struct job {
     LIST_ENTRY(job) link;

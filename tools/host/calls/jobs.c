@@ -1,6 +1,7 @@
 /* A job is one action of a box, made on a thread of its own. */
 #include "tools/host/calls/job.h"
 #include "tools/host/store/talk.h"
+#include "tools/host/turn/log.h"
 #include "tools/host/wake.h"
 
 #include <cubby/log.h>
@@ -58,6 +59,11 @@ static void *job_thread(void *user) {
     self->observation = observation;
     if (self->is_owed && !self->owner->closing && !cubby_get(self->facts, "ending")) {
         job_set_locked(self, "ending", job_ending(observation));
+    }
+    /* Under the lock, since the database may go once `closing` is set. */
+    if (self->owner->host && !self->owner->closing &&
+        (self->is_owed || cubby_cancel_is_set(self->cancel))) {
+        log_job_ended(self->owner->host, self->facts, cubby_get(self->action, "id"), observation);
     }
     pthread_cond_broadcast(&self->ended);
     pthread_cond_broadcast(&self->owner->changed);
