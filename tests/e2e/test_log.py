@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from tests.support.box_link import BoxLink, Refused
+from tests.support.box_link import BoxLink
 from tests.support.obedient_model import ObedientModel
 from tests.support.service import Service
 

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.support.bot import Bot
-from tests.support.clock import Clock, preloading
+from tests.support.clock import Clock
 from tests.support.obedient_model import ObedientModel
 from tests.support.platforms.world import File
 from tests.support.service import eventually
