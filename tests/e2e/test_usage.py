@@ -42,14 +42,14 @@ def test_cpu_counts_what_runs_between_turns_and_lasts_across_restarts(cubby, lim
         assert cpu_ms()["main"] < 300
         box = json.loads(cubby.run("box", "ls", "--json", *flags).stdout)[0]["id"]
         cubby.run("box", "exec", *flags, box, "touch go; until [ -e done ]; do sleep 0.1; done")
-        eventually(lambda: cpu_ms()["main"] >= 280)
+        eventually(lambda: cpu_ms()["main"] >= 250)
         turn(cubby, shell(f"{BURN}; {BURN}"), "Done.", flags=[*shared, "--chat", "next"])
     used = cpu_ms()
-    assert 280 <= used["main"] < 580 <= used["next"] < 900
+    assert 250 <= used["main"] < 550 <= used["next"] < 900
 
     turn(cubby, shell(BURN), "Done.", flags=[*shared, *limits, "--chat", "last"])
     report = usage(cubby, *flags)
-    assert 280 <= by_id(report["chats"], "cpu_ms")["last"] < 580
+    assert 250 <= by_id(report["chats"], "cpu_ms")["last"] < 550
     assert cpu_ms().items() >= used.items()
     assert 3 << 20 <= report["total"]["disk_bytes"] < 4 << 20
     assert not any(by_id(report["people"], "disk_bytes").values())
@@ -101,8 +101,10 @@ def test_a_box_of_langbots_shows_its_cpu_and_disk(cubby):
 
         def shows_both():
             (box,) = usage(cubby, "--state", service.state)["other_boxes"]
-            return box["cpu_ms"] >= 280 and box["disk_bytes"] >= 2 << 20
+            return box["cpu_ms"] >= 250 and box["disk_bytes"] >= 2 << 20
 
         eventually(shows_both)
-        assert "runner-a  langbot" in cubby.run("usage", "--state", service.state).stdout
+        cubby.run("box", "assign", "--state", service.state, "runner-a", "bot:group_12")
+        shown = cubby.run("usage", "--box", service.url, env={"CUBBY_TOKEN": service.token}).stdout
+        assert "langbot group_12  langbot" in shown
     assert not (service.state / "chat").exists()

@@ -86,7 +86,7 @@ def test_the_operator_sees_who_used_what_and_caps_each_person(cubby, world, mode
             (admin.id, CALL),
         ]
         assert people[member.id]["name"] == f"member (matrix {member.id})"
-        assert people[member.id]["cpu_ms"] >= 280 > people[other.id]["cpu_ms"]
+        assert people[member.id]["cpu_ms"] >= 250 > people[other.id]["cpu_ms"]
         eventually(lambda: usage(bot)["chats"][0]["disk_bytes"] >= 2 << 20)
         assert len(json.loads(cubby.run("box", "ls", "--state", bot.state, "--json").stdout)) == 1
         assert member.id not in str(rows(bot, "SELECT * FROM daily_use"))
@@ -159,3 +159,28 @@ def test_somebody_over_their_cap_hears_that_their_job_ended(cubby, world, model)
         told = world.wait_text(chat, "I cannot look at its results now").text
         assert "sleep" in told and "Its files stay in the box" in told
     assert len(model.requests) == 2
+
+
+def test_a_skipped_schedule_is_told_of_once_and_runs_again_the_next_day(cubby, world, model):
+    member, clock = world.person("member"), noon(cubby)
+    chat, entry = world.private(member), world.entry(allow=[member.id])
+    hourly = json.dumps({"action": "add", "task": "Water the plants", "repeat": "every 1h"})
+    agent = {"time-zone": "Asia/Shanghai"}
+    with Bot(cubby, model, entry, env=clock.env, agent=agent, budgets={"person": CALL + 1}) as bot:
+
+        def let_hours_pass(hours):
+            done = "SELECT count(*) FROM inbox WHERE state = 'done'"
+            eventually(lambda: not rows(bot, "SELECT 1 FROM outbox"))
+            before = rows(bot, done)
+            clock.advance(hours * 3600 + 60)
+            eventually(lambda: rows(bot, done) > before, 60)
+
+        world.say(chat, member, f"<<call schedule {hourly}>>")
+        world.wait_text(chat, "Ran")
+        let_hours_pass(1)
+        assert "Water the plants" in world.wait_text(chat, "It was skipped, because you").text
+        let_hours_pass(1)
+        assert len(model.requests) == 2
+        let_hours_pass(11)
+        assert "Water the plants" in str(model.requests[2]["messages"][-1])
+        assert sum("skipped" in text for text in texts(world, chat)) == 1

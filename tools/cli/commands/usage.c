@@ -188,7 +188,14 @@ static int list_boxes(box_command *source, cubby_value **boxes, cubby_error *err
     CUBBY_TRY(box_command_connect(source, error));
     CUBBY_TRY(
         client_call(source->client, "list", NULL, cubby_wait_for(BOX_CALL_MS), &reply, error));
-    *boxes = box_labels_add(source->settings.state_dir, cubby_get(reply, "boxes"));
+    const cubby_value *listed = cubby_get(reply, "boxes");
+    *boxes = cubby_array();
+    for (size_t i = 0; i < cubby_count(listed); i++) {
+        cubby_value *box = cubby_value_copy(cubby_at(listed, i));
+        CUBBY_AUTO_VALUE cubby_value *chat = langbot_chat_item(cubby_get(box, "chat"));
+        cubby_object_set_take(box, "label", cubby_value_ref(cubby_get(chat, "shown")));
+        cubby_array_push_take(*boxes, box);
+    }
     return 0;
 }
 

@@ -13,6 +13,7 @@
 "CREATE TABLE daily_use (day INTEGER NOT NULL, who TEXT NOT NULL, turns INTEGER NOT NULL,"
 " tokens INTEGER NOT NULL, zone TEXT NOT NULL, PRIMARY KEY (day, who)) WITHOUT ROWID;"
 "CREATE INDEX turns_with_box ON turns (launcher, sender) WHERE reuse_key NOT NULL;"
+"CREATE INDEX turns_of_box ON turns (reuse_key, launcher, sender) WHERE reuse_key NOT NULL;"
 /* Earlier turns have only a launcher: [ACCOUNT:][thread_BYTES_ID_](person|group)_ID. */
 "CREATE VIEW earlier_turns AS SELECT *, substr(rest, instr(rest, '_') + 1) AS chat FROM"
 " (SELECT *, iif(tail GLOB 'thread_*', CAST(substr(CAST(tail AS BLOB), 9 + CAST(substr(tail, 8)"
