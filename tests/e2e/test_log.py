@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -40,6 +42,20 @@ def test_a_terminals_chats_are_listed_and_filtered(cubby, chat):
     for since in ("30", "01/04/2027", "2027-02-30", "soon", "today 25:00", ""):
         assert "--since" in cubby.run("log", "--since", since, check=False).stderr
     assert "`cubby log` lists them" in cubby.run("log", "nobody", check=False).stderr
+
+
+def test_an_mcp_tools_calls_are_logged_without_its_servers_secret(cubby, chat):
+    script, token = (
+        str(Path(__file__).parents[1] / "support/unruly_mcp.py"),
+        "token-0123456789abcdef",
+    )
+    server = {"command": sys.executable, "args": [script, "crm"], "env": {"API_TOKEN": token}}
+    (cubby.home / "mcp.json").write_text(json.dumps({"mcpServers": {"crm": server}}))
+    chat("--mcp", "mcp.json", '<<call crm__echo {"$top": 3}>>')
+    chat("--mcp", "mcp.json", "<<call crm__crash {}>>")
+    text = cubby.run("log", "main").stdout
+    assert "crm__echo: done" in text and "    with $top: 3\n" in text
+    assert "crm__crash: failed" in text and "    error: " in text and token not in text
 
 
 def test_reading_makes_no_state_folder(cubby):

@@ -241,8 +241,7 @@ static cubby_value *ending_of(const host *host, const host_turn *turn, const cub
                               cubby_text failure) {
     static const char *const statuses[] = {"running", "stopped", "lost", "timed_out", "rejected"};
     const cubby_value *code = cubby_get(result, "exit_code");
-    bool failed = failure.size > 0 || !cubby_get_bool(result, "ok", true) ||
-                  cubby_get_bool(result, "isError", false);
+    bool failed = failure.size > 0 || !cubby_get_bool(result, "ok", true);
     const char *status = failed ? "failed" : "completed";
     for (size_t i = 0; i < CUBBY_COUNT(statuses); i++) {
         status =
