@@ -49,6 +49,12 @@ def test_a_chat_is_forgotten_after_a_yes_and_no_other_is(cubby):
     assert not traces(state(cubby), "quince_2", "also kept", "a second chat")
 
 
+def test_help_tells_the_two_uses_apart_and_lists_only_what_works(cubby):
+    listed = cubby.run("chat", "/help").stdout
+    assert "/forget NUMBER, /forget all: Erase one note, or all notes. Nothing else" in listed
+    assert "/forget [chat]: Delete everything" in listed and "/schedules" not in listed
+
+
 def test_the_operator_is_asked_and_a_running_turn_is_not_cut(cubby):
     sleeper = Sleeper()
     replies = [shell("echo plum$((6 * 7)) > a.txt"), export("a.txt"), shell(sleeper.command)]

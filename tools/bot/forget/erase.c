@@ -16,6 +16,9 @@
 #define RETRY_MS 20
 #define FAILURE_KEPT_MS ((int64_t)86400 * 1000)
 
+/* All chats wait for a scrub, and any member can ask for one again and again. */
+#define REST_FACTOR 9
+
 eraser eraser_of_host(host *host, cubby_wait wait) {
     return (eraser){host->database, host->folder_fd, host, .wait = wait};
 }
@@ -150,6 +153,7 @@ static void run_request(const eraser *self, const cubby_value *request) {
     if (code < 0) {
         give_up(self, request, &error);
     }
+    int64_t began_ms = cubby_now_ms();
     code = code ?: eraser_scrub(self, &error);
     const char *asker = cubby_get_string(request, "sender", NULL);
     if (code < 0 && asker) {
@@ -162,6 +166,7 @@ static void run_request(const eraser *self, const cubby_value *request) {
                                "again, or tell the bot's operator."
                     : target.chat ? "Done. I have forgotten this chat."
                                   : "Done. I have forgotten you.");
+        cubby_wait_sleep(self->wait, (cubby_now_ms() - began_ms) * REST_FACTOR, "", NULL);
     }
 }
 

@@ -16,6 +16,7 @@
     " UNION SELECT launcher, json_extract(message, '$.sender') FROM inbox"                    \
     " UNION SELECT launcher, asker FROM outbox UNION SELECT launcher, NULL FROM chats"        \
     " UNION SELECT launcher, NULL FROM unsent UNION SELECT launcher, NULL FROM unreadable"    \
+    " UNION SELECT launcher, sender FROM spending WHERE at = 0"                               \
     " UNION SELECT DISTINCT conversation, NULL FROM history"                                  \
     " UNION SELECT ifnull(account || ':', '') || iif(is_group, 'group_', 'person_') || chat," \
     " sender FROM chat_names"

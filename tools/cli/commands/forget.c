@@ -6,7 +6,7 @@
 #include "tools/cli/bot/config.h"
 #include "tools/cli/bot/prompt.h"
 #include "tools/cli/bot/section.h"
-#include "tools/cli/flags/engine.h"
+#include "tools/cli/commands/box.h"
 #include "tools/cli/owner_process.h"
 #include "tools/host/store/names.h"
 
@@ -37,8 +37,8 @@ static const flag own_flags[] = {
 
 static const flag service_flags[] = {
     {"box", FLAG_STRING, AT(url), "URL",
-     "The `cubby serve` that has the boxes, unless the bot's file names it. Its token comes from "
-     "CUBBY_TOKEN"},
+     "The `cubby serve` that has the boxes, in place of the one in the bot's file. Its token comes "
+     "from CUBBY_TOKEN"},
     {NULL},
 };
 
@@ -212,12 +212,11 @@ static int forget_found(forget_command *self, const cubby_value *found, cubby_er
 
 /* Of a LangBot chat, only the box is ours. */
 static int forget_langbot_chat(forget_command *self, const char *typed, cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *box = NULL;
-    CUBBY_AUTO_VALUE cubby_value *request = CUBBY_OBJECT_OF({"name", cubby_string(typed)});
     CUBBY_AUTO_BUFFER cubby_buffer words = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
     CUBBY_TRY(connect_boxes(self, false, error));
-    int code =
-        client_call(self->work.boxes, "find", request, cubby_wait_for(CONNECT_MS), &box, error);
+    box_command finder = {self->url, self->settings, .client = self->work.boxes};
+    int code = box_command_find(&finder, typed, error);
+    CUBBY_AUTO_VALUE cubby_value *box = finder.box;
     CUBBY_TRY(code == CUBBY_NOT_FOUND ? 0 : code);
     if (self->person || !cubby_text_equals(cubby_get_text(box, "door"), "langbot")) {
         terminal_text_append(&words, cubby_text_of(typed), false);
@@ -252,7 +251,7 @@ static int run(int argc, char **argv) {
     AUTO_COMMAND_LINE command_line line = {usage,
                                            FLAG_GROUPS({"Forgetting", own_flags, &self},
                                                        BOT_PATH_GROUP(&self.paths),
-                                                       {"Service", service_flags, &self, true}),
+                                                       {"Service", service_flags, &self}),
                                            1, 1, .takes_negatives = true};
     COMMAND_TRY(command_line_parse(&line, argc, argv));
     if (self.person && self.chat) {
