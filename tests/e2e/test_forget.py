@@ -1,5 +1,7 @@
 """/forget in `cubby chat`, and `cubby forget` for local chats and LangBot's."""
 
+import hashlib
+import json
 import sqlite3
 from contextlib import closing
 
@@ -96,10 +98,14 @@ def test_a_services_boxes_go_also_one_that_has_expired_and_one_of_langbots(cubby
         cubby.run("box", "stop", *remote, "person_medlar", env=env)
         clock.until(lambda: not list((service.state / "boxes").iterdir()), DAY)
         with BoxLink(service) as link:
-            link.output("runner-a", "echo sloe$((6 * 7)) > note")
+            named = {"chat": "bot:group_1", "plain_key": "group_1", "title": "Quince Sales"}
+            session = "runner-" + hashlib.sha256(b"bot:group_1").hexdigest()
+            link.run(session, "true", env={"CUBBY_AGENT_REQUEST": json.dumps(named)})
+            link.output(session, "echo sloe$((6 * 7)) > note")
         assert "in a service" in cubby.run("forget", "--yes", "medlar", check=False).stderr
         cubby.run("forget", "--yes", *remote, "medlar", env=env)
         assert traces(service.state, "medlar") == {"medlar": ["audit.log"]}
         assert traces(service.state, "sloe42")
-        assert "LangBot's" in cubby.run("forget", "--yes", *remote, "runner-a", env=env).stdout
-        assert not traces(service.state, "sloe42")
+        assert "LangBot's" in cubby.run("forget", "--yes", *remote, "quince sales", env=env).stdout
+        left = traces(service.state, "sloe42", "Quince Sales")
+        assert {name for names in left.values() for name in names} <= {"audit.log"}

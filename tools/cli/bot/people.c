@@ -63,15 +63,20 @@ static const char *read_name(people_command *self, const cubby_value *platform) 
     return letters;
 }
 
+int bot_file_read(const char *path, document *file, cubby_error *error) {
+    CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(DOCUMENT_MAX_BYTES);
+    CUBBY_TRY(file_read(AT_FDCWD, path, &text, error));
+    *file = document_parse(path, cubby_buffer_text(&text));
+    if (!file->root && cubby_count(file->mistakes) > 0) {
+        return cubby_fail(error, CUBBY_INVALID, "%s",
+                          cubby_as_text(cubby_at(file->mistakes, 0)).data);
+    }
+    return 0;
+}
+
 /* Only the lists are read, so that the shell needs none of the variables that hold tokens. */
 static int read_accounts(people_command *self, cubby_error *error) {
-    CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(DOCUMENT_MAX_BYTES);
-    CUBBY_TRY(file_read(AT_FDCWD, self->paths.config, &text, error));
-    self->file = document_parse(self->paths.config, cubby_buffer_text(&text));
-    if (!self->file.root && cubby_count(self->file.mistakes) > 0) {
-        return cubby_fail(error, CUBBY_INVALID, "%s",
-                          cubby_as_text(cubby_at(self->file.mistakes, 0)).data);
-    }
+    CUBBY_TRY(bot_file_read(self->paths.config, &self->file, error));
     CUBBY_AUTO_VALUE cubby_value *items = section_items(section_get(self->file.root, "platforms"));
     self->kept = cubby_array();
     for (size_t i = 0; i < cubby_count(items) && self->count < BOT_MAX_ACCOUNTS; i++) {

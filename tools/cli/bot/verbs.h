@@ -15,4 +15,7 @@ int bot_allow_run(int argc, char **argv);
 int bot_deny_run(int argc, char **argv);
 int bot_people_run(int argc, char **argv);
 
+/* For a command that needs only a few keys: fails only if the file is not YAML. Gives no status. */
+int bot_file_read(const char *path, document *file, cubby_error *error);
+
 #endif

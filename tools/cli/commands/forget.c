@@ -1,11 +1,10 @@
 /* `cubby forget`: finds whom the operator means, shows what will go, and asks. */
 #include "box/engine/state.h"
-#include "sdk/core/file.h"
 #include "system/terminal_text.h"
 #include "tools/bot/forget/erase.h"
-#include "tools/cli/bot/config.h"
 #include "tools/cli/bot/prompt.h"
 #include "tools/cli/bot/section.h"
+#include "tools/cli/bot/verbs.h"
 #include "tools/cli/commands/box.h"
 #include "tools/cli/owner_process.h"
 #include "tools/host/store/names.h"
@@ -67,13 +66,7 @@ static int read_service(forget_command *self, client_options *options, cubby_err
     if (access(self->paths.config, F_OK) < 0 && errno == ENOENT) {
         return 0;
     }
-    CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(DOCUMENT_MAX_BYTES);
-    CUBBY_TRY(file_read(AT_FDCWD, self->paths.config, &text, error));
-    self->file = document_parse(self->paths.config, cubby_buffer_text(&text));
-    if (!self->file.root && cubby_count(self->file.mistakes) > 0) {
-        return cubby_fail(error, CUBBY_INVALID, "%s",
-                          cubby_as_text(cubby_at(self->file.mistakes, 0)).data);
-    }
+    CUBBY_TRY(bot_file_read(self->paths.config, &self->file, error));
     const char *url = box_key_text(self, "url"), *token = box_key_text(self, "token");
     if (url && !(url[0] && token && token[0])) {
         return cubby_fail(error, CUBBY_INVALID,
