@@ -75,14 +75,74 @@ static const char *const steps[] = {
     "CREATE TABLE moves (account TEXT NOT NULL, first_id TEXT NOT NULL, later_id TEXT NOT NULL,"
     " UNIQUE (account, later_id))",
 
-/* TEAM-SLOT: each statement ends with a semicolon. */
-#include "tools/host/store/slot_forget.inc"
-#include "tools/host/store/slot_jobs.inc"
-#include "tools/host/store/slot_log.inc"
-#include "tools/host/store/slot_schedules.inc"
-#include "tools/host/store/slot_scope.inc"
-#include "tools/host/store/slot_usage.inc"
-    "SELECT 1",
+    /* Who asked and where is NULL for the operator. Once `state` is 'erased', it names nobody. */
+    "CREATE TABLE forgettings (seq INTEGER PRIMARY KEY AUTOINCREMENT, state TEXT NOT NULL,"
+    " at_ms INTEGER NOT NULL, account TEXT, of_chat TEXT, of_sender TEXT, chat TEXT, thread TEXT,"
+    " is_group INTEGER, sender TEXT, message_id TEXT, failure TEXT);"
+    "CREATE TABLE forgotten_messages (digest TEXT PRIMARY KEY, at_ms INTEGER NOT NULL)"
+    " WITHOUT ROWID;"
+    /* A job whose end a chat is to be told of. `message_seq` is the inbox's, of the turn that began
+     * it. */
+    "CREATE TABLE jobs (id TEXT PRIMARY KEY, launcher TEXT NOT NULL, account TEXT,"
+    " chat TEXT NOT NULL, sender TEXT NOT NULL, holder TEXT NOT NULL, message_seq INTEGER,"
+    " facts TEXT NOT NULL);"
+    "CREATE TABLE person_names (account TEXT, sender TEXT NOT NULL, name TEXT);"
+    "CREATE UNIQUE INDEX person_names_ids ON person_names (ifnull(account, ''), sender);"
+    /* `sender` is the person of a private chat, and `name` a group's. */
+    "CREATE TABLE chat_names (account TEXT, chat TEXT NOT NULL, is_group INTEGER NOT NULL,"
+    " sender TEXT, name TEXT);"
+    "CREATE UNIQUE INDEX chat_names_ids ON chat_names (ifnull(account, ''), chat, is_group);"
+    /* `seq` rises by each line's `bytes`. `entry` and `result` are JSON. */
+    "CREATE TABLE log (seq INTEGER PRIMARY KEY, at_ms INTEGER NOT NULL, account TEXT,"
+    " chat TEXT NOT NULL, is_group INTEGER NOT NULL, launcher TEXT NOT NULL, sender TEXT,"
+    " run_id TEXT, job TEXT, bytes INTEGER NOT NULL, ended_at_ms INTEGER, result TEXT,"
+    " entry TEXT NOT NULL);"
+    "CREATE INDEX log_of_chat ON log (chat, account, seq, bytes);"
+    /* Times are seconds since the epoch. tools/bot/schedules/table.h describes the columns. */
+    "CREATE TABLE schedules (number INTEGER PRIMARY KEY AUTOINCREMENT, launcher TEXT NOT NULL,"
+    " account TEXT NOT NULL, chat TEXT NOT NULL, thread TEXT, is_group INTEGER NOT NULL,"
+    " sender TEXT NOT NULL, sender_name TEXT, asked_in TEXT, task TEXT NOT NULL,"
+    " zone TEXT NOT NULL, rule TEXT, start INTEGER NOT NULL, due INTEGER NOT NULL,"
+    " last_due INTEGER, moved_at INTEGER, depth INTEGER NOT NULL,"
+    " is_paused INTEGER NOT NULL DEFAULT 0);"
+    "CREATE INDEX schedules_of_chat ON schedules (account, chat);"
+    "CREATE INDEX schedules_due ON schedules (due);"
+    /* The names and ids are digests. `only_chat` and `only_sender` are NULL after a second one. */
+    "CREATE TABLE box_owners (box TEXT PRIMARY KEY, only_chat TEXT, only_sender TEXT,"
+    " for_chat INTEGER NOT NULL, for_person INTEGER NOT NULL, last_holder TEXT) WITHOUT ROWID;"
+    /* `at` is the start of a quarter of an hour, so that a day of any time zone is a range. Each
+     * sum is kept a second time under `at` 0, for all time. */
+    "CREATE TABLE spending (at INTEGER NOT NULL, launcher TEXT NOT NULL,"
+    " conversation TEXT NOT NULL, sender TEXT NOT NULL, account TEXT, chat TEXT NOT NULL,"
+    " turns INTEGER NOT NULL, calls INTEGER NOT NULL, unreported INTEGER NOT NULL,"
+    " input INTEGER NOT NULL, cached INTEGER NOT NULL, output INTEGER NOT NULL,"
+    " reasoning INTEGER NOT NULL, estimated INTEGER NOT NULL, cpu_ms INTEGER NOT NULL,"
+    " PRIMARY KEY (at, launcher, conversation, sender)) WITHOUT ROWID;"
+    "CREATE TABLE box_users (reuse_key TEXT NOT NULL, account TEXT, chat TEXT NOT NULL,"
+    " launcher TEXT NOT NULL, conversation TEXT NOT NULL, sender TEXT NOT NULL,"
+    " at INTEGER NOT NULL, is_shared INTEGER NOT NULL, counted_cpu_ms INTEGER NOT NULL);"
+    "CREATE UNIQUE INDEX box_users_keys ON box_users (ifnull(account, ''), reuse_key);"
+    "CREATE TABLE daily_use (day INTEGER NOT NULL, who TEXT NOT NULL, turns INTEGER NOT NULL,"
+    " tokens INTEGER NOT NULL, zone TEXT NOT NULL, PRIMARY KEY (day, who)) WITHOUT ROWID;"
+    "CREATE INDEX turns_with_box ON turns (launcher, sender) WHERE reuse_key NOT NULL;"
+    "CREATE INDEX turns_of_box ON turns (reuse_key, launcher, sender) WHERE reuse_key NOT NULL;"
+    /* Earlier turns have only a launcher: [ACCOUNT:][thread_BYTES_ID_](person|group)_ID. */
+    "CREATE VIEW earlier_turns AS SELECT *, substr(rest, instr(rest, '_') + 1) AS chat FROM"
+    " (SELECT *, iif(tail GLOB 'thread_*', CAST(substr(CAST(tail AS BLOB), 9 + CAST(substr(tail, 8)"
+    " AS INTEGER) + instr(substr(tail, 8), '_')) AS TEXT), tail) AS rest FROM"
+    " (SELECT *, substr(launcher, ifnull(length(account) + 2, 1)) AS tail FROM"
+    " (SELECT *, ended_at / 900 * 900 AS at, iif(instr(launcher, ':') BETWEEN 1 AND"
+    " instr(launcher, '_'), substr(launcher, 1, instr(launcher, ':') - 1), NULL) AS account"
+    " FROM turns)));"
+    "INSERT INTO spending SELECT at * is_dated, launcher, conversation, sender, account, chat,"
+    " count(*), sum(calls), sum(unreported_calls), sum(input_tokens), sum(cached_tokens),"
+    " sum(output_tokens), sum(reasoning_tokens), 0, 0"
+    " FROM earlier_turns, (SELECT 0 AS is_dated UNION SELECT 1) WHERE at > 0 OR NOT is_dated"
+    " GROUP BY 1, 2, 3, 4;"
+    "INSERT INTO box_users SELECT reuse_key, account, chat, launcher, conversation, sender,"
+    " max(at), count(DISTINCT sender) > 1, 0 FROM earlier_turns"
+    " WHERE reuse_key NOT NULL GROUP BY 1, 2;"
+    "DROP VIEW earlier_turns",
 };
 
 static const database_options options = {
