@@ -67,7 +67,7 @@ def test_a_kept_chat_goes_on_and_can_begin_anew(ordinary_cubby, kept):
     assert ["Saved." in json.dumps(request) for request in server.requests] == [True, False]
     assert "/workspace/报告.txt (7 B)" in said
     assert "This conversation: 1 turn, 1 model call, 10 input tokens" in said
-    assert format_of(state / "chat/chat.db") == 4
+    assert format_of(state / "chat/chat.db") == 5
 
 
 def query(state, sql):

@@ -50,7 +50,8 @@ TSAN_UNITS = [
 
 # Of the bot's suite, each gets the tests on our fakes, which are cheap, but not those that check a
 # fake against other programs. Matrix's own code meets them in its unit tests and fuzz inputs, and
-# in one conversation with Synapse.
-_BOT = "not (matrix or _fake.py or _peers.py) or test_a_code_makes_the_first_admin"
+# in two conversations with Synapse.
+_ON_SYNAPSE = "test_a_code_makes_the_first_admin or test_daily_life.py"
+_BOT = f"not (matrix or _fake.py or _peers.py) or {_ON_SYNAPSE}"
 ASAN_BOT = ["-k", _BOT]
 TSAN_BOT = ["-k", f"({_BOT}) and not (test_init.py or test_check_)"]  # These have one thread.
