@@ -1,9 +1,12 @@
 /* What a message means only beside others: the one that it replies to, the files that its sender
- * has just posted, the group's talk before it, and replies that never arrived. */
+ * has just posted, the group's talk before it, replies that never arrived, and what led to a woken
+ * turn. */
 #include "tools/host/chat/gather.h"
 #include "tools/host/internal.h"
+#include "tools/host/store/inbox.h"
 #include "tools/host/store/talk.h"
 #include "tools/host/store/unsent.h"
+#include "tools/host/turn/origin.h"
 #include "tools/host/turn/voice.h"
 #include "tools/host/turn/words.h"
 
@@ -215,6 +218,9 @@ cubby_value *background_add(host_turn *turn, const cubby_value *message, cubby_w
     size_t room = HOST_MAX_ATTACHMENTS - cubby_count(own_files);
     cubby_value *pieces = cubby_array(), *files = cubby_array();
     add_unsent(self, pieces);
+    if (message_is_woken(message)) {
+        origin_add(turn, message, pieces);
+    }
     add_quotation(turn, message, pieces, files, room, wait);
     if (self->name.group) {
         CUBBY_AUTO_VALUE cubby_value *posted =
