@@ -126,7 +126,8 @@ static void a_box_goes_only_if_it_is_theirs_alone(void **state) {
         assert_int_equal(
             database_run_take(
                 chats,
-                "INSERT INTO turns VALUES (NULL, 'run', ?1, ?1, ?2, 0, '', ?3, 0, 0, 0, 0, 0, 0)",
+                "INSERT INTO turns VALUES (NULL, 'run', ?1, ?1, ?2, 0, '', ?3, 0, 0, 0, 0, 0, 0,"
+                " 0, 0, NULL)",
                 CUBBY_ARRAY_OF(cubby_string(uses[i].launcher), cubby_string(uses[i].sender),
                                cubby_string(uses[i].key)),
                 NULL, &error),

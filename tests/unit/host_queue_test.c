@@ -290,9 +290,9 @@ static void turns_past_the_limit_of_all_accounts_wait_as_not_yet_run(void **stat
         host_fixture_number(self, "SELECT count(*) FROM inbox WHERE state = 'waiting'"),
         CHATS - 100);
     self->holding = false;
-    EVENTUALLY(host_fixture_number(self, "SELECT count(*) FROM turns") == CHATS);
-    assert_int_equal(
-        host_fixture_number(self, "SELECT count(*) FROM turns WHERE status = 'completed'"), CHATS);
+    EVENTUALLY(host_fixture_number(self, "SELECT count(*) FROM turns WHERE status = 'completed'") ==
+               CHATS);
+    assert_int_equal(host_fixture_number(self, "SELECT count(*) FROM turns"), CHATS);
 }
 
 static void one_persons_threads_do_not_take_every_turn(void **state) {

@@ -200,9 +200,9 @@ static void a_box_that_an_earlier_release_shared_is_given_nothing(void **state) 
     (void)state;
     assert_int_equal(
         database_run_take(tables,
-                          "INSERT INTO turns VALUES"
-                          " (1, '', 'x:thread_1_t_group_g', '', 'a', 0, '', 'k', 0, 0, 0, 0, 0, 0),"
-                          " (2, '', 'x:group_g', '', 'b', 0, '', 'k', 0, 0, 0, 0, 0, 0)",
+                          "INSERT INTO turns SELECT NULL, '', column1, '', column2, 0, '', 'k', 0, "
+                          "0, 0, 0, 0, 0, 0, 0, NULL"
+                          " FROM (VALUES ('x:thread_1_t_group_g', 'a'), ('x:group_g', 'b'))",
                           NULL, NULL, &error),
         0);
     chat_name own = {"x", "g"}, other = {"x", "h"};

@@ -10,7 +10,6 @@
 #include "tools/host/plugin/port.h"
 #include "tools/host/store/history.h"
 #include "tools/host/store/spool.h"
-#include "tools/host/store/token_use.h"
 #include "tools/host/turn/scope.h"
 
 #include <cubby/encoding.h>
@@ -86,6 +85,8 @@ struct host_turn {
     cubby_value *last_delta, *finish_reason, *usage, *failure;
     bool answered;
 
+    _Atomic bool has_asked_model;
+
     /* Under the host's lock. */
     pthread_cond_t changed; /* Each turn's own, so that a call's end wakes no other turn. */
     host_turn *next_live;
@@ -103,7 +104,6 @@ struct host_turn {
     cubby_value *messages;    /* Texts that the chat was given. */
     cubby_value *deliveries;  /* Their records. */
     cubby_value *outcome;
-    token_use tokens;
     cubby_error refusal; /* If an extension has not admitted the turn, or one of its calls. */
 
     /* Held for the whole of an import, an export or a send. */
@@ -155,9 +155,9 @@ int turn_check_sender(host_turn *turn, cubby_error *error);
 void turn_run(host_turn *turn);
 
 /* turn/record.c: what a turn stores, each in one transaction. */
+int turn_record_start(host_turn *turn, cubby_error *error);
 
-/* The start of the turn or, with an `item` for each, of steering messages that the run has pulled.
- */
+/* Steering messages that the run has pulled, with an `item` for each. */
 int turn_record_input(host_turn *turn, const cubby_value *messages, const cubby_value *items,
                       cubby_error *error);
 

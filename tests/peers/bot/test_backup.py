@@ -10,7 +10,7 @@ from tests.peers.bot.test_schedules import BERLIN, Calendar, is_idle, order
 from tests.support.bot import Bot
 from tests.support.service import Sleeper, eventually
 
-TABLES = ("person_names", "chat_names", "log", "spending", "box_users", "daily_use", "box_owners")
+TABLES = ("person_names", "chat_names", "log", "turns", "daily_use", "box_owners")
 
 
 @pytest.mark.on("matrix")
@@ -38,7 +38,7 @@ def test_a_restored_bot_has_its_schedules_jobs_names_log_and_counts(cubby, world
         cubby.run("bot", "deny", *bot.flags, denied.id)
         cubby.run("forget", *bot.flags, "--yes", denied.id)
         eventually(lambda: is_idle(bot) and rows(bot, "SELECT 1 FROM jobs"))
-        eventually(lambda: len(rows(bot, "SELECT 1 FROM turns")) == 4)
+        eventually(lambda: len(rows(bot, "SELECT 1 FROM turns WHERE status <> 'running'")) == 4)
         before = {table: rows(bot, f"SELECT * FROM {table}") for table in (*TABLES, "access")}
         cubby.run("backup", "--state", bot.state, "bot.tar")
     shutil.rmtree(bot.state)

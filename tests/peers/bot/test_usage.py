@@ -135,7 +135,7 @@ def test_calls_under_way_count_so_neither_a_rush_a_stop_nor_a_crash_is_free(cubb
         world.say(second, member, "<<say unwanted>>", mention=True)
         world.wait_text(second, "your daily cap of 500 tokens")
         world.say(others, other, "/stop")
-        eventually(lambda: rows(bot, "SELECT * FROM turns"))
+        eventually(lambda: rows(bot, "SELECT * FROM turns WHERE status <> 'running'"))
         world.say(others, other, "/usage")
         world.wait_text(others, "of 500,000 tokens")
         bot.kill()

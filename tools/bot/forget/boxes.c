@@ -8,11 +8,9 @@
 #include <stdio.h>
 #include <string.h>
 
-/* The second table has only each box's last user, but also one whose turn a crash has cut. */
-#define USES                                                                          \
-    "SELECT reuse_key, launcher, sender, max(instr(reuse_key, run_id)) AS is_of_run," \
-    " 0 AS is_shared FROM turns WHERE reuse_key NOT NULL GROUP BY 1, 2, 3"            \
-    " UNION ALL SELECT reuse_key, launcher, sender, 0, is_shared FROM box_users"
+#define USES                                                                         \
+    "SELECT reuse_key, launcher, sender, max(instr(reuse_key, run_id)) AS is_of_run" \
+    " FROM turns WHERE reuse_key NOT NULL GROUP BY 1, 2, 3"
 
 /* In the name of a box that a scope has set apart. */
 #define SCOPE_OF_PERSON "#person-"
@@ -76,8 +74,7 @@ static int64_t marks_of(const forget_plan *plan, const cubby_value *use, const c
     bool is_named = cubby_get_int(use, "is_of_run", 0) || strstr(name, SCOPE_OF_PERSON) ||
                     names_sender(key, id, sender) ||
                     (owns_chat && (strstr(name, SCOPE_OF_CHAT) || find_id(key, id)));
-    bool has_others = !is_whole && cubby_get_int(use, "is_shared", 0);
-    return USED | (is_named ? NAMED : 0) | (has_others ? USED_BY_OTHERS : 0);
+    return USED | (is_named ? NAMED : 0);
 }
 
 /* {key: marks} */

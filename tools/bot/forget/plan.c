@@ -11,12 +11,11 @@
 /* Each `place` is a launcher, or a conversation's id. */
 #define TRACES                                                                                \
     "SELECT launcher AS place, sender FROM turns UNION SELECT launcher, sender FROM talk"     \
-    " UNION SELECT launcher, sender FROM box_users UNION SELECT launcher, sender FROM jobs"   \
+    " UNION SELECT launcher, sender FROM jobs"                                                \
     " UNION SELECT launcher, sender FROM schedules UNION SELECT launcher, sender FROM log"    \
     " UNION SELECT launcher, json_extract(message, '$.sender') FROM inbox"                    \
     " UNION SELECT launcher, asker FROM outbox UNION SELECT launcher, NULL FROM chats"        \
     " UNION SELECT launcher, NULL FROM unsent UNION SELECT launcher, NULL FROM unreadable"    \
-    " UNION SELECT launcher, sender FROM spending WHERE at = 0"                               \
     " UNION SELECT DISTINCT conversation, NULL FROM history"                                  \
     " UNION SELECT ifnull(account || ':', '') || iif(is_group, 'group_', 'person_') || chat," \
     " sender FROM chat_names"

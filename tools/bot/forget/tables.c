@@ -121,8 +121,6 @@ static const rule rules[] = {
     {"jobs", IN_CHAT_OR_THEIRS},
     {"schedules", IN_CHAT_OR_THEIRS},
     {"log", IN_CHAT_OR_THEIRS},
-    {"spending", IN_CHAT_OR_THEIRS},
-    {"box_users", IN_CHAT_OR_THEIRS},
     {"chat_names", OF_ACCOUNT "(sender = :sender OR chat" IN("chats") ")"},
     {"person_names", OF_ACCOUNT "(sender = :sender OR sender" IN("people") UNSEEN_IN("turns")
                          UNSEEN_IN("talk") UNSEEN_IN("chat_names") UNSEEN_IN("log") ")"},

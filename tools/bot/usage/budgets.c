@@ -5,6 +5,7 @@
 #include "tools/bot/usage/amount.h"
 #include "tools/host/internal.h"
 #include "tools/host/store/daily_use.h"
+#include "tools/host/store/token_use.h"
 #include "tools/host/wake.h"
 
 #include <cubby/log.h>
@@ -60,7 +61,7 @@ static bool binds(daily_use cap) {
 }
 
 /* Only an admin's own use can stop them, and only under a cap that the file sets. */
-static void find_caps(const budgets *self, const host *host, const host_message *message,
+static void find_caps(const budgets *self, const host_message *message, bool is_admin,
                       standing *found) {
     const daily_use none = {CAP_OFF, CAP_OFF};
     const char *account = message->chat.account;
@@ -71,12 +72,15 @@ static void find_caps(const budgets *self, const host *host, const host_message 
     daily_use usual = {is_open ? USUAL_PERSON_TOKENS : CAP_OFF, CAP_OFF};
     found->bot_cap = cap_over((daily_use){is_open ? USUAL_BOT_TOKENS : CAP_OFF, CAP_OFF},
                               cubby_get(self->rules, "bot"));
-    const host_options *options = &host->options;
-    if ((is_open || binds(found->bot_cap)) && options->policy.may_confirm &&
-        options->policy.may_confirm(options->user, message)) {
+    if (is_admin) {
         usual = found->bot_cap = none;
     }
     found->person_cap = cap_over(cap_over(usual, each), own);
+}
+
+static bool is_from_admin(const host *host, const host_message *message) {
+    const host_options *options = &host->options;
+    return options->policy.may_confirm && options->policy.may_confirm(options->user, message);
 }
 
 static int read_use(host *host, const host_message *message, standing *found, cubby_error *error) {
@@ -116,9 +120,10 @@ static cubby_value *cause_of(const standing *found, bool is_new_turn) {
  * lapse soonest makes room. */
 static bool is_news(budgets *self, const host_turn *turn, cubby_text subject, time_t now,
                     time_t until) {
+    cubby_text payer = token_use_payer(turn->sender);
     CUBBY_AUTO_VALUE cubby_value *whole =
-        cubby_string_printf("%s\n%s\n%s\n%.*s", turn->chat->name.account, turn->chat->name.id,
-                            turn->sender, (int)subject.size, subject.data);
+        cubby_string_printf("%s\n%s\n%.*s\n%.*s", turn->chat->name.account, turn->chat->name.id,
+                            (int)payer.size, payer.data, (int)subject.size, subject.data);
     char digest[CUBBY_SHA256_HEX_SIZE];
     cubby_sha256_hex(digest, cubby_as_text(whole));
     digest[16] = '\0';
@@ -195,11 +200,6 @@ static bool needs_no_model(const host_turn *turn, const host_message *message) {
            cubby_count(message->attachments) == 0;
 }
 
-static bool is_uncounted(host_turn *turn) {
-    CUBBY_LOCK(&turn->host->lock);
-    return turn->tokens.turns == 0;
-}
-
 static int admit(void *user, host_turn *turn, cubby_error *error) {
     budgets *self = user;
     host_message message = host_turn_message(turn);
@@ -208,7 +208,7 @@ static int admit(void *user, host_turn *turn, cubby_error *error) {
     }
     standing found = {zone_now(self)};
     expire_counts(self, turn->host, &found.now);
-    find_caps(self, turn->host, &message, &found);
+    find_caps(self, &message, false, &found);
     if (!binds(found.person_cap) && !binds(found.bot_cap)) {
         return 0;
     }
@@ -217,7 +217,13 @@ static int admit(void *user, host_turn *turn, cubby_error *error) {
                   error->message);
         return cubby_fail(error, error->code, "Sorry, I cannot answer now. Try again later.");
     }
-    CUBBY_AUTO_VALUE cubby_value *cause = cause_of(&found, is_uncounted(turn));
+    /* An admin's caps are never lower, so it matters who is one only at a cap. */
+    CUBBY_AUTO_VALUE cubby_value *cause = cause_of(&found, !turn->has_asked_model);
+    if (cause && is_from_admin(turn->host, &message)) {
+        find_caps(self, &message, true, &found);
+        cubby_value_free(cause);
+        cause = cause_of(&found, !turn->has_asked_model);
+    }
     return cause ? refuse(self, turn, &found, cubby_as_string(cause, ""), error) : 0;
 }
 
@@ -236,7 +242,7 @@ int budgets_append_today(host *host, const host_message *message, cubby_buffer *
         return 0;
     }
     standing found = {zone_now(self)};
-    find_caps(self, host, message, &found);
+    find_caps(self, message, is_from_admin(host, message), &found);
     CUBBY_TRY(read_use(host, message, &found, error));
     cubby_buffer_append_string(out, "You today, in all chats: ");
     append_share(out, found.person.turns, found.person_cap.turns, "turn");

@@ -3,6 +3,7 @@
 #include "tools/bot/usage/budgets.h"
 #include "tools/host/internal.h"
 #include "tools/host/store/conversation.h"
+#include "tools/host/store/token_use.h"
 
 #include <inttypes.h>
 

@@ -2,6 +2,7 @@
 #include "tools/bot/usage/report.h"
 
 #include "tools/host/internal.h"
+#include "tools/host/store/address.h"
 #include "tools/host/store/box_users.h"
 #include "tools/host/store/names.h"
 
@@ -9,7 +10,7 @@
 
 #define MAX_PORTIONS_BYTES ((size_t)256 << 20)
 
-/* A part of what one person or chat has used. Its texts are borrowed. */
+/* A part of what one person or chat has used. Its texts are in the tally's `owners`. */
 typedef struct portion {
     const char *account, *id;
     token_use use;
@@ -19,13 +20,13 @@ typedef struct portion {
 typedef struct tally {
     cubby_buffer people, chats; /* Of portions. */
     portion total;
-    cubby_value *users, *other_boxes;
+    cubby_value *owners, *other_boxes;
 } tally;
 
 static void tally_clear(tally *self) {
     cubby_buffer_clear(&self->people);
     cubby_buffer_clear(&self->chats);
-    cubby_value_clear(&self->users);
+    cubby_value_clear(&self->owners);
     cubby_value_clear(&self->other_boxes);
 }
 
@@ -34,14 +35,20 @@ static void portion_add(portion *sum, const portion *more) {
     sum->disk_bytes += more->disk_bytes;
 }
 
-static void tally_add(tally *self, const cubby_value *row, token_use use, int64_t disk_bytes) {
-    portion part = {cubby_get_string(row, "account", NULL), cubby_get_string(row, "chat", ""), use,
-                    disk_bytes};
+static int tally_add(tally *self, const cubby_value *row, token_use use, int64_t disk_bytes,
+                     cubby_error *error) {
+    cubby_value *owner = launcher_chat(cubby_get_string(row, "launcher", "")) ?: cubby_object();
+    cubby_object_set_take(owner, "payer",
+                          cubby_string_text(token_use_payer(cubby_get_string(row, "sender", ""))));
+    portion part = {cubby_get_string(owner, "account", NULL), cubby_get_string(owner, "id", ""),
+                    use, disk_bytes};
     portion_add(&self->total, &part);
     cubby_buffer_append(&self->chats, &part, sizeof part);
-    part.id = cubby_get_string(row, "sender", "");
+    part.id = cubby_get_string(owner, "payer", "");
     part.disk_bytes = cubby_get_int(row, "is_shared", 0) ? 0 : disk_bytes;
     cubby_buffer_append(&self->people, &part, sizeof part);
+    cubby_array_push_take(self->owners, owner);
+    return cubby_value_failed(self->owners) ? cubby_fail_memory(error) : 0;
 }
 
 static cubby_value *other_box(const cubby_value *box) {
@@ -56,22 +63,21 @@ static cubby_value *other_box(const cubby_value *box) {
 
 static int tally_box(tally *self, database *chats, const cubby_value *box, use_period period,
                      cubby_error *error) {
-    cubby_value *user = NULL;
+    CUBBY_AUTO_VALUE cubby_value *user = NULL;
+    const char *tenant = cubby_get_string(box, "tenant", "");
     if (chats && cubby_text_equals(cubby_get_text(box, "door"), BOX_DOOR)) {
-        CUBBY_TRY(box_users_find(chats, cubby_get_string(box, "tenant", ""),
-                                 cubby_get_string(box, "name", ""), &user, error));
+        CUBBY_TRY(box_users_find(chats, *tenant ? tenant : NULL, cubby_get_string(box, "name", ""),
+                                 &user, error));
     }
     if (!user) {
         cubby_array_push_take(self->other_boxes, other_box(box));
         return 0;
     }
-    int64_t at = cubby_get_int(user, "at", 0);
-    int64_t owed_ms = box_users_owed_ms(user, cubby_get_int(box, "cpu_ms", 0));
-    tally_add(self, user,
-              (token_use){.cpu_ms = at >= period.since && at < period.until ? owed_ms : 0},
-              cubby_get_int(box, "size_bytes", 0));
-    cubby_array_push_take(self->users, user);
-    return cubby_value_failed(self->users) ? cubby_fail_memory(error) : 0;
+    int64_t at = cubby_get_int(user, "ended_at", 0), cpu_ms = cubby_get_int(box, "cpu_ms", 0);
+    int64_t unpaid_ms = cpu_ms - cubby_get_int(user, "box_cpu_ms", cpu_ms);
+    bool counts = unpaid_ms > 0 && at >= period.since && at < period.until;
+    return tally_add(self, user, (token_use){.cpu_ms = counts ? unpaid_ms : 0},
+                     cubby_get_int(box, "size_bytes", 0), error);
 }
 
 static int by_owner(const void *left, const void *right) {
@@ -91,14 +97,11 @@ static int by_use(const void *left, const void *right) {
 }
 
 static cubby_value *figures_of(const portion *sum) {
-    const token_use *use = &sum->use;
-    return CUBBY_OBJECT_OF(
-        {"turns", cubby_int(use->turns)}, {"calls", cubby_int(use->calls)},
-        {"tokens", cubby_int(token_use_total(use))}, {"input_tokens", cubby_int(use->input)},
-        {"cached_tokens", cubby_int(use->cached)}, {"output_tokens", cubby_int(use->output)},
-        {"reasoning_tokens", cubby_int(use->reasoning)},
-        {"estimated_tokens", cubby_int(use->estimated)}, {"cpu_ms", cubby_int(use->cpu_ms)},
-        {"disk_bytes", cubby_int(sum->disk_bytes)});
+    cubby_value *figures = token_use_value(&sum->use);
+    cubby_object_remove(figures, "unreported_calls");
+    cubby_object_set_take(figures, "tokens", cubby_int(token_use_total(&sum->use)));
+    cubby_object_set_take(figures, "disk_bytes", cubby_int(sum->disk_bytes));
+    return figures;
 }
 
 /* Leaves one portion for each owner, the largest first, and gives their number. */
@@ -166,11 +169,11 @@ int usage_report(database *chats, const cubby_value *boxes, use_period period, c
                  cubby_error *error) {
     CUBBY_CLEANUP(tally_clear)
     tally all = {cubby_buffer_init(MAX_PORTIONS_BYTES), cubby_buffer_init(MAX_PORTIONS_BYTES),
-                 .users = cubby_array(), .other_boxes = cubby_array()};
+                 .owners = cubby_array(), .other_boxes = cubby_array()};
     CUBBY_AUTO_VALUE cubby_value *sums = NULL;
     CUBBY_TRY(chats ? token_use_list(chats, period, &sums, error) : 0);
     for (size_t i = 0; i < cubby_count(sums); i++) {
-        tally_add(&all, cubby_at(sums, i), token_use_from(cubby_at(sums, i)), 0);
+        CUBBY_TRY(tally_add(&all, cubby_at(sums, i), token_use_from(cubby_at(sums, i)), 0, error));
     }
     for (size_t i = 0; i < cubby_count(boxes); i++) {
         CUBBY_TRY(tally_box(&all, chats, cubby_at(boxes, i), period, error));

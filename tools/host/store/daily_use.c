@@ -1,11 +1,14 @@
 /* The table `daily_use`. The bot's own row has an empty `who`. */
 #include "tools/host/store/daily_use.h"
 
+#include "tools/host/store/token_use.h"
+
 #include <cubby/encoding.h>
 
 static cubby_value *key_of(const cubby_zone *when, const char *account, const char *id) {
-    CUBBY_AUTO_VALUE cubby_value *plain =
-        cubby_string_printf("%lld:%s:%s", (long long)day_of(when), account, id);
+    cubby_text payer = token_use_payer(id);
+    CUBBY_AUTO_VALUE cubby_value *plain = cubby_string_printf(
+        "%lld:%s:%.*s", (long long)day_of(when), account, (int)payer.size, payer.data);
     char digest[CUBBY_SHA256_HEX_SIZE];
     cubby_sha256_hex(digest, cubby_as_text(plain));
     return CUBBY_OBJECT_OF({"day", cubby_int(day_of(when))}, {"who", cubby_string(digest)});

@@ -110,39 +110,14 @@ static const char *const steps[] = {
     /* The names and ids are digests. `only_chat` and `only_sender` are NULL after a second one. */
     "CREATE TABLE box_owners (box TEXT PRIMARY KEY, only_chat TEXT, only_sender TEXT,"
     " for_chat INTEGER NOT NULL, for_person INTEGER NOT NULL, last_holder TEXT) WITHOUT ROWID;"
-    /* `at` is the start of a quarter of an hour, so that a day of any time zone is a range. Each
-     * sum is kept a second time under `at` 0, for all time. */
-    "CREATE TABLE spending (at INTEGER NOT NULL, launcher TEXT NOT NULL,"
-    " conversation TEXT NOT NULL, sender TEXT NOT NULL, account TEXT, chat TEXT NOT NULL,"
-    " turns INTEGER NOT NULL, calls INTEGER NOT NULL, unreported INTEGER NOT NULL,"
-    " input INTEGER NOT NULL, cached INTEGER NOT NULL, output INTEGER NOT NULL,"
-    " reasoning INTEGER NOT NULL, estimated INTEGER NOT NULL, cpu_ms INTEGER NOT NULL,"
-    " PRIMARY KEY (at, launcher, conversation, sender)) WITHOUT ROWID;"
-    "CREATE TABLE box_users (reuse_key TEXT NOT NULL, account TEXT, chat TEXT NOT NULL,"
-    " launcher TEXT NOT NULL, conversation TEXT NOT NULL, sender TEXT NOT NULL,"
-    " at INTEGER NOT NULL, is_shared INTEGER NOT NULL, counted_cpu_ms INTEGER NOT NULL);"
-    "CREATE UNIQUE INDEX box_users_keys ON box_users (ifnull(account, ''), reuse_key);"
     "CREATE TABLE daily_use (day INTEGER NOT NULL, who TEXT NOT NULL, turns INTEGER NOT NULL,"
     " tokens INTEGER NOT NULL, zone TEXT NOT NULL, PRIMARY KEY (day, who)) WITHOUT ROWID;"
-    "CREATE INDEX turns_with_box ON turns (launcher, sender) WHERE reuse_key NOT NULL;"
+    /* store/box_users.h describes `box_cpu_ms`. */
+    "ALTER TABLE turns ADD estimated_tokens INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE turns ADD cpu_ms INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE turns ADD box_cpu_ms INTEGER;"
     "CREATE INDEX turns_of_box ON turns (reuse_key, launcher, sender) WHERE reuse_key NOT NULL;"
-    /* Earlier turns have only a launcher: [ACCOUNT:][thread_BYTES_ID_](person|group)_ID. */
-    "CREATE VIEW earlier_turns AS SELECT *, substr(rest, instr(rest, '_') + 1) AS chat FROM"
-    " (SELECT *, iif(tail GLOB 'thread_*', CAST(substr(CAST(tail AS BLOB), 9 + CAST(substr(tail, 8)"
-    " AS INTEGER) + instr(substr(tail, 8), '_')) AS TEXT), tail) AS rest FROM"
-    " (SELECT *, substr(launcher, ifnull(length(account) + 2, 1)) AS tail FROM"
-    " (SELECT *, ended_at / 900 * 900 AS at, iif(instr(launcher, ':') BETWEEN 1 AND"
-    " instr(launcher, '_'), substr(launcher, 1, instr(launcher, ':') - 1), NULL) AS account"
-    " FROM turns)));"
-    "INSERT INTO spending SELECT at * is_dated, launcher, conversation, sender, account, chat,"
-    " count(*), sum(calls), sum(unreported_calls), sum(input_tokens), sum(cached_tokens),"
-    " sum(output_tokens), sum(reasoning_tokens), 0, 0"
-    " FROM earlier_turns, (SELECT 0 AS is_dated UNION SELECT 1) WHERE at > 0 OR NOT is_dated"
-    " GROUP BY 1, 2, 3, 4;"
-    "INSERT INTO box_users SELECT reuse_key, account, chat, launcher, conversation, sender,"
-    " max(at), count(DISTINCT sender) > 1, 0 FROM earlier_turns"
-    " WHERE reuse_key NOT NULL GROUP BY 1, 2;"
-    "DROP VIEW earlier_turns",
+    "CREATE INDEX turns_paying ON turns (reuse_key) WHERE box_cpu_ms NOT NULL",
 };
 
 static const database_options options = {

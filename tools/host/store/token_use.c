@@ -1,13 +1,15 @@
-/* The tables `turns` and `spending`. */
+/* The table `turns`. */
 #include "tools/host/store/token_use.h"
 
 #include <cubby/wait.h>
 #include <stddef.h>
+#include <string.h>
 
-#define SUMS                                                                                 \
-    "sum(turns) AS turns, sum(calls) AS calls, sum(unreported) AS unreported, sum(input) AS" \
-    " input, sum(cached) AS cached, sum(output) AS output, sum(reasoning) AS reasoning,"     \
-    " sum(estimated) AS estimated, sum(cpu_ms) AS cpu_ms"
+#define SUM(column) ", sum(" #column ") AS " #column
+#define SUMS                                                                                  \
+    "count(*) AS turns" SUM(calls) SUM(unreported_calls) SUM(input_tokens) SUM(cached_tokens) \
+        SUM(output_tokens) SUM(reasoning_tokens) SUM(estimated_tokens) SUM(cpu_ms)
+#define ADD(column) ", " #column " = " #column " + :" #column
 
 static const struct {
     const char *column;
@@ -15,12 +17,12 @@ static const struct {
 } counts[] = {
     {"turns", offsetof(token_use, turns)},
     {"calls", offsetof(token_use, calls)},
-    {"unreported", offsetof(token_use, unreported_calls)},
-    {"input", offsetof(token_use, input)},
-    {"cached", offsetof(token_use, cached)},
-    {"output", offsetof(token_use, output)},
-    {"reasoning", offsetof(token_use, reasoning)},
-    {"estimated", offsetof(token_use, estimated)},
+    {"unreported_calls", offsetof(token_use, unreported_calls)},
+    {"input_tokens", offsetof(token_use, input)},
+    {"cached_tokens", offsetof(token_use, cached)},
+    {"output_tokens", offsetof(token_use, output)},
+    {"reasoning_tokens", offsetof(token_use, reasoning)},
+    {"estimated_tokens", offsetof(token_use, estimated)},
     {"cpu_ms", offsetof(token_use, cpu_ms)},
 };
 
@@ -58,6 +60,14 @@ int64_t token_use_total(const token_use *use) {
     return use->input + use->output + use->estimated;
 }
 
+/* Telegram's anonymous admins are anonymous:GROUP:MESSAGE, which would have a new cap each time. */
+cubby_text token_use_payer(const char *sender) {
+    cubby_text whole = cubby_text_of(sender);
+    return cubby_text_starts_with(whole, "anonymous:")
+               ? (cubby_text){sender, (size_t)(strrchr(sender, ':') - sender)}
+               : whole;
+}
+
 cubby_value *token_use_value(const token_use *use) {
     cubby_value *value = cubby_object();
     for (size_t i = 0; i < CUBBY_COUNT(counts); i++) {
@@ -74,33 +84,34 @@ token_use token_use_from(const cubby_value *row) {
     return use;
 }
 
-int token_use_charge(database *database, const cubby_value *spender, const token_use *use,
-                     cubby_error *error) {
-    cubby_value *row = token_use_value(use);
-    cubby_object_merge(row, spender);
-    return database_run_unsynced_take(
-        database,
-        "INSERT INTO spending SELECT column1, :launcher, :conversation, :sender, :account, :chat,"
-        " :turns, :calls, :unreported, :input, :cached, :output, :reasoning, :estimated, :cpu_ms"
-        " FROM (VALUES (0), (max(:at / 900, 1) * 900)) WHERE true ON CONFLICT DO UPDATE SET"
-        " turns = turns + :turns, calls = calls + :calls, unreported = unreported + :unreported,"
-        " input = input + :input, cached = cached + :cached, output = output + :output,"
-        " reasoning = reasoning + :reasoning, estimated = estimated + :estimated,"
-        " cpu_ms = cpu_ms + :cpu_ms",
-        row, NULL, error);
+static int write_take(database *database, const char *sql, const cubby_value *turn,
+                      cubby_value *more, cubby_error *error) {
+    cubby_object_merge(more, turn);
+    cubby_object_set_take(more, "now", cubby_int(cubby_epoch_ms() / 1000));
+    return database_run_unsynced_take(database, sql, more, NULL, error);
 }
 
-int token_use_store(database *database, const turn_record *turn, cubby_error *error) {
-    const token_use *use = &turn->use;
-    return database_run_take(
-        database, "INSERT INTO turns VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        CUBBY_ARRAY_OF(cubby_string(turn->run_id), cubby_string(turn->launcher),
-                       cubby_string(turn->conversation), cubby_string(turn->sender),
-                       cubby_int(cubby_epoch_ms() / 1000), cubby_string(turn->status),
-                       cubby_string(turn->reuse_key), cubby_int(use->calls),
-                       cubby_int(use->unreported_calls), cubby_int(use->input),
-                       cubby_int(use->cached), cubby_int(use->output), cubby_int(use->reasoning)),
-        NULL, error);
+int token_use_open(database *database, const cubby_value *turn, cubby_error *error) {
+    return write_take(database,
+                      "INSERT INTO turns VALUES (NULL, :run_id, :launcher, :conversation, :sender,"
+                      " :now, 'running', NULL, 0, 0, 0, 0, 0, 0, 0, 0, NULL)",
+                      turn, cubby_object(), error);
+}
+
+int token_use_charge(database *database, const cubby_value *turn, const token_use *use,
+                     cubby_error *error) {
+    return write_take(database,
+                      "UPDATE turns SET ended_at = :now" ADD(calls) ADD(unreported_calls)
+                          ADD(input_tokens) ADD(cached_tokens) ADD(output_tokens)
+                              ADD(reasoning_tokens) ADD(estimated_tokens) " WHERE seq = " TURN_SEQ,
+                      turn, token_use_value(use), error);
+}
+
+int token_use_close(database *database, const cubby_value *turn, const char *status,
+                    cubby_error *error) {
+    return write_take(database,
+                      "UPDATE turns SET ended_at = :now, status = :status WHERE seq = " TURN_SEQ,
+                      turn, CUBBY_OBJECT_OF({"status", cubby_string(status)}), error);
 }
 
 static int read_one_take(database *database, const char *sql, cubby_value *parameters,
@@ -114,27 +125,23 @@ static int read_one_take(database *database, const char *sql, cubby_value *param
 int token_use_last(database *database, const char *launcher, token_use *use, cubby_error *error) {
     return read_one_take(
         database,
-        "SELECT calls, unreported_calls AS unreported, input_tokens AS input,"
-        " cached_tokens AS cached, output_tokens AS output, reasoning_tokens AS reasoning"
-        " FROM turns WHERE launcher = ? ORDER BY seq DESC LIMIT 1",
+        "SELECT * FROM turns WHERE launcher = ? AND status <> 'running' ORDER BY seq DESC LIMIT 1",
         CUBBY_ARRAY_OF(cubby_string(launcher)), use, error);
 }
 
 int token_use_sum(database *database, const char *launcher, const char *conversation,
                   token_use *sum, cubby_error *error) {
     return read_one_take(database,
-                         "SELECT " SUMS " FROM spending WHERE at = 0 AND launcher = ?1"
+                         "SELECT " SUMS " FROM turns WHERE launcher = ?1"
                          " AND (?2 IS NULL OR conversation = ?2)",
                          CUBBY_ARRAY_OF(cubby_string(launcher), cubby_string(conversation)), sum,
                          error);
 }
 
 int token_use_list(database *database, use_period period, cubby_value **rows, cubby_error *error) {
-    bool is_all = period.since <= 0 && period.until == INT64_MAX;
-    int64_t since = is_all ? 0 : period.since > 0 ? period.since : 1;
     return database_run_take(database,
-                             "SELECT account, chat, sender, " SUMS " FROM spending"
-                             " WHERE at >= ? AND at < ? GROUP BY account, chat, sender",
-                             CUBBY_ARRAY_OF(cubby_int(since), cubby_int(is_all ? 1 : period.until)),
-                             rows, error);
+                             "SELECT launcher, sender, " SUMS " FROM turns"
+                             " WHERE ended_at >= ? AND ended_at < ? GROUP BY launcher, sender",
+                             CUBBY_ARRAY_OF(cubby_int(period.since), cubby_int(period.until)), rows,
+                             error);
 }

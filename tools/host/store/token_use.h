@@ -1,5 +1,4 @@
-/* What turns have used: a record of each, and sums by time, chat and sender. Sums are read from the
- * table `spending`, so their cost does not grow with the number of turns. Nothing here syncs. */
+/* A record of each turn, and of what it has used so far. Nothing here syncs. */
 #ifndef TOOLS_HOST_STORE_TOKEN_USE_H
 #define TOOLS_HOST_STORE_TOKEN_USE_H
 
@@ -24,22 +23,24 @@ void token_use_add(token_use *sum, const token_use *more, int64_t times);
 /* All that counts against a cap. */
 int64_t token_use_total(const token_use *use);
 
-/* As a row of `spending` names them. */
+/* Whose cap a sender's use counts against. It is the start of `sender`. */
+cubby_text token_use_payer(const char *sender);
+
+/* As the table names them. */
 cubby_value *token_use_value(const token_use *use);
 token_use token_use_from(const cubby_value *row);
 
-/* `spender` is {launcher, conversation, sender, account, chat, at}, with `at` in seconds. */
-int token_use_charge(database *database, const cubby_value *spender, const token_use *use,
+/* Selects the row of the turn with these two parameters. */
+#define TURN_SEQ                                                             \
+    "(SELECT seq FROM turns WHERE launcher = :launcher AND run_id = :run_id" \
+    " ORDER BY seq DESC LIMIT 1)"
+
+/* Each `turn` is {run_id, launcher, account, conversation, sender}. */
+int token_use_open(database *database, const cubby_value *turn, cubby_error *error);
+int token_use_charge(database *database, const cubby_value *turn, const token_use *use,
                      cubby_error *error);
-
-typedef struct turn_record {
-    const char *run_id, *launcher, *conversation, *sender, *status;
-    const char *reuse_key; /* NULL if it used no box. */
-    token_use use;
-} turn_record;
-
-/* Adds nothing to the sums. */
-int token_use_store(database *database, const turn_record *turn, cubby_error *error);
+int token_use_close(database *database, const cubby_value *turn, const char *status,
+                    cubby_error *error);
 
 /* Of the chat's last turn that has ended. */
 int token_use_last(database *database, const char *launcher, token_use *use, cubby_error *error);
@@ -48,13 +49,12 @@ int token_use_last(database *database, const char *launcher, token_use *use, cub
 int token_use_sum(database *database, const char *launcher, const char *conversation,
                   token_use *sum, cubby_error *error);
 
-/* The seconds from `since` up to `until`. A `since` of 0 with an `until` of INT64_MAX is all time.
- */
+/* The seconds from `since` up to `until`. */
 typedef struct use_period {
     int64_t since, until;
 } use_period;
 
-/* A row for each chat and sender: token_use_value()'s members, with {account, chat, sender}. */
+/* A row for each launcher and sender: token_use_value()'s members, with those two. */
 int token_use_list(database *database, use_period period, cubby_value **rows, cubby_error *error);
 
 #endif

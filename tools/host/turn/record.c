@@ -23,10 +23,11 @@ static int add_input(host_turn *turn, const cubby_value *item, cubby_error *erro
                        cubby_get_string(event, "event_id", NULL), message, error);
 }
 
-int turn_record_input(host_turn *turn, const cubby_value *messages, const cubby_value *items,
-                      cubby_error *error) {
+static int store_input(host_turn *turn, const cubby_value *messages, const cubby_value *items,
+                       bool is_start, cubby_error *error) {
     AUTO_TRANSACTION database *transaction = NULL;
     CUBBY_TRY(chat_begin_start(turn->chat, messages, &transaction, error));
+    CUBBY_TRY(is_start ? spending_open(turn, error) : 0);
     for (size_t i = 0; i < cubby_count(items); i++) {
         CUBBY_TRY(add_input(turn, cubby_at(items, i), error));
     }
@@ -34,6 +35,16 @@ int turn_record_input(host_turn *turn, const cubby_value *messages, const cubby_
     CUBBY_LOCK(&turn->host->lock);
     turn->owes_sync = true;
     return 0;
+}
+
+int turn_record_start(host_turn *turn, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *items = CUBBY_ARRAY_OF(cubby_value_ref(turn->context));
+    return store_input(turn, turn->unanswered, items, true, error);
+}
+
+int turn_record_input(host_turn *turn, const cubby_value *messages, const cubby_value *items,
+                      cubby_error *error) {
+    return store_input(turn, messages, items, false, error);
 }
 
 /* Synced: what the user is told, and the notes that it speaks of, are not forgotten. */
@@ -107,20 +118,14 @@ static int store_end(host_turn *turn, const cubby_value *outcome, const cubby_va
                      const cubby_value *done, cubby_error *error) {
     database *chats = turn->host->database;
     CUBBY_AUTO_VALUE cubby_value *facts = host_turn_facts(turn);
-    turn_record record = {turn->id,
-                          turn->chat->launcher,
-                          turn->conversation,
-                          turn->sender,
-                          cubby_get_string(outcome, "status", ""),
-                          cubby_get_string(facts, "reuse_key", NULL),
-                          turn->tokens};
-    int64_t box_cpu_ms = spending_box_cpu_ms(turn);
+    CUBBY_AUTO_VALUE cubby_value *seen = spending_look(turn);
     AUTO_TRANSACTION database *transaction = NULL;
     CUBBY_TRY(database_begin(chats, turn->owes_sync ? DATABASE_SYNCED : DATABASE_UNSYNCED,
                              &transaction, error));
     CUBBY_TRY(add_imports(turn, facts, error));
-    CUBBY_TRY(turn->context ? token_use_store(chats, &record, error) : 0);
-    CUBBY_TRY(turn->context ? spending_close(turn, record.reuse_key, box_cpu_ms, error) : 0);
+    CUBBY_TRY(turn->context
+                  ? spending_close(chats, seen, cubby_get_string(outcome, "status", ""), error)
+                  : 0);
     CUBBY_TRY(outbox_add(chats, turn->chat->address, notice, error));
     CUBBY_TRY(inbox_close(chats, done, error));
     return database_commit(&transaction, error);

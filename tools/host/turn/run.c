@@ -154,8 +154,7 @@ static int run_turn(host_turn *turn, cubby_error *error) {
         conversation_current(host->database, turn->chat->launcher, &turn->conversation_id, error));
     turn->conversation = cubby_as_string(turn->conversation_id, "");
     CUBBY_TRY(context_build(turn, wait, &turn->context, error));
-    CUBBY_AUTO_VALUE cubby_value *items = CUBBY_ARRAY_OF(cubby_value_ref(turn->context));
-    CUBBY_TRY(turn_record_input(turn, turn->unanswered, items, error));
+    CUBBY_TRY(turn_record_start(turn, error));
     host_observe_take(host, turn, "context", cubby_value_ref(turn->context));
     set_live(turn);
     int code = read_events(turn, error);
