@@ -20,8 +20,7 @@ static const char ROWS[] =
     " WHERE h.seq BETWEEN a.seq - 4 AND a.seq + 1 AND (conversation <> ?2"
     "  OR a.seq + 6 <= (SELECT max(seq) FROM history WHERE conversation = ?2)) ORDER BY h.seq";
 
-static const char HEAD[] = "For background, these are the earlier messages that led to this turn. "
-                           "They have been answered already.";
+static const char HEAD[] = "For background only, these earlier messages led to this turn.";
 
 /* Without quotations, overheard talk, mentions and remarks. */
 static cubby_value *own_words(const cubby_value *message) {
@@ -59,7 +58,8 @@ void origin_add(host_turn *turn, const cubby_value *woken, cubby_value *pieces) 
             is_theirs = cubby_text_equals(cubby_get_text(message, "actor_id"), sender);
         }
         CUBBY_AUTO_VALUE cubby_value *words = own_words(message);
-        if (is_theirs && cubby_as_text(words).size > 0) {
+        bool was_woken = is_user && !cubby_get(message, "asked_in");
+        if (is_theirs && !was_woken && cubby_as_text(words).size > 0) {
             const char *name =
                 is_user ? cubby_get_string(woken, "sender_name", "User") : "you, the assistant";
             cubby_array_push_take(pieces,
