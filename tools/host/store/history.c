@@ -97,6 +97,7 @@ static int add_item(cubby_value *items, const cubby_value *row, cubby_error *err
     cubby_value *metadata =
         CUBBY_OBJECT_OF({"actor_id", cubby_value_ref(cubby_get(message, "actor_id"))});
     cubby_object_remove(message, "actor_id");
+    cubby_object_remove(message, "asked_in");
     CUBBY_AUTO_VALUE cubby_value *text = message_text(message);
     int64_t seq = cubby_get_int(row, "seq", 0);
     cubby_text head = cubby_text_head_chars(cubby_as_text(text), MAX_CONTENT_CHARS);
