@@ -54,7 +54,7 @@ def test_a_chat_is_forgotten_after_a_yes_and_no_other_is(cubby):
 def test_help_tells_the_two_uses_apart_and_lists_only_what_works(cubby):
     listed = cubby.run("chat", "/help").stdout
     assert "/forget NUMBER, /forget all: Erase one note, or all notes. Nothing else" in listed
-    assert "/forget [chat]: Delete everything" in listed and "/schedules" not in listed
+    assert "/forget [me|chat]: Delete everything" in listed and "/schedules" not in listed
 
 
 def test_the_operator_is_asked_and_a_running_turn_is_not_cut(cubby):
@@ -84,8 +84,7 @@ def test_what_an_earlier_format_stored_is_forgotten_too(ordinary_cubby, kept):
     words = ("Saved.", "你好", "报告", "person_main")
     assert len(traces(folder, *words)) == len(words)
     ordinary_cubby.run("forget", "--state", folder, "--yes", "main")
-    left = traces(folder, *words)
-    assert {name for names in left.values() for name in names} <= {"audit.log"}
+    assert not traces(folder, *words)
     assert traces(folder, "from LangBot")
 
 
@@ -98,14 +97,25 @@ def test_a_services_boxes_go_also_one_that_has_expired_and_one_of_langbots(cubby
         cubby.run("box", "stop", *remote, "person_medlar", env=env)
         clock.until(lambda: not list((service.state / "boxes").iterdir()), DAY)
         with BoxLink(service) as link:
-            named = {"chat": "bot:group_1", "plain_key": "group_1", "title": "Quince Sales"}
-            session = "runner-" + hashlib.sha256(b"bot:group_1").hexdigest()
-            link.run(session, "true", env={"CUBBY_AGENT_REQUEST": json.dumps(named)})
-            link.output(session, "echo sloe$((6 * 7)) > note")
+            chats = [("group_1", "Quince Sales", "sloe$((6 * 7))"), ("group_12", "Yuzu", "Yuzu")]
+            for key, title, word in chats:
+                named = {"chat": f"bot:{key}", "plain_key": key, "title": title, "sender": "7"}
+                session = "runner-" + hashlib.sha256(named["chat"].encode()).hexdigest()
+                link.run(session, "true", env={"CUBBY_AGENT_REQUEST": json.dumps(named)})
+                link.output(session, f"echo {word} > note")
         assert "in a service" in cubby.run("forget", "--yes", "medlar", check=False).stderr
         cubby.run("forget", "--yes", *remote, "medlar", env=env)
-        assert traces(service.state, "medlar") == {"medlar": ["audit.log"]}
+        assert traces(service.state, "medlar") == {}
         assert traces(service.state, "sloe42")
         assert "LangBot's" in cubby.run("forget", "--yes", *remote, "quince sales", env=env).stdout
-        left = traces(service.state, "sloe42", "Quince Sales")
-        assert {name for names in left.values() for name in names} <= {"audit.log"}
+        assert not traces(service.state, "sloe", "Quince Sales", 'group_1"')
+
+        # A name that a user chose removes no box. Without its box, a chat still has its lines.
+        refused = cubby.run("box", "rm", *remote, "yuzu", env=env, check=False)
+        assert refused.returncode == 1 and "give its id" in refused.stderr
+        cubby.run("box", "rm", *remote, refused.stderr.split()[-1], env=env)
+        assert "echo Yuzu" in cubby.run("log", "--state", service.state, "yuzu").stdout
+        cubby.run("forget", "--yes", "--state", service.state, "yuzu")
+        assert not traces(service.state, "Yuzu")
+        audit = (service.state / "audit.log").read_text().splitlines()
+        assert {json.loads(line)["event"] for line in audit} == {"erased"}

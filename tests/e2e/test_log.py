@@ -42,6 +42,11 @@ def test_a_terminals_chats_are_listed_and_filtered(cubby, chat):
     for since in ("30", "01/04/2027", "2027-02-30", "soon", "today 25:00", ""):
         assert "--since" in cubby.run("log", "--since", since, check=False).stderr
     assert "`cubby log` lists them" in cubby.run("log", "nobody", check=False).stderr
+    for verb in ("log", "forget"):
+        assert "Did you mean local main?" in cubby.run(verb, "MAI", check=False).stderr
+    chat("/new")
+    text = cubby.run("log", "main").stdout
+    assert "completed, with the answer\n    | one\n" in text and "a command\n    | /new\n" in text
 
 
 def test_an_mcp_tools_calls_are_logged_without_its_servers_secret(cubby, chat):
@@ -51,10 +56,13 @@ def test_an_mcp_tools_calls_are_logged_without_its_servers_secret(cubby, chat):
     )
     server = {"command": sys.executable, "args": [script, "crm"], "env": {"API_TOKEN": token}}
     (cubby.home / "mcp.json").write_text(json.dumps({"mcpServers": {"crm": server}}))
-    chat("--mcp", "mcp.json", '<<call crm__echo {"$top": 3}>>')
+    given = {"$top": 3, "max_tokens": 5, "users": [{"newPassword": "hunter2"}], "API-Key": "k"}
+    chat("--mcp", "mcp.json", f"<<call crm__echo {json.dumps(given)}>>")
     chat("--mcp", "mcp.json", "<<call crm__crash {}>>")
     text = cubby.run("log", "main").stdout
     assert "crm__echo: done" in text and "    with $top: 3\n" in text
+    assert 'with max_tokens: 5\n    with users: [{"newPassword":"[masked]"}]\n' in text
+    assert 'with API-Key: "[masked]"' in text
     assert "crm__crash: failed" in text and "    error: " in text and token not in text
 
 

@@ -1,9 +1,6 @@
 """Searches every byte and every name in a folder."""
 
-import re
 from contextlib import suppress
-
-DIGEST = re.compile(rb"[0-9a-f]{32}")  # One may hold a short number by chance.
 
 
 def traces(folder, *needles):
@@ -13,7 +10,6 @@ def traces(folder, *needles):
         name = str(path.relative_to(folder))
         with suppress(FileNotFoundError):
             data = name.encode() + (path.read_bytes() if path.is_file() else b"")
-            data = DIGEST.sub(b" ", data)
             for needle in needles:
                 if (at := data.find(needle.encode())) >= 0:
                     print(name, data[max(at - 80, 0) : at + 80])

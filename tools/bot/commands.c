@@ -5,6 +5,7 @@
 #include "tools/host/internal.h"
 #include "tools/host/store/box_owners.h"
 #include "tools/host/store/conversation.h"
+#include "tools/host/turn/log.h"
 
 #include <string.h>
 
@@ -104,7 +105,7 @@ static const slash_command commands[] = {
      .works = slash_jobs_work},
     {"/schedules", " [cancel NUMBER]", "List or cancel what is scheduled here", slash_schedules,
      .works = slash_schedules_work},
-    {"/forget", " [chat]",
+    {"/forget", " [me|chat]",
      "Delete everything about you, or about this chat. It first shows what would go, and asks",
      slash_forget, .route = slash_forget_route},
     {"/help", "", "Show this list", run_help},
@@ -192,6 +193,9 @@ int slash_run(host *host, const host_message *message, cubby_value **reply, cubb
     CUBBY_AUTO_BUFFER cubby_buffer out = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
     slash_call call = {host, message, cubby_as_string(launcher, ""), cubby_as_string(argument, ""),
                        &out};
+    if (command->run != run_help) {
+        log_chat_command(host, message, message->text, NULL);
+    }
     if (command->run(&call, error) < 0) {
         return cubby_error_prefix(error, "%s", command->name);
     }

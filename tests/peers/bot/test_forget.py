@@ -1,13 +1,16 @@
 """Delete everything about this person."""
 
 import json
+import re
 import sqlite3
 import subprocess
+import time
 from contextlib import closing
 
 import pytest
 
 from tests.support.bot import Bot
+from tests.support.clock import Clock
 from tests.support.platforms.world import File
 from tests.support.service import Service, Sleeper, eventually
 from tests.support.traces import traces
@@ -22,21 +25,28 @@ def asker(world):
     return ask
 
 
+def log_of(bot, chat):
+    return bot.cubby.run("log", "--state", bot.state, "--", chat.id).stdout
+
+
 def rows(bot, sql, *parameters):
     with closing(sqlite3.connect(bot.state / "chat/chat.db", timeout=30)) as tables, tables:
         return tables.execute(sql, parameters).fetchall()
 
 
+@pytest.mark.on("matrix", "onebot")  # On QQ, a group and a person may have one number.
 def test_a_member_is_forgotten_and_the_others_lose_nothing(cubby, world, model):
     admin, leaver, other = (world.person(name) for name in ("admin", "tamarind", "other"))
     own, group, ask = world.private(leaver), world.group(admin, leaver, other), asker(world)
     entry = world.entry(admins=[admin.id], allow=[group.id])
     with Bot(cubby, model, entry) as bot:
-        cubby.run("bot", "allow", *bot.flags, "--", leaver.id)
+        ask(group, admin, f"/allow {leaver.id}")
         ask(own, leaver, "guava <<run cp inbox/* ~/copy>>", file=File("feijoa.txt", b"mango"))
         ask(own, leaver, "/remember lychee")
         ask(own, leaver, "/new")
         ask(own, leaver, "<<say rambutan>>")
+        figures = ask(own, leaver, "/forget").text
+        assert "your private chat: 6 messages" in figures and "- 1 box," in figures
 
         ask(group, other, "<<run echo shared$((6 * 7)) > all.txt>>")
         answer = ask(group, leaver, "kumquat <<say **Loquat** is the word>>")
@@ -60,14 +70,13 @@ def test_a_member_is_forgotten_and_the_others_lose_nothing(cubby, world, model):
         assert set(traces(bot.state, *words)) == set(words)
 
         asked = len(model.requests)
-        assert "Only an admin" in ask(group, leaver, "/forget chat").text
-        shown = ask(group, leaver, "/forget").text
-        assert "your private chat: 6 messages" in shown and "your part in 1 group" in shown
-        assert "- 1 box," in shown and "- 1 shared box," in shown
-        assert "Nothing was deleted" in ask(group, admin, "/forget yes").text
+        assert f"    | /allow\n    for: {leaver.id}\n" in log_of(bot, group)
+        shown = ask(group, leaver, "/forget me").text
+        assert "every other chat" in shown and set(re.findall(r"\d+", shown)) == {"5"}
         assert ask(group, leaver, "/forget yes").text == "Done. I have forgotten you."
         assert traces(bot.state, *words, "salak") == {}
         assert len(model.requests) == asked
+        assert "    | /allow\n    for: [forgotten]\n" in log_of(bot, group)
 
         assert "shared42" in ask(group, other, "<<run cat all.txt>>").text
         request = json.dumps(model.requests[-1])
@@ -75,17 +84,65 @@ def test_a_member_is_forgotten_and_the_others_lose_nothing(cubby, world, model):
         assert not [word for word in words if word in request]
         assert "forgotten-" in cubby.run("bot", "people", *bot.flags).stdout
 
-        # They are still let in, and can be forgotten again, in private.
+        # They are still let in.
         assert ask(own, leaver, "/notes").text == "There are no notes."
         assert leaver.id in cubby.run("bot", "people", *bot.flags).stdout
-        ask(own, leaver, "/forget")
-        assert ask(own, leaver, "/forget yes").text.startswith("Done.")
-        assert traces(bot.state, *words) == {}
 
         assert "for all its members" in ask(group, admin, "/forget chat").text
         assert ask(group, admin, "/forget yes").text == "Done. I have forgotten this chat."
-        assert traces(bot.state, "shared42", "56-worked", "a note to keep", other.id) == {}
-        assert ask(group, other, "/files").text == "There are no files."
+    assert traces(bot.state, "shared42", "56-worked", "a note to keep", other.id, group.id) == {}
+    assert f"{admin.id} has had a group forgotten" in bot.log
+
+
+@pytest.mark.on("onebot")
+def test_who_may_ask_for_what_and_how_often(cubby, world, model):
+    member, admin = world.person("member"), world.person("admin")
+    own, group, ask = world.private(member), world.group(member, admin), asker(world)
+    assert group.id == f"group-{own.id}"
+    with Bot(cubby, model, world.entry(admins=[admin.id], allow="*")) as bot:
+        ask(group, member, "/remember a note to keep")
+        assert "Only an admin" in ask(group, member, "/forget chat").text
+        assert "send /forget me" in ask(group, member, "/forget").text
+        assert "Nothing was deleted" in ask(group, member, "/forget yes").text
+        ask(group, member, "/forget me")
+        assert "Nothing was deleted" in ask(group, admin, "/forget yes").text
+        assert "your part in 1 group" in ask(own, member, "/forget").text
+        for _ in range(3):
+            ask(own, member, "/remember lychee")
+            ask(own, member, "/forget chat")
+            assert ask(own, member, "/forget yes").text == "Done. I have forgotten this chat."
+            assert not traces(bot.state, "lychee")
+        assert "3 times in the last hour" in ask(own, member, "/forget").text
+        assert "a note to keep" in ask(group, admin, "/notes").text
+
+
+@pytest.mark.on("onebot")
+def test_one_groups_long_turn_holds_up_no_other_group_and_no_other_forgetting(cubby, world, model):
+    other, third, leaver = (world.person(name) for name in ("other", "third", "tamarind"))
+    busy, quiet, own = world.group(other, leaver), world.group(other, leaver), world.private(third)
+    ask, clock = asker(world), Clock(cubby)
+
+    def await_text(chat, words):
+        """Time passes at ten times its speed at most, so that no call meets its deadline."""
+        clock.until(lambda: time.sleep(0.1) or words in str(world.replies(chat)), 1)
+
+    with Bot(cubby, model, world.entry(allow="*"), env=clock.env) as bot:
+        ask(busy, leaver, "<<say guava>>")
+        ask(quiet, leaver, "/remember lychee")
+        world.say(busy, other, "<<hold at last>>", mention=True)
+        eventually(lambda: model.held)
+        ask(own, third, "/forget")
+        ask(quiet, leaver, "/forget me")
+        world.say(quiet, leaver, "/forget yes")
+        world.say(own, third, "/forget yes")
+        await_text(own, "Done.")
+        world.say(quiet, other, "<<say meanwhile>>", mention=True)
+        await_text(quiet, "meanwhile")
+        assert "Done." not in str(world.replies(quiet))
+        model.release.set()
+        await_text(quiet, "Done.")
+        world.wait_text(busy, "at last")
+        assert not traces(bot.state, leaver.id, "guava", "lychee")
 
 
 @pytest.mark.on("matrix")
@@ -167,8 +224,7 @@ def test_a_stopped_bot_with_a_box_service_forgets_and_lets_nobody_back_in(cubby,
         cubby.run("bot", "deny", *bot.flags, leaver.id)
         cubby.run("forget", *bot.flags, "--yes", f"telegram:{leaver.id}")
         assert traces(bot.state, leaver.id, "tamarind", "mango", "lychee") == {}
-        left = traces(service.state, leaver.id, "mango42")
-        assert left == {leaver.id: ["audit.log"]}
+        assert traces(service.state, leaver.id, "mango") == {}
         assert counted and rows(bot, "SELECT * FROM daily_use") == counted
 
         with bot:

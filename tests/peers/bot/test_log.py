@@ -2,6 +2,8 @@
 
 import json
 import re
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -135,7 +137,7 @@ def test_what_did_that_chat_run(cubby, model, world):
         assert f"Clerk in Finance (matrix {group.id})" in box(bot, "ls").stdout
         members = json.loads(box(bot, "ls", "--json", "finance").stdout)
         assert {one["label"].split()[0] for one in members} == {"Clerk", "Intern"}
-        assert "more than one box" in box(bot, "rm", "finance", check=False).stderr
+        assert "more than one box" in box(bot, "stop", "finance", check=False).stderr
         assert box(bot, "cp", "clerk in finance:n.txt", "-").stdout == "4 inbox/a.csv\n"
         bot.kill()
         text = log(bot, "Finance", "--last", "1").stdout
@@ -143,7 +145,7 @@ def test_what_did_that_chat_run(cubby, model, world):
         bot.start()
 
 
-@pytest.mark.on("matrix")
+@pytest.mark.on("telegram")
 def test_steering_and_a_refusal_are_in_the_log(cubby, model, world):
     member = world.person("Member")
     chat = world.private(member)
@@ -164,14 +166,23 @@ def test_steering_and_a_refusal_are_in_the_log(cubby, model, world):
         assert said[:2] == [("message", "<<hold first>>"), ("steering", "<<say second>>")]
 
 
-@pytest.mark.on("matrix")
+@pytest.mark.on("telegram")
 def test_a_schedules_turn_says_so_and_old_lines_go_when_asked(cubby, model, world):
     member, clock = world.person("Member"), Clock(cubby)
     chat, entry = world.private(member), world.entry(allow=[member.id])
-    with Bot(cubby, model, entry, env=clock.env, log={"keep": "1h"}) as bot:
+    zone = {"time-zone": "Asia/Kathmandu"}
+    with Bot(cubby, model, entry, env=clock.env, log={"keep": "1h"}, agent=zone) as bot:
         order = json.dumps({"action": "add", "task": "Post the report", "at": "2h"})
         ask(world, bot, chat, member, f"<<call schedule {order}>>")
         assert 'schedule: done\n    with action: "add"' in log(bot, "member").stdout
+        there = datetime.fromtimestamp(
+            lines(bot, "member")[0]["at_ms"] // 1000, ZoneInfo("Asia/Kathmandu")
+        )
+        text = log(bot, "member").stdout
+        assert f"{there:%F %T}" in text and text.endswith("Times are in Asia/Kathmandu.\n")
+        for minutes, shown in ((0, True), (30, False)):
+            since = f"{there + timedelta(minutes=minutes):%F %R}"
+            assert bool(lines(bot, "member", "--since", since)) == shown
         clock.advance(3 * 3600)
         eventually(lambda: [line["kind"] for line in lines(bot, "member")] == ["schedule", "end"])
         assert "because their schedule was due\n    | Post the report" in log(bot, "member").stdout

@@ -14,6 +14,9 @@ def server(_folder):
     return nullcontext({})
 
 
+FIRST_NUMBER = 1357924001  # So long that a search finds it in no digest or message id by chance.
+
+
 def peer_of(chat):
     return "group" if chat.group else "private", int(chat.id.removeprefix("group-"))
 
@@ -27,10 +30,10 @@ class World(world.World):
         self.url = f"ws://127.0.0.1:{self.napcat.port}"
         self.token, self.bot_id = self.napcat.token, str(self.napcat.number)
         # The first group has the first person's number, as may happen on QQ.
-        self.people, self.groups = itertools.count(20001), itertools.count(20001)
+        self.people, self.groups = itertools.count(FIRST_NUMBER), itertools.count(FIRST_NUMBER)
 
     def person(self, name, bot=False):
-        number = next(self.people) + (ROBOTS[0] if bot else 0)
+        number = next(self.people) + (ROBOTS[1] - FIRST_NUMBER if bot else 0)
         self.napcat.names[number] = name
         return Person(str(number), name)
 

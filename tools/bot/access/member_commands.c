@@ -3,6 +3,7 @@
 #include "tools/bot/access/member_commands.h"
 
 #include "tools/bot/commands.h"
+#include "tools/host/turn/log.h"
 
 #define MAX_LISTED 25
 
@@ -13,6 +14,7 @@ typedef struct member_call {
     bool is_admin;
     const char *argument;
     cubby_buffer *out;
+    cubby_value **about; /* Gets the id that was let in or shut out. */
 } member_call;
 
 typedef struct member_command {
@@ -61,7 +63,8 @@ static const char *whom_of(const member_call *call) {
 static int change(const member_call *call, standing wanted, cubby_error *error) {
     const char *whom = whom_of(call);
     if (whom) {
-        return roster_change(call->people, (roster_order){whom, wanted}, call->out, error);
+        return roster_change(call->people, (roster_order){whom, wanted, .id = call->about},
+                             call->out, error);
     }
     if (!call->message->chat.group) {
         return cubby_fail(error, CUBBY_INVALID,
@@ -74,6 +77,7 @@ static int change(const member_call *call, standing wanted, cubby_error *error) 
     }
     const chat_name *group = &call->message->chat;
     CUBBY_TRY(roster_set(call->people, group->later_id ?: group->id, NULL, wanted, NULL, error));
+    *call->about = cubby_string(group->id);
     cubby_buffer_append_string(
         call->out, wanted == STANDING_ALLOWED
                        ? "Everybody in this group may now talk to me here. /deny undoes that."
@@ -160,12 +164,18 @@ int member_run(const roster *people, host *host, const host_message *message, bo
     }
     CUBBY_AUTO_VALUE cubby_value *argument = cubby_string_text(typed);
     CUBBY_AUTO_BUFFER cubby_buffer out = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
-    member_call call = {people, host, message, is_admin, cubby_as_text(argument).data, &out};
+    CUBBY_AUTO_VALUE cubby_value *about = NULL;
+    member_call call = {people, host,  message, is_admin, cubby_as_text(argument).data,
+                        &out,   &about};
     cubby_error failure;
     if (command->for_admins && !is_admin) {
         cubby_buffer_printf(&out, "Only an admin can use %s.", command->name);
     } else if (command->run(&call, &failure) < 0) {
         cubby_buffer_printf(&out, "%s: %s.", command->name, failure.message);
+    }
+    /* The others only show something, or were refused. */
+    if (about || (command->run == run_stop && out.size > 0)) {
+        log_chat_command(host, message, cubby_text_of(command->name), cubby_as_string(about, NULL));
     }
     *reply = out.size > 0 ? cubby_string_text(cubby_text_trim(cubby_buffer_text(&out))) : NULL;
     return 0;

@@ -182,6 +182,9 @@ int roster_change(const roster *self, roster_order order, cubby_buffer *out, cub
     const char *welcome_in =
         order.wanted == STANDING_DENIED ? NULL : cubby_get_string(waiting, "told_in", NULL);
     CUBBY_TRY(stays ? 0 : roster_set(self, id, name, order.wanted, welcome_in, error));
+    if (order.id) {
+        *order.id = cubby_string(id);
+    }
     append_who(out, id, name);
     cubby_buffer_printf(out, " %s.", results[stays ? present : order.wanted]);
     return 0;

@@ -34,6 +34,7 @@ typedef struct roster_order {
     const char *typed; /* A stranger's code, or the id of a person or a chat. */
     standing wanted;
     bool from_operator; /* Only they may let an admin out. */
+    cubby_value **id;   /* Gets whom `typed` meant, on success. May be NULL. */
 } roster_order;
 
 /* Carries an order out, and appends a sentence on what now holds. CUBBY_NOT_FOUND for a code that

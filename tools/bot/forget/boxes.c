@@ -90,7 +90,7 @@ static int read_uses(const forget_plan *plan, cubby_value *marks, cubby_error *e
                 marks, key, cubby_int(cubby_get_int(marks, key, 0) | marks_of(plan, use, chat)));
         }
     }
-    /* A chat's usual box may be older than those tables, or given to it by the operator. */
+    /* A chat's usual box may be older than that table, or given to it by the operator. */
     for (size_t i = 0; i < cubby_count(plan->launchers); i++) {
         const char *key = cubby_key_at(plan->launchers, i).data;
         cubby_object_set_take(marks, key, cubby_int(cubby_get_int(marks, key, 0) | NAMED));
@@ -146,6 +146,9 @@ int forget_boxes_delete(const forget_plan *plan, client *boxes, cubby_wait wait,
 }
 
 int forget_box(client *boxes, const cubby_value *box, cubby_wait wait, cubby_error *error) {
-    CUBBY_TRY(delete_box(boxes, box, wait, error));
-    return client_call(boxes, "erase", box, wait, NULL, error);
+    CUBBY_AUTO_VALUE cubby_value *request = cubby_value_copy(box);
+    cubby_object_set_take(request, "names",
+                          CUBBY_ARRAY_OF(cubby_value_ref(cubby_get(box, "name"))));
+    CUBBY_TRY(cubby_get(box, "id") ? delete_box(boxes, box, wait, error) : 0);
+    return client_call(boxes, "erase", request, wait, NULL, error);
 }

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #define KEPT_MS ((int64_t)7 * 86400 * 1000)
+#define HOUR_MS ((int64_t)3600 * 1000)
 
 static forgotten_id digest_of(const char *account, const char *id, const char *message) {
     CUBBY_AUTO_VALUE cubby_value *parts =
@@ -27,6 +28,27 @@ int forgotten_message_add(database *database, const char *account, const char *c
     return database_run_take(database, "REPLACE INTO forgotten_messages VALUES (?, ?)",
                              CUBBY_ARRAY_OF(cubby_string(digest.text), cubby_int(cubby_epoch_ms())),
                              NULL, error);
+}
+
+int forgotten_count_add(database *database, const char *account, const char *id,
+                        cubby_error *error) {
+    return database_run_take(database,
+                             "REPLACE INTO forgotten_messages VALUES (?1 || ':' || ?2, ?2)",
+                             CUBBY_ARRAY_OF(cubby_string(forgotten_id_of(account, id).text),
+                                            cubby_int(cubby_epoch_ms())),
+                             NULL, error);
+}
+
+int64_t forgotten_count(database *database, const char *account, const char *id) {
+    CUBBY_AUTO_VALUE cubby_value *rows = NULL;
+    database_run_take(
+        database,
+        "SELECT 1 FROM forgotten_messages WHERE digest BETWEEN ?1 || ':' AND ?1 || ';'"
+        " AND abs(?2 - at_ms) < ?3",
+        CUBBY_ARRAY_OF(cubby_string(forgotten_id_of(account, id).text), cubby_int(cubby_epoch_ms()),
+                       cubby_int(HOUR_MS)),
+        &rows, NULL);
+    return (int64_t)cubby_count(rows);
 }
 
 int forgotten_messages_prune(database *database, cubby_error *error) {

@@ -21,4 +21,10 @@ int forgotten_message_add(database *database, const char *account, const char *c
 int forgotten_messages_prune(database *database, cubby_error *error);
 bool forgotten_message_is(database *database, const host_message *message);
 
+/* Counts a forgetting that a member has confirmed, and gives how many there were in the last hour.
+ */
+int forgotten_count_add(database *database, const char *account, const char *id,
+                        cubby_error *error);
+int64_t forgotten_count(database *database, const char *account, const char *id);
+
 #endif

@@ -8,19 +8,25 @@
 #include "tools/host/store/claim.h"
 
 #include <cubby/log.h>
+#include <sys/param.h>
 
-#define QUIET_WAIT_MS ((int64_t)3600 * 1000) /* For another member's turn. */
-#define COMMAND_WAIT_MS 35000                /* Longer than any runs. */
+/* Another member's turn must end first, and meanwhile none starts in any of the person's groups. So
+ * they are held briefly, again and again, and for longer as it gets late. */
+#define LEAST_HOLD_MS 5000
+#define GIVE_UP_MS ((int64_t)3600 * 1000)
+#define HOLD_DIVISOR 60
+
+#define COMMAND_WAIT_MS 35000 /* Longer than any runs. */
 #define BOXES_WAIT_MS 600000
 #define CHAT_WAIT_MS 2000
 #define RETRY_MS 20
 #define FAILURE_KEPT_MS ((int64_t)86400 * 1000)
 
-/* All chats wait for a scrub, and any member can ask for one again and again. */
+/* All chats wait for a scrub, and many members may ask for one. */
 #define REST_FACTOR 9
 
 eraser eraser_of_host(host *host, cubby_wait wait) {
-    return (eraser){host->database, host->folder_fd, host, .wait = wait};
+    return (eraser){host->database, host->folder_fd, host, .wait = wait, cubby_epoch_ms()};
 }
 
 void eraser_tell(host *host, const chat_name *name, const char *person, const char *reply_to,
@@ -54,9 +60,19 @@ static int await_commands(const eraser *self, forget_target target, cubby_error 
     }
 }
 
+static int64_t age_ms(const eraser *self, const cubby_value *request) {
+    return cubby_epoch_ms() - MAX(self->since_ms, cubby_get_int(request, "at_ms", 0));
+}
+
+/* A local chat has no request, and no other members. */
+static int64_t hold_ms(const eraser *self, const cubby_value *request) {
+    return request ? MAX(LEAST_HOLD_MS, MIN(age_ms(self, request), GIVE_UP_MS) / HOLD_DIVISOR)
+                   : GIVE_UP_MS;
+}
+
 /* `plan` must outlive the halt. A person's private chats are held as the shared ones are. */
-static int halt(const eraser *self, forget_target target, forget_plan *plan, host_halted **halted,
-                cubby_error *error) {
+static int halt(const eraser *self, forget_target target, const cubby_value *request,
+                forget_plan *plan, host_halted **halted, cubby_error *error) {
     CUBBY_TRY(forget_plan_make(plan, self->database, NULL, target, self->wait, error));
     for (size_t i = 0; target.sender && i < cubby_count(plan->launchers); i++) {
         cubby_object_set_text_take(plan->shared_chats, cubby_as_text(cubby_at(plan->launchers, i)),
@@ -64,8 +80,11 @@ static int halt(const eraser *self, forget_target target, forget_plan *plan, hos
     }
     halt_target work = {target.account, target.chat, target.sender, plan->shared_chats,
                         plan->message_ids};
-    CUBBY_TRY(
-        host_halt(self->host, &work, cubby_wait_within(self->wait, QUIET_WAIT_MS), halted, error));
+    cubby_wait wait = cubby_wait_within(self->wait, hold_ms(self, request));
+    int code = host_halt(self->host, &work, wait, halted, error);
+    CUBBY_TRY(code == CUBBY_TIMED_OUT
+                  ? cubby_fail(error, CUBBY_BUSY, "turns in those chats kept running")
+                  : code);
     return await_commands(self, target, error);
 }
 
@@ -93,7 +112,7 @@ static int erase(const eraser *self, forget_target target, const cubby_value *re
     CUBBY_TRY(self->host ? host_boxes(self->host, self->wait, &boxes, error) : 0);
     AUTO_FORGET_PLAN forget_plan before = {0};
     AUTO_HALT host_halted *halted = NULL;
-    CUBBY_TRY(self->host ? halt(self, target, &before, &halted, error) : 0);
+    CUBBY_TRY(self->host ? halt(self, target, request, &before, &halted, error) : 0);
     cubby_wait wait = cubby_wait_within(self->wait, BOXES_WAIT_MS);
     AUTO_FORGET_PLAN forget_plan plan = {0};
     CUBBY_TRY(forget_plan_make(&plan, self->database, boxes, target, wait, error));
@@ -141,14 +160,18 @@ static void give_up(const eraser *self, const cubby_value *request, const cubby_
         NULL, NULL);
 }
 
-static void run_request(const eraser *self, const cubby_value *request) {
+/* Gives what eraser_run_due() does. */
+static int64_t run_request(const eraser *self, const cubby_value *request) {
     forget_target target = {cubby_get_string(request, "account", NULL),
                             cubby_get_string(request, "of_chat", NULL),
                             cubby_get_string(request, "of_sender", NULL)};
     cubby_error error;
     int code = erase(self, target, request, &error);
     if (code < 0 && cubby_cancel_is_set(self->wait.cancel)) {
-        return;
+        return 0;
+    }
+    if (code == CUBBY_BUSY && age_ms(self, request) < GIVE_UP_MS) {
+        return hold_ms(self, request);
     }
     if (code < 0) {
         give_up(self, request, &error);
@@ -161,6 +184,10 @@ static void run_request(const eraser *self, const cubby_value *request) {
     }
     if (self->host && asker) {
         chat_name asked_in = address_chat(request);
+        if (code == 0 && target.chat && asked_in.group) {
+            cubby_log(CUBBY_LOG_INFO, "the admin %s:%s has had a group forgotten", target.account,
+                      asker);
+        }
         eraser_tell(self->host, &asked_in, asker, cubby_get_string(request, "message_id", NULL),
                     code < 0 ? "That did not work, and some of it may still be here. Send /forget "
                                "again, or tell the bot's operator."
@@ -168,9 +195,10 @@ static void run_request(const eraser *self, const cubby_value *request) {
                                   : "Done. I have forgotten you.");
         cubby_wait_sleep(self->wait, (cubby_now_ms() - began_ms) * REST_FACTOR, "", NULL);
     }
+    return 0;
 }
 
-void eraser_run_due(const eraser *self, const char *account) {
+int64_t eraser_run_due(const eraser *self, const char *account) {
     CUBBY_AUTO_VALUE cubby_value *due = NULL;
     cubby_error error;
     int code = eraser_scrub(self, &error);
@@ -181,9 +209,11 @@ void eraser_run_due(const eraser *self, const char *account) {
     if (code != 0) {
         cubby_log(CUBBY_LOG_WARNING, "a forgetting did not finish: %s", error.message);
     }
+    int64_t pause_ms = 0;
     for (size_t i = 0; i < cubby_count(due); i++) {
-        run_request(self, cubby_at(due, i));
+        pause_ms = run_request(self, cubby_at(due, i)) ?: pause_ms;
     }
+    return pause_ms;
 }
 
 static int claim_chat(const eraser *self, const chat_name *name, int *claim, cubby_error *error) {

@@ -15,13 +15,16 @@ typedef struct eraser {
     host *host;    /* NULL in a process that runs no turns. Then `boxes` is set. */
     client *boxes;
     cubby_wait wait;
+    int64_t since_ms; /* Since when it has been at work, by the date. */
 } eraser;
 
 eraser eraser_of_host(host *host, cubby_wait wait);
 
 /* Carries out what is due for an account whose claim this process has, tells those who asked in a
- * chat, and finishes what was cut. If the wait ends, the rest stays due. */
-void eraser_run_due(const eraser *self, const char *account);
+ * chat, and finishes what was cut. If the wait ends, the rest stays due. So does one that
+ * other members' turns hold up. Gives how long to let their chats go on before the next call, or 0.
+ */
+int64_t eraser_run_due(const eraser *self, const char *account);
 
 /* Forgets a local chat at once. CUBBY_BUSY while another process runs a turn in it. */
 int eraser_run_local(const eraser *self, const char *chat, cubby_error *error);

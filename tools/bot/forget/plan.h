@@ -44,7 +44,8 @@ int forget_boxes_find(forget_plan *plan, client *boxes, cubby_wait wait, cubby_e
 int forget_boxes_delete(const forget_plan *plan, client *boxes, cubby_wait wait,
                         cubby_error *error);
 
-/* Deletes one box, given its description, and what the engine keeps of it. */
+/* Deletes the box {door, tenant, name, id}, and what the engine keeps of it. One that no longer
+ * exists has no `id`. */
 int forget_box(client *boxes, const cubby_value *box, cubby_wait wait, cubby_error *error);
 
 /* part.c. The person's part of the shared conversations, and of their state. */

@@ -121,6 +121,8 @@ static const rule rules[] = {
     {"jobs", IN_CHAT_OR_THEIRS},
     {"schedules", IN_CHAT_OR_THEIRS},
     {"log", IN_CHAT_OR_THEIRS},
+    {"log", OF_ACCOUNT "run_id IS NULL AND " IS_TARGET("json_extract(entry, '$.about')"),
+     "entry = json_set(entry, '$.about', '[forgotten]')"},
     {"chat_names", OF_ACCOUNT "(sender = :sender OR chat" IN("chats") ")"},
     {"person_names", OF_ACCOUNT "(sender = :sender OR sender" IN("people") UNSEEN_IN("turns")
                          UNSEEN_IN("talk") UNSEEN_IN("chat_names") UNSEEN_IN("log") ")"},

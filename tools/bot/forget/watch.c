@@ -47,14 +47,19 @@ static void *keep_watch(void *user) {
     eraser work = eraser_of_host(self->host, (cubby_wait){CUBBY_NEVER, self->closing});
     while (!cubby_cancel_is_set(self->closing)) {
         bool has_all = self->waits[self->count].fd >= 0;
+        int64_t pause_ms = 0;
         for (size_t i = 0; i < self->count; i++) {
             char bytes[256];
             while (read(self->waits[i].fd, bytes, sizeof bytes) > 0) {
             }
             has_all &= self->waits[i].fd >= 0;
-            eraser_run_due(&work, account_at(self, i));
+            pause_ms = eraser_run_due(&work, account_at(self, i)) ?: pause_ms;
         }
-        poll(self->waits, self->count + 1, has_all ? -1 : WITHOUT_PIPE_MS);
+        if (pause_ms > 0) {
+            cubby_wait_sleep(work.wait, pause_ms, "", NULL);
+        } else {
+            poll(self->waits, self->count + 1, has_all ? -1 : WITHOUT_PIPE_MS);
+        }
     }
     return NULL;
 }

@@ -96,6 +96,12 @@ static int find_by_label(box_command *command, const char *name, cubby_error *er
     CUBBY_AUTO_VALUE cubby_value *fits = box_command_search(command, name), *found = NULL;
     CUBBY_TRY(cubby_count(fits) ? name_choose(fits, "box", name, &found, error) : error->code);
     const char *id = cubby_get_string(found, "key", "");
+    if (command->only_ids) {
+        return cubby_fail(error, CUBBY_INVALID,
+                          "nothing was deleted: users choose such names. If you mean the box of "
+                          "%s, give its id, %s",
+                          cubby_get_string(found, "shown", ""), id);
+    }
     fprintf(stderr, "cubby: that is the box %s, of %s\n", id, cubby_get_string(found, "shown", ""));
     return find(command, id, error);
 }
@@ -153,6 +159,7 @@ static int act_on_each(const char *action, const char *usage, int argc, char **a
     if (box_command_connect(&command, &error) < 0) {
         return command_fail(&error);
     }
+    command.only_ids = strcmp(action, "delete") == 0;
     int status = EXIT_DONE;
     for (size_t i = 0; i < command.line.argument_count; i++) {
         if (box_command_find(&command, command.line.arguments[i], &error) < 0 ||

@@ -11,6 +11,7 @@ typedef struct box_command {
     const char *url;
     engine_settings settings;
     bool create;
+    bool only_ids; /* A name that a user chose is refused, with the id of the box that has it. */
     const cubby_value *spec; /* Applied to the box that box_command_find() finds. May be NULL. */
 
     flag_group groups[6];

@@ -6,7 +6,9 @@
 #include "tools/cli/bot/section.h"
 #include "tools/cli/bot/verbs.h"
 #include "tools/cli/commands/box.h"
+#include "tools/cli/log/audit_lines.h"
 #include "tools/cli/owner_process.h"
+#include "tools/host/store/name_choice.h"
 #include "tools/host/store/names.h"
 
 #include <fcntl.h>
@@ -203,29 +205,56 @@ static int forget_found(forget_command *self, const cubby_value *found, cubby_er
     return code < 0 ? cubby_error_prefix(error, "it did not finish, so run this again") : 0;
 }
 
-/* Of a LangBot chat, only the box is ours. */
+/* A chat whose box has expired, or was removed, is still in the audit log. */
+static int find_in_audit(const forget_command *self, const char *typed, cubby_value **box,
+                         cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *chats = cubby_array(), *people = cubby_array(), *chat = NULL;
+    CUBBY_TRY(audit_lines_survey(self->paths.state, chats, people, error));
+    CUBBY_TRY(name_choose(chats, "chat", typed, &chat, error));
+    *box = CUBBY_OBJECT_OF({"door", cubby_string("langbot")},
+                           {"tenant", cubby_value_ref(cubby_get(chat, "tenant"))},
+                           {"name", cubby_value_ref(cubby_get(chat, "box"))});
+    return 0;
+}
+
+static int refuse_unknown(const forget_command *self, const char *typed, cubby_error *error) {
+    CUBBY_AUTO_BUFFER cubby_buffer words = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
+    CUBBY_AUTO_VALUE cubby_value *people = NULL, *chats = NULL;
+    if (self->work.database) {
+        CUBBY_TRY(self->chat ? 0 : names_list_people(self->work.database, &people, error));
+        CUBBY_TRY(self->person ? 0 : names_list_chats(self->work.database, &chats, error));
+    }
+    CUBBY_AUTO_VALUE cubby_value *person = name_hint(people, typed),
+                                 *chat = name_hint(chats, typed);
+    terminal_text_append(&words, cubby_text_of(typed), false);
+    return cubby_fail(error, CUBBY_NOT_FOUND,
+                      "no %s has the name or id \"%s\"%s\n`cubby usage` lists them.",
+                      self->person ? "person"
+                      : self->chat ? "chat"
+                                   : "person or chat",
+                      cubby_buffer_text(&words).data,
+                      cubby_as_string(cubby_as_text(person).size ? person : chat, ""));
+}
+
+/* Of a LangBot chat, only the box and its lines in the audit log are ours. */
 static int forget_langbot_chat(forget_command *self, const char *typed, cubby_error *error) {
     CUBBY_AUTO_BUFFER cubby_buffer words = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
     CUBBY_TRY(connect_boxes(self, false, error));
     box_command finder = {self->url, self->settings, .client = self->work.boxes};
     int code = box_command_find(&finder, typed, error);
     CUBBY_AUTO_VALUE cubby_value *box = finder.box;
+    code = code == CUBBY_NOT_FOUND ? find_in_audit(self, typed, &box, error) : code;
     CUBBY_TRY(code == CUBBY_NOT_FOUND ? 0 : code);
     if (self->person || !cubby_text_equals(cubby_get_text(box, "door"), "langbot")) {
-        terminal_text_append(&words, cubby_text_of(typed), false);
-        return cubby_fail(error, CUBBY_NOT_FOUND,
-                          "no %s has the name or id \"%s\"; `cubby usage` lists them",
-                          self->person ? "person"
-                          : self->chat ? "chat"
-                                       : "person or chat",
-                          cubby_buffer_text(&words).data);
+        return refuse_unknown(self, typed, error);
     }
     cubby_buffer_append_string(&words, "Forgetting the LangBot chat ");
     terminal_text_append(&words, cubby_text_of(typed), false);
     cubby_buffer_printf(&words,
-                        ".\nIts box, %s, will be deleted with every file in it, and cannot be "
-                        "brought back.\nIts history and notes are LangBot's: delete them there.\n",
-                        cubby_get_string(box, "id", ""));
+                        ".\nThis will be deleted, and cannot be brought back:\n- its box, with "
+                        "every file in it (%s)\n- its lines in the audit log\n"
+                        "Its history and notes are LangBot's: delete them there.\n",
+                        cubby_get_string(box, "id", "it is gone already"));
     CUBBY_TRY(confirm(self, &words, error));
     return forget_box(self->work.boxes, box, cubby_wait_for(DELETE_MS), error);
 }

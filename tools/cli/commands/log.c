@@ -7,6 +7,7 @@
 #include "tools/cli/flags/period.h"
 #include "tools/cli/log/audit_lines.h"
 #include "tools/cli/log/line_text.h"
+#include "tools/host/store/daily_use.h"
 #include "tools/host/store/log_lines.h"
 #include "tools/host/store/name_choice.h"
 #include "tools/host/store/names.h"
@@ -26,6 +27,7 @@ typedef struct log_command {
     database *database; /* NULL if the folder has none. */
     cubby_value *chats, *people;
     cubby_value *asker; /* --person's item. */
+    cubby_value *zone;  /* The bot's, as for its schedules and `cubby usage`. May be NULL. */
     int64_t since_ms;
 
     cubby_buffer out;
@@ -52,11 +54,15 @@ static const flag log_flags[] = {
 
 static void log_command_clear(log_command *self) {
     database_close(self->database);
-    cubby_value *owned[] = {self->chats, self->people, self->asker, self->turns};
+    cubby_value *owned[] = {self->chats, self->people, self->asker, self->zone, self->turns};
     for (size_t i = 0; i < CUBBY_COUNT(owned); i++) {
         cubby_value_free(owned[i]);
     }
     cubby_buffer_clear(&self->out);
+}
+
+static const char *zone_of(const log_command *self) {
+    return cubby_as_string(self->zone, "");
 }
 
 static int flush(log_command *self, cubby_error *error) {
@@ -87,11 +93,8 @@ static int open_database(log_command *self, cubby_error *error) {
 }
 
 static int survey(log_command *self, cubby_error *error) {
-    CUBBY_TRY(open_database(self, error));
     CUBBY_TRY(self->database ? names_list_chats(self->database, &self->chats, error) : 0);
-    CUBBY_TRY(self->database && self->person
-                  ? names_list_people(self->database, &self->people, error)
-                  : 0);
+    CUBBY_TRY(self->database ? names_list_people(self->database, &self->people, error) : 0);
     self->chats = self->chats ?: cubby_array();
     self->people = self->people ?: cubby_array();
     return audit_lines_survey(self->state_dir, self->chats, self->people, error);
@@ -135,11 +138,14 @@ static int list_chats(log_command *self, cubby_error *error) {
         order[i] = cubby_at(rows, i);
     }
     qsort((void *)order, count, sizeof *order, by_latest);
-    cubby_buffer_append_string(&self->out, self->json ? "" : "LAST LINE            CHAT\n");
+    cubby_buffer_append_string(&self->out, self->json ? ""
+                                           : count    ? "LAST LINE            CHAT\n"
+                                                      : "No chat is recorded.\n");
     for (; self->shown < count; self->shown++) {
         const cubby_value *row = order[self->shown];
         int64_t latest_ms = cubby_get_int(row, "latest_ms", 0);
-        CUBBY_AUTO_VALUE cubby_value *time = latest_ms ? line_time(latest_ms) : cubby_string("-");
+        CUBBY_AUTO_VALUE cubby_value *time =
+            latest_ms ? line_time(zone_of(self), latest_ms) : cubby_string("-");
         if (self->json) {
             append_json(self, row);
         } else {
@@ -220,7 +226,7 @@ static int show_line(log_command *self, const cubby_value *given, const char *tu
             cubby_buffer_printf(&self->out, "%s%s\n\n", self->shown ? "\n" : "",
                                 cubby_get_string(self->chat, "shown", ""));
         }
-        line_text_append(&self->out, line, self->all);
+        line_text_append(&self->out, line, zone_of(self), self->all);
     }
     self->has_heading = true;
     self->shown++;
@@ -259,7 +265,10 @@ static int narrow_to(log_command *self, const char *typed, cubby_error *error) {
     if (code == CUBBY_NOT_FOUND &&
         name_choose(self->chats, "chat", chat_session_of(cubby_text_of(typed)).id, &chat, NULL) <
             0) {
-        return cubby_fail(error, code, "%s: `cubby log` lists them", error->message);
+        CUBBY_AUTO_VALUE cubby_value *people = name_choices(self->people, typed);
+        return cubby_fail(error, code, "%s\n%s", error->message,
+                          cubby_count(people) ? "That is a person: give it as --person."
+                                              : "`cubby log` lists them.");
     }
     CUBBY_TRY(chat ? 0 : code);
     cubby_value_free(self->chats);
@@ -289,18 +298,22 @@ static int show(log_command *self, const char *typed, cubby_error *error) {
     } else if (self->shown == 0 && !lists) {
         cubby_buffer_append_string(&self->out, "The log has no such lines.\n");
     }
+    cubby_zone used = day_zone(zone_of(self), time(NULL));
+    if (!self->json && self->shown > 0 && strcmp(used.name, day_zone("", used.now).name) != 0) {
+        cubby_buffer_printf(&self->out, "\nTimes are in %s.\n", used.name);
+    }
     return flush(self, error);
 }
 
 /* An age such as 2h, or a day as `cubby usage` takes it, which a time may follow. */
-static int since_parse(const char *typed, int64_t *since_ms, cubby_error *error) {
+static int since_parse(const char *typed, const char *zone, int64_t *since_ms, cubby_error *error) {
     static const flag age = {"since", FLAG_DURATION};
     int64_t age_ms = 0;
     if (strpbrk(typed, "hms") && !flag_parse(&age, &age_ms, typed)) {
         *since_ms = cubby_epoch_ms() - age_ms;
         return 0;
     }
-    struct tm clock = {0}, when = {0};
+    struct tm clock = {0};
     const char *end = strchrnul(typed, ':');
     while (*end && end > typed && !strchr(" T", end[-1])) {
         end--;
@@ -310,19 +323,16 @@ static int since_parse(const char *typed, int64_t *since_ms, cubby_error *error)
     if (!rest || *rest) {
         return cubby_fail(error, CUBBY_INVALID, "a time is like 09:30, on the 24-hour clock");
     }
-    time_t now = time(NULL);
-    localtime_r(&now, &when);
+    cubby_zone now = day_zone(zone, time(NULL));
     CUBBY_AUTO_VALUE cubby_value *day =
         end == typed && *end
             ? cubby_string("today")
             : cubby_string_text((cubby_text){typed, (size_t)(end - typed) - (*end != 0)});
     period days;
-    CUBBY_TRY(period_parse(cubby_as_string(day, ""), (now + when.tm_gmtoff) / DAY_S, &days, error));
-    gmtime_r(
-        &(time_t){days.first * DAY_S + clock.tm_hour * 3600 + clock.tm_min * 60 + clock.tm_sec},
-        &when);
-    when.tm_isdst = -1;
-    *since_ms = (int64_t)mktime(&when) * 1000;
+    CUBBY_TRY(period_parse(cubby_as_string(day, ""), day_of(&now), &days, error));
+    time_t wall = days.first * DAY_S + clock.tm_hour * 3600 + clock.tm_min * 60 + clock.tm_sec;
+    time_t about = wall - day_zone(zone, wall).offset_s;
+    *since_ms = (wall - day_zone(zone, about).offset_s) * 1000;
     return 0;
 }
 
@@ -339,10 +349,14 @@ static int run_log(int argc, char **argv) {
         .takes_negatives = true};
     COMMAND_TRY(command_line_parse(&line, argc, argv));
     cubby_error error;
-    if (self.since && since_parse(self.since, &self.since_ms, &error) < 0) {
+    self.state_dir = settings.state_dir;
+    if (open_database(&self, &error) < 0) {
+        return command_fail(&error);
+    }
+    self.zone = self.database ? daily_use_zone(self.database) : NULL;
+    if (self.since && since_parse(self.since, zone_of(&self), &self.since_ms, &error) < 0) {
         return command_misuse("--since: %s", error.message);
     }
-    self.state_dir = settings.state_dir;
     /* A reader such as `head` may have seen enough. */
     int code = show(&self, line.argument_count ? line.arguments[0] : NULL, &error);
     return code < 0 && code != CUBBY_DISCONNECTED ? command_fail(&error) : EXIT_DONE;

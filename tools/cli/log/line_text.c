@@ -1,6 +1,7 @@
 /* A line's first row says what happened. Its text follows, indented, behind a bar. */
 #include "tools/cli/log/line_text.h"
 
+#include "system/day.h"
 #include "system/terminal_text.h"
 
 #include <cubby/encoding.h>
@@ -22,10 +23,10 @@ static const char *words_for(const wording *table, const char *word) {
     return table->words;
 }
 
-cubby_value *line_time(int64_t at_ms) {
+cubby_value *line_time(const char *zone, int64_t at_ms) {
     struct tm local;
     char text[64] = "";
-    if (localtime_r(&(time_t){at_ms / 1000}, &local)) {
+    if (gmtime_r(&(time_t){at_ms / 1000 + day_zone(zone, at_ms / 1000).offset_s}, &local)) {
         (void)strftime(text, sizeof text, "%Y-%m-%d %H:%M:%S", &local);
     }
     return cubby_string(text);
@@ -107,6 +108,7 @@ static void append_event(cubby_buffer *out, const cubby_value *line, bool whole)
         {"steering", " wrote during the turn"},
         {"job", " got a turn because their job ended"},
         {"schedule", " got a turn because their schedule was due"},
+        {"command", " gave a command"},
         {NULL, " began a turn"},
     };
     static const wording ends[] = {{"completed", "was completed"},
@@ -125,6 +127,8 @@ static void append_event(cubby_buffer *out, const cubby_value *line, bool whole)
                                    strcmp(status, "completed") == 0 ? "sent" : "could not send");
     } else if (strcmp(kind, "end") == 0) {
         cubby_buffer_printf(out, "the turn %s", words_for(ends, status));
+        cubby_buffer_append_string(out, cubby_get(line, "answer") ? ", with the answer" : "");
+        append_block(out, cubby_get_text(line, "answer"));
     } else if (strcmp(kind, "dropped") == 0) {
         cubby_buffer_append_string(out, "lines up to here were dropped, because the log was full");
     } else {
@@ -132,11 +136,14 @@ static void append_event(cubby_buffer *out, const cubby_value *line, bool whole)
                             words_for(starts, kind));
         cubby_buffer_append_string(out, cubby_get(line, "thread") ? " (in a thread)" : "");
         append_block(out, cubby_get_text(line, "text"));
+        if (cubby_get(line, "about")) {
+            append_safely(out, "\n" INDENT "for: ", cubby_get_text(line, "about"));
+        }
     }
 }
 
-void line_text_append(cubby_buffer *out, const cubby_value *line, bool whole) {
-    CUBBY_AUTO_VALUE cubby_value *time = line_time(cubby_get_int(line, "at_ms", 0));
+void line_text_append(cubby_buffer *out, const cubby_value *line, const char *zone, bool whole) {
+    CUBBY_AUTO_VALUE cubby_value *time = line_time(zone, cubby_get_int(line, "at_ms", 0));
     cubby_buffer_append_text(out, cubby_as_text(time));
     cubby_text turn = cubby_text_head_chars(cubby_get_text(line, "run_id"), TURN_DIGITS);
     append_safely(out, "  ", turn.size ? turn : cubby_text_of("----"));

@@ -5,11 +5,11 @@
 
 #include <cubby/value.h>
 
-/* Such as 2027-01-04 09:12:03, in this machine's time zone. */
-cubby_value *line_time(int64_t at_ms);
+/* Such as 2027-01-04 09:12:03. `zone` is as for day_zone(). */
+cubby_value *line_time(const char *zone, int64_t at_ms);
 
 /* `line` has its sender's name as `person`. Unless `whole`, a long argument that is no command is
  * shortened. */
-void line_text_append(cubby_buffer *out, const cubby_value *line, bool whole);
+void line_text_append(cubby_buffer *out, const cubby_value *line, const char *zone, bool whole);
 
 #endif

@@ -8,6 +8,7 @@
 
 #define LOCAL "local"
 #define MAX_CHOICES 8
+#define MAX_HINTS 3
 
 static cubby_value *shown_with(cubby_text name, const char *account, const char *id) {
     cubby_buffer line = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
@@ -84,6 +85,22 @@ cubby_value *name_choices(const cubby_value *items, const char *typed) {
     return fits;
 }
 
+cubby_value *name_hint(const cubby_value *items, const char *typed) {
+    CUBBY_AUTO_VALUE cubby_value *part =
+        display_name_clean(cubby_text_of(typed + strspn(typed, "#@")));
+    cubby_buffer words = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
+    size_t count = 0;
+    for (size_t i = 0; cubby_as_text(part).size > 0 && i < cubby_count(items) && count < MAX_HINTS;
+         i++) {
+        const char *shown = cubby_get_string(cubby_at(items, i), "shown", "");
+        if (strcasestr(shown, cubby_as_text(part).data)) {
+            cubby_buffer_printf(&words, "%s%s", count++ ? " or " : ". Did you mean ", shown);
+        }
+    }
+    cubby_buffer_append_string(&words, count ? "?" : "");
+    return cubby_string_take(&words);
+}
+
 int name_choose(const cubby_value *items, const char *noun, const char *typed, cubby_value **found,
                 cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *fits = name_choices(items, typed);
@@ -94,8 +111,9 @@ int name_choose(const cubby_value *items, const char *noun, const char *typed, c
     }
     if (cubby_count(fits) == 0) {
         terminal_text_append(&words, cubby_text_of(typed), false);
-        return cubby_fail(error, CUBBY_NOT_FOUND, "no %s has the name or id \"%s\"", noun,
-                          cubby_buffer_text(&words).data);
+        CUBBY_AUTO_VALUE cubby_value *hint = name_hint(items, typed);
+        return cubby_fail(error, CUBBY_NOT_FOUND, "no %s has the name or id \"%s\"%s", noun,
+                          cubby_buffer_text(&words).data, cubby_as_string(hint, ""));
     }
     for (size_t i = 0; i < cubby_count(fits) && i < MAX_CHOICES; i++) {
         CUBBY_AUTO_VALUE cubby_value *name =

@@ -21,4 +21,7 @@ cubby_value *name_choices(const cubby_value *items, const char *typed);
 int name_choose(const cubby_value *items, const char *noun, const char *typed, cubby_value **found,
                 cubby_error *error);
 
+/* Words to put after a message that nothing fits: those items that hold `typed`, or "". */
+cubby_value *name_hint(const cubby_value *items, const char *typed);
+
 #endif

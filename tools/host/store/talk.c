@@ -73,8 +73,24 @@ static cubby_value *row_of(const cubby_value *message, const char *state, size_t
     return row;
 }
 
+/* All that the bot sends follows a message of the inbox, but for the word that a chat is forgotten.
+ */
+static bool is_forgotten(database *database, const cubby_value *address) {
+    CUBBY_AUTO_VALUE cubby_value *rows = NULL;
+    return database_run_take(
+               database,
+               "SELECT 1 FROM inbox WHERE launcher = :launcher AND message_id NOT NULL"
+               " UNION ALL SELECT 1 FROM talk WHERE launcher = :launcher"
+               " UNION ALL SELECT 1 FROM outbox WHERE launcher = :launcher LIMIT 1",
+               cubby_value_ref(address), &rows, NULL) == 0 &&
+           cubby_count(rows) == 0;
+}
+
 int talk_add(database *database, const cubby_value *address, const char *state,
              const cubby_value *message, int64_t *seq, cubby_error *error) {
+    if (strcmp(state, TALK_OWN) == 0 && is_forgotten(database, address)) {
+        return 0;
+    }
     CUBBY_TRY(database_run_take(
         database, "DELETE FROM talk WHERE account = :account AND chat = :chat AND message_id = :id",
         address_with_take(address, cubby_value_copy(message)), NULL, error));

@@ -4,16 +4,19 @@
 
 #include "tools/host/internal.h"
 #include "tools/host/store/log_lines.h"
+#include "tools/host/store/names.h"
 #include "tools/host/turn/words.h"
 #include "tools/host/wake.h"
 
+#include <ctype.h>
 #include <cubby/log.h>
 #include <stdatomic.h>
 #include <string.h>
 
 enum {
     MAX_TEXT_BYTES = 16 << 10, /* Of a message, or of a call's long arguments together. */
-    MAX_SHORT_BYTES = 256,     /* Of a name, an error, or an argument that counts as short. */
+    MAX_ANSWER_BYTES = 2 << 10,
+    MAX_SHORT_BYTES = 256, /* Of a name, an error, or an argument that counts as short. */
     MAX_ARGUMENTS = 32,
     MAX_FILES = 100,
     MIN_MASKED_BYTES = 12, /* A shorter value is a setting, and could be any word. */
@@ -104,6 +107,42 @@ static cubby_value *text_of(const cubby_value *value) {
     return cubby_value_is(value, CUBBY_STRING) ? cubby_value_ref(value) : cubby_json_string(value);
 }
 
+/* As in `password`, `newPassword` or `X-Api-Key`, but not `max_tokens`. */
+static bool names_secret(cubby_text key) {
+    static const char *const endings[] = {
+        "password",   "passwd",    "passphrase", "secret",        "token",      "apikey",
+        "privatekey", "secretkey", "accesskey",  "authorization", "credential", "credentials"};
+    CUBBY_AUTO_BUFFER cubby_buffer letters = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
+    for (size_t i = 0; i < key.size; i++) {
+        unsigned char byte = (unsigned char)tolower((unsigned char)key.data[i]);
+        cubby_buffer_append(&letters, &byte, isalpha(byte) != 0);
+    }
+    bool names = false;
+    for (size_t i = 0; i < CUBBY_COUNT(endings); i++) {
+        names |= cubby_text_ends_with(cubby_buffer_text(&letters), endings[i]);
+    }
+    return names;
+}
+
+static cubby_value *without_secrets(const cubby_value *value) {
+    bool is_object = cubby_value_is(value, CUBBY_OBJECT);
+    if (!is_object && !cubby_value_is(value, CUBBY_ARRAY)) {
+        return cubby_value_ref(value);
+    }
+    cubby_value *kept = is_object ? cubby_object() : cubby_array();
+    for (size_t i = 0; i < cubby_count(value); i++) {
+        if (is_object) {
+            cubby_text key = cubby_key_at(value, i);
+            cubby_object_set_text_take(kept, key,
+                                       names_secret(key) ? cubby_string("[masked]")
+                                                         : without_secrets(cubby_at(value, i)));
+        } else {
+            cubby_array_push_take(kept, without_secrets(cubby_at(value, i)));
+        }
+    }
+    return kept;
+}
+
 /* A value that is no string stays as it is, unless it had to be cut or masked. */
 static cubby_value *arguments_of(const host_turn *turn, const cubby_value *given) {
     CUBBY_AUTO_VALUE cubby_value *named =
@@ -130,22 +169,46 @@ static cubby_value *arguments_of(const host_turn *turn, const cubby_value *given
 }
 
 /* A turn goes on without its log, as on a full disk. Gives the line's `seq`, or 0. */
-static int64_t add_take(host_turn *turn, const char *sender, const char *job, cubby_value *entry) {
+static int64_t store_take(host *host, const cubby_value *address, cubby_value *columns,
+                          cubby_value *entry) {
     static atomic_bool is_failing;
-    if (turn->chat->name.thread) {
-        cubby_object_set_take(entry, "thread", cubby_string(turn->chat->name.thread));
+    const char *thread = address_chat(address).thread;
+    if (thread) {
+        cubby_object_set_take(entry, "thread", cubby_string(thread));
     }
-    CUBBY_AUTO_VALUE cubby_value *line =
-        CUBBY_OBJECT_OF({"sender", cubby_string(sender)}, {"run_id", cubby_string(turn->id)},
-                        {"job", cubby_string(job)}, {"entry", entry});
+    CUBBY_AUTO_VALUE cubby_value *line = columns;
+    cubby_object_set_take(line, "entry", entry);
     int64_t seq = 0;
     cubby_error error;
-    bool failed = log_lines_add(turn->host->database, turn->chat->address, line,
-                                settings_of(turn->host).max_bytes, &seq, &error) < 0;
+    bool failed =
+        log_lines_add(host->database, address, line, settings_of(host).max_bytes, &seq, &error) < 0;
     if (!atomic_exchange(&is_failing, failed) && failed) {
         cubby_log(CUBBY_LOG_WARNING, "the chats' log is losing lines: %s", error.message);
     }
     return seq;
+}
+
+static int64_t add_take(host_turn *turn, const char *sender, const char *job, cubby_value *entry) {
+    return store_take(turn->host, turn->chat->address,
+                      CUBBY_OBJECT_OF({"sender", cubby_string(sender)},
+                                      {"run_id", cubby_string(turn->id)},
+                                      {"job", cubby_string(job)}),
+                      entry);
+}
+
+void log_chat_command(host *host, const host_message *message, cubby_text text, const char *about) {
+    if (settings_of(host).max_bytes == 0) {
+        return;
+    }
+    CUBBY_AUTO_VALUE cubby_value *address = address_of(&message->chat, NULL);
+    names_note(host->database, message);
+    store_take(
+        host, address,
+        CUBBY_OBJECT_OF({"sender", cubby_string(message->sender ?: message->chat.id)},
+                        {"run_id", cubby_null()}, {"job", cubby_null()}),
+        CUBBY_OBJECT_OF({"kind", cubby_string("command")},
+                        {"text", kept_text(host, NULL, cubby_text_trim(text), MAX_SHORT_BYTES)},
+                        {"about", about ? cubby_string(about) : NULL}));
 }
 
 /* [{name, size}], or NULL for none. */
@@ -227,11 +290,17 @@ static void add_call(host_turn *turn, const cubby_value *data) {
     const host_options *options = &turn->host->options;
     bool is_own =
         cubby_get_bool(data, "housekeeping", false) && !options->plugin && !options->listen;
+    /* Not for the box's tools, where a variable with such a name could hold a command. */
+    const cubby_value *given = cubby_get(data, "parameters");
+    CUBBY_AUTO_VALUE cubby_value *shown =
+        cubby_get_text_key(turn->offered, cubby_get_text(data, "tool_name"))
+            ? without_secrets(given)
+            : cubby_value_ref(given);
     call_seq =
         add_take(turn, turn->sender, job_of(data),
                  CUBBY_OBJECT_OF({"kind", cubby_string("tool")},
                                  {"tool", cut(cubby_get_text(data, "tool_name"), MAX_SHORT_BYTES)},
-                                 {"arguments", arguments_of(turn, cubby_get(data, "parameters"))},
+                                 {"arguments", arguments_of(turn, shown)},
                                  {"housekeeping", is_own ? cubby_bool(true) : NULL}));
 }
 
@@ -316,6 +385,14 @@ static void add_export(host_turn *turn, const cubby_value *record) {
     add_take(turn, turn->sender, NULL, entry);
 }
 
+/* An answer that no model gave is a list such as that of /notes, with other people's words. */
+static cubby_value *answer_of(const host_turn *turn, const cubby_value *outcome) {
+    cubby_text text = cubby_text_trim(cubby_get_text(outcome, "text"));
+    return text.size > 0 && turn->has_asked_model
+               ? kept_text(turn->host, turn, text, MAX_ANSWER_BYTES)
+               : NULL;
+}
+
 static void add_end(host_turn *turn, const cubby_value *outcome) {
     if (CUBBY_MOVE(asked_turn) != turn) {
         add_start(turn, NULL);
@@ -325,6 +402,7 @@ static void add_end(host_turn *turn, const cubby_value *outcome) {
              CUBBY_OBJECT_OF(
                  {"kind", cubby_string("end")},
                  {"status", cubby_value_ref(cubby_get(outcome, "status"))},
+                 {"answer", answer_of(turn, outcome)},
                  {"error", why.size ? kept_text(turn->host, turn, why, MAX_SHORT_BYTES) : NULL}));
     int64_t keep_ms = settings_of(turn->host).keep_ms;
     if (keep_ms > 0) {
