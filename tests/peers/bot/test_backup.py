@@ -41,8 +41,11 @@ def test_a_restored_bot_has_its_schedules_jobs_names_log_and_counts(cubby, world
         eventually(lambda: len(rows(bot, "SELECT 1 FROM turns WHERE status <> 'running'")) == 4)
         before = {table: rows(bot, f"SELECT * FROM {table}") for table in (*TABLES, "access")}
         cubby.run("backup", "--state", bot.state, "bot.tar")
+        ask(own, member, "<<say after the backup>>")
     shutil.rmtree(bot.state)
 
+    cubby.run("restore", "--state", bot.state, "--catch-up", "bot.tar")
+    assert rows(bot, "SELECT cursor FROM accounts")
     bot.state = cubby.home / "elsewhere"
     cubby.run("restore", "--state", bot.state, "bot.tar")
     assert all(before.values())
@@ -60,3 +63,5 @@ def test_a_restored_bot_has_its_schedules_jobs_names_log_and_counts(cubby, world
         eventually(lambda: is_idle(bot))
         calendar.show("2038-03-19 13:01")
         assert "seven" in world.wait_text(own, "kept42").text
+        assert str([one.text for one in world.replies(own)]).count("after the backup") == 1
+        assert "after the backup" not in str(model.requests[asked:])

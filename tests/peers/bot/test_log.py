@@ -11,7 +11,7 @@ from tests.support.bot import Bot
 from tests.support.clock import Clock
 from tests.support.obedient_model import ObedientModel
 from tests.support.platforms.world import File
-from tests.support.service import eventually
+from tests.support.service import Sleeper, eventually
 
 
 class Model(ObedientModel):
@@ -74,6 +74,16 @@ def test_a_group_goes_by_its_title_and_a_stranger_leaves_no_name(cubby, model, w
         assert "in the group" in log(bot, "team").stdout
         assert "in private" in log(bot, "成员").stdout
         assert "no person" in log(bot, "--person", stranger.id, check=False).stderr
+
+
+@pytest.mark.on("telegram")
+def test_a_members_box_has_its_label_during_its_first_turn(cubby, model, world):
+    member, command = world.person("Clerk"), Sleeper()
+    agent = {"box-session-id-template": "{launcher_type}_{launcher_id}_{sender_id}"}
+    with Bot(cubby, model, world.entry(allow="*"), agent=agent) as bot:
+        world.say(world.group(member), member, f"<<run {command.command}>>", mention=True)
+        eventually(command.pids)
+        assert "Clerk in Team (telegram " in box(bot, "ls").stdout
 
 
 @pytest.mark.on("matrix")

@@ -26,7 +26,7 @@ int backup_write(const char *state_dir, int out_fd, backup_totals *totals, cubby
 
 /* Fills settings->state_dir, which must be missing, empty or half restored. A bad backup leaves it
  * as it was. This changes the working folder, and root becomes the folder's owner for good: call it
- * last. */
-int backup_restore(int in_fd, const engine_settings *settings, cubby_error *error);
+ * last. Without `catch_up`, a bot's next start answers nothing from before it. */
+int backup_restore(int in_fd, const engine_settings *settings, bool catch_up, cubby_error *error);
 
 #endif

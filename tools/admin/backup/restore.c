@@ -5,6 +5,7 @@
 #include "box/tree/walk.h"
 #include "sdk/core/fields.h"
 #include "sdk/core/file.h"
+#include "system/database.h"
 #include "tools/admin/backup/backup.h"
 #include "tools/admin/backup/checksum.h"
 
@@ -169,6 +170,22 @@ static int draft_fill(restorer *restorer, int state_fd, const engine_settings *s
     return syncfs(state_fd) < 0 ? cubby_fail_errno(error, "cannot sync the restored files") : 0;
 }
 
+/* A platform would give again all that came after the backup, and the bot would run it again. The
+ * working folder is the draft. */
+static int drop_cursors(cubby_error *error) {
+    const char *path = BACKUP_ROOT "/chat/chat.db";
+    AUTO_DATABASE database *chats = NULL;
+    CUBBY_AUTO_VALUE cubby_value *tables = NULL;
+    if (access(path, F_OK) < 0) {
+        return 0;
+    }
+    CUBBY_TRY(database_open_file(path, &(database_options){0}, &chats, error));
+    CUBBY_TRY(database_run_take(chats, "SELECT 1 FROM sqlite_master WHERE name = 'accounts'", NULL,
+                                &tables, error));
+    return cubby_count(tables) ? database_run_take(chats, "DELETE FROM accounts", NULL, NULL, error)
+                               : 0;
+}
+
 static int is_content(const struct dirent *entry) {
     static const char *const others[] = {".", "..", "lost+found", DRAFT};
     for (size_t i = 0; i < CUBBY_COUNT(others); i++) {
@@ -247,7 +264,7 @@ static int draft_reset(int state_fd, cubby_error *error) {
     return fsync(state_fd) < 0 ? cubby_fail_errno(error, "cannot sync the state folder") : 0;
 }
 
-int backup_restore(int in_fd, const engine_settings *settings, cubby_error *error) {
+int backup_restore(int in_fd, const engine_settings *settings, bool catch_up, cubby_error *error) {
     CUBBY_TRY(libarchive_load(error));
     CUBBY_CLEANUP(restorer_clear)
     restorer restorer = {libarchive.read_new(), libarchive.write_disk_new(), checksum_new()};
@@ -261,6 +278,7 @@ int backup_restore(int in_fd, const engine_settings *settings, cubby_error *erro
     CUBBY_TRY(draft_reset(state_fd, error));
     int result = draft_fill(&restorer, state_fd, settings, error);
     restorer_clear(&restorer);
+    result = result < 0 || catch_up ? result : drop_cursors(error);
     if (result < 0 && is_second_try) {
         draft_reset(state_fd, NULL);
         return result;
