@@ -21,8 +21,10 @@ COMMANDS = {
     ],
     "doctor": ["test_doctor.py::test_it_tries_a_box_and_says_which_limits_are_soft"],
     "env": ["test_env_command.py::test_play_takes_a_command_a_line"],
+    "forget": ["test_forget.py::test_a_chat_is_forgotten_after_a_yes_and_no_other_is"],
     "image": ["test_images.py::test_a_box_on_an_image_is_root_over_a_layer_of_its_own"],
     "install": ["test_package.py::test_an_installed_plugin_loads_with_its_own_libraries"],
+    "log": ["test_log.py::test_a_terminals_chats_are_listed_and_filtered"],
     "mcp": [
         "test_charsets.py",
         "test_shell.py::test_directory_variables_functions_and_jobs_last",
@@ -40,6 +42,7 @@ COMMANDS = {
         "test_network.py::test_a_denial_says_what_was_blocked_and_which_setting_allows_it",
     ],
     "test": ["test_harness.py"],
+    "usage": ["test_usage.py::test_turns_of_an_earlier_format_count_on_their_day"],
     "verify": ["test_package.py::test_verify_describes_a_good_package"],
 }
 
