@@ -125,7 +125,7 @@ static int gather_context(struct agent *agent, cubby_error *error) {
     commands_recall(&agent->toolbox.running, context);
     commands_offer_background(&agent->toolbox.running, &agent->toolbox.catalog);
     commands_offer_wait(&agent->toolbox.running, &agent->toolbox.catalog);
-    budget_init(&agent->budget, &agent->models, settings, agent->toolbox.catalog.offered);
+    budget_init(&agent->budget, &agent->models, settings, &agent->toolbox.catalog);
     return 0;
 }
 

@@ -12,8 +12,9 @@
 #define MAX_SUMMARY_CALLS 64     /* Before one answer. Later runs go on from there. */
 
 void budget_init(struct budget *budget, struct models *models, const struct settings *settings,
-                 const cubby_value *tools) {
-    *budget = (struct budget){models, settings, tools, .counts = cubby_object()};
+                 struct catalog *catalog) {
+    *budget =
+        (struct budget){models, settings, catalog, catalog->offered, .counts = cubby_object()};
 }
 
 void budget_clear(struct budget *budget) {

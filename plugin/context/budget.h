@@ -4,10 +4,12 @@
 
 #include "plugin/context/compact.h"
 #include "plugin/model/window.h"
+#include "plugin/tools/catalog.h"
 
 struct budget {
     struct models *models;
     const struct settings *settings;
+    struct catalog *catalog;
     const cubby_value *tools;
     struct window window;    /* Of the model that is being asked. */
     cubby_value *counts;     /* By digest of what was counted. */
@@ -28,7 +30,7 @@ struct budget {
 };
 
 void budget_init(struct budget *budget, struct models *models, const struct settings *settings,
-                 const cubby_value *tools);
+                 struct catalog *catalog);
 void budget_clear(struct budget *budget);
 
 /* Before a model is asked: fits the context to what is known of its window. Once history has twice
