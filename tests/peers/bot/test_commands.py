@@ -16,7 +16,7 @@ def test_commands_need_no_model_and_their_replies_are_plain(cubby, world, model)
         world.say(chat, member, "/start from-a-link")
         greeting = world.wait_text(chat, "Hello!").text
         assert all(name in greeting for name in ("/help", "/new", "/stop", "/files", "/usage"))
-        assert all(name in greeting for name in ("/jobs", "/schedules", "/forget [chat]"))
+        assert all(name in greeting for name in ("/jobs", "/schedules", "/forget [me|chat]"))
         assert "/allow" not in greeting
         world.say(own, admin, "/Help")
         listed = world.wait_text(own, "/allow").text
