@@ -116,7 +116,7 @@ int box_stop(box *box, cubby_wait wait, cubby_error *error);
 int box_delete(box *box, cubby_wait wait, cubby_error *error);
 
 /* Removes what deleted boxes leave behind: files in the trash, old rows in the store's file, and
- * the note that a box with one of `names`, an array, expired. */
+ * for boxes with one of `names`, an array, their lines in the audit log and any note of expiry. */
 int engine_erase(engine *engine, const char *door, const char *tenant, const cubby_value *names,
                  cubby_wait wait, cubby_error *error);
 

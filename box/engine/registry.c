@@ -1,5 +1,6 @@
 /* Finding, making, listing and deleting boxes. The store is the index; a box is in memory only
  * while something refers to it. */
+#include "box/engine/audit_erase.h"
 #include "box/engine/internal.h"
 #include "box/tree/tree.h"
 
@@ -226,5 +227,6 @@ int box_delete(box *box, cubby_wait wait, cubby_error *error) {
 int engine_erase(engine *engine, const char *door, const char *tenant, const cubby_value *names,
                  cubby_wait wait, cubby_error *error) {
     CUBBY_TRY(tree_empty(engine->trash_fd, wait, error));
+    CUBBY_TRY(audit_erase(engine->state_fd, door, tenant, names, error));
     return store_erase(engine->store, door, tenant, names, error);
 }
