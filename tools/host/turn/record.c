@@ -15,8 +15,9 @@ static int add_input(host_turn *turn, const cubby_value *item, cubby_error *erro
     if (!cubby_text_equals(cubby_get_text(event, "event_type"), "message.received")) {
         return 0;
     }
+    const cubby_value *id = message_is_woken(turn->message) ? NULL : cubby_get(turn->message, "id");
     CUBBY_AUTO_VALUE cubby_value *message =
-        CUBBY_OBJECT_OF({"role", cubby_string("user")},
+        CUBBY_OBJECT_OF({"role", cubby_string("user")}, {"asked_in", cubby_value_ref(id)},
                         {"actor_id", cubby_value_ref(cubby_get_path(item, "actor.actor_id"))},
                         {"content", cubby_value_ref(cubby_get_path(item, "input.contents"))});
     return history_add(turn->host->database, turn->conversation,
