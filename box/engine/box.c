@@ -127,6 +127,7 @@ static int record_save(box *box, const char *key, const cubby_value *value, data
         }
         record = box_record_locked(box);
         box->cpu.saved_ms = box->cpu.used_ms;
+        box->disk.saved_bytes = box->disk.held.of[DISK_BYTES];
         cubby_object_set_take(record, "news", cubby_string(box->news));
         disk_amount ceiling = box->disk.margin_is_due ? (disk_amount){0} : box->disk.ceiling;
         cubby_object_set_take(record, "ceiling_bytes", cubby_int(ceiling.of[DISK_BYTES]));

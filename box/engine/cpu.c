@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 #define LOOK_EVERY_MS 1000
-#define SAVE_WITHIN_MS 5000
+#define SAVE_WITHIN_MS 2000
 #define LEAST_TO_SAVE_MS 1000
 
 /* A process that is reaped during a reading is missing from that one alone. One whose parent
@@ -59,7 +59,14 @@ static bool look_is_due(const box *box) {
 }
 
 static bool save_is_due(const box *box) {
-    return box->phase == BOX_WARM && box->cpu.used_ms - box->cpu.saved_ms >= LEAST_TO_SAVE_MS;
+    return box->phase == BOX_WARM && (box->cpu.used_ms - box->cpu.saved_ms >= LEAST_TO_SAVE_MS ||
+                                      box->disk.held.of[DISK_BYTES] != box->disk.saved_bytes);
+}
+
+void figures_changed_locked(box *box) {
+    if (save_is_due(box)) {
+        janitor_expect(box->engine, SAVE_WITHIN_MS);
+    }
 }
 
 void cpu_look(engine *engine) {
@@ -75,13 +82,11 @@ void cpu_look(engine *engine) {
     for (size_t i = 0; i < due.count; i++) {
         box_cpu_ms(due.boxes[i]);
         CUBBY_LOCK(&engine->lock);
-        if (save_is_due(due.boxes[i])) {
-            janitor_expect(engine, SAVE_WITHIN_MS);
-        }
+        figures_changed_locked(due.boxes[i]);
     }
 }
 
-void cpu_save(engine *engine) {
+void figures_save(engine *engine) {
     pthread_mutex_lock(&engine->lock);
     AUTO_BOX_LIST box_list due = box_list_warm_locked(engine, save_is_due);
     pthread_mutex_unlock(&engine->lock);

@@ -94,6 +94,11 @@ int engine_open(const engine_settings *settings, engine **opened, cubby_error *e
 static void boxes_stop(engine *engine) {
     pthread_mutex_lock(&engine->lock);
     AUTO_BOX_LIST box_list warm = box_list_warm_locked(engine, NULL);
+    pthread_mutex_unlock(&engine->lock);
+    for (size_t i = 0; i < warm.count; i++) {
+        box_cpu_ms(warm.boxes[i]);
+    }
+    pthread_mutex_lock(&engine->lock);
     for (size_t i = 0; i < warm.count; i++) {
         box_doom_locked(warm.boxes[i], "the service stopped");
     }

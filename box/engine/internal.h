@@ -185,8 +185,9 @@ struct box {
     struct {
         bool stale;             /* A process has run since it was measured. */
         disk_amount held, free; /* At the last walk. */
-        disk_amount ceiling;    /* Zero unless it is short of disk. */
-        bool margin_is_due;     /* A process has run with no write guard since that was set. */
+        int64_t saved_bytes;
+        disk_amount ceiling; /* Zero unless it is short of disk. */
+        bool margin_is_due;  /* A process has run with no write guard since that was set. */
         int64_t measured_at_ms, cost_ms;
         /* Walks overlap, so they are numbered: the last begun, the one that gave `held`, and
          * the first that is recent enough to start a process by. */
@@ -432,9 +433,11 @@ bool writers_count_is_due_locked(const box *box);
 void writers_count(box *box, sandbox *sandbox, const census *all);
 bool writers_decide_locked(box *box);
 
-/* cpu.c. Parts of the watchdog's round, and of the janitor's. */
+/* cpu.c. Parts of the watchdog's round, and of the janitor's. A warm box's CPU time and size are
+ * saved soon after they change, so that a crash loses little of them. */
 void cpu_look(engine *engine);
-void cpu_save(engine *engine);
+void figures_changed_locked(box *box);
+void figures_save(engine *engine);
 
 /* memory.c. Kills until the boxes together use at most `most_bytes`, and returns what they use. */
 int64_t memory_enforce(box *const *boxes, size_t count, int64_t most_bytes, limit limit);

@@ -50,7 +50,7 @@ int64_t janitor_step(engine *engine) {
     cubby_wait wait = {CUBBY_NEVER, engine->closing};
     int64_t next_stop_ms = idle_boxes_stop(engine, wait);
     jobs_mark(engine);
-    cpu_save(engine);
+    figures_save(engine);
     int64_t next_monitor_ms = monitors_step(engine);
     int64_t next_expiry_ms = retention_step(engine);
     trash_empty(engine, wait);

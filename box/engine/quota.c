@@ -110,6 +110,7 @@ static void held_update_locked(box *box, const disk_amount *held, const disk_rea
         outgrew |= held->of[i] > MAX(MIN(ceiling, box->disk.ceiling.of[i]), box->disk.held.of[i]);
     }
     box->disk.held = *held;
+    figures_changed_locked(box);
     if (outgrew) {
         writers_kill_locked(box, short_by, "grew while the disk was low");
     }

@@ -1,6 +1,7 @@
 """`cubby usage`: CPU time, disk, estimates, periods and earlier formats."""
 
 import json
+import signal
 import sqlite3
 import tarfile
 from contextlib import closing
@@ -53,6 +54,18 @@ def test_cpu_counts_what_runs_between_turns_and_lasts_across_restarts(cubby, lim
     assert cpu_ms().items() >= used.items()
     assert 3 << 20 <= report["total"]["disk_bytes"] < 4 << 20
     assert not any(by_id(report["people"], "disk_bytes").values())
+
+
+def test_a_warm_boxs_size_outlasts_a_crash(cubby):
+    with Service(cubby) as service:
+        flags = ["--state", service.state]
+        turn(cubby, shell("head -c 3M /dev/zero > big"), "Done.", flags=flags)
+        with closing(sqlite3.connect(service.state / "boxes.db")) as store:
+            eventually(
+                lambda: store.execute("SELECT size_bytes FROM boxes").fetchone()[0] >= 3 << 20
+            )
+        service.stop(signal.SIGKILL)
+        assert usage(cubby, *flags)["total"]["disk_bytes"] >= 3 << 20
 
 
 def test_a_call_without_figures_is_estimated_and_one_that_failed_is_free(cubby):

@@ -13,6 +13,7 @@ import pytest
 from tests.support.bot import Bot
 from tests.support.clock import Clock
 from tests.support.model_server import ModelServer, Reply, call
+from tests.support.platforms.telegram_api import find_entities
 from tests.support.platforms.world import File
 from tests.support.service import Sleeper, eventually
 
@@ -184,3 +185,35 @@ def test_a_skipped_schedule_is_told_of_once_and_runs_again_the_next_day(cubby, w
         let_hours_pass(11)
         assert "Water the plants" in str(model.requests[2]["messages"][-1])
         assert sum("skipped" in text for text in texts(world, chat)) == 1
+
+
+@pytest.mark.on("telegram")
+def test_a_groups_anonymous_admins_share_one_cap(cubby, world, model):
+    member = world.person("member")
+    chat, stand_in = world.group(member), {"id": 1087968824, "is_bot": True, "first_name": "Group"}
+    entry, budgets = world.entry(allow=["*"]), {"person": 2 * CALL}
+    with Bot(cubby, model, entry, env=noon(cubby).env, budgets=budgets) as bot:
+        for word, answer in (("one", "one"), ("two", "two"), ("three", "your daily cap")):
+            text = f"@cubby_test_bot <<say {word}>>"
+            content = {"from": stand_in, "sender_chat": world.room(chat).info, "text": text}
+            world.post(chat, member, content | {"entities": find_entities(text)})
+            world.wait_text(chat, answer)
+    assert [(row["id"], row["turns"]) for row in usage(bot)["people"]] == [
+        (f"anonymous:{chat.id}", 2)
+    ]
+
+
+@pytest.mark.on("telegram")
+def test_a_job_in_a_shared_box_stays_its_owners_after_anothers_turn(cubby, world, model):
+    owner, other, sleeper = world.person("owner"), world.person("other"), Sleeper()
+    chat = world.group(owner, other)
+    job = {"command": f"{sleeper.command}; {BURN}", "background": True}
+    with Bot(cubby, model, world.entry(allow=["*"])) as bot:
+        world.say(chat, owner, f"<<call exec {json.dumps(job)}>>", mention=True)
+        world.wait_text(chat, "Ran")
+        world.say(chat, other, "<<run echo second>>", mention=True)
+        eventually(lambda: len(rows(bot, "SELECT 1 FROM turns WHERE status = 'completed'")) == 2)
+        os.kill(*eventually(sleeper.pids), signal.SIGTERM)
+        eventually(lambda: len(texts(world, chat)) == 3)
+    used = {row["id"]: row["cpu_ms"] for row in usage(bot)["people"]}
+    assert used[owner.id] >= 250 > used[other.id]
