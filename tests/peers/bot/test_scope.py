@@ -1,19 +1,23 @@
 """What is given to named people and chats reaches them, and nobody else."""
 
+import json
 import sys
 
 import pytest
 
 from tests.support import web
 from tests.support.bot import Bot
+from tests.support.build import BUILD
 from tests.support.obedient_model import ObedientModel
+from tests.support.platforms.world import Chat
 from tests.support.root_image import make_root
-from tests.support.service import Service
+from tests.support.service import Service, Sleeper, eventually
 
 KEY = "key-" + "5e" * 12
 HEADER = "Bearer " + "a7" * 12
 ENV = {"LEDGER_KEY": KEY, "LEDGER_HEADER": HEADER}
 HAS_KEY = 'echo "key:${LEDGER_KEY:+yes}."'
+VARIABLES = {"LEDGER_KEY": "${LEDGER_KEY}"}
 TEMPLATE = "box-session-id-template"
 
 
@@ -59,7 +63,7 @@ def test_the_finance_group_has_a_folder_and_a_key(cubby, world, model, tmp_path)
         scope = {
             "chats": [finance.id],
             "folders": {"财务 reports": str(reports)},
-            "variables": {"LEDGER_KEY": "${LEDGER_KEY}"},
+            "variables": VARIABLES,
             "network": [web.HOST],
             "network_rules": [
                 {"match_hosts": web.HOST, "headers": {"Authorization": "${LEDGER_HEADER}"}}
@@ -108,7 +112,7 @@ def test_the_finance_group_has_a_folder_and_a_key(cubby, world, model, tmp_path)
 def test_a_persons_things_are_only_in_a_box_of_their_own(cubby, world, model):
     owner, other = world.person("owner"), world.person("other")
     group, private, others = world.group(owner, other), world.private(owner), world.private(other)
-    scope = {"people": owner.id, "variables": {"LEDGER_KEY": "${LEDGER_KEY}"}, "tools": "shell"}
+    scope = {"people": owner.id, "variables": VARIABLES, "tools": "shell"}
     entry = world.entry(allow=[owner.id, other.id])
     bot = Bot(cubby, model, entry, env=ENV, scopes={"books": scope})
     look = f"echo has:$(ls /workspace | grep ^by); {HAS_KEY}"
@@ -123,8 +127,11 @@ def test_a_persons_things_are_only_in_a_box_of_their_own(cubby, world, model):
 
     bot.config["agent"] = {TEMPLATE: "{launcher_id}_{sender_id}"}
     with bot:
-        assert "key:yes" in run(world, group, owner, look)
+        assert "key:yes" in run(world, group, owner, f"{look}; echo only-$((6*7))")
         assert "key:." in run(world, group, other, look)
+        assert "only-" not in str(model.requests[-1]) and "LEDGER" not in prompt_of(
+            model.requests[-1]
+        )
 
     # A box that another has been in gets nothing, and the owner does not run what was left there.
     bot.config["agent"] = {TEMPLATE: "{global}"}
@@ -142,6 +149,71 @@ def test_a_persons_things_are_only_in_a_box_of_their_own(cubby, world, model):
         assert "by_owner" not in run(world, others, other, look)
         answer = run(world, private, owner, look)
         assert "by_owner" in answer and "key:." in answer
+
+
+@pytest.mark.on("telegram")
+def test_whoever_loses_a_shared_box_to_a_scope_is_told_once(cubby, world, model):
+    owner, other = world.person("owner"), world.person("other")
+    private = world.private(owner)
+    bot = Bot(cubby, model, world.entry(allow="*"), env=ENV, agent={TEMPLATE: "{global}"})
+    with bot:
+        run(world, world.private(other), other, "true")
+        run(world, private, owner, "touch earlier")
+    bot.config["scopes"] = {"books": {"people": owner.id, "variables": VARIABLES}}
+    with bot:
+        for word in ("first", "second"):
+            world.say(private, owner, f"<<run echo {word}:$(ls | grep earlier).>>")
+            world.wait_text(private, f"{word}:.")
+    assert sum("earlier files are not in it" in one.text for one in world.replies(private)) == 1
+    assert bot.log.count("Its earlier files are in global") == 1
+
+
+@pytest.mark.on("telegram")
+def test_no_key_or_remembered_id_leads_a_plugin_to_anothers_box(cubby, world, model):
+    owner, other = world.person("owner"), world.person("other")
+    private, others = world.private(owner), world.private(other)
+    scopes = {"books": {"people": owner.id, "variables": VARIABLES}}
+    plugin = str(BUILD / "tests/one-box.so")
+    with Bot(cubby, model, world.entry(allow="*"), env=ENV, scopes=scopes, plugin=plugin):
+        owners, key = ask(world, private, owner, HAS_KEY).split()
+        common, no_key = ask(world, others, other, HAS_KEY).split()
+        assert (key, no_key) == ("key:yes.", "key:.") and owners != common
+        assert ask(world, others, other, f"@{owners} {HAS_KEY}") == "refused"
+        assert ask(world, private, owner, f"@{common} {HAS_KEY}") == "refused"
+        assert ask(world, private, owner, f"@{owners} {HAS_KEY}") == f"{owners} key:yes."
+        assert ask(world, others, other, f"@{common} {HAS_KEY}") == f"{common} key:."
+
+
+@pytest.mark.on("telegram")
+def test_only_the_sender_steers_and_an_admins_yes_lends_no_scope(cubby, world, model):
+    admin, member = world.person("admin"), world.person("member")
+    group, entry = world.group(admin, member), world.entry(admins=[admin.id], allow="*")
+    scopes = {"books": {"people": admin.id, "variables": VARIABLES}}
+    agent = {TEMPLATE: "{launcher_id}_{sender_id}"}
+    with Bot(cubby, model, entry, env=ENV, scopes=scopes, agent=agent, confirm=True):
+        world.say(group, admin, "<<hold first>>", mention=True)
+        eventually(lambda: model.held)
+        world.say(group, member, f"<<run {HAS_KEY} | tee out>>", mention=True)
+        ask(world, group, admin, "/usage")
+        model.release.set()
+        world.answer(group, admin, world.wait_text(group, "Allow this"), agree=True)
+        assert "key:." in world.wait_text(group, "Ran").text
+
+
+@pytest.mark.on("matrix")
+def test_a_private_room_that_another_joins_has_none_of_its_persons_things(cubby, world, model):
+    owner, other = world.person("owner"), world.person("other")
+    private = world.private(owner)
+    scopes = {"books": {"people": owner.id, "variables": VARIABLES, "model": "large"}}
+    agent = {TEMPLATE: "{launcher_id}"}
+    with Bot(cubby, model, world.entry(allow="*"), env=ENV, scopes=scopes, agent=agent):
+        assert "key:yes" in run(world, private, owner, f"touch by_owner; {HAS_KEY}")
+        world.user(owner).call("POST", f"/rooms/{private.id}/invite", {"user_id": other.id})
+        world.user(other).call("POST", f"/join/{private.id}", {})
+        for person in (other, owner):
+            answer = run(world, Chat(private.id, group=True), person, f"ls; {HAS_KEY}")
+            assert "key:." in answer and "by_owner" not in f"{answer}{model.requests[-1]}"
+            assert model.requests[-1]["model"] == "test"
 
 
 @pytest.mark.on("telegram")
@@ -166,7 +238,7 @@ def test_a_scope_has_its_own_model(cubby, world, model):
 def test_a_group_that_has_moved_keeps_its_scope_under_either_id(cubby, world, model):
     member = world.person("member")
     old = world.group(member, basic=True)
-    scope = {"chats": old.id, "variables": {"LEDGER_KEY": "${LEDGER_KEY}"}}
+    scope = {"chats": old.id, "variables": VARIABLES}
     bot = Bot(cubby, model, world.entry(allow="*"), env=ENV, scopes={"finance": scope})
     with bot:
         run(world, old, member, "echo kept-$((6*7)) > mine")
@@ -182,18 +254,20 @@ def test_a_group_that_has_moved_keeps_its_scope_under_either_id(cubby, world, mo
 def test_on_a_box_service_no_process_keeps_a_lost_scope(cubby, world, model):
     member = world.person("member")
     chat = world.private(member)
-    scopes = {"books": {"people": member.id, "variables": {"LEDGER_KEY": "${LEDGER_KEY}"}}}
-    count = "echo holders:$(grep -sl LEDGER_KEY= /proc/[0-9]*/environ | wc -l)."
+    scopes = {"books": {"people": member.id, "variables": VARIABLES}}
+    sleeper = Sleeper()
     with Service(cubby) as service:
         boxes = {"url": service.url, "token": service.token}
         bot = Bot(cubby, model, world.entry(allow="*"), env=ENV, boxes=boxes, scopes=scopes)
         bot.state = cubby.home / "own"
         with bot:
-            ask(world, chat, member, '<<call shell {"command": "sleep 600 &"}>>')
-            assert "holders:0." not in run(world, chat, member, count)
+            order = json.dumps({"command": f"{sleeper.command} &"})
+            ask(world, chat, member, f"<<call shell {order}>>")
+        assert eventually(sleeper.pids)
         bot.config["scopes"] = None
         with bot:
-            assert "holders:0." in run(world, chat, member, count)
+            assert not sleeper.pids()
+            assert "key:." in run(world, chat, member, HAS_KEY)
     assert KEY.encode() not in bytes_under(cubby.home / "state")
 
 

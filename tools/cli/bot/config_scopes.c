@@ -344,6 +344,7 @@ void config_read_scopes(bot_config *self, const cubby_value *root) {
     const cubby_value *given =
         config_keep(self, CUBBY_OBJECT_OF({"everybody", everybody}, {"scopes", scopes},
                                           {"remarks", CUBBY_MOVE(with.remarks)}));
+    scopes_add_sweep(&self->host.extensions);
     cubby_error error;
     if (is_used) {
         config_passes(self, NULL, "",

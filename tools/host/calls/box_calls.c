@@ -7,6 +7,13 @@
 #include <string.h>
 
 #define MAX_REUSE_KEY_CHARS 1024
+#define SWEEP_MS 20000
+
+static const char NEW_BOX[] =
+    "I work in another box for you here from now on, because access that is only for some people "
+    "or "
+    "chats cannot be in a box that others have used. Your earlier files are not in it. They are "
+    "safe in the old one, so send them again, or ask the operator to copy them over.";
 
 static int ask_boxes_take(host_call *call, const char *action, cubby_value *data,
                           cubby_value **reply, cubby_error *error) {
@@ -152,14 +159,75 @@ static int end_earlier_rights(host_call *call, const cubby_value *box, cubby_err
     /* Of two turns that come at once, the second must not stop what the first has started. */
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     CUBBY_LOCK(&lock);
-    box_user user = user_of(call->turn);
-    const char *name = cubby_get_string(box, "name", "");
-    int stale = box_owners_is_stale(call->host->database, &user, name, error);
+    const host *host = call->host;
+    const char *account = cubby_get_string(box, "tenant", ""),
+               *name = cubby_get_string(box, "name", "");
+    int stale = box_owners_is_stale(host->database, host->holder, account, name, error);
     if (stale <= 0) {
         return stale;
     }
     CUBBY_TRY(stop_if_warm(call, box, error));
-    return box_owners_set_fresh(call->host->database, &user, name, error);
+    return box_owners_set_fresh(host->database, host->holder, account, name, error);
+}
+
+static int sweep_account(host_call *call, const char *account, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *listed = NULL;
+    CUBBY_TRY(ask_boxes_take(
+        call, "list",
+        CUBBY_OBJECT_OF({"door", cubby_string(BOX_DOOR)}, {"tenant", cubby_string(account)}),
+        &listed, error));
+    const cubby_value *boxes = cubby_get(listed, "boxes");
+    for (size_t i = 0; i < cubby_count(boxes); i++) {
+        if (!cubby_text_equals(cubby_get_text(cubby_at(boxes, i), "state"), "stopped")) {
+            CUBBY_TRY(end_earlier_rights(call, cubby_at(boxes, i), error));
+        }
+    }
+    return 0;
+}
+
+/* The bot starts without its box service too, and then each box's next turn does this. */
+static int sweep(void *user, host *host, cubby_error *error) {
+    (void)user;
+    const host_options *options = &host->options;
+    if ((options->boxes && client_is_owner(options->boxes)) ||
+        box_owners_has_reserved(host->database, error) == 0) {
+        return 0;
+    }
+    host_call call = {host, .wait = cubby_wait_for(SWEEP_MS)};
+    for (size_t i = 0; i < options->account_count; i++) {
+        if (sweep_account(&call, options->accounts[i].name, error) < 0) {
+            cubby_log(CUBBY_LOG_WARNING,
+                      "background commands may keep what an earlier scope gave them, until their "
+                      "box is next used or stops: %s",
+                      error->message);
+            break;
+        }
+    }
+    return 0;
+}
+
+void scopes_add_sweep(host_extensions *extensions) {
+    static const host_extension_type type = {.start = sweep};
+    host_extensions_add(extensions, (host_extension){&type});
+}
+
+/* Else their files would seem to be lost. */
+static void tell_of_new_box(host_turn *turn, const char *key, const char *name) {
+    CUBBY_AUTO_VALUE cubby_value *rows = NULL;
+    database_run_take(
+        turn->host->database,
+        "SELECT reuse_key FROM turns WHERE launcher = ? AND sender = ?"
+        " AND reuse_key NOT NULL ORDER BY seq DESC LIMIT 1",
+        CUBBY_ARRAY_OF(cubby_string(turn->chat->launcher), cubby_string(turn->sender)), &rows,
+        NULL);
+    cubby_text last = cubby_get_text(cubby_at(rows, 0), "reuse_key");
+    if (cubby_text_starts_with(last, key) && !cubby_text_equals(last, name)) {
+        cubby_log(CUBBY_LOG_WARNING,
+                  "because of a scope, %s now has the box %s. Its earlier files are in %s, which "
+                  "others have used; `cubby box cp` copies them",
+                  turn->chat->launcher, name, last.data);
+        host_tell(turn->host, &turn->chat->name, turn->sender, NEW_BOX, NULL);
+    }
 }
 
 /* With `exact`, a box that the turn may not use is refused. Without, it gets another in its place.
@@ -178,6 +246,9 @@ static int open_for_turn(host_call *call, const char *key, bool exact, cubby_val
     int stale = box_owners_enter(call->host->database, &user, key, exact, &name, error);
     CUBBY_TRY(stale);
     CUBBY_TRY(open_box(call, cubby_as_string(name, ""), NULL, found, error));
+    if (!cubby_text_equals(cubby_as_text(name), key)) {
+        tell_of_new_box(call->turn, key, cubby_as_string(name, ""));
+    }
     CUBBY_TRY(stale ? end_earlier_rights(call, *found, error) : 0);
     return give_image(call, *found, error);
 }

@@ -14,9 +14,9 @@ enum {
     CHOICES
 };
 
-static cubby_value *digest_of(const box_user *user, const char *one, const char *other) {
+static cubby_value *digest_of(const char *account, const char *one, const char *other) {
     CUBBY_AUTO_VALUE cubby_value *parts =
-        CUBBY_ARRAY_OF(cubby_string(user->chat->account), cubby_string(one), cubby_string(other));
+        CUBBY_ARRAY_OF(cubby_string(account), cubby_string(one), cubby_string(other));
     CUBBY_AUTO_VALUE cubby_value *text = cubby_json_string(parts);
     char hex[CUBBY_SHA256_HEX_SIZE];
     cubby_sha256_hex(hex, cubby_as_text(text));
@@ -28,26 +28,27 @@ static cubby_value *name_of(const box_user *user, const char *key, size_t choice
         return cubby_string_printf("%s%s", key, choice == IN_COMMON ? "#common" : "");
     }
     CUBBY_AUTO_VALUE cubby_value *digest =
-        digest_of(user, user->chat->id, choice == OF_PERSON ? user->sender : NULL);
+        digest_of(user->chat->account, user->chat->id, choice == OF_PERSON ? user->sender : NULL);
     return cubby_string_printf("%s#%s-%.12s", key, choice == OF_PERSON ? "person" : "chat",
                                cubby_as_text(digest).data);
 }
 
 /* The row of a box that only this user has used. */
 static cubby_value *own_row(const box_user *user, const char *name) {
-    return CUBBY_OBJECT_OF(
-        {"box", digest_of(user, name, NULL)}, {"only_chat", digest_of(user, user->chat->id, name)},
-        {"only_sender", digest_of(user, user->sender, name)},
-        {"for_chat", cubby_int(user->for_chat)}, {"for_person", cubby_int(user->for_person)},
-        {"last_holder", cubby_string(user->holder)});
+    return CUBBY_OBJECT_OF({"box", digest_of(user->chat->account, name, NULL)},
+                           {"only_chat", digest_of(user->chat->account, user->chat->id, name)},
+                           {"only_sender", digest_of(user->chat->account, user->sender, name)},
+                           {"for_chat", cubby_int(user->for_chat)},
+                           {"for_person", cubby_int(user->for_person)},
+                           {"last_holder", cubby_string(user->holder)});
 }
 
 /* `row` stays NULL if there is none. */
-static int read_row(database *database, const box_user *user, const char *name, cubby_value **row,
+static int read_row(database *database, const char *account, const char *name, cubby_value **row,
                     cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *rows = NULL;
     CUBBY_TRY(database_run_take(database, "SELECT * FROM box_owners WHERE box = ?",
-                                CUBBY_ARRAY_OF(digest_of(user, name, NULL)), &rows, error));
+                                CUBBY_ARRAY_OF(digest_of(account, name, NULL)), &rows, error));
     *row = cubby_count(rows) > 0 ? cubby_value_ref(cubby_at(rows, 0)) : NULL;
     return 0;
 }
@@ -60,8 +61,8 @@ static bool is_reserved(const cubby_value *row) {
     return is_set(row, "for_chat") || is_set(row, "for_person");
 }
 
-static bool is_stale(const box_user *user, const cubby_value *row) {
-    return is_reserved(row) && !cubby_text_equals(cubby_get_text(row, "last_holder"), user->holder);
+static bool is_stale(const char *holder, const cubby_value *row) {
+    return is_reserved(row) && !cubby_text_equals(cubby_get_text(row, "last_holder"), holder);
 }
 
 /* The row as it would be after this use, or NULL if that would break a reservation. */
@@ -130,9 +131,9 @@ static int choose(database *database, const box_user *user, const char *key, siz
         }
         CUBBY_CLEANUP(choice_clear) choice next = {name_of(user, key, i)};
         const char *name = cubby_as_string(next.name, "");
-        CUBBY_TRY(read_row(database, user, name, &next.row, error));
-        next.after = row_after(user, name, next.row);
-        if (!next.after || (best->name && !is_reserved(next.row))) {
+        CUBBY_TRY(read_row(database, user->chat->account, name, &next.row, error));
+        bool may_win = !best->name || is_reserved(next.row);
+        if (!may_win || !(next.after = row_after(user, name, next.row))) {
             continue;
         }
         int others =
@@ -165,28 +166,36 @@ int box_owners_enter(database *tables, const box_user *user, const char *key, bo
     }
     CUBBY_TRY(database_commit(&transaction, error));
     *name = CUBBY_MOVE(best.name);
-    return is_stale(user, best.after);
+    return is_stale(user->holder, best.after);
 }
 
-int box_owners_is_stale(database *database, const box_user *user, const char *name,
-                        cubby_error *error) {
+int box_owners_is_stale(database *database, const char *holder, const char *account,
+                        const char *name, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *row = NULL;
-    CUBBY_TRY(read_row(database, user, name, &row, error));
-    return is_stale(user, row);
+    CUBBY_TRY(read_row(database, account, name, &row, error));
+    return is_stale(holder, row);
 }
 
-int box_owners_set_fresh(database *database, const box_user *user, const char *name,
-                         cubby_error *error) {
+int box_owners_set_fresh(database *database, const char *holder, const char *account,
+                         const char *name, cubby_error *error) {
     return database_run_unsynced_take(
         database, "UPDATE box_owners SET last_holder = ? WHERE box = ?",
-        CUBBY_ARRAY_OF(cubby_string(user->holder), digest_of(user, name, NULL)), NULL, error);
+        CUBBY_ARRAY_OF(cubby_string(holder), digest_of(account, name, NULL)), NULL, error);
+}
+
+int box_owners_has_reserved(database *database, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *rows = NULL;
+    CUBBY_TRY(database_run_take(database,
+                                "SELECT 1 FROM box_owners WHERE for_chat OR for_person LIMIT 1",
+                                NULL, &rows, error));
+    return cubby_count(rows) > 0;
 }
 
 int box_owners_is_others(database *database, const chat_name *chat, const char *sender,
                          const char *name, cubby_error *error) {
     box_user user = {chat, sender, .is_personal = true};
     CUBBY_AUTO_VALUE cubby_value *row = NULL;
-    CUBBY_TRY(read_row(database, &user, name, &row, error));
+    CUBBY_TRY(read_row(database, chat->account, name, &row, error));
     CUBBY_AUTO_VALUE cubby_value *after = row_after(&user, name, row);
     return after == NULL;
 }

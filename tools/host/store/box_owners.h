@@ -24,11 +24,14 @@ typedef struct box_user {
 int box_owners_enter(database *tables, const box_user *user, const char *key, bool exact,
                      cubby_value **name, cubby_error *error);
 
-/* Gives 1 if the box is reserved, and may still run what an earlier host started. */
-int box_owners_is_stale(database *database, const box_user *user, const char *name,
-                        cubby_error *error);
-int box_owners_set_fresh(database *database, const box_user *user, const char *name,
-                         cubby_error *error);
+/* Gives 1 if the box is reserved, and may still run what another host than `holder` started. */
+int box_owners_is_stale(database *database, const char *holder, const char *account,
+                        const char *name, cubby_error *error);
+int box_owners_set_fresh(database *database, const char *holder, const char *account,
+                         const char *name, cubby_error *error);
+
+/* Gives 1 if any box is reserved. */
+int box_owners_has_reserved(database *database, cubby_error *error);
 
 /* Gives 1 if the box is reserved for another chat or person. */
 int box_owners_is_others(database *database, const chat_name *chat, const char *sender,

@@ -19,7 +19,6 @@ enum {
     MAX_SHORT_BYTES = 256, /* Of a name, an error, or an argument that counts as short. */
     MAX_ARGUMENTS = 32,
     MAX_FILES = 100,
-    MIN_MASKED_BYTES = 12, /* A shorter value is a setting, and could be any word. */
 };
 
 /* A call and its reply are told on one thread, and so are a turn's context and its outcome. */
@@ -69,38 +68,14 @@ static cubby_value *cut(cubby_text text, size_t max_bytes) {
     return cubby_string_take(&kept);
 }
 
-static cubby_value *replaced(cubby_text text, cubby_text value, cubby_text name) {
-    cubby_buffer out = cubby_buffer_init(2 * CUBBY_MAX_MESSAGE_BYTES);
-    for (const char *at; (at = memmem(text.data, text.size, value.data, value.size));) {
-        size_t before = (size_t)(at - text.data);
-        cubby_buffer_append(&out, text.data, before);
-        cubby_buffer_printf(&out, "[$%s]", name.data);
-        text = (cubby_text){at + value.size, text.size - before - value.size};
-    }
-    cubby_buffer_append_text(&out, text);
-    return cubby_string_take(&out);
-}
-
 /* A model can read a key from its box, and write it out in its next command. The name that takes
  * its place hides nothing from the operator, who gave both. `turn` may be NULL. */
 static cubby_value *kept_text(const host *host, const host_turn *turn, cubby_text text,
                               size_t max_bytes) {
-    CUBBY_AUTO_VALUE cubby_value *masked = NULL;
-    const cubby_value *sets[] = {host->options.variables,
-                                 turn ? scope_box_of(turn).variables : NULL};
-    for (size_t set = 0; set < CUBBY_COUNT(sets); set++) {
-        for (size_t i = 0; i < cubby_count(sets[set]); i++) {
-            cubby_text value = cubby_as_text(cubby_at(sets[set], i));
-            if (value.size >= MIN_MASKED_BYTES &&
-                memmem(text.data, text.size, value.data, value.size)) {
-                cubby_value *next = replaced(text, value, cubby_key_at(sets[set], i));
-                cubby_value_free(masked);
-                masked = next;
-                text = cubby_as_text(masked);
-            }
-        }
-    }
-    return cut(text, max_bytes);
+    CUBBY_AUTO_VALUE cubby_value *half = scope_mask(host->options.variables, text);
+    CUBBY_AUTO_VALUE cubby_value *masked =
+        scope_mask(turn ? scope_box_of(turn).variables : NULL, cubby_as_text(half));
+    return cut(cubby_as_text(masked), max_bytes);
 }
 
 static cubby_value *text_of(const cubby_value *value) {

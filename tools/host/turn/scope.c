@@ -16,6 +16,7 @@ typedef struct scopes {
     atomic_llong warned_ms;
 } scopes;
 
+#define MIN_MASKED_BYTES 12
 #define WARN_AGAIN_MS ((int64_t)3600 * 1000)
 
 static int start(void *user, host *host, cubby_error *error) {
@@ -323,4 +324,26 @@ scope_box scope_box_of(const host_turn *turn) {
                        .for_chat = cubby_get_bool(all, "for_chat", false),
                        .for_person = cubby_get_bool(all, "for_person", false),
                        .is_personal = box_is_personal(turn)};
+}
+
+cubby_value *scope_mask(const cubby_value *variables, cubby_text text) {
+    cubby_value *masked = cubby_string_text(text);
+    for (size_t i = 0; i < cubby_count(variables); i++) {
+        cubby_text value = cubby_as_text(cubby_at(variables, i)), rest = cubby_as_text(masked);
+        CUBBY_AUTO_BUFFER cubby_buffer out = cubby_buffer_init(2 * CUBBY_MAX_MESSAGE_BYTES);
+        const char *at;
+        while (value.size >= MIN_MASKED_BYTES && rest.size > 0 &&
+               (at = memmem(rest.data, rest.size, value.data, value.size))) {
+            size_t before = (size_t)(at - rest.data);
+            cubby_buffer_append(&out, rest.data, before);
+            cubby_buffer_printf(&out, "[$%s]", cubby_key_at(variables, i).data);
+            rest = (cubby_text){at + value.size, rest.size - before - value.size};
+        }
+        if (rest.size < cubby_as_text(masked).size) {
+            cubby_buffer_append_text(&out, rest);
+            cubby_value_free(masked);
+            masked = cubby_string_take(&out);
+        }
+    }
+    return masked;
 }

@@ -53,4 +53,12 @@ typedef struct scope_box {
 } scope_box;
 scope_box scope_box_of(const host_turn *turn);
 
+/* The text with [$NAME] in place of each variable's value. A value of under 12 bytes stays, since
+ * it is a setting, and could be any word. */
+cubby_value *scope_mask(const cubby_value *variables, cubby_text text);
+
+/* Adds the extension that, as the host starts, stops the scoped boxes that have outlived the last
+ * one. It is needed also when no scope is left. */
+void scopes_add_sweep(host_extensions *extensions);
+
 #endif
