@@ -83,6 +83,9 @@ typedef struct platform {
     int (*look_up)(void *user, const chat_name *chat, const char *id, cubby_value **message,
                    cubby_wait wait, cubby_error *error);
 
+    /* Whether a person is known to be in a group no longer. A failure gives false. May be NULL. */
+    bool (*has_left)(void *user, const chat_name *group, const char *person, cubby_wait wait);
+
     /* Reads an attachment, given its `remote`. NULL if the platform's files are paths. One that
      * fails gets three tries from its start, unless it fails as a `send` does for good. */
     int (*fetch)(void *user, const cubby_value *remote, platform_sink *sink, void *sink_user,

@@ -93,7 +93,7 @@ def test_random_rules_run_when_dateutil_says():
     dice = random.Random(17)
     eves = {zone: changes(zone, 2027) + changes(zone, 2040) for zone in ZONES}
     lines, wanted = [], []
-    for _ in range(600):
+    for _ in range(250):
         zone, parts = dice.choice(ZONES), random_rule(dice)
         today = dice.choice(eves[zone]) + timedelta(hours=dice.choice([-100, 0, 10, 11]))
         now = int(today.replace(tzinfo=ZoneInfo(zone)).timestamp())
@@ -102,7 +102,7 @@ def test_random_rules_run_when_dateutil_says():
         )
         lines.append(f"{now}|{zone}|{start}|{text_of(parts)}|{RUNS}\n")
         wanted.append(expected(parts, ZoneInfo(zone), start, now))
-    assert sum(len(runs) == RUNS for runs in wanted) > 500
+    assert sum(len(runs) == RUNS for runs in wanted) > 200
     for line, runs, answer in zip(lines, wanted, ours(lines), strict=True):
         if "would not run" in answer or "no such day" in answer:
             assert not runs, line

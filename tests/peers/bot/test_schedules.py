@@ -1,6 +1,7 @@
 """Schedules, as people ask for them, on a bot whose date the test sets."""
 
 import json
+import re
 import socket
 import struct
 import threading
@@ -18,7 +19,8 @@ from tests.support.clock import Clock, preloading
 from tests.support.model_server import ModelServer, Reply, call
 from tests.support.service import eventually
 
-pytestmark = pytest.mark.on("matrix")
+pytestmark = pytest.mark.on("onebot")  # The quickest, where the platform makes no difference.
+on_matrix = pytest.mark.on("matrix")
 BERLIN = {"time-zone": "Europe/Berlin"}
 LONGEST_WAIT_S = 20
 
@@ -71,13 +73,15 @@ def is_idle(bot):
     return not rows(bot, "SELECT 1 FROM inbox WHERE state <> 'done' UNION SELECT 1 FROM outbox")
 
 
-def has_libical(bot):
-    return "libical" in Path(f"/proc/{bot.child.pid}/maps").read_text()
+def calendar_kib(bot):
+    """What libical and the libraries that it brings hold in memory."""
+    maps = Path(f"/proc/{bot.child.pid}/smaps").read_text()
+    return sum(map(int, re.findall(r"/lib(?:ical|icu)[^/]*?\nRss: +(\d+)", maps)))
 
 
 def reporter(body):
     words, last = last_words(body), body["messages"][-1]
-    if "Every Monday" in words:
+    if "Its task follows" not in words:
         rule = "FREQ=WEEKLY;BYDAY=MO;BYHOUR=9"
         made = call("schedule", action="add", task="Send the report", repeat=rule)
         return last["content"] if last["role"] == "tool" else Reply(calls=[made])
@@ -88,6 +92,7 @@ def reporter(body):
     return "Here is the report."
 
 
+@on_matrix
 def test_every_monday_at_9_send_me_this_report(cubby, world):
     member, calendar = world.person("member"), Calendar(cubby)
     chat, entry = world.private(member), world.entry(allow=[member.id])
@@ -110,14 +115,14 @@ def test_every_monday_at_9_send_me_this_report(cubby, world):
         bot.kill()
         bot.start()
         assert "next on Mon 2038-03-22 09:00: Send the" in ask(world, chat, member, "/schedules")
-        assert not has_libical(bot)
+        assert calendar_kib(bot) == 0
 
         # The clocks go forward on the Sunday between these.
         calendar.show("2038-03-22 09:00")
         settle(bot, 1, "2038-03-29 09:00")
         calendar.show("2038-03-29 09:00")
         settle(bot, 1, "2038-04-05 09:00")
-        assert reports() == [1, 2] and has_libical(bot)
+        assert reports() == [1, 2] and 0 < calendar_kib(bot) < 1024
 
         bot.kill()
         calendar.show("2038-04-21 12:00")
@@ -137,6 +142,7 @@ def test_every_monday_at_9_send_me_this_report(cubby, world):
         assert "no schedules" in ask(world, chat, member, "/schedules")
 
 
+@on_matrix
 def test_in_a_group_each_schedule_is_its_owners(cubby, world, model):
     admin, owner, other = people = [world.person(name) for name in ("admin", "owner", "other")]
     group, private, calendar = world.group(*people), world.private(owner), Calendar(cubby)
@@ -229,6 +235,7 @@ def test_a_model_cannot_keep_itself_going(cubby, world):
             assert refusal in str(model.requests)
 
 
+@on_matrix
 def test_runs_do_not_pile_up_or_go_on_in_a_closed_chat(cubby, world, model):
     member, calendar = world.person("member"), Calendar(cubby)
     chat, entry = world.private(member), world.entry(allow=[member.id])
@@ -267,6 +274,7 @@ def test_runs_do_not_pile_up_or_go_on_in_a_closed_chat(cubby, world, model):
         assert len(model.held) == 3
 
 
+@on_matrix
 def test_a_kill_at_each_step_of_a_reminder_gives_one_turn(cubby, world, model):
     member = world.person("member")
     chat, steps, struck = world.private(member), [], threading.Event()
@@ -323,3 +331,51 @@ def test_confirmation_shows_the_times_and_the_file_can_turn_schedules_off(cubby,
         assert "turned off" in ask(world, chat, member, "/schedules")
         ask(world, chat, member, "<<say Hello>>")
         assert "schedule" not in str(model.requests[-1]["tools"])
+
+
+@pytest.mark.on("matrix", "telegram", "onebot")
+def test_the_schedules_of_a_member_who_has_left_wait_for_them(cubby, world, model):
+    leaver, stayer, _ = people = [world.person(name) for name in ("leaver", "stayer", "third")]
+    is_telegram, calendar = world.entry()["type"] == "telegram", Calendar(cubby)
+    group = world.group(*people, basic=True) if is_telegram else world.group(*people)
+
+    def set_present(present):
+        if is_telegram:
+            world.room(group).gone = set() if present else {int(leaver.id)}
+        elif world.entry()["type"] == "onebot":
+            world.napcat.groups[int(group.id.removeprefix("group-"))] ^= {int(leaver.id)}
+        elif present:
+            world.bot.call("POST", f"/rooms/{group.id}/invite", {"user_id": leaver.id})
+            world.user(leaver).call("POST", f"/join/{group.id}", {})
+        else:
+            world.user(leaver).call("POST", f"/rooms/{group.id}/leave", {})
+
+    calendar.show("2038-06-01 08:00")
+    with Bot(cubby, model, world.entry(allow=[group.id]), env=calendar.env, agent=BERLIN) as bot:
+        for one in (leaver, stayer):
+            ask(world, group, one, order(task=f"<<say Ring {one.name}>>", at="9:00"))
+        group = world.migrate(group, stayer) if is_telegram else group
+        set_present(False)
+        ask(world, group, stayer, "/schedules")
+        eventually(lambda: is_idle(bot))
+        calendar.show("2038-06-01 09:00")
+        eventually(lambda: times_said(world, group, "Ring stayer"))
+        assert "Hello" in ask(world, group, stayer, "<<say Hello>>")
+        assert len(runs(model)) == bot.log.count("its owner has left") == 1
+        set_present(True)
+        world.say(group, leaver, "<<say Welcome back>>", mention=True)
+        eventually(lambda: times_said(world, group, "Ring leaver"))
+
+
+def test_a_runs_question_does_not_hold_up_a_group_for_long(cubby, world, model):
+    owner, other = world.person("owner"), world.person("other")
+    group, calendar = world.group(owner, other), Calendar(cubby)
+    with Bot(cubby, model, world.entry(allow=[group.id]), env=calendar.env, confirm=True) as bot:
+        ask(world, group, owner, order(task="<<run touch a>>", at="now"))
+        eventually(lambda: not rows(bot, "SELECT 1 FROM outbox"))
+        world.say(group, owner, "yes", mention=True)
+        assert "schedule of yours is due" in world.wait_text(group, "Allow this exec").text
+        world.say(group, other, "<<say My turn>>", mention=True)
+        calendar.advance(5 * 60)
+        assert "schedule was due" in world.wait_text(group, "got no answer").text
+        world.wait_text(group, "My turn")

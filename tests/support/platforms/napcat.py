@@ -44,6 +44,7 @@ SCHEMAS = {
     "get_forward_msg": {"id": str},
     "get_friend_msg_history": {"user_id": ID} | HISTORY,
     "get_group_msg_history": {"group_id": ID} | HISTORY,
+    "get_group_member_list": {"group_id": ID},
     "get_group_file_url": {"group_id": ID, "file_id": str},
     "get_private_file_url": {"file_id": str},
     "get_record": {"file": str, "out_format": str},
@@ -410,6 +411,10 @@ class NapCat:
 
     def do_get_group_msg_history(self, group_id, **rest):
         return self.history(("group", int(group_id)), **rest)
+
+    def do_get_group_member_list(self, group_id):
+        members = self.groups[int(group_id)]
+        return [{"group_id": int(group_id), "user_id": number} for number in members]
 
     def file_url(self, file_id, in_chat):
         self.do_nc_get_packet_status()

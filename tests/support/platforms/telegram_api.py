@@ -22,6 +22,7 @@ METHODS = {
     "getWebhookInfo": {},
     "getUpdates": {"offset": int, "limit": int, "timeout": int, "allowed_updates": list},
     "getFile": {"file_id": str},
+    "getChatMember": {"chat_id": int, "user_id": int},
     "sendMessage": NEW | TEXT,
     "sendPhoto": NEW | {"photo": tuple, "caption": str},
     "sendDocument": NEW | {"document": tuple, "caption": str}
@@ -97,6 +98,7 @@ class Room:
     messages: dict = field(default_factory=dict)  # By their numbers.
     numbers: count = field(default_factory=lambda: count(1))
     requests: dict = field(default_factory=dict)  # For each of the bot's, it and its edits.
+    gone: set = field(default_factory=set)  # The ids of people who have left.
     typing_until: float = 0
     refusal: Refusal | None = None  # Of all that is sent to it.
 
@@ -229,6 +231,10 @@ class Api:
         if len(data) > 20 * MIB:
             raise bad("file is too big")
         return {"file_id": file_id, "file_unique_id": file_id[:12], "file_path": path}
+
+    def get_chat_member(self, chat_id, user_id):
+        status = "left" if user_id in self.room_for(chat_id).gone else "member"
+        return {"status": status, "user": {"id": user_id}}
 
     def room_for(self, chat_id, message_thread_id=None):
         if not (room := self.rooms.get(chat_id)):

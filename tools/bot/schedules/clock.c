@@ -13,6 +13,7 @@
 /* Waits do not count the time that the machine sleeps, nor see its clock being set. */
 #define LONGEST_WAIT_MS 20000
 #define FIRST_RETRY_MS 100
+#define MEMBER_WAIT_MS 3000
 #define LATE_S (5 * MINUTE_S)
 #define RUN_ID "schedule %lld at "
 
@@ -27,7 +28,9 @@ static int find_next(const cubby_value *row, int64_t after, int64_t *next, cubby
                    .start = cubby_get_int(row, "start", 0)};
     *next = 0;
     CUBBY_TRY(text ? rule_parse(text, &(cubby_zone){"UTC"}, &self.rule, error) : 0);
-    return text ? runs_after(&self, after, next, 1, error) : 0;
+    int code = text ? runs_after(&self, after, next, 1, error) : 0;
+    runs_shed_memory();
+    return code;
 }
 
 /* Not synced: what a power cut undoes is done again, and the run is then found in the inbox. */
@@ -87,6 +90,20 @@ static int find_runs(const host *host, const cubby_value *row, const char *id, c
         found, error);
 }
 
+/* The platform is asked, since the bot may have been down when they left. */
+static bool owner_has_left(host *host, const cubby_value *row) {
+    chat_name name = address_chat(row);
+    AUTO_CHAT chat *held = NULL;
+    if (!name.group || chat_hold(host, &name, &held, NULL) < 0) {
+        return false;
+    }
+    const host_account *login = &held->account->given;
+    name = chat_platform_name(held);
+    return login->platform->has_left &&
+           login->platform->has_left(login->user, &name, cubby_get_string(row, "sender", ""),
+                                     cubby_wait_for(MEMBER_WAIT_MS));
+}
+
 static int start_run(host *host, const cubby_value *row, cubby_error *error) {
     int64_t now = now_s(), due = cubby_get_int(row, "due", 0);
     long long number = cubby_get_int(row, "number", 0);
@@ -96,6 +113,10 @@ static int start_run(host *host, const cubby_value *row, cubby_error *error) {
     if (cubby_get_int(cubby_at(found, 0), "has_this", 0)) {
         /* That was before a crash, and does not make up for those that were missed since. */
         return move_on(host_database(host), row, due, error);
+    }
+    if (owner_has_left(host, row)) {
+        cubby_log(CUBBY_LOG_INFO, "schedule %lld is paused: its owner has left the group", number);
+        return table_pause_for_owner(host_database(host), row, error);
     }
     host_wakeup wakeup = {.kind = WAKE_SCHEDULE,
                           .chat = address_chat(row),

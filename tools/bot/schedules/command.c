@@ -43,7 +43,8 @@ static void append_row(const cubby_value *row, const host_message *asker, size_t
                    SHOWN_NAME_BYTES);
     }
     if (cubby_get_int(row, "is_paused", 0)) {
-        cubby_buffer_append_string(out, ", paused until the bot is written to there");
+        cubby_buffer_printf(out, ", paused until %s writes to the bot there",
+                            cubby_get_int(row, "is_paused", 0) == 1 ? "somebody" : "its owner");
     }
     cubby_buffer_append_string(out, ": ");
     append_cut(out, cubby_get_text(row, "task"), task_bytes);

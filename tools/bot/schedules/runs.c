@@ -4,9 +4,13 @@
 
 #include "system/library.h"
 
+#include <fnmatch.h>
 #include <libical/ical.h>
+#include <link.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #define FUNCTIONS(X)                  \
     X(icalrecurrencetype_from_string) \
@@ -20,6 +24,28 @@ int runs_load(cubby_error *error) {
     static const char *const names[] = {FUNCTIONS(NAME) NULL};
     static library self = {"libical.so.3", "libical3", names, &libical};
     return library_load(&self, error);
+}
+
+static int shed(struct dl_phdr_info *loaded, size_t size, void *user) {
+    (void)size, (void)user;
+    if (fnmatch("*/lib@(ical|icu*|stdc++|gcc_s).so*", loaded->dlpi_name, FNM_EXTMATCH) != 0) {
+        return 0;
+    }
+    for (size_t i = 0; i < loaded->dlpi_phnum; i++) {
+        const ElfW(Phdr) *part = &loaded->dlpi_phdr[i];
+        uintptr_t start = loaded->dlpi_addr + part->p_vaddr, before = start % (size_t)getpagesize();
+        if (part->p_type == PT_LOAD && !(part->p_flags & PF_W)) {
+            /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+            madvise((void *)(start - before), before + part->p_filesz, MADV_DONTNEED);
+        }
+    }
+    return 0;
+}
+
+/* Pages that are never written are read again when they are needed. dlclose() would not do: it
+ * keeps libstdc++, and ICU leaks 16 kB each time. */
+void runs_shed_memory(void) {
+    dl_iterate_phdr(shed, NULL);
 }
 
 static void iterator_clear(icalrecur_iterator **days) {

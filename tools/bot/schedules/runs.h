@@ -23,4 +23,7 @@ int runs_after(const series *self, int64_t after, int64_t *moments, int max, cub
 /* CUBBY_UNAVAILABLE if libical is not installed. */
 int runs_load(cubby_error *error);
 
+/* Gives back the 5 MiB of libical's and ICU's files that runs_after() has had mapped. */
+void runs_shed_memory(void);
+
 #endif

@@ -29,17 +29,17 @@ static void check(void *user, cubby_value *findings) {
     }
 }
 
-/* A person's message shows that the chat is open again. */
+/* A person's message shows that the chat is open again, and that they are in it. */
 static void offer(void *user, host_turn *turn, const host_offer *offered, cubby_wait wait) {
     (void)wait;
     schedules *self = user;
-    chat_name chat = host_turn_message(turn).chat;
-    if (!chat.account) {
+    host_message message = host_turn_message(turn);
+    if (!message.chat.account) {
         return;
     }
     cubby_array_push_take(offered->tools, schedules_tool_definition());
     if (host_turn_wake_kind(turn) == WAKE_NONE &&
-        table_set_paused(host_database(self->host), &chat, false, NULL) > 0) {
+        table_resume(host_database(self->host), &message, NULL) > 0) {
         schedules_clock_rouse(self, NULL);
     }
 }
@@ -57,7 +57,7 @@ static int admit(void *user, host_turn *turn, cubby_error *error) {
 
 static void chat_closed(void *user, const chat_name *chat) {
     const schedules *self = user;
-    int paused = table_set_paused(host_database(self->host), chat, true, NULL);
+    int paused = table_pause(host_database(self->host), chat, NULL);
     if (paused > 0) {
         cubby_log(CUBBY_LOG_INFO, "a chat of %s is closed, so its schedules (%d) are paused",
                   chat->account, paused);

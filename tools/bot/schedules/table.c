@@ -63,18 +63,33 @@ int table_of_chat(database *tables, const chat_name *chat, cubby_value **rows, c
         CUBBY_ARRAY_OF(cubby_string(chat->account), cubby_string(chat->id)), rows, error);
 }
 
-#define TO_CHANGE \
-    " WHERE account = :account AND chat = :chat AND launcher = :launcher AND is_paused <> :paused"
+#define IN_CHAT " WHERE account = :account AND chat = :chat"
+#define TO_RESUME \
+    IN_CHAT " AND iif(is_paused = 1, launcher = :launcher, is_paused AND sender = :sender)"
+
+int table_pause(database *tables, const chat_name *chat, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *rows = NULL;
+    CUBBY_TRY(database_run_unsynced_take(tables,
+                                         "UPDATE schedules SET is_paused = 1" IN_CHAT
+                                         " AND launcher = :launcher AND NOT is_paused RETURNING 1",
+                                         address_of(chat, ""), &rows, error));
+    return (int)cubby_count(rows);
+}
+
+int table_pause_for_owner(database *tables, const cubby_value *row, cubby_error *error) {
+    return database_run_unsynced_take(
+        tables, "UPDATE schedules SET is_paused = 2" IN_CHAT " AND sender = :sender",
+        cubby_value_ref(row), NULL, error);
+}
 
 /* Every turn asks, and reading takes no lock. */
-int table_set_paused(database *tables, const chat_name *chat, bool paused, cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *which = address_of(chat, ""), *rows = NULL;
-    cubby_object_set_take(which, "paused", cubby_int(paused));
-    CUBBY_TRY(database_run_take(tables, "SELECT 1 FROM schedules" TO_CHANGE, cubby_value_ref(which),
+int table_resume(database *tables, const host_message *message, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *which = address_of(&message->chat, ""), *rows = NULL;
+    cubby_object_set_take(which, "sender", cubby_string(message->sender));
+    CUBBY_TRY(database_run_take(tables, "SELECT 1 FROM schedules" TO_RESUME, cubby_value_ref(which),
                                 &rows, error));
     if (cubby_count(rows) > 0) {
-        CUBBY_TRY(database_run_unsynced_take(tables,
-                                             "UPDATE schedules SET is_paused = :paused" TO_CHANGE,
+        CUBBY_TRY(database_run_unsynced_take(tables, "UPDATE schedules SET is_paused = 0" TO_RESUME,
                                              cubby_value_ref(which), NULL, error));
     }
     return (int)cubby_count(rows);

@@ -1,5 +1,6 @@
 /* The tool `schedule`. It takes no chat and no person: both are those of its turn. */
 #include "tools/bot/schedules/internal.h"
+#include "tools/bot/schedules/runs.h"
 #include "tools/bot/schedules/timing.h"
 #include "tools/host/internal.h"
 #include "tools/host/wake.h"
@@ -21,12 +22,13 @@ cubby_value *schedules_tool_definition(void) {
     cubby_object_set_take(
         action, "enum",
         CUBBY_ARRAY_OF(cubby_string("add"), cubby_string("list"), cubby_string("cancel")));
-    cubby_value *properties = CUBBY_OBJECT_OF(
-        {"action", action}, {"task", property("string", "What you are to do then, in full")},
-        {"at", property("string", "YYYY-MM-DD HH:MM, or a delay: 90m")},
-        {"repeat", property("string", "RRULE: FREQ=WEEKLY;BYDAY=MO;BYHOUR=9")},
-        {"zone", property("string", "IANA, if the user names one")},
-        {"id", property("integer", NULL)});
+    cubby_value *properties =
+        CUBBY_OBJECT_OF({"action", action},
+                        {"task", property("string", "What to do then, clear without this chat")},
+                        {"at", property("string", "YYYY-MM-DD HH:MM, or a delay: 90m")},
+                        {"repeat", property("string", "RRULE: FREQ=WEEKLY;BYDAY=MO;BYHOUR=9")},
+                        {"zone", property("string", "IANA, if the user names one")},
+                        {"id", property("integer", NULL)});
     return CUBBY_OBJECT_OF(
         {"name", cubby_string(SCHEDULE_TOOL)}, {"group", cubby_string(SCHEDULE_TOOL)},
         {"description",
@@ -157,7 +159,9 @@ static int add(schedules *self, host_call *call, const cubby_value *fields, cubb
                               cubby_get_string(fields, "zone", ""), usual_zone(call->turn),
                               self->bounds.min_interval_ms / 1000};
     timing made;
-    CUBBY_TRY(timing_make(&request, &made, error));
+    int understood = timing_make(&request, &made, error);
+    runs_shed_memory();
+    CUBBY_TRY(understood);
     int64_t depth = host_turn_wake_depth(call->turn);
     CUBBY_TRY(depth > 0 ? check_unasked(&made, depth, request.min_interval_s, error) : 0);
     CUBBY_AUTO_VALUE cubby_value *row = row_of(call->turn, &made, task);

@@ -1,11 +1,13 @@
 /* Asking whether an action may run, one question at a time in a chat. The action is shown whole, so
  * that what the user agrees to is what runs. */
 #include "tools/host/internal.h"
+#include "tools/host/wake.h"
 
 #include <stdio.h>
 #include <string.h>
 
 #define MAX_QUESTION_BYTES (4 * CUBBY_MAX_MESSAGE_BYTES)
+#define UNASKED_WAIT_MS ((int64_t)5 * 60000)
 #define CLOCK_STEP_MS 2000 /* Some platforms give whole seconds. */
 
 /* Each line starts with its argument's name, so that no value can pass for the question. */
@@ -21,12 +23,17 @@ static void append_argument(cubby_buffer *out, cubby_text name, const cubby_valu
     } while (*line);
 }
 
-static cubby_value *wording_of(const chat *self, const cubby_value *action) {
+static cubby_value *wording_of(const host_turn *turn, const cubby_value *action) {
+    const chat *self = turn->chat;
+    wake_kind kind = host_turn_wake_kind(turn);
     static const char *const risks[] = {"low", "medium", "high"};
     size_t risk = (size_t)cubby_get_int(action, "risk", -1);
     const char *name = cubby_get_string(action, "tool", "");
     const cubby_value *arguments = cubby_get(action, "arguments");
     cubby_buffer out = cubby_buffer_init(MAX_QUESTION_BYTES);
+    cubby_buffer_append_string(&out, kind == WAKE_SCHEDULE ? "A schedule of yours is due.\n"
+                                     : kind == WAKE_JOB    ? "A job of yours has ended.\n"
+                                                           : "");
     cubby_buffer_printf(&out, "%s (risk: %s)\n", name,
                         risk < CUBBY_COUNT(risks) ? risks[risk] : "unknown");
     for (size_t i = 0; i < cubby_count(arguments); i++) {
@@ -69,7 +76,8 @@ static bool await_answer(question *own, cubby_wait wait, bool *agreed) {
 
 bool question_ask(host_turn *turn, const cubby_value *action, cubby_wait wait) {
     chat *self = turn->chat;
-    CUBBY_AUTO_VALUE cubby_value *words = wording_of(self, action);
+    bool is_woken = host_turn_wake_kind(turn) != WAKE_NONE;
+    CUBBY_AUTO_VALUE cubby_value *words = wording_of(turn, action);
     CUBBY_AUTO_VALUE cubby_value *replies =
         replies_of(self, REPLY_QUESTION, turn->id, turn->message, cubby_as_text(words));
     size_t count = cubby_count(replies);
@@ -78,10 +86,18 @@ bool question_ask(host_turn *turn, const cubby_value *action, cubby_wait wait) {
     }
     chat_finish(self, NULL, replies);
     bool agreed = false;
-    if (!await_answer(&self->question, wait, &agreed)) {
+    /* The person of a woken turn may well be away, and the whole group would wait with it. */
+    bool gives_way = is_woken && self->name.group;
+    if (!await_answer(&self->question, gives_way ? cubby_wait_within(wait, UNASKED_WAIT_MS) : wait,
+                      &agreed)) {
+        if (gives_way) {
+            host_turn_cancel(turn);
+        }
         CUBBY_AUTO_VALUE cubby_value *notice =
-            replies_of(self, REPLY_NOTICE, turn->id, turn->message,
-                       cubby_text_of("That got no answer, so it did not run."));
+            is_woken ? wake_notice(self, turn->message,
+                                   "My question got no answer, so that action did not run.")
+                     : replies_of(self, REPLY_NOTICE, turn->id, turn->message,
+                                  cubby_text_of("That got no answer, so it did not run."));
         chat_finish(self, NULL, notice);
     }
     return agreed;

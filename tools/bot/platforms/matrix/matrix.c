@@ -157,6 +157,13 @@ static int look_up(void *user, const chat_name *chat, const char *id, cubby_valu
     return *message ? 0 : cubby_fail(error, CUBBY_NOT_FOUND, "it was deleted, or is no message");
 }
 
+static bool has_left(void *user, const chat_name *group, const char *person, cubby_wait wait) {
+    CUBBY_AUTO_VALUE cubby_value *members = NULL;
+    cubby_error error;
+    return matrix_members(user, group->id, NULL, &members, wait, &error) == 0 &&
+           cubby_get(members, person) && !cubby_get_string(members, person, NULL);
+}
+
 /* A file is mxc://SERVER/ID, and is always asked of our own homeserver. */
 static int fetch(void *user, const cubby_value *remote, platform_sink *sink, void *sink_user,
                  cubby_wait wait, cubby_error *error) {
@@ -196,6 +203,7 @@ const platform_type matrix_type = {
     .check = check,
     .platform = {.listen = matrix_listen,
                  .look_up = look_up,
+                 .has_left = has_left,
                  .fetch = fetch,
                  .send = matrix_send,
                  .edit = matrix_send,

@@ -37,6 +37,7 @@ void onebot_show_typing(void *user, const chat_name *chat, bool typing, cubby_wa
 
 int onebot_look_up(void *user, const chat_name *chat, const char *id, cubby_value **message,
                    cubby_wait wait, cubby_error *error);
+bool onebot_has_left(void *user, const chat_name *group, const char *person, cubby_wait wait);
 int onebot_fetch(void *user, const cubby_value *remote, platform_sink *sink, void *sink_user,
                  cubby_wait wait, cubby_error *error);
 

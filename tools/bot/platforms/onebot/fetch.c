@@ -54,6 +54,21 @@ int onebot_look_up(void *user, const chat_name *chat, const char *id, cubby_valu
     return 0;
 }
 
+/* A question about one member fails alike for one who has left and for any other cause. */
+bool onebot_has_left(void *user, const chat_name *group, const char *person, cubby_wait wait) {
+    CUBBY_AUTO_VALUE cubby_value *members = NULL;
+    cubby_error error;
+    bool is_missing =
+        call_take(user, "get_group_member_list", CUBBY_OBJECT_OF(onebot_chat_member(group)), wait,
+                  &members, &error) == 0 &&
+        cubby_at(members, 0);
+    for (size_t i = 0; is_missing && i < cubby_count(members); i++) {
+        is_missing =
+            onebot_number(cubby_get(cubby_at(members, i), "user_id")) != strtoll(person, NULL, 10);
+    }
+    return is_missing;
+}
+
 static int fetch_forward(onebot_account *self, const cubby_value *remote, platform_sink *sink,
                          void *sink_user, cubby_wait wait, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *data = NULL;

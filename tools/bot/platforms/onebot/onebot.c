@@ -237,6 +237,7 @@ const platform_type onebot_type = {
     .check = check,
     .platform = {.listen = listen_for_events,
                  .look_up = onebot_look_up,
+                 .has_left = onebot_has_left,
                  .fetch = onebot_fetch,
                  .send = onebot_send,
                  .show_typing = onebot_show_typing,

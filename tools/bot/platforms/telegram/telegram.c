@@ -116,6 +116,26 @@ static int fetch(void *user, const cubby_value *remote, platform_sink *sink, voi
     return web_download(user, url.data, sink, sink_user, wait, error);
 }
 
+/* One who writes as a channel has no number, and is no member. */
+static bool has_left(void *user, const chat_name *group, const char *person, cubby_wait wait) {
+    int64_t number = strtoll(person, NULL, 10);
+    if (number <= 0) {
+        return false;
+    }
+    web_request request = {TELEGRAM_CALL("getChatMember"),
+                           CUBBY_OBJECT_OF({"chat_id", cubby_int(strtoll(group->id, NULL, 10))},
+                                           {"user_id", cubby_int(number)}),
+                           .repeatable = true};
+    CUBBY_AUTO_VALUE cubby_value *reply = NULL;
+    cubby_error error;
+    if (web_call_take(user, request, &reply, wait, &error) < 0) {
+        return false;
+    }
+    const cubby_value *member = cubby_get(reply, "result");
+    return event_has(member, "status", "left") || event_has(member, "status", "kicked") ||
+           !cubby_get_bool(member, "is_member", true);
+}
+
 const platform_type telegram_type = {
     .name = "telegram",
     .title = "Telegram",
@@ -131,6 +151,7 @@ const platform_type telegram_type = {
     .close = web_close,
     .check = check,
     .platform = {.listen = telegram_listen,
+                 .has_left = has_left,
                  .fetch = fetch,
                  .send = telegram_send,
                  .edit = telegram_send,
