@@ -187,6 +187,7 @@ static int run_tools(struct agent *agent, const cubby_value *message, cubby_erro
 /* The same, after a message with no calls. */
 static int weigh_answer(struct agent *agent, const cubby_value *message) {
     struct running *running = &agent->toolbox.running;
+    commands_release_servers(running);
     if (!agent->models.wrote_call && commands_are_owed(running)) {
         context_add(&agent->context, message);
         answer_follow_up(agent, message, true);

@@ -44,11 +44,15 @@ static void append_duration(cubby_buffer *out, int64_t seconds) {
                         minutes ? "min" : "s");
 }
 
-static void append_time(cubby_buffer *out, const struct settings *settings) {
-    int64_t command_s = settings_command_limit_s(settings);
+static void append_time(cubby_buffer *out, const struct box *box) {
+    const struct settings *settings = box->settings;
+    int64_t command_s =
+        cubby_as_int(cubby_get_path(box->link->context, "runtime.metadata.jobs.limit_sec"),
+                     settings_command_limit_s(settings));
     cubby_buffer_append_string(out, "\nTime limits: ");
-    if (command_s == HOUR_S) {
-        cubby_buffer_append_string(out, "1 hour");
+    if (command_s % HOUR_S == 0) {
+        cubby_buffer_printf(out, "%" PRId64 " hour%s", command_s / HOUR_S,
+                            command_s == HOUR_S ? "" : "s");
     } else {
         append_duration(out, command_s);
     }
@@ -73,7 +77,7 @@ static void append_facts(cubby_buffer *out, const struct box *box, const cubby_v
         cubby_buffer_printf(out, " Attachments are in %s.",
                             cubby_get_string(survey, "inbox", BOX_INBOX));
     }
-    append_time(out, box->settings);
+    append_time(out, box);
 }
 
 static void append_found(cubby_buffer *out, const char *title, const char *const *names,

@@ -1,14 +1,26 @@
-/* Many models write `nohup ... &` whatever they are offered, and then promise to report back. */
+/* Many models write `... &` whatever they are offered, and then promise to report back. */
 #include "plugin/commands/background.h"
 
 #include <string.h>
 
-static const char DESCRIPTION[] = "True for work that takes minutes, in place of & or nohup. Then "
+static const char DESCRIPTION[] = "True for work that takes minutes, but not for a server. Then "
                                   "answer at once: you get a new turn when it ends.";
 
 /* The script's status becomes that of the last thing that it started. */
 static const char BEFORE[] = "disown() { :; }; ";
-static const char AFTER[] = "\ns=$?; if [ -n \"$!\" ]; then wait $!; s=$?; wait; fi; exit $s";
+static const char AFTER[] = "\ns=$?; if [ -n \"$!\" ]; then wait $!; s=$?; wait; fi; exit $s # ";
+
+/* The waiting shell has the job's name in its arguments, and leads a session. If a process in that
+ * session listens on a TCP port, this ends the shell alone. */
+static const char RELEASE_SERVER[] =
+    "ports=$(awk '$4 == \"0A\" { print \"socket:[\" $10 \"]\" }' /proc/net/tcp*)\n"
+    "[ -n \"$ports\" ] && cd /proc || exit 1\n"
+    "for shell in $(grep -ls \"$name\" [0-9]*/cmdline); do\n"
+    "  for each in $(grep -ls \") . [0-9]* [0-9]* ${shell%/*} \" [0-9]*/stat); do\n"
+    "    ls -l ${each%/*}/fd | grep -qF \"$ports\" && kill ${shell%/*} && exit 0\n"
+    "  done\n"
+    "done\n"
+    "exit 1";
 
 static cubby_value *with_parameter(const cubby_value *tool) {
     cubby_value *changed = cubby_value_copy(tool);
@@ -54,8 +66,7 @@ static bool is_lone_ampersand(cubby_text script, size_t at) {
     return script.data[at] == '&' && !strchr("&><|", before) && !strchr("&>", after);
 }
 
-/* Whether the last thing that it does is to start something with `&`. */
-static bool is_left_by(cubby_text script) {
+bool background_is_left_by(cubby_text script) {
     bool is_left = false;
     int quote = 0;
     for (size_t at = 0, start = 0; at <= script.size; at++) {
@@ -88,13 +99,13 @@ static bool has_word(cubby_text script, const char *word) {
 }
 
 bool background_may_be_left_by(cubby_text script) {
-    return is_left_by(script) || has_word(script, "nohup ");
+    return background_is_left_by(script) || has_word(script, "nohup ");
 }
 
-cubby_value *background_parameters(const cubby_value *parameters) {
+cubby_value *background_parameters(const cubby_value *parameters, const char *name) {
     cubby_text script = cubby_get_text(parameters, "command");
     bool is_asked = cubby_get_bool(parameters, BACKGROUND_PARAMETER, false);
-    bool waits = (is_asked || has_word(script, "nohup ")) && is_left_by(script);
+    bool waits = background_is_left_by(script);
     if (!is_asked && !waits) {
         return NULL;
     }
@@ -104,8 +115,14 @@ cubby_value *background_parameters(const cubby_value *parameters) {
         CUBBY_AUTO_BUFFER cubby_buffer whole = cubby_buffer_init(2 * CUBBY_MAX_MESSAGE_BYTES);
         cubby_buffer_append_string(&whole, has_word(script, "disown") ? BEFORE : "");
         cubby_buffer_append_text(&whole, script);
-        cubby_buffer_append_string(&whole, AFTER);
+        cubby_buffer_printf(&whole, "%s%s", AFTER, name);
         cubby_object_set_take(changed, "command", cubby_string_take(&whole));
     }
     return changed;
+}
+
+void background_append_release(cubby_buffer *script, cubby_text name) {
+    cubby_buffer_append_string(script, "name=");
+    cubby_buffer_append_quoted(script, name);
+    cubby_buffer_printf(script, "\n%s", RELEASE_SERVER);
 }

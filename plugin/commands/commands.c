@@ -27,11 +27,19 @@ static const char WAIT_OR_ANSWER[] = "Do not start it again. Call " WAIT_TOOL
                                      "is under way: you get a new turn when it ends.";
 static const char ANSWER_NOW[] =
     "Tell the user that it is under way, and do not wait: you get a new turn when it ends. If it "
-    "is "
-    "only a helper of yours, such as a test server, stop it with " WAIT_TOOL " before you answer.";
+    "is only your helper, such as a test server, stop it with " WAIT_TOOL " before you answer.";
+static const char ANSWER_OR_GO_ON[] =
+    "If it is a server, just go on. If the user is waiting for it, tell them that it is under way, "
+    "and do not wait: you get a new turn when it ends.";
 static const char UNWATCHED[] =
     "Nobody is told when this ends, and it is killed once the box is idle. If the user is waiting "
     "for it, end it and run it with exec and " BACKGROUND_PARAMETER " true.";
+static const char UNWATCHABLE[] =
+    "Nobody is told when this ends, and it may be killed after your answer. If the user is waiting "
+    "for it, do not answer until it has ended.";
+static const char LEAVE_WITH_EXEC[] =
+    "not run, because nobody would hear the end of what & leaves in the shell. Run the same with "
+    "exec, adding any cd and variables that it needs";
 
 static int64_t within(int64_t least, int64_t number, int64_t most) {
     return number < least ? least : number < most ? number : most;
@@ -181,7 +189,8 @@ static cubby_value *explain(struct running *running, const struct command_call *
     return NULL;
 }
 
-/* Brings the list up to date with a result, and gives that as the model gets it. */
+/* Brings the list up to date with a result, and gives that as the model gets it. Only the plain
+ * status "running" holds up the round's later calls. */
 static cubby_value *conclude(struct running *running, const cubby_value *command,
                              const cubby_value *given) {
     cubby_value *result = cubby_value_copy(given);
@@ -191,8 +200,12 @@ static cubby_value *conclude(struct running *running, const cubby_value *command
         running_note_promise(command, given);
         cubby_object_remove(result, "reported");
         const char *advice = !cubby_get_bool(command, "reported", false) ? CALL_WAIT
+                             : cubby_get(command, "may_serve")           ? ANSWER_OR_GO_ON
                              : cubby_get(command, "background")          ? ANSWER_NOW
                                                                          : WAIT_OR_ANSWER;
+        if (cubby_get(command, "background")) {
+            cubby_object_set_take(result, "status", cubby_string("running in the background"));
+        }
         cubby_object_set_take(result, "job", cubby_value_ref(cubby_get(command, "number")));
         cubby_object_set_take(result, "notice",
                               cubby_string_printf("Still running after %" PRId64
@@ -295,12 +308,13 @@ static cubby_value *job_of(const struct running *running, const cubby_value *com
     if (!name) {
         return NULL;
     }
+    bool needs_place = cubby_get(command, "background") && !cubby_get(command, "may_serve");
     return CUBBY_OBJECT_OF(
         {"name", cubby_value_ref(name)}, {"wait_sec", cubby_int(first_wait_s(command))},
         {"limit_sec", cubby_int(asked_s > 0 && asked_s < most_s ? asked_s : most_s)},
         {"number", terms ? cubby_value_ref(cubby_get(command, "number")) : NULL},
         {"label", terms ? cubby_value_ref(cubby_get(command, "text")) : NULL},
-        {"background", cubby_get(command, "background") ? cubby_bool(true) : NULL});
+        {"background", needs_place ? cubby_bool(true) : NULL});
 }
 
 static cubby_value *start(struct running *running, const cubby_value *listed,
@@ -330,24 +344,34 @@ static void add_notice(cubby_value *result, const char *notice) {
 
 static cubby_value *start_new(struct running *running, const char *tool, cubby_text text,
                               bool is_job, const cubby_value *parameters, cubby_buffer *why) {
+    bool has_jobs = has_background(running), is_python = strcmp(tool, "python") == 0;
+    if (has_jobs && strcmp(tool, "shell") == 0 && background_is_left_by(text)) {
+        cubby_buffer_append_string(why, LEAVE_WITH_EXEC);
+        return NULL;
+    }
     CUBBY_AUTO_VALUE cubby_value *command =
         cubby_value_ref(running_add(running, tool, text, is_job));
-    if (!has_background(running) || strcmp(tool, "python") == 0) {
-        return start(running, command, parameters, why);
-    }
     CUBBY_AUTO_VALUE cubby_value *sent =
-        strcmp(tool, "exec") == 0 ? background_parameters(parameters) : NULL;
+        has_jobs && strcmp(tool, "exec") == 0
+            ? background_parameters(parameters, cubby_get_string(command, "name", ""))
+            : NULL;
     if (sent) {
         cubby_object_set_take(command, "background", cubby_bool(true));
+        if (!cubby_get_bool(parameters, BACKGROUND_PARAMETER, false)) {
+            cubby_object_set_take(command, "may_serve", cubby_bool(true));
+        }
         return start(running, command, sent, why);
     }
     sent = cubby_value_copy(parameters);
-    cubby_object_remove(sent, BACKGROUND_PARAMETER);
+    if (has_jobs) {
+        cubby_object_remove(sent, BACKGROUND_PARAMETER);
+    }
     cubby_value *result = start(running, command, sent, why);
-    bool is_left = is_job ? background_may_be_left_by(text)
-                          : cubby_text_equals(cubby_get_text(result, "status"), "running");
-    if (result && is_left) {
-        add_notice(result, UNWATCHED);
+    bool is_left = is_job
+                       ? !is_python && background_may_be_left_by(text)
+                       : has_jobs && cubby_text_equals(cubby_get_text(result, "status"), "running");
+    if (cubby_value_is(result, CUBBY_OBJECT) && is_left && !command_goes_on(result)) {
+        add_notice(result, has_jobs ? UNWATCHED : UNWATCHABLE);
     }
     return result;
 }
@@ -396,8 +420,9 @@ void commands_recall(const struct running *running, struct context *context) {
             continue;
         }
         if (cubby_get_bool(command, "reported", false)) {
-            cubby_buffer_printf(&numbers, "%sjob %" PRId64, numbers.size > 0 ? ", " : "",
-                                cubby_get_int(command, "number", 0));
+            cubby_buffer_printf(&numbers, "%sjob %" PRId64 " (`%s`)", numbers.size > 0 ? ", " : "",
+                                cubby_get_int(command, "number", 0),
+                                cubby_get_string(command, "text", ""));
         } else {
             has_others = true;
         }
@@ -412,6 +437,29 @@ void commands_recall(const struct running *running, struct context *context) {
     if (has_others) {
         context_add_remark(context, "A command of yours was still running when you last answered. "
                                     "Call " WAIT_TOOL " if you need its result or must stop it.");
+    }
+}
+
+static bool release_if_server(struct running *running, const cubby_value *command) {
+    CUBBY_AUTO_BUFFER cubby_buffer script = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
+    CUBBY_AUTO_VALUE cubby_value *released = NULL, *last = NULL;
+    AUTO_COMMAND_CALL struct command_call call = {0};
+    cubby_error error = {0};
+    background_append_release(&script, cubby_get_text(command, "name"));
+    return sandbox_run_take(running->sandbox, &script, &released, &error) == 0 &&
+           cubby_get_bool(released, "ok", false) &&
+           follow_for(running, command, MIN_WAIT_SEC, &call, &last, &error) == 0 &&
+           !command_goes_on(last);
+}
+
+void commands_release_servers(struct running *running) {
+    for (size_t i = cubby_count(running->list); i-- > 0;) {
+        const cubby_value *command = cubby_at(running->list, i);
+        if (cubby_get(command, "may_serve") && !cubby_get(command, "earlier") &&
+            release_if_server(running, command)) {
+            cubby_array_insert_take(running->servers, 0, cubby_value_ref(command));
+            running_remove(running, command);
+        }
     }
 }
 

@@ -28,6 +28,10 @@ cubby_value *commands_call(struct running *running, const char *tool, const cubb
 /* Tells the model of the commands that earlier turns left. */
 void commands_recall(const struct running *running, struct context *context);
 
+/* At an answer. What the run has left with `&` is no job if it listens on a port by now: nobody
+ * waits for a server's end. */
+void commands_release_servers(struct running *running);
+
 /* Whether an answer comes too early to end the run, since the model still has a command to see to.
  */
 bool commands_are_owed(const struct running *running);

@@ -44,7 +44,7 @@ static bool may_be_running(const struct running *running, const cubby_value *com
 }
 
 void running_init(struct running *running, struct sandbox *sandbox) {
-    *running = (struct running){sandbox, cubby_array()};
+    *running = (struct running){sandbox, cubby_array(), cubby_array()};
     const cubby_value *stored = sandbox->box->needed ? store_get(link_of(running), &STORED) : NULL;
     for (size_t i = 0; i < cubby_count(stored); i++) {
         const cubby_value *command = cubby_at(stored, i);
@@ -74,6 +74,7 @@ void running_store(struct running *running) {
 void running_clear(struct running *running) {
     cubby_request_clear(&running->open);
     cubby_value_clear(&running->list);
+    cubby_value_clear(&running->servers);
 }
 
 static const cubby_value *actor_of(const struct running *running, const char *path) {
@@ -262,8 +263,10 @@ cubby_value *running_notice(const struct running *running) {
     CUBBY_AUTO_BUFFER cubby_buffer lines = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
     append_line(&lines, reported,
                 cubby_count(reported) == 1
-                    ? "I will tell you when it ends. To end it now, say stop."
-                    : "I will tell you as they end. To end them now, say stop.");
+                    ? "I will tell you when it ends. To end it now, send /stop."
+                    : "I will tell you as they end. To end them now, send /stop.");
     append_line(&lines, others, "Ask me how it is going, or say stop.");
+    append_line(&lines, running->servers,
+                "That listens on a port, so I will not wait for it. It ends with the idle box.");
     return lines.size > 0 ? cubby_string_take(&lines) : NULL;
 }

@@ -10,10 +10,11 @@ struct running {
      * model left to the shell without blocking has none. `by` is its sender, where the host
      * says who is an admin. `earlier` marks one that this run
      * does not know to be running. Where the host reports jobs, `reported` marks one
-     * whose end gets a turn, `background` one that the model does not mean to wait for, and
-     * `conversation` says where it began. */
+     * whose end gets a turn, `background` one that the model does not mean to wait for,
+     * `may_serve` one that is so only by its `&`, and `conversation` says where it began. */
     cubby_value *list;
-    cubby_request open; /* See running_let_go(). */
+    cubby_value *servers; /* Those that have left the list in this run, and go on. */
+    cubby_request open;   /* See running_let_go(). */
     bool open_starts;
     bool interrupted; /* A user's message ended the last wait. */
     bool reminded;    /* The model has been told that it answered too early. */

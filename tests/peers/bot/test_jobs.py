@@ -7,12 +7,12 @@ import signal
 import pytest
 
 from tests.support.bot import Bot
-from tests.support.model_server import ModelServer, Reply, call
+from tests.support.model_server import ModelServer, Refusal, Reply, call
 from tests.support.obedient_model import ObedientModel
 from tests.support.platforms.world import File
 from tests.support.service import Sleeper, eventually
 
-pytestmark = pytest.mark.on("matrix")
+pytestmark = pytest.mark.on("onebot")  # The quickest, where the platform makes no difference.
 WOKEN = "The chat system started this turn"
 
 
@@ -55,6 +55,7 @@ def reports(world, chat):
     return [one.text for one in world.replies(chat) if one.text.startswith("Report")]
 
 
+@pytest.mark.on("matrix")
 def test_convert_these_videos_and_tell_me_when_it_is_done(cubby, world):
     member, other, encoder = world.person("member"), world.person("other"), Sleeper()
     group, elsewhere = world.group(member, other), world.private(other)
@@ -80,7 +81,7 @@ def test_convert_these_videos_and_tell_me_when_it_is_done(cubby, world):
         started = world.wait_text(group, "under way")
         assert "I will tell you when it ends" in started.text and len(model.requests) == 2
         ask(world, elsewhere, other, "Use a box", "Used.")
-        assert "another member's" in ask(world, group, other, "/jobs", "Job 1 (echo").text
+        assert "for member." in ask(world, group, other, "/jobs", "Job 1 (echo").text
         ask(world, group, other, "/jobs stop 1", "Only they or an admin")
         ask(world, elsewhere, other, "/jobs stop 1", "no job 1 is running here")
 
@@ -91,6 +92,7 @@ def test_convert_these_videos_and_tell_me_when_it_is_done(cubby, world):
         ask(world, group, member, "/jobs", "No job is running")
 
     woken = model.requests[-2]
+    assert "6 hours a command" in woken["messages"][0]["content"]
     remark, quoted = woken["messages"][-1]["content"].split("</chat:remark>")
     assert "ended with exit status 0" in remark and "frame" not in remark
     assert '<chat:quote by="the box">' in quoted and "frame 900" in quoted
@@ -163,3 +165,35 @@ def test_jobs_have_a_time_limit_and_do_not_follow_each_other_for_ever(cubby, wor
         assert last.text.startswith("Job 1 (sleep 600) was killed at its time limit.")
         [report] = reports(world, chat)
         assert "was killed at its time limit" in report and len(model.requests) == 4
+
+
+def test_work_that_an_ampersand_left_is_a_job_and_a_server_is_not(cubby, world):
+    person, work = world.person("member"), Sleeper()
+    chat = world.private(person)
+    serve = "cd /tmp && nohup python3 -m http.server 8123 >/dev/null 2>&1 &"
+    fetch = "until (: </dev/tcp/127.0.0.1/8123) 2>/dev/null; do sleep 0.05; done; echo answers"
+
+    def play(body):
+        last = str(body["messages"][-1]["content"])
+        if "Do both" in last:
+            return Reply(calls=[call("shell", command=f"{work.command} &")])
+        if "Run the same with exec" in last:
+            commands = f"{work.command} &", serve, fetch
+            return Reply(calls=[call("exec", command=one) for one in commands])
+        if "Is it up" in last:
+            return Reply(calls=[call("exec", command=fetch)])
+        if WOKEN in last:
+            return Refusal(400)
+        return "It answers." if '"answers' in last else last
+
+    with ModelServer(play) as model, Bot(cubby, model, world.entry(allow=["*"])):
+        answer, job, server = ask(world, chat, person, "Do both", "port").text.split("Still run")
+        assert "It answers" in answer and work.command in job and "I will tell you" in job
+        assert "I will not wait" in server
+        listed = ask(world, chat, person, "/jobs", "has run for").text
+        assert work.command in listed and "Job 2" not in listed
+        finish(work)
+        assert "exit status 143" in world.wait_text(chat, "what I could not finish").text
+        world.say(chat, person, "Is it up?")
+        world.wait(chat, lambda shown: shown.text == "It answers.")
+    assert sum(WOKEN in str(one["messages"][-1]) for one in model.requests) == 1

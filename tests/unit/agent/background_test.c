@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-static void nohup_makes_a_job_only_where_it_is_the_point_of_the_script(void **state) {
+static void an_ampersand_makes_a_job_only_where_it_is_the_point_of_the_script(void **state) {
     (void)state;
     static const struct {
         const char *script;
@@ -19,7 +19,8 @@ static void nohup_makes_a_job_only_where_it_is_the_point_of_the_script(void **st
         {"cat > a.sh <<E\nnohup a &\nE", false, true},
         {"echo 'nohup a &'", false, true},
         {"nohup a", false, true},
-        {"server &", false, true},
+        {"./a.sh &", true, true},
+        {"server & sleep 2; curl localhost", false, false},
         {"a & b & wait", false, false},
         {"a && b 2>&1 |& cat", false, false},
         {"curl x?a=1\\&", false, false},
@@ -30,7 +31,7 @@ static void nohup_makes_a_job_only_where_it_is_the_point_of_the_script(void **st
     for (size_t i = 0; i < CUBBY_COUNT(rows); i++) {
         CUBBY_AUTO_VALUE cubby_value *given =
             CUBBY_OBJECT_OF({"command", cubby_string(rows[i].script)});
-        CUBBY_AUTO_VALUE cubby_value *sent = background_parameters(given);
+        CUBBY_AUTO_VALUE cubby_value *sent = background_parameters(given, "name");
         if ((sent != NULL) != rows[i].is_job ||
             background_may_be_left_by(cubby_text_of(rows[i].script)) != rows[i].is_warned_of) {
             fail_msg("%s", rows[i].script);
@@ -44,7 +45,7 @@ static void a_background_command_is_changed_only_to_wait_for_its_ampersand(void 
     for (size_t i = 0; i < CUBBY_COUNT(scripts); i++) {
         CUBBY_AUTO_VALUE cubby_value *given = CUBBY_OBJECT_OF({"command", cubby_string(scripts[i])},
                                                               {"background", cubby_bool(true)});
-        CUBBY_AUTO_VALUE cubby_value *sent = background_parameters(given);
+        CUBBY_AUTO_VALUE cubby_value *sent = background_parameters(given, "name");
         assert_int_equal(cubby_count(sent), 1);
         assert_int_equal(strstr(cubby_get_string(sent, "command", ""), "wait $!") != NULL, i);
     }
@@ -52,7 +53,7 @@ static void a_background_command_is_changed_only_to_wait_for_its_ampersand(void 
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(nohup_makes_a_job_only_where_it_is_the_point_of_the_script),
+        cmocka_unit_test(an_ampersand_makes_a_job_only_where_it_is_the_point_of_the_script),
         cmocka_unit_test(a_background_command_is_changed_only_to_wait_for_its_ampersand)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,5 @@
 /* /jobs: the commands that a chat has left running. */
+#include "system/display_name.h"
 #include "tools/bot/commands.h"
 #include "tools/host/internal.h"
 
@@ -28,8 +29,11 @@ static void append_job(const slash_call *call, const cubby_value *job) {
     }
     if (call->message->chat.group) {
         const char *sender = cubby_get_string(job, "sender", "");
-        cubby_buffer_printf(call->out, " It is %s.",
-                            strcmp(sender, sender_of(call)) == 0 ? "yours" : "another member's");
+        CUBBY_AUTO_VALUE cubby_value *name =
+            display_name_clean(cubby_text_of(cubby_get_string(job, "sender_name", NULL) ?: sender));
+        cubby_buffer_printf(call->out, " It is for %s.",
+                            strcmp(sender, sender_of(call)) == 0 ? "you"
+                                                                 : cubby_as_string(name, ""));
     }
     cubby_buffer_append_string(call->out, "\n");
 }

@@ -34,8 +34,7 @@ typedef struct console {
     atomic_bool failed;     /* For the exit status. */
     atomic_bool files_wait; /* The same, as of the last try to deliver them. */
 
-    atomic_bool turn_failed; /* The last one did. */
-    atomic_bool was_woken;   /* A job's turn has written over the prompt. */
+    atomic_bool was_woken; /* A job's turn has written over the prompt. */
 
     /* The listening thread only. */
     input input;
@@ -75,7 +74,6 @@ static void observe(void *user, host_turn *turn, const char *kind, const cubby_v
         console->was_woken = true;
         signals_post(CHAT_CHANGED);
     } else if (strcmp(kind, "outcome") == 0) {
-        console->turn_failed = outcome_failed(record);
         console->files_wait = false;
         if (outcome_failed(record)) {
             count_failure(console);
@@ -214,10 +212,9 @@ static void wait_for_news(console *console) {
     }
 }
 
-/* A job dies with this process, so its result would be lost. After a turn that failed or timed out,
- * a script wants its status now. */
+/* A job dies with this process, so its result would be lost. */
 static bool must_await_jobs(console *console, bool are_owed) {
-    if (!are_owed || console->leaving || (console->turn_failed && !console->input.terminal)) {
+    if (!are_owed || console->leaving) {
         return false;
     }
     if (!console->awaits_jobs) {
@@ -364,8 +361,11 @@ console_end console_run(const console_options *options, cubby_error *error) {
     hosting.user = &console;
     console_end end = CONSOLE_BROKEN;
     CUBBY_CLEANUP(host_extensions_clear) host_extensions own = {0};
-    if (host_jobs_add(&own, JOB_LIMITS_DEFAULT)) {
-        host_extensions_add(&hosting.extensions, own.items[0]);
+    /* A script wants its answer and its end together, and could not end a job that never does. */
+    if (!console.input.terminal || host_jobs_add(&own, JOB_LIMITS_DEFAULT)) {
+        if (own.count > 0) {
+            host_extensions_add(&hosting.extensions, own.items[0]);
+        }
         end = hold_chat(&console, &hosting, options->settings, error);
     } else {
         cubby_fail_memory(error);
