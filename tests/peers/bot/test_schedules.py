@@ -335,7 +335,7 @@ def test_confirmation_shows_the_times_and_the_file_can_turn_schedules_off(cubby,
 
 @pytest.mark.on("matrix", "telegram", "onebot")
 def test_the_schedules_of_a_member_who_has_left_wait_for_them(cubby, world, model):
-    leaver, stayer, _ = people = [world.person(name) for name in ("leaver", "stayer", "third")]
+    stayer, leaver, _ = people = [world.person(name) for name in ("stayer", "leaver", "third")]
     is_telegram, calendar = world.entry()["type"] == "telegram", Calendar(cubby)
     group = world.group(*people, basic=True) if is_telegram else world.group(*people)
 

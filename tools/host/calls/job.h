@@ -14,6 +14,7 @@ typedef struct job {
     /* NULL in a job that an earlier process left, which has no thread either. */
     client *boxes;
     cubby_value *action, *box_id;
+    cubby_value *secrets; /* Its scope's variables, whose values are kept out of `facts`. */
     cubby_cancel *cancel;
     pthread_t thread;
 
@@ -60,7 +61,7 @@ int jobs_resume(host *host, cubby_error *error);
 
 /* job_words.c. Pure. {how, advice, output}: the first two are the host's words, and the last is
  * the box's. */
-cubby_value *job_ending(const cubby_value *observation);
+cubby_value *job_ending(const job *self);
 cubby_value *job_ending_by_restart(void);
 cubby_value *job_ending_by_limit(void);
 

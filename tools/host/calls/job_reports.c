@@ -93,7 +93,7 @@ static void keep_chain_single_locked(job *self) {
 static void owe_locked(job *self) {
     keep_chain_single_locked(self);
     if (self->observation && !cubby_get(self->facts, "ending")) {
-        job_set_locked(self, "ending", job_ending(self->observation));
+        job_set_locked(self, "ending", job_ending(self));
     }
     cubby_error error;
     if (job_row_add_locked(self, &error) < 0) {

@@ -15,7 +15,7 @@ static cubby_value *ending_take(cubby_value *how, const char *advice, cubby_valu
     return CUBBY_OBJECT_OF({"how", how}, {"advice", cubby_string(advice)}, {"output", output});
 }
 
-static cubby_value *output_of(const cubby_value *result) {
+static cubby_value *output_of(const cubby_value *result, const cubby_value *secrets) {
     static const char *const parts[][2] = {{"error", "Error"},
                                            {"notice", "Notice"},
                                            {"stdout", "Last output"},
@@ -23,7 +23,9 @@ static cubby_value *output_of(const cubby_value *result) {
                                            {"stderr", "Last error output"}};
     CUBBY_AUTO_BUFFER cubby_buffer text = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
     for (size_t i = 0; i < CUBBY_COUNT(parts); i++) {
-        cubby_text whole = cubby_text_trim(cubby_get_text(result, parts[i][0]));
+        CUBBY_AUTO_VALUE cubby_value *masked =
+            scope_mask(secrets, cubby_get_text(result, parts[i][0]));
+        cubby_text whole = cubby_text_trim(cubby_as_text(masked));
         if (whole.size > 0) {
             cubby_buffer_printf(&text, "\n%s:\n", parts[i][1]);
             cubby_buffer_append_utf8(&text, cubby_text_tail_bytes(whole, MAX_STREAM_BYTES));
@@ -33,9 +35,9 @@ static cubby_value *output_of(const cubby_value *result) {
     return cubby_string_take(&text);
 }
 
-cubby_value *job_ending(const cubby_value *observation) {
-    const cubby_value *result = cubby_get(observation, "result");
-    cubby_value *output = output_of(result);
+cubby_value *job_ending(const job *self) {
+    const cubby_value *observation = self->observation, *result = cubby_get(observation, "result");
+    cubby_value *output = output_of(result, self->secrets);
     cubby_text limit = cubby_get_text(result, "limit");
     bool ok = cubby_get_bool(result, "ok", false);
     if (observation_check(observation, NULL) < 0) {

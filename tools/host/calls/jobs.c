@@ -58,7 +58,7 @@ static void *job_thread(void *user) {
     CUBBY_LOCK(&self->owner->lock);
     self->observation = observation;
     if (self->is_owed && !self->owner->closing && !cubby_get(self->facts, "ending")) {
-        job_set_locked(self, "ending", job_ending(observation));
+        job_set_locked(self, "ending", job_ending(self));
     }
     /* Under the lock, since the database may go once `closing` is set. */
     if (self->owner->host && !self->owner->closing &&
@@ -73,6 +73,7 @@ static void *job_thread(void *user) {
 static void job_free(job *self) {
     cubby_value_free(self->action);
     cubby_value_free(self->box_id);
+    cubby_value_free(self->secrets);
     cubby_value_free(self->facts);
     cubby_value_free(self->observation);
     cubby_cancel_free(self->cancel);
@@ -143,7 +144,9 @@ static int64_t number_locked(const jobs *self, const job_order *order) {
 static cubby_value *facts_locked(const jobs *self, const job_order *order) {
     const host_turn *turn = order->turn;
     const cubby_value *arguments = cubby_get(order->action, "arguments");
-    const cubby_value *command = cubby_get(arguments, "command") ?: cubby_get(arguments, "code");
+    CUBBY_AUTO_VALUE cubby_value *command =
+        scope_mask(scope_box_of(turn).variables,
+                   cubby_as_text(cubby_get(arguments, "command") ?: cubby_get(arguments, "code")));
     char id[CUBBY_UUID_SIZE];
     cubby_random_uuid(id);
     return address_with_take(
@@ -177,6 +180,7 @@ static int start_locked(jobs *self, const job_order *order, cubby_error *error) 
                   .boxes = order->boxes,
                   .action = action_of(order),
                   .box_id = cubby_string(order->box_id),
+                  .secrets = cubby_value_ref(scope_box_of(order->turn).variables),
                   .facts = facts_locked(self, order),
                   .held_by = is_reported ? order->turn : NULL,
                   .has_place = needs_place,
