@@ -9,6 +9,7 @@ from contextlib import closing
 
 import pytest
 
+from tests.peers.bot.test_voice import speech  # noqa: F401
 from tests.support.bot import Bot
 from tests.support.clock import Clock
 from tests.support.platforms.world import File
@@ -92,6 +93,19 @@ def test_a_member_is_forgotten_and_the_others_lose_nothing(cubby, world, model):
         assert ask(group, admin, "/forget yes").text == "Done. I have forgotten this chat."
     assert traces(bot.state, "shared42", "56-worked", "a note to keep", other.id, group.id) == {}
     assert f"{admin.id} has had a group forgotten" in bot.log
+
+
+@pytest.mark.on("telegram")
+def test_a_voice_notes_words_go_also_from_a_reply_to_it(cubby, world, model, speech):  # noqa: F811
+    leaver, other = world.person("tamarind"), world.person("other")
+    group, ask = world.group(leaver, other), asker(world)
+    with Bot(cubby, model, world.entry(allow="*"), speech=speech.keys, gather_seconds=0) as bot:
+        theirs = world.say(group, leaver, file=File("a.ogg", b"\0\xff salak", voice=True))
+        ask(group, other, "<<say heard>>", reply_to=theirs)
+        assert traces(bot.state / "chat", "salak")
+        ask(group, leaver, "/forget me")
+        ask(group, leaver, "/forget yes")
+        assert traces(bot.state / "chat", "salak", leaver.id, "heard").keys() == {"heard"}
 
 
 @pytest.mark.on("onebot")
