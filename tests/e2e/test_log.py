@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.box_link import BoxLink
+from tests.support.build import BUILD
 from tests.support.obedient_model import ObedientModel
 from tests.support.service import Service
 
@@ -72,8 +73,7 @@ def test_reading_makes_no_state_folder(cubby):
 
 
 def test_another_plugins_housekeeping_is_shown(cubby, chat):
-    plugin = next(cubby.program.parents[1].rglob("*cubby*agent*.so"))
-    chat("--plugin", plugin, "<<run true>>")
+    chat("--plugin", BUILD / "lib/cubby-agent.so", "<<run true>>")
     assert "| programs=" in cubby.run("log", "main").stdout
 
 

@@ -94,6 +94,8 @@ static void what_is_typed_finds_one_or_says_why_not(void **state) {
         {false, "9", "tg:9"},
         {false, "main", "cubby:main"},
         {false, "@gone:x.org", "no person has the name or id \"@gone:x.org\""},
+        {true, "#财务",
+         "no chat has the name or id \"#财务\". Did you mean 财务 [EU] (matrix !g:x.org)?"},
         {false, "", "no person has the name or id \"\""},
         {false, "BO",
          "more than one person fits; name one by its id: matrix:@bo:x.org (Bo), qq:77 (bo)"},

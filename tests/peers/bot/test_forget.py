@@ -100,7 +100,7 @@ def test_a_voice_notes_words_go_also_from_a_reply_to_it(cubby, world, model, spe
     leaver, other = world.person("tamarind"), world.person("other")
     group, ask = world.group(leaver, other), asker(world)
     with Bot(cubby, model, world.entry(allow="*"), speech=speech.keys, gather_seconds=0) as bot:
-        theirs = world.say(group, leaver, file=File("a.ogg", b"\0\xff salak", voice=True))
+        theirs = world.say(group, leaver, file=File("a.ogg", b"salak\0", voice=True))
         ask(group, other, "<<say heard>>", reply_to=theirs)
         assert traces(bot.state / "chat", "salak")
         ask(group, leaver, "/forget me")

@@ -92,9 +92,13 @@ cubby_value *name_hint(const cubby_value *items, const char *typed) {
     size_t count = 0;
     for (size_t i = 0; cubby_as_text(part).size > 0 && i < cubby_count(items) && count < MAX_HINTS;
          i++) {
-        const char *shown = cubby_get_string(cubby_at(items, i), "shown", "");
-        if (strcasestr(shown, cubby_as_text(part).data)) {
-            cubby_buffer_printf(&words, "%s%s", count++ ? " or " : ". Did you mean ", shown);
+        const cubby_value *item = cubby_at(items, i);
+        cubby_text name = cubby_get_text(item, "name");
+        bool is_name = display_name_matches(name, name); /* And not somebody else's id. */
+        if (strcasestr(cubby_get_string(item, "id", ""), cubby_as_text(part).data) ||
+            (is_name && strcasestr(name.data, cubby_as_text(part).data))) {
+            cubby_buffer_printf(&words, "%s%s", count++ ? " or " : ". Did you mean ",
+                                cubby_get_string(item, "shown", ""));
         }
     }
     cubby_buffer_append_string(&words, count ? "?" : "");
