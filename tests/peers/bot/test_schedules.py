@@ -44,6 +44,9 @@ def order(**fields):
 def ask(world, chat, person, words, **options):
     """Gives the bot's next reply."""
     known = {shown.id for shown in world.replies(chat)}
+    if not known and hasattr(world, "membership"):
+        # By the bot's date, what was said before it joined is years old.
+        eventually(lambda: world.membership(chat) == "join")
     world.say(chat, person, words, mention=chat.group, **options)
     return world.wait(chat, lambda shown: shown.id not in known).text
 
