@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 
 #include <cmocka.h>
+#include <stdio.h>
 
 #define START                                          \
     "model: {url: 'http://127.0.0.1:1/v1', name: m}\n" \
@@ -28,6 +29,10 @@ static int set_up(void **state) {
     assert_non_null(mkdtemp(folder));
     assert_int_equal(chdir(folder), 0);
     assert_int_equal(mkdir("all", 0755) | mkdir("all/inner", 0755) | mkdir("state", 0700), 0);
+    FILE *servers = mkdir("keys", 0755) ? NULL : fopen("keys/mcp.json", "we");
+    assert_non_null(servers);
+    assert_true(fputs("{\"mcpServers\": {\"erp2\": {\"command\": \"true\"}}}", servers) > 0);
+    assert_int_equal(fclose(servers), 0);
     return host_open_database("state", &tables, &error);
 }
 
@@ -70,6 +75,7 @@ static void a_mistake_is_named(void **state) {
         {"scopes: {a: {people: 1, variables: {TZ: UTC}}}", "one time zone"},
         {"scopes: {a: {people: 1, folders: absent}}", "cannot open the folder"},
         {"scopes: {a: {people: 1, folders: state}}", "the state folder"},
+        {"mcp: [keys/mcp.json]\nboxes: {folders: keys}", "mcp.json"},
         {"scopes: {a: {people: 1, folders: {../x: all}}}", "no slash"},
         {"scopes: {a: {people: 1, folders: [all, all/]}}", "a name of its own"},
         {"boxes: {folders: all}\nscopes: {a: {people: 1, folders: all/inner}}",

@@ -259,16 +259,16 @@ static cubby_value *known_tools(const cubby_value *servers) {
     return names;
 }
 
-static cubby_value *path_at(bot_config *self, const char *key) {
-    const cubby_value *node = section_get(self->file.root, key);
-    return cubby_string(config_path(self, cubby_as_string(node_value(node), NULL)));
-}
-
 cubby_value *config_secret_files(bot_config *self) {
     const cubby_value *boxes = section_get(self->file.root, "boxes");
     const cubby_value *scopes = node_value(section_get(self->file.root, "scopes"));
-    cubby_value *paths = CUBBY_ARRAY_OF(cubby_string(self->file.name), path_at(self, "mcp"),
-                                        cubby_string(config_rules_path(self, boxes)));
+    cubby_value *paths =
+        CUBBY_ARRAY_OF(cubby_string(self->file.name), cubby_string(config_rules_path(self, boxes)));
+    CUBBY_AUTO_VALUE cubby_value *servers = section_items(section_get(self->file.root, "mcp"));
+    for (size_t i = 0; i < cubby_count(servers); i++) {
+        const char *path = cubby_as_string(node_value(cubby_at(servers, i)), NULL);
+        cubby_array_push_take(paths, cubby_string(config_path(self, path)));
+    }
     for (size_t i = 0; i < cubby_count(scopes); i++) {
         cubby_array_push_take(paths, cubby_string(config_rules_path(self, cubby_at(scopes, i))));
     }
@@ -296,7 +296,8 @@ static void read_scopes(reading *with, const cubby_value *members, const cubby_v
         cubby_array_push_take(public, cubby_value_ref(cubby_at(folders, i)));
     }
     cubby_object_set_take(with->folder_terms, "public", public);
-    CUBBY_AUTO_VALUE cubby_value *skills = path_at(self, "skills");
+    CUBBY_AUTO_VALUE cubby_value *skills = cubby_string(config_path(
+        self, cubby_as_string(node_value(section_get(self->file.root, "skills")), NULL)));
     cubby_error exposure;
     int exposed =
         config_check_private(cubby_as_string(skills, NULL), with->folder_terms, &exposure);
