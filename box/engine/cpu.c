@@ -35,6 +35,9 @@ int64_t box_cpu_ms(box *box) {
     pthread_mutex_lock(&engine->lock);
     bool is_warm = box->phase == BOX_WARM || box->phase == BOX_STOPPING;
     int64_t start = box->starts;
+    box->cpu.seen_use = box->last_use;
+    box->cpu.seen_processes = box->process_count;
+    box->cpu.next_look_ms = cubby_now_ms() + LOOK_EVERY_MS;
     pthread_mutex_unlock(&engine->lock);
     int64_t read_ms = is_warm ? cgroup_cpu_ms(&engine->prerequisites.cgroups, box->id) : 0;
     if (read_ms < 0) {
@@ -45,6 +48,7 @@ int64_t box_cpu_ms(box *box) {
         box->cpu.used_ms += read_ms - box->cpu.in_cgroup_ms;
         box->cpu.in_cgroup_ms = read_ms;
     }
+    figures_changed_locked(box);
     return box->cpu.used_ms;
 }
 
@@ -72,17 +76,9 @@ void figures_changed_locked(box *box) {
 void cpu_look(engine *engine) {
     pthread_mutex_lock(&engine->lock);
     AUTO_BOX_LIST box_list due = box_list_warm_locked(engine, look_is_due);
-    for (size_t i = 0; i < due.count; i++) {
-        box *box = due.boxes[i];
-        box->cpu.seen_use = box->last_use;
-        box->cpu.seen_processes = box->process_count;
-        box->cpu.next_look_ms = cubby_now_ms() + LOOK_EVERY_MS;
-    }
     pthread_mutex_unlock(&engine->lock);
     for (size_t i = 0; i < due.count; i++) {
         box_cpu_ms(due.boxes[i]);
-        CUBBY_LOCK(&engine->lock);
-        figures_changed_locked(due.boxes[i]);
     }
 }
 

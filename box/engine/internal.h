@@ -171,7 +171,7 @@ struct box {
         int64_t used_ms, saved_ms; /* Since the box was made. */
         int64_t in_cgroup_ms;      /* The part of that which its present cgroup has shown. */
         int64_t next_look_ms;
-        uint64_t seen_use; /* `last_use` and `process_count`, at the watchdog's last look. */
+        uint64_t seen_use; /* `last_use` and `process_count`, at the last reading. */
         int seen_processes;
     } cpu;
 

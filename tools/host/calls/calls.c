@@ -10,6 +10,7 @@ typedef struct action {
     int64_t timeout_ms; /* 0: the request brings its own, or files move, and only silence counts. */
     const char *api;    /* Its key in `available_apis`, if it has one. */
     const char *api_title; /* What a refusal calls it. */
+    bool is_preparation;   /* It costs nothing, and the chat and the box see nothing of it. */
 } action;
 
 static int bind_and_count(host_call *call, cubby_value **reply, cubby_error *error) {
@@ -21,19 +22,19 @@ static int bind_and_count(host_call *call, cubby_value **reply, cubby_error *err
 static const action actions[] = {
     {"invoke_llm", serve_invoke_llm, 0},
     {"invoke_llm_stream", serve_invoke_llm_stream, 0},
-    {"count_tokens", serve_count_tokens, 30000},
+    {"count_tokens", serve_count_tokens, 30000, .is_preparation = true},
     {"invoke_rerank", serve_invoke_rerank, 60000},
     {"retrieve_knowledge_base", serve_retrieve, 120000},
     {"get_tool_detail", serve_tool_detail, 30000},
     {"call_tool", serve_call_tool, 180000},
     {"call_platform_api", serve_platform_api, 0},
-    {"get_prompt", serve_prompt, 15000, "prompt_get", "Get prompt"},
-    {"history_page", serve_history_page, 30000, "history_page", "History page"},
-    {"state_get", serve_state_get, 15000, "state", "State get"},
-    {"state_set", serve_state_set, 15000, "state", "State set"},
+    {"get_prompt", serve_prompt, 15000, "prompt_get", "Get prompt", true},
+    {"history_page", serve_history_page, 30000, "history_page", "History page", true},
+    {"state_get", serve_state_get, 15000, "state", "State get", true},
+    {"state_set", serve_state_set, 15000, "state", "State set", true},
     {"run_get", serve_run_get, 15000, "run_get", "Run get"},
     {"steering_pull", serve_steering_pull, 15000, "steering_pull", "Steering pull"},
-    {"get_box_status", serve_box_status, 180000, "box", "Box API"},
+    {"get_box_status", serve_box_status, 180000, "box", "Box API", true},
     {"acquire_box", serve_acquire_box, 180000, "box", "Box API"},
     {"bind_box", bind_and_count, 180000, "box", "Box API"},
     {"import_box_attachments", serve_import, 0, "box", "Box API"},
@@ -55,6 +56,7 @@ static int serve_action(host_call *call, cubby_value **reply, cubby_error *error
                    ? cubby_fail(error, CUBBY_DENIED, "Run session %s not found or expired", run_id)
                    : cubby_fail(error, CUBBY_INVALID, "run_id is required");
     }
+    CUBBY_TRY(found->is_preparation ? 0 : turn_check_sender(call->turn, error));
     const cubby_value *apis = cubby_get_path(call->turn->context, "context.available_apis");
     if (found->api && !cubby_get_bool(apis, found->api, false)) {
         return cubby_fail(error, CUBBY_DENIED, "%s access not authorized", found->api_title);
@@ -69,8 +71,7 @@ static int serve_action(host_call *call, cubby_value **reply, cubby_error *error
 /* LangBot's relay puts the name of its exception before every failure. */
 int host_call_serve(host_call *call, cubby_value **reply, cubby_error *error) {
     cubby_value_clear(&call->refusal);
-    int code =
-        (call->turn ? turn_check_sender(call->turn, error) : 0) ?: serve_action(call, reply, error);
+    int code = serve_action(call, reply, error);
     if (code < 0 && !call->refusal) {
         cubby_error_prefix(error, code == CUBBY_TIMED_OUT ? RELAY_TIMEOUT_NAME : RELAY_ERROR_NAME);
     }
