@@ -97,7 +97,8 @@ def test_turns_of_an_earlier_format_count_on_their_day(cubby):
 
     def tokens(*flags, zone="UTC"):
         report = usage(cubby, "--state", state, *flags, env={"TZ": zone})
-        return {(row["account"], row["id"]): row["tokens"] for row in report["chats"]}
+        chats = [row for row in report["chats"] if row["turns"]]
+        return {(row["account"], row["id"]): row["tokens"] for row in chats}
 
     every = {("tg", "-5"): 214, ("mx", "!a_b:x"): 107, (None, "a:b"): 107}
     assert tokens() == tokens("--period", "1 March 2020") == every

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from tests.support import model_server
 from tests.support.bot import Bot
 from tests.support.clock import Clock
 from tests.support.model_server import ModelServer, Reply, call
@@ -17,7 +18,7 @@ from tests.support.platforms.telegram_api import find_entities
 from tests.support.platforms.world import File
 from tests.support.service import Sleeper, eventually
 
-pytestmark = pytest.mark.on("matrix")
+pytestmark = pytest.mark.on("telegram")
 
 CALL = 15  # The tokens that the test's server reports for each request.
 BURN = "python3 -c 'while __import__(\"time\").process_time() < 0.3: pass'"
@@ -42,6 +43,7 @@ def noon(cubby):
     return Clock(cubby, int(next_noon - time.time()) % 86400 - 86400)
 
 
+@pytest.mark.on("matrix")
 def test_the_operator_sees_who_used_what_and_caps_each_person(cubby, world, model):
     admin, member, other = (world.person(name) for name in ("admin", "member", "other"))
     chat, group, clock = world.private(member), world.group(other, member, admin), noon(cubby)
@@ -187,7 +189,6 @@ def test_a_skipped_schedule_is_told_of_once_and_runs_again_the_next_day(cubby, w
         assert sum("skipped" in text for text in texts(world, chat)) == 1
 
 
-@pytest.mark.on("telegram")
 def test_a_groups_anonymous_admins_share_one_cap(cubby, world, model):
     member = world.person("member")
     chat, stand_in = world.group(member), {"id": 1087968824, "is_bot": True, "first_name": "Group"}
@@ -203,7 +204,6 @@ def test_a_groups_anonymous_admins_share_one_cap(cubby, world, model):
     ]
 
 
-@pytest.mark.on("telegram")
 def test_a_job_in_a_shared_box_stays_its_owners_after_anothers_turn(cubby, world, model):
     owner, other, sleeper = world.person("owner"), world.person("other"), Sleeper()
     chat = world.group(owner, other)
@@ -217,3 +217,32 @@ def test_a_job_in_a_shared_box_stays_its_owners_after_anothers_turn(cubby, world
         eventually(lambda: len(texts(world, chat)) == 3)
     used = {row["id"]: row["cpu_ms"] for row in usage(bot)["people"]}
     assert used[owner.id] >= 250 > used[other.id]
+
+    for person in (owner, other):
+        cubby.run("forget", "--state", bot.state, "--yes", person.id)
+    assert [row["id"] for row in usage(bot)["chats"] if row["disk_bytes"]] == [chat.id]
+
+
+def test_the_usual_cap_lets_a_long_task_through_if_it_is_cached(cubby, world, monkeypatch):
+    steps = 25
+
+    def work(body):
+        done = sum(message["role"] == "tool" for message in body["messages"])
+        sent = 5000 + 1500 * done
+        cached = {"cached_tokens": sent - 1500 if done else 0}
+        reported = {
+            "prompt_tokens": sent,
+            "completion_tokens": 200,
+            "prompt_tokens_details": cached,
+        }
+        monkeypatch.setattr(model_server, "USAGE", reported)
+        return Reply(calls=[call("exec", command=f"echo {done}")]) if done < steps else "Finished"
+
+    member = world.person("member")
+    chat, entry = world.private(member), world.entry(allow=["*"])
+    with ModelServer(work) as model, Bot(cubby, model, entry, env=noon(cubby).env) as bot:
+        world.say(chat, member, "Work")
+        world.wait_text(chat, "Finished")
+        world.say(chat, member, "/usage")
+        world.wait_text(chat, "1 turn, 105,200 of 500,000 tokens")
+    assert usage(bot)["total"]["tokens"] == 622_700

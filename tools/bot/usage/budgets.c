@@ -164,14 +164,14 @@ static int refuse(budgets *self, host_turn *turn, const standing *found, const c
     const char *opening = "Sorry, I cannot answer now", *closing = "";
     bool tells = true;
     if (turn->context) {
-        opening = "Sorry, I had to stop before I could finish";
-        closing = " Ask me to go on after that.";
+        opening = turn->has_asked_model ? "Sorry, I had to stop before I could finish" : opening;
+        closing = turn->has_asked_model ? " Ask me to go on after that." : closing;
     } else if (kind == WAKE_JOB) {
         opening = "I cannot look at its results now";
         closing = " Its files stay in the box, so ask me for them after that.";
     } else if (kind == WAKE_SCHEDULE) {
         opening = "It was skipped";
-        closing = " If it is due again before then, it is skipped without a notice.";
+        closing = " If it repeats, it is skipped until then without a notice.";
         tells = is_news(self, turn, message.text, now, reset);
     } else {
         closing = cubby_count(message.attachments) > 0 ? " Send your files again after that." : "";

@@ -61,6 +61,15 @@ static cubby_value *other_box(const cubby_value *box) {
         {"disk_bytes", cubby_int(cubby_get_int(box, "size_bytes", 0))});
 }
 
+/* A chat's usual box has its launcher for a name, and stays when its users are forgotten. */
+static cubby_value *unrecorded_user(const cubby_value *box) {
+    const char *name = cubby_get_string(box, "name", "");
+    CUBBY_AUTO_VALUE cubby_value *chat = launcher_chat(name);
+    return chat && cubby_text_equals(cubby_get_text(box, "door"), BOX_DOOR)
+               ? CUBBY_OBJECT_OF({"launcher", cubby_string(name)}, {"is_shared", cubby_int(1)})
+               : NULL;
+}
+
 static int tally_box(tally *self, database *chats, const cubby_value *box, use_period period,
                      cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *user = NULL;
@@ -69,6 +78,7 @@ static int tally_box(tally *self, database *chats, const cubby_value *box, use_p
         CUBBY_TRY(box_users_find(chats, *tenant ? tenant : NULL, cubby_get_string(box, "name", ""),
                                  &user, error));
     }
+    user = user || !chats ? user : unrecorded_user(box);
     if (!user) {
         cubby_array_push_take(self->other_boxes, other_box(box));
         return 0;

@@ -4,6 +4,7 @@
 #include <cubby/wait.h>
 #include <stddef.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define SUM(column) ", sum(" #column ") AS " #column
 #define SUMS                                                                                  \
@@ -58,6 +59,11 @@ void token_use_add(token_use *sum, const token_use *more, int64_t times) {
 
 int64_t token_use_total(const token_use *use) {
     return use->input + use->output + use->estimated;
+}
+
+/* Each step of a task sends all the earlier ones again, and providers charge little for those. */
+int64_t token_use_counted(const token_use *use) {
+    return token_use_total(use) - MIN(use->cached, use->input) * 9 / 10;
 }
 
 /* Telegram's anonymous admins are anonymous:GROUP:MESSAGE, which would have a new cap each time. */

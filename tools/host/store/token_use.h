@@ -20,8 +20,10 @@ token_use token_use_of_call(const cubby_value *usage, int64_t estimate);
 
 void token_use_add(token_use *sum, const token_use *more, int64_t times);
 
-/* All that counts against a cap. */
 int64_t token_use_total(const token_use *use);
+
+/* What counts against a cap. */
+int64_t token_use_counted(const token_use *use);
 
 /* Whose cap a sender's use counts against. It is the start of `sender`. */
 cubby_text token_use_payer(const char *sender);

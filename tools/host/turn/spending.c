@@ -34,7 +34,7 @@ static int store_change(const spending *self, const token_use *change, cubby_err
     CUBBY_TRY(token_use_charge(tables, row, change, error));
     if (!chat_is_local(turn->chat)) {
         CUBBY_TRY(daily_use_add(tables, &self->when, turn->chat->name.account, turn->sender,
-                                (daily_use){token_use_total(change), change->turns}, error));
+                                (daily_use){token_use_counted(change), change->turns}, error));
     }
     return database_commit(&transaction, error);
 }
