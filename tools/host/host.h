@@ -193,6 +193,7 @@ typedef struct stop_report {
     bool stopped;     /* A turn, or commands that outlasted theirs. */
     size_t dropped;   /* Messages that waited. */
     bool others_busy; /* Somebody else's turn runs or waits. */
+    bool jobs_go_on;  /* Of the sender's earlier turns, in the chat or any of its threads. */
 } stop_report;
 
 /* The same for what is `sender`'s, and the chat is not told. With `any`, it is for whoever's turn

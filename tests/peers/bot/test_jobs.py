@@ -83,6 +83,7 @@ def test_convert_these_videos_and_tell_me_when_it_is_done(cubby, world):
         ask(world, elsewhere, other, "Use a box", "Used.")
         assert "for member." in ask(world, group, other, "/jobs", "Job 1 (echo").text
         ask(world, group, other, "/jobs stop 1", "Only they or an admin")
+        ask(world, group, member, "/stop", "/jobs stop NUMBER ends it")
         ask(world, elsewhere, other, "/jobs stop 1", "no job 1 is running here")
 
         finish(encoder)
@@ -130,8 +131,7 @@ def test_a_job_that_was_stopped_or_collected_gets_no_turn(cubby, world, model):
 
         world.say(group, member, f"<<run {busy.command}>>", mention=True)
         eventually(busy.pids)
-        ask(world, group, member, "/stop", "Stopped")
-        world.wait_text(group, "send /stop again")
+        ask(world, group, member, "/stop", "Stopped. A job that I started for you earlier is still")
         eventually(lambda: not busy.pids())
         ask(world, group, member, "/new", "new conversation")
         ask(world, group, member, "<<say Hello>>", "Hello")

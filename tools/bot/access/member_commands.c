@@ -35,11 +35,17 @@ static int run_stop(const member_call *call, cubby_error *error) {
                             report.dropped, report.dropped == 1 ? "" : "s");
     } else if (report.stopped) {
         cubby_buffer_append_string(call->out, "Stopped.");
-    } else if (!message->overheard) {
+    } else if (!message->overheard && !report.jobs_go_on) {
         cubby_buffer_append_string(
             call->out, report.others_busy
                            ? "I am working for somebody else. Only they or an admin can stop that."
                            : "There is nothing to stop.");
+    }
+    if (report.jobs_go_on) {
+        cubby_buffer_printf(call->out,
+                            "%sA job that I started for you earlier is still running. /jobs lists "
+                            "it, and /jobs stop NUMBER ends it.",
+                            call->out->size > 0 ? " " : "");
     }
     return 0;
 }

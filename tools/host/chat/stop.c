@@ -61,19 +61,14 @@ void host_chat_stop(host *host, const chat_name *name) {
     queue_drop(self, dropped);
 }
 
-/* Hours of work must not go with a stop that was meant for one answer. */
-static void tell_of_spared(chat *self, const job_choice *choice, const char *run_id) {
-    CUBBY_AUTO_VALUE cubby_value *running = host_jobs_list(self->host, choice);
-    size_t count = 0;
+static bool has_earlier_jobs(const chat *self, const char *sender, const char *run_id) {
+    CUBBY_AUTO_VALUE cubby_value *running = host_jobs_list(
+        self->host, &(job_choice){self->name.account, self->name.id, .sender = sender});
+    bool has = false;
     for (size_t i = 0; i < cubby_count(running); i++) {
-        count += !cubby_text_equals(cubby_get_text(cubby_at(running, i), "run_id"), run_id);
+        has |= !cubby_text_equals(cubby_get_text(cubby_at(running, i), "run_id"), run_id);
     }
-    if (count > 0) {
-        host_tell(self->host, &self->name, choice->sender,
-                  "What I started for you earlier is still running. To end that too, send /stop "
-                  "again. /jobs lists it.",
-                  NULL);
-    }
+    return has;
 }
 
 stop_report host_chat_stop_for(host *host, const chat_name *name, const char *sender, bool any) {
@@ -101,11 +96,11 @@ stop_report host_chat_stop_for(host *host, const chat_name *name, const char *se
     report.dropped = cubby_count(dropped) + cubby_count(unpulled);
     report.stopped |= all > cubby_count(dropped);
     job_choice own = {self->name.account, .launcher = self->launcher, .sender = sender};
-    if ((report.stopped || all > 0) && !is_second) {
-        tell_of_spared(self, &own, run_id);
-    } else {
+    /* Hours of work must not go with a stop that was meant for one answer. */
+    if (!(report.stopped || all > 0) || is_second) {
         report.stopped |= host_jobs_stop(host, &own) > 0;
     }
+    report.jobs_go_on = has_earlier_jobs(self, sender, run_id);
     chat_finish(self, dropped, NULL);
     chat_finish(self, unpulled, NULL);
     return report;
