@@ -29,6 +29,8 @@ def test_a_restored_bot_has_its_schedules_jobs_names_log_and_counts(cubby, world
         scopes={"own": {"people": [member.id], "variables": {"DESK": "seven"}}},
     )
     with bot:
+        # By the moved date, a message from before the bot has joined is older than its first start.
+        eventually(lambda: world.membership(own) == world.membership(other) == "join")
         ask(other, capped, "<<say the only one>>")
         ask(own, member, "<<run echo kept$((6 * 7)) > a.txt>>")
         ask(own, member, order(action="add", task="<<run cat a.txt; echo $DESK>>", at="1h"))
