@@ -1,6 +1,8 @@
 """What is given to named people and chats reaches them, and nobody else."""
 
 import json
+import os
+import signal
 import sys
 
 import pytest
@@ -217,6 +219,20 @@ def test_a_private_room_that_another_joins_has_none_of_its_persons_things(cubby,
 
 
 @pytest.mark.on("telegram")
+def test_a_key_that_a_job_prints_is_not_stored(cubby, world, model):
+    member = world.person("member")
+    chat, sleeper = world.private(member), Sleeper()
+    scopes = {"books": {"people": member.id, "variables": VARIABLES}}
+    job = {"command": f"{sleeper.command}; echo used $LEDGER_KEY", "background": True}
+    with Bot(cubby, model, world.entry(allow="*"), env=ENV, scopes=scopes) as bot:
+        ask(world, chat, member, f"<<call exec {json.dumps(job)}>>")
+        os.kill(*eventually(sleeper.pids), signal.SIGTERM)
+        eventually(lambda: model.saw("used [$LEDGER_KEY]"))
+        cubby.run("backup", "--state", bot.state, "bot.tar")
+    assert KEY.encode() not in bytes_under(bot.state) + (cubby.home / "bot.tar").read_bytes()
+
+
+@pytest.mark.on("telegram")
 def test_a_scope_has_its_own_model(cubby, world, model):
     owner, other = world.person("owner"), world.person("other")
     with ObedientModel() as special:
@@ -261,7 +277,7 @@ def test_on_a_box_service_no_process_keeps_a_lost_scope(cubby, world, model):
         bot = Bot(cubby, model, world.entry(allow="*"), env=ENV, boxes=boxes, scopes=scopes)
         bot.state = cubby.home / "own"
         with bot:
-            order = json.dumps({"command": f"{sleeper.command} &"})
+            order = json.dumps({"command": f"{sleeper.command} & true"})
             ask(world, chat, member, f"<<call shell {order}>>")
         assert eventually(sleeper.pids)
         bot.config["scopes"] = None
