@@ -8,7 +8,8 @@ static const char DESCRIPTION[] = "True for work that takes minutes, but not for
 
 /* The script's status becomes that of the last thing that it started. */
 static const char BEFORE[] = "disown() { :; }; ";
-static const char AFTER[] = "\ns=$?; if [ -n \"$!\" ]; then wait $!; s=$?; wait; fi; exit $s # ";
+static const char AFTER[] =
+    "\ns=$?; if [ -n \"$!\" ]; then trap 'exit 0' USR1; wait $!; s=$?; wait; fi; exit $s # ";
 
 /* The waiting shell has the job's name in its arguments, and leads a session. If a process in that
  * session listens on a TCP port, this ends the shell alone. */
@@ -17,7 +18,7 @@ static const char RELEASE_SERVER[] =
     "[ -n \"$ports\" ] && cd /proc || exit 1\n"
     "for shell in $(grep -ls \"$name\" [0-9]*/cmdline); do\n"
     "  for each in $(grep -ls \") . [0-9]* [0-9]* ${shell%/*} \" [0-9]*/stat); do\n"
-    "    ls -l ${each%/*}/fd | grep -qF \"$ports\" && kill ${shell%/*} && exit 0\n"
+    "    ls -l ${each%/*}/fd | grep -qF \"$ports\" && kill -USR1 ${shell%/*} && exit 0\n"
     "  done\n"
     "done\n"
     "exit 1";

@@ -31,6 +31,8 @@ static const char ANSWER_NOW[] =
 static const char ANSWER_OR_GO_ON[] =
     "If it is a server, just go on. If the user is waiting for it, tell them that it is under way, "
     "and do not wait: you get a new turn when it ends.";
+static const char WAIT_OR_GO_ON[] =
+    "If it is a server, just go on. Otherwise call " WAIT_TOOL " for its result.";
 static const char UNWATCHED[] =
     "Nobody is told when this ends, and it is killed once the box is idle. If the user is waiting "
     "for it, end it and run it with exec and " BACKGROUND_PARAMETER " true.";
@@ -189,6 +191,16 @@ static cubby_value *explain(struct running *running, const struct command_call *
     return NULL;
 }
 
+static const char *advice_on(const cubby_value *command) {
+    bool is_reported = cubby_get_bool(command, "reported", false);
+    if (cubby_get(command, "may_serve")) {
+        return is_reported ? ANSWER_OR_GO_ON : WAIT_OR_GO_ON;
+    }
+    return !is_reported                       ? CALL_WAIT
+           : cubby_get(command, "background") ? ANSWER_NOW
+                                              : WAIT_OR_ANSWER;
+}
+
 /* Brings the list up to date with a result, and gives that as the model gets it. Only the plain
  * status "running" holds up the round's later calls. */
 static cubby_value *conclude(struct running *running, const cubby_value *command,
@@ -199,10 +211,6 @@ static cubby_value *conclude(struct running *running, const cubby_value *command
         int64_t seconds = cubby_epoch_ms() / 1000 - cubby_get_int(command, "began_s", 0);
         running_note_promise(command, given);
         cubby_object_remove(result, "reported");
-        const char *advice = !cubby_get_bool(command, "reported", false) ? CALL_WAIT
-                             : cubby_get(command, "may_serve")           ? ANSWER_OR_GO_ON
-                             : cubby_get(command, "background")          ? ANSWER_NOW
-                                                                         : WAIT_OR_ANSWER;
         if (cubby_get(command, "background")) {
             cubby_object_set_take(result, "status", cubby_string("running in the background"));
         }
@@ -210,7 +218,7 @@ static cubby_value *conclude(struct running *running, const cubby_value *command
         cubby_object_set_take(result, "notice",
                               cubby_string_printf("Still running after %" PRId64
                                                   " s. This is its latest output. %s",
-                                                  seconds, advice));
+                                                  seconds, advice_on(command)));
         return result;
     }
     if (cubby_text_equals(status, "lost")) {
