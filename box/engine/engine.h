@@ -132,9 +132,12 @@ typedef struct box_mount {
  * workspace's place. They are not stored. */
 int box_set_mounts(box *box, const box_mount *mounts, size_t count, cubby_error *error);
 
-/* Replaces the box's read-only folders with [{source, path}], as system/shared_folder.h allows
- * them. They are not stored. A warm box is stopped if it has other folders, or if a source is no
- * longer the folder that it was. A start leaves out those that are missing or unfit by then. */
+/* Replaces the box's read-only folders with [{source, path, needed?}], as system/shared_folder.h
+ * allows them. They are not stored. A start leaves out those that are missing or unfit by then.
+ *
+ * A warm box gets them at its next start. If it is idle, it is stopped for a shared or `needed` one
+ * that it lacks or that was replaced; if it is not, a needed one gives CUBBY_BUSY. Only the loss of
+ * a shared folder stops a busy box. */
 int box_set_folders(box *box, const cubby_value *folders, cubby_wait wait, cubby_error *error);
 
 /* Opens the workspace outside the box. The box writes it: use it only through box/tree. */

@@ -7,7 +7,12 @@
 #include <string.h>
 #include <sys/stat.h>
 
-static const char *const roots[] = {SHARED_FOLDER_ROOT, SKILL_FOLDER_ROOT};
+#define IDLE_PATIENCE_MS 1000
+#define IDLE_STEP_MS 20
+#define RESTARTED "the box was restarted, since its skills or shared folders changed"
+#define SHARED_ROOT 0
+
+static const char *const roots[] = {[SHARED_ROOT] = SHARED_FOLDER_ROOT, SKILL_FOLDER_ROOT};
 
 /* Its index in `roots`, or -1. */
 static int root_of(const char *path) {
@@ -49,21 +54,75 @@ static int folders_identify(const cubby_value *folders, cubby_value *found, cubb
     return 0;
 }
 
-static bool has_stale_folders(box *box) {
-    CUBBY_LOCK(&box->engine->lock);
-    return (box->phase == BOX_STARTING || box->phase == BOX_WARM) &&
-           !cubby_value_equals(box->folders, box->started_folders);
+static bool is_stale_locked(const box *box, const char *path) {
+    return box->phase == BOX_WARM && !cubby_value_equals(cubby_get(box->folders, path),
+                                                         cubby_get(box->started_folders, path));
+}
+
+/* How much it matters that a running box has other folders than it should. */
+typedef enum staleness {
+    STALE_HARMLESS, /* Only in skills that nobody has asked for. */
+    STALE_SHARED,
+    STALE_NEEDED,
+    STALE_WITHDRAWN, /* It has a shared folder that it may no longer have. */
+} staleness;
+
+static staleness staleness_locked(const box *box, const cubby_value *wanted) {
+    staleness worst = STALE_HARMLESS;
+    for (size_t i = 0; i < cubby_count(box->started_folders); i++) {
+        const char *path = cubby_key_at(box->started_folders, i).data;
+        if (root_of(path) == SHARED_ROOT && !cubby_get(box->folders, path)) {
+            return STALE_WITHDRAWN;
+        }
+    }
+    for (size_t i = 0; i < cubby_count(wanted); i++) {
+        const char *path = cubby_get_string(cubby_at(wanted, i), "path", "");
+        if (!is_stale_locked(box, path)) {
+            continue;
+        }
+        if (cubby_get_bool(cubby_at(wanted, i), "needed", false)) {
+            return STALE_NEEDED;
+        }
+        worst = root_of(path) == SHARED_ROOT ? STALE_SHARED : worst;
+    }
+    return worst;
+}
+
+/* Gives 1 if the box is now doomed. A box is also busy for a moment when an agent looks around. */
+static int doom_if_stale(box *box, const cubby_value *wanted, cubby_wait wait, cubby_error *error) {
+    engine *engine = box->engine;
+    int64_t until_ms = cubby_now_ms() + IDLE_PATIENCE_MS;
+    CUBBY_LOCK(&engine->lock);
+    staleness found;
+    while (box->phase == BOX_STARTING || ((found = staleness_locked(box, wanted)) == STALE_NEEDED &&
+                                          !box_is_idle_locked(box) && cubby_now_ms() < until_ms)) {
+        CUBBY_TRY(cubby_wait_check(wait, "the box", error));
+        cubby_wait_cond(cubby_wait_within(wait, IDLE_STEP_MS), &engine->changed, &engine->lock, "",
+                        NULL);
+    }
+    if (found == STALE_HARMLESS) {
+        return 0;
+    }
+    if (found == STALE_WITHDRAWN || box_is_idle_locked(box)) {
+        box_doom_locked(box, RESTARTED);
+        box_news_add_locked(box, RESTARTED);
+        return 1;
+    }
+    if (found == STALE_NEEDED) {
+        return cubby_fail(error, CUBBY_BUSY, "a command is running in the box");
+    }
+    box_news_add_locked(box,
+                        "a folder in " SHARED_FOLDER_ROOT " was replaced, and this box has the "
+                        "old one until its running commands have ended");
+    return 0;
 }
 
 int box_set_folders(box *box, const cubby_value *folders, cubby_wait wait, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *found = cubby_object();
     CUBBY_TRY(folders_identify(folders, found, error));
     CUBBY_TRY(box_folders_keep(box, cubby_count(found) > 0 ? found : NULL, error));
-    return has_stale_folders(box)
-               ? box_stop_because(
-                     box, "the box was restarted, since its skills or shared folders changed", wait,
-                     error)
-               : 0;
+    int doomed = doom_if_stale(box, folders, wait, error);
+    return doomed > 0 ? box_settle(box, wait, error) : doomed;
 }
 
 void opened_folders_clear(opened_folders *opened) {

@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <setjmp.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include <cmocka.h>
@@ -57,6 +58,33 @@ static void a_box_restarts_only_when_its_folders_change(void **state) {
     fixture_expect(box, "cat /shared/one/f", "new");
     set_take(box, cubby_array());
     fixture_expect(box, "test ! -e /shared", "");
+}
+
+static void only_the_loss_of_a_shared_folder_ends_a_command(void **state) {
+    AUTO_BOX box *box = engine_fixture_box(*state, NULL);
+    CUBBY_AUTO_VALUE cubby_value *shared = folder(*state, "late", "1"),
+                                 *skill = folder(*state, "skill", "2");
+    cubby_object_set_take(skill, "path", cubby_string("/skills/a"));
+    fixture_expect(box, "touch /tmp/k", "");
+    set_take(box, CUBBY_ARRAY_OF(cubby_value_ref(skill)));
+    fixture_expect(box, "test -e /tmp/k -a ! -e /skills", "");
+
+    const process_spec waiting = {.script = cubby_text_of("cat"), .open_stdin = true};
+    AUTO_PROCESS process *first = fixture_start(box, &waiting);
+    set_take(box, CUBBY_ARRAY_OF(cubby_value_ref(skill), cubby_value_ref(shared)));
+    assert_non_null(strstr(fixture_run(box, "true").status.notice, "has the old one"));
+    cubby_object_set_take(skill, "needed", cubby_bool(true));
+    CUBBY_AUTO_VALUE cubby_value *both =
+        CUBBY_ARRAY_OF(cubby_value_ref(skill), cubby_value_ref(shared));
+    assert_int_equal(box_set_folders(box, both, WAIT, NULL), CUBBY_BUSY);
+    process_close_stdin(first);
+    assert_int_equal(fixture_finish(first).status.end, PROCESS_EXITED);
+    set_take(box, cubby_value_ref(both));
+    fixture_expect(box, "cat /shared/late/f /skills/a/f", "12");
+
+    AUTO_PROCESS process *second = fixture_start(box, &waiting);
+    set_take(box, cubby_array());
+    assert_int_equal(fixture_finish(second).status.end, PROCESS_LOST);
 }
 
 static void an_unfit_folder_costs_only_itself(void **state) {
@@ -139,6 +167,7 @@ static int teardown(void **state) {
 static int group(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_box_restarts_only_when_its_folders_change),
+        cmocka_unit_test(only_the_loss_of_a_shared_folder_ends_a_command),
         cmocka_unit_test(an_unfit_folder_costs_only_itself),
         cmocka_unit_test(the_most_folders_fit_and_hold_no_descriptors),
         cmocka_unit_test(only_the_local_operator_names_folders_and_only_in_their_place),

@@ -180,7 +180,7 @@ static void the_model_gets_full_paths(void **state) {
     put("one/scripts", "fill.py", "");
     CUBBY_AUTO_FREE char *folder = realpath("one", NULL);
     CUBBY_AUTO_VALUE cubby_value *text = NULL;
-    assert_int_equal(skill_folder_present(folder, "/skills/x", &text, NULL), 0);
+    assert_int_equal(skill_folder_present(folder, "/skills/x", "", &text, NULL), 0);
     check_holds(cubby_as_text(text).data, "\n/skills/x/scripts/fill.py\n");
     check_holds(cubby_as_text(text).data, "Run /skills/x/a\nor /skills/x/b with ${X}.");
 }

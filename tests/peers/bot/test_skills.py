@@ -10,6 +10,7 @@ from tests.support.bot import Bot
 from tests.support.model_server import ModelServer, Reply, call
 from tests.support.platforms.world import File
 from tests.support.root_image import make_root
+from tests.support.service import eventually
 from tests.support.skills import EXPENSE_REPORT, RECEIPTS, REPORT, plain_skill, write_skill
 
 pytestmark = pytest.mark.on("matrix")
@@ -51,10 +52,11 @@ def test_a_group_has_the_skills_of_its_scope_as_they_are_now(ordinary_cubby, wor
     cubby = ordinary_cubby
     skills = cubby.home / "skills"
     plain_skill(skills / "payroll", "Salaries are secret.")
+    plain_skill(skills / "bonus", "Salaries have a bonus.").rename(skills / ".bonus")
     plain_skill(skills / "minutes", "Write short minutes.")
     clerk, member = world.person("clerk"), world.person("member")
     group = world.group(clerk, member)
-    scopes = {"finance": {"people": [clerk.id], "skills": ["payroll"]}}
+    scopes = {"finance": {"people": [clerk.id], "skills": ["payroll", "bonus"]}}
     entry = world.entry(allow=[clerk.id, member.id])
 
     def ask(chat, order):
@@ -68,7 +70,7 @@ def test_a_group_has_the_skills_of_its_scope_as_they_are_now(ordinary_cubby, wor
         return ask(chat, f"<<call activate {json.dumps({'skill_name': name})}>>")
 
     bot = Bot(cubby, model, entry, skills="skills", scopes=scopes, boxes={"image": "tiny"})
-    cubby.run("image", "add", "--state", bot.state, "tiny", make_root(cubby.home / "root"))
+    cubby.run("image", "add", "--state", bot.state, "tiny", make_root(cubby.home / "root", "sleep"))
     with bot:
         assert "must be one of: minutes" in activate(group, "payroll")
         assert "is-minutes-end" in ask(
@@ -81,10 +83,17 @@ def test_a_group_has_the_skills_of_its_scope_as_they_are_now(ordinary_cubby, wor
         assert "Write long minutes." in activate(group, "Minutes")
         assert "is-minutes-warm" in ask(group, "<<run echo is-$(ls /skills)-$(ls /tmp)>>")
 
+        job = {"command": "until [ -e go ]; do sleep 0.02; done", "background": True}
+        ask(group, f"<<call exec {json.dumps(job)}>>")
         shutil.rmtree(skills / "minutes")
         plain_skill(skills / "agenda", "List the items.")
-        assert "is-agenda-end" in ask(group, "<<run echo is-$(ls /skills)-end>>")
+        (skills / ".bonus").rename(skills / "bonus")
+        assert "cannot get its files while a command is running" in activate(group, "agenda")
         box = cubby.run("box", "ls", "--state", bot.state).stdout.splitlines()[1].split()[0]
+        cubby.run("box", "exec", "--state", bot.state, box, ": >go")
+        eventually(lambda: model.saw("ended with exit status 0"))
+        assert "Ran: This skill is in your box" in activate(group, "agenda")
+        assert "is-agenda-end" in ask(group, "<<run echo is-$(ls /skills)-end>>")
         assert (
             cubby.run("box", "exec", "--state", bot.state, box, "ls /skills").stdout == "agenda\n"
         )

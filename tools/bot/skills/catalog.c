@@ -16,10 +16,11 @@
 #define RECHECK_MS 60000 /* What is wrong deeper in a folder is put right without a new stamp. */
 
 typedef struct search {
-    const shared_folder_terms *terms;
+    const shared_folder_terms *terms; /* NULL if only names are wanted. */
     const cubby_value *earlier;
     cubby_value *known, *problems, *notes;
     int entries_left;
+    bool with_dots;
 } search;
 
 static void add_sentence_take(cubby_value *sentences, cubby_value *sentence) {
@@ -59,7 +60,7 @@ static int fill(cubby_value *entry, const char *folder, const search *self, cubb
     if (cubby_as_text(written).size > 0 && cubby_value_equals(written, plain)) {
         cubby_object_set_take(entry, "name", CUBBY_MOVE(plain));
     }
-    CUBBY_TRY(shared_folder_check(source, self->terms, &note, error));
+    CUBBY_TRY(self->terms ? shared_folder_check(source, self->terms, &note, error) : 0);
     CUBBY_AUTO_VALUE cubby_value *found =
         CUBBY_OBJECT_OF({"source", cubby_string(source)}, {"note", CUBBY_MOVE(note)},
                         {"description", cubby_value_ref(cubby_get(skill, "description"))},
@@ -94,7 +95,8 @@ static cubby_value *entry_of(const search *self, const char *folder, const char 
     if (still_holds(before, stamp)) {
         return cubby_value_ref(before);
     }
-    cubby_text own = cubby_text_of(strrchr(folder, '/') + 1);
+    const char *last = strrchr(folder, '/') + 1;
+    cubby_text own = cubby_text_of(last + (self->with_dots && *last == '.'));
     cubby_value *name = plain_name(own), *aliases = cubby_object();
     cubby_object_merge(aliases, cubby_get(before, "aliases"));
     cubby_object_set_text_take(aliases, own, cubby_bool(true));
@@ -125,7 +127,8 @@ static void search_folder(search *self, const char *folder, int depth) {
     if (depth > 0 && is_dead_link(folder)) {
         add_sentence_take(self->problems, cubby_string_printf("%s is a link to nothing", folder));
     }
-    CUBBY_AUTO_VALUE cubby_value *names = depth < MAX_DEPTH ? skill_folder_names(folder) : NULL;
+    CUBBY_AUTO_VALUE cubby_value *names =
+        depth < MAX_DEPTH ? skill_folder_names(folder, self->with_dots) : NULL;
     for (size_t i = 0; i < cubby_count(names) && --self->entries_left >= 0; i++) {
         CUBBY_AUTO_VALUE cubby_value *below =
             cubby_string_printf("%s/%s", folder, cubby_as_text(cubby_at(names, i)).data);
@@ -212,4 +215,21 @@ cubby_value *catalog_read(const char *folder, const shared_folder_terms *terms,
     cubby_value *skills = choose_all(&self);
     return CUBBY_OBJECT_OF({"skills", skills}, {"known", self.known}, {"problems", self.problems},
                            {"notes", self.notes});
+}
+
+/* Hidden folders come second, so that they cannot use up the search. */
+cubby_value *catalog_names(const char *folder) {
+    CUBBY_AUTO_VALUE cubby_value *known = cubby_object(), *problems = cubby_object();
+    for (int pass = 0; pass < 2; pass++) {
+        search_folder(&(search){NULL, NULL, known, problems, NULL, MAX_SEARCHED, pass == 1}, folder,
+                      0);
+    }
+    cubby_value *names = cubby_array();
+    for (size_t i = 0; i < cubby_count(known); i++) {
+        const cubby_value *aliases = cubby_get(cubby_at(known, i), "aliases");
+        for (size_t at = 0; at < cubby_count(aliases); at++) {
+            cubby_array_push_take(names, cubby_string_text(cubby_key_at(aliases, at)));
+        }
+    }
+    return names;
 }

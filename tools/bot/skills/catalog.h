@@ -14,4 +14,7 @@
 cubby_value *catalog_read(const char *folder, const shared_folder_terms *terms,
                           const cubby_value *earlier);
 
+/* The aliases of every skill, also of one that a dot before a folder's name has switched off. */
+cubby_value *catalog_names(const char *folder);
+
 #endif

@@ -19,20 +19,23 @@
 static const char *const own_folder_marks[] = {"${CLAUDE_SKILL_DIR}", "{baseDir}"};
 
 static int is_shown(const struct dirent *entry) {
-    static const char *const litter[] = {"node_modules", "__pycache__", "__MACOSX", "lost+found"};
-    bool shown = entry->d_name[0] != '.';
+    static const char *const litter[] = {".",           "..",       ".git",      "node_modules",
+                                         "__pycache__", "__MACOSX", "lost+found"};
+    bool shown = true;
     for (size_t i = 0; i < CUBBY_COUNT(litter); i++) {
         shown &= strcmp(entry->d_name, litter[i]) != 0;
     }
     return shown;
 }
 
-cubby_value *skill_folder_names(const char *folder) {
+cubby_value *skill_folder_names(const char *folder, bool with_dots) {
     struct dirent **entries = NULL;
     int count = scandir(folder, &entries, is_shown, versionsort);
     cubby_value *names = cubby_array();
     for (int i = 0; i < count; i++) {
-        cubby_array_push_take(names, cubby_string(entries[i]->d_name));
+        if (with_dots || entries[i]->d_name[0] != '.') {
+            cubby_array_push_take(names, cubby_string(entries[i]->d_name));
+        }
         free(entries[i]);
     }
     free(entries);
@@ -44,7 +47,7 @@ cubby_value *skill_folder_file(const char *folder) {
     if (access(cubby_as_string(usual, ""), F_OK) == 0 || errno == EACCES) {
         return CUBBY_MOVE(usual);
     }
-    CUBBY_AUTO_VALUE cubby_value *names = skill_folder_names(folder);
+    CUBBY_AUTO_VALUE cubby_value *names = skill_folder_names(folder, false);
     for (size_t i = 0; i < cubby_count(names); i++) {
         const char *name = cubby_as_string(cubby_at(names, i), "");
         if (strcasecmp(name, SKILL_FILE) == 0) {
@@ -78,7 +81,7 @@ int skill_folder_read(const char *folder, cubby_value **skill, cubby_error *erro
 
 static void list_files(cubby_buffer *out, const char *folder, const char *path, int depth,
                        int *room) {
-    CUBBY_AUTO_VALUE cubby_value *names = skill_folder_names(folder);
+    CUBBY_AUTO_VALUE cubby_value *names = skill_folder_names(folder, false);
     for (size_t i = 0; i < cubby_count(names); i++) {
         const char *name = cubby_as_string(cubby_at(names, i), "");
         if (*room <= 0 || (depth > 1 && i == MAX_LISTED_IN_FOLDER)) {
@@ -114,16 +117,16 @@ static void append_instructions(cubby_buffer *out, const char *rest, const char 
 }
 
 /* The instructions come last, since a long result is cut at its end. */
-int skill_folder_present(const char *folder, const char *path, cubby_value **text,
-                         cubby_error *error) {
+int skill_folder_present(const char *folder, const char *path, const char *preface,
+                         cubby_value **text, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *skill = NULL;
     CUBBY_TRY(skill_folder_read(folder, &skill, error));
     CUBBY_AUTO_BUFFER cubby_buffer out = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
     cubby_buffer_printf(&out,
-                        "This skill is in your box, in the read-only folder %s. Where it names a "
+                        "%sThis skill is in your box, in the read-only folder %s. Where it names a "
                         "file of its own, use the full path from this list. Run its scripts from "
                         "/workspace with their interpreter, and save your results there.\n",
-                        path);
+                        preface, path);
     list_files(&out, folder, path, 1, &(int){MAX_LISTED});
     cubby_buffer_append_string(&out, "\nIts instructions:\n\n");
     append_instructions(&out, cubby_get_string(skill, "instructions", ""), path);

@@ -107,6 +107,7 @@ static cubby_value *activate_tool(void) {
     cubby_value *name = CUBBY_OBJECT_OF({"type", cubby_string("string")});
     return CUBBY_OBJECT_OF(
         {"name", cubby_string("activate")}, {"changes", cubby_bool(false)},
+        {"uses_box", cubby_bool(true)},
         {"description", cubby_string("Get a skill's instructions and the paths of its files.")},
         {"parameters", CUBBY_OBJECT_OF({"type", cubby_string("object")},
                                        {"properties", CUBBY_OBJECT_OF({"skill_name", name})},
@@ -137,6 +138,20 @@ static void offer(void *user, host_turn *turn, const host_offer *given, cubby_wa
     }
 }
 
+static const char *caveat_of(host_call *call, size_t folder) {
+    cubby_error ignored;
+    int code = host_call_need_folder(call, folder, &ignored);
+    return code == 0 ? ""
+           : code == CUBBY_BUSY
+               ? "This skill is new or has changed, and your box cannot get its files while a "
+                 "command is running "
+                 "there. If you need them, wait for that to end and call activate again, or tell "
+                 "the user. Then:\n"
+               : "If you have no tool that runs commands, you cannot use this skill's files. Do "
+                 "what "
+                 "you can without them, and tell the user what you could not do. Otherwise:\n";
+}
+
 /* The turn's own folders say what it was offered, whatever has changed since. */
 static int activate(void *user, host_call *call, const char *tool, const cubby_value *parameters,
                     cubby_value **result, cubby_error *error) {
@@ -156,7 +171,7 @@ static int activate(void *user, host_call *call, const char *tool, const cubby_v
         }
         const char *source = cubby_get_string(cubby_at(folders, i), "source", "");
         cubby_error cause;
-        if (skill_folder_present(source, path, result, &cause) == 0) {
+        if (skill_folder_present(source, path, caveat_of(call, i), result, &cause) == 0) {
             return 0;
         }
         cubby_log(CUBBY_LOG_WARNING, "skills: %s: %s", source, cause.message);
@@ -203,17 +218,8 @@ cubby_value *skills_names(const host_extensions *extensions) {
         if (extensions->items[at].type != &skills_type) {
             continue;
         }
-        skills *self = extensions->items[at].user;
-        CUBBY_LOCK(&self->lock);
-        const cubby_value *known = cubby_get(self->catalog, "known");
-        cubby_value *names = cubby_array();
-        for (size_t i = 0; i < cubby_count(known); i++) {
-            const cubby_value *aliases = cubby_get(cubby_at(known, i), "aliases");
-            for (size_t j = 0; j < cubby_count(aliases); j++) {
-                cubby_array_push_take(names, cubby_string_text(cubby_key_at(aliases, j)));
-            }
-        }
-        return names;
+        const skills *self = extensions->items[at].user;
+        return catalog_names(cubby_as_string(self->folder, "/"));
     }
     return NULL;
 }

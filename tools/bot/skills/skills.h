@@ -11,8 +11,8 @@
 int skills_add(host_extensions *extensions, const char *path, const shared_folder_terms *terms,
                cubby_error *error);
 
-/* A new array of every name by which a scope may mean a skill, a broken one too. NULL if there is
- * no folder of skills. */
+/* A new array of every name by which a scope may mean a skill, one that is broken or switched off
+ * too. NULL if there is no folder of skills. */
 cubby_value *skills_names(const host_extensions *extensions);
 
 #endif
