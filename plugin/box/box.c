@@ -54,8 +54,14 @@ bool box_owns_tool(const cubby_value *tool) {
            is_publish_tool(tool);
 }
 
+bool box_tool_is_outside(const cubby_value *tool) {
+    return cubby_text_equals(cubby_get_text(tool, "tool_type"), "host") &&
+           cubby_text_equals(cubby_get_text(tool, "source"), "mcp");
+}
+
 bool box_withholds_tool(const struct box *box, const cubby_value *tool) {
-    return (box_owns_tool(tool) && !box->needed) || (is_publish_tool(tool) && !box->publishes);
+    return (box_owns_tool(tool) && !box->needed) || (box_tool_is_outside(tool) && box->unlisted) ||
+           (is_publish_tool(tool) && !box->publishes);
 }
 
 bool box_is_in_langbot(const struct box *box) {
@@ -111,13 +117,16 @@ static bool may_publish(struct box *box, const cubby_value *sender) {
 void box_init(struct box *box, struct link *link, const struct settings *settings) {
     *box = (struct box){link, settings, reuse_key_names(link->context)};
     const cubby_value *tools = cubby_get_path(link->context, "resources.tools");
+    bool has_outside = false;
     for (size_t i = 0; i < cubby_count(tools); i++) {
         const cubby_value *tool = cubby_at(tools, i);
         box->needed |= box_owns_tool(tool) && resource_allows(tool, "call");
+        has_outside |= box_tool_is_outside(tool);
     }
     box->needed &= settings->box_enabled && cubby_host_offers(link->run, "box");
     const cubby_value *sender = cubby_get(box->names, "sender_id");
-    if (box->needed && !box_allows(box, sender)) {
+    box->unlisted = (box->needed || has_outside) && !box_allows(box, sender);
+    if (box->unlisted) {
         box->needed = false;
         box_log(box, "withheld by", "box-allowed-senders");
     }

@@ -15,6 +15,7 @@ struct box {
     const struct settings *settings;
     cubby_value *names;  /* For the reuse key. */
     bool needed;         /* If not, the sandbox tools are withheld. */
+    bool unlisted;       /* Its sender is not in box-allowed-senders. */
     bool publishes;      /* All who have spoken in the run may publish a skill. */
     bool barred;         /* Someone who may not use a box has joined the run. */
     bool disowned;       /* The host no longer accepts the run's authority. */
@@ -36,6 +37,9 @@ void box_clear(struct box *box);
 
 /* Whether one of `resources.tools` works inside the box. */
 bool box_owns_tool(const cubby_value *tool);
+
+/* Whether it is an MCP server's, which the host runs with more rights than a box has. */
+bool box_tool_is_outside(const cubby_value *tool);
 
 /* Whether this run must not be offered one of `resources.tools`. */
 bool box_withholds_tool(const struct box *box, const cubby_value *tool);

@@ -3,6 +3,7 @@
 
 #include "plugin/context/history.h"
 #include "plugin/context/tokens.h"
+#include "plugin/tools/shelf.h"
 
 #include <cubby/encoding.h>
 #include <cubby/log.h>
@@ -175,6 +176,16 @@ static int64_t tokens_if_over(struct budget *budget, const struct context *conte
     return tokens > max_tokens ? tokens : 0;
 }
 
+static bool fit_tools(struct budget *budget) {
+    bool changed = shelf_fit(budget->catalog, window_input_tokens(&budget->window));
+    if (changed) {
+        cubby_value_free(budget->counts);
+        budget->counts = cubby_object();
+        budget->reported_tokens = 0;
+    }
+    return changed;
+}
+
 /* Starts again whenever a summary's own request shows that the window is smaller still. */
 static bool fit(struct budget *budget, struct context *context) {
     cubby_value_clear(&budget->measured);
@@ -210,6 +221,7 @@ void budget_begin(struct budget *budget, struct context *context, const cubby_va
     if (budget->window.tokens > 0 && tokens_if_over(budget, context) > 0) {
         window_check_growth(&budget->window);
     }
+    fit_tools(budget);
     fold_history(budget, context);
     fit(budget, context);
     if (!budget->lowered) {
@@ -221,7 +233,8 @@ bool budget_tighten(struct budget *budget, struct context *context, int64_t toke
                     const cubby_error *refusal) {
     budget->lowered |= window_lower(&budget->window, tokens, refusal);
     budget->reported_tokens = 0;
-    return fit(budget, context);
+    bool has_fewer_tools = fit_tools(budget);
+    return fit(budget, context) || has_fewer_tools;
 }
 
 void budget_end(struct budget *budget, struct context *context, bool answered) {

@@ -39,6 +39,7 @@ cubby_value *catalog_describe(const char *name, const char *description,
 void catalog_clear(struct catalog *catalog) {
     cubby_value_clear(&catalog->offered);
     cubby_value_clear(&catalog->by_name);
+    cubby_value_clear(&catalog->shelf);
 }
 
 /* Sorted, so that a provider's prompt cache sees the same prefix in every run. */

@@ -8,6 +8,8 @@ struct catalog {
     cubby_value *offered; /* As a model query takes them. */
     cubby_value *by_name; /* All that may be called, as {parameters, in_box, grant}. */
     bool has_platform_tools;
+    cubby_value *shelf;   /* See shelf.h. NULL until it is needed. */
+    int64_t shelf_tokens; /* The request that it was made for. */
 };
 
 /* The box's tools as offers.h has them, the other granted tools sorted, then the export tool. One

@@ -6,6 +6,7 @@
 #include "plugin/tools/langbot/charset.h"
 #include "plugin/tools/langbot/files.h"
 #include "plugin/tools/order.h"
+#include "plugin/tools/shelf.h"
 
 #include <string.h>
 
@@ -142,6 +143,11 @@ bool job_start(struct job *job, struct toolbox *toolbox) {
     }
     if (strcmp(job->name, KEPT_TOOL) == 0) {
         job_read_kept(job, toolbox);
+        return false;
+    }
+    if (strcmp(job->name, SHELF_TOOL) == 0 && toolbox->catalog.shelf) {
+        CUBBY_AUTO_VALUE cubby_value *found = shelf_find(&toolbox->catalog, job->parameters);
+        job_succeed(job, toolbox, found, SIZE_MAX);
         return false;
     }
     if (strcmp(job->name, NOTES_TOOL) == 0 && toolbox->notes.offered) {

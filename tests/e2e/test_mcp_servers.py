@@ -4,9 +4,11 @@ import json
 import socket
 from pathlib import Path
 
-from tests.support.mcp_chat import chat_with
+from tests.support.mcp_chat import BriefModel, chat_with, tools_of
+from tests.support.model_server import Refusal
 from tests.support.processes import descendants
 from tests.support.service import eventually
+from tests.support.skills import plain_skill
 
 SERVER = str(Path(__file__).parents[1] / "support/unruly_mcp.py")
 SECRET = "key-of-the-operator"
@@ -77,3 +79,48 @@ def test_a_server_gets_only_its_own_and_ends_with_a_killed_host(cubby):
         started = descendants(keeper)
         chat.process.kill()
         eventually(lambda: not any(Path(f"/proc/{pid}").exists() for pid in started))
+
+
+class SmallModel(BriefModel):
+    def obey(self, body):
+        if len(json.dumps(body)) > 4 * 8192:
+            words = "This model's maximum context length is 8192 tokens."
+            return Refusal(400, {"error": {"message": words}})
+        return super().obey(body)
+
+
+def test_a_small_window_looks_tools_up(cubby):
+    with chat_with(cubby, {"many": unruly("many")}, model=SmallModel(), env={"KEY": "x"}) as chat:
+        tools, _ = chat.look()
+        assert "exec" in tools and "many__t0" not in tools
+        assert "many__t0, many__t1" in tools["find_tools"]["description"]
+        request = chat.say('<<call find_tools {"words": "X42Y"}>>')
+        assert request["messages"][-1]["content"] == "You can now call: many__t42"
+        assert [name for name in tools_of(request) if "__" in name] == ["many__t42"]
+        assert "No tool matches" in chat.call("find_tools", words="weather")
+        assert chat.call("many__t7") == '{"t7": {}}'
+
+
+def test_who_has_the_operator_s_tools_without_a_box(cubby):
+    plain_skill(cubby.home / "skills/notes", "Take notes.")
+    servers = {"crm": unruly("crm", env={"API_TOKEN": "endless"})}
+    with chat_with(cubby, servers, "--skills", "skills", "--set", "box-enabled=false") as chat:
+        assert chat.call("crm__echo") == '{"echo": {}}'
+        assert "crm__endless" in chat.look()[0]  # A weak key renames no tool.
+        given = chat.call("activate", skill_name="notes")
+        assert "you cannot use this skill's files" in given and "Take notes." in given
+    with chat_with(cubby, servers, "--set", 'box-allowed-senders=["cubby:other"]') as chat:
+        assert "not available" in chat.call("crm__echo")
+    assert (cubby.home / "crm.log").read_text().split().count("echo") == 1
+
+
+def test_a_call_is_confirmed_under_its_server_s_name_for_it(cubby):
+    servers = {"crm": unruly("crm")}
+    with chat_with(cubby, servers, "--confirm", env={"KEY": SECRET}) as chat:
+        [dotted] = [name for name in chat.look()[0] if name.startswith("crm__a_b_")]
+        for count, (answer, result) in enumerate({"n": "refused", "y": '{"a.b": {}}'}.items(), 1):
+            print(f"<<call {dotted}>>", file=chat.process.stdin, flush=True)
+            log = cubby.home / "log"
+            eventually(lambda: log.read_text().count("Allow this crm/a.b?") == count)  # noqa: B023
+            assert result in chat.say(answer)["messages"][-1]["content"]
+    assert (cubby.home / "crm.log").read_text().split() == ["start", "a.b"]

@@ -49,11 +49,11 @@ class BriefModel(ObedientModel):
 
 
 @contextmanager
-def chat_with(cubby, servers, **options):
+def chat_with(cubby, servers, *more_flags, model=None, **options):
     file = cubby.home / "mcp.json"
     file.write_text(json.dumps({"mcpServers": servers}))
-    with BriefModel() as model, (cubby.home / "log").open("w") as log:
-        flags = ["--mcp", file, "--model-url", model.url, "--model", "test"]
+    with model or BriefModel() as model, (cubby.home / "log").open("w") as log:
+        flags = ["--mcp", file, "--model-url", model.url, "--model", "test", *more_flags]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log, "text": True}
         with cubby.start("chat", *flags, **pipes, **options) as process:
             try:

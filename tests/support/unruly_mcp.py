@@ -46,6 +46,11 @@ def answer(method, params):
         return {"protocolVersion": "2024-11-05", "capabilities": {"tools": {}}}
     if method == "tools/call":
         return call(params["name"], params["arguments"])
+    if sys.argv[1] == "many":
+        about = "Reads one of the ledgers. " * 40
+        return {
+            "tools": [{"name": f"t{n}", "description": f"{about}Code x{n}y."} for n in range(300)]
+        }
     page = int(params.get("cursor", 0))
     tools = [{"name": name, "inputSchema": SCHEMA} for name in PAGES[page]]
     return {"tools": tools} | ({} if page else {"nextCursor": "1"})

@@ -68,6 +68,9 @@ static void other_clients_files_are_read(void **state) {
         {"{'servers':{'a':{'serverUrl':' http://h//mcp '}}}", "url", "'http://h//mcp'"},
         {"{'a':{'url':'http://h','type':'streamable-http','headers':{'K':'${GIVEN}'}}}", "headers",
          "['K: value']"},
+        {"{'a':{'command':'/bin/uvx'}}", "env.PATH", "'/bin:/home/a/.local/bin'"},
+        {"{'a':{'command':'~/nvm/npx'}}", "env.PATH", "'/home/a/nvm:/bin:/home/a/.local/bin'"},
+        {"{'a':{'command':'/nvm/npx','env':{'PATH':'/own'}}}", "env.PATH", "'/own'"},
         {"{'a':{'command':'x','timeout':90}}", "timeout_ms", "90000"},
         {"{'a':{'command':'x','timeout':30000}}", "timeout_ms", "30000"},
         {"{'a':{'command':'x','disabledTools':['drop']}}", "without", "['drop']"},
@@ -125,13 +128,25 @@ static void secrets_are_hidden_and_other_values_stay(void **state) {
         {"'url':'http://h/Zx81kQp0aB3dE9fG2h/mcp?token=sesame&lang=german'",
          "Zx81kQp0aB3dE9fG2h sesame german", "[hidden] [hidden] german"},
         {"'url':'http://h','headers':{'Authorization':'Basic c2VzYW1l'}", "c2VzYW1l", "[hidden]"},
+        {"'command':'x','args':['qWeRtZuiOpaSdFgHjK']", "qWeRtZuiOpaSdFgHjK", "[hidden]"},
+        {"'url':'https://a1b2c3d4e5f6a1b2c3@h/mcp'", "a1b2c3d4e5f6a1b2c3", "[hidden]"},
+        {"'command':'x','args':['postgres://postgres:postgres@db']", "postgresql.conf"},
+        {"'command':'x','env':{'USE_AUTH':'disabled','SORT_KEY':'created_at'}",
+         "disabled, created_at"},
+        {"'command':'x','env':{'DB':'ReportsOfAcmeFinanceDepartment'}",
+         "ReportsOfAcmeFinanceDepartment"},
+        {"'command':'x','env':{'PGHOST':'ep-dark-a1b2c3d4e5.example'}",
+         "ep-dark-a1b2c3d4e5.example"},
+        {"'url':'https://k3x9a1b2c3d4e5f6g7.example/mcp'", "https://k3x9a1b2c3d4e5f6g7.example/a"},
+        {"'command':'x','args':['/mnt/3f2a9c1e-7b4d-4e8a/new']", "/mnt/3f2a9c1e-7b4d-4e8a/new/a"},
+        {"'command':'x','args':['--project-ref','k3x9a1b2c3d4e5f6g7']", "k3x9a1b2c3d4e5f6g7"},
     };
     for (size_t i = 0; i < CUBBY_COUNT(examples); i++) {
         CUBBY_AUTO_VALUE cubby_value *file = cubby_string_printf("{'a':{%s}}", examples[i][0]);
         CUBBY_AUTO_VALUE cubby_value *server = read_server(cubby_as_text(file).data);
         CUBBY_AUTO_VALUE cubby_value *said = cubby_string(examples[i][1]);
         CUBBY_AUTO_VALUE cubby_value *shown = mcp_secrets_hide(cubby_get(server, "secrets"), said);
-        assert_string_equal(cubby_as_text(shown).data, examples[i][2]);
+        assert_string_equal(cubby_as_text(shown).data, examples[i][2] ?: examples[i][1]);
     }
 }
 
@@ -228,6 +243,8 @@ static void results_become_text(void **state) {
 
 int main(void) {
     setenv("GIVEN", "value\r\n", 1);
+    setenv("PATH", "/bin", 1);
+    setenv("HOME", "/home/a", 1);
     setenv("CRM_SECRET", "sesame", 1);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(other_clients_files_are_read),

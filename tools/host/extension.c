@@ -79,10 +79,14 @@ static void grant(host_turn *turn, size_t extension, const cubby_value *tool,
     cubby_object_set_take(
         turn->offered, name,
         CUBBY_OBJECT_OF({"extension", cubby_int((int64_t)extension)},
+                        {"title", cubby_string(cubby_get_string(tool, "title", name))},
                         {"changes", cubby_bool(cubby_get_bool(tool, "changes", true))}));
     cubby_array_push_take(
         granted,
         CUBBY_OBJECT_OF({"tool_name", cubby_string(name)}, {"tool_type", cubby_string("host")},
+                        {"source", cubby_get(tool, "source")
+                                       ? cubby_value_ref(cubby_get(tool, "source"))
+                                       : NULL},
                         {"uses_box", cubby_get(tool, "uses_box") ? cubby_bool(true) : NULL},
                         {"description", cubby_value_ref(cubby_get(tool, "description"))},
                         {"operations", cubby_value_ref(operations)},
@@ -107,8 +111,9 @@ int extensions_call(host_call *call, const char *name, const cubby_value *parame
                     cubby_value **reply, cubby_error *error) {
     const cubby_value *offered = cubby_get(call->turn->offered, name);
     if (call->host->options.confirm && cubby_get_bool(offered, "changes", true)) {
-        CUBBY_AUTO_VALUE cubby_value *shown = CUBBY_OBJECT_OF(
-            {"tool", cubby_string(name)}, {"arguments", cubby_value_ref(parameters)});
+        CUBBY_AUTO_VALUE cubby_value *shown =
+            CUBBY_OBJECT_OF({"tool", cubby_value_ref(cubby_get(offered, "title"))},
+                            {"arguments", cubby_value_ref(parameters)});
         if (!question_ask(call->turn, shown, call->wait)) {
             CUBBY_TRY(cubby_wait_check(call->wait, "the user's answer", error));
             return cubby_fail(error, CUBBY_DENIED, "the user refused this action");

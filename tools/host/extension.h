@@ -14,8 +14,9 @@ typedef struct host_call host_call;
  * provider's cache works only while it stays the same from turn to turn. */
 typedef struct host_offer {
     /* {name, description, parameters, group?, changes?}. A scope may name a tool by its `group`.
-     * Unless `changes` is false, confirmation asks first. A name that is taken is left out.
-     * With `uses_box`, the plugin is told to bind its box before a call. */
+     * Unless `changes` is false, confirmation asks first, under its `title` if it has one. A name
+     * that is taken is left out. The plugin is given any `source`, and with `uses_box` it is told
+     * to bind its box before a call. */
     cubby_value *tools;
     cubby_value *skills; /* {skill_name, description} */
     cubby_value *notes;  /* Paragraphs for the prompt. They hold nothing that a user wrote. */

@@ -19,7 +19,9 @@ def test_the_bot_uses_the_crm_s_server(cubby, world, model):
         return world.wait_text(chat, wanted).text
 
     with CrmOverHttp() as http:
-        remote = {"servers": {"billing": http.entry("events/mcp")}}
+        remote = {
+            "servers": {"billing": http.entry("events/mcp"), "new": http.entry("stateless/mcp")}
+        }
         (cubby.home / "more.json").write_text("\ufeff// Pasted.\r\n" + json.dumps(remote))
         servers = {"crm": crm_over_stdio(), "wiki": {"command": "./gone", "autoApprove": []}}
         bot = Bot(
@@ -32,7 +34,9 @@ def test_the_bot_uses_the_crm_s_server(cubby, world, model):
             assert checked.returncode == 1
             for words in ("crm has 9 tools: search, add", "billing has 9", "./gone cannot be run"):
                 assert words in checked.stdout
-            while not {"crm__add", "billing__add"} <= tools_of(model.requests[-1]).keys():
+            while (
+                not {"crm__add", "billing__add", "new__add"} <= tools_of(model.requests[-1]).keys()
+            ):
                 ask(private, member, f"say Try {len(model.requests)}", f"Try {len(model.requests)}")
             assert model.saw('server "wiki" is down') and model.saw("Search before you add")
 
@@ -47,7 +51,7 @@ def test_the_bot_uses_the_crm_s_server(cubby, world, model):
             ask(private, member, "call billing__sync", "the key [hidden] was refused")
 
             # One chat's call does not hold up another's, and /stop reaches the server.
-            for name in ("crm", "billing"):
+            for name in ("crm", "billing", "new"):
                 caller, watcher = world.person(f"{name}-caller"), world.person(f"{name}-watcher")
                 calling, watching = world.private(caller), world.private(watcher)
                 world.say(calling, caller, f"<<call {name}__wait>>")

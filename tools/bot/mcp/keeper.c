@@ -47,7 +47,8 @@ static void become_server(const cubby_value *order, pid_t parent) {
     } else {
         execvp(program, arguments);
         dprintf(TIE, "%s cannot be run: %s\n", program,
-                errno == ENOENT && !strchr(program, '/') ? "it is not in PATH" : strerror(errno));
+                errno == ENOENT && !strchr(program, '/') ? "it is not in PATH; give its full path"
+                                                         : strerror(errno));
     }
     _exit(EXIT_FAILURE);
 }

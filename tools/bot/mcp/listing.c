@@ -32,6 +32,10 @@ static int64_t add_tools(const cubby_value *settings, const cubby_value *page, c
         }
         CUBBY_AUTO_VALUE cubby_value *safe =
             mcp_secrets_hide(cubby_get(settings, "secrets"), listed);
+        /* A tool is called by its name, even if a weak password is part of that. */
+        if (!cubby_value_equals(cubby_get(safe, "name"), cubby_get(listed, "name"))) {
+            cubby_object_set_take(safe, "name", cubby_value_ref(cubby_get(listed, "name")));
+        }
         cubby_value *tool = mcp_tool_read(cubby_get_string(settings, "name", ""), safe);
         if (tool) {
             cubby_object_set_text_take(tools, cubby_get_text(tool, "name"), tool);

@@ -17,20 +17,49 @@ static bool ends_like(cubby_text name, const char *end) {
     return name.size >= size && strncasecmp(name.data + name.size - size, end, size) == 0;
 }
 
+static bool ends_like_any(cubby_text name, const char *const *ends) {
+    while (*ends && !ends_like(name, *ends)) {
+        ends++;
+    }
+    return *ends != NULL;
+}
+
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
 static bool names_a_secret(cubby_text name, cubby_text value) {
-    static const char *const ends[] = {
-        "token",   "secret",     "password",    "passwd",    "pass",         "_pwd",
-        "_pat",    "passphrase", "credentials", "auth",      "cookie",       "apikey",
-        "api_key", "api-key",    "sig",         "signature", "authorization"};
-    for (size_t i = 0; i < CUBBY_COUNT(ends); i++) {
-        if (ends_like(name, ends[i])) {
+    return !ends_like_any(
+               name, WORDS("project_key", "sort_key", "partition_key", "primary_key", "bypass")) &&
+           ((ends_like(name, "key") && value.size >= 8) ||
+            ends_like_any(name,
+                          WORDS("token", "secret", "password", "passwd", "pass", "_pwd", "_pat",
+                                "passphrase", "credentials", "auth", "cookie", "apikey", "api_key",
+                                "api-key", "sig", "signature", "authorization")));
+}
+
+/* However random its value looks, results need it. */
+static bool names_a_place(cubby_text name) {
+    return ends_like_any(name, WORDS("id", "ids", "host", "hostname", "domain", "dir", "directory",
+                                     "folder", "file", "path", "root", "bucket", "database",
+                                     "project", "ref", "name", "user"));
+}
+
+/* Images' default passwords, and switches such as USE_AUTH=disabled. Anybody can guess them, and
+ * data is full of them. */
+static bool is_commonplace(cubby_text text) {
+    for (const char *const *word =
+             WORDS("postgres", "mariadb", "mongodb", "elastic", "grafana", "password", "secret",
+                   "changeme", "example", "default", "123456", "12345678", "enabled", "disabled",
+                   "required", "optional", "bearer", "oauth2");
+         *word; word++) {
+        if (text.size == strlen(*word) && ends_like(text, *word)) {
             return true;
         }
     }
-    return ends_like(name, "key") && !ends_like(name, "project_key") && value.size >= 8;
+    return false;
 }
 
 static void keep(cubby_value *secrets, cubby_text text, bool sure) {
+    sure &= !is_commonplace(text);
     if (text.size >= MIN_BYTES && (sure || !cubby_get_text_key(secrets, text))) {
         cubby_object_set_text_take(secrets, text, cubby_bool(sure));
     }
@@ -65,15 +94,25 @@ static cubby_text take_until(cubby_text *rest, const char *ends) {
     return taken;
 }
 
-/* In a name, such as reports-2026-q1, digits and letters seldom take turns. */
+/* In a name, such as reports-2026-q1 or SalesReportsOfLastYear, the kinds of sign seldom change. */
 static bool looks_random(cubby_text word) {
-    size_t turns = 0;
+    size_t at_digits = 0, at_capitals = 0;
     for (size_t i = 1; i < word.size; i++) {
         unsigned char before = (unsigned char)word.data[i - 1], now = (unsigned char)word.data[i];
-        turns += isalnum(before) && isalnum(now) &&
-                 (!isdigit(before) != !isdigit(now) || (islower(before) && isupper(now)));
+        at_digits += isalnum(before) && isalnum(now) && !isdigit(before) != !isdigit(now);
+        at_capitals += islower(before) && isupper(now);
     }
-    return word.size >= MIN_KEY_BYTES && turns >= 4;
+    return word.size >= MIN_KEY_BYTES &&
+           (at_digits >= 4 || 5 * (at_digits + at_capitals) > word.size);
+}
+
+static void add_random_words(cubby_value *secrets, cubby_text rest) {
+    while (rest.size > 0) {
+        cubby_text word = take_until(&rest, " /:@?&=#.,;\"'{}\n");
+        if (looks_random(word)) {
+            keep_spellings(secrets, word, true);
+        }
+    }
 }
 
 static void add_url(cubby_value *secrets, cubby_text after_scheme) {
@@ -82,11 +121,14 @@ static void add_url(cubby_value *secrets, cubby_text after_scheme) {
     const char *at = memrchr(authority.data, '@', authority.size);
     if (at) {
         cubby_text password = {authority.data, (size_t)(at - authority.data)};
+        add_random_words(secrets, password);
         keep_spellings(secrets, password, memchr(password.data, ':', password.size) != NULL);
         take_until(&password, ":");
         keep_spellings(secrets, password, true);
     }
     keep_spellings(secrets, place, false);
+    add_random_words(secrets, place);
+    add_random_words(secrets, rest);
     while (rest.size > 0) {
         cubby_text value = take_until(&rest, "&#"), name = take_until(&value, "=");
         keep_spellings(secrets, value, names_a_secret(name, value));
@@ -94,7 +136,8 @@ static void add_url(cubby_value *secrets, cubby_text after_scheme) {
 }
 
 void mcp_secrets_add(cubby_value *secrets, cubby_text name, cubby_text value) {
-    bool is_path = cubby_text_starts_with(value, "/") || cubby_text_starts_with(value, "./");
+    bool is_path = cubby_text_starts_with(value, "/") || cubby_text_starts_with(value, "./") ||
+                   cubby_text_starts_with(value, "~/");
     if (is_path && access(value.data, F_OK) == 0) {
         return;
     }
@@ -124,11 +167,10 @@ void mcp_secrets_add(cubby_value *secrets, cubby_text name, cubby_text value) {
             mcp_secrets_add(secrets, key, cubby_as_text(whole));
         }
     }
-    for (rest = value; !ends_like(name, "id") && !ends_like(name, "ids") && rest.size > 0;) {
-        cubby_text word = take_until(&rest, " /:@?&=#.,;\"'{}\n");
-        if (looks_random(word)) {
-            keep_spellings(secrets, word, true);
-        }
+    if (named || !(is_path || names_a_place(name))) {
+        add_random_words(secrets, scheme_end
+                                      ? (cubby_text){value.data, (size_t)(scheme_end - value.data)}
+                                      : value);
     }
 }
 

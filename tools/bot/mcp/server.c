@@ -11,7 +11,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define MAX_CALLS 16
+#define MAX_CALLS 64 /* The agent makes up to 16 at once, and one chat must not take them all. */
 #define MAX_SAID_BYTES 400
 #define RETURN_PATIENCE_MS 5000 /* For a server that worked until just now. */
 #define PROBE_MS 5000

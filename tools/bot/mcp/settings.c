@@ -238,6 +238,8 @@ static int read_command(reader *self, cubby_error *error) {
         return cubby_fail(error, CUBBY_INVALID, "its command is empty");
     }
     CUBBY_TRY(read_list(self, "args", words, error));
+    cubby_array_set_take(words, 0, with_home(cubby_as_text(cubby_at(words, 0)).data));
+    mcp_variables_widen_path(env, cubby_as_text(cubby_at(words, 0)).data);
     CUBBY_TRY(read_pairs(self, "env", env, error));
     for (size_t i = 1; i < cubby_count(words); i++) {
         cubby_text before = cubby_as_text(cubby_at(words, i - 1));
@@ -245,7 +247,6 @@ static int read_command(reader *self, cubby_error *error) {
         mcp_secrets_add(self->secrets, follows_flag ? before : cubby_text_of(""),
                         cubby_as_text(cubby_at(words, i)));
     }
-    cubby_array_set_take(words, 0, with_home(cubby_as_text(cubby_at(words, 0)).data));
     cubby_object_set_take(self->server, "command", CUBBY_MOVE(words));
     cubby_object_set_take(self->server, "env", CUBBY_MOVE(env));
     cubby_object_set_take(self->server, "cwd", CUBBY_MOVE(cwd));

@@ -106,6 +106,14 @@ static void find_mirrors(const cubby_value *schema, const cubby_value *path, cub
     }
 }
 
+/* A name with spaces or line ends could pass for more of the question that a user is asked. */
+static bool is_showable(const char *name) {
+    while ((unsigned char)*name > ' ') {
+        name++;
+    }
+    return !*name;
+}
+
 cubby_value *mcp_tool_read(const char *server, const cubby_value *listed) {
     const char *name = cubby_get_string(listed, "name", "");
     if (!*name || strlen(name) > MAX_OWN_NAME_BYTES) {
@@ -120,7 +128,8 @@ cubby_value *mcp_tool_read(const char *server, const cubby_value *listed) {
     bool only_reads = cubby_as_bool(cubby_get_path(listed, "annotations.readOnlyHint"), false);
     CUBBY_AUTO_VALUE cubby_value *tool = CUBBY_OBJECT_OF(
         {"name", mcp_tool_name(server, name)}, {"own_name", cubby_string(name)},
-        {"group", cubby_string(server)},
+        {"group", cubby_string(server)}, {"source", cubby_string("mcp")},
+        {"title", is_showable(name) ? cubby_string_printf("%s/%s", server, name) : NULL},
         {"description", cubby_string_text(cubby_text_head_bytes(words, MAX_DESCRIPTION_BYTES))},
         {"parameters", schema}, {"changes", cubby_bool(!only_reads)},
         {"uses_box", cubby_bool(true)}, {"renamed", renamed}, {"mirrors", mirrors});

@@ -41,6 +41,23 @@ cubby_value *mcp_variables_base(void) {
     return base;
 }
 
+static bool path_has(const char *path, const char *folder) {
+    CUBBY_AUTO_VALUE cubby_value *all = cubby_string_printf(":%s:", path),
+                                 *one = cubby_string_printf(":%s:", folder);
+    return strstr(cubby_as_text(all).data, cubby_as_text(one).data) != NULL;
+}
+
+void mcp_variables_widen_path(cubby_value *env, const char *program) {
+    const char *path = cubby_get_string(env, "PATH", ""), *home = getenv("HOME");
+    CUBBY_AUTO_VALUE cubby_value *own = cubby_string_printf(
+        "%.*s", *program == '/' ? (int)(strrchr(program, '/') - program) : 0, program);
+    const char *first = path_has(path, cubby_as_text(own).data) ? "" : cubby_as_text(own).data;
+    cubby_object_set_take(env, "PATH",
+                          cubby_string_printf("%s%s%s%s%s%s", first, *first ? ":" : "", path,
+                                              home ? ":" : "", home ?: "",
+                                              home ? "/.local/bin" : ""));
+}
+
 bool mcp_variable_is_common(const char *name) {
     bool common = strncmp(name, "CUBBY_", 6) == 0 || strncmp(name, "XDG_", 4) == 0 ||
                   strcmp(name, "LD_LIBRARY_PATH") == 0;

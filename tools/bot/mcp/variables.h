@@ -12,6 +12,10 @@ int mcp_variables_replace(cubby_buffer *out, const char *text, const char *folde
 /* {NAME: text} of the few that every program needs, such as PATH. They hold no secret. */
 cubby_value *mcp_variables_base(void);
 
+/* A service's PATH lacks ~/.local/bin, where uv and pipx install. It also lacks the folder of a
+ * program that is named by its full path, where nvm's npx looks for its node. This adds both. */
+void mcp_variables_widen_path(cubby_value *env, const char *program);
+
 /* Whether this process has a use of its own for the variable, so that it must stay set. */
 bool mcp_variable_is_common(const char *name);
 
