@@ -3,8 +3,8 @@
 
 #include <assert.h>
 
-#define EACH_EXTENSION(each, host)                                      \
-    for (const host_extension *each = (host)->options.extensions.items; \
+#define EACH_EXTENSION(each, host)                                 \
+    for (__auto_type(each) = &(host)->options.extensions.items[0]; \
          (each) < (host)->options.extensions.items + (host)->options.extensions.count; (each)++)
 
 void host_extensions_add(host_extensions *self, host_extension added) {
