@@ -10,7 +10,6 @@ from tests.support.bot import Bot
 from tests.support.model_server import ModelServer, Reply, call
 from tests.support.platforms.world import File
 from tests.support.root_image import make_root
-from tests.support.service import eventually
 from tests.support.skills import EXPENSE_REPORT, RECEIPTS, REPORT, plain_skill, write_skill
 
 pytestmark = pytest.mark.on("matrix")
@@ -59,12 +58,15 @@ def test_a_group_has_the_skills_of_its_scope_as_they_are_now(ordinary_cubby, wor
     scopes = {"finance": {"people": [clerk.id], "skills": ["payroll", "bonus"]}}
     entry = world.entry(allow=[clerk.id, member.id])
 
-    def ask(chat, order):
-        before = len(world.replies(chat))
-        world.say(chat, clerk, order, mention=chat.group)
+    def answer(chat, before):
         return world.wait(
             chat, lambda one: one in world.replies(chat)[before:] and "Ran" in one.text
         ).text
+
+    def ask(chat, order):
+        before = len(world.replies(chat))
+        world.say(chat, clerk, order, mention=chat.group)
+        return answer(chat, before)
 
     def activate(chat, name):
         return ask(chat, f"<<call activate {json.dumps({'skill_name': name})}>>")
@@ -90,8 +92,10 @@ def test_a_group_has_the_skills_of_its_scope_as_they_are_now(ordinary_cubby, wor
         (skills / ".bonus").rename(skills / "bonus")
         assert "cannot get its files while a command is running" in activate(group, "agenda")
         box = cubby.run("box", "ls", "--state", bot.state).stdout.splitlines()[1].split()[0]
+        before = len(world.replies(group))
         cubby.run("box", "exec", "--state", bot.state, box, ": >go")
-        eventually(lambda: model.saw("ended with exit status 0"))
+        answer(group, before)  # The job's turn, in which this model repeats itself.
+        assert model.saw("ended with exit status 0")
         assert "Ran: This skill is in your box" in activate(group, "agenda")
         assert "is-agenda-end" in ask(group, "<<run echo is-$(ls /skills)-end>>")
         assert (
