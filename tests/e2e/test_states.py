@@ -78,13 +78,24 @@ def query(state, sql):
 @pytest.mark.parametrize("kept", sorted(HERE.glob("state-*")), ids=lambda path: path.name)
 def test_a_kept_chat_database_gets_todays_tables_and_loses_no_row(cubby, kept):
     state, schema = unpack(cubby, kept), "SELECT name, sql FROM sqlite_master"
-    lasting = {"history", "state", "chats", "turns", "inbox"} & dict(query(state, schema)).keys()
-    before = {table: query(state, f"SELECT * FROM {table}") for table in lasting}  # noqa: S608
+    reads = query(
+        state,
+        "SELECT 'SELECT ' || group_concat(c.name) || ' FROM ' || t.name"
+        " FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table'"
+        " AND t.name NOT IN ('deliveries', 'sqlite_sequence') GROUP BY t.name",
+    )
+    before = {sql: query(state, sql) for (sql,) in reads}
     for folder in (state, cubby.home / "new"):
         cubby.run("chat", *script(cubby), "--state", folder, "--chat", "other", *FOR_EVER)
     assert query(state, schema) == query(cubby.home / "new", schema)
-    assert before["history"]
-    assert before == {table: query(state, f"SELECT * FROM {table}") for table in lasting}  # noqa: S608
+    assert "Saved." in str(before)
+    assert before == {sql: query(state, sql) for sql in before}
+
+
+def test_the_latest_kept_folder_has_what_only_a_bot_stores(cubby):
+    state = unpack(cubby, LATEST)
+    for table in ("schedules", "jobs", "person_names", "log", "daily_use", "box_owners"):
+        assert query(state, f"SELECT * FROM {table}"), table  # noqa: S608
 
 
 def add_waiting_file(state):

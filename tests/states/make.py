@@ -14,9 +14,12 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
+from tests.support.bot import Bot
 from tests.support.box_link import BoxLink
 from tests.support.build import CUBBY, Cubby
 from tests.support.chat import export, running, script, shell, turn
+from tests.support.obedient_model import ObedientModel
+from tests.support.platforms import telegram
 from tests.support.service import Service, Sleeper, eventually
 
 HERE = Path(__file__).parent
@@ -31,10 +34,31 @@ def cut_a_turn(cubby, flags):
         eventually(sleeper.pids)
 
 
+def cut_a_bot(cubby):
+    """Leaves a member's schedule, job, name, log, count for the day and box with a scope."""
+    with (
+        telegram.server(None) as server,
+        closing(telegram.World(server)) as world,
+        ObedientModel() as model,
+    ):
+        member = world.person("member")
+        chat = world.private(member)
+        scopes = {"own": {"people": [member.id], "variables": {"DESK": "seven"}}}
+        with Bot(cubby, model, world.entry(allow="*"), scopes=scopes) as bot:
+            weekly = {"action": "add", "task": "Send the report", "repeat": "0 9 * * 1"}
+            world.say(chat, member, f"<<call schedule {json.dumps(weekly)}>>")
+            world.wait_text(chat, "Monday")
+            long = {"command": Sleeper().command, "background": True}
+            world.say(chat, member, f"<<call exec {json.dumps(long)}>>")
+            world.wait_text(chat, "Still running")
+            bot.kill()
+
+
 def fill(cubby):
     """Gives the folder, which is `state` in the user's home."""
     service = Service(cubby, *REPLICA)
     flags = ["--state", service.state]
+    cut_a_bot(cubby)
     turn(
         cubby, shell("echo 你好 > 报告.txt; ln -s 报告.txt link"), "Saved.", flags=flags, say="Save"
     )
