@@ -1,4 +1,4 @@
-"""Spoken words go from a real Matrix server, through the bot, to Hugging Face's own Whisper server."""
+"""Spoken words go from a real Matrix server, through the bot, to Hugging Face's Whisper server."""
 
 import os
 import subprocess

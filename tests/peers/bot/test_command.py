@@ -169,10 +169,11 @@ def test_a_bad_token_stops_no_other_account_and_shows_everywhere(cubby, world):
         done = cubby.run("bot", "check", *bot.flags, check=False)
         lines = re.findall(r"^(ok|failed) +(\w+)", done.stdout, re.M)
         assert done.returncode == 1 and WRONG_TOKEN not in done.stdout + bot.log
-        assert lines[-4:] == [
+        assert lines[-5:] == [
             ("failed", "broken"),
             ("ok", "telegram"),
             ("failed", "model"),
+            ("ok", "budgets"),
             ("ok", "boxes"),
         ]
         assert "set `key` in the bot's file" in done.stdout

@@ -11,7 +11,7 @@ import pytest
 
 from tests.peers.bot.telegram_kit import ask, obey, png, text_of
 from tests.support.bot import Bot
-from tests.support.model_server import ModelServer, Raw, event
+from tests.support.model_server import ModelServer, Raw, Reply, call, event
 from tests.support.platforms.telegram_api import METHODS, MIB
 from tests.support.platforms.world import File
 from tests.support.service import eventually
@@ -35,9 +35,9 @@ async def drive(world):
     from aiogram.client.session.aiohttp import AiohttpSession  # noqa: PLC0415
     from aiogram.client.telegram import TelegramAPIServer  # noqa: PLC0415
 
-    async def refused(call, words, kind=exceptions.TelegramBadRequest):
+    async def refused(request, words, kind=exceptions.TelegramBadRequest):
         with pytest.raises(kind, match=words) as caught:
-            await call
+            await request
         world.api.faults.clear()
         return caught.value
 
@@ -50,6 +50,8 @@ async def drive(world):
         member = world.person("member")
         old, chat = world.group(member, basic=True), world.group(member)
         to, topic = int(chat.id), world.thread(chat, member)
+        inside = await bot.get_chat_member(to, int(member.id))
+        assert inside.status == "member" and not unknown_fields(inside)
         first = world.say(world.private(member), member, "😀 /help", file=File("表.csv", b"1,2"))
         world.say(chat, member, "hi", mention=True, thread=topic)
         world.say(chat, member, file=File("", b"photo", picture=True), album="1", reply_to=first)
@@ -129,7 +131,10 @@ def make_every_request(cubby, world):
         yield event({"content": "\n\n> Quoted\n\n```c\nint the_end;\n```"}, "stop")
 
     def answer(body):
-        return Raw(slowly()) if "slowly" in text_of(body["messages"][-1]) else obey(body)
+        last = text_of(body["messages"][-1])
+        if last.endswith("Remind me"):
+            return Reply(calls=[call("schedule", task="<<say reminded>>", at="1s")])
+        return Raw(slowly()) if "slowly" in last else obey(body)
 
     entry = world.entry(allow=["*"])
     with ModelServer(answer) as model, Bot(cubby, model, entry, gather_seconds=0, confirm=True):
@@ -137,6 +142,9 @@ def make_every_request(cubby, world):
         world.say(chat, member, "<<send /workspace/inbox/a.png>>", mention=True, thread=topic)
         world.answer(chat, member, world.wait_text(chat, "Allow this"), agree=True)
         world.wait_text(chat, "Result of send")
+        world.say(chat, member, "<<say noted>> Remind me", mention=True, thread=topic)
+        world.answer(chat, member, world.wait_text(chat, "Allow this schedule"), agree=True)
+        eventually(lambda: world.calls("getChatMember"))
         other = world.private(member)
         world.say(other, member, "slowly")
         eventually(lambda: world.shown(other) and world.calls("sendChatAction"))

@@ -234,7 +234,7 @@ class Api:
 
     def get_chat_member(self, chat_id, user_id):
         status = "left" if user_id in self.room_for(chat_id).gone else "member"
-        return {"status": status, "user": {"id": user_id}}
+        return {"status": status, "user": {"id": user_id, "is_bot": False, "first_name": "User"}}
 
     def room_for(self, chat_id, message_thread_id=None):
         if not (room := self.rooms.get(chat_id)):
