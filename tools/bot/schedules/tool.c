@@ -25,7 +25,7 @@ cubby_value *schedules_tool_definition(void) {
     cubby_value *properties =
         CUBBY_OBJECT_OF({"action", action},
                         {"task", property("string", "What to do then, clear without this chat")},
-                        {"at", property("string", "YYYY-MM-DD HH:MM, or a delay: 90m")},
+                        {"at", property("string", "A delay, such as 90m; else YYYY-MM-DD HH:MM")},
                         {"repeat", property("string", "RRULE: FREQ=WEEKLY;BYDAY=MO;BYHOUR=9")},
                         {"zone", property("string", "IANA, if the user names one")},
                         {"id", property("integer", NULL)});
