@@ -34,6 +34,9 @@ static const char SEND_REMARK[] =
 static const char MAKE_REMARK[] =
     "The user has not received any file. Make it with a tool now, then call " EXPORT_TOOL
     ". Only if they want no file, answer again and offer none.";
+static const char FIND_REMARK[] =
+    "The user has not received any file. Find what the job made, and call " EXPORT_TOOL
+    " now. Only if they want no file, answer again and offer none.";
 static const char RUN_REMARK[] =
     "Code in an answer does not run, so you have no result. Run it with a tool now. Only if the "
     "user asked for the code itself, answer again.";
@@ -111,13 +114,18 @@ static bool is_attachment(const char *text, const char *name) {
     return strncmp(at, "inbox", strlen("inbox")) == 0;
 }
 
-/* Whether this run's work named the file, other than as an attachment. */
+static bool follows_job(const struct habits *habits) {
+    return cubby_as_bool(cubby_get_path(habits->exports->box->link->context, "metadata.job_ended"),
+                         false);
+}
+
+/* Whether this run's work named the file, other than as an attachment. A job may have made any. */
 static bool worked_on(const struct habits *habits, const char *path) {
     const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
     if (is_attachment(path, name)) {
         return false;
     }
-    bool named = false;
+    bool named = follows_job(habits);
     for (size_t i = 0; i < cubby_count(habits->work); i++) {
         const char *arguments = cubby_as_string(cubby_at(habits->work, i), "");
         const char *at = strstr(arguments, name);
@@ -148,7 +156,9 @@ static cubby_value *reminder(const struct habits *habits, cubby_text answer, boo
     if (is_plain_path(file)) {
         return cubby_string_printf(SEND_REMARK, file);
     }
-    return claimed && !habits->told_to_make ? cubby_string(MAKE_REMARK) : NULL;
+    return claimed && !habits->told_to_make
+               ? cubby_string(follows_job(habits) ? FIND_REMARK : MAKE_REMARK)
+               : NULL;
 }
 
 static cubby_value *ask_again(struct habits *habits, const cubby_value *said, const char *remark) {
@@ -198,7 +208,7 @@ static cubby_value *check_files(struct habits *habits, const cubby_value *messag
         cubby_count(habits->exports->ids) > 0) {
         return cubby_value_ref(message);
     }
-    bool claimed = claim_is_made(words, cubby_count(habits->work) > 0);
+    bool claimed = claim_is_made(words, cubby_count(habits->work) > 0 || follows_job(habits));
     CUBBY_AUTO_VALUE cubby_value *remark =
         habits->reminded ? NULL : reminder(habits, words, claimed);
     if (!remark) {

@@ -197,3 +197,26 @@ def test_work_that_an_ampersand_left_is_a_job_and_a_server_is_not(cubby, world):
         world.say(chat, person, "Is it up?")
         world.wait(chat, lambda shown: shown.text == "It answers.")
     assert sum(WOKEN in str(one["messages"][-1]) for one in model.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("claim", "remark"),
+    [("I have exported out.txt.", "not received out.txt"), ("Here is the file.", "what the job")],
+)
+def test_a_jobs_turn_that_only_claims_a_file_is_told_to_send_it(cubby, world, claim, remark):
+    member, work = world.person("member"), Sleeper()
+    chat = world.private(member)
+
+    def play(body):
+        last = str(body["messages"][-1]["content"])
+        if "Make a list" in last:
+            command = f"{work.command}; seq 3 > out.txt"
+            return Reply(calls=[call("exec", command=command, background=True)])
+        if remark in last:
+            return Reply(calls=[call("export_box_files", paths=["out.txt"])])
+        return claim if WOKEN in last else "Fine."
+
+    with ModelServer(play) as model, Bot(cubby, model, world.entry(allow=["*"])):
+        ask(world, chat, member, "Make a list", "Still running")
+        finish(work)
+        assert world.wait_file(chat, "out.txt").file.data == b"1\n2\n3\n"

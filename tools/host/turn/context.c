@@ -3,6 +3,7 @@
 #include "tools/host/attachment.h"
 #include "tools/host/internal.h"
 #include "tools/host/turn/words.h"
+#include "tools/host/wake.h"
 
 #include <string.h>
 
@@ -39,7 +40,9 @@ static cubby_value *make_event(const host_turn *turn) {
 static cubby_value *make_metadata(const host_turn *turn, const cubby_value *message) {
     int64_t now = cubby_epoch_ms(), sent = cubby_get_int(message, "sent_at_ms", now);
     bool is_late = !chat_is_local(turn->chat) && now - sent >= LATE_MS;
-    return CUBBY_OBJECT_OF({"written_at", is_late ? cubby_int(sent / 1000) : NULL});
+    bool job_ended = cubby_get_int(message, "wake", WAKE_NONE) == WAKE_JOB;
+    return CUBBY_OBJECT_OF({"written_at", is_late ? cubby_int(sent / 1000) : NULL},
+                           {"job_ended", job_ended ? cubby_bool(true) : NULL});
 }
 
 static cubby_value *make_conversation(const host_turn *turn, const cubby_value *words) {
