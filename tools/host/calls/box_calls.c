@@ -11,8 +11,7 @@
 
 static const char NEW_BOX[] =
     "I work in another box for you here from now on, because access that is only for some people "
-    "or "
-    "chats cannot be in a box that others have used. Your earlier files are not in it. They are "
+    "or chats cannot be in a box that others have used. Your earlier files are not in it. They are "
     "safe in the old one, so send them again, or ask the operator to copy them over.";
 
 static int ask_boxes_take(host_call *call, const char *action, cubby_value *data,
