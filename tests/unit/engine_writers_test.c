@@ -11,8 +11,8 @@
 #include <cmocka.h>
 
 /* Ends once it has been paused and let go again, or when told to. */
-#define WRITER(size)                                                                 \
-    "trap 'echo was paused; exit' CONT; head -c " size " /dev/zero >file; rm file\n" \
+#define WRITER(size)                                                                              \
+    "trap 'trap : CONT; echo was paused; exit' CONT; head -c " size " /dev/zero >file; rm file\n" \
     "sleep 0.3; echo ready; until [ -e done ]; do sleep 0.02; done"
 
 static char on_disk[32];

@@ -323,9 +323,10 @@ def test_confirmation_shows_the_times_and_the_file_can_turn_schedules_off(cubby,
     chat = world.private(member)
     with Bot(cubby, model, world.entry(allow=[member.id]), confirm=True, agent=BERLIN) as bot:
         assert "no schedules" in ask(world, chat, member, order(action="list"))
-        question = ask(world, chat, member, order(task="Pay the rent", repeat="0 9 1 * *"))
-        assert "every month on the 1st day at 09:00" in question
-        assert "refused" in ask(world, chat, member, "no")
+        world.say(chat, member, order(task="Pay the rent", repeat="0 9 1 * *"))
+        question = world.wait_text(chat, "every month on the 1st day at 09:00")
+        world.answer(chat, member, question, agree=False)
+        world.wait_text(chat, "refused")
         assert not rows(bot, "SELECT 1 FROM schedules")
 
         bot.stop()
@@ -373,10 +374,9 @@ def test_the_schedules_of_a_member_who_has_left_wait_for_them(cubby, world, mode
 def test_a_runs_question_does_not_hold_up_a_group_for_long(cubby, world, model):
     owner, other = world.person("owner"), world.person("other")
     group, calendar = world.group(owner, other), Calendar(cubby)
-    with Bot(cubby, model, world.entry(allow=[group.id]), env=calendar.env, confirm=True) as bot:
-        ask(world, group, owner, order(task="<<run touch a>>", at="now"))
-        eventually(lambda: not rows(bot, "SELECT 1 FROM outbox"))
-        world.say(group, owner, "yes", mention=True)
+    with Bot(cubby, model, world.entry(allow=[group.id]), env=calendar.env, confirm=True):
+        world.say(group, owner, order(task="<<run touch a>>", at="now"), mention=True)
+        world.answer(group, owner, world.wait_text(group, "Allow this schedule"), agree=True)
         assert "schedule of yours is due" in world.wait_text(group, "Allow this exec").text
         world.say(group, other, "<<say My turn>>", mention=True)
         calendar.advance(5 * 60)
