@@ -60,19 +60,10 @@ void extensions_chat_closed(host *host, const chat_name *name) {
     }
 }
 
-static bool is_granted(const cubby_value *granted, const char *name) {
-    for (size_t i = 0; i < cubby_count(granted); i++) {
-        if (cubby_text_equals(cubby_get_text(cubby_at(granted, i), "tool_name"), name)) {
-            return true;
-        }
-    }
-    return false;
-}
-
 static void grant(host_turn *turn, size_t extension, const cubby_value *tool,
                   const cubby_value *operations, cubby_value *granted) {
     const char *name = cubby_get_string(tool, "name", "");
-    if (is_granted(granted, name) ||
+    if (grants_find(granted, "tool_name", cubby_text_of(name)) ||
         !scope_allows_tool(turn, name, cubby_get_string(tool, "group", NULL))) {
         return;
     }

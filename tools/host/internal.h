@@ -223,6 +223,9 @@ cubby_value *grants_prompt(const host_turn *turn);
 bool grants_vision(const host_turn *turn, const cubby_value *resources);
 struct model *grants_model(const host_turn *turn, const char *id);
 
+/* The item of a list of resources whose `key` is `id`, or NULL. */
+const cubby_value *grants_find(const cubby_value *list, const char *key, cubby_text id);
+
 /* The granted resource of a `kind` ("model", "tool" or "knowledge_base"), or LangBot's refusal. */
 int grants_check(const host_turn *turn, const char *kind, const char *id, const char *operation,
                  const cubby_value **resource, cubby_error *error);

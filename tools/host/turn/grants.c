@@ -95,7 +95,7 @@ bool grants_vision(const host_turn *turn, const cubby_value *resources) {
     return found ? found->vision : turn->model != NULL;
 }
 
-static const cubby_value *find_resource(const cubby_value *list, const char *key, cubby_text id) {
+const cubby_value *grants_find(const cubby_value *list, const char *key, cubby_text id) {
     for (size_t i = 0; i < cubby_count(list); i++) {
         if (cubby_text_equals(id, cubby_get_string(cubby_at(list, i), key, ""))) {
             return cubby_at(list, i);
@@ -110,7 +110,7 @@ static void grant_model(const host_turn *turn, cubby_value *models, const cubby_
     bool exists =
         find_model(turn, id) || (turn->model && id.size > 0 && !cubby_text_equals(id, "__none__"));
     CUBBY_AUTO_VALUE cubby_value *operations = permitted(turn, "permissions.models", known);
-    if (exists && cubby_count(operations) > 0 && !find_resource(models, "model_id", id)) {
+    if (exists && cubby_count(operations) > 0 && !grants_find(models, "model_id", id)) {
         const host_model *found = find_model(turn, id);
         cubby_value *vision = found && !found->vision ? cubby_bool(false) : NULL;
         cubby_array_push_take(
@@ -201,7 +201,7 @@ int grants_resources(host_turn *turn, const cubby_value *config, cubby_wait wait
     CUBBY_AUTO_VALUE cubby_value *tools = cubby_array(), *skills = cubby_array();
     CUBBY_TRY(grant_tools(turn, wait, tools, skills, error));
     cubby_value *platform = grants_platform();
-    bool replies = find_resource(tools, "tool_name", cubby_text_of("event_reply")) != NULL;
+    bool replies = grants_find(tools, "tool_name", cubby_text_of("event_reply")) != NULL;
     cubby_object_set_take(platform, "authorized_tools",
                           replies ? CUBBY_ARRAY_OF(cubby_string("event_reply")) : cubby_array());
     cubby_object_set_take(platform, "unavailable_tools", cubby_array());
@@ -265,8 +265,8 @@ int grants_check(const host_turn *turn, const char *kind, const char *id, const 
     const cubby_value *found = NULL;
     for (size_t i = 0; i < CUBBY_COUNT(kinds); i++) {
         if (strcmp(kind, kinds[i].kind) == 0) {
-            found = find_resource(cubby_get_path(turn->context, kinds[i].list), kinds[i].key,
-                                  cubby_text_of(id));
+            found = grants_find(cubby_get_path(turn->context, kinds[i].list), kinds[i].key,
+                                cubby_text_of(id));
         }
     }
     const cubby_value *operations = cubby_get(found, "operations");
