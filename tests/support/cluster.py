@@ -6,7 +6,6 @@ with Cluster(cubby) as cluster:
 
 import json
 import secrets
-import socket
 import sqlite3
 from collections import defaultdict
 from contextlib import ExitStack, closing
@@ -37,12 +36,8 @@ class Cluster(ExitStack):
 
     def plan(self, *peers):
         """A replica that has its address, and is not started."""
-        # Bound and not listening, this keeps the port from others and leaves it to the service.
-        holder = self.enter_context(socket.socket())
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        holder.bind(("127.0.0.1", 0))
         replica = Service(self.cubby, env=self.env, name=f"replica-{len(self.replicas)}")
-        replica.token, replica.port = self.token, holder.getsockname()[1]
+        replica.token = self.token
         replica.flags = (*self.flags, "--replica", replica.address)
         replica.flags += tuple(f"--peer={peer.address}" for peer in peers)
         self.replicas.append(replica)

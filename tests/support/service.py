@@ -15,6 +15,8 @@ from contextlib import closing, suppress
 from glob import glob
 from pathlib import Path
 
+from tests.support.ports import port_for
+
 
 def eventually(condition, timeout=30):
     """Gives the first true result."""
@@ -51,7 +53,7 @@ class Service:
         self.env = {"CUBBY_TOKEN": self.token} | (env or {})
         self.state = cubby.home / name
         self.log = cubby.home / f"{name}.log"
-        self.port = 0
+        self.port = port_for(self)
         self.child = None
 
     @property

@@ -2,11 +2,11 @@
 
 import json
 import os
-import socket
 import subprocess
 from pathlib import Path
 
 from tests.support.mcp_chat import TOKEN, CrmOverHttp, chat_with, crm_over_stdio
+from tests.support.ports import port_for
 from tests.support.service import eventually
 
 
@@ -43,10 +43,9 @@ def test_the_sdk_s_servers_on_each_transport_and_revision(cubby):
     assert "a-wrong-key" not in log
 
 
-def test_the_published_everything_server(cubby):
+def test_the_published_everything_server(cubby, request):
     script = Path(os.environ["NODE_PATH"], "@modelcontextprotocol/server-everything/dist/index.js")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = port_for(request.node)
 
     def start_remote():
         env = {"PATH": os.environ["PATH"], "PORT": str(port)}

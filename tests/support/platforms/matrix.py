@@ -8,7 +8,6 @@ with server(folder) as synapse:
 import json
 import mimetypes
 import secrets
-import socket
 import subprocess
 import sys
 import threading
@@ -22,6 +21,7 @@ from urllib.parse import quote, urlencode
 
 from tests.support.platforms import world
 from tests.support.platforms.world import Chat, File, Person, Shown
+from tests.support.ports import port_for
 from tests.support.service import eventually
 
 CLIENT = "/_matrix/client/v3"
@@ -51,8 +51,7 @@ class Synapse:
         self.folder = folder
         self.python = python
         self.child = None
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = port_for(self)
         self.url = f"http://127.0.0.1:{self.port}"
         listener = {"port": self.port, "bind_addresses": ["127.0.0.1"], "type": "http"}
         self.settings = {
