@@ -2,7 +2,7 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
 cubby_sources(support unit/support)
-add_library(test_support STATIC ${support} unit/agent/literal.c)
+add_library(test_support STATIC ${support})
 target_link_libraries(test_support PUBLIC cubby_tools PkgConfig::CMOCKA)
 
 file(GLOB units CONFIGURE_DEPENDS unit/*_test.c)

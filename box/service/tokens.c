@@ -37,7 +37,7 @@ static int add_token(cubby_value *tokens, const char *key, cubby_text written, c
 static const char *door_named(const door *const *doors, cubby_text suffix) {
     for (const door *const *each = doors; *each; each++) {
         const char *name = (*each)->name;
-        if (strlen(name) == suffix.size && strncasecmp(name, suffix.data, suffix.size) == 0) {
+        if (cubby_text_is_word(suffix, name)) {
             return name;
         }
     }

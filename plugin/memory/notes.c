@@ -281,7 +281,7 @@ cubby_value *notes_command(struct notes *notes) {
         }
     } else if (is_command(message, "/forget", &rest)) {
         change.erase = numbers = numbers_in(rest);
-        change.erase_all = rest.size == strlen("all") && !strncasecmp(rest.data, "all", rest.size);
+        change.erase_all = cubby_text_is_word(rest, "all");
         if (cubby_count(numbers) == 0 && !change.erase_all) {
             return cubby_string("To erase a note, write /forget with a number from /notes. /forget "
                                 "all erases all notes.");

@@ -39,15 +39,11 @@ static const cubby_value *branch_for(const cubby_value *schema, cubby_type type)
     return found;
 }
 
-static bool is_word(cubby_text text, const char *word) {
-    return text.size == strlen(word) && strncasecmp(text.data, word, text.size) == 0;
-}
-
 /* JSON in a string, or Python's spelling of a truth or of a list of names. */
 static cubby_value *parsed(const cubby_value *value) {
     cubby_text text = cubby_text_trim(cubby_as_text(value));
-    if (is_word(text, "true") || is_word(text, "false")) {
-        return cubby_bool(is_word(text, "true"));
+    if (CUBBY_TEXT_IS_ONE_OF(text, "true", "false")) {
+        return cubby_bool(cubby_text_is_word(text, "true"));
     }
     CUBBY_AUTO_BUFFER cubby_buffer json = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
     cubby_buffer_append_text(&json, text);

@@ -26,6 +26,18 @@ bool cubby_text_has_nul(cubby_text text) {
     return text.size > 0 && memchr(text.data, '\0', text.size) != NULL;
 }
 
+bool cubby_text_is_word(cubby_text text, const char *word) {
+    return text.size == strlen(word) &&
+           (text.size == 0 || strncasecmp(text.data, word, text.size) == 0);
+}
+
+bool cubby_text_is_one_of(cubby_text text, const char *const *words) {
+    while (*words && !cubby_text_is_word(text, *words)) {
+        words++;
+    }
+    return *words != NULL;
+}
+
 static cubby_text skip(cubby_text text, size_t size) {
     return size == 0 ? text : (cubby_text){text.data + size, text.size - size};
 }

@@ -1,5 +1,6 @@
 /* MCP servers' settings, secrets, names, schemas and results. */
 #include "tests/unit/support/expect.h"
+#include "tests/unit/support/literal.h"
 #include "tools/bot/mcp/result.h"
 #include "tools/bot/mcp/schema.h"
 #include "tools/bot/mcp/secrets.h"
@@ -12,29 +13,6 @@
 
 /* It needs the headers above. */
 #include <cmocka.h>
-
-/* The examples have ' for ". */
-static cubby_value *requoted(const char *text) {
-    cubby_buffer out = cubby_buffer_init(CUBBY_MAX_MESSAGE_BYTES);
-    for (; *text; text++) {
-        cubby_buffer_append(&out, *text == '\'' ? "\"" : text, 1);
-    }
-    return cubby_string_take(&out);
-}
-
-static cubby_value *parse(const char *example) {
-    CUBBY_AUTO_VALUE cubby_value *text = requoted(example);
-    cubby_value *value = NULL;
-    assert_int_equal(cubby_json_parse(cubby_as_text(text), &value, NULL), 0);
-    return value;
-}
-
-static void expect_json(const cubby_value *found, const char *example) {
-    CUBBY_AUTO_VALUE cubby_value *wanted = parse(example), *shown = cubby_json_string(found);
-    if (!cubby_value_equals(found, wanted)) {
-        fail_msg("%s is not %s", cubby_as_text(shown).data, example);
-    }
-}
 
 static int read_file(mcp_settings *settings, const char *example, cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *text = requoted(example);
@@ -189,7 +167,7 @@ static void schemas_are_simplified(void **state) {
          "{'a':{},'b':{'items':{'anyOf':[{'type':'null'}]}}}"},
     };
     for (size_t i = 0; i < CUBBY_COUNT(examples); i++) {
-        CUBBY_AUTO_VALUE cubby_value *given = parse(examples[i][0]);
+        CUBBY_AUTO_VALUE cubby_value *given = literal(examples[i][0]);
         CUBBY_AUTO_VALUE cubby_value *made = mcp_schema_simplify(given);
         expect_json(cubby_get(made, "type"), "'object'");
         expect_json(cubby_get(made, "properties"), examples[i][1]);
@@ -202,7 +180,7 @@ static void only_a_read_only_tool_changes_nothing(void **state) {
     static const char *const examples[][2] = {
         {"{'name':'t'}", "true"}, {"{'name':'t','annotations':{'readOnlyHint':true}}", "false"}};
     for (size_t i = 0; i < CUBBY_COUNT(examples); i++) {
-        CUBBY_AUTO_VALUE cubby_value *listed = parse(examples[i][0]);
+        CUBBY_AUTO_VALUE cubby_value *listed = literal(examples[i][0]);
         CUBBY_AUTO_VALUE cubby_value *tool = mcp_tool_read("s", listed);
         expect_json(cubby_get(tool, "changes"), examples[i][1]);
     }
@@ -231,9 +209,9 @@ static void results_become_text(void **state) {
         {"{'content':[{'resource':{'uri':'file:///../q1.pdf?v=2','blob':'YQ=='}}]}",
          "[Saved in the box as q1.pdf=a (a file, 1 bytes).]"},
     };
-    CUBBY_AUTO_VALUE cubby_value *secrets = parse("{'sesame':true}");
+    CUBBY_AUTO_VALUE cubby_value *secrets = literal("{'sesame':true}");
     for (size_t i = 0; i < CUBBY_COUNT(examples); i++) {
-        CUBBY_AUTO_VALUE cubby_value *result = parse(examples[i][0]),
+        CUBBY_AUTO_VALUE cubby_value *result = literal(examples[i][0]),
                                      *wanted = requoted(examples[i][1]);
         CUBBY_AUTO_VALUE cubby_value *text =
             mcp_result_text(result, &(mcp_result_options){"t", secrets, save});

@@ -1,5 +1,6 @@
 /* What the model client sends, and how long it waits. */
 #include "tests/unit/support/expect.h"
+#include "tests/unit/support/literal.h"
 #include "tools/model/address.h"
 #include "tools/model/broken_calls.h"
 #include "tools/model/fragments.h"
@@ -12,51 +13,28 @@
 
 #include <cmocka.h>
 
-/* Tests write ' for each ". */
-static cubby_value *with_quotes(const char *text) {
-    CUBBY_AUTO_BUFFER cubby_buffer json = cubby_buffer_init(4096);
-    for (const char *at = text; *at; at++) {
-        cubby_buffer_append(&json, *at == '\'' ? "\"" : at, 1);
-    }
-    return cubby_string_take(&json);
-}
-
-static cubby_value *parse(const char *text) {
-    CUBBY_AUTO_VALUE cubby_value *json = with_quotes(text);
-    cubby_value *value = NULL;
-    assert_int_equal(cubby_json_parse(cubby_as_text(json), &value, NULL), 0);
-    return value;
-}
-
-static void expect_same(const cubby_value *got, const cubby_value *expected) {
-    if (!cubby_value_equals(got, expected)) {
-        CUBBY_AUTO_VALUE cubby_value *text = cubby_json_string(got);
-        fail_msg("got %s", cubby_as_text(text).data);
-    }
-}
-
 static void a_request_holds_only_what_a_strict_server_takes(void **state) {
     (void)state;
     CUBBY_AUTO_VALUE cubby_value *request =
-        parse("{'reasoning_level':'disabled','extra_args':{'seed':7,'stream':false},'messages':["
-              "{'role':'user','name':null,'content':[{'type':'text','text':'a'},"
-              " {'type':'file_base64','file_base64':'AA=='},{'type':'text','text':'b'}]},"
-              "{'role':'assistant','content':null,'tool_calls':[]},"
-              "{'role':'assistant','content':'<think>hm</think> so','provider_specific_fields':"
-              " {'reasoning_content':'hm','finish_reason':'length','role':'system','origin':'o'},"
-              " 'tool_calls':[{'id':'c','function':{'name':'f','arguments':'{cut'}}]}],"
-              "'funcs':[{'name':'f','human_desc':'x','description':'d','parameters':{}}]}");
-    CUBBY_AUTO_VALUE cubby_value *expected =
-        parse("{'reasoning_effort':'none','stream_options':{'include_usage':true},'seed':7,"
-              "'stream':true,'model':'m','messages':[{'role':'user','content':'a\\n\\nb'},"
-              "{'role':'assistant','content':'so','tool_calls':[{'id':'c','type':'function',"
-              " 'function':{'name':'f','arguments':'{}'}}],'reasoning_content':'hm'}],"
-              "'tools':[{'type':'function','function':{'name':'f','description':'d',"
-              " 'parameters':{'type':'object','properties':{}}}}]}");
+        literal("{'reasoning_level':'disabled','extra_args':{'seed':7,'stream':false},'messages':["
+                "{'role':'user','name':null,'content':[{'type':'text','text':'a'},"
+                " {'type':'file_base64','file_base64':'AA=='},{'type':'text','text':'b'}]},"
+                "{'role':'assistant','content':null,'tool_calls':[]},"
+                "{'role':'assistant','content':'<think>hm</think> so','provider_specific_fields':"
+                " {'reasoning_content':'hm','finish_reason':'length','role':'system','origin':'o'},"
+                " 'tool_calls':[{'id':'c','function':{'name':'f','arguments':'{cut'}}]}],"
+                "'funcs':[{'name':'f','human_desc':'x','description':'d','parameters':{}}]}");
+    const char *expected =
+        "{'reasoning_effort':'none','stream_options':{'include_usage':true},'seed':7,"
+        "'stream':true,'model':'m','messages':[{'role':'user','content':'a\\n\\nb'},"
+        "{'role':'assistant','content':'so','tool_calls':[{'id':'c','type':'function',"
+        " 'function':{'name':'f','arguments':'{}'}}],'reasoning_content':'hm'}],"
+        "'tools':[{'type':'function','function':{'name':'f','description':'d',"
+        " 'parameters':{'type':'object','properties':{}}}}]}";
     AUTO_REQUEST struct request asked = request_from(request, "m", "o");
     CUBBY_AUTO_VALUE cubby_value *body = dialect_chat.write(&asked);
     request_add_fields(body, cubby_get(request, "extra_args"));
-    expect_same(body, expected);
+    expect_json(body, expected);
 }
 
 static void reasoning_is_joined_into_the_blocks_that_were_signed(void **state) {
@@ -77,9 +55,8 @@ static void reasoning_is_joined_into_the_blocks_that_were_signed(void **state) {
          " {'type':'reasoning.encrypted','data':'x'},{'type':'reasoning.encrypted','data':'y'},7]"},
     };
     for (size_t i = 0; i < CUBBY_COUNT(table); i++) {
-        CUBBY_AUTO_VALUE cubby_value *pieces = parse(table[i][0]), *blocks = parse(table[i][1]);
-        CUBBY_AUTO_VALUE cubby_value *joined = fragments_join(pieces);
-        expect_same(joined, blocks);
+        CUBBY_AUTO_VALUE cubby_value *pieces = literal(table[i][0]);
+        expect_json_take(fragments_join(pieces), table[i][1]);
     }
 }
 
@@ -107,10 +84,13 @@ static void calls_are_mended_only_where_brackets_alone_are_wrong(void **state) {
         {"<|tool_call|>"},
     };
     for (size_t i = 0; i < CUBBY_COUNT(table); i++) {
-        CUBBY_AUTO_VALUE cubby_value *text = with_quotes(table[i][0]);
+        CUBBY_AUTO_VALUE cubby_value *text = requoted(table[i][0]);
         CUBBY_AUTO_VALUE cubby_value *calls = broken_calls_mend(cubby_as_text(text));
-        CUBBY_AUTO_VALUE cubby_value *expected = table[i][1] ? parse(table[i][1]) : NULL;
-        expect_same(calls, expected);
+        if (table[i][1]) {
+            expect_json(calls, table[i][1]);
+        } else {
+            assert_null(calls);
+        }
     }
 }
 
@@ -150,7 +130,7 @@ static void a_server_that_never_answers_is_named_as_slow(void **state) {
     assert_int_equal(getsockname(silent, (struct sockaddr *)&address, &size), 0);
     CUBBY_AUTO_VALUE cubby_value *url =
         cubby_string_printf("http://127.0.0.1:%d/v1", ntohs(address.sin_port));
-    CUBBY_AUTO_VALUE cubby_value *request = parse("{'messages':[],'timeout':0.2}");
+    CUBBY_AUTO_VALUE cubby_value *request = literal("{'messages':[],'timeout':0.2}");
     model *slow = NULL;
     cubby_value *reply = NULL;
     cubby_error error;

@@ -1,4 +1,5 @@
 /* Reading NapCat's messages and answers. */
+#include "tests/unit/support/literal.h"
 #include "tools/bot/platforms/onebot/frames.h"
 
 #include <cubby/encoding.h>
@@ -10,20 +11,9 @@
 
 #define BOT 10001
 
-/* JSON with ' for ". */
-static cubby_value *json(const char *text) {
-    CUBBY_AUTO_FREE char *copy = strdup(text);
-    for (char *at = copy; (at = strchr(at, '\''));) {
-        *at = '"';
-    }
-    cubby_value *value = NULL;
-    assert_int_equal(cubby_json_parse(cubby_text_of(copy), &value, NULL), 0);
-    return value;
-}
-
 /* A member that is null in `wanted` must be absent. */
 static void assert_members(const cubby_value *read, const char *wanted) {
-    CUBBY_AUTO_VALUE cubby_value *members = json(wanted);
+    CUBBY_AUTO_VALUE cubby_value *members = literal(wanted);
     for (size_t i = 0; i < cubby_count(members); i++) {
         CUBBY_AUTO_VALUE cubby_value *found =
             cubby_value_ref(cubby_get_text_key(read, cubby_key_at(members, i)));
@@ -65,7 +55,8 @@ static void segments_and_codes_are_read(void **state) {
         {"[7,null,{'type':5},{'type':'text','data':[]}]", "{'text':'','attachments':[]}"},
     };
     for (size_t i = 0; i < CUBBY_COUNT(examples); i++) {
-        CUBBY_AUTO_VALUE cubby_value *message = CUBBY_OBJECT_OF({"message", json(examples[i][0])});
+        CUBBY_AUTO_VALUE cubby_value *message =
+            CUBBY_OBJECT_OF({"message", literal(examples[i][0])});
         CUBBY_AUTO_VALUE cubby_value *read = onebot_content_read(message, BOT);
         assert_members(read, examples[i][1]);
     }
@@ -88,7 +79,7 @@ static void a_message_names_its_chat_and_sender(void **state) {
         {"{'message_type':'guild','user_id':6}"},
     };
     for (size_t i = 0; i < CUBBY_COUNT(examples); i++) {
-        CUBBY_AUTO_VALUE cubby_value *event = json(examples[i][0]);
+        CUBBY_AUTO_VALUE cubby_value *event = literal(examples[i][0]);
         CUBBY_AUTO_VALUE cubby_value *read = onebot_message_read(event, BOT);
         assert_int_equal(!read, !examples[i][1]);
         assert_members(read, examples[i][1] ?: "{}");

@@ -2,23 +2,13 @@
 #include "box/proxy/policy.h"
 #include "box/proxy/rules.h"
 #include "tests/unit/support/expect.h"
+#include "tests/unit/support/literal.h"
 
 #include <cubby/encoding.h>
 #include <setjmp.h>
 #include <string.h>
 
 #include <cmocka.h>
-
-/* JSON with single quotes, to keep the tables readable. */
-static cubby_value *json(const char *text) {
-    CUBBY_AUTO_FREE char *copy = strdup(text);
-    for (char *quote; (quote = strchr(copy, '\'')) != NULL;) {
-        *quote = '"';
-    }
-    cubby_value *value = NULL;
-    assert_int_equal(cubby_json_parse(cubby_text_of(copy), &value, NULL), 0);
-    return value;
-}
 
 static void only_globally_routable_addresses_are_public(void **state) {
     (void)state;
@@ -103,11 +93,11 @@ static void a_refusal_names_the_place_and_the_setting(void **state) {
         {&bounded, "a.test:443", "12.0.0.1", false, "deny list"},
         {&bounded, "a.test:443", "13.0.0.1", false, "deny list"},
     };
-    CUBBY_AUTO_VALUE cubby_value *allow_private = json("['lan.test','10.9.0.0/16:9000']");
-    CUBBY_AUTO_VALUE cubby_value *ports = json("['8080']");
+    CUBBY_AUTO_VALUE cubby_value *allow_private = literal("['lan.test','10.9.0.0/16:9000']");
+    CUBBY_AUTO_VALUE cubby_value *ports = literal("['8080']");
     proxy_settings settings = {.allow_private = allow_private, .ports = ports};
     for (size_t i = 0; i < CUBBY_COUNT(rows); i++) {
-        CUBBY_AUTO_VALUE cubby_value *policy = json(*rows[i].policy);
+        CUBBY_AUTO_VALUE cubby_value *policy = literal(*rows[i].policy);
         endpoint place;
         ip_address address;
         cubby_error error = {.message = "allowed"};
@@ -143,7 +133,7 @@ static void a_bad_policy_is_refused_without_quoting_a_secret(void **state) {
          "Host"},
     };
     for (size_t i = 0; i < CUBBY_COUNT(rows); i++) {
-        CUBBY_AUTO_VALUE cubby_value *policy = json(rows[i][0]);
+        CUBBY_AUTO_VALUE cubby_value *policy = literal(rows[i][0]);
         cubby_error error;
         assert_int_equal(proxy_policy_check(policy, &error), CUBBY_INVALID);
         expect_text_holds(error.message, rows[i][1]);
@@ -153,13 +143,13 @@ static void a_bad_policy_is_refused_without_quoting_a_secret(void **state) {
 
 static void the_first_matching_rule_wins(void **state) {
     (void)state;
-    CUBBY_AUTO_VALUE cubby_value *rules =
-        json("[{'enabled':false,'match_hosts':['a.test'],'headers':[{'name':'K','value':'off'}]},"
-             "{'match_hosts':['a.test'],'match_headers':['who: "
-             "b'],'headers':[{'name':'K','value':'b'}]},"
-             "{'match_hosts':['a.test'],'match_paths':['/v1/*','/exact','*/runs'],"
-             "'headers':[{'name':'K','value':'path'}]},"
-             "{'match_hosts':['*.test'],'headers':[{'name':'K','value':'any'}]}]");
+    CUBBY_AUTO_VALUE cubby_value *rules = literal(
+        "[{'enabled':false,'match_hosts':['a.test'],'headers':[{'name':'K','value':'off'}]},"
+        "{'match_hosts':['a.test'],'match_headers':['who: "
+        "b'],'headers':[{'name':'K','value':'b'}]},"
+        "{'match_hosts':['a.test'],'match_paths':['/v1/*','/exact','*/runs'],"
+        "'headers':[{'name':'K','value':'path'}]},"
+        "{'match_hosts':['*.test'],'headers':[{'name':'K','value':'any'}]}]");
     static const char *const rows[][3] = {
         {"GET /v1/x?a=//..", "", "path"}, {"GET /v1", "", "path"},
         {"GET /v10", "", "any"},          {"GET /exact", "", "path"},
@@ -184,7 +174,7 @@ static void the_first_matching_rule_wins(void **state) {
 
 /* Passes a request through, `step` bytes at a time. */
 static int rewrite(const char *text, size_t step, cubby_buffer *out, cubby_error *error) {
-    CUBBY_AUTO_VALUE cubby_value *added = json("[{'name':'Key','value':'ours'}]");
+    CUBBY_AUTO_VALUE cubby_value *added = literal("[{'name':'Key','value':'ours'}]");
     AUTO_MESSAGE message *request = message_new(true);
     int head = 0;
     int body = 0;

@@ -1,7 +1,7 @@
 /* Reading Telegram's updates, and its tokens. */
 #include "tools/bot/platforms/telegram/telegram.h"
 
-#include "tests/unit/agent/literal.h"
+#include "tests/unit/support/literal.h"
 #include "tools/bot/platforms/telegram/update.h"
 
 static const telegram_bot bot = {7, "Our_Bot"};

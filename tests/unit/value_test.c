@@ -279,6 +279,15 @@ static void msgpack_that_is_cut_anywhere_is_refused(void **state) {
     }
 }
 
+static void a_word_is_whole_and_in_any_case(void **state) {
+    (void)state;
+    assert_true(CUBBY_TEXT_IS_ONE_OF(((cubby_text){"YEs!", 3}), "no", "yes"));
+    assert_true(CUBBY_TEXT_IS_ONE_OF((cubby_text){0}, "no", ""));
+    assert_false(CUBBY_TEXT_IS_ONE_OF(TEXT("ye"), "y", "yes"));
+    assert_false(cubby_text_is_word(TEXT("y\0s"), "y"));
+    assert_false(cubby_text_is_word(TEXT("y\0s"), "yes"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(json_is_read_as_python_writes_it),
@@ -292,6 +301,7 @@ int main(void) {
         cmocka_unit_test(msgpack_that_is_cut_anywhere_is_refused),
         cmocka_unit_test(a_failed_part_spoils_the_message),
         cmocka_unit_test(cuts_fall_between_characters),
+        cmocka_unit_test(a_word_is_whole_and_in_any_case),
         cmocka_unit_test(a_long_error_keeps_its_cause),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

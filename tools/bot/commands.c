@@ -4,6 +4,7 @@
 #include "tools/host/calls/box_listing.h"
 #include "tools/host/internal.h"
 #include "tools/host/store/box_owners.h"
+#include "tools/host/store/box_users.h"
 #include "tools/host/store/conversation.h"
 #include "tools/host/turn/log.h"
 
@@ -54,14 +55,10 @@ static int find_box(const slash_call *call, client *boxes, cubby_wait wait, cubb
                     cubby_error *error) {
     chat_name whole = call->message->chat;
     whole.thread = NULL;
-    CUBBY_AUTO_VALUE cubby_value *rows = NULL, *shared = launcher_of(&whole);
-    CUBBY_TRY(database_run_take(
-        call->host->database,
-        "SELECT reuse_key FROM turns WHERE launcher = ? AND sender = ?"
-        " AND reuse_key NOT NULL ORDER BY seq DESC LIMIT 1",
-        CUBBY_ARRAY_OF(cubby_string(call->launcher), cubby_string(call->message->sender)), &rows,
-        error));
-    const char *key = cubby_get_string(cubby_at(rows, 0), "reuse_key", cubby_as_string(shared, ""));
+    CUBBY_AUTO_VALUE cubby_value *last = NULL, *shared = launcher_of(&whole);
+    CUBBY_TRY(box_users_last_key(call->host->database, call->launcher, call->message->sender, &last,
+                                 error));
+    const char *key = cubby_as_string(last ?: shared, "");
     CUBBY_AUTO_VALUE cubby_value *listed = NULL,
                                  *request =
                                      CUBBY_OBJECT_OF({"door", cubby_string(BOX_DOOR)},

@@ -39,8 +39,7 @@ static bool is_filled(cubby_text part) {
     }
     cubby_text word = tail_after(part, JOINERS);
     for (size_t i = 0; i < CUBBY_COUNT(stock_words); i++) {
-        if (word.size == strlen(stock_words[i]) &&
-            strncasecmp(word.data, stock_words[i], word.size) == 0) {
+        if (cubby_text_is_word(word, stock_words[i])) {
             return false;
         }
     }

@@ -22,6 +22,13 @@ bool cubby_text_starts_with(cubby_text text, const char *prefix);
 bool cubby_text_ends_with(cubby_text text, const char *suffix);
 bool cubby_text_has_nul(cubby_text text);
 
+/* Whether it is the word, or one of the words, whatever the case of its ASCII letters. `words` ends
+ * with NULL. */
+bool cubby_text_is_word(cubby_text text, const char *word);
+bool cubby_text_is_one_of(cubby_text text, const char *const *words);
+#define CUBBY_TEXT_IS_ONE_OF(text, ...) \
+    cubby_text_is_one_of((text), (const char *const[]){__VA_ARGS__, NULL})
+
 /* Without ASCII white space at either end. */
 cubby_text cubby_text_trim(cubby_text text);
 

@@ -3,7 +3,7 @@
 
 #include "plugin/model/usage.h"
 #include "plugin/tools/arguments.h"
-#include "tests/unit/agent/literal.h"
+#include "tests/unit/support/literal.h"
 
 #define PIECE(id, name, text) \
     "{'id':'" id "','function':{'name':'" name "','arguments':'" text "'}}"

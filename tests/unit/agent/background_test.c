@@ -1,7 +1,7 @@
 /* Which of a model's commands are meant to outlive their run. */
 #include "plugin/commands/background.h"
 
-#include "tests/unit/agent/literal.h"
+#include "tests/unit/support/literal.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* What the chat is told of a command that is running. */
 #include "plugin/commands/label.h"
 
-#include "tests/unit/agent/literal.h"
+#include "tests/unit/support/literal.h"
 
 static void a_label_holds_no_secret_or_address(void **state) {
     (void)state;

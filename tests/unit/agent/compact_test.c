@@ -4,7 +4,7 @@
 #include "plugin/context/message.h"
 #include "plugin/context/shorten.h"
 #include "plugin/context/tokens.h"
-#include "tests/unit/agent/literal.h"
+#include "tests/unit/support/literal.h"
 
 #define SEEDS 300
 

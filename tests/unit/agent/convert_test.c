@@ -1,6 +1,6 @@
 /* Arguments that a schema allows reach the tool as they were written. */
 #include "plugin/tools/convert.h"
-#include "tests/unit/agent/literal.h"
+#include "tests/unit/support/literal.h"
 
 static void what_the_schema_allows_is_not_changed(void **state) {
     (void)state;

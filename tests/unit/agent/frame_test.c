@@ -1,5 +1,5 @@
 /* The error frame, as hosts and their relays pass it on. */
-#include "tests/unit/agent/literal.h"
+#include "tests/unit/support/literal.h"
 
 #include <cubby/host.h>
 

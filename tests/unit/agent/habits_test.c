@@ -2,7 +2,7 @@
 #include "plugin/habits/claim.h"
 #include "plugin/habits/written_call.h"
 #include "plugin/tools/convert.h"
-#include "tests/unit/agent/literal.h"
+#include "tests/unit/support/literal.h"
 
 static void a_claim_is_told_from_talk_about_a_file(void **state) {
     (void)state;

@@ -2,7 +2,7 @@
 #include "plugin/context/inert.h"
 
 #include "plugin/context/fence.h"
-#include "tests/unit/agent/literal.h"
+#include "tests/unit/support/literal.h"
 
 #include <stdlib.h>
 

@@ -3,7 +3,7 @@
 
 #include "plugin/context/context.h"
 #include "plugin/context/message.h"
-#include "tests/unit/agent/literal.h"
+#include "tests/unit/support/literal.h"
 
 #include <stdlib.h>
 

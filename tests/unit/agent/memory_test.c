@@ -4,7 +4,7 @@
 #include "plugin/memory/files.h"
 #include "plugin/memory/record.h"
 #include "plugin/memory/replay.h"
-#include "tests/unit/agent/literal.h"
+#include "tests/unit/support/literal.h"
 
 static const struct condense_limits LIMITS = {.argument_bytes = 400, .result_bytes = 200};
 

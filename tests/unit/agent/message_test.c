@@ -4,7 +4,7 @@
 #include "plugin/context/attached.h"
 #include "plugin/context/input.h"
 #include "plugin/context/tokens.h"
-#include "tests/unit/agent/literal.h"
+#include "tests/unit/support/literal.h"
 
 #define USER "{'role':'user','content':'u'}"
 #define CALL(id) "{'id':'" id "','function':{'name':'f'}}"

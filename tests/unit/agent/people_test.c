@@ -1,7 +1,7 @@
 /* Who a sender is, and whose box a key names. */
 #include "plugin/box/reuse_key.h"
 #include "plugin/box/senders.h"
-#include "tests/unit/agent/literal.h"
+#include "tests/unit/support/literal.h"
 
 #define QQ "0194cc71-b4b8-484a-ad14-24fe33bece12"
 #define WEB "77777777-b4b8-484a-ad14-24fe33bece12"

@@ -2,7 +2,7 @@
 #include "plugin/context/pieces.h"
 
 #include "plugin/context/message.h"
-#include "tests/unit/agent/literal.h"
+#include "tests/unit/support/literal.h"
 
 static void a_pipelines_quotation_is_what_the_senders_text_lacks(void **state) {
     (void)state;

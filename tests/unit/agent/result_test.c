@@ -5,7 +5,7 @@
 #include "plugin/context/message.h"
 #include "plugin/tools/kept.h"
 #include "plugin/tools/order.h"
-#include "tests/unit/agent/literal.h"
+#include "tests/unit/support/literal.h"
 
 static struct result shape(const char *json, size_t max_chars, bool in_box) {
     CUBBY_AUTO_VALUE cubby_value *given = literal(json);

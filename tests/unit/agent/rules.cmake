@@ -1,5 +1,5 @@
 # The agent's pure parts, linked with nothing but the SDK.
-add_library(agent_test_support STATIC ${CMAKE_CURRENT_LIST_DIR}/literal.c)
+add_library(agent_test_support STATIC ${CMAKE_CURRENT_LIST_DIR}/../support/literal.c)
 target_link_libraries(agent_test_support PUBLIC cubby_agent_parts PkgConfig::CMOCKA)
 target_compile_definitions(agent_test_support PUBLIC
                            MANIFEST_PATH="${PROJECT_SOURCE_DIR}/manifest.json")

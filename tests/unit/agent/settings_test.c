@@ -3,7 +3,7 @@
 
 #include "plugin/box/reuse_key.h"
 #include "sdk/core/file.h"
-#include "tests/unit/agent/literal.h"
+#include "tests/unit/support/literal.h"
 
 static int load_manifest(void **state) {
     cubby_value *manifest = NULL;

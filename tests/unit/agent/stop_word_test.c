@@ -1,7 +1,7 @@
 /* Which messages are a stop. */
 #include "plugin/stop_word.h"
 
-#include "tests/unit/agent/literal.h"
+#include "tests/unit/support/literal.h"
 
 static void expect_all(const char *const *messages, size_t count, bool expected) {
     for (size_t i = 0; i < count; i++) {

@@ -50,8 +50,7 @@ static wish wish_of(cubby_text argument) {
                  {"no", WISH_NO}};
     argument.size -= argument.size > 1 && cubby_text_ends_with(argument, ".");
     for (size_t i = 0; i < CUBBY_COUNT(words); i++) {
-        if (argument.size == strlen(words[i].word) &&
-            strncasecmp(argument.data, words[i].word, argument.size) == 0) {
+        if (cubby_text_is_word(argument, words[i].word)) {
             return words[i].meaning;
         }
     }

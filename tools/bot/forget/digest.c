@@ -1,20 +1,15 @@
 /* The table `forgotten_messages`, and the digests. */
 #include "tools/bot/forget/digest.h"
 
-#include <cubby/encoding.h>
 #include <stdio.h>
 
 #define KEPT_MS ((int64_t)7 * 86400 * 1000)
 #define HOUR_MS ((int64_t)3600 * 1000)
 
 static forgotten_id digest_of(const char *account, const char *id, const char *message) {
-    CUBBY_AUTO_VALUE cubby_value *parts =
-        CUBBY_ARRAY_OF(cubby_string(account), cubby_string(id), cubby_string(message));
-    CUBBY_AUTO_VALUE cubby_value *json = cubby_json_string(parts);
-    char hex[CUBBY_SHA256_HEX_SIZE];
-    cubby_sha256_hex(hex, cubby_as_text(json));
+    CUBBY_AUTO_VALUE cubby_value *digest = id_digest(account, id, message);
     forgotten_id made;
-    snprintf(made.text, sizeof made.text, FORGOTTEN_PREFIX "%.32s", hex);
+    snprintf(made.text, sizeof made.text, FORGOTTEN_PREFIX "%s", cubby_as_text(digest).data);
     return made;
 }
 

@@ -5,11 +5,12 @@
 
 #include "system/database.h"
 #include "tools/host/message.h"
+#include "tools/host/store/id_digest.h"
 
 #define FORGOTTEN_PREFIX "forgotten-"
 
 typedef struct forgotten_id {
-    char text[sizeof FORGOTTEN_PREFIX + 32];
+    char text[sizeof FORGOTTEN_PREFIX + ID_DIGEST_CHARS];
 } forgotten_id;
 
 /* What stands for a person's or a chat's id. No platform has ids of this form. */

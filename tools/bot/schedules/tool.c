@@ -38,13 +38,7 @@ cubby_value *schedules_tool_definition(void) {
                                        {"required", CUBBY_ARRAY_OF(cubby_string("action"))})});
 }
 
-static bool is_one_of(const char *word, const char *const *words) {
-    while (*words && strcasecmp(word, *words) != 0) {
-        words++;
-    }
-    return *words;
-}
-#define IS_ONE_OF(word, ...) is_one_of((word), (const char *const[]){__VA_ARGS__, NULL})
+#define IS_ONE_OF(word, ...) CUBBY_TEXT_IS_ONE_OF(cubby_text_of(word), __VA_ARGS__)
 
 /* NULL for one that the tool does not have. */
 static const char *own_name(const char *key) {

@@ -165,7 +165,7 @@ static int activate(void *user, host_call *call, const char *tool, const cubby_v
             continue;
         }
         const char *name = path + strlen(PATH_PREFIX);
-        if (strlen(name) != wanted.size || strncasecmp(name, wanted.data, wanted.size) != 0) {
+        if (!cubby_text_is_word(wanted, name)) {
             cubby_buffer_printf(&names, "%s%s", names.size ? ", " : "", name);
             continue;
         }

@@ -22,8 +22,7 @@ static const struct {
 static int64_t unit_of(cubby_text name) {
     name = cubby_text_trim(name);
     for (size_t i = 0; i < CUBBY_COUNT(units); i++) {
-        if (strlen(units[i].name) == name.size &&
-            strncasecmp(units[i].name, name.data, name.size) == 0) {
+        if (cubby_text_is_word(name, units[i].name)) {
             return units[i].times;
         }
     }

@@ -8,13 +8,8 @@
 static const char *const measures[] = {"tokens", "turns"};
 
 static bool is_off(const cubby_value *node) {
-    static const char *const words[] = {"off", "no", "false", "none", "unlimited"};
     cubby_text text = cubby_text_trim(cubby_as_text(node_value(node)));
-    bool found = false;
-    for (size_t i = 0; i < CUBBY_COUNT(words); i++) {
-        found |= strlen(words[i]) == text.size && strncasecmp(words[i], text.data, text.size) == 0;
-    }
-    return found;
+    return CUBBY_TEXT_IS_ONE_OF(text, "off", "no", "false", "none", "unlimited");
 }
 
 /* The measure may follow the number, as in "500k tokens". */

@@ -43,8 +43,7 @@ static const char *find_name(const cubby_value *names, cubby_text typed) {
     const char *found = NULL;
     for (size_t i = 0; i < cubby_count(names); i++) {
         const char *name = cubby_as_string(cubby_at(names, i), "");
-        if (strlen(name) == typed.size && strncasecmp(name, typed.data, typed.size) == 0 &&
-            (!found || cubby_text_equals(typed, name))) {
+        if (cubby_text_is_word(typed, name) && (!found || cubby_text_equals(typed, name))) {
             found = name;
         }
     }
@@ -53,8 +52,7 @@ static const char *find_name(const cubby_value *names, cubby_text typed) {
 
 static const access_account *find_account(const bot_config *self, cubby_text name) {
     for (size_t i = 0; i < self->host.account_count; i++) {
-        if (strlen(self->access[i].name) == name.size &&
-            strncasecmp(self->access[i].name, name.data, name.size) == 0) {
+        if (cubby_text_is_word(name, self->access[i].name)) {
             return &self->access[i];
         }
     }

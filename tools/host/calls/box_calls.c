@@ -1,6 +1,7 @@
 /* The calls that give a run its box. */
 #include "tools/host/internal.h"
 #include "tools/host/store/box_owners.h"
+#include "tools/host/store/box_users.h"
 
 #include <cubby/log.h>
 #include <cubby/zone.h>
@@ -212,14 +213,9 @@ void scopes_add_sweep(host_extensions *extensions) {
 
 /* Else their files would seem to be lost. */
 static void tell_of_new_box(host_turn *turn, const char *key, const char *name) {
-    CUBBY_AUTO_VALUE cubby_value *rows = NULL;
-    database_run_take(
-        turn->host->database,
-        "SELECT reuse_key FROM turns WHERE launcher = ? AND sender = ?"
-        " AND reuse_key NOT NULL ORDER BY seq DESC LIMIT 1",
-        CUBBY_ARRAY_OF(cubby_string(turn->chat->launcher), cubby_string(turn->sender)), &rows,
-        NULL);
-    cubby_text last = cubby_get_text(cubby_at(rows, 0), "reuse_key");
+    CUBBY_AUTO_VALUE cubby_value *last_key = NULL;
+    box_users_last_key(turn->host->database, turn->chat->launcher, turn->sender, &last_key, NULL);
+    cubby_text last = cubby_as_text(last_key);
     if (cubby_text_starts_with(last, key) && !cubby_text_equals(last, name)) {
         cubby_log(CUBBY_LOG_WARNING,
                   "because of a scope, %s now has the box %s. Its earlier files are in %s, which "

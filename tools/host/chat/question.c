@@ -144,14 +144,6 @@ void question_withdraw(chat *self) {
     }
 }
 
-static bool is_among(cubby_text text, const char *const *words) {
-    while (*words &&
-           (text.size != strlen(*words) || strncasecmp(text.data, *words, text.size) != 0)) {
-        words++;
-    }
-    return *words != NULL;
-}
-
 /* A phone's keyboard adds a full stop by itself. */
 static cubby_text without_last_mark(cubby_text text) {
     static const char *const marks[] = {".", "!", "。", "！"};
@@ -163,24 +155,22 @@ static cubby_text without_last_mark(cubby_text text) {
     return text;
 }
 
-#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 /* People say "ok" to each other all day, so it counts only when it is said to the bot. At a
  * terminal, all but a yes is a no. */
 static answer_kind meaning_of(const chat *self, const host_message *message) {
     cubby_text text = cubby_text_trim(message->text);
     if (chat_is_local(self) || message->answers) {
-        return is_among(text, WORDS("yes", "y")) ? ANSWER_YES : ANSWER_NO;
+        return CUBBY_TEXT_IS_ONE_OF(text, "yes", "y") ? ANSWER_YES : ANSWER_NO;
     }
     text = without_last_mark(text);
     if (message->overheard) {
-        return is_among(text, WORDS("yes"))  ? ANSWER_YES
-               : is_among(text, WORDS("no")) ? ANSWER_NO
-                                             : ANSWER_NONE;
+        return cubby_text_is_word(text, "yes")  ? ANSWER_YES
+               : cubby_text_is_word(text, "no") ? ANSWER_NO
+                                                : ANSWER_NONE;
     }
-    return is_among(text, WORDS("yes", "y", "ok", "是", "好", "同意")) ? ANSWER_YES
-           : is_among(text, WORDS("no", "n", "否", "不", "拒绝"))      ? ANSWER_NO
-                                                                       : ANSWER_OTHER;
+    return CUBBY_TEXT_IS_ONE_OF(text, "yes", "y", "ok", "是", "好", "同意") ? ANSWER_YES
+           : CUBBY_TEXT_IS_ONE_OF(text, "no", "n", "否", "不", "拒绝")      ? ANSWER_NO
+                                                                            : ANSWER_OTHER;
 }
 
 /* Files, commands, and the words of somebody who may not talk are no answer. */

@@ -1,9 +1,7 @@
 /* The table `box_owners`. */
 #include "tools/host/store/box_owners.h"
 
-#include <cubby/encoding.h>
-
-#define DIGEST_CHARS 32
+#include "tools/host/store/id_digest.h"
 
 /* The boxes that one key may lead to, from the most shared to the least. */
 enum {
@@ -14,30 +12,21 @@ enum {
     CHOICES
 };
 
-static cubby_value *digest_of(const char *account, const char *one, const char *other) {
-    CUBBY_AUTO_VALUE cubby_value *parts =
-        CUBBY_ARRAY_OF(cubby_string(account), cubby_string(one), cubby_string(other));
-    CUBBY_AUTO_VALUE cubby_value *text = cubby_json_string(parts);
-    char hex[CUBBY_SHA256_HEX_SIZE];
-    cubby_sha256_hex(hex, cubby_as_text(text));
-    return cubby_string_text((cubby_text){hex, DIGEST_CHARS});
-}
-
 static cubby_value *name_of(const box_user *user, const char *key, size_t choice) {
     if (choice < OF_CHAT) {
         return cubby_string_printf("%s%s", key, choice == IN_COMMON ? "#common" : "");
     }
     CUBBY_AUTO_VALUE cubby_value *digest =
-        digest_of(user->chat->account, user->chat->id, choice == OF_PERSON ? user->sender : NULL);
+        id_digest(user->chat->account, user->chat->id, choice == OF_PERSON ? user->sender : NULL);
     return cubby_string_printf("%s#%s-%.12s", key, choice == OF_PERSON ? "person" : "chat",
                                cubby_as_text(digest).data);
 }
 
 /* The row of a box that only this user has used. */
 static cubby_value *own_row(const box_user *user, const char *name) {
-    return CUBBY_OBJECT_OF({"box", digest_of(user->chat->account, name, NULL)},
-                           {"only_chat", digest_of(user->chat->account, user->chat->id, name)},
-                           {"only_sender", digest_of(user->chat->account, user->sender, name)},
+    return CUBBY_OBJECT_OF({"box", id_digest(user->chat->account, name, NULL)},
+                           {"only_chat", id_digest(user->chat->account, user->chat->id, name)},
+                           {"only_sender", id_digest(user->chat->account, user->sender, name)},
                            {"for_chat", cubby_int(user->for_chat)},
                            {"for_person", cubby_int(user->for_person)},
                            {"last_holder", cubby_string(user->holder)});
@@ -48,7 +37,7 @@ static int read_row(database *database, const char *account, const char *name, c
                     cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *rows = NULL;
     CUBBY_TRY(database_run_take(database, "SELECT * FROM box_owners WHERE box = ?",
-                                CUBBY_ARRAY_OF(digest_of(account, name, NULL)), &rows, error));
+                                CUBBY_ARRAY_OF(id_digest(account, name, NULL)), &rows, error));
     *row = cubby_count(rows) > 0 ? cubby_value_ref(cubby_at(rows, 0)) : NULL;
     return 0;
 }
@@ -180,7 +169,7 @@ int box_owners_set_fresh(database *database, const char *holder, const char *acc
                          const char *name, cubby_error *error) {
     return database_run_unsynced_take(
         database, "UPDATE box_owners SET last_holder = ? WHERE box = ?",
-        CUBBY_ARRAY_OF(cubby_string(holder), digest_of(account, name, NULL)), NULL, error);
+        CUBBY_ARRAY_OF(cubby_string(holder), id_digest(account, name, NULL)), NULL, error);
 }
 
 int box_owners_has_reserved(database *database, cubby_error *error) {

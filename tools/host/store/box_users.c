@@ -52,3 +52,16 @@ int box_users_find(database *database, const char *account, const char *reuse_ke
     *user = cubby_count(rows) > 0 ? cubby_value_ref(cubby_at(rows, 0)) : NULL;
     return 0;
 }
+
+int box_users_last_key(database *database, const char *launcher, const char *sender,
+                       cubby_value **key, cubby_error *error) {
+    CUBBY_AUTO_VALUE cubby_value *rows = NULL;
+    CUBBY_TRY(database_run_take(database,
+                                "SELECT reuse_key FROM turns WHERE launcher = ? AND sender = ?"
+                                " AND reuse_key NOT NULL ORDER BY seq DESC LIMIT 1",
+                                CUBBY_ARRAY_OF(cubby_string(launcher), cubby_string(sender)), &rows,
+                                error));
+    *key =
+        cubby_count(rows) > 0 ? cubby_value_ref(cubby_get(cubby_at(rows, 0), "reuse_key")) : NULL;
+    return 0;
+}

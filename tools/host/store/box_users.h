@@ -16,4 +16,8 @@ int box_users_leave(database *database, const cubby_value *turn, cubby_error *er
 int box_users_find(database *database, const char *account, const char *reuse_key,
                    cubby_value **user, cubby_error *error);
 
+/* The key of the last box that this sender used in this conversation. NULL if they used none. */
+int box_users_last_key(database *database, const char *launcher, const char *sender,
+                       cubby_value **key, cubby_error *error);
+
 #endif

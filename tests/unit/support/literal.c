@@ -1,15 +1,20 @@
 /* Parses table entries, and shows both sides of a mismatch. */
-#include "tests/unit/agent/literal.h"
+#include "tests/unit/support/literal.h"
 
-cubby_value *literal(const char *json) {
+cubby_value *requoted(const char *json) {
     CUBBY_AUTO_FREE char *text = strdup(json);
     for (char *quote = text; (quote = strchr(quote, '\''));) {
         *quote = '"';
     }
+    return cubby_string(text);
+}
+
+cubby_value *literal(const char *json) {
+    CUBBY_AUTO_VALUE cubby_value *text = requoted(json);
     cubby_value *value = NULL;
     cubby_error error = {0};
-    if (cubby_json_parse(cubby_text_of(text), &value, &error) < 0) {
-        fail_msg("%s: %s", text, error.message);
+    if (cubby_json_parse(cubby_as_text(text), &value, &error) < 0) {
+        fail_msg("%s: %s", json, error.message);
     }
     return value;
 }

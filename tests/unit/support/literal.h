@@ -1,6 +1,6 @@
 /* Values for test tables, written as JSON with ' for ". */
-#ifndef TESTS_UNIT_AGENT_LITERAL_H
-#define TESTS_UNIT_AGENT_LITERAL_H
+#ifndef TESTS_UNIT_SUPPORT_LITERAL_H
+#define TESTS_UNIT_SUPPORT_LITERAL_H
 
 #include <cubby/encoding.h>
 #include <setjmp.h>
@@ -10,6 +10,9 @@
 #include <cmocka.h>
 
 cubby_value *literal(const char *json);
+
+/* Its text, with " again. */
+cubby_value *requoted(const char *json);
 
 /* A string of `text`, that many times. */
 cubby_value *repeated(const char *text, size_t times);
