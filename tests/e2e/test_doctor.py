@@ -62,6 +62,7 @@ def test_missing_software_comes_with_the_command_that_installs_it(ordinary_cubby
     subprocess.run([*fix.split()[1:], "--simulate"], stdout=subprocess.DEVNULL, check=True)
 
 
+@pytest.mark.plain_only("it compares lists, and waits for apt")
 def test_the_programs_for_documents_are_those_that_the_manual_and_the_packages_name(ordinary_cubby):
     hide = (
         "mount -t tmpfs none /usr/lib/python3/dist-packages"

@@ -63,6 +63,7 @@ def test_a_script_and_a_file_beside_it(cubby, save):
     )
 
 
+@pytest.mark.plain_only("a sanitizer's libraries are slow to pack; test_package covers the code")
 def test_a_manifest(cubby, save):
     original = ROOT / "tests/plugins/probe/manifest.json"
     manifest = save("manifest.json", original.read_text())

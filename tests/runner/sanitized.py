@@ -43,9 +43,10 @@ TSAN_BLACK_BOX = [
     ),
     *("-k", "not output_of_any_kind"),  # One thread's loop over 32 MB, which is slow there.
 ]
+_ONE_THREAD = "agent_.* manifest markup model_response reasoning schedule_timing tree value zone"
 TSAN_UNITS = [
     "--exclude-regex",
-    f"^(agent_.*|value_test|tree_test|manifest_test|fuzz_inputs|{_SOFTWARE})$",
+    f"^(({'|'.join(_ONE_THREAD.split())})_test|fuzz_inputs|{_SOFTWARE})$",
 ]
 
 # Of the bot's suite, each gets the tests on our fakes, which are cheap, but not those that check a
@@ -54,4 +55,5 @@ TSAN_UNITS = [
 _ON_SYNAPSE = "test_a_code_makes_the_first_admin or test_daily_life.py"
 _BOT = f"not (matrix or _fake.py or _peers.py) or {_ON_SYNAPSE}"
 ASAN_BOT = ["-k", _BOT]
-TSAN_BOT = ["-k", f"({_BOT}) and not (test_init.py or test_check_)"]  # These have one thread.
+_BOT_ONE_THREAD = "test_init.py or test_check_ or test_schedule_rules.py"
+TSAN_BOT = ["-k", f"({_BOT}) and not ({_BOT_ONE_THREAD})"]
