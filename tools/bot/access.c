@@ -100,7 +100,7 @@ static int judge(access_rules *self, const host_message *message, judgement *jud
                  cubby_error *error) {
     const chat_name *chat = &message->chat;
     *judged = (judgement){0};
-    CUBBY_TRY(standing_in(self, chat, message->sender ?: chat->id, &judged->standing, error));
+    CUBBY_TRY(standing_in(self, chat, host_message_sender(message), &judged->standing, error));
     pairing_code code = code_find(message->text, ADMIN_CODE_LETTERS);
     if (code.text[0]) {
         bool has_admin = false, is_known = false;
@@ -134,7 +134,7 @@ int access_run_command(access_rules *self, host *host, const host_message *messa
     judgement judged;
     CUBBY_TRY(judge(self, message, &judged, error));
     bool has_code = judged.code.text[0];
-    int claimed = has_code ? pairing_claim(account, message->sender ?: message->chat.id,
+    int claimed = has_code ? pairing_claim(account, host_message_sender(message),
                                            message->sender_name, judged.code, error)
                            : 0;
     CUBBY_TRY(claimed);
@@ -160,8 +160,7 @@ int access_run_command(access_rules *self, host *host, const host_message *messa
 
 bool access_is_admin(access_rules *self, const host_message *message) {
     standing found = STANDING_STRANGER;
-    return standing_in(self, &message->chat, message->sender ?: message->chat.id, &found, NULL) ==
-               0 &&
+    return standing_in(self, &message->chat, host_message_sender(message), &found, NULL) == 0 &&
            found == STANDING_ADMIN;
 }
 

@@ -21,13 +21,24 @@ void host_extensions_clear(host_extensions *self) {
     }
 }
 
-void *host_extension_find(const host *host, const host_extension_type *type) {
-    EACH_EXTENSION (each, host) {
-        if (each->type == type) {
-            return each->user;
+void host_findings_add_take(cubby_value *findings, const char *name, const char *status,
+                            cubby_value *detail) {
+    cubby_array_push_take(findings,
+                          CUBBY_OBJECT_OF({"name", cubby_string(name)},
+                                          {"status", cubby_string(status)}, {"detail", detail}));
+}
+
+void *host_extensions_find(const host_extensions *self, const host_extension_type *type) {
+    for (size_t i = 0; i < self->count; i++) {
+        if (self->items[i].type == type) {
+            return self->items[i].user;
         }
     }
     return NULL;
+}
+
+void *host_extension_find(const host *host, const host_extension_type *type) {
+    return host_extensions_find(&host->options.extensions, type);
 }
 
 int extensions_start(host *host, cubby_error *error) {

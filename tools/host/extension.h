@@ -64,7 +64,12 @@ typedef struct host_extensions {
 void host_extensions_add(host_extensions *self, host_extension added);
 void host_extensions_clear(host_extensions *self); /* Closes each. */
 
-/* The `user` of the host's extension of this type, or NULL. */
+/* For `check`. */
+void host_findings_add_take(cubby_value *findings, const char *name, const char *status,
+                            cubby_value *detail);
+
+/* The `user` of the extension of this type, or NULL. */
+void *host_extensions_find(const host_extensions *self, const host_extension_type *type);
 void *host_extension_find(const host *host, const host_extension_type *type);
 
 #endif

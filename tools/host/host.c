@@ -136,6 +136,11 @@ void host_close(host *host) {
     free(host);
 }
 
+bool host_is_from_admin(const host *host, const host_message *message) {
+    const host_options *options = &host->options;
+    return options->policy.may_confirm && options->policy.may_confirm(options->user, message);
+}
+
 database *host_database(const host *host) {
     return host->database;
 }

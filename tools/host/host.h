@@ -257,6 +257,9 @@ void *host_turn_user(const host_turn *turn);
 /* The message that the turn answers: its chat, sender and id. It points into the turn. */
 host_message host_turn_message(const host_turn *turn);
 
+/* What the policy's `may_confirm` says of the sender. False if there is none. */
+bool host_is_from_admin(const host *host, const host_message *message);
+
 /* The chat database, for the tables of the layer above. Owned by the host. */
 struct database *host_database(const host *host);
 

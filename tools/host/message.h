@@ -44,6 +44,9 @@ typedef struct host_message {
     const char *answers;
 } host_message;
 
+/* Its `sender`, or what stands for one that is NULL. */
+const char *host_message_sender(const host_message *message);
+
 /* From an object's id, sender, sender_name, sent_at_ms, text, pieces, attachments, album and
  * reply_to. It points into the arguments. */
 host_message host_message_view(chat_name name, const cubby_value *message);

@@ -29,7 +29,7 @@ static int run_stop(const member_call *call, cubby_error *error) {
     (void)error;
     const host_message *message = call->message;
     stop_report report = host_chat_stop_for(call->host, &message->chat,
-                                            message->sender ?: message->chat.id, call->is_admin);
+                                            host_message_sender(message), call->is_admin);
     if (report.dropped > 0) {
         cubby_buffer_printf(call->out, "Stopped. %zu waiting message%s will get no answer.",
                             report.dropped, report.dropped == 1 ? "" : "s");

@@ -70,7 +70,7 @@ int pairing_claim(pairing *self, const char *sender, const char *name, pairing_c
 
 int pairing_greet(pairing *self, const host_message *message, bool has_wrong_code,
                   cubby_value **reply, cubby_error *error) {
-    const char *id = message->sender ?: message->chat.id;
+    const char *id = host_message_sender(message);
     CUBBY_AUTO_VALUE cubby_value *row = NULL;
     CUBBY_TRY(pairing_offer(self, error));
     CUBBY_TRY(strangers_note(&self->roster, id, message->sender_name, &row, error));

@@ -67,14 +67,10 @@ host_route slash_forget_route(bool is_local, cubby_text argument) {
                                 : HOST_COMMAND_NOW;
 }
 
-static const char *sender_of(const host_message *message) {
-    return message->sender ?: message->chat.id;
-}
-
 static int run_take(const slash_call *call, const char *sql, cubby_value *more, cubby_value **rows,
                     cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *address = address_of(&call->message->chat, NULL);
-    cubby_object_set_take(more, "sender", cubby_string(sender_of(call->message)));
+    cubby_object_set_take(more, "sender", cubby_string(host_message_sender(call->message)));
     cubby_object_set_take(more, "now", cubby_int(cubby_epoch_ms()));
     cubby_object_set_take(more, "life", cubby_int((int64_t)CONFIRM_MINUTES * 60000));
     return database_run_take(call->host->database, sql, address_with_take(address, more), rows,
@@ -103,10 +99,7 @@ static int store_take(const slash_call *call, const char *state, cubby_value *ro
 
 /* A local user owns every chat. */
 static bool is_admin(const slash_call *call) {
-    const host_options *options = &call->host->options;
-    return !call->message->chat.account ||
-           (options->policy.may_confirm &&
-            options->policy.may_confirm(options->user, call->message));
+    return !call->message->chat.account || host_is_from_admin(call->host, call->message);
 }
 
 static bool may_forget_chat(const slash_call *call) {
@@ -116,7 +109,7 @@ static bool may_forget_chat(const slash_call *call) {
 /* Says so, if it is. */
 static bool is_too_often(const slash_call *call) {
     bool is = !is_admin(call) && forgotten_count(call->host->database, call->message->chat.account,
-                                                 sender_of(call->message)) >= MAX_IN_HOUR;
+                                                 host_message_sender(call->message)) >= MAX_IN_HOUR;
     if (is) {
         cubby_buffer_printf(
             call->out,
@@ -133,7 +126,7 @@ static bool holds_others(const slash_call *call, const forget_plan *plan) {
     bool has_others = false;
     for (size_t i = 0; i < cubby_count(plan->people); i++) {
         cubby_text person = cubby_key_at(plan->people, i);
-        has_others |= !cubby_text_equals(person, sender_of(message)) &&
+        has_others |= !cubby_text_equals(person, host_message_sender(message)) &&
                       !cubby_text_equals(person, message->chat.id);
     }
     return has_others && !is_admin(call);
@@ -168,7 +161,7 @@ static int describe(const slash_call *call, forget_target target, bool *may, cub
 static int ask(const slash_call *call, bool of_chat, cubby_error *error) {
     const chat_name *chat = &call->message->chat;
     forget_target target = {chat->account, of_chat ? chat->id : NULL,
-                            of_chat ? NULL : sender_of(call->message)};
+                            of_chat ? NULL : host_message_sender(call->message)};
     if (is_too_often(call)) {
         return 0;
     }
@@ -222,8 +215,8 @@ static int confirm(const slash_call *call, cubby_error *error) {
     }
     if (may && account) {
         CUBBY_TRY(store_take(call, "due", cubby_value_copy(question), error));
-        CUBBY_TRY(
-            forgotten_count_add(call->host->database, account, sender_of(call->message), error));
+        CUBBY_TRY(forgotten_count_add(call->host->database, account,
+                                      host_message_sender(call->message), error));
     }
     CUBBY_TRY(database_commit(&transaction, error));
     if (may && account) {

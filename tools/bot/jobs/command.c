@@ -11,10 +11,6 @@ bool slash_jobs_work(const host *host) {
     return host_has_jobs(host);
 }
 
-static const char *sender_of(const slash_call *call) {
-    return call->message->sender ?: call->message->chat.id;
-}
-
 static void append_job(const slash_call *call, const cubby_value *job) {
     long long minutes = (cubby_epoch_ms() - cubby_get_int(job, "began_at_ms", 0)) / 60000;
     cubby_buffer_printf(call->out, "Job %lld (%s) has run for ",
@@ -32,14 +28,14 @@ static void append_job(const slash_call *call, const cubby_value *job) {
         CUBBY_AUTO_VALUE cubby_value *name =
             display_name_clean(cubby_text_of(cubby_get_string(job, "sender_name", NULL) ?: sender));
         cubby_buffer_printf(call->out, " It is for %s.",
-                            strcmp(sender, sender_of(call)) == 0 ? "you"
-                                                                 : cubby_as_string(name, ""));
+                            strcmp(sender, host_message_sender(call->message)) == 0
+                                ? "you"
+                                : cubby_as_string(name, ""));
     }
     cubby_buffer_append_string(call->out, "\n");
 }
 
 static int stop_one(const slash_call *call, job_choice choice, cubby_error *error) {
-    const host_options *options = &call->host->options;
     CUBBY_AUTO_VALUE cubby_value *found = host_jobs_list(call->host, &choice);
     const cubby_value *job = cubby_at(found, 0);
     if (!job) {
@@ -47,9 +43,8 @@ static int stop_one(const slash_call *call, job_choice choice, cubby_error *erro
                           (long long)choice.number);
     }
     choice.sender = cubby_get_string(job, "sender", "");
-    if (strcmp(choice.sender, sender_of(call)) != 0 &&
-        !(options->policy.may_confirm &&
-          options->policy.may_confirm(options->user, call->message))) {
+    if (strcmp(choice.sender, host_message_sender(call->message)) != 0 &&
+        !host_is_from_admin(call->host, call->message)) {
         return cubby_fail(error, CUBBY_DENIED,
                           "another member began that job. Only they or an admin can stop it");
     }

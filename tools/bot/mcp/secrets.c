@@ -46,16 +46,10 @@ static bool names_a_place(cubby_text name) {
 /* Images' default passwords, and switches such as USE_AUTH=disabled. Anybody can guess them, and
  * data is full of them. */
 static bool is_commonplace(cubby_text text) {
-    for (const char *const *word =
-             WORDS("postgres", "mariadb", "mongodb", "elastic", "grafana", "password", "secret",
-                   "changeme", "example", "default", "123456", "12345678", "enabled", "disabled",
-                   "required", "optional", "bearer", "oauth2");
-         *word; word++) {
-        if (text.size == strlen(*word) && ends_like(text, *word)) {
-            return true;
-        }
-    }
-    return false;
+    return CUBBY_TEXT_IS_ONE_OF(text, "postgres", "mariadb", "mongodb", "elastic", "grafana",
+                                "password", "secret", "changeme", "example", "default", "123456",
+                                "12345678", "enabled", "disabled", "required", "optional", "bearer",
+                                "oauth2");
 }
 
 static void keep(cubby_value *secrets, cubby_text text, bool sure) {

@@ -58,12 +58,6 @@ static void close_servers(void *user) {
     free(self);
 }
 
-static void add_finding_take(cubby_value *findings, const char *status, cubby_value *detail) {
-    cubby_array_push_take(findings,
-                          CUBBY_OBJECT_OF({"name", cubby_string("mcp")},
-                                          {"status", cubby_string(status)}, {"detail", detail}));
-}
-
 /* Appends the strings of a list, or one member of each of its items. */
 static void append_names(cubby_buffer *out, const cubby_value *items, const char *key) {
     for (size_t i = 0; i < cubby_count(items); i++) {
@@ -90,24 +84,25 @@ static size_t check_one(const servers *self, const member *each, cubby_value *fi
         cubby_buffer_printf(&words, "%s: %s", each->name,
                             cubby_get_string(seen, "failure", "it did not start"));
     }
-    add_finding_take(findings,
-                     !tools      ? "failed"
-                     : count > 0 ? "ok"
-                                 : "note",
-                     cubby_string_take(&words));
+    host_findings_add_take(findings, "mcp",
+                           !tools      ? "failed"
+                           : count > 0 ? "ok"
+                                       : "note",
+                           cubby_string_take(&words));
     CUBBY_AUTO_VALUE cubby_value *typos = scopes_find_typos(self->extensions, tools);
     for (size_t i = 0; i < cubby_count(typos); i++) {
-        add_finding_take(findings, "failed", cubby_value_ref(cubby_at(typos, i)));
+        host_findings_add_take(findings, "mcp", "failed", cubby_value_ref(cubby_at(typos, i)));
     }
     if (cubby_get_int(seen, "unusable", 0) > 0) {
-        add_finding_take(findings, "note",
-                         cubby_string_printf("%s has %d more that are too large or too many to use",
-                                             each->name, (int)cubby_get_int(seen, "unusable", 0)));
+        host_findings_add_take(
+            findings, "mcp", "note",
+            cubby_string_printf("%s has %d more that are too large or too many to use", each->name,
+                                (int)cubby_get_int(seen, "unusable", 0)));
     }
     if (cubby_count(ignored) > 0) {
         cubby_buffer_printf(&words, "%s has keys that Cubby does not read", each->name);
         append_names(&words, ignored, NULL);
-        add_finding_take(findings, "note", cubby_string_take(&words));
+        host_findings_add_take(findings, "mcp", "note", cubby_string_take(&words));
     }
     return count;
 }
@@ -123,10 +118,11 @@ static void check(void *user, cubby_value *findings) {
     }
     stop(self);
     if (total > MAX_OFFERED) {
-        add_finding_take(findings, "note",
-                         cubby_string_printf("a turn gets only the first %d of these %zu tools. "
-                                             "Choose among them with includeTools or with scopes",
-                                             MAX_OFFERED, total));
+        host_findings_add_take(
+            findings, "mcp", "note",
+            cubby_string_printf("a turn gets only the first %d of these %zu tools. "
+                                "Choose among them with includeTools or with scopes",
+                                MAX_OFFERED, total));
     }
 }
 
@@ -254,12 +250,8 @@ int mcp_servers_add_file(host_extensions *extensions, const char *path, cubby_er
 }
 
 static mcp_settings settings_of(const host_extensions *extensions) {
-    for (size_t i = 0; i < extensions->count; i++) {
-        if (extensions->items[i].type == &type) {
-            return ((const servers *)extensions->items[i].user)->settings;
-        }
-    }
-    return (mcp_settings){0};
+    const servers *self = host_extensions_find(extensions, &type);
+    return self ? self->settings : (mcp_settings){0};
 }
 
 cubby_value *mcp_servers_names(const host_extensions *extensions) {

@@ -9,13 +9,8 @@
 #define SHOWN_NAME_BYTES 64
 #define BETWEEN_NUMBERS " ,#[]\""
 
-static bool is_admin(const schedules *self, const host_message *asker) {
-    const host_options *options = &self->host->options;
-    return options->policy.may_confirm && options->policy.may_confirm(options->user, asker);
-}
-
 static bool is_own(const cubby_value *row, const host_message *asker) {
-    return cubby_text_equals(cubby_get_text(row, "sender"), asker->sender ?: asker->chat.id);
+    return cubby_text_equals(cubby_get_text(row, "sender"), host_message_sender(asker));
 }
 
 /* On one line, so that a task or a name cannot pass for another schedule. */
@@ -55,7 +50,7 @@ int schedules_list(schedules *self, const host_message *asker, size_t task_bytes
                    cubby_error *error) {
     CUBBY_AUTO_VALUE cubby_value *rows = NULL;
     CUBBY_TRY(table_of_chat(host_database(self->host), &asker->chat, &rows, error));
-    bool sees_all = is_admin(self, asker);
+    bool sees_all = host_is_from_admin(self->host, asker);
     size_t shown = 0;
     for (size_t i = 0; i < cubby_count(rows); i++) {
         if (sees_all || is_own(cubby_at(rows, i), asker)) {
@@ -123,7 +118,7 @@ static int choose(const cubby_value *rows, const host_message *asker, bool may_a
 int schedules_cancel(schedules *self, const host_message *asker, const char *which,
                      cubby_buffer *out, cubby_error *error) {
     database *tables = host_database(self->host);
-    bool may_any = is_admin(self, asker);
+    bool may_any = host_is_from_admin(self->host, asker);
     CUBBY_AUTO_VALUE cubby_value *rows = NULL, *chosen = cubby_array();
     CUBBY_LOCK(&self->starting);
     AUTO_TRANSACTION database *transaction = NULL;

@@ -23,9 +23,7 @@ static void check(void *user, cubby_value *findings) {
     (void)user;
     cubby_error error;
     if (runs_load(&error) < 0) {
-        cubby_array_push_take(findings, CUBBY_OBJECT_OF({"name", cubby_string("schedules")},
-                                                        {"status", cubby_string("failed")},
-                                                        {"detail", cubby_string(error.message)}));
+        host_findings_add_take(findings, "schedules", "failed", cubby_string(error.message));
     }
 }
 

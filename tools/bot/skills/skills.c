@@ -56,15 +56,10 @@ static void close_skills(void *user) {
     free(self);
 }
 
-static void add_finding(cubby_value *findings, const char *status, cubby_text detail) {
-    cubby_array_push_take(findings, CUBBY_OBJECT_OF({"name", cubby_string("skills")},
-                                                    {"status", cubby_string(status)},
-                                                    {"detail", cubby_string_text(detail)}));
-}
-
 static void add_findings(cubby_value *findings, const char *status, const cubby_value *sentences) {
     for (size_t i = 0; i < cubby_count(sentences); i++) {
-        add_finding(findings, status, cubby_key_at(sentences, i));
+        host_findings_add_take(findings, "skills", status,
+                               cubby_string_text(cubby_key_at(sentences, i)));
     }
 }
 
@@ -77,7 +72,8 @@ static void check(void *user, cubby_value *findings) {
                             cubby_get_string(cubby_at(usable, i), "name", ""));
     }
     if (names.size > 0) {
-        add_finding(findings, "ok", cubby_buffer_text(&names));
+        host_findings_add_take(findings, "skills", "ok",
+                               cubby_string_text(cubby_buffer_text(&names)));
     }
     add_findings(findings, "note", cubby_get(catalog, "notes"));
     add_findings(findings, "failed", cubby_get(catalog, "problems"));
@@ -214,12 +210,6 @@ int skills_add(host_extensions *extensions, const char *path, const shared_folde
 }
 
 cubby_value *skills_names(const host_extensions *extensions) {
-    for (size_t at = 0; at < extensions->count; at++) {
-        if (extensions->items[at].type != &skills_type) {
-            continue;
-        }
-        const skills *self = extensions->items[at].user;
-        return catalog_names(cubby_as_string(self->folder, "/"));
-    }
-    return NULL;
+    const skills *self = host_extensions_find(extensions, &skills_type);
+    return self ? catalog_names(cubby_as_string(self->folder, "/")) : NULL;
 }

@@ -78,11 +78,6 @@ static void find_caps(const budgets *self, const host_message *message, bool is_
     found->person_cap = cap_over(cap_over(usual, each), own);
 }
 
-static bool is_from_admin(const host *host, const host_message *message) {
-    const host_options *options = &host->options;
-    return options->policy.may_confirm && options->policy.may_confirm(options->user, message);
-}
-
 static int read_use(host *host, const host_message *message, standing *found, cubby_error *error) {
     return daily_use_read(host_database(host), &found->now, message->chat.account, message->sender,
                           &found->person, &found->bot, error);
@@ -219,7 +214,7 @@ static int admit(void *user, host_turn *turn, cubby_error *error) {
     }
     /* An admin's caps are never lower, so it matters who is one only at a cap. */
     CUBBY_AUTO_VALUE cubby_value *cause = cause_of(&found, !turn->has_asked_model);
-    if (cause && is_from_admin(turn->host, &message)) {
+    if (cause && host_is_from_admin(turn->host, &message)) {
         find_caps(self, &message, true, &found);
         cubby_value_free(cause);
         cause = cause_of(&found, !turn->has_asked_model);
@@ -242,7 +237,7 @@ int budgets_append_today(host *host, const host_message *message, cubby_buffer *
         return 0;
     }
     standing found = {zone_now(self)};
-    find_caps(self, message, is_from_admin(host, message), &found);
+    find_caps(self, message, host_is_from_admin(host, message), &found);
     CUBBY_TRY(read_use(host, message, &found, error));
     cubby_buffer_append_string(out, "You today, in all chats: ");
     append_share(out, found.person.turns, found.person_cap.turns, "turn");
@@ -292,9 +287,7 @@ static void check(void *user, cubby_value *findings) {
     append_cap(&detail, "each person", person);
     append_cap(&detail, "; the bot", bot);
     cubby_buffer_printf(&detail, "; a day ends at midnight in %s", zone_now(self).name);
-    cubby_array_push_take(findings, CUBBY_OBJECT_OF({"name", cubby_string("budgets")},
-                                                    {"status", cubby_string("ok")},
-                                                    {"detail", cubby_string_take(&detail)}));
+    host_findings_add_take(findings, "budgets", "ok", cubby_string_take(&detail));
 }
 
 static void budgets_free(void *user) {

@@ -15,7 +15,7 @@ static int check_new(chat *self, const char *id, cubby_error *error) {
 static int store_reply(chat *self, const host_message *given, cubby_text text, cubby_error *error) {
     database *tables = self->host->database;
     CUBBY_AUTO_VALUE cubby_value *message = CUBBY_OBJECT_OF(
-        {"id", cubby_string(given->id)}, {"sender", cubby_string(given->sender ?: given->chat.id)});
+        {"id", cubby_string(given->id)}, {"sender", cubby_string(host_message_sender(given))});
     CUBBY_AUTO_VALUE cubby_value *replies = replies_of(self, REPLY_NOTICE, NULL, message, text);
     int64_t unsent = 0;
     AUTO_TRANSACTION database *transaction = NULL;

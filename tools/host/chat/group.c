@@ -49,8 +49,8 @@ static bool awaits_words(const cubby_value *rows, int64_t now) {
 /* Only one item of an album has the mention, and on some platforms no file can have one. */
 static bool continues(chat *self, const host_message *given) {
     CUBBY_AUTO_VALUE cubby_value *rows =
-        talk_of_sender(self->host->database, self->address, given->sender ?: given->chat.id,
-                       INT64_MAX, MAX_ROWS_OF_CALL);
+        talk_of_sender(self->host->database, self->address, host_message_sender(given), INT64_MAX,
+                       MAX_ROWS_OF_CALL);
     const cubby_value *last = cubby_at(rows, 0);
     int64_t now = message_sent_at_ms(given);
     bool has_files = cubby_count(given->attachments) > 0;

@@ -193,7 +193,7 @@ verdict question_judge(chat *self, const host_message *message) {
     bool early = !own->shown && !message->answers && message->reply_to;
     bool open = own->open &&
                 (message->answers ? strcmp(message->answers, own->key) == 0 : own->shown || early);
-    bool from_asker = open && strcmp(message->sender ?: message->chat.id, own->asker) == 0;
+    bool from_asker = open && strcmp(host_message_sender(message), own->asker) == 0;
     bool replies = message->reply_to && strcmp(message->reply_to, own->receipt.message_id) == 0;
     open &= replies || early || message->answers || !message->sent_at_ms ||
             message->sent_at_ms >= own->asked_at_ms - CLOCK_STEP_MS;
@@ -206,12 +206,9 @@ verdict question_judge(chat *self, const host_message *message) {
         !is_talk(self, &meant)) {
         return answer;
     }
-    const host_options *options = &self->host->options;
     answer_kind kind = meaning_of(self, &meant);
-    bool counts = kind == ANSWER_OTHER
-                      ? from_asker && !early
-                      : from_asker || (options->policy.may_confirm &&
-                                       options->policy.may_confirm(options->user, message));
+    bool counts = kind == ANSWER_OTHER ? from_asker && !early
+                                       : from_asker || host_is_from_admin(self->host, message);
     answer.kind = counts ? kind : ANSWER_NONE;
     answer.if_reply_to = early ? message->reply_to : NULL;
     return answer;

@@ -37,7 +37,7 @@ int64_t message_sent_at_ms(const host_message *given) {
 
 static cubby_value *message_new(const host_message *given) {
     return CUBBY_OBJECT_OF(
-        {"id", cubby_string(given->id)}, {"sender", cubby_string(given->sender ?: given->chat.id)},
+        {"id", cubby_string(given->id)}, {"sender", cubby_string(host_message_sender(given))},
         {"sender_name", cubby_string(given->sender_name)}, {"text", cubby_string_text(given->text)},
         {"pieces", given->pieces ? cubby_value_ref(given->pieces) : NULL},
         {"attachments", attachments_of(given)},
@@ -45,6 +45,10 @@ static cubby_value *message_new(const host_message *given) {
         {"reply_to", given->reply_to ? cubby_string(given->reply_to) : NULL},
         {"quoted", message_quoted(given->quoted)}, {"came_ms", cubby_int(cubby_now_ms())},
         {"sent_at_ms", cubby_int(message_sent_at_ms(given))});
+}
+
+const char *host_message_sender(const host_message *message) {
+    return message->sender ?: message->chat.id;
 }
 
 host_message host_message_view(chat_name name, const cubby_value *message) {

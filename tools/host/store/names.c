@@ -18,7 +18,7 @@ static cubby_value *name_given(const char *name) {
 /* Nearly every message changes nothing, and costs one read. */
 void names_note(database *database, const host_message *message) {
     const chat_name *chat = &message->chat;
-    const char *sender = message->sender ?: chat->id;
+    const char *sender = host_message_sender(message);
     CUBBY_AUTO_VALUE cubby_value *row =
         CUBBY_OBJECT_OF({"account", cubby_string(chat->account)}, {"chat", cubby_string(chat->id)},
                         {"is_group", cubby_int(chat->group)}, {"sender", cubby_string(sender)},

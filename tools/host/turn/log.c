@@ -179,7 +179,7 @@ void log_chat_command(host *host, const host_message *message, cubby_text text, 
     names_note(host->database, message);
     store_take(
         host, address,
-        CUBBY_OBJECT_OF({"sender", cubby_string(message->sender ?: message->chat.id)},
+        CUBBY_OBJECT_OF({"sender", cubby_string(host_message_sender(message))},
                         {"run_id", cubby_null()}, {"job", cubby_null()}),
         CUBBY_OBJECT_OF({"kind", cubby_string("command")},
                         {"text", kept_text(host, NULL, cubby_text_trim(text), MAX_SHORT_BYTES)},

@@ -31,10 +31,8 @@ static int start(void *user, host *host, cubby_error *error) {
 static void check(void *user, cubby_value *findings) {
     const scopes *self = user;
     for (size_t i = 0; i < cubby_count(self->remarks); i++) {
-        cubby_array_push_take(
-            findings,
-            CUBBY_OBJECT_OF({"name", cubby_string("folders")}, {"status", cubby_string("note")},
-                            {"detail", cubby_value_ref(cubby_at(self->remarks, i))}));
+        host_findings_add_take(findings, "folders", "note",
+                               cubby_value_ref(cubby_at(self->remarks, i)));
     }
 }
 
@@ -261,14 +259,11 @@ static cubby_value *typos_of(const scopes *self, const cubby_value *tools) {
 
 cubby_value *scopes_find_typos(const host_extensions *extensions, const cubby_value *tools) {
     cubby_value *sentences = cubby_array();
-    for (size_t i = 0; i < extensions->count; i++) {
-        const host_extension *each = &extensions->items[i];
-        CUBBY_AUTO_VALUE cubby_value *typos =
-            each->type == &scopes_type ? typos_of(each->user, tools) : NULL;
-        for (size_t at = 0; at < cubby_count(typos); at++) {
-            cubby_array_push_take(sentences,
-                                  cubby_value_ref(cubby_get(cubby_at(typos, at), "sentence")));
-        }
+    const scopes *self = host_extensions_find(extensions, &scopes_type);
+    CUBBY_AUTO_VALUE cubby_value *typos = self ? typos_of(self, tools) : NULL;
+    for (size_t i = 0; i < cubby_count(typos); i++) {
+        cubby_array_push_take(sentences,
+                              cubby_value_ref(cubby_get(cubby_at(typos, i), "sentence")));
     }
     return sentences;
 }

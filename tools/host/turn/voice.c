@@ -20,11 +20,8 @@ static void close_server(void *server) {
 static void check_server(void *server, cubby_value *findings) {
     cubby_error error;
     bool works = speech_try(server, &error) == 0;
-    cubby_array_push_take(
-        findings,
-        CUBBY_OBJECT_OF({"name", cubby_string("speech")},
-                        {"status", cubby_string(works ? "ok" : "failed")},
-                        {"detail", cubby_string(works ? "it takes a recording" : error.message)}));
+    host_findings_add_take(findings, "speech", works ? "ok" : "failed",
+                           cubby_string(works ? "it takes a recording" : error.message));
 }
 
 static const host_extension_type voice_type = {.close = close_server, .check = check_server};
